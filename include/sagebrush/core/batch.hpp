@@ -1,0 +1,75 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <span>
+#include <vector>
+
+#include "sagebrush/core/block.hpp"
+#include "sagebrush/core/dtype.hpp"
+#include "sagebrush/core/error.hpp"
+#include "sagebrush/core/ids.hpp"
+#include "sagebrush/core/layout.hpp"
+#include "sagebrush/core/random.hpp"
+
+namespace sagebrush {
+
+/// Feature rows where they lie, in a map, a cache or a staging buffer: one address for each.
+/// They keep their stored type and their stored order, `[channels, positions]`.
+struct StoredRows {
+  const std::byte* const* addresses = nullptr;
+  DType dtype = DType::float32;
+  Layout layout{};
+};
+
+/// A view of the targets of a batch's output rows.
+class Labels {
+ public:
+  Labels() = default;
+
+  /// `weights`, if given, scale each row's loss.
+  Labels(std::span<const Label> values, std::span<const float> weights = {})
+      : values_(values), weights_(weights) {
+    if (!weights.empty() && weights.size() != values.size()) {
+      detail::fail("Labels: ", weights.size(), " weights for ", values.size(),
+                   " labels; give one for each label, or none");
+    }
+    for (const Label label : values) {
+      if (label < 0) continue;
+      ++labelled_;
+      classes_ = std::max(classes_, static_cast<std::size_t>(label) + 1);
+    }
+  }
+  Labels(const std::vector<Label>& values) : Labels(std::span(values)) {}
+  Labels(std::vector<Label>&&) = delete;
+
+  std::size_t size() const { return values_.size(); }
+  Label operator[](std::size_t row) const { return values_[row]; }
+  std::span<const Label> values() const { return values_; }
+  std::span<const float> weights() const { return weights_; }
+
+  /// How many are not negative.
+  std::size_t labelled() const { return labelled_; }
+
+  /// The largest label plus one.
+  std::size_t classes() const { return classes_; }
+
+ private:
+  std::span<const Label> values_;
+  std::span<const float> weights_;
+  std::size_t labelled_ = 0;
+  std::size_t classes_ = 0;
+};
+
+/// All that one training step reads. A view, valid until its loader moves to the next batch.
+struct Batch {
+  std::span<const NodeId> seeds{};  ///< The node of each output row.
+  std::span<const NodeId> nodes{};  ///< The node of each input row; the seeds come first.
+  std::span<const Block> blocks{};  ///< In the order the layers run: the last ends at the seeds.
+  StoredRows features{};            ///< The rows of `nodes`.
+  Labels labels{};                  ///< The labels of `seeds`.
+  RandomKey key{};                  ///< This batch's own random numbers.
+  std::size_t index = 0;            ///< Its place in the epoch.
+};
+
+}  // namespace sagebrush

@@ -1,0 +1,118 @@
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <cstddef>
+#include <mutex>
+#include <system_error>
+#include <thread>
+#include <vector>
+
+#include "sagebrush/core/error.hpp"
+#include "sagebrush/core/function_ref.hpp"
+
+namespace sagebrush::detail {
+
+/// Runs numbered tasks on a fixed set of threads, of which the caller is one.
+///
+/// Threads claim tasks one at a time, so a thread that loses its core to the loader delays nobody
+/// for long. Results repeat exactly as long as the tasks do not depend on the number of threads.
+class ThreadPool {
+ public:
+  using Body = FunctionRef<void(std::size_t task, std::size_t thread)>;
+
+  explicit ThreadPool(std::size_t threads) {
+    try {
+      for (std::size_t i = 1; i < threads; ++i) helpers_.emplace_back([this, i] { serve(i); });
+    } catch (const std::system_error& error) {
+      stop();
+      fail("cannot start ", threads, " threads (", error.what(), "); ask for fewer");
+    }
+  }
+  ThreadPool(const ThreadPool&) = delete;
+  ThreadPool& operator=(const ThreadPool&) = delete;
+  ~ThreadPool() { stop(); }
+
+  std::size_t size() const { return helpers_.size() + 1; }
+
+  /// Calls `body` once for each task, and blocks until all are done. `body` must not throw.
+  /// One caller at a time.
+  void run(std::size_t tasks, Body body) {
+    Job job{body, tasks};
+    if (tasks < 2 || helpers_.empty()) {
+      job.drain(0);
+      return;
+    }
+    announce(&job);
+    job.drain(0);
+    {
+      const std::lock_guard lock(mutex_);
+      job_ = nullptr;
+    }
+    await(idle_, [this] { return busy_ == 0; });
+  }
+
+ private:
+  struct Job {
+    Body body;
+    std::size_t tasks;
+    std::atomic<std::size_t> next = 0;
+
+    void drain(std::size_t thread) {
+      for (std::size_t task = next++; task < tasks; task = next++) body(task, thread);
+    }
+  };
+
+  /// Kernels follow each other within microseconds, sooner than a sleeper wakes. So poll first,
+  /// yielding, which hands the core to the loader if it wants one.
+  void await(std::condition_variable& signal, FunctionRef<bool()> ready) {
+    for (int poll = 0; poll < 200; ++poll) {
+      if (ready()) return;
+      std::this_thread::yield();
+    }
+    std::unique_lock lock(mutex_);
+    signal.wait(lock, ready);
+  }
+
+  void announce(Job* job) {
+    {
+      const std::lock_guard lock(mutex_);
+      job_ = job;
+      ++announcements_;
+    }
+    work_.notify_all();
+  }
+
+  void serve(std::size_t thread) {
+    for (std::size_t seen = 0;;) {
+      await(work_, [&] { return announcements_ != seen; });
+      std::unique_lock lock(mutex_);
+      if (stopping_) return;
+      seen = announcements_;
+      Job* const job = job_;
+      if (job == nullptr) continue;
+      ++busy_;
+      lock.unlock();
+      job->drain(thread);
+      lock.lock();
+      if (--busy_ == 0) idle_.notify_one();
+    }
+  }
+
+  void stop() {
+    stopping_ = true;
+    announce(nullptr);
+    for (std::thread& helper : helpers_) helper.join();
+  }
+
+  std::mutex mutex_;
+  std::condition_variable work_;
+  std::condition_variable idle_;
+  Job* job_ = nullptr;
+  std::atomic<std::size_t> announcements_ = 0;
+  std::atomic<std::size_t> busy_ = 0;
+  std::atomic<bool> stopping_ = false;
+  std::vector<std::thread> helpers_;
+};
+
+}  // namespace sagebrush::detail
