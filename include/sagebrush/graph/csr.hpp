@@ -1,0 +1,117 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <memory>
+#include <numeric>
+#include <optional>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "sagebrush/core/bytes.hpp"
+#include "sagebrush/core/error.hpp"
+#include "sagebrush/core/function_ref.hpp"
+#include "sagebrush/core/ids.hpp"
+#include "sagebrush/core/machine.hpp"
+
+namespace sagebrush::detail {
+
+/// A graph's in-edges, with whatever keeps them alive: vectors or a map.
+struct Csr {
+  std::string origin;  ///< A path or a description, for messages.
+  std::span<const EdgeId> offsets;
+  std::span<const NodeId> sources;
+  bool count_is_inferred = false;
+  std::shared_ptr<const void> owner;
+};
+
+using EdgeChunkVisitor =
+    FunctionRef<void(std::span<const NodeId> sources, std::span<const NodeId> destinations)>;
+
+/// Goes through an edge list from its start, a chunk at a time, whenever it is called.
+using EdgeScan = FunctionRef<void(EdgeChunkVisitor)>;
+
+/// Builds a Csr with a counting sort, in two scans of the edge list and no copy of it.
+class CsrBuilder {
+ public:
+  CsrBuilder(std::string origin, std::optional<std::size_t> num_nodes)
+      : origin_(std::move(origin)), num_nodes_(num_nodes) {}
+
+  Csr build(EdgeScan scan) && {
+    auto& [offsets, sources] = *arrays_;
+    extend(num_nodes_.value_or(0));
+    scan([&](auto from, auto to) { count(from, to); });
+    std::partial_sum(offsets.begin(), offsets.end(), offsets.begin());
+    check_memory(offsets.size(), edges_);
+    sources.resize(edges_);
+    scan([&](auto from, auto to) { place(from, to); });
+    // Placing moved each offset to its list's end, which is the next list's start.
+    offsets.pop_back();
+    if (!std::is_sorted(offsets.begin(), offsets.end())) changed();
+    offsets.front() = 0;
+    // Sorted lists make the graph, and so every sample, independent of the edge list's order.
+    for (std::size_t v = 0; v + 1 < offsets.size(); ++v) {
+      const auto list = std::span(sources).subspan(offsets[v], offsets[v + 1] - offsets[v]);
+      if (!std::is_sorted(list.begin(), list.end())) std::sort(list.begin(), list.end());
+    }
+    return {std::move(origin_), offsets, sources, !num_nodes_, std::move(arrays_)};
+  }
+
+ private:
+  /// While building, node v's count is at `offsets[v + 2]`, and then its cursor at `v + 1`.
+  struct Arrays {
+    std::vector<EdgeId> offsets;
+    std::vector<NodeId> sources;
+  };
+
+  std::size_t nodes() const { return arrays_->offsets.size() - 2; }
+
+  void check_memory(std::size_t nodes, std::size_t edges) const {
+    const std::size_t bytes = (nodes * sizeof(EdgeId)) + (edges * sizeof(NodeId));
+    if (bytes > usable_memory()) {
+      fail(origin_, ": node ids up to ", nodes, " need ", format_bytes(bytes),
+           " with their edges, more than this machine has; number the nodes from 0 without gaps");
+    }
+  }
+
+  void extend(std::size_t nodes) {
+    if (nodes > no_node) fail(origin_, ": ", nodes, " nodes; a graph has at most ", no_node);
+    if (nodes + 2 > arrays_->offsets.capacity()) check_memory(nodes, 0);
+    arrays_->offsets.resize(nodes + 2);
+  }
+
+  void count(std::span<const NodeId> from, std::span<const NodeId> to) {
+    for (std::size_t i = 0; i < from.size(); ++i, ++edges_) {
+      if (const NodeId largest = std::max(from[i], to[i]); largest >= nodes()) {
+        if (num_nodes_ || largest == no_node) {
+          fail(origin_, ": edge ", edges_, " names node ", id_text(largest), ", but there are ",
+               nodes(), " nodes; ids count from 0, and every node needs a row of features");
+        }
+        extend(std::size_t{largest} + 1);
+      }
+      ++arrays_->offsets[std::size_t{to[i]} + 2];
+    }
+  }
+
+  void place(std::span<const NodeId> from, std::span<const NodeId> to) {
+    for (std::size_t i = 0; i < from.size(); ++i) {
+      if (std::max(from[i], to[i]) >= nodes()) changed();
+      const EdgeId place = arrays_->offsets[std::size_t{to[i]} + 1]++;
+      if (place >= edges_) changed();
+      arrays_->sources[place] = from[i];
+    }
+  }
+
+  [[noreturn]] void changed() const {
+    fail(origin_, ": the edges changed while they were read; open it again once it is written");
+  }
+
+  std::string origin_;
+  std::optional<std::size_t> num_nodes_;
+  std::shared_ptr<Arrays> arrays_ = std::make_shared<Arrays>();
+  std::size_t edges_ = 0;
+};
+
+}  // namespace sagebrush::detail

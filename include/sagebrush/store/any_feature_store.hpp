@@ -1,0 +1,134 @@
+#pragma once
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <cstddef>
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "sagebrush/core/convert.hpp"
+#include "sagebrush/core/dtype.hpp"
+#include "sagebrush/core/error.hpp"
+#include "sagebrush/core/ids.hpp"
+#include "sagebrush/core/machine.hpp"
+#include "sagebrush/core/rows.hpp"
+#include "sagebrush/io/atomic_file.hpp"
+#include "sagebrush/io/mapping.hpp"
+#include "sagebrush/store/feature_source.hpp"
+#include "sagebrush/store/row_format.hpp"
+
+namespace sagebrush {
+
+/// A mapped file of feature rows whose dtype and shape are known only at run time.
+///
+/// It is a read-only handle: copies share the map, and every call is thread-safe.
+class AnyFeatureStore {
+ public:
+  /// Opens an .npy file, or a raw one that has a `metadata.json` beside it. Reads no rows.
+  static AnyFeatureStore open(const std::filesystem::path& path) {
+    detail::File file = detail::open_finished(path);
+    detail::RowFormat format = detail::detect_row_format(file);
+    return {std::move(file), std::move(format)};
+  }
+
+  /// Opens a file with no header. `shape` is `{rows, ...}`, and must account for every byte.
+  static AnyFeatureStore open_raw(const std::filesystem::path& path, DType dtype,
+                                  const Extents& shape) {
+    detail::File file = detail::open_finished(path);
+    detail::RowFormat format = detail::raw_row_format(file, dtype, shape, "given");
+    return {std::move(file), std::move(format)};
+  }
+
+  const std::filesystem::path& path() const { return state_->map.file().path(); }
+  DType dtype() const { return state_->format.dtype; }
+  std::span<const std::size_t> row_shape() const { return state_->format.row_shape; }
+
+  /// The number of rows.
+  std::size_t size() const { return state_->format.rows; }
+
+  /// The number of elements in a row.
+  std::size_t row_size() const { return row_bytes() / size_of(dtype()); }
+  std::size_t row_bytes() const { return state_->row_bytes; }
+
+  /// Copies rows `ids` into `out`, in the order given, converting to U. Throws if a value would
+  /// not survive: an integer must be exact, and a finite number must stay finite.
+  template <Element U>
+  void gather(std::span<const NodeId> ids, Rows<U> out) const {
+    if (out.count != ids.size() || out.width != row_size()) {
+      detail::fail(path(), ": gather of ", ids.size(), " rows of ", row_size(),
+                   " elements into room for ", out.count, " of ", out.width, "; make them equal");
+    }
+    state_->map.check_not_truncated();
+    detail::visit_dtype(dtype(), [&]<class T>(T) {
+      constexpr std::size_t lookahead = 8;
+      for (std::size_t i = 0; i < ids.size(); ++i) {
+        if (i + lookahead < ids.size()) prefetch(ids[i + lookahead]);
+        const auto* row = reinterpret_cast<const T*>(address(ids[i]));
+        if (const auto bad = detail::convert(row, out[i].data(), out.width); bad != out.width) {
+          detail::fail(path(), ": row ", ids[i], " holds ", detail::Arithmetic<T>(row[bad]),
+                       ", which ", name_of(dtype_of<U>), " cannot; gather into a wider type");
+        }
+      }
+    });
+  }
+
+  /// The same, into a new vector.
+  template <Element U>
+  std::vector<U> gather(std::span<const NodeId> ids) const {
+    std::vector<U> values(detail::saturating_mul(ids.size(), row_size()));
+    gather(ids, Rows<U>{values.data(), ids.size(), row_size()});
+    return values;
+  }
+
+  /// See FeatureSource. The rows are lent where they lie in the map.
+  void lend(std::span<const NodeId> ids, RowLease& lease) const {
+    state_->map.check_not_truncated();
+    const std::span<const std::byte*> addresses = lease.start(ids.size());
+    for (std::size_t i = 0; i < ids.size(); ++i) addresses[i] = address(ids[i]);
+  }
+
+ protected:
+  const std::byte* data() const { return state_->map.data() + state_->format.data_offset; }
+
+  const std::byte* address(std::size_t row) const {
+    if (row >= size() || row == detail::no_node) no_such_row(row);
+    return data() + (row * row_bytes());
+  }
+
+ private:
+  struct State {
+    State(detail::File file, detail::RowFormat rows)
+        : map(std::move(file)), format(std::move(rows)), row_bytes(format.row_bytes()) {}
+
+    detail::Mapping map;
+    detail::RowFormat format;
+    std::size_t row_bytes;
+  };
+
+  AnyFeatureStore(detail::File file, detail::RowFormat format)
+      : state_(std::make_shared<const State>(std::move(file), std::move(format))) {
+    // Read-ahead warms a file that will stay in memory, and only evicts rows of one that will not.
+    if (state_->map.size() > detail::usable_memory() / 2) state_->map.advise(MADV_RANDOM);
+  }
+
+  void prefetch(NodeId id) const {
+    if (id >= size()) return;
+    const std::size_t bytes = std::min<std::size_t>(row_bytes(), 512);
+    for (std::size_t at = 0; at < bytes; at += 64)
+      __builtin_prefetch(data() + (id * row_bytes()) + at);
+  }
+
+  [[noreturn, gnu::noinline]] void no_such_row(std::size_t row) const {
+    const auto as_written = row == detail::no_node ? -1 : static_cast<std::ptrdiff_t>(row);
+    detail::fail(path(), ": there is no row ", as_written, " among its ", size(),
+                 "; ids count from 0, and every node needs a row");
+  }
+
+  std::shared_ptr<const State> state_;
+};
+
+}  // namespace sagebrush
