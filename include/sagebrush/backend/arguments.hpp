@@ -1,0 +1,121 @@
+#pragma once
+
+// The plain structs that operations hand to kernels. Pointers are into the backend's memory.
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <type_traits>
+
+#include "sagebrush/core/block.hpp"
+#include "sagebrush/core/ids.hpp"
+#include "sagebrush/core/layout.hpp"
+#include "sagebrush/core/random.hpp"
+#include "sagebrush/core/rows.hpp"
+
+namespace sagebrush {
+
+/// How several rows become one. No rows give zero. A mean divides by the number of rows, whatever
+/// their weights. Rows that tie for a maximum share its gradient equally, as in PyTorch.
+enum class Reduce : std::uint8_t { mean, sum, max };
+
+/// The type of parameters and accumulators when activations are T.
+template <class T>
+using Real = std::conditional_t<std::is_same_v<T, double>, double, float>;
+
+/// Where a gradient goes. Its first writer assigns, which saves clearing it; later ones add.
+template <class T>
+struct Sink {
+  TensorView<T> view{};
+  bool accumulate = false;
+};
+
+namespace kernel {
+
+/// Room for the reverse of an Adjacency: one offset per source and one more, the rest per edge.
+struct Reversed {
+  std::span<EdgeId> offsets{};
+  std::span<NodeId> sources{};
+  std::span<float> weights{};
+
+  operator Adjacency() const { return {offsets, sources, weights}; }
+};
+
+/// A dropout mask. It is a function of the element's index, so it is never stored.
+struct Dropout {
+  float rate = 0;
+  RandomKey key{};
+
+  /// Elements come in runs of this many, each with 64 bits of the key.
+  static constexpr std::size_t run = 1U << 16U;
+
+  /// Turns a place in a run into 32 random bits. Its 32-bit steps suit any SIMD unit.
+  static constexpr std::uint32_t hash(std::uint32_t place, std::uint64_t run_bits) {
+    std::uint32_t x = place + static_cast<std::uint32_t>(run_bits);
+    x = ((x ^ (x >> 16U)) * first_multiplier) ^ static_cast<std::uint32_t>(run_bits >> 32U);
+    x = (x ^ (x >> 15U)) * second_multiplier;
+    return x ^ (x >> 16U);
+  }
+  static constexpr std::uint32_t first_multiplier = 0x7FEB352DU;
+  static constexpr std::uint32_t second_multiplier = 0x846CA68BU;
+
+  constexpr std::uint32_t threshold() const { return static_cast<std::uint32_t>(rate * 0x1p32F); }
+  constexpr float scale() const { return 1 / (1 - rate); }
+  constexpr bool keeps(std::size_t index) const {
+    return hash(static_cast<std::uint32_t>(index % run), key.bits(index / run)) >= threshold();
+  }
+};
+
+/// One product in a sum of products. Weights are `[out, in]`, as in PyTorch.
+template <class T>
+struct Term {
+  TensorView<const T> input{};
+  Rows<const Real<T>> weight{};
+  Rows<Real<T>> weight_gradient{};
+};
+
+/// What follows a product while its result is still in cache, in this order.
+template <class T>
+struct Epilogue {
+  std::span<const Real<T>> bias{};
+  bool relu = false;
+  Dropout dropout{};
+};
+
+/// The derivative of ReLU, and of dropout after it, read off their output: `scale` where the
+/// output is positive and zero elsewhere. With no output, it is 1.
+template <class T>
+struct Gate {
+  const T* output = nullptr;
+  Real<T> scale = 1;
+};
+
+/// `g += weight_decay * w; velocity = momentum * velocity + g; w -= lr * velocity; g = 0`.
+template <class R>
+struct SgdStep {
+  std::span<R> values{};
+  std::span<R> gradients{};
+  std::span<R> velocity{};  ///< Empty without momentum.
+  R lr = 0;
+  R momentum = 0;
+  R weight_decay = 0;
+};
+
+/// One step of Adam with an L2 term, as torch.optim.Adam takes it. Clears the gradients.
+template <class R>
+struct AdamStep {
+  std::span<R> values{};
+  std::span<R> gradients{};
+  std::span<R> mean{};
+  std::span<R> square{};
+  R lr = 0;
+  R beta1 = 0;
+  R beta2 = 0;
+  R epsilon = 0;
+  R weight_decay = 0;
+  R mean_correction = 1;    ///< 1 / (1 - beta1^t)
+  R square_correction = 1;  ///< 1 / (1 - beta2^t)
+};
+
+}  // namespace kernel
+}  // namespace sagebrush

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <concepts>
+#include <cstddef>
+#include <span>
+#include <string_view>
+
+#include "sagebrush/backend/arguments.hpp"
+#include "sagebrush/core/batch.hpp"
+#include "sagebrush/core/budget.hpp"
+
+namespace sagebrush {
+
+/// A device's memory, and the kernels that compute on it with activations of type T.
+///
+/// Kernels know nothing of the tape, check nothing, and write only to the memory they are given
+/// and to their own scratch arena. They are called from one thread, and take effect in order.
+/// Each sums in an order that depends on its arguments alone, so that results repeat exactly.
+template <class B, class T = float>
+concept Backend =
+    std::constructible_from<B, Budget&, std::size_t /*threads*/, typename B::Options> &&
+    std::constructible_from<typename B::Arena, Budget&, const char*, std::size_t /*capacity*/> &&
+    requires(typename B::Arena& arena, std::size_t bytes) {
+      { arena.allocate(bytes) } -> std::same_as<std::byte*>;
+      arena.reset();
+      arena.release();
+    } &&
+    requires(B& b, void* to, const void* from, std::size_t bytes, TensorView<const T> x,
+             TensorView<const T> y, TensorView<const T> dy, TensorView<T> out, Sink<T> dx,
+             const StoredRows& stored, const Adjacency& edges, const Adjacency& reversed,
+             const kernel::Reversed& room, Reduce reduce, std::span<const kernel::Term<T>> terms,
+             const kernel::Epilogue<T>& epilogue, kernel::Gate<T> gate, kernel::Dropout mask,
+             Rows<const Real<T>> weight, std::span<Real<T>> bias_gradient, const Labels& labels,
+             const kernel::SgdStep<Real<T>>& sgd, const kernel::AdamStep<Real<T>>& adam) {
+      // The kernels in use, such as "avx2".
+      { b.name() } -> std::convertible_to<std::string_view>;
+
+      // Either side of a copy may be host memory. A copy to the host blocks.
+      b.copy(to, from, bytes);
+      b.zero(to, bytes);
+
+      // The first rows of `stored`, converted to T and to channels-last.
+      b.gather(stored, out);
+      // The same conversion and an aggregation in one pass, with no copy of the sources.
+      b.gather_aggregate(stored, edges, reduce, out);
+      // out[v] = reduce over v's edges e of weight[e] * x[source[e]].
+      b.aggregate(x, edges, reduce, out);
+      // Lists the edges by source, in their order. A mean's divisor goes into the weights.
+      b.reverse(edges, reduce, room);
+      // For sum and mean: a weighted sum over the reversed edges, so it needs no atomics.
+      b.aggregate_backward(dy, reversed, dx);
+      // `out` holds dy on entry, and is overwritten.
+      b.aggregate_max_backward(x, y, out, edges, reversed, dx);
+
+      // out = epilogue(sum over terms of input * weight^T), at every position.
+      b.linear(terms, epilogue, out);
+      // dx = dy * weight.
+      b.linear_input_gradient(dy, weight, dx);
+      // With g = gate(dy): adds g^T * input to each term's gradient, and g's sum to the bias's.
+      b.linear_weight_gradient(terms, dy, gate, bias_gradient);
+
+      // Elementwise. The result may be the input itself.
+      b.add(x, dx);
+      b.relu(x, out);
+      b.relu_backward(gate, dy, dx);
+      b.dropout(x, mask, dx);
+
+      // Reduces each row over its positions.
+      b.pool(x, reduce, out);
+      b.pool_backward(x, y, dy, reduce, dx);
+
+      // The mean over labelled rows of weight * -log softmax(x)[label], into one element.
+      b.cross_entropy(x, labels, out);
+      b.cross_entropy_backward(x, labels, dy, dx);
+
+      b.sgd(sgd);
+      b.adam(adam);
+    };
+
+}  // namespace sagebrush

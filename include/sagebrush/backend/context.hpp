@@ -1,0 +1,87 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "sagebrush/backend/backend.hpp"
+#include "sagebrush/backend/buffer.hpp"
+#include "sagebrush/core/arena.hpp"
+#include "sagebrush/core/budget.hpp"
+#include "sagebrush/core/error.hpp"
+#include "sagebrush/core/machine.hpp"
+#include "sagebrush/core/random.hpp"
+
+namespace sagebrush {
+
+template <class Ctx>
+class Tape;
+template <class Ctx>
+class Tensor;
+template <class Ctx>
+class Parameter;
+
+struct ContextOptions {
+  std::uint64_t seed = 0;   ///< Decides initial weights, shuffling, sampling and dropout.
+  std::size_t memory = 0;   ///< The budget in bytes. 0: four fifths of the machine or container.
+  std::size_t threads = 0;  ///< Compute threads; they never change a result. 0: one per core.
+};
+
+/// One training run's backend, seed, memory budget and parameters. T is the activations' type.
+///
+/// It must outlive all that is made from it, and serves one thread at a time. Optimizers update
+/// every parameter of their context, so models that train apart need a context each.
+template <class B, class T = float>
+  requires Backend<B, T>
+class Context {
+ public:
+  using BackendType = B;
+  using Scalar = T;
+
+  explicit Context(const ContextOptions& options = {}, const typename B::Options& backend = {})
+      : key_(options.seed),
+        budget_(options.memory != 0 ? options.memory : detail::usable_memory() / 5 * 4),
+        backend_(budget_, thread_count(options.threads), backend) {}
+
+  B& backend() { return backend_; }
+  Budget& budget() { return budget_; }
+  RandomKey key() const { return key_; }
+
+  /// Every parameter's values, end to end, in the backend's memory. Making a parameter moves them.
+  std::span<Real<T>> parameters() const { return parameters_.span(); }
+
+  /// Their gradients, in the same order. Backward passes add to them and optimizers clear them.
+  std::span<Real<T>> gradients() const { return gradients_.span(); }
+
+  /// Gives back the memory that the largest tape so far has left in reserve.
+  void trim() {
+    if (tape_is_open_) detail::fail("Context::trim: a tape is alive; let it go out of scope first");
+    activations_.release();
+    records_.release();
+  }
+
+ private:
+  friend class Tape<Context>;
+  friend class Tensor<Context>;
+  friend class Parameter<Context>;
+
+  static std::size_t thread_count(std::size_t wanted) {
+    constexpr std::size_t most = 1024;
+    if (wanted > most) detail::fail("Context: ", wanted, " threads; ask for at most ", most);
+    return wanted != 0 ? wanted : detail::usable_cores();
+  }
+
+  RandomKey key_;
+  Budget budget_;
+  B backend_;
+
+  detail::Buffer<B, Real<T>> parameters_{backend_, budget_, "the parameters"};
+  detail::Buffer<B, Real<T>> gradients_{backend_, budget_, "the parameters' gradients"};
+
+  typename B::Arena activations_{budget_, "a step's activations", budget_.limit()};
+  detail::Arena records_{budget_, "the tape's records"};
+  std::uint64_t generation_ = 0;  // The number of tapes that have ended.
+  bool tape_is_open_ = false;
+};
+
+}  // namespace sagebrush

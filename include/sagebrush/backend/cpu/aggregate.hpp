@@ -1,0 +1,158 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <span>
+
+#include "sagebrush/backend/arguments.hpp"
+#include "sagebrush/backend/cpu/engine.hpp"
+#include "sagebrush/backend/cpu/transpose.hpp"
+#include "sagebrush/core/batch.hpp"
+
+namespace sagebrush::detail::cpu {
+
+/// The rows that an aggregation reads: stored rows or a tensor's.
+class SourceRows {
+ public:
+  explicit SourceRows(const StoredRows& stored)
+      : addresses_(stored.addresses), dtype_(stored.dtype), channels_first_(true) {}
+  explicit SourceRows(TensorView<const float> x)
+      : base_(reinterpret_cast<const std::byte*>(x.data)),
+        stride_(x.layout.row_size() * sizeof(float)) {}
+
+  DType dtype() const { return dtype_; }
+  bool channels_first() const { return channels_first_; }
+
+  const std::byte* operator[](std::size_t row) const {
+    return addresses_ != nullptr ? addresses_[row] : base_ + (row * stride_);
+  }
+
+  void prefetch_address(std::size_t row) const {
+    if (addresses_ != nullptr) __builtin_prefetch(addresses_ + row);
+  }
+
+ private:
+  const std::byte* const* addresses_ = nullptr;
+  const std::byte* base_ = nullptr;
+  std::size_t stride_ = 0;
+  DType dtype_ = DType::float32;
+  bool channels_first_ = false;
+};
+
+/// Gather, conversion, aggregation and the turn to channels-last, in one pass over the sources.
+class Aggregation {
+ public:
+  /// With no `edges`, output row v is source row v. Only a sum may accumulate.
+  Aggregation(const Microkernels& micro, SourceRows rows, const Adjacency* edges, Reduce reduce,
+              Sink<float> out)
+      : rows_(rows),
+        edges_(edges),
+        reducer_((reduce == Reduce::max ? micro.max : micro.sum)
+                     .at(static_cast<std::size_t>(rows.dtype()))),
+        mean_(reduce == Reduce::mean),
+        out_(out.view.by_node()),
+        accumulate_(out.accumulate),
+        channels_(rows.channels_first() && out.view.layout.positions() > 1
+                      ? out.view.layout.channels
+                      : 1),
+        positions_(out_.width / channels_),
+        span_(std::min(positions_, std::max(tile_size / channels_, shortest_span))) {}
+
+  void run(Engine& engine) const {
+    if (out_.size() == 0) return;
+    const std::size_t spans = ceil_div(positions_, span_);
+    const std::size_t cost = span_ * channels_ * (1 + (first_edge(out_.count) / out_.count));
+    const std::size_t step = ceil_div(4 * Engine::grain, cost);
+    engine.for_tasks(ceil_div(out_.count, step) * spans, [&](std::size_t task, std::size_t) {
+      const std::size_t first = task / spans * step;
+      run_task(first, std::min(first + step, out_.count), task % spans * span_);
+    });
+  }
+
+ private:
+  static constexpr std::size_t tile_size = 4096;     // Floats that stay in L1 while they turn.
+  static constexpr std::size_t shortest_span = 256;  // Shorter reads waste the prefetchers.
+  static constexpr std::size_t group_size = 16;      // Rows that are read side by side.
+  static constexpr std::size_t lookahead = 16;       // Edges between a prefetch and its use.
+  static constexpr std::size_t prefetch_bytes = 512;
+
+  EdgeId first_edge(std::size_t v) const { return edges_ != nullptr ? edges_->offsets[v] : v; }
+  std::size_t source(EdgeId e) const { return edges_ != nullptr ? edges_->sources[e] : e; }
+
+  /// Output rows `[first, end)`, over one span of positions.
+  void run_task(std::size_t first, std::size_t end, std::size_t position) const {
+    const std::size_t length = std::min(span_, positions_ - position);
+    const std::size_t element = size_of(rows_.dtype());
+    const std::size_t bytes = std::min(length * element, prefetch_bytes);
+    const EdgeId last = first_edge(end);
+    EdgeId ahead = first_edge(first);
+    for (std::size_t v = first; v < end; ++v) {
+      // Rows lie at random, so only we can tell the processor which come next.
+      ahead = std::max(ahead, first_edge(v));
+      const EdgeId until = std::min(first_edge(v + 1), first_edge(v) + group_size) + lookahead;
+      for (; ahead < std::min(until, last); ++ahead) {
+        if (ahead + lookahead < last) rows_.prefetch_address(source(ahead + lookahead));
+        const std::byte* const row = rows_[source(ahead)] + (position * element);
+        for (std::size_t at = 0; at < bytes; at += 64) __builtin_prefetch(row + at);
+        __builtin_prefetch(row + bytes - 1);
+      }
+      if (channels_ == 1) {
+        reduce(v, position, length, out_[v].data() + position);
+      } else {
+        reduce_and_turn(v, position, length);
+      }
+    }
+  }
+
+  /// Elements `[first, first + length)` of output row v, in the sources' order of elements.
+  void reduce(std::size_t v, std::size_t first, std::size_t length, float* to) const {
+    const EdgeId begin = first_edge(v);
+    const EdgeId end = first_edge(v + 1);
+    if (begin == end && !accumulate_) std::fill_n(to, length, 0.0F);
+    const bool weighted = edges_ != nullptr && !edges_->weights.empty();
+    std::array<const std::byte*, group_size> group;  // NOLINT(*-member-init): filled below
+    for (EdgeId e = begin; e < end; e += group_size) {
+      const std::size_t count = std::min<std::size_t>(group_size, end - e);
+      for (std::size_t i = 0; i < count; ++i) group[i] = rows_[source(e + i)];
+      reducer_({.rows = std::span(group.data(), count),
+                .weights = weighted ? &edges_->weights[e] : nullptr,
+                .first = first,
+                .length = length,
+                .out = to,
+                .resume = accumulate_ || e != begin,
+                .divisor = mean_ && e + count == end ? static_cast<float>(end - begin) : 1});
+    }
+  }
+
+  /// Reduces in the stored order, `[channels, positions]`, and transposes only the result.
+  void reduce_and_turn(std::size_t v, std::size_t position, std::size_t length) const {
+    alignas(64) std::array<float, tile_size> tile;  // NOLINT(*-member-init): filled below
+    const std::size_t step = tile_size / length;
+    for (std::size_t channel = 0; channel < channels_; channel += step) {
+      const std::size_t count = std::min(step, channels_ - channel);
+      if (length == positions_) {
+        reduce(v, channel * positions_, count * length, tile.data());
+      } else {
+        for (std::size_t c = 0; c < count; ++c) {
+          reduce(v, ((channel + c) * positions_) + position, length, &tile[c * length]);
+        }
+      }
+      transpose(tile.data(), length, count, length, &out_[v][(position * channels_) + channel],
+                channels_);
+    }
+  }
+
+  SourceRows rows_;
+  const Adjacency* edges_;
+  void (*reducer_)(const Reduction&);
+  bool mean_;
+  Rows<float> out_;
+  bool accumulate_;
+  // A source row as `[channels_, positions_]`. One that needs no turning is a single channel.
+  std::size_t channels_;
+  std::size_t positions_;
+  std::size_t span_;  // Positions per task, so that a few wide rows still keep all threads busy.
+};
+
+}  // namespace sagebrush::detail::cpu

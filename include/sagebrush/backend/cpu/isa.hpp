@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstdint>
+
+#include "sagebrush/backend/cpu/microkernels.hpp"
+#include "sagebrush/backend/cpu/simd/avx2.hpp"
+#include "sagebrush/backend/cpu/simd/avx512.hpp"
+#include "sagebrush/backend/cpu/simd/baseline.hpp"
+#include "sagebrush/core/error.hpp"
+
+namespace sagebrush {
+
+/// The CPU backend's instruction sets. All are in every x86-64 build; no `-march` flag is needed.
+enum class Isa : std::uint8_t {
+  best,      ///< The widest that this processor has.
+  baseline,  ///< SSE2 on x86, NEON on Arm.
+  avx2,
+  avx512,
+};
+
+/// Whether this processor and its operating system can run `isa`.
+inline bool is_supported(Isa isa) {
+#ifdef __x86_64__
+  __builtin_cpu_init();
+  // F16C is older than AVX2, and every processor with the one has the other.
+  const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+  if (isa == Isa::avx2) return avx2;
+  if (isa == Isa::avx512) return avx2 && __builtin_cpu_supports("avx512f");
+#endif
+  return isa == Isa::best || isa == Isa::baseline;
+}
+
+namespace detail::cpu {
+
+inline const Microkernels& microkernels_for(Isa isa) {
+  if (!is_supported(isa)) {
+    fail("this processor has no ", isa == Isa::avx2 ? "AVX2" : "AVX-512",
+         "; leave the choice of kernels to Sagebrush");
+  }
+#ifdef __x86_64__
+  const auto chosen = [isa](Isa set) {
+    return isa == set || (isa == Isa::best && is_supported(set));
+  };
+  if (chosen(Isa::avx512)) return avx512::microkernels;
+  if (chosen(Isa::avx2)) return avx2::microkernels;
+#endif
+  return baseline::microkernels;
+}
+
+}  // namespace detail::cpu
+}  // namespace sagebrush

@@ -1,0 +1,99 @@
+#pragma once
+
+// The line between the CPU backend's drivers, which split work and are compiled once, and its
+// microkernels (simd/), which do the arithmetic and are compiled once per instruction set.
+
+#include <array>
+#include <cstddef>
+#include <span>
+#include <string_view>
+
+#include "sagebrush/backend/arguments.hpp"
+#include "sagebrush/core/dtype.hpp"
+
+namespace sagebrush::detail::cpu {
+
+/// Part of a product's left operand, read in place: (i, k) is `data[i * row_step + k * step]`.
+struct Strip {
+  const float* data = nullptr;
+  std::size_t row_step = 0;
+  std::size_t step = 0;
+  std::size_t depth = 0;
+};
+
+/// `out = [left strips, side by side] * right`, then the options in the order listed.
+struct Product {
+  std::span<const Strip> left{};
+  /// Packed: panels of `panel_width` columns, each row-major over the strips' whole depth. The
+  /// last panel is padded with zeros to whole vectors.
+  const float* right = nullptr;
+  std::size_t rows = 0;
+  std::size_t columns = 0;
+  float* out = nullptr;
+  std::size_t out_stride = 0;
+  bool accumulate = false;
+  const float* bias = nullptr;  ///< Padded to whole vectors.
+  bool relu = false;
+};
+
+/// Packs rows of a gated gradient as a product's right operand, and adds them to `sums`.
+struct GradientPack {
+  const float* gradient = nullptr;
+  kernel::Gate<float> gate{};
+  std::size_t stride = 0;
+  std::size_t rows = 0;
+  std::size_t columns = 0;
+  float* packed = nullptr;
+  float* sums = nullptr;  ///< Padded to whole vectors.
+};
+
+/// Reduces elements `[first, first + length)` of some rows into `out`.
+struct Reduction {
+  std::span<const std::byte* const> rows{};
+  const float* weights = nullptr;  ///< Null: all 1.
+  std::size_t first = 0;
+  std::size_t length = 0;
+  float* out = nullptr;
+  bool resume = false;  ///< Whether `out` already holds the result of earlier rows.
+  float divisor = 1;
+};
+
+/// Adds `factor * shares` to `out` where `weight * x` is the maximum. Null shares are all 1.
+struct Winners {
+  const float* x = nullptr;
+  float weight = 1;
+  const float* maximum = nullptr;
+  const float* shares = nullptr;
+  float factor = 1;
+  float* out = nullptr;
+  std::size_t length = 0;
+};
+
+/// A stretch of an elementwise kernel's input and output.
+struct Stretch {
+  const float* x = nullptr;
+  float* out = nullptr;
+  std::size_t length = 0;
+  bool accumulate = false;
+};
+
+struct Microkernels {
+  using ByDType = std::array<void (*)(const Reduction&), dtype_names.size()>;
+
+  std::string_view name;
+  std::size_t lanes;
+  std::size_t panel_width;
+  void (*multiply)(const Product&);
+  void (*pack_gradient)(const GradientPack&);
+  ByDType sum;
+  ByDType max;
+  void (*add_to_winners)(const Winners&);
+  void (*scale)(const Stretch&, float factor);
+  void (*relu)(const Stretch&);
+  void (*gate)(const Stretch&, kernel::Gate<float>);
+  void (*dropout)(const Stretch&, const kernel::Dropout&, std::size_t first_index);
+  void (*sgd)(const kernel::SgdStep<float>&, std::size_t first, std::size_t length);
+  void (*adam)(const kernel::AdamStep<float>&, std::size_t first, std::size_t length);
+};
+
+}  // namespace sagebrush::detail::cpu

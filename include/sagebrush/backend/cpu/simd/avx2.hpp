@@ -1,0 +1,49 @@
+#pragma once
+
+#ifdef __x86_64__
+
+#include <immintrin.h>
+
+#include "sagebrush/backend/cpu/simd/prelude.hpp"
+
+SAGEBRUSH_BEGIN_TARGET("avx2,fma,f16c")
+namespace sagebrush::detail::cpu::avx2 {
+
+inline constexpr std::string_view name = "avx2";
+inline constexpr std::size_t lanes = 8;
+inline constexpr std::size_t tile_vectors = 2;  // 12 accumulators of 16 registers
+
+#include "sagebrush/backend/cpu/simd/vector.inl"
+
+[[gnu::always_inline]] inline Vec fma(Vec a, Vec b, Vec c) { return _mm256_fmadd_ps(a, b, c); }
+[[gnu::always_inline]] inline Vec sqrt(Vec v) { return _mm256_sqrt_ps(v); }
+
+[[gnu::always_inline]] inline __m128i load_16_bytes(const void* from) {
+  return _mm_loadu_si128(static_cast<const __m128i*>(from));
+}
+[[gnu::always_inline]] inline Vec load(const double* from) {
+  return _mm256_set_m128(_mm256_cvtpd_ps(_mm256_loadu_pd(from + 4)),
+                         _mm256_cvtpd_ps(_mm256_loadu_pd(from)));
+}
+[[gnu::always_inline]] inline Vec load(const fp16* from) {
+  return _mm256_cvtph_ps(load_16_bytes(from));
+}
+[[gnu::always_inline]] inline Vec load(const bf16* from) {
+  return _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_cvtepu16_epi32(load_16_bytes(from)), 16));
+}
+[[gnu::always_inline]] inline Vec load(const std::int16_t* from) {
+  return _mm256_cvtepi32_ps(_mm256_cvtepi16_epi32(load_16_bytes(from)));
+}
+[[gnu::always_inline]] inline Vec load(const std::int8_t* from) {
+  return _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(_mm_loadu_si64(from)));
+}
+[[gnu::always_inline]] inline Vec load(const std::uint8_t* from) {
+  return _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(_mm_loadu_si64(from)));
+}
+
+#include "sagebrush/backend/cpu/simd/table.inl"
+
+}  // namespace sagebrush::detail::cpu::avx2
+SAGEBRUSH_END_TARGET
+
+#endif

@@ -1,0 +1,36 @@
+// Walks arrays a vector at a time. The ragged end runs the same arithmetic on a padded copy, so an
+// element's result never depends on where in the array it lies.
+
+struct WholeVector {
+  std::size_t index;
+
+  template <class Stored>
+  [[gnu::always_inline]] Vec get(const Stored* array) const {
+    return load(array + index);
+  }
+  [[gnu::always_inline]] void put(float* array, Vec v) const { store(array + index, v); }
+};
+
+struct PartialVector {
+  std::size_t index;
+  std::size_t count;
+
+  template <class Stored>
+  [[gnu::noinline]] Vec get(const Stored* array) const {
+    std::array<Stored, lanes> padded{};
+    std::memcpy(padded.data(), array + index, count * sizeof(Stored));
+    return load(static_cast<const Stored*>(padded.data()));
+  }
+  [[gnu::noinline]] void put(float* array, Vec v) const {
+    std::memcpy(array + index, &v, count * sizeof(float));
+  }
+};
+
+/// Calls `body` with a cursor at each vector of `[first, first + length)`.
+template <class Body>
+[[gnu::always_inline]] inline void for_each_vector(std::size_t first, std::size_t length,
+                                                   Body body) {
+  const std::size_t end = first + length;
+  for (; first + lanes <= end; first += lanes) body(WholeVector{first});
+  if (first < end) body(PartialVector{first, end - first});
+}

@@ -1,0 +1,31 @@
+// Every microkernel, and the table through which the drivers reach them.
+
+#include "sagebrush/backend/cpu/simd/cursor.inl"
+#include "sagebrush/backend/cpu/simd/elementwise.inl"
+#include "sagebrush/backend/cpu/simd/optimizers.inl"
+#include "sagebrush/backend/cpu/simd/product.inl"
+#include "sagebrush/backend/cpu/simd/reduce.inl"
+
+/// In the order of DType.
+template <class Op>
+inline constexpr Microkernels::ByDType reducers = {
+    &reduce<Op, float>,       &reduce<Op, double>,      &reduce<Op, fp16>,
+    &reduce<Op, bf16>,        &reduce<Op, std::int8_t>, &reduce<Op, std::uint8_t>,
+    &reduce<Op, std::int16_t>};
+
+inline constexpr Microkernels microkernels = {
+    .name = name,
+    .lanes = lanes,
+    .panel_width = panel_width,
+    .multiply = &multiply,
+    .pack_gradient = &pack_gradient,
+    .sum = reducers<Sum>,
+    .max = reducers<Max>,
+    .add_to_winners = &add_to_winners,
+    .scale = &scale,
+    .relu = &relu,
+    .gate = &gate,
+    .dropout = &dropout,
+    .sgd = &sgd,
+    .adam = &adam,
+};

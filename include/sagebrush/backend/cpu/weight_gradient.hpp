@@ -1,0 +1,146 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <span>
+
+#include "sagebrush/backend/arguments.hpp"
+#include "sagebrush/backend/cpu/engine.hpp"
+#include "sagebrush/backend/cpu/product.hpp"
+#include "sagebrush/core/bytes.hpp"
+
+namespace sagebrush::detail::cpu {
+
+/// The gradients of a layer's weights and bias: a small product summed over very many rows.
+///
+/// The rows are cut into slabs, each summed into a partial result of its own, and the partials are
+/// then added in order. The activation's derivative and the bias's sum ride along with the packing
+/// of the output gradient, so that it is read once.
+class WeightGradient {
+ public:
+  WeightGradient(Engine& engine, std::span<const kernel::Term<float>> terms, Rows<const float> dy,
+                 kernel::Gate<float> gate, std::span<float> bias_gradient)
+      : engine_(engine),
+        terms_(terms),
+        dy_(dy),
+        gate_(gate),
+        bias_gradient_(bias_gradient),
+        stride_(round_up(dy.width, engine.micro.lanes)) {
+    for (const auto& term : terms) inputs_ += term.input.layout.channels;
+  }
+
+  void run() {
+    if (dy_.count == 0) return;
+    // The lane count is left out of this, so that every instruction set sums in the same order.
+    const std::size_t room = partial_bytes / ((inputs_ + 1) * dy_.width * sizeof(float));
+    const std::size_t chunks = ceil_div(dy_.count, chunk_rows);
+    slab_rows_ = chunk_rows * ceil_div(chunks, std::clamp<std::size_t>(room, 1, most_slabs));
+    slab_rows_ = std::max(slab_rows_, 4 * chunk_rows);
+    slabs_ = ceil_div(dy_.count, slab_rows_);
+
+    engine_.scratch.reset();
+    partials_ = allocate<float>(engine_.scratch, slabs_ * partial_size()).data();
+    const std::size_t packed_size = chunk_rows * std::min(block_width, stride_);
+    float* const packed =
+        allocate<float>(engine_.scratch, engine_.pool.size() * packed_size).data();
+
+    const std::size_t down = ceil_div(inputs_, block_depth);
+    const std::size_t across = ceil_div(dy_.width, block_width);
+    engine_.for_tasks(slabs_ * down * across, [&](std::size_t task, std::size_t thread) {
+      sum_slab(task / (down * across), task / across % down * block_depth,
+               task % across * block_width, packed + (thread * packed_size));
+    });
+    engine_.for_ranges(inputs_ + 1, slabs_ * stride_,
+                       [&](std::size_t first, std::size_t end) { merge(first, end); });
+  }
+
+ private:
+  static constexpr std::size_t chunk_rows = 120;
+  static constexpr std::size_t most_slabs = 128;
+  static constexpr std::size_t partial_bytes = MiB(8);
+
+  /// A partial is the transposed gradient: a row per input channel, and a last one for the bias.
+  std::size_t partial_size() const { return (inputs_ + 1) * stride_; }
+  float* partial_row(std::size_t slab, std::size_t input) const {
+    return partials_ + (slab * partial_size()) + (input * stride_);
+  }
+
+  /// Calls `body(term, its first channel, that channel's row in a partial, count)` for the
+  /// channels among rows `[first, end)`.
+  template <class Body>
+  void for_channels(std::size_t first, std::size_t end, Body body) const {
+    std::size_t base = 0;
+    for (const auto& term : terms_) {
+      const std::size_t from = std::max(first, base);
+      const std::size_t to = std::min(end, base + term.input.layout.channels);
+      if (from < to) body(term, from - base, from, to - from);
+      base += term.input.layout.channels;
+    }
+  }
+
+  /// One block of one slab's partial.
+  void sum_slab(std::size_t slab, std::size_t input, std::size_t column, float* packed) const {
+    const std::size_t columns = std::min(block_width, dy_.width - column);
+    const std::size_t padded = std::min(block_width, stride_ - column);
+    const std::size_t begin = slab * slab_rows_;
+    const std::size_t end = std::min(begin + slab_rows_, dy_.count);
+    std::array<float, block_width> sums{};
+    for (std::size_t row = begin; row < end; row += chunk_rows) {
+      const std::size_t rows = std::min(chunk_rows, end - row);
+      const std::size_t at = (row * dy_.width) + column;
+      engine_.micro.pack_gradient(
+          {.gradient = dy_.data + at,
+           .gate = {gate_.output == nullptr ? nullptr : gate_.output + at, gate_.scale},
+           .stride = dy_.width,
+           .rows = rows,
+           .columns = columns,
+           .packed = packed,
+           .sums = sums.data()});
+      for_channels(input, input + block_depth,
+                   [&](const auto& term, std::size_t channel, std::size_t to, std::size_t count) {
+                     const Rows<const float> x = term.input.by_position();
+                     const Strip left{&x[row][channel], 1, x.width, rows};
+                     engine_.micro.multiply({.left = std::span(&left, 1),
+                                             .right = packed,
+                                             .rows = count,
+                                             .columns = padded,
+                                             .out = partial_row(slab, to) + column,
+                                             .out_stride = stride_,
+                                             .accumulate = row != begin});
+                   });
+    }
+    if (input == 0) std::copy_n(sums.begin(), padded, partial_row(slab, inputs_) + column);
+  }
+
+  /// Adds rows `[first, end)` of every partial to the gradients.
+  void merge(std::size_t first, std::size_t end) const {
+    for (std::size_t slab = 1; slab < slabs_; ++slab) {
+      engine_.micro.scale(
+          {partial_row(slab, first), partial_row(0, first), (end - first) * stride_, true}, 1);
+    }
+    for_channels(first, end,
+                 [&](const auto& term, std::size_t channel, std::size_t from, std::size_t count) {
+                   for (std::size_t o = 0; o < dy_.width; ++o) {
+                     float* const to = &term.weight_gradient[o][channel];
+                     for (std::size_t i = 0; i < count; ++i) to[i] += partial_row(0, from + i)[o];
+                   }
+                 });
+    if (end > inputs_ && !bias_gradient_.empty()) {
+      engine_.micro.scale({partial_row(0, inputs_), bias_gradient_.data(), dy_.width, true}, 1);
+    }
+  }
+
+  Engine& engine_;
+  std::span<const kernel::Term<float>> terms_;
+  Rows<const float> dy_;
+  kernel::Gate<float> gate_;
+  std::span<float> bias_gradient_;
+  std::size_t stride_;
+  std::size_t inputs_ = 0;
+  std::size_t slab_rows_ = 0;
+  std::size_t slabs_ = 0;
+  float* partials_ = nullptr;
+};
+
+}  // namespace sagebrush::detail::cpu
