@@ -1,0 +1,41 @@
+cmake_minimum_required(VERSION 3.25)
+
+file(STRINGS include/sagebrush/core/version.hpp version_line REGEX "version = ")
+string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" sagebrush_version "${version_line}")
+project(sagebrush
+  VERSION ${sagebrush_version}
+  DESCRIPTION "Graph neural networks on node features larger than memory"
+  LANGUAGES CXX)
+
+option(SAGEBRUSH_BUILD_EXAMPLES "Build the examples and the sagebrush program" ${PROJECT_IS_TOP_LEVEL})
+option(SAGEBRUSH_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(SAGEBRUSH_BUILD_BENCHMARKS "Build the benchmarks" OFF)
+option(SAGEBRUSH_INSTALL "Add the install rules" ${PROJECT_IS_TOP_LEVEL})
+
+include(GNUInstallDirs)
+include(cmake/Dependencies.cmake)
+
+add_library(sagebrush INTERFACE)
+add_library(sagebrush::sagebrush ALIAS sagebrush)
+target_compile_features(sagebrush INTERFACE cxx_std_20)
+target_include_directories(sagebrush INTERFACE
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+  $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_link_libraries(sagebrush INTERFACE Threads::Threads Eigen3::Eigen nlohmann_json::nlohmann_json)
+
+if(SAGEBRUSH_BUILD_EXAMPLES OR SAGEBRUSH_BUILD_TESTS OR SAGEBRUSH_BUILD_BENCHMARKS)
+  include(cmake/Development.cmake)
+endif()
+if(SAGEBRUSH_BUILD_EXAMPLES)
+  add_subdirectory(examples)
+endif()
+if(SAGEBRUSH_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()
+if(SAGEBRUSH_BUILD_BENCHMARKS)
+  add_subdirectory(bench)
+endif()
+if(SAGEBRUSH_INSTALL)
+  include(cmake/Install.cmake)
+endif()

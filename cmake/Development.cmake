@@ -1,0 +1,35 @@
+# Settings for Sagebrush's own programs. None of them reaches a consumer.
+
+option(SAGEBRUSH_WARNINGS_AS_ERRORS "Fail on compiler warnings" OFF)
+set(SAGEBRUSH_SANITIZERS "" CACHE STRING "What to pass to -fsanitize=, such as address,undefined")
+
+if(PROJECT_IS_TOP_LEVEL)
+  if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+  endif()
+  find_program(CMAKE_CXX_COMPILER_LAUNCHER ccache)
+  if(NOT CMAKE_CXX_COMPILER_LAUNCHER)
+    unset(CMAKE_CXX_COMPILER_LAUNCHER CACHE)
+  endif()
+endif()
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+
+add_library(sagebrush_development INTERFACE)
+target_link_libraries(sagebrush_development INTERFACE sagebrush::sagebrush)
+target_compile_options(sagebrush_development INTERFACE
+  -Wall -Wextra -Wpedantic -Wconversion -Wshadow
+  $<$<BOOL:${SAGEBRUSH_WARNINGS_AS_ERRORS}>:-Werror>)
+if(SAGEBRUSH_SANITIZERS)
+  target_compile_options(sagebrush_development INTERFACE
+    -fsanitize=${SAGEBRUSH_SANITIZERS} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  target_compile_definitions(sagebrush_development INTERFACE _GLIBCXX_ASSERTIONS)
+  target_link_options(sagebrush_development INTERFACE -fsanitize=${SAGEBRUSH_SANITIZERS})
+endif()
+
+# A program of ours, built into the top of the build folder.
+function(sagebrush_add_program target)
+  add_executable(${target} ${ARGN})
+  target_link_libraries(${target} PRIVATE sagebrush_development)
+  set_target_properties(${target} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+endfunction()

@@ -1,0 +1,5 @@
+include(CMakeFindDependencyMacro)
+find_dependency(Threads)
+find_dependency(Eigen3 CONFIG)
+find_dependency(nlohmann_json CONFIG)
+include(${CMAKE_CURRENT_LIST_DIR}/sagebrushTargets.cmake)

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace cli {
+
+struct InfoArguments {
+  std::string dataset;
+  bool json = false;
+};
+
+struct TrainArguments {
+  std::string dataset;
+  std::vector<int> fanouts{10, 10};
+  std::size_t hidden = 64;
+  std::string aggregator = "mean";
+  float dropout = 0;
+  std::size_t batch_size = 64;
+  std::size_t epochs = 10;
+  std::size_t steps = 0;
+  std::size_t warmup = 0;
+  float lr = 0.01F;
+  float weight_decay = 0;
+  std::uint64_t seed = 0;
+  std::size_t threads = 0;
+  std::size_t workers = 1;
+  std::size_t memory = 0;
+  std::string sampler = "neighbor";
+  std::string precision = "fp32";
+  std::string backend = "cpu";
+  std::string kernels = "best";
+  bool no_eval = false;
+  bool json = false;
+};
+
+void info(const InfoArguments& arguments);
+void train(const TrainArguments& arguments);
+
+}  // namespace cli

@@ -1,0 +1,34 @@
+#include <sagebrush/core/bytes.hpp>
+#include <sagebrush/data/dataset.hpp>
+
+#include "commands.hpp"
+#include "output.hpp"
+
+namespace sb = sagebrush;
+
+void cli::info(const InfoArguments& arguments) {
+  const auto dataset = sb::Dataset::open(arguments.dataset);
+  const sb::AnyFeatureStore& features = dataset.features();
+  const std::size_t bytes = features.size() * features.row_bytes();
+  if (arguments.json) {
+    print_line(
+        Json{{"nodes", features.size()},
+             {"edges", dataset.graph().num_edges()},
+             {"row_shape", sb::Extents(features.row_shape().begin(), features.row_shape().end())},
+             {"dtype", name_of(features.dtype())},
+             {"classes", dataset.classes()},
+             {"feature_bytes", bytes},
+             {"train_nodes", dataset.train().size()},
+             {"val_nodes", dataset.val().size()},
+             {"test_nodes", dataset.test().size()}});
+    return;
+  }
+  print_line("nodes      ", features.size());
+  print_line("edges      ", dataset.graph().num_edges(), " (directed)");
+  print_line("row shape  ", shape_text(features.row_shape()));
+  print_line("dtype      ", name_of(features.dtype()));
+  print_line("features   ", sb::format_bytes(bytes));
+  print_line("classes    ", dataset.classes());
+  print_line("splits     ", dataset.train().size(), " train, ", dataset.val().size(), " val, ",
+             dataset.test().size(), " test");
+}

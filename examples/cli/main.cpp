@@ -1,0 +1,136 @@
+// The sagebrush program: reads the command line, and turns every failure into one message.
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <csignal>
+#include <cstdio>
+#include <exception>
+#include <functional>
+#include <new>
+#include <sagebrush/core/version.hpp>
+#include <string>
+#include <vector>
+
+#include "commands.hpp"
+#include "values.hpp"
+
+namespace {
+
+constexpr int bad_input = 1;
+constexpr int bad_usage = 2;
+
+/// Adds options whose values go through the parsers of values.hpp.
+class Options {
+ public:
+  explicit Options(CLI::App& app) : app_(&app) {}
+
+  CLI::Option* add(const std::string& name, const std::string& type, const std::string& help,
+                   const std::function<void(const std::string&)>& store) const {
+    const auto checked = [name, store](const std::string& text) {
+      try {
+        store(text);
+      } catch (const std::invalid_argument& error) {
+        throw CLI::ValidationError(name, error.what());
+      }
+    };
+    return app_->add_option_function<std::string>(name, checked, help)
+        ->type_name(type)
+        ->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
+  }
+
+  CLI::Option* count(const std::string& name, std::size_t& value, std::size_t least,
+                     const std::string& help) const {
+    return add(name, "N", help, [&value, least](const std::string& text) {
+      value = cli::parse_integer(text, least);
+    });
+  }
+
+  void choice(const std::string& name, std::string& value, const std::vector<std::string>& choices,
+              const std::string& help) const {
+    const std::string list = CLI::detail::join(choices, "|");
+    add(name, list, help, [&value, choices, list](const std::string& text) {
+      if (std::find(choices.begin(), choices.end(), text) == choices.end()) {
+        cli::refuse(text, "one of " + list);
+      }
+      value = text;
+    });
+  }
+
+ private:
+  CLI::App* app_;
+};
+
+void describe_train(CLI::App& app, cli::TrainArguments& a) {
+  using Text = const std::string&;
+  const Options options(app);
+  app.add_option("DATASET", a.dataset, "A dataset folder")->required();
+  options.add("--fanouts", "LIST", "Neighbours per layer, from the seeds out; -1 takes all [10,10]",
+              [&a](Text text) { a.fanouts = cli::parse_fanouts(text); });
+  options.count("--hidden", a.hidden, 1, "Channels between layers [64]");
+  options.choice("--aggregator", a.aggregator, {"mean", "sum", "max"}, "Over neighbours [mean]");
+  options.add("--dropout", "X", "Between layers [0]",
+              [&a](Text text) { a.dropout = cli::parse_real(text, 1); });
+  options.count("--batch-size", a.batch_size, 1, "Seeds per step [64]");
+  auto* epochs = options.count("--epochs", a.epochs, 1, "Passes over the training nodes [10]");
+  options.count("--steps", a.steps, 1, "Steps after the warm-up; evaluates once, at the end")
+      ->excludes(epochs);
+  options.count("--warmup", a.warmup, 0, "Untimed first steps [0]");
+  options.add("--lr", "X", "Adam's learning rate [0.01]",
+              [&a](Text text) { a.lr = cli::parse_real(text); });
+  options.add("--weight-decay", "X", "Adam's L2 term [0]",
+              [&a](Text text) { a.weight_decay = cli::parse_real(text); });
+  options.count("--seed", a.seed, 0, "Decides the whole run [0]");
+  options.count("--threads", a.threads, 1, "Compute threads [one per core]");
+  options.count("--workers", a.workers, 0, "Loader threads [1]");
+  options.add("--memory", "SIZE", "The budget, such as 1.7GiB [four fifths of the machine]",
+              [&a](Text text) { a.memory = cli::parse_size(text); });
+  options.choice("--sampler", a.sampler, {"neighbor"}, "[neighbor]");
+  options.choice("--precision", a.precision, {"fp32"}, "Of the activations [fp32]");
+  options.choice("--backend", a.backend, {"cpu", "reference"}, "[cpu]");
+  options.choice("--kernels", a.kernels, {"best", "baseline", "avx2", "avx512"},
+                 "The cpu backend's instruction set [best]");
+  app.add_flag("--no-eval", a.no_eval, "Skip validation and testing");
+  app.add_flag("--json", a.json, "Print JSON lines");
+}
+
+int run(int argc, char** argv) {
+  CLI::App app("Trains graph neural networks on node features larger than memory.", "sagebrush");
+  app.set_version_flag("--version", std::string(sagebrush::version));
+  app.require_subcommand(0, 1);
+
+  cli::TrainArguments train;
+  CLI::App* const train_command = app.add_subcommand("train", "Train GraphSAGE to classify nodes");
+  describe_train(*train_command, train);
+
+  cli::InfoArguments info;
+  CLI::App* const info_command = app.add_subcommand("info", "Check a dataset and describe it");
+  info_command->add_option("DATASET", info.dataset, "A dataset folder")->required();
+  info_command->add_flag("--json", info.json, "Print JSON");
+
+  try {
+    app.parse(argc, argv);
+    if (app.get_subcommands().empty()) throw CLI::RequiredError("A command, train or info,");
+  } catch (const CLI::Success& request) {
+    return app.exit(request);
+  } catch (const CLI::ParseError& error) {
+    std::fprintf(stderr, "sagebrush: %s; see --help\n", error.what());
+    return bad_usage;
+  }
+  if (train_command->parsed()) cli::train(train);
+  if (info_command->parsed()) cli::info(info);
+  return 0;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  std::signal(SIGPIPE, SIG_IGN);  // A closed pipe becomes an error from the write.
+  try {
+    return run(argc, argv);
+  } catch (const std::bad_alloc&) {
+    std::fputs("sagebrush: out of memory; lower --batch-size or --fanouts\n", stderr);
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "sagebrush: %s\n", error.what());
+  }
+  return bad_input;
+}

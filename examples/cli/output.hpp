@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cerrno>
+#include <cstddef>
+#include <iomanip>
+#include <iostream>
+#include <nlohmann/json.hpp>
+#include <span>
+#include <sstream>
+#include <string>
+#include <system_error>
+
+namespace cli {
+
+using Json = nlohmann::ordered_json;
+
+/// Prints one line at once, so that a pipe's reader sees it. Throws if nobody can.
+template <class... Parts>
+void print_line(const Parts&... parts) {
+  (std::cout << ... << parts) << '\n' << std::flush;
+  if (!std::cout)
+    throw std::system_error(errno, std::generic_category(), "cannot write the output");
+}
+
+inline std::string fixed(double value, int decimals) {
+  std::ostringstream out;
+  out << std::fixed << std::setprecision(decimals) << value;
+  return out.str();
+}
+
+/// Such as "[8, 16, 16]".
+inline std::string shape_text(std::span<const std::size_t> shape) {
+  std::string out;
+  for (const std::size_t extent : shape) out += (out.empty() ? "" : ", ") + std::to_string(extent);
+  return "[" + out + "]";
+}
+
+}  // namespace cli

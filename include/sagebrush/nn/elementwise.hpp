@@ -1,0 +1,66 @@
+#pragma once
+
+#include "sagebrush/core/error.hpp"
+#include "sagebrush/nn/tape.hpp"
+
+namespace sagebrush {
+namespace detail {
+
+inline void check_dropout_rate(float rate) {
+  const bool valid = rate >= 0 && rate < 1;
+  if (!valid) fail("dropout: a rate of ", rate, "; give one of at least 0 and below 1");
+}
+
+/// The mask for this use of dropout. It drops nothing unless the tape is training.
+template <class Ctx>
+kernel::Dropout next_mask(Tape<Ctx>& tape, float rate) {
+  check_dropout_rate(rate);
+  if (rate == 0 || !tape.training()) return {};
+  return {rate, tape.next_key()};
+}
+
+}  // namespace detail
+
+template <class Ctx>
+Tensor<Ctx> operator+(const Tensor<Ctx>& a, const Tensor<Ctx>& b) {
+  Tape<Ctx>& tape = a.tape();
+  tape.check_owns(b, "operator+");
+  if (a.layout() != b.layout()) {
+    detail::fail("operator+: ", detail::layout_text(a.layout()), " and ",
+                 detail::layout_text(b.layout()),
+                 " differ; destinations(x, block) cuts a layer's input to its output's rows");
+  }
+  const auto sum = tape.allocate(a.layout());
+  tape.backend().add(a.values(), Sink<typename Ctx::Scalar>{sum, false});
+  tape.backend().add(b.values(), Sink<typename Ctx::Scalar>{sum, true});
+  return tape.record(sum, a.needs_gradient() || b.needs_gradient(), [&tape, a, b](auto dy) {
+    if (a.needs_gradient()) tape.backend().add(dy, tape.gradient_of(a));
+    if (b.needs_gradient()) tape.backend().add(dy, tape.gradient_of(b));
+  });
+}
+
+template <class Ctx>
+Tensor<Ctx> relu(const Tensor<Ctx>& x) {
+  Tape<Ctx>& tape = x.tape();
+  const auto y = tape.allocate(x.layout());
+  tape.backend().relu(x.values(), y);
+  return tape.record(y, x.needs_gradient(), [&tape, x, y](auto dy) {
+    tape.backend().relu_backward({y.data}, dy, tape.gradient_of(x));
+  });
+}
+
+/// Zeroes each element with probability `rate`, and scales the rest to keep the mean. Returns `x`
+/// itself when the tape is evaluating.
+template <class Ctx>
+Tensor<Ctx> dropout(const Tensor<Ctx>& x, float rate) {
+  Tape<Ctx>& tape = x.tape();
+  const kernel::Dropout mask = detail::next_mask(tape, rate);
+  if (mask.rate == 0) return x;
+  const auto y = tape.allocate(x.layout());
+  tape.backend().dropout(x.values(), mask, Sink<typename Ctx::Scalar>{y});
+  return tape.record(y, x.needs_gradient(), [&tape, x, mask](auto dy) {
+    tape.backend().dropout(dy, mask, tape.gradient_of(x));
+  });
+}
+
+}  // namespace sagebrush

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "sagebrush/core/block.hpp"
+#include "sagebrush/core/error.hpp"
+#include "sagebrush/nn/linear.hpp"
+#include "sagebrush/nn/pooling.hpp"
+#include "sagebrush/nn/sage_layer.hpp"
+
+namespace sagebrush {
+
+struct GraphSageOptions {
+  std::size_t in = 0;  ///< The channels of a row: the length of its first axis.
+  std::size_t hidden = 64;
+  std::size_t classes = 0;
+  std::size_t layers = 2;
+  Reduce reduce = Reduce::mean;
+  float dropout = 0;  ///< After each ReLU.
+  /// Whether a linear classifier follows the pooling. Without, the last layer gives the classes.
+  bool head = false;
+};
+
+/// SAGE layers with ReLU and dropout between them, then the mean over positions: logits for seeds.
+template <class Ctx>
+class GraphSage {
+ public:
+  GraphSage(Ctx& ctx, const GraphSageOptions& options) : ctx_(&ctx), dropout_(options.dropout) {
+    if (options.layers == 0) detail::fail("GraphSage: no layers; give one for each fanout");
+    detail::check_dropout_rate(options.dropout);
+    for (std::size_t i = 0; i < options.layers; ++i) {
+      const bool gives_classes = i + 1 == options.layers && !options.head;
+      layers_.emplace_back(ctx,
+                           SageLayerOptions{.in = i == 0 ? options.in : options.hidden,
+                                            .out = gives_classes ? options.classes : options.hidden,
+                                            .reduce = options.reduce});
+    }
+    if (options.head)
+      head_.emplace(ctx, LinearOptions{.in = options.hidden, .out = options.classes});
+  }
+
+  Tensor<Ctx> operator()(Tensor<Ctx> x, std::span<const Block> blocks) const {
+    if (blocks.size() != layers_.size()) {
+      detail::fail("GraphSage: ", blocks.size(), " blocks for ", layers_.size(),
+                   " layers; give the sampler one fanout for each layer");
+    }
+    for (std::size_t i = 0; i + 1 < layers_.size(); ++i) {
+      x = layers_[i](x, blocks[i], {.relu = true, .dropout = dropout_});
+    }
+    x = global_pool(layers_.back()(x, blocks.back()));
+    return head_ ? (*head_)(x) : x;
+  }
+
+  Ctx& context() const { return *ctx_; }
+  std::span<const SageLayer<Ctx>> layers() const { return layers_; }
+  const std::optional<Linear<Ctx>>& head() const { return head_; }
+
+ private:
+  Ctx* ctx_;
+  float dropout_;
+  std::vector<SageLayer<Ctx>> layers_;
+  std::optional<Linear<Ctx>> head_;
+};
+
+}  // namespace sagebrush

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <cstddef>
+
+#include "sagebrush/core/block.hpp"
+#include "sagebrush/core/error.hpp"
+#include "sagebrush/nn/tape.hpp"
+
+namespace sagebrush {
+namespace detail {
+
+/// The layout of a block's output, given its input's.
+inline Layout output_layout(const char* operation, const Layout& input, const Block& block) {
+  if (input.rows != block.num_sources()) {
+    fail(operation, ": the input has ", input.rows, " rows, but the block has ",
+         block.num_sources(), " sources; give each layer its own block, in order");
+  }
+  return input.with_rows(block.num_destinations());
+}
+
+template <class Ctx>
+Adjacency reversed(Tape<Ctx>& tape, const Block& block, Reduce reduce) {
+  const kernel::Reversed room{tape.template allocate<EdgeId>(block.num_sources() + 1),
+                              tape.template allocate<NodeId>(block.num_edges()),
+                              tape.template allocate<float>(block.num_edges())};
+  tape.backend().reverse(block.edges(), reduce, room);
+  return room;
+}
+
+}  // namespace detail
+
+/// The rows of `x` that are the block's destinations. They come first, so this copies nothing,
+/// except from a batch's input, where it copies those rows alone.
+template <class Ctx>
+Tensor<Ctx> destinations(const Tensor<Ctx>& x, const Block& block) {
+  using T = typename Ctx::Scalar;
+  Tape<Ctx>& tape = x.tape();
+  const Layout layout = detail::output_layout("destinations", x.layout(), block);
+  if (const StoredRows* stored = x.stored()) {
+    const auto y = tape.allocate(layout);
+    tape.backend().gather(*stored, y);
+    return tape.record(y);
+  }
+  if (layout == x.layout()) return x;
+  return tape.record({x.values().data, layout}, x.needs_gradient(), [&tape, x](TensorView<T> dy) {
+    const Sink<T> dx = tape.gradient_of(x);
+    if (!dx.accumulate) {
+      const auto rest = dx.view.flat().subspan(dy.layout.size());
+      tape.backend().zero(rest.data(), rest.size_bytes());
+    }
+    tape.backend().add(dy, Sink<T>{{dx.view.data, dy.layout}, dx.accumulate});
+  });
+}
+
+/// For each destination, reduces the rows of its in-edges' sources, times the edges' weights.
+/// A batch's input is read where it lies, converted on the way, and never copied.
+template <class Ctx>
+Tensor<Ctx> aggregate(const Tensor<Ctx>& x, const Block& block, Reduce reduce = Reduce::mean) {
+  Tape<Ctx>& tape = x.tape();
+  const auto y = tape.allocate(detail::output_layout("aggregate", x.layout(), block));
+  if (const StoredRows* stored = x.stored()) {
+    tape.backend().gather_aggregate(*stored, block.edges(), reduce, y);
+    return tape.record(y);
+  }
+  tape.backend().aggregate(x.values(), block.edges(), reduce, y);
+  return tape.record(y, x.needs_gradient(), [&tape, x, y, block, reduce](auto dy) {
+    const Adjacency reversed = detail::reversed(tape, block, reduce);
+    if (reduce == Reduce::max) {
+      tape.backend().aggregate_max_backward(x.values(), y, dy, block.edges(), reversed,
+                                            tape.gradient_of(x));
+    } else {
+      tape.backend().aggregate_backward(dy, reversed, tape.gradient_of(x));
+    }
+  });
+}
+
+}  // namespace sagebrush

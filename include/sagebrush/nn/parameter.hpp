@@ -1,0 +1,68 @@
+#pragma once
+
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "sagebrush/backend/context.hpp"
+#include "sagebrush/core/error.hpp"
+#include "sagebrush/core/rows.hpp"
+
+namespace sagebrush {
+
+enum class Init : std::uint8_t {
+  zeros,
+  xavier,  ///< Uniform within sqrt(6 / (rows + columns)) of zero (Glorot and Bengio, 2010).
+};
+
+/// A handle to a trainable matrix in its context's flat buffers. Copies share it.
+template <class Ctx>
+class Parameter {
+ public:
+  using Value = Real<typename Ctx::Scalar>;
+
+  /// Initial values depend on the context's seed and on the parameters made before this one.
+  Parameter(Ctx& ctx, std::size_t rows, std::size_t columns, Init init = Init::xavier)
+      : ctx_(&ctx), offset_(ctx.parameters().size()), rows_(rows), columns_(columns) {
+    const std::size_t size = detail::saturating_mul(rows, columns);
+    if (size == 0) {
+      detail::fail("Parameter: a matrix of ", rows, " by ", columns,
+                   "; give every layer at least one input and one output channel");
+    }
+    ctx.gradients_.grow(detail::saturating_add(offset_, size));
+    ctx.parameters_.grow(offset_ + size);
+    if (init == Init::zeros) return;
+    const RandomKey key = detail::stream(ctx.key(), detail::Stream::parameters).derive(offset_);
+    const float bound = std::sqrt(6 / static_cast<float>(rows + columns));
+    std::vector<Value> initial(size);
+    for (std::size_t i = 0; i < size; ++i) initial[i] = ((2 * key.uniform(i)) - 1) * bound;
+    assign(initial);
+  }
+
+  Ctx& context() const { return *ctx_; }
+  std::size_t rows() const { return rows_; }
+  std::size_t columns() const { return columns_; }
+
+  /// Views of the backend's memory, valid until the context's next parameter is made.
+  Rows<Value> values() const { return {ctx_->parameters().data() + offset_, rows_, columns_}; }
+  Rows<Value> gradient() const { return {ctx_->gradients().data() + offset_, rows_, columns_}; }
+
+  /// Copies row-major values from the host.
+  void assign(std::span<const Value> from) const {
+    if (from.size() != rows_ * columns_) {
+      detail::fail("Parameter::assign: ", from.size(), " values for a matrix of ", rows_, " by ",
+                   columns_, "; give ", rows_ * columns_);
+    }
+    ctx_->backend().copy(values().data, from.data(), from.size_bytes());
+  }
+
+ private:
+  Ctx* ctx_;
+  std::size_t offset_;
+  std::size_t rows_;
+  std::size_t columns_;
+};
+
+}  // namespace sagebrush

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstddef>
+
+#include "sagebrush/core/block.hpp"
+#include "sagebrush/nn/linear.hpp"
+#include "sagebrush/nn/message_passing.hpp"
+#include "sagebrush/nn/parameter.hpp"
+
+namespace sagebrush {
+
+struct SageLayerOptions {
+  std::size_t in = 0;
+  std::size_t out = 0;
+  Reduce reduce = Reduce::mean;
+};
+
+/// GraphSAGE (Hamilton, Ying and Leskovec, 2017) at every position of a vector, signal, image or
+/// volume: `y_v = W_self x_v + W_neighbors reduce(x_u for each edge u -> v) + b`.
+///
+/// It equals PyG's SAGEConv, whose `lin_r` is W_self and whose `lin_l` is W_neighbors with b.
+template <class Ctx>
+class SageLayer {
+ public:
+  SageLayer(Ctx& ctx, const SageLayerOptions& options)
+      : self_(ctx, options.out, options.in),
+        neighbors_(ctx, options.out, options.in),
+        bias_(ctx, 1, options.out, Init::zeros),
+        reduce_(options.reduce) {}
+
+  /// From a row for each of the block's sources to a row for each of its destinations.
+  Tensor<Ctx> operator()(const Tensor<Ctx>& x, const Block& block,
+                         Activation activation = {}) const {
+    // In this order, the aggregate's gradient reaches x first, and x's needs no clearing.
+    const Tensor<Ctx> own = destinations(x, block);
+    const Tensor<Ctx> others = aggregate(x, block, reduce_);
+    return detail::Affine<Ctx, 2>{{{{own, self_}, {others, neighbors_}}}, bias_}("SageLayer",
+                                                                                 activation);
+  }
+
+  /// `[out, in]`
+  const Parameter<Ctx>& self_weight() const { return self_; }
+  const Parameter<Ctx>& neighbor_weight() const { return neighbors_; }
+
+  /// `[1, out]`
+  const Parameter<Ctx>& bias() const { return bias_; }
+
+ private:
+  Parameter<Ctx> self_;
+  Parameter<Ctx> neighbors_;
+  Parameter<Ctx> bias_;
+  Reduce reduce_;
+};
+
+}  // namespace sagebrush

@@ -1,0 +1,27 @@
+#pragma once
+
+// The whole library but for the two headers that need Eigen: sagebrush/core/eigen.hpp and
+// sagebrush/backend/reference.hpp.
+
+#include "sagebrush/backend/context.hpp"
+#include "sagebrush/backend/cpu.hpp"
+#include "sagebrush/core/bytes.hpp"
+#include "sagebrush/core/version.hpp"
+#include "sagebrush/data/dataset.hpp"
+#include "sagebrush/data/loader.hpp"
+#include "sagebrush/graph/graph.hpp"
+#include "sagebrush/graph/subgraph.hpp"
+#include "sagebrush/io/npy.hpp"
+#include "sagebrush/nn/elementwise.hpp"
+#include "sagebrush/nn/graph_sage.hpp"
+#include "sagebrush/nn/linear.hpp"
+#include "sagebrush/nn/loss.hpp"
+#include "sagebrush/nn/message_passing.hpp"
+#include "sagebrush/nn/optimizers.hpp"
+#include "sagebrush/nn/pooling.hpp"
+#include "sagebrush/nn/sage_layer.hpp"
+#include "sagebrush/nn/tape.hpp"
+#include "sagebrush/sample/neighbor_sampler.hpp"
+#include "sagebrush/store/feature_store.hpp"
+#include "sagebrush/train/evaluate.hpp"
+#include "sagebrush/train/fit.hpp"
