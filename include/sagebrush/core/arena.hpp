@@ -45,7 +45,7 @@ class Arena {
   ~Arena() { unmap(); }
 
   /// Uninitialised, and valid until reset(). Throws BudgetError if there is no room.
-  std::byte* allocate(std::size_t bytes) {
+  [[gnu::noinline]] std::byte* allocate(std::size_t bytes) {
     const std::size_t start = round_up(used_, alignment);
     const std::size_t end = saturating_add(start, bytes);
     if (end > backed_.bytes()) grow(end);
@@ -97,7 +97,7 @@ class Arena {
     ::munmap(mapping_.data(), mapping_.size());
   }
 
-  [[gnu::noinline]] void grow(std::size_t end) {
+  void grow(std::size_t end) {
     const std::size_t before = backed_.bytes();
     const std::size_t after = padded(end);
     backed_.resize(after);

@@ -1,11 +1,13 @@
 #pragma once
 
 #include <array>
+#include <concepts>
+#include <cstddef>
 #include <cstdio>
+#include <initializer_list>
 #include <stdexcept>
 #include <string>
 #include <string_view>
-#include <type_traits>
 
 namespace sagebrush {
 
@@ -17,32 +19,62 @@ class Error : public std::runtime_error {
 
 namespace detail {
 
-[[gnu::noinline]] inline void append(std::string& out, std::string_view words) { out += words; }
+/// A reference to words, a number or a path. Erasing the type keeps each message's code tiny.
+class Piece {
+ public:
+  Piece(const char* words) : value_(words), append_(&append_literal) {}
 
-template <class Number>
-  requires std::is_arithmetic_v<Number>
-[[gnu::noinline]] void append(std::string& out, Number number) {
-  if constexpr (std::is_integral_v<Number>) {
-    out += std::to_string(number);
-  } else {
-    std::array<char, 32> digits{};
-    std::snprintf(digits.data(), digits.size(), "%g", static_cast<double>(number));
-    out += digits.data();
+  template <class T>
+  Piece(const T& value) : value_(&value), append_(&append<T>) {}
+
+  void append_to(std::string& out) const { append_(out, value_); }
+
+ private:
+  static void append_literal(std::string& out, const void* words) {
+    out += static_cast<const char*>(words);
   }
+
+  template <class T>
+  static void append(std::string& out, const void* erased) {
+    const T& value = *static_cast<const T*>(erased);
+    if constexpr (std::integral<T>) {
+      out += std::to_string(value);
+    } else if constexpr (std::floating_point<T>) {
+      std::array<char, 32> digits{};
+      std::snprintf(digits.data(), digits.size(), "%g", static_cast<double>(value));
+      out += digits.data();
+    } else if constexpr (requires { value.native(); }) {
+      out += value.native();
+    } else {
+      out += value;
+    }
+  }
+
+  const void* value_;
+  void (*append_)(std::string&, const void*);
+};
+
+[[gnu::noinline]] inline std::string join(std::initializer_list<Piece> pieces) {
+  std::string out;
+  for (const Piece& piece : pieces) piece.append_to(out);
+  return out;
 }
 
-template <class Path>
-  requires requires(const Path& path) { path.native(); }
-void append(std::string& out, const Path& path) {
-  append(out, path.native());
+template <class Exception>
+[[noreturn, gnu::cold, gnu::noinline]] void raise(std::initializer_list<Piece> pieces) {
+  throw Exception(join(pieces));
 }
 
 /// Joins words, numbers and paths. std::format would do, but GCC 12 lacks it.
 template <class... Parts>
-std::string text(const Parts&... parts) {
-  std::string out;
-  (append(out, parts), ...);
-  return out;
+[[gnu::always_inline]] inline std::string text(const Parts&... parts) {
+  return join({parts...});
+}
+
+/// Throws the parts, joined. The compiler moves a call out of the way of the code around it.
+template <class Exception = Error, class... Parts>
+[[noreturn, gnu::always_inline]] inline void fail(const Parts&... parts) {
+  raise<Exception>({parts...});
 }
 
 /// Text from a user's file, made short and safe to show on a terminal.
@@ -53,12 +85,6 @@ inline std::string printable(std::string_view words) {
     if (c < ' ' || c > '~') c = '?';
   }
   return words.size() > longest ? out + "..." : out;
-}
-
-/// Out of line, so that a check in a hot loop costs one branch.
-template <class Exception = Error, class... Parts>
-[[noreturn, gnu::cold, gnu::noinline]] void fail(const Parts&... parts) {
-  throw Exception(text(parts...));
 }
 
 }  // namespace detail

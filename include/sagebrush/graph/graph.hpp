@@ -9,6 +9,7 @@
 #include "sagebrush/core/block.hpp"
 #include "sagebrush/core/error.hpp"
 #include "sagebrush/core/ids.hpp"
+#include "sagebrush/core/prefetch.hpp"
 #include "sagebrush/graph/csr.hpp"
 #include "sagebrush/graph/edge_index.hpp"
 #include "sagebrush/graph/graph_file.hpp"
@@ -100,9 +101,9 @@ class Graph {
 
   /// Hints, for samplers, that in_edges(node) or source(edge) will be called soon.
   void prefetch_node(NodeId node) const {
-    if (node < num_nodes()) __builtin_prefetch(&csr_.offsets[node]);
+    if (node < num_nodes()) detail::prefetch(&csr_.offsets[node]);
   }
-  void prefetch_edge(EdgeId edge) const { __builtin_prefetch(&csr_.sources[edge]); }
+  void prefetch_edge(EdgeId edge) const { detail::prefetch(&csr_.sources[edge]); }
 
  private:
   explicit Graph(detail::Csr csr) : csr_(std::move(csr)) {}

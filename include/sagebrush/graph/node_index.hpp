@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "sagebrush/core/ids.hpp"
+#include "sagebrush/core/prefetch.hpp"
 
 namespace sagebrush::detail {
 
@@ -41,7 +42,7 @@ class NodeIndex {
       }
       nodes_.resize(count + end - first);
       for (std::size_t i = first; i < end; ++i) {
-        if (i + lookahead < ids.size()) __builtin_prefetch(&table_[home(ids[i + lookahead])]);
+        if (i + lookahead < ids.size()) prefetch(&table_[home(ids[i + lookahead])]);
         // Whether a node is new is a coin toss, so this is written without that branch.
         Entry& entry = table_[probe(ids[i])];
         const bool is_new = entry.node == no_node;

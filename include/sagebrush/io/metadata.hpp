@@ -15,6 +15,8 @@
 
 namespace sagebrush::detail {
 
+using DefaultJson = nlohmann::json;
+
 /// What a `metadata.json` says of the raw file beside it.
 struct RawMetadata {
   std::filesystem::path path;
@@ -23,13 +25,14 @@ struct RawMetadata {
   std::optional<std::size_t> num_nodes;
 };
 
-/// `<stem>_metadata.json` or `metadata.json` beside `data`, if there is one.
-inline std::optional<std::filesystem::path> find_metadata(const std::filesystem::path& data) {
+/// `<stem>_metadata.json` or `metadata.json`, beside `data`.
+inline std::filesystem::path find_metadata(const std::filesystem::path& data) {
   for (const std::string& name : {text(data.stem(), "_metadata.json"), text("metadata.json")}) {
     std::filesystem::path path = data.parent_path() / name;
     if (std::error_code ignored; std::filesystem::exists(path, ignored)) return path;
   }
-  return std::nullopt;
+  fail(data, ": no metadata.json lies beside it; add one with its shape and dtype, ",
+       "or give the shape to open_raw");
 }
 
 /// Reads "float32", "torch.float32" and "<class 'numpy.float32'>" alike.
@@ -38,17 +41,19 @@ inline std::optional<DType> dtype_spelled(std::string_view name) {
   return dtype_named(name.substr(name.rfind('.') + 1));
 }
 
-inline RawMetadata read_metadata(const std::filesystem::path& path) {
+/// A template, so that only programs that call it spend three seconds compiling the parser.
+template <class Json>
+RawMetadata read_metadata(const std::filesystem::path& path) {
   constexpr std::string_view example =
       R"(; write it as {"shape": [1000, 8, 16, 16], "dtype": "float32"})";
   const File file(path);
   if (file.size() > MiB(1)) fail(path, ": the file is larger than 1 MiB", example);
-  const auto json = nlohmann::json::parse(file.read_text(0, file.size()), nullptr, false);
+  const auto json = Json::parse(file.read_text(0, file.size()), nullptr, false);
   if (!json.is_object()) fail(path, ": this is not a JSON object", example);
 
   const auto dtype = json.find("dtype");
   if (dtype == json.end() || !dtype->is_string()) fail(path, ": it names no dtype", example);
-  const auto& spelling = dtype->get_ref<const std::string&>();
+  const auto& spelling = dtype->template get_ref<const std::string&>();
   const std::optional<DType> known = dtype_spelled(spelling);
   if (!known) {
     fail(path, ": rows cannot have the dtype '", printable(spelling),
@@ -56,9 +61,9 @@ inline RawMetadata read_metadata(const std::filesystem::path& path) {
   }
 
   RawMetadata metadata{path, *known, {}, std::nullopt};
-  const auto count = [&](const nlohmann::json& value, std::string_view key) {
+  const auto count = [&](const Json& value, std::string_view key) {
     if (!value.is_number_unsigned()) fail(path, ": ", key, " must hold whole numbers", example);
-    return value.get<std::size_t>();
+    return value.template get<std::size_t>();
   };
   const auto shape = json.find("shape");
   if (shape == json.end() || !shape->is_array() || shape->empty()) {

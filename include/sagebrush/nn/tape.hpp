@@ -98,7 +98,7 @@ class Tape {
   RandomKey next_key() { return key_.derive(keys_drawn_++); }
 
   /// Uninitialised backend memory, which lasts until the tape ends.
-  TensorView<Scalar> allocate(const Layout& layout) {
+  [[gnu::noinline]] TensorView<Scalar> allocate(const Layout& layout) {
     return {allocate<Scalar>(checked(layout).size()).data(), layout};
   }
   template <class U>
@@ -128,7 +128,7 @@ class Tape {
   }
 
   /// Where a backward closure must put its part of the gradient of `x`.
-  Sink<Scalar> gradient_of(const Tensor<Ctx>& x) {
+  [[gnu::noinline]] Sink<Scalar> gradient_of(const Tensor<Ctx>& x) {
     check_owns(x, "Tape::gradient_of");
     Node& node = x.node();
     const bool accumulate = node.gradient != nullptr;
@@ -158,7 +158,7 @@ class Tape {
     return new (ctx_.records_.allocate(sizeof(U))) U(object);
   }
 
-  Tensor<Ctx> push(Node node) {
+  [[gnu::noinline]] Tensor<Ctx> push(Node node) {
     node.previous = last_;
     last_ = keep(node);
     return {ctx_, *this, *last_};

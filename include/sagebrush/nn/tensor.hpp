@@ -45,7 +45,7 @@ class Tensor {
 
   /// The values, channels-last, in the backend's memory. For a batch's input, the first call copies
   /// every row; operations that can read rows where they lie ask stored() first.
-  TensorView<const Scalar> values() const {
+  [[gnu::noinline]] TensorView<const Scalar> values() const {
     detail::TapeNode<Scalar>& n = node();
     if (stored() != nullptr) {
       const TensorView<Scalar> copy = tape_->allocate(n.layout);
@@ -89,7 +89,7 @@ class Tensor {
   Tensor(Ctx& ctx, Tape<Ctx>& tape, detail::TapeNode<Scalar>& node)
       : ctx_(&ctx), tape_(&tape), node_(&node), generation_(ctx.generation_) {}
 
-  detail::TapeNode<Scalar>& node() const {
+  [[gnu::noinline]] detail::TapeNode<Scalar>& node() const {
     if (generation_ != ctx_->generation_) {
       detail::fail("Tensor: its tape has ended; copy values out with item() or to_vector() first");
     }

@@ -2,7 +2,6 @@
 
 #include <sys/mman.h>
 
-#include <algorithm>
 #include <cstddef>
 #include <filesystem>
 #include <memory>
@@ -15,6 +14,7 @@
 #include "sagebrush/core/error.hpp"
 #include "sagebrush/core/ids.hpp"
 #include "sagebrush/core/machine.hpp"
+#include "sagebrush/core/prefetch.hpp"
 #include "sagebrush/core/rows.hpp"
 #include "sagebrush/io/atomic_file.hpp"
 #include "sagebrush/io/mapping.hpp"
@@ -28,10 +28,10 @@ namespace sagebrush {
 /// It is a read-only handle: copies share the map, and every call is thread-safe.
 class AnyFeatureStore {
  public:
-  /// Opens an .npy file, or a raw one that has a `metadata.json` beside it. Reads no rows.
+  /// Opens an .npy file. Reads no rows.
   static AnyFeatureStore open(const std::filesystem::path& path) {
     detail::File file = detail::open_finished(path);
-    detail::RowFormat format = detail::detect_row_format(file);
+    detail::RowFormat format = detail::npy_row_format(file);
     return {std::move(file), std::move(format)};
   }
 
@@ -40,6 +40,15 @@ class AnyFeatureStore {
                                   const Extents& shape) {
     detail::File file = detail::open_finished(path);
     detail::RowFormat format = detail::raw_row_format(file, dtype, shape, "given");
+    return {std::move(file), std::move(format)};
+  }
+
+  /// The same, with the dtype and shape from `<stem>_metadata.json` or `metadata.json` beside it.
+  template <class Json = detail::DefaultJson>
+  static AnyFeatureStore open_raw(const std::filesystem::path& path) {
+    detail::File file = detail::open_finished(path);
+    detail::RowFormat format = detail::described_row_format(
+        file, detail::read_metadata<Json>(detail::find_metadata(path)));
     return {std::move(file), std::move(format)};
   }
 
@@ -66,7 +75,8 @@ class AnyFeatureStore {
     detail::visit_dtype(dtype(), [&]<class T>(T) {
       constexpr std::size_t lookahead = 8;
       for (std::size_t i = 0; i < ids.size(); ++i) {
-        if (i + lookahead < ids.size()) prefetch(ids[i + lookahead]);
+        if (i + lookahead < ids.size())
+          detail::prefetch_row(address(ids[i + lookahead]), row_bytes());
         const auto* row = reinterpret_cast<const T*>(address(ids[i]));
         if (const auto bad = detail::convert(row, out[i].data(), out.width); bad != out.width) {
           detail::fail(path(), ": row ", ids[i], " holds ", detail::Arithmetic<T>(row[bad]),
@@ -113,13 +123,6 @@ class AnyFeatureStore {
       : state_(std::make_shared<const State>(std::move(file), std::move(format))) {
     // Read-ahead warms a file that will stay in memory, and only evicts rows of one that will not.
     if (state_->map.size() > detail::usable_memory() / 2) state_->map.advise(MADV_RANDOM);
-  }
-
-  void prefetch(NodeId id) const {
-    if (id >= size()) return;
-    const std::size_t bytes = std::min<std::size_t>(row_bytes(), 512);
-    for (std::size_t at = 0; at < bytes; at += 64)
-      __builtin_prefetch(data() + (id * row_bytes()) + at);
   }
 
   [[noreturn, gnu::noinline]] void no_such_row(std::size_t row) const {

@@ -38,7 +38,7 @@ class FeatureStore : public AnyFeatureStore {
     check_shape(path(), row_shape());
   }
 
-  /// Opens an .npy file, or a raw one that has a `metadata.json` beside it. Reads no rows.
+  /// Opens an .npy file. Reads no rows.
   static FeatureStore open(const std::filesystem::path& path) {
     return FeatureStore(AnyFeatureStore::open(path));
   }
@@ -46,6 +46,12 @@ class FeatureStore : public AnyFeatureStore {
   /// Opens a file with no header. `shape` is `{rows, ...}`, and must account for every byte.
   static FeatureStore open_raw(const std::filesystem::path& path, const Extents& shape) {
     return FeatureStore(AnyFeatureStore::open_raw(path, dtype_of<T>, shape));
+  }
+
+  /// The same, with the shape from `<stem>_metadata.json` or `metadata.json` beside it.
+  template <class Json = detail::DefaultJson>
+  static FeatureStore open_raw(const std::filesystem::path& path) {
+    return FeatureStore(AnyFeatureStore::open_raw<Json>(path));
   }
 
   /// Starts a new .npy file. Nothing at `path` changes until the writer commits.

@@ -41,6 +41,10 @@ struct RowFormat {
 };
 
 inline RowFormat npy_row_format(const File& file) {
+  if (!file.starts_with(npy_magic) && file.path().extension() != ".npy" &&
+      !file.starts_with("PK")) {
+    fail(file.path(), ": this is not an .npy file; if it holds raw rows, use open_raw");
+  }
   const NpyHeader header = read_npy_header(file);
   const std::optional<DType> dtype = header.type.dtype();
   const auto refuse = [&](std::string_view problem) {
@@ -65,8 +69,7 @@ inline RowFormat raw_row_format(const File& file, DType dtype, const Extents& sh
       text("the shape ", origin, ", ", shape_text(shape), " of ", name_of(dtype), ", takes ",
            format.bytes(), " bytes, and the file has ", file.size());
   if (file.starts_with(npy_magic)) {
-    fail(file.path(), ": this is an .npy file, not raw data (", sizes,
-         "); open it without a shape");
+    fail(file.path(), ": this is an .npy file, not raw data (", sizes, "); use open, not open_raw");
   }
   if (format.bytes() != file.size()) {
     fail(file.path(), ": ", sizes, "; correct the shape or the dtype, or copy the file again");
@@ -85,20 +88,6 @@ inline RowFormat described_row_format(const File& file, const RawMetadata& metad
     }
   }
   return raw_row_format(file, metadata.dtype, shape, text("in ", metadata.path));
-}
-
-/// An .npy file's format, or a raw file's from the metadata beside it.
-inline RowFormat detect_row_format(const File& file) {
-  if (file.starts_with(npy_magic) || file.path().extension() == ".npy" ||
-      file.starts_with("PK\x03\x04")) {
-    return npy_row_format(file);
-  }
-  const auto metadata = find_metadata(file.path());
-  if (!metadata) {
-    fail(file.path(), ": this is not an .npy file, and no metadata.json lies beside it; ",
-         "add one with its shape and dtype, or give the shape to open_raw");
-  }
-  return described_row_format(file, read_metadata(*metadata));
 }
 
 }  // namespace sagebrush::detail

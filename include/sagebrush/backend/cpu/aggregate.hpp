@@ -9,6 +9,7 @@
 #include "sagebrush/backend/cpu/engine.hpp"
 #include "sagebrush/backend/cpu/transpose.hpp"
 #include "sagebrush/core/batch.hpp"
+#include "sagebrush/core/prefetch.hpp"
 
 namespace sagebrush::detail::cpu {
 
@@ -29,7 +30,7 @@ class SourceRows {
   }
 
   void prefetch_address(std::size_t row) const {
-    if (addresses_ != nullptr) __builtin_prefetch(addresses_ + row);
+    if (addresses_ != nullptr) prefetch(addresses_ + row);
   }
 
  private:
@@ -73,9 +74,8 @@ class Aggregation {
  private:
   static constexpr std::size_t tile_size = 4096;     // Floats that stay in L1 while they turn.
   static constexpr std::size_t shortest_span = 256;  // Shorter reads waste the prefetchers.
-  static constexpr std::size_t group_size = 16;      // Rows that are read side by side.
-  static constexpr std::size_t lookahead = 16;       // Edges between a prefetch and its use.
-  static constexpr std::size_t prefetch_bytes = 512;
+  static constexpr std::size_t group_size = Reduction::most_rows;
+  static constexpr std::size_t lookahead = 16;  // Edges between a prefetch and its use.
 
   EdgeId first_edge(std::size_t v) const { return edges_ != nullptr ? edges_->offsets[v] : v; }
   std::size_t source(EdgeId e) const { return edges_ != nullptr ? edges_->sources[e] : e; }
@@ -84,7 +84,7 @@ class Aggregation {
   void run_task(std::size_t first, std::size_t end, std::size_t position) const {
     const std::size_t length = std::min(span_, positions_ - position);
     const std::size_t element = size_of(rows_.dtype());
-    const std::size_t bytes = std::min(length * element, prefetch_bytes);
+
     const EdgeId last = first_edge(end);
     EdgeId ahead = first_edge(first);
     for (std::size_t v = first; v < end; ++v) {
@@ -93,9 +93,7 @@ class Aggregation {
       const EdgeId until = std::min(first_edge(v + 1), first_edge(v) + group_size) + lookahead;
       for (; ahead < std::min(until, last); ++ahead) {
         if (ahead + lookahead < last) rows_.prefetch_address(source(ahead + lookahead));
-        const std::byte* const row = rows_[source(ahead)] + (position * element);
-        for (std::size_t at = 0; at < bytes; at += 64) __builtin_prefetch(row + at);
-        __builtin_prefetch(row + bytes - 1);
+        prefetch_row(rows_[source(ahead)] + (position * element), length * element);
       }
       if (channels_ == 1) {
         reduce(v, position, length, out_[v].data() + position);
@@ -116,7 +114,7 @@ class Aggregation {
       const std::size_t count = std::min<std::size_t>(group_size, end - e);
       for (std::size_t i = 0; i < count; ++i) group[i] = rows_[source(e + i)];
       reducer_({.rows = std::span(group.data(), count),
-                .weights = weighted ? &edges_->weights[e] : nullptr,
+                .weights = weighted ? &edges_->weights[e] : Reduction::ones.data(),
                 .first = first,
                 .length = length,
                 .out = to,

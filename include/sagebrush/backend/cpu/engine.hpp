@@ -37,7 +37,7 @@ struct Engine {
   Engine(Budget& budget, std::size_t threads, const Microkernels& table)
       : micro(table), pool(threads), scratch(budget, "the kernels' scratch buffers") {}
 
-  void for_tasks(std::size_t tasks, ThreadPool::Body body) {
+  [[gnu::noinline]] void for_tasks(std::size_t tasks, ThreadPool::Body body) {
     pool.run(tasks, [body](std::size_t task, std::size_t thread) {
       [[maybe_unused]] const FlushSubnormals flush;
       body(task, thread);
@@ -45,8 +45,8 @@ struct Engine {
   }
 
   /// Covers `count` items, each of which touches `cost` elements, with ranges.
-  void for_ranges(std::size_t count, std::size_t cost,
-                  FunctionRef<void(std::size_t first, std::size_t end)> body) {
+  [[gnu::noinline]] void for_ranges(std::size_t count, std::size_t cost,
+                                    FunctionRef<void(std::size_t first, std::size_t end)> body) {
     const std::size_t step = ceil_div(grain, std::max<std::size_t>(cost, 1));
     for_tasks(ceil_div(count, step), [&](std::size_t task, std::size_t /*thread*/) {
       body(task * step, std::min(count, (task + 1) * step));

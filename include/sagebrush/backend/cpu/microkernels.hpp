@@ -34,6 +34,8 @@ struct Product {
   bool accumulate = false;
   const float* bias = nullptr;  ///< Padded to whole vectors.
   bool relu = false;
+  /// What the caller reads next. It is prefetched a little at a time, under the arithmetic.
+  std::array<std::span<const float>, 3> upcoming{};
 };
 
 /// Packs rows of a gated gradient as a product's right operand, and adds them to `sums`.
@@ -49,8 +51,13 @@ struct GradientPack {
 
 /// Reduces elements `[first, first + length)` of some rows into `out`.
 struct Reduction {
+  /// More rows take several calls. That bounds the streams read side by side, and the rounding.
+  static constexpr std::size_t most_rows = 16;
+  static constexpr std::array<float, most_rows> ones = {1, 1, 1, 1, 1, 1, 1, 1,
+                                                        1, 1, 1, 1, 1, 1, 1, 1};
+
   std::span<const std::byte* const> rows{};
-  const float* weights = nullptr;  ///< Null: all 1.
+  const float* weights = ones.data();
   std::size_t first = 0;
   std::size_t length = 0;
   float* out = nullptr;

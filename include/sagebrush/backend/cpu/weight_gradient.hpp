@@ -4,6 +4,7 @@
 #include <array>
 #include <cstddef>
 #include <span>
+#include <utility>
 
 #include "sagebrush/backend/arguments.hpp"
 #include "sagebrush/backend/cpu/engine.hpp"
@@ -97,18 +98,30 @@ class WeightGradient {
            .columns = columns,
            .packed = packed,
            .sums = sums.data()});
-      for_channels(input, input + block_depth,
-                   [&](const auto& term, std::size_t channel, std::size_t to, std::size_t count) {
-                     const Rows<const float> x = term.input.by_position();
-                     const Strip left{&x[row][channel], 1, x.width, rows};
-                     engine_.micro.multiply({.left = std::span(&left, 1),
-                                             .right = packed,
-                                             .rows = count,
-                                             .columns = padded,
-                                             .out = partial_row(slab, to) + column,
-                                             .out_stride = stride_,
-                                             .accumulate = row != begin});
-                   });
+      const std::size_t next_rows = std::min(chunk_rows, end - row - rows);
+      // The terms take turns to prefetch the two arrays that the next chunk's packing reads.
+      std::array<const float*, 2> wanted = {dy_.data, gate_.output};
+      for_channels(
+          input, input + block_depth,
+          [&](const auto& term, std::size_t channel, std::size_t to, std::size_t count) {
+            const Rows<const float> x = term.input.by_position();
+            const Strip left{&x[row][channel], 1, x.width, rows};
+            const auto next = [&](const float* array, std::size_t width) {
+              if (array == nullptr || width > block_width) return std::span<const float>();
+              return std::span(array + ((row + rows) * width), next_rows * width);
+            };
+            const bool last = to + count == std::min(input + block_depth, inputs_);
+            engine_.micro.multiply({.left = std::span(&left, 1),
+                                    .right = packed,
+                                    .rows = count,
+                                    .columns = padded,
+                                    .out = partial_row(slab, to) + column,
+                                    .out_stride = stride_,
+                                    .accumulate = row != begin,
+                                    .upcoming = {next(x.data, x.width),
+                                                 next(std::exchange(wanted[0], nullptr), dy_.width),
+                                                 next(last ? wanted[1] : nullptr, dy_.width)}});
+          });
     }
     if (input == 0) std::copy_n(sums.begin(), padded, partial_row(slab, inputs_) + column);
   }

@@ -4,10 +4,7 @@
 struct WholeVector {
   std::size_t index;
 
-  template <class Stored>
-  [[gnu::always_inline]] Vec get(const Stored* array) const {
-    return load(array + index);
-  }
+  [[gnu::always_inline]] Vec get(const float* array) const { return load(array + index); }
   [[gnu::always_inline]] void put(float* array, Vec v) const { store(array + index, v); }
 };
 
@@ -15,11 +12,10 @@ struct PartialVector {
   std::size_t index;
   std::size_t count;
 
-  template <class Stored>
-  [[gnu::noinline]] Vec get(const Stored* array) const {
-    std::array<Stored, lanes> padded{};
-    std::memcpy(padded.data(), array + index, count * sizeof(Stored));
-    return load(static_cast<const Stored*>(padded.data()));
+  [[gnu::noinline]] Vec get(const float* array) const {
+    Vec v{};
+    std::memcpy(&v, array + index, count * sizeof(float));
+    return v;
   }
   [[gnu::noinline]] void put(float* array, Vec v) const {
     std::memcpy(array + index, &v, count * sizeof(float));

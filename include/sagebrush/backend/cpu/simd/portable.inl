@@ -2,14 +2,15 @@
 
 [[gnu::always_inline]] inline Vec fma(Vec a, Vec b, Vec c) { return (a * b) + c; }
 
-[[gnu::always_inline]] inline Vec sqrt(Vec v) {
+inline Vec sqrt(Vec v) {
   for (std::size_t i = 0; i < lanes; ++i) v[i] = __builtin_sqrtf(v[i]);
   return v;
 }
 
 template <class Stored>
-[[gnu::always_inline]] inline Vec load(const Stored* from) {
+  requires(!std::is_same_v<Stored, float>)
+inline Vec load(const Stored* from) {
   std::array<float, lanes> wide{};
   for (std::size_t i = 0; i < lanes; ++i) wide[i] = static_cast<float>(from[i]);
-  return load(static_cast<const float*>(wide.data()));
+  return load(wide.data());
 }

@@ -13,6 +13,9 @@
 #include <cstdint>
 #include <cstring>
 #include <limits>
+#include <span>
+#include <type_traits>
+#include <utility>
 
 #include "sagebrush/backend/cpu/microkernels.hpp"
 #include "sagebrush/core/arithmetic.hpp"

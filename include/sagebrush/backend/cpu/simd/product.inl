@@ -6,10 +6,21 @@
 inline constexpr std::size_t tile_rows = 6;
 inline constexpr std::size_t panel_width = tile_vectors * lanes;
 
-/// Rows `[row, row + R)` of the product with one panel, V vectors wide, held in registers.
+/// One register tile's part of a product.
+struct Tile {
+  std::size_t row;
+  const float* panel;
+  const float* bias;
+  float* out;
+  std::size_t out_stride;
+  const float* prefetch;  ///< Moves on by `prefetch_step` floats for each step in depth.
+  std::size_t prefetch_step;
+};
+
+/// R rows of the product with one panel, V vectors wide, held in registers.
 template <std::size_t R, std::size_t V>
-void tile(const Product& p, std::size_t row, const float* panel, const float* bias, float* out,
-          std::size_t out_stride) {
+void compute_tile(const Product& p, const Tile& tile) {
+  auto [row, panel, bias, out, out_stride, prefetch, prefetch_step] = tile;
   Vec sum[R][V];  // NOLINT(*-avoid-c-arrays): std::array would drop Vec's attributes
   SAGEBRUSH_UNROLL
   for (std::size_t r = 0; r < R; ++r) {
@@ -24,6 +35,8 @@ void tile(const Product& p, std::size_t row, const float* panel, const float* bi
     const float* const left = strip.data + (row * row_step);
     const float* const end = panel + (strip.depth * V * lanes);
     for (std::size_t k = 0; panel != end; panel += V * lanes, k += step) {
+      __builtin_prefetch(prefetch);
+      prefetch += prefetch_step;
       SAGEBRUSH_UNROLL
       for (std::size_t r = 0; r < R; ++r) {
         const Vec factor = splat(left[k + (r * row_step)]);
@@ -50,67 +63,117 @@ void tile(const Product& p, std::size_t row, const float* panel, const float* bi
   }
 }
 
-using Tile = void (*)(const Product&, std::size_t, const float*, const float*, float*, std::size_t);
-
-/// The tile of R rows and `vectors` vectors.
+/// The kernel for R rows and `vectors` vectors.
 template <std::size_t R, std::size_t V = tile_vectors>
-constexpr Tile tile_of(std::size_t vectors) {
+constexpr auto tile_kernel(std::size_t vectors) -> void (*)(const Product&, const Tile&) {
   if constexpr (V > 1) {
-    if (vectors < V) return tile_of<R, V - 1>(vectors);
+    if (vectors < V) return tile_kernel<R, V - 1>(vectors);
   }
-  return &tile<R, V>;
+  return &compute_tile<R, V>;
 }
 
-/// R rows of the product, across every panel.
-template <std::size_t R>
-void band(const Product& p, std::size_t row, std::size_t depth) {
-  float* const out = p.out + (row * p.out_stride);
-  for (std::size_t column = 0; column < p.columns; column += panel_width) {
-    const std::size_t width = std::min(panel_width, p.columns - column);
-    const float* const panel = p.right + (column * depth);
-    const float* const bias = p.bias == nullptr ? nullptr : p.bias + column;
-    const Tile compute = tile_of<R>(ceil_div(width, lanes));
-    if (width % lanes == 0) {
-      compute(p, row, panel, bias, out + column, p.out_stride);
-      continue;
-    }
-    std::array<float, R * panel_width> padded{};
-    for (std::size_t r = 0; p.accumulate && r < R; ++r) {
-      std::copy_n(out + (r * p.out_stride) + column, width, &padded[r * panel_width]);
-    }
-    compute(p, row, panel, bias, padded.data(), panel_width);
-    for (std::size_t r = 0; r < R; ++r) {
-      std::copy_n(&padded[r * panel_width], width, out + (r * p.out_stride) + column);
+/// Goes through a product's tiles, and shares its prefetches out among them.
+class TileWalk {
+ public:
+  explicit TileWalk(const Product& p) : p_(p), upcoming_(p.upcoming) {
+    for (const Strip& strip : p.left) depth_ += strip.depth;
+    std::size_t floats = 0;
+    for (const auto& range : upcoming_) floats += range.size();
+    const std::size_t tiles = ceil_div(p.rows, tile_rows) * ceil_div(p.columns, panel_width);
+    prefetch_step_ = std::min(floats_per_line, 1 + (2 * floats / (tiles * depth_)));
+  }
+
+  /// `rows` rows of the product, across every panel.
+  void band(std::size_t row, std::size_t rows) {
+    float* const out = p_.out + (row * p_.out_stride);
+    for (std::size_t column = 0; column < p_.columns; column += panel_width) {
+      const std::size_t width = std::min(panel_width, p_.columns - column);
+      const std::size_t vectors = ceil_div(width, lanes);
+      const auto kernel = rows == tile_rows ? tile_kernel<tile_rows>(vectors)
+                          : rows == 4       ? tile_kernel<4>(vectors)
+                                            : tile_kernel<1>(vectors);
+      Tile tile{.row = row,
+                .panel = p_.right + (column * depth_),
+                .bias = p_.bias == nullptr ? nullptr : p_.bias + column,
+                .out = out + column,
+                .out_stride = p_.out_stride,
+                .prefetch = p_.right,
+                .prefetch_step = 0};
+      take_prefetches(tile);
+      if (width % lanes == 0) {
+        kernel(p_, tile);
+      } else {
+        run_padded(kernel, tile, rows, width);
+      }
     }
   }
-}
+
+ private:
+  static constexpr std::size_t floats_per_line = 16;
+
+  void take_prefetches(Tile& tile) {
+    while (range_ < upcoming_.size() && upcoming_[range_].size() < depth_) ++range_;
+    if (range_ == upcoming_.size()) return;
+    std::span<const float>& range = upcoming_[range_];
+    tile.prefetch = range.data();
+    tile.prefetch_step = std::min(prefetch_step_, range.size() / depth_);
+    range = range.subspan(tile.prefetch_step * depth_);
+  }
+
+  /// A tile whose last vector is ragged works on a copy.
+  [[gnu::noinline]] void run_padded(void (*kernel)(const Product&, const Tile&), Tile tile,
+                                    std::size_t rows, std::size_t width) const {
+    std::array<float, tile_rows * panel_width> padded{};
+    float* const out = std::exchange(tile.out, padded.data());
+    tile.out_stride = panel_width;
+    for (std::size_t r = 0; p_.accumulate && r < rows; ++r) {
+      std::copy_n(out + (r * p_.out_stride), width, &padded[r * panel_width]);
+    }
+    kernel(p_, tile);
+    for (std::size_t r = 0; r < rows; ++r) {
+      std::copy_n(&padded[r * panel_width], width, out + (r * p_.out_stride));
+    }
+  }
+
+  const Product& p_;
+  decltype(Product::upcoming) upcoming_;
+  std::size_t range_ = 0;
+  std::size_t depth_ = 0;
+  std::size_t prefetch_step_ = 0;
+};
 
 inline void multiply(const Product& p) {
-  std::size_t depth = 0;
-  for (const Strip& strip : p.left) depth += strip.depth;
-  std::size_t row = 0;
-  // Eight rows go as 4 + 4, since two rows alone cannot hide the latency of an FMA.
-  for (; p.rows - row >= tile_rows && p.rows - row != 8; row += tile_rows) {
-    band<tile_rows>(p, row, depth);
+  TileWalk walk(p);
+  for (std::size_t row = 0; row < p.rows;) {
+    // Eight rows go as 4 + 4, since two rows alone cannot hide the latency of an FMA.
+    const std::size_t left = p.rows - row;
+    std::size_t rows = left >= 4 ? 4 : 1;
+    if (left >= tile_rows && left != 8) rows = tile_rows;
+    walk.band(row, rows);
+    row += rows;
   }
-  for (; p.rows - row >= 4; row += 4) band<4>(p, row, depth);
-  for (; row < p.rows; ++row) band<1>(p, row, depth);
 }
 
 inline void pack_gradient(const GradientPack& pack) {
+  constexpr std::size_t band = 6;  // Rows that share the work of finding their place in a panel.
   const GradientPack p = pack;
   const std::size_t padded = round_up(p.columns, lanes);
-  for (std::size_t row = 0; row < p.rows; ++row) {
-    const float* const gradient = p.gradient + (row * p.stride);
-    const float* const output =
-        p.gate.output == nullptr ? nullptr : p.gate.output + (row * p.stride);
+  for (std::size_t first = 0; first < p.rows; first += band) {
+    const std::size_t end = std::min(first + band, p.rows);
     for_each_vector(0, p.columns, [=](auto at) {
-      Vec g = at.get(gradient);
-      if (output != nullptr) g = gated(g, at.get(output), p.gate.scale);
       const std::size_t panel = at.index / panel_width * panel_width;
       const std::size_t width = std::min(panel_width, padded - panel);
-      store(p.packed + (panel * p.rows) + (row * width) + (at.index - panel), g);
-      store(p.sums + at.index, load(static_cast<const float*>(p.sums + at.index)) + g);
+      float* const packed = p.packed + (panel * p.rows) + (at.index - panel);
+      Vec sum{};
+      for (std::size_t row = first; row < end; ++row) {
+        Vec g = at.get(p.gradient + (row * p.stride));
+        if (p.gate.output != nullptr) {
+          g = gated(g, at.get(p.gate.output + (row * p.stride)), p.gate.scale);
+        }
+        store(packed + (row * width), g);
+        sum += g;
+      }
+      store(p.sums + at.index, load(p.sums + at.index) + sum);
     });
   }
 }

@@ -13,59 +13,88 @@ struct Max {
   }
 };
 
-template <class Op>
-[[gnu::always_inline]] inline Vec finish(const Reduction& r, Vec total, auto at) {
-  if (r.resume) total = Op::fold(at.get(r.out), splat(1), total);
-  return r.divisor == 1 ? total : total / r.divisor;
-}
-
-template <class Op, class Stored>
-[[gnu::always_inline]] inline Vec reduce_vector(const Reduction& r, auto at) {
-  Vec total = splat(Op::identity);
-  for (std::size_t i = 0; i < r.rows.size(); ++i) {
-    const Vec x = at.get(reinterpret_cast<const Stored*>(r.rows[i]) + r.first);
-    total = Op::fold(total, splat(r.weights == nullptr ? 1 : r.weights[i]), x);
-  }
-  return finish<Op>(r, total, at);
-}
-
-template <class Op, class Stored>
-void reduce(const Reduction& reduction) {
+/// The whole reduction, V vectors at a time. Its length is a multiple of that.
+template <class Op, class Stored, std::size_t V>
+void reduce_vectors(const Reduction& reduction) {
   const Reduction r = reduction;
-  if (r.length < lanes) {
-    const PartialVector at{0, r.length};
-    at.put(r.out, reduce_vector<Op, Stored>(r, at));
-    return;
-  }
-  // The last vector may overlap the one before. It is computed first, while `out` is untouched.
-  const WholeVector last{r.length - lanes};
-  const Vec last_total = reduce_vector<Op, Stored>(r, last);
-
-  constexpr std::size_t unroll = 4;
-  std::size_t index = 0;
-  for (; index + (unroll * lanes) <= r.length; index += unroll * lanes) {
-    Vec total[unroll];  // NOLINT(*-avoid-c-arrays): std::array would drop Vec's attributes
+  for (std::size_t index = 0; index < r.length; index += V * lanes) {
+    Vec total[V];  // NOLINT(*-avoid-c-arrays): std::array would drop Vec's attributes
     SAGEBRUSH_UNROLL
-    for (Vec& v : total) v = splat(Op::identity);
+    for (std::size_t v = 0; v < V; ++v) total[v] = splat(Op::identity);
     for (std::size_t i = 0; i < r.rows.size(); ++i) {
       const Stored* const row = reinterpret_cast<const Stored*>(r.rows[i]) + r.first + index;
-      const Vec weight = splat(r.weights == nullptr ? 1 : r.weights[i]);
+      const Vec weight = splat(r.weights[i]);
       SAGEBRUSH_UNROLL
-      for (std::size_t v = 0; v < unroll; ++v) {
+      for (std::size_t v = 0; v < V; ++v) {
         total[v] = Op::fold(total[v], weight, load(row + (v * lanes)));
       }
     }
     SAGEBRUSH_UNROLL
-    for (std::size_t v = 0; v < unroll; ++v) {
-      const WholeVector at{index + (v * lanes)};
-      at.put(r.out, finish<Op>(r, total[v], at));
+    for (std::size_t v = 0; v < V; ++v) {
+      float* const to = r.out + index + (v * lanes);
+      if (r.resume) total[v] = Op::fold(load(to), splat(1), total[v]);
+      store(to, r.divisor == 1 ? total[v] : total[v] / r.divisor);
     }
   }
-  for (; index < last.index; index += lanes) {
-    const WholeVector at{index};
-    at.put(r.out, reduce_vector<Op, Stored>(r, at));
+}
+
+/// The loops for one operation and stored type. What is around them is compiled only once.
+struct ReductionLoops {
+  static constexpr std::size_t unroll = 4;
+
+  void (*unrolled)(const Reduction&);
+  void (*single)(const Reduction&);
+  std::size_t element_size;
+};
+
+/// A reduction shorter than a vector, on padded copies of its rows.
+[[gnu::noinline]] inline void reduce_short(const Reduction& r, const ReductionLoops& loops) {
+  using Padded = std::array<double, lanes>;
+  std::array<Padded, Reduction::most_rows> copies;  // NOLINT(*-member-init): filled below
+  std::array<const std::byte*, Reduction::most_rows> rows{};
+  for (std::size_t i = 0; i < r.rows.size(); ++i) {
+    copies[i] = {};
+    std::memcpy(&copies[i], r.rows[i] + (r.first * loops.element_size),
+                r.length * loops.element_size);
+    rows[i] = reinterpret_cast<const std::byte*>(&copies[i]);
   }
-  last.put(r.out, last_total);
+  std::array<float, lanes> out{};
+  if (r.resume) std::copy_n(r.out, r.length, out.begin());
+  loops.single(
+      {{rows.data(), r.rows.size()}, r.weights, 0, lanes, out.data(), r.resume, r.divisor});
+  std::copy_n(out.begin(), r.length, r.out);
+}
+
+[[gnu::noinline]] inline void reduce_with(const Reduction& r, const ReductionLoops& loops) {
+  if (r.length < lanes) {
+    reduce_short(r, loops);
+    return;
+  }
+  const auto run = [&r](auto loop, std::size_t begin, std::size_t end, float* out) {
+    if (begin != end)
+      loop({r.rows, r.weights, r.first + begin, end - begin, out, r.resume, r.divisor});
+  };
+  const std::size_t whole = r.length / lanes * lanes;
+  const std::size_t unrolled = whole - (whole % (ReductionLoops::unroll * lanes));
+  // A ragged end is one more vector, which overlaps the last whole one and agrees with it there.
+  float* const last = r.out + r.length - lanes;
+  std::array<float, lanes> ragged{};
+  if (whole != r.length && r.resume) store(ragged.data(), load(last));
+  run(loops.unrolled, 0, unrolled, r.out);
+  run(loops.single, unrolled, whole, r.out + unrolled);
+  if (whole == r.length) return;
+  run(loops.single, r.length - lanes, r.length, ragged.data());
+  store(last, load(ragged.data()));
+}
+
+template <class Op, class Stored>
+void reduce(const Reduction& r) {
+  // Maxima of narrow types are rare enough that compile time matters more than their unrolling.
+  constexpr bool common = std::is_same_v<Op, Sum> || std::is_same_v<Stored, float>;
+  static constexpr ReductionLoops loops = {&reduce_vectors < Op, Stored,
+                                           common ? ReductionLoops::unroll : 1 >,
+                                           &reduce_vectors<Op, Stored, 1>, sizeof(Stored)};
+  reduce_with(r, loops);
 }
 
 inline void add_to_winners(const Winners& winners) {
