@@ -1,5 +1,6 @@
 sagebrush_add_program(quickstart quickstart.cpp)
 sagebrush_add_program(demo demo.cpp)
+sagebrush_add_program(custom_layer custom_layer.cpp)
 
 sagebrush_find_headers(CLI11 CLI11::CLI11 https://github.com/CLIUtils/CLI11.git v2.4.2 include)
 sagebrush_add_program(sagebrush_cli

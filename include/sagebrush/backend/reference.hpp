@@ -121,6 +121,7 @@ class Reference : public detail::HostMemory {
   template <class T>
   static void linear_weight_gradient(Terms<T> terms, In<T> dy, kernel::Gate<T> gate,
                                      std::span<Real<T>> bias_gradient) {
+    if (dy.layout.rows == 0) return;
     Matrix<T> g = matrix(dy);
     if (gate.output != nullptr) relu_backward<T>(gate, dy, {{g.data(), dy.layout}});
     for (const auto& term : terms) {

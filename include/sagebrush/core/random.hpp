@@ -14,7 +14,8 @@ namespace sagebrush {
 /// is SplitMix64's (Steele, Lea and Flood, 2014).
 class RandomKey {
  public:
-  constexpr explicit RandomKey(std::uint64_t seed = 0) : state_(mix(seed + golden)) {}
+  constexpr RandomKey() : RandomKey(0) {}
+  constexpr explicit RandomKey(std::uint64_t seed) : state_(mix(seed + golden)) {}
 
   /// The key of sub-stream `name`: independent of this key's own numbers and of its siblings.
   constexpr RandomKey derive(std::uint64_t name) const { return RandomKey(bits(name) ^ state_); }

@@ -80,7 +80,9 @@ class Adam {
     detail::check_setting("Adam: the learning rate", options.lr);
     detail::check_setting("Adam: beta1", options.beta1, 1);
     detail::check_setting("Adam: beta2", options.beta2, 1);
-    detail::check_setting("Adam: epsilon", options.epsilon);
+    if (!std::isnormal(options.epsilon) || options.epsilon < 0) {
+      detail::fail("Adam: epsilon is ", options.epsilon, "; give a small positive number");
+    }
     detail::check_setting("Adam: the weight decay", options.weight_decay);
   }
 

@@ -1,0 +1,131 @@
+"""Times a training step of Sagebrush and of its peers, side by side.
+
+    python3 bench/compare.py [WORKLOAD ...] [--rounds N] [--data DIR] [--program FILE]
+
+The contenders take turns, so that a noisy spell costs them alike, and each is given the median of
+its rounds. Run it on an otherwise idle machine. The peers install themselves on first use.
+"""
+
+import argparse
+import json
+import statistics
+import subprocess
+import sys
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from peers.workloads import WORKLOADS, Workload
+
+ROOT = Path(__file__).resolve().parent.parent
+PEERS = ROOT / "bench" / "peers"
+ENVIRONMENTS = {"pyg": "pyg", "dgl": "dgl", "graphbolt": "dgl"}
+ROW_TOLERANCE = 0.1
+
+Command = list[str | Path]
+
+
+@dataclass
+class Contender:
+    name: str
+    command: Command
+    times: list[float] = field(default_factory=list)
+    rows: list[float] = field(default_factory=list)
+
+    def run(self) -> None:
+        done = subprocess.run(self.command, check=True, stdout=subprocess.PIPE, text=True)
+        report = json.loads(done.stdout.splitlines()[-1])
+        self.times.append(report["step_ms"])
+        self.rows = report["rows"]
+
+    @property
+    def median(self) -> float:
+        return statistics.median(self.times)
+
+
+def sagebrush_command(program: Path, w: Workload, folder: Path) -> Command:
+    flags = {
+        "fanouts": ",".join(map(str, w.fanouts)),
+        "hidden": w.hidden,
+        "batch-size": w.batch,
+        "steps": w.steps,
+        "warmup": w.warmup,
+        "lr": 0.001,
+        "dropout": 0,
+    }
+    settings = [f"--{flag}={value}" for flag, value in flags.items()]
+    return [program, "train", folder, *settings, "--no-eval", "--json"]
+
+
+def contenders(program: Path, name: str, folder: Path) -> list[Contender]:
+    """Sagebrush, then the peers."""
+    w = WORKLOADS[name]
+    entries = [Contender("sagebrush", sagebrush_command(program, w, folder))]
+    for peer, environment in ENVIRONMENTS.items():
+        command: Command = [PEERS / "peer", environment, PEERS / "train_peer.py", peer, name, folder]
+        subprocess.run([*command, "--prepare"], check=True)
+        entries.append(Contender(peer, [*command, "--advise"] if w.memory_cap_gib else command))
+    if w.memory_cap_gib:
+        for entry in entries:
+            entry.command[:0] = [sys.executable, PEERS / "capped.py", str(w.memory_cap_gib), folder]
+    return entries
+
+
+def read_through(folder: Path) -> None:
+    """Brings a workload into the page cache."""
+    for path in folder.iterdir():
+        with path.open("rb") as file:
+            while file.read(1 << 24):
+                pass
+
+
+def report(name: str, entries: list[Contender]) -> bool:
+    """Prints a table. False if Sagebrush and the fastest peer did different amounts of work."""
+    ours, fastest = entries[0], min(entries[1:], key=lambda entry: entry.median)
+    print(f"\n{name:<12}{'ms a step':>10}{'range':>18}   mean rows, input to output")
+    for entry in entries:
+        spread = f"{min(entry.times):.1f} to {max(entry.times):.1f}"
+        rows = ", ".join(f"{count:.0f}" for count in entry.rows)
+        print(f"{entry.name:<12}{entry.median:>10.1f}{spread:>18}   {rows}")
+    pairs = zip(ours.rows, fastest.rows, strict=True)
+    if any(abs(mine / theirs - 1) > ROW_TOLERANCE for mine, theirs in pairs):
+        print(f"no ratio: the rows differ from {fastest.name}'s by over {ROW_TOLERANCE:.0%}")
+        return False
+    print(f"{fastest.median / ours.median:.2f} times as fast as {fastest.name}", flush=True)
+    return True
+
+
+def compare(name: str, args: argparse.Namespace) -> bool:
+    folder = args.data / name
+    if not (folder / "metadata.json").exists():  # Written last.
+        subprocess.run([PEERS / "peer", "pyg", PEERS / "generate.py", name, folder], check=True)
+    entries = contenders(args.program, name, folder)
+    for _ in range(args.rounds):
+        for entry in entries:
+            if not WORKLOADS[name].memory_cap_gib:
+                read_through(folder)
+            entry.run()
+    return report(name, entries)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description="Times Sagebrush beside PyG, DGL and GraphBolt.")
+    parser.add_argument("workloads", nargs="*", help=f"of {', '.join(WORKLOADS)}")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--data", type=Path, default=ROOT / "build" / "workloads")
+    parser.add_argument("--program", type=Path, default=ROOT / "build" / "release" / "sagebrush")
+    args = parser.parse_args()
+    if unknown := set(args.workloads) - set(WORKLOADS):
+        parser.error(f"no workload {', '.join(unknown)}; choose from {', '.join(WORKLOADS)}")
+    if args.rounds < 1:
+        parser.error("--rounds must be at least 1")
+    if not args.program.exists():
+        parser.error(f"{args.program} does not exist; run ./dev build")
+    try:
+        comparable = [compare(name, args) for name in args.workloads or ["vectors", "tiles"]]
+    except subprocess.CalledProcessError as error:
+        sys.exit(f"compare.py: {error}")
+    return 0 if all(comparable) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,80 @@
+set(SAGEBRUSH_TEST_DATA "" CACHE PATH "A folder of public datasets; tests that need it skip without")
+
+find_package(Catch2 CONFIG QUIET)
+if(NOT Catch2_FOUND)
+  FetchContent_Declare(catch2
+    GIT_REPOSITORY https://github.com/catchorg/Catch2.git GIT_TAG v2.13.10 GIT_SHALLOW TRUE)
+  FetchContent_MakeAvailable(catch2)
+  list(APPEND CMAKE_MODULE_PATH ${catch2_SOURCE_DIR}/contrib)
+endif()
+include(Catch)
+
+# Each group compiles as one unit, because the headers take longer to compile than most tests.
+set(groups storage loading backend nn)
+set(storage
+  core/arena_test.cpp core/block_test.cpp core/numbers_test.cpp core/random_test.cpp
+  core/thread_pool_test.cpp graph/graph_test.cpp io/npy_test.cpp store/feature_store_test.cpp
+  store/feature_writer_test.cpp store/raw_store_test.cpp)
+set(loading
+  cli/program_test.cpp data/dataset_test.cpp data/loader_test.cpp
+  sample/neighbor_sampler_test.cpp train/accuracy_test.cpp train/fit_test.cpp)
+set(backend backend/conformance_test.cpp backend/exact_values_test.cpp)
+set(nn nn/gradient_test.cpp nn/layers_test.cpp nn/pytorch_test.cpp nn/tape_test.cpp)
+
+sagebrush_add_program(sagebrush_tests support/main.cpp support/allocations.cpp)
+set_target_properties(sagebrush_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+foreach(group ${groups})
+  target_sources(sagebrush_tests PRIVATE ${${group}})
+  set_source_files_properties(${${group}} PROPERTIES UNITY_GROUP ${group})
+endforeach()
+target_include_directories(sagebrush_tests PRIVATE . ../examples)
+target_link_libraries(sagebrush_tests PRIVATE Catch2::Catch2)
+# backends.hpp passes 64-byte vectors without AVX-512, but never out of its own unit.
+target_compile_options(sagebrush_tests PRIVATE -Wno-psabi)
+if(SAGEBRUSH_SANITIZERS)
+  target_compile_definitions(sagebrush_tests PRIVATE SAGEBRUSH_SANITIZED)
+endif()
+
+# Paths go in one small file, so that changing one recompiles nothing else.
+set(program "")
+if(TARGET sagebrush_cli)
+  set(program $<TARGET_FILE:sagebrush_cli>)
+endif()
+target_sources(sagebrush_tests PRIVATE support/paths.cpp)
+set_source_files_properties(support/paths.cpp PROPERTIES COMPILE_DEFINITIONS
+  "SAGEBRUSH_TEST_DATA=\"${SAGEBRUSH_TEST_DATA}\";SAGEBRUSH_PROGRAM=\"${program}\";SAGEBRUSH_FIXTURES=\"${CMAKE_CURRENT_SOURCE_DIR}/fixtures\"")
+
+set(skip SKIP_REGULAR_EXPRESSION "SKIPPED:")
+catch_discover_tests(sagebrush_tests TEST_SPEC "~[threads]~[accuracy]" PROPERTIES ${skip})
+foreach(label threads accuracy)
+  catch_discover_tests(sagebrush_tests TEST_SPEC "[${label}]" PROPERTIES LABELS ${label} ${skip})
+endforeach()
+
+set(check_layers -P ${CMAKE_CURRENT_SOURCE_DIR}/layering.cmake)
+add_test(NAME "Headers include only the layers below them"
+  COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR}/include/sagebrush ${check_layers})
+set(planted ${CMAKE_CURRENT_BINARY_DIR}/planted)
+file(WRITE ${planted}/core/up.hpp "#include \"sagebrush/nn/tape.hpp\"\n")
+file(WRITE ${planted}/nn/gpu.hpp "void f() { cudaMalloc(); }\n")
+file(WRITE ${planted}/store/heavy.hpp "#include <Eigen/Core>\n")
+add_test(NAME "The layering check finds planted faults"
+  COMMAND ${CMAKE_COMMAND} -DROOT=${planted} ${check_layers})
+set_tests_properties("The layering check finds planted faults" PROPERTIES
+  PASS_REGULAR_EXPRESSION "may not include nn.*names CUDA.*needs Eigen")
+
+add_test(NAME "The README shows the quickstart as it is"
+  COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -P ${CMAKE_CURRENT_SOURCE_DIR}/readme.cmake)
+
+if(TARGET demo)
+  set(data ${CMAKE_CURRENT_BINARY_DIR}/demo-data)
+  add_test(NAME "The demo learns" COMMAND demo ${data})
+  add_test(NAME "The quickstart learns" COMMAND quickstart ${data})
+  add_test(NAME "The custom layer learns" COMMAND custom_layer ${data})
+  set_tests_properties("The demo learns" "The custom layer learns" PROPERTIES
+    LABELS examples PASS_REGULAR_EXPRESSION "test accuracy 9[0-9]\\.")
+  set_tests_properties("The quickstart learns" PROPERTIES
+    LABELS examples PASS_REGULAR_EXPRESSION "epoch 0: loss 1\\..*epoch 9: loss 0\\.[0-4]")
+  set_tests_properties("The demo learns" PROPERTIES FIXTURES_SETUP demo_data)
+  set_tests_properties("The quickstart learns" "The custom layer learns" PROPERTIES
+    FIXTURES_REQUIRED demo_data)
+endif()

@@ -1,0 +1,215 @@
+#include <sagebrush/core/convert.hpp>
+
+#include "backends.hpp"
+
+namespace {
+
+using sb::Layout;
+using sb::Reduce;
+
+template <class Operands>
+using ScalarOf = typename std::remove_reference_t<Operands>::Scalar;
+
+/// One node's layout: under a vector, ragged, and past each of the drivers' tiles and spans.
+const std::vector<Layout>& row_layouts() {
+  static const std::vector<Layout> layouts = {{1, 1},
+                                              {1, 7},
+                                              {1, 100},
+                                              {1, 4101},
+                                              {1, 3, {1, 1, 5}},
+                                              {1, 8, {1, 4, 4}},
+                                              {1, 1, {3, 4, 5}},
+                                              {1, 19, {1, 7, 37}}};
+  return layouts;
+}
+
+/// Rows of random numbers in some dtype, each in an allocation of its own.
+struct StoredInput {
+  StoredInput(sb::DType dtype, const Layout& layout) {
+    test::Random random(7);
+    sb::detail::visit_dtype(dtype, [&]<class S>(S) {
+      for (std::size_t v = 0; v < layout.rows; ++v) {
+        auto& row = bytes.emplace_back(layout.row_size() * sizeof(S));
+        for (S& value : std::span(reinterpret_cast<S*>(row.data()), layout.row_size())) {
+          if constexpr (std::is_integral_v<S>) {
+            value = static_cast<S>(random.below(1U << 16U));
+          } else {
+            value = S(random.real());
+          }
+        }
+        addresses.push_back(row.data());
+      }
+    });
+    rows = {addresses.data(), dtype, layout};
+  }
+
+  std::vector<std::vector<std::byte>> bytes;
+  std::vector<const std::byte*> addresses;
+  sb::StoredRows rows;
+};
+
+struct ReversedArrays {
+  explicit ReversedArrays(const test::RandomBlock& block)
+      : offsets(block.num_sources + 1, 99),
+        sources(block.sources.size()),
+        weights(sources.size()) {}
+
+  sb::kernel::Reversed room() { return {offsets, sources, weights}; }
+
+  std::vector<sb::EdgeId> offsets;
+  std::vector<sb::NodeId> sources;
+  std::vector<float> weights;
+};
+
+struct ProductShape {
+  std::size_t rows;
+  std::vector<std::size_t> inputs;
+  std::size_t out;
+};
+
+/// Every remainder of the register tile, and past each block, chunk and slab of the drivers.
+std::vector<ProductShape> product_shapes() {
+  std::vector<ProductShape> shapes = {
+      {0, {3}, 4},   {1, {1}, 1},        {50, {100, 100}, 47}, {13, {300, 270}, 20},
+      {9, {5}, 300}, {1100, {8, 8}, 32}, {130, {260}, 270},    {7, {1, 2, 3, 4, 5, 6}, 9}};
+  test::Random random(3);
+  for (std::size_t rows = 2; rows < 16; ++rows) {
+    shapes.push_back({rows, {1 + random.below(14)}, 1 + random.below(80)});
+  }
+  return shapes;
+}
+
+}  // namespace
+
+TEST_CASE("Conformance: gather and aggregate from stored rows of every dtype") {
+  for (const Layout& row : row_layouts()) {
+    for (std::uint8_t code = 0; code < sb::detail::dtype_names.size(); ++code) {
+      INFO(sb::detail::layout_text(row) << " of " << name_of(sb::DType{code}));
+      const StoredInput stored(sb::DType{code}, row.with_rows(6));
+      test::check_conformance([&](auto& b, auto& m) {
+        const test::RandomBlock block(m.random, 6, 3, row.size() > 1000 ? 3 : 20, code % 2 == 1);
+        b.gather(stored.rows, m.output(row.with_rows(2)));
+        for (const Reduce reduce : {Reduce::mean, Reduce::sum, Reduce::max}) {
+          b.gather_aggregate(stored.rows, block.edges(), reduce, m.output(row.with_rows(3)));
+        }
+      });
+    }
+  }
+}
+
+TEST_CASE("Conformance: aggregation and its gradient", "[threads]") {
+  const Reduce reduce = GENERATE(Reduce::mean, Reduce::sum, Reduce::max);
+  const bool variant = GENERATE(false, true);
+  for (const Layout& row : row_layouts()) {
+    INFO(sb::detail::layout_text(row));
+    test::check_conformance([&](auto& b, auto& m) {
+      const std::size_t count = row.size() == 100 ? 400 : 5;
+      const test::RandomBlock block(m.random, count + 3, count, 18, variant);
+      const auto x = m.coarse_input(row.with_rows(count + 3));
+      const auto y = m.output(row.with_rows(count));
+      b.aggregate(x, block.edges(), reduce, y);
+      ReversedArrays reversed(block);
+      b.reverse(block.edges(), reduce, reversed.room());
+      const auto dy = m.input(y.layout);
+      const auto dx = m.sink(x.layout, variant);
+      if (reduce == Reduce::max) {
+        b.aggregate_max_backward(x, y, dy, block.edges(), reversed.room(), dx);
+      } else {
+        b.aggregate_backward(dy, reversed.room(), dx);
+      }
+    });
+  }
+}
+
+TEST_CASE("Conformance: the product and its gradients", "[threads]") {
+  const bool variant = GENERATE(false, true);
+  for (const ProductShape& shape : product_shapes()) {
+    INFO(shape.rows << " rows of " << shape.inputs.front() << " to " << shape.out);
+    test::check_conformance([&](auto& b, auto& m) {
+      using T = ScalarOf<decltype(m)>;
+      const Layout out{shape.rows, shape.out};
+      std::vector<sb::kernel::Term<T>> terms;
+      terms.reserve(shape.inputs.size());
+      for (const std::size_t in : shape.inputs) {
+        terms.push_back({m.input(out.with_channels(in)), m.input({shape.out, in}).by_node(),
+                         m.sink({shape.out, in}, true).view.by_node()});
+      }
+      const auto dy = m.input(out);
+      sb::kernel::Epilogue<T> epilogue;
+      sb::kernel::Gate<T> gate;
+      std::span<T> bias_gradient;
+      if (variant) {
+        epilogue = {m.input({1, shape.out}).flat(), true, {0.25F, sb::RandomKey(1)}};
+        gate = {m.coarse_input(out).data, 1.5};
+        bias_gradient = m.sink({1, shape.out}, true).view.flat();
+      }
+      b.linear(terms, epilogue, m.output(out));
+      b.linear_input_gradient(dy, terms[0].weight, m.sink(terms[0].input.layout, variant));
+      b.linear_weight_gradient(terms, dy, gate, bias_gradient);
+    });
+  }
+}
+
+TEST_CASE("Conformance: elementwise kernels", "[threads]") {
+  const Layout layout{GENERATE(0U, 1U, 11U, 23'001U), 3};
+  const bool accumulate = GENERATE(false, true);
+  test::check_conformance([&](auto& b, auto& m) {
+    using T = ScalarOf<decltype(m)>;
+    const auto x = m.input(layout);
+    b.add(x, m.sink(layout, accumulate));
+    b.relu(x, m.output(layout));
+    b.dropout(x, {0.3F, sb::RandomKey(2)}, m.sink(layout, accumulate));
+    const sb::kernel::Gate<T> gate{m.coarse_input(layout).data, 2};
+    b.relu_backward(gate, x, m.sink(layout, accumulate));
+    const auto in_place = m.sink(layout, true).view;
+    b.relu_backward(gate, in_place, sb::Sink<T>{in_place});
+  });
+}
+
+TEST_CASE("Conformance: pooling and its gradient") {
+  const Reduce reduce = GENERATE(Reduce::mean, Reduce::sum, Reduce::max);
+  const bool accumulate = GENERATE(false, true);
+  for (const Layout& row : row_layouts()) {
+    INFO(sb::detail::layout_text(row));
+    test::check_conformance([&](auto& b, auto& m) {
+      const auto x = m.coarse_input(row.with_rows(3));
+      const auto y = m.output({3, row.channels});
+      b.pool(x, reduce, y);
+      const auto dy = m.input(y.layout);
+      b.pool_backward(x, y, dy, reduce, m.sink(x.layout, accumulate));
+    });
+  }
+}
+
+TEST_CASE("Conformance: cross-entropy and its gradient", "[threads]") {
+  const Layout layout = GENERATE(Layout{2, 2}, Layout{5, 3}, Layout{300, 47});
+  const bool variant = GENERATE(false, true);
+  test::check_conformance([&](auto& b, auto& m) {
+    std::vector<sb::Label> values(layout.rows);
+    for (sb::Label& label : values) label = static_cast<sb::Label>(m.random.below(layout.channels));
+    values[0] = -1;
+    std::vector<float> weights = m.random.reals(variant ? layout.rows : 0);
+    for (float& weight : weights) weight += 1;
+    const sb::Labels labels(values, weights);
+    const auto logits = m.input(layout);
+    logits.by_node()[1][0] = 500;  // Overflows a naive softmax.
+    values[1] = 1;
+    b.cross_entropy(logits, labels, m.output({1, 1}));
+    const auto upstream = m.input({1, 1});
+    b.cross_entropy_backward(logits, labels, upstream, m.sink(layout, variant));
+  });
+}
+
+TEST_CASE("Conformance: optimizers", "[threads]") {
+  const Layout layout{1, GENERATE(3U, 20'011U)};
+  test::check_conformance([&](auto& b, auto& m) {
+    using T = ScalarOf<decltype(m)>;
+    const auto state = [&] { return m.sink(layout, true).view.flat(); };
+    b.sgd(sb::kernel::SgdStep<T>{state(), state(), {}, 0.125, 0, 0.25});
+    b.sgd(sb::kernel::SgdStep<T>{state(), state(), state(), 0.125, 0.75, 0});
+    const std::span<T> square = state();
+    for (T& value : square) value = std::abs(value);
+    b.adam(sb::kernel::AdamStep<T>{state(), state(), state(), square, 0.125, 0.875, 0.75, 0.0625,
+                                   0.25, 2, 3});
+  });
+}

@@ -1,0 +1,141 @@
+#include <fcntl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <nlohmann/json.hpp>
+
+#include "cli/progress.hpp"
+#include "cli/values.hpp"
+#include "support/paths.hpp"
+#include "support/toy_dataset.hpp"
+
+namespace {
+
+struct Ran {
+  int status;
+  std::string out;
+  std::string err;
+
+  /// Every line must be JSON.
+  nlohmann::json last_json() const {
+    nlohmann::json last;
+    std::istringstream lines(out);
+    for (std::string line; std::getline(lines, line);) last = nlohmann::json::parse(line);
+    return last;
+  }
+};
+
+/// Runs the program in `folder`. `arguments` go through the shell, and may redirect again.
+Ran run_program(const test::TempDir& folder, const std::string& arguments) {
+  const test::TempDir logs;
+  const std::string command =
+      sb::detail::text("cd '", folder.path(), "' && '", test::program_path, "' >'", logs / "out",
+                       "' 2>'", logs / "err", "' ", arguments);
+  const int status = std::system(command.c_str());  // NOLINT(concurrency-mt-unsafe)
+  return {WEXITSTATUS(status), test::read_file(logs / "out"), test::read_file(logs / "err")};
+}
+
+}  // namespace
+
+TEST_CASE("sagebrush info describes a dataset") {
+  SKIP_IF(*test::program_path == '\0', "the program is not built");
+  const test::ToyDataset folder({3, 2, 4});
+  const auto info = run_program(folder, "info . --json").last_json();
+  CHECK(info["nodes"] == 300);
+  CHECK(info["edges"] == 3576);
+  CHECK(info["row_shape"] == std::vector{3, 2, 4});
+  CHECK(info["dtype"] == "float32");
+  CHECK(info["classes"] == 3);
+  CHECK(test::lacking(run_program(folder, "info .").out, {"[3, 2, 4]", "150 train"}).empty());
+}
+
+TEST_CASE("sagebrush train prints JSON lines and repeats exactly") {
+  SKIP_IF(*test::program_path == '\0', "the program is not built");
+  const test::ToyDataset folder({3, 2, 4});
+  const std::string train =
+      "train . --json --fanouts -1,4 --hidden 8 --batch-size 50 --lr 0.03 --dropout 0.1 "
+      "--weight-decay 1e-4 --steps 12 --warmup 2 ";
+  const Ran ran = run_program(folder, train + "--threads 1 --memory 0.1GiB --sampler neighbor");
+  CHECK(ran.status == 0);
+  const auto result = ran.last_json();
+  CHECK(result["steps"] == 12);
+  CHECK(result["step_ms"] > 0);
+  CHECK(result["rows"].size() == 3);
+  CHECK(result["rows"][2] == 50);
+  CHECK(result["val_accuracy"] > 0.8);
+  CHECK(result["test_accuracy"] > 0.8);
+  CHECK(result["peak_rss_bytes"] > 1'000'000);
+
+  const auto loss_with = [&](const char* more) {
+    return run_program(folder, train + "--no-eval " + more).last_json()["loss"].get<double>();
+  };
+  const double loss = result["loss"];
+  CHECK(loss_with("--threads 4") == loss);
+  CHECK(loss_with("--seed 1") != loss);
+  CHECK(loss_with("--aggregator max") != loss);
+  const auto reference = run_program(folder, train + "--no-eval --backend reference").last_json();
+  CHECK(std::abs(reference["loss"].get<double>() - loss) < 1e-4);
+  CHECK(reference["kernels"] == "reference");
+  CHECK(result["kernels"] != "reference");
+  CHECK(reference["test_accuracy"].is_null());
+}
+
+TEST_CASE("Bad usage and bad input give one message and status 1 or 2") {
+  SKIP_IF(*test::program_path == '\0', "the program is not built");
+  const test::ToyDataset folder;
+  const std::vector<std::tuple<std::string, int, std::string>> cases = {
+      {"", 2, "train or info"},
+      {"learn .", 2, "learn"},
+      {"train", 2, "DATASET"},
+      {"train . --epoch 3", 2, "--epoch"},
+      {"train . --epochs -1", 2, "at least 1"},
+      {"train . --epochs 1 --steps 1", 2, "excludes"},
+      {"train . --batch-size 0", 2, "--batch-size"},
+      {"train . --fanouts 10,,10", 2, "one count for each layer"},
+      {"train . --lr nan", 2, "--lr"},
+      {"train . --dropout 1", 2, "below 1"},
+      {"train . --memory lots", 2, "1.7GiB"},
+      {"train . --backend tpu", 2, "cpu|reference"},
+      {"train absent", 1, "absent: this is not a folder"},
+      {"train . --memory 100KiB", 1, "raise the budget"},
+      {"train . --hidden 99999999999999", 1, "budget"},
+      {"train . --threads 5000", 1, "at most 1024"},
+      {"train . --lr 1e30", 1, "learning rate"},
+      {"info . >/dev/full", 1, "cannot write"},
+  };
+  for (const auto& [arguments, status, words] : cases) {
+    const Ran ran = run_program(folder, arguments);
+    INFO(arguments << " gave " << ran.err);
+    CHECK(ran.status == status);
+    CHECK(test::lacking(ran.err, {"sagebrush: ", words}).empty());
+    CHECK(std::count(ran.err.begin(), ran.err.end(), '\n') == 1);
+  }
+}
+
+TEST_CASE("A terminal gets a progress bar with the time left") {
+  CHECK(cli::progress_text(50, 200, 30, 0.6931) ==
+        "[#####---------------] 25%  1m30s left  step 50/200  loss 0.693");
+  CHECK(cli::duration_text(7500) == "2h05m");
+
+  const int terminal = ::posix_openpt(O_RDWR | O_NOCTTY | O_NONBLOCK);
+  SKIP_IF(*test::program_path == '\0' || terminal < 0, "no program, or no terminal");
+  std::array<char, 64> name{};
+  REQUIRE((::unlockpt(terminal) == 0 && ::ptsname_r(terminal, name.data(), name.size()) == 0));
+  const test::ToyDataset folder;
+  const Ran ran = run_program(folder, std::string("train . --epochs 1 2>") + name.data());
+  std::array<char, 1024> shown{};
+  CHECK(::read(terminal, shown.data(), shown.size() - 1) > 0);
+  ::close(terminal);
+  CHECK(test::lacking(shown.data(), {"\r[######-", "left  step 1/3"}).empty());
+  CHECK(test::lacking(ran.out, {"epoch 1  loss", "test accuracy"}).empty());
+}
+
+TEST_CASE("Sizes on the command line are read in every usual spelling") {
+  CHECK(cli::parse_size("1.5GiB") == 1'610'612'736);
+  CHECK(cli::parse_size("2g") == 2'147'483'648);
+  CHECK(cli::parse_size("500 MB") == 500'000'000);
+  CHECK(cli::parse_size("4096") == 4096);
+  for (const char* bad : {"", "GiB", "-1GiB", "0", "1ib", "1GiBs", "inf", "1,5GiB"}) {
+    CHECK_THROWS_AS(cli::parse_size(bad), std::invalid_argument);
+  }
+}

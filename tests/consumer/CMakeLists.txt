@@ -1,0 +1,24 @@
+# A user's project. With SAGEBRUSH_URL it vendors Sagebrush; without, it finds an installed one.
+cmake_minimum_required(VERSION 3.25)
+project(consumer CXX)
+
+if(SAGEBRUSH_URL)
+  include(FetchContent)
+  FetchContent_Declare(sagebrush GIT_REPOSITORY ${SAGEBRUSH_URL} GIT_TAG ${SAGEBRUSH_TAG})
+  FetchContent_MakeAvailable(sagebrush)
+  foreach(target quickstart sagebrush_cli sagebrush_tests sagebrush_development)
+    if(TARGET ${target})
+      message(FATAL_ERROR "vendored Sagebrush added its target ${target}")
+    endif()
+  endforeach()
+else()
+  find_package(sagebrush 0.1 REQUIRED)
+endif()
+
+get_target_property(flags sagebrush::sagebrush INTERFACE_COMPILE_OPTIONS)
+if(flags OR CMAKE_BUILD_TYPE)
+  message(FATAL_ERROR "Sagebrush chose flags for its consumer: ${flags} ${CMAKE_BUILD_TYPE}")
+endif()
+
+add_executable(consumer ../../examples/quickstart.cpp second_unit.cpp)
+target_link_libraries(consumer PRIVATE sagebrush::sagebrush)

@@ -1,0 +1,34 @@
+#include <atomic>
+#include <chrono>
+#include <sagebrush/core/thread_pool.hpp>
+
+#include "support/check.hpp"
+
+TEST_CASE("A pool runs each task once", "[threads]") {
+  sb::detail::ThreadPool pool(GENERATE(1U, 2U, 5U));
+  std::size_t wrong = 0;
+  for (std::size_t round = 0; round < 600; ++round) {
+    std::vector<int> runs(round % 17);
+    std::vector<std::size_t> by_thread(pool.size());
+    pool.run(runs.size(), [&](std::size_t task, std::size_t thread) {
+      ++runs[task];
+      ++by_thread[thread];
+    });
+    if (runs != std::vector<int>(runs.size(), 1)) ++wrong;
+  }
+  CHECK(wrong == 0);
+}
+
+TEST_CASE("A pool wakes its sleeping threads and waits for them", "[threads]") {
+  sb::detail::ThreadPool pool(3);
+  std::this_thread::sleep_for(std::chrono::milliseconds(50));
+  std::atomic<int> arrived = 0;
+  std::vector<int> finished(3);
+  pool.run(3, [&](std::size_t, std::size_t thread) {
+    ++arrived;
+    while (arrived < 3) std::this_thread::yield();
+    if (thread != 0) std::this_thread::sleep_for(std::chrono::milliseconds(50));
+    finished[thread] = 1;
+  });
+  CHECK(finished == std::vector{1, 1, 1});
+}
