@@ -61,7 +61,14 @@ def contenders(program: Path, name: str, folder: Path) -> list[Contender]:
     w = WORKLOADS[name]
     entries = [Contender("sagebrush", sagebrush_command(program, w, folder))]
     for peer, environment in ENVIRONMENTS.items():
-        command: Command = [PEERS / "peer", environment, PEERS / "train_peer.py", peer, name, folder]
+        command: Command = [
+            PEERS / "peer",
+            environment,
+            PEERS / "train_peer.py",
+            peer,
+            name,
+            folder,
+        ]
         subprocess.run([*command, "--prepare"], check=True)
         entries.append(Contender(peer, [*command, "--advise"] if w.memory_cap_gib else command))
     if w.memory_cap_gib:

@@ -13,7 +13,7 @@ int main(int argc, char** argv) try {
 
   sb::Context<sb::Cpu> ctx({.seed = 7, .memory = sb::GiB(2)});
   const sb::GraphSage model(ctx, {.in = 8, .hidden = 32, .classes = classes, .layers = 2});
-  sb::Adam adam(ctx, {.lr = 1e-3F});
+  sb::Adam adam(ctx, {.lr = 3e-3F});
   sb::Loader loader(ctx, sb::NeighborSampler(graph, {.fanouts = {10, 10}}), store, labels, train,
                     {.batch_size = 64});
 

@@ -78,14 +78,14 @@ TEST_CASE("Repeated seeds give an output each and their gradients add") {
   CHECK(test::relative_error(repeated.second, distinct.second) < 1e-6);
 }
 
-TEST_CASE("Parameters start Xavier-uniform and survive the making of more") {
+TEST_CASE("Parameters start uniform and survive the making of more") {
   sb::Context<sb::Cpu> ctx({.seed = 4});
-  const sb::Parameter first(ctx, 100, 50);
+  const sb::Parameter first(ctx, 200, 25);
   const auto values = test::vector_of(first.values().flat());
   std::vector<double> bins(20);
   for (const float value : values) ++bins.at(static_cast<std::size_t>((value + 0.2F) * 49.999F));
   CHECK(test::looks_uniform(bins));
-  const sb::Parameter second(ctx, 100, 50);
+  const sb::Parameter second(ctx, 200, 25);
   CHECK((test::vector_of(first.values().flat()) == values));
   CHECK((test::vector_of(second.values().flat()) != values));
 }

@@ -56,6 +56,8 @@ class NpyHeaderParser {
       }
       if (!take(",") && !rest_.starts_with('}')) damaged("',' or '}'");
     }
+    skip_space();
+    if (!rest_.empty()) damaged("only spaces");
     if (!type || !fortran_order || !shape) damaged("descr, fortran_order and shape");
     const auto long_axes =
         std::count_if(shape->begin(), shape->end(), [](auto n) { return n > 1; });

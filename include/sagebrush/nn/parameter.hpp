@@ -14,7 +14,9 @@ namespace sagebrush {
 
 enum class Init : std::uint8_t {
   zeros,
-  xavier,  ///< Uniform within sqrt(6 / (rows + columns)) of zero (Glorot and Bengio, 2010).
+  /// Uniform within 1 / sqrt(columns) of zero, as in PyTorch's Linear. Xavier's wider range loses
+  /// five points of accuracy on Amazon Photo, whose features are not normalised.
+  fan_in,
 };
 
 /// A handle to a trainable matrix in its context's flat buffers. Copies share it.
@@ -24,7 +26,7 @@ class Parameter {
   using Value = Real<typename Ctx::Scalar>;
 
   /// Initial values depend on the context's seed and on the parameters made before this one.
-  Parameter(Ctx& ctx, std::size_t rows, std::size_t columns, Init init = Init::xavier)
+  Parameter(Ctx& ctx, std::size_t rows, std::size_t columns, Init init = Init::fan_in)
       : ctx_(&ctx), offset_(ctx.parameters().size()), rows_(rows), columns_(columns) {
     const std::size_t size = detail::saturating_mul(rows, columns);
     if (size == 0) {
@@ -35,7 +37,7 @@ class Parameter {
     ctx.parameters_.grow(offset_ + size);
     if (init == Init::zeros) return;
     const RandomKey key = detail::stream(ctx.key(), detail::Stream::parameters).derive(offset_);
-    const float bound = std::sqrt(6 / static_cast<float>(rows + columns));
+    const float bound = 1 / std::sqrt(static_cast<float>(columns));
     std::vector<Value> initial(size);
     for (std::size_t i = 0; i < size; ++i) initial[i] = ((2 * key.uniform(i)) - 1) * bound;
     assign(initial);
