@@ -244,6 +244,9 @@ class Reference : public detail::HostMemory {
       std::transform(from, from + values.size(), values.begin(),
                      [](Stored value) { return static_cast<T>(value); });
     });
+    for (std::size_t i = 0; rows.scales != nullptr && i < values.size(); ++i) {
+      values[i] *= rows.scales[i / rows.layout.positions()];
+    }
     return as_matrix(Rows<T>{values.data(), rows.layout.channels, rows.layout.positions()})
         .transpose();
   }

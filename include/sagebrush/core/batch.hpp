@@ -20,6 +20,7 @@ struct StoredRows {
   const std::byte* const* addresses = nullptr;
   DType dtype = DType::float32;
   Layout layout{};
+  const float* scales = nullptr;  ///< If any, a positive factor for each channel.
 };
 
 /// A view of the targets of a batch's output rows.

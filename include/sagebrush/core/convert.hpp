@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <cstring>
 #include <limits>
+#include <span>
 #include <type_traits>
 #include <utility>
 
@@ -73,6 +74,19 @@ std::size_t convert(const From* __restrict from, To* __restrict to, std::size_t 
     }
   }
   return count;
+}
+
+/// The same for one channels-first row, with each channel multiplied by its scale.
+template <class From, class To>
+std::size_t convert_scaled(const From* from, std::span<const float> scales, std::span<To> to) {
+  const std::size_t positions = to.size() / scales.size();
+  std::size_t i = 0;
+  for (const float scale : scales) {
+    for (const std::size_t end = i + positions; i < end; ++i) {
+      if (!convert(static_cast<float>(from[i]) * scale, to[i])) return i;
+    }
+  }
+  return i;
 }
 
 }  // namespace sagebrush::detail

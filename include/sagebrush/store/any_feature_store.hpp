@@ -2,6 +2,8 @@
 
 #include <sys/mman.h>
 
+#include <algorithm>
+#include <cmath>
 #include <cstddef>
 #include <filesystem>
 #include <memory>
@@ -13,6 +15,7 @@
 #include "sagebrush/core/dtype.hpp"
 #include "sagebrush/core/error.hpp"
 #include "sagebrush/core/ids.hpp"
+#include "sagebrush/core/layout.hpp"
 #include "sagebrush/core/machine.hpp"
 #include "sagebrush/core/prefetch.hpp"
 #include "sagebrush/core/rows.hpp"
@@ -22,6 +25,16 @@
 #include "sagebrush/store/row_format.hpp"
 
 namespace sagebrush {
+
+/// How a store's rows stand for the nodes' features, where they are not simply those in order.
+struct RowEncoding {
+  std::vector<NodeId> positions{};  ///< For each node, the place of its row in the file.
+  std::vector<float> scales{};      ///< For each channel, a positive factor on its stored values.
+};
+
+namespace detail {
+struct StoreAccess;
+}
 
 /// A mapped file of feature rows whose dtype and shape are known only at run time.
 ///
@@ -52,6 +65,36 @@ class AnyFeatureStore {
     return {std::move(file), std::move(format)};
   }
 
+  /// The same file, read through `encoding`. Ids are then nodes, and no longer places in the file.
+  /// Training and gather() apply the scales; views show the stored values.
+  AnyFeatureStore decoded(RowEncoding encoding) const {
+    const std::size_t channels = Layout::of(0, row_shape()).channels;
+    const auto& [positions, factors] = encoding;
+    if (!positions.empty() && (positions.size() != size() ||
+                               *std::max_element(positions.begin(), positions.end()) >= size())) {
+      detail::fail(path(), ": the row order does not fit its ", size(),
+                   " rows; prepare the data again");
+    }
+    const auto usable = [](float scale) { return scale > 0 && std::isfinite(scale); };
+    if (!factors.empty() &&
+        (factors.size() != channels || !std::all_of(factors.begin(), factors.end(), usable))) {
+      detail::fail(path(), ": its ", channels,
+                   " channels need a positive scale each; prepare the data again");
+    }
+    AnyFeatureStore store = *this;
+    store.encoding_ = std::make_shared<const RowEncoding>(std::move(encoding));
+    return store;
+  }
+
+  /// One for each channel, or none.
+  std::span<const float> scales() const { return encoding_->scales; }
+
+  /// The place in the file of a node's row. Throws if there is no such node.
+  std::size_t position(std::size_t id) const {
+    if (id >= size() || id == detail::no_node) no_such_row(id);
+    return encoding_->positions.empty() ? id : encoding_->positions[id];
+  }
+
   const std::filesystem::path& path() const { return state_->map.file().path(); }
   DType dtype() const { return state_->format.dtype; }
   std::span<const std::size_t> row_shape() const { return state_->format.row_shape; }
@@ -78,7 +121,9 @@ class AnyFeatureStore {
         if (i + lookahead < ids.size())
           detail::prefetch_row(address(ids[i + lookahead]), row_bytes());
         const auto* row = reinterpret_cast<const T*>(address(ids[i]));
-        if (const auto bad = detail::convert(row, out[i].data(), out.width); bad != out.width) {
+        const std::size_t bad = scales().empty() ? detail::convert(row, out[i].data(), out.width)
+                                                 : detail::convert_scaled(row, scales(), out[i]);
+        if (bad != out.width) {
           detail::fail(path(), ": row ", ids[i], " holds ", detail::Arithmetic<T>(row[bad]),
                        ", which ", name_of(dtype_of<U>), " cannot; gather into a wider type");
         }
@@ -104,12 +149,11 @@ class AnyFeatureStore {
  protected:
   const std::byte* data() const { return state_->map.data() + state_->format.data_offset; }
 
-  const std::byte* address(std::size_t row) const {
-    if (row >= size() || row == detail::no_node) no_such_row(row);
-    return data() + (row * row_bytes());
-  }
+  const std::byte* address(std::size_t row) const { return data() + (position(row) * row_bytes()); }
 
  private:
+  friend struct detail::StoreAccess;
+
   struct State {
     State(detail::File file, detail::RowFormat rows)
         : map(std::move(file)), format(std::move(rows)), row_bytes(format.row_bytes()) {}
@@ -132,6 +176,21 @@ class AnyFeatureStore {
   }
 
   std::shared_ptr<const State> state_;
+  std::shared_ptr<const RowEncoding> encoding_ = std::make_shared<const RowEncoding>();
 };
+
+namespace detail {
+
+/// What the library's own readers and writers need of a store, and users do not.
+struct StoreAccess {
+  static AnyFeatureStore open(File file, RowFormat format) {
+    return {std::move(file), std::move(format)};
+  }
+  static const Mapping& map(const AnyFeatureStore& store) { return store.state_->map; }
+  static const RowFormat& format(const AnyFeatureStore& store) { return store.state_->format; }
+  static const RowEncoding& encoding(const AnyFeatureStore& store) { return *store.encoding_; }
+};
+
+}  // namespace detail
 
 }  // namespace sagebrush

@@ -74,7 +74,7 @@ class FeatureStore : public AnyFeatureStore {
     return {reinterpret_cast<const T*>(address(id)), row_shape()};
   }
 
-  /// Every row, without a copy.
+  /// Every row, in the file's order, without a copy.
   Rows<const T> rows() const { return {reinterpret_cast<const T*>(data()), size(), row_size()}; }
 
  private:

@@ -17,12 +17,16 @@ namespace sagebrush::detail::cpu {
 class SourceRows {
  public:
   explicit SourceRows(const StoredRows& stored)
-      : addresses_(stored.addresses), dtype_(stored.dtype), channels_first_(true) {}
+      : addresses_(stored.addresses),
+        scales_(stored.scales),
+        dtype_(stored.dtype),
+        channels_first_(true) {}
   explicit SourceRows(TensorView<const float> x)
       : base_(reinterpret_cast<const std::byte*>(x.data)),
         stride_(x.layout.row_size() * sizeof(float)) {}
 
   DType dtype() const { return dtype_; }
+  const float* scales() const { return scales_; }
   bool channels_first() const { return channels_first_; }
 
   const std::byte* operator[](std::size_t row) const {
@@ -35,6 +39,7 @@ class SourceRows {
 
  private:
   const std::byte* const* addresses_ = nullptr;
+  const float* scales_ = nullptr;
   const std::byte* base_ = nullptr;
   std::size_t stride_ = 0;
   DType dtype_ = DType::float32;
@@ -53,6 +58,7 @@ class Aggregation {
                      .at(static_cast<std::size_t>(rows.dtype()))),
         mean_(reduce == Reduce::mean),
         out_(out.view.by_node()),
+        out_channels_(out.view.layout.channels),
         accumulate_(out.accumulate),
         channels_(rows.channels_first() && out.view.layout.positions() > 1
                       ? out.view.layout.channels
@@ -100,6 +106,7 @@ class Aggregation {
       } else {
         reduce_and_turn(v, position, length);
       }
+      if (rows_.scales() != nullptr) rescale(v, position * channels_, length * channels_);
     }
   }
 
@@ -141,11 +148,21 @@ class Aggregation {
     }
   }
 
+  /// A positive factor commutes with every reduction, so only the result needs it.
+  void rescale(std::size_t v, std::size_t first, std::size_t length) const {
+    std::size_t channel = first % out_channels_;
+    for (float& value : out_[v].subspan(first, length)) {
+      value *= rows_.scales()[channel];
+      if (++channel == out_channels_) channel = 0;
+    }
+  }
+
   SourceRows rows_;
   const Adjacency* edges_;
   void (*reducer_)(const Reduction&);
   bool mean_;
   Rows<float> out_;
+  std::size_t out_channels_;
   bool accumulate_;
   // A source row as `[channels_, positions_]`. One that needs no turning is a single channel.
   std::size_t channels_;
