@@ -10,6 +10,7 @@ project(sagebrush
 option(SAGEBRUSH_BUILD_EXAMPLES "Build the examples and the sagebrush program" ${PROJECT_IS_TOP_LEVEL})
 option(SAGEBRUSH_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(SAGEBRUSH_BUILD_BENCHMARKS "Build the benchmarks" OFF)
+option(SAGEBRUSH_USE_LIBURING "Read through io_uring, if liburing is installed" ON)
 option(SAGEBRUSH_INSTALL "Add the install rules" ${PROJECT_IS_TOP_LEVEL})
 
 include(GNUInstallDirs)
@@ -22,6 +23,11 @@ target_include_directories(sagebrush INTERFACE
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
   $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_link_libraries(sagebrush INTERFACE Threads::Threads Eigen3::Eigen nlohmann_json::nlohmann_json)
+
+if(SAGEBRUSH_USE_LIBURING)
+  include(cmake/Liburing.cmake)
+  sagebrush_use_liburing(sagebrush)
+endif()
 
 if(SAGEBRUSH_BUILD_EXAMPLES OR SAGEBRUSH_BUILD_TESTS OR SAGEBRUSH_BUILD_BENCHMARKS)
   include(cmake/Development.cmake)

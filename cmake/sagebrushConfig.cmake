@@ -3,3 +3,8 @@ find_dependency(Threads)
 find_dependency(Eigen3 CONFIG)
 find_dependency(nlohmann_json CONFIG)
 include(${CMAKE_CURRENT_LIST_DIR}/sagebrushTargets.cmake)
+
+if(NOT DEFINED SAGEBRUSH_USE_LIBURING OR SAGEBRUSH_USE_LIBURING)
+  include(${CMAKE_CURRENT_LIST_DIR}/Liburing.cmake)
+  sagebrush_use_liburing(sagebrush::sagebrush)
+endif()

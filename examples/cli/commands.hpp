@@ -28,6 +28,10 @@ struct TrainArguments {
   std::size_t threads = 0;
   std::size_t workers = 1;
   std::size_t memory = 0;
+  std::string reader = "auto";
+  std::string cache = "auto";
+  std::string scratch = "/var/tmp";
+  std::string stage;
   std::string sampler = "neighbor";
   std::string precision = "fp32";
   std::string backend = "cpu";

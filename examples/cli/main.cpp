@@ -1,5 +1,7 @@
 // The sagebrush program: reads the command line, and turns every failure into one message.
 
+#include <malloc.h>
+
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <csignal>
@@ -39,9 +41,10 @@ class Options {
   }
 
   CLI::Option* count(const std::string& name, std::size_t& value, std::size_t least,
-                     const std::string& help) const {
-    return add(name, "N", help, [&value, least](const std::string& text) {
+                     const std::string& help, std::size_t most = SIZE_MAX) const {
+    return add(name, "N", help, [&value, least, most](const std::string& text) {
       value = cli::parse_integer(text, least);
+      if (value > most) cli::refuse(text, "at most " + std::to_string(most));
     });
   }
 
@@ -80,10 +83,18 @@ void describe_train(CLI::App& app, cli::TrainArguments& a) {
   options.add("--weight-decay", "X", "Adam's L2 term [0]",
               [&a](Text text) { a.weight_decay = cli::parse_real(text); });
   options.count("--seed", a.seed, 0, "Decides the whole run [0]");
-  options.count("--threads", a.threads, 1, "Compute threads [one per core]");
-  options.count("--workers", a.workers, 0, "Loader threads [1]");
-  options.add("--memory", "SIZE", "The budget, such as 1.7GiB [four fifths of the machine]",
+  options.count("--threads", a.threads, 1, "Compute threads [one per core]", 1024);
+  options.count("--workers", a.workers, 0, "Loader threads [1]", 1024);
+  options.add("--memory", "SIZE", "The budget, such as 1.7GiB [four fifths of what is available]",
               [&a](Text text) { a.memory = cli::parse_size(text); });
+  options.choice("--reader", a.reader, {"auto", "uring", "pread", "mmap"},
+                 "For features beyond the budget [auto]");
+  options.choice("--cache", a.cache, {"auto", "look-ahead", "sieve", "lru", "degree", "presample"},
+                 "Which rows stay in memory [auto]");
+  app.add_option("--scratch", a.scratch, "For large temporary files [/var/tmp]")
+      ->type_name("FOLDER");
+  app.add_option("--stage", a.stage, "Copy the features to this local folder first")
+      ->type_name("FOLDER");
   options.choice("--sampler", a.sampler, {"neighbor"}, "[neighbor]");
   options.choice("--precision", a.precision, {"fp32"}, "Of the activations [fp32]");
   options.choice("--backend", a.backend, {"cpu", "reference"}, "[cpu]");
@@ -109,6 +120,9 @@ int run(int argc, char** argv) {
 
   try {
     app.parse(argc, argv);
+    if (train.backend != "cpu" && train.kernels != "best") {
+      throw CLI::ValidationError("--kernels", "it applies only to --backend cpu");
+    }
     if (app.get_subcommands().empty()) throw CLI::RequiredError("A command, train or info,");
   } catch (const CLI::Success& request) {
     return app.exit(request);
@@ -124,7 +138,13 @@ int run(int argc, char** argv) {
 }  // namespace
 
 int main(int argc, char** argv) {
-  std::signal(SIGPIPE, SIG_IGN);  // A closed pipe becomes an error from the write.
+  // A closed pipe and a file size limit become errors from the write.
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+#ifdef M_MMAP_THRESHOLD
+  // glibc would otherwise keep freed blocks of up to 32 MiB resident, outside the budget.
+  ::mallopt(M_MMAP_THRESHOLD, 128 * 1024);  // NOLINT(concurrency-mt-unsafe): no threads yet
+#endif
   try {
     return run(argc, argv);
   } catch (const std::bad_alloc&) {

@@ -10,6 +10,7 @@ namespace cli {
 
 struct Run {
   const sagebrush::Dataset& dataset;
+  std::size_t program_bytes;  ///< Code, stacks and libraries: in the budget, but not the library's.
   sagebrush::ContextOptions context;
   sagebrush::GraphSageOptions model;
   sagebrush::FitOptions fit;
@@ -23,6 +24,7 @@ struct Outcome {
 template <class Backend>
 Outcome run_on(const Run& run, const typename Backend::Options& options = {}) {
   sagebrush::Context<Backend> ctx(run.context, options);
+  const sagebrush::Reservation program(ctx.budget(), "the program's own pages", run.program_bytes);
   const sagebrush::GraphSage model(ctx, run.model);
   return {sagebrush::fit(model, run.dataset, run.fit), std::string(ctx.backend().name())};
 }

@@ -24,6 +24,24 @@ std::size_t peak_rss_bytes() {
   return kibibytes * 1024;
 }
 
+/// The value of an enumeration that has this name. The command line admits no other names.
+template <class Enum>
+Enum named(const std::string& name) {
+  std::uint8_t code = 0;
+  while (name_of(Enum{code}) != name) ++code;
+  return Enum{code};
+}
+
+void print_plan(const sb::MemoryPlan& plan, std::size_t batch_size, bool json) {
+  if (json) return;
+  print_line("memory ", sb::format_bytes(plan.budget), ": ", sb::format_bytes(plan.features),
+             plan.in_place ? " for the features, in place"
+                           : " for a cache of " + std::to_string(plan.cache_rows) + " rows",
+             plan.part_size < batch_size
+                 ? "; batches go " + std::to_string(plan.part_size) + " seeds at a time"
+                 : "");
+}
+
 Json or_null(const std::optional<double>& value) { return value ? Json(*value) : Json(); }
 
 std::string accuracy_text(const char* split, const std::optional<double>& accuracy) {
@@ -54,11 +72,26 @@ void print_outcome(const Outcome& outcome, bool json) {
                     {"test_accuracy", or_null(fit.test_accuracy)},
                     {"best_epoch", evaluated ? Json(fit.best_epoch + 1) : Json()},
                     {"peak_rss_bytes", peak_rss_bytes()},
-                    {"kernels", outcome.kernels}});
+                    {"kernels", outcome.kernels},
+                    {"memory_bytes", fit.plan.budget},
+                    {"split_steps", fit.split_steps},
+                    {"reader", name_of(fit.storage.reader)},
+                    {"cache_rows", fit.plan.cache_rows},
+                    {"cache_hits", fit.storage.cache_hits},
+                    {"cache_misses", fit.storage.cache_misses},
+                    {"reads", fit.storage.reads},
+                    {"bytes_read", fit.storage.bytes_read},
+                    {"stalled_seconds", fit.storage.stalled_seconds}});
     return;
   }
   print_line(fit.steps, " steps at ", fixed(fit.step_ms, 2), " ms each on the ", outcome.kernels,
              " kernels; peak memory ", sb::format_bytes(peak_rss_bytes()));
+  if (const sb::StorageCounters& io = fit.storage; !fit.plan.in_place) {
+    const auto hits = static_cast<double>(io.cache_hits);
+    print_line(fixed(100 * hits / (hits + static_cast<double>(io.cache_misses)), 1),
+               "% cache hits; ", sb::format_bytes(io.bytes_read), " read with ", name_of(io.reader),
+               "; ", fixed(io.stalled_seconds, 1), " s stalled");
+  }
   if (evaluated) {
     print_line("best epoch ", fit.best_epoch + 1, accuracy_text("val", fit.val_accuracy),
                accuracy_text("test", fit.test_accuracy));
@@ -80,10 +113,17 @@ sb::GraphSageOptions model_for(const sb::Dataset& dataset, const TrainArguments&
           .head = shape.size() > 1};
 }
 
+sb::Dataset open_dataset(const TrainArguments& a, std::size_t memory) {
+  return sb::Dataset::open(a.dataset, {.memory = memory, .scratch = a.scratch});
+}
+
 }  // namespace
 
 void train(const TrainArguments& a) {
-  const auto dataset = sb::Dataset::open(a.dataset);
+  // The pages touched so far, the rest of the code, and the threads' stacks.
+  const std::size_t program_bytes = peak_rss_bytes() + sb::MiB(3) + (a.threads * sb::KiB(64));
+  const std::size_t memory = a.memory != 0 ? a.memory : sb::default_memory();
+  const sb::Dataset dataset = open_dataset(a, memory);
   ProgressBar bar;
   const auto on_step = [&](const sb::StepReport& step) {
     bar.update(step.step, step.total_steps, step.loss);
@@ -92,19 +132,23 @@ void train(const TrainArguments& a) {
     bar.clear();
     print_epoch(epoch, a.json);
   };
-  const Run run{dataset,
-                {.seed = a.seed, .memory = a.memory, .threads = a.threads},
-                model_for(dataset, a),
-                {.fanouts = a.fanouts,
-                 .batch_size = a.batch_size,
-                 .epochs = a.epochs,
-                 .steps = a.steps,
-                 .warmup = a.warmup,
-                 .optimizer = sb::AdamOptions{.lr = a.lr, .weight_decay = a.weight_decay},
-                 .evaluate = !a.no_eval,
-                 .workers = a.workers,
-                 .on_step = on_step,
-                 .on_epoch = on_epoch}};
+  const Run run{
+      dataset,
+      program_bytes,
+      {.seed = a.seed, .memory = memory, .threads = a.threads},
+      model_for(dataset, a),
+      {.fanouts = a.fanouts,
+       .batch_size = a.batch_size,
+       .epochs = a.epochs,
+       .steps = a.steps,
+       .warmup = a.warmup,
+       .optimizer = sb::AdamOptions{.lr = a.lr, .weight_decay = a.weight_decay},
+       .evaluate = !a.no_eval,
+       .workers = a.workers,
+       .storage = {named<sb::ReadMethod>(a.reader), named<sb::Caching>(a.cache), a.scratch},
+       .on_plan = [&](const sb::MemoryPlan& plan) { print_plan(plan, a.batch_size, a.json); },
+       .on_step = on_step,
+       .on_epoch = on_epoch}};
   print_outcome(a.backend == "cpu" ? run_on_cpu(run, a.kernels) : run_on_reference(run), a.json);
 }
 

@@ -25,3 +25,4 @@
 #include "sagebrush/store/feature_store.hpp"
 #include "sagebrush/train/evaluate.hpp"
 #include "sagebrush/train/fit.hpp"
+#include "sagebrush/train/inference.hpp"

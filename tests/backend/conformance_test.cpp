@@ -83,9 +83,9 @@ std::vector<ProductShape> product_shapes() {
 
 TEST_CASE("Conformance: gather and aggregate from stored rows of every dtype") {
   for (const Layout& row : row_layouts()) {
-    for (std::uint8_t code = 0; code < sb::detail::dtype_names.size(); ++code) {
-      INFO(sb::detail::layout_text(row) << " of " << name_of(sb::DType{code}));
-      const StoredInput stored(sb::DType{code}, row.with_rows(6));
+    for (std::size_t code = 0; code < sb::detail::dtype_names.size(); ++code) {
+      INFO(sb::detail::layout_text(row) << " of " << name_of(static_cast<sb::DType>(code)));
+      const StoredInput stored(static_cast<sb::DType>(code), row.with_rows(6));
       test::check_conformance([&](auto& b, auto& m) {
         const test::RandomBlock block(m.random, 6, 3, row.size() > 1000 ? 3 : 20, code % 2 == 1);
         b.gather(stored.rows, m.output(row.with_rows(2)));

@@ -99,7 +99,7 @@ TEST_CASE("Bad usage and bad input give one message and status 1 or 2") {
       {"train absent", 1, "absent: this is not a folder"},
       {"train . --memory 100KiB", 1, "raise the budget"},
       {"train . --hidden 99999999999999", 1, "budget"},
-      {"train . --threads 5000", 1, "at most 1024"},
+      {"train . --threads 5000", 2, "at most 1024"},
       {"train . --lr 1e30", 1, "learning rate"},
       {"info . >/dev/full", 1, "cannot write"},
   };

@@ -24,7 +24,8 @@ void check_gradients(Exact& ctx, const sb::Layout& layout,
   std::vector<double> analytic;
   const auto run = [&](bool backward) {
     sb::Tape tape(ctx);
-    tape.input({.features = {.layout = {0, 1}}});  // Gives each run the same dropout key.
+    tape.input({.features = {.layout = {0, 1}},
+                .key = sb::RandomKey(1)});  // Gives each run the same dropout key.
     const ExactTensor x = tape.variable(layout, input);
     const ExactTensor y = f(x);
     const std::vector<double> values = y.to_vector();

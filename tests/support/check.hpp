@@ -34,7 +34,9 @@ inline std::string error_of(sb::detail::FunctionRef<void()> action) {
   return "(nothing was thrown)";
 }
 
-/// `message` itself if it lacks one of `parts`, so that a failure shows it. Otherwise empty.
+inline const std::string nothing;
+
+/// `message` itself if it lacks one of `parts`, so that a failure shows it. Otherwise nothing.
 inline std::string lacking(const std::string& message,
                            std::initializer_list<std::string_view> parts) {
   const bool complete = std::all_of(parts.begin(), parts.end(), [&](std::string_view part) {
@@ -82,7 +84,7 @@ inline bool looks_uniform(const std::vector<double>& counts) {
 
 /// Checks that `expression` throws an sb::Error whose message has each of the given parts.
 #define CHECK_FAILS(expression, ...) \
-  CHECK(test::lacking(test::error_of([&] { (void)(expression); }), {__VA_ARGS__}) == std::string())
+  CHECK(test::lacking(test::error_of([&] { (void)(expression); }), {__VA_ARGS__}) == test::nothing)
 
 /// Ends a test that cannot run here. CTest reports it as skipped.
 #define SKIP_IF(condition, reason) \

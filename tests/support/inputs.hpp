@@ -20,7 +20,7 @@ class Random {
   std::size_t below(std::size_t bound) { return engine_() % bound; }
 
   /// In (-1, 1), never 0, and exact in float.
-  float real() { return (static_cast<float>(below(1U << 20U)) + 0.5F) * 0x1p-19F - 1; }
+  float real() { return ((static_cast<float>(below(1U << 20U)) + 0.5F) * 0x1p-19F) - 1; }
 
   template <class T = float>
   std::vector<T> reals(std::size_t count) {

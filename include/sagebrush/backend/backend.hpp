@@ -35,6 +35,10 @@ concept Backend =
       // The kernels in use, such as "avx2".
       { b.name() } -> std::convertible_to<std::string_view>;
 
+      // The most scratch memory that a model of so many parameters needs; and giving it back.
+      { b.scratch_bytes(bytes) } -> std::convertible_to<std::size_t>;
+      b.trim();
+
       // Either side of a copy may be host memory. A copy to the host blocks.
       b.copy(to, from, bytes);
       b.zero(to, bytes);
@@ -69,7 +73,7 @@ concept Backend =
       b.pool(x, reduce, out);
       b.pool_backward(x, y, dy, reduce, dx);
 
-      // The mean over labelled rows of weight * -log softmax(x)[label], into one element.
+      // The sum over labelled rows of weight * -log softmax(x)[label], over labels.divisor().
       b.cross_entropy(x, labels, out);
       b.cross_entropy_backward(x, labels, dy, dx);
 

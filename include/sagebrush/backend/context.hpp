@@ -23,7 +23,7 @@ class Parameter;
 
 struct ContextOptions {
   std::uint64_t seed = 0;   ///< Decides initial weights, shuffling, sampling and dropout.
-  std::size_t memory = 0;   ///< The budget in bytes. 0: four fifths of the machine or container.
+  std::size_t memory = 0;   ///< The budget in bytes. 0: default_memory().
   std::size_t threads = 0;  ///< Compute threads; they never change a result. 0: one per core.
 };
 
@@ -40,7 +40,7 @@ class Context {
 
   explicit Context(const ContextOptions& options = {}, const typename B::Options& backend = {})
       : key_(options.seed),
-        budget_(options.memory != 0 ? options.memory : detail::usable_memory() / 5 * 4),
+        budget_(options.memory != 0 ? options.memory : default_memory()),
         backend_(budget_, thread_count(options.threads), backend) {}
 
   B& backend() { return backend_; }
@@ -53,11 +53,14 @@ class Context {
   /// Their gradients, in the same order. Backward passes add to them and optimizers clear them.
   std::span<Real<T>> gradients() const { return gradients_.span(); }
 
+  void clear_gradients() { backend_.zero(gradients().data(), gradients().size_bytes()); }
+
   /// Gives back the memory that the largest tape so far has left in reserve.
   void trim() {
     if (tape_is_open_) detail::fail("Context::trim: a tape is alive; let it go out of scope first");
     activations_.release();
     records_.release();
+    backend_.trim();
   }
 
  private:
@@ -79,7 +82,7 @@ class Context {
   detail::Buffer<B, Real<T>> gradients_{backend_, budget_, "the parameters' gradients"};
 
   typename B::Arena activations_{budget_, "a step's activations", budget_.limit()};
-  detail::Arena records_{budget_, "the tape's records"};
+  detail::Arena records_{budget_, "the tape's records", MiB(64)};
   std::uint64_t generation_ = 0;  // The number of tapes that have ended.
   bool tape_is_open_ = false;
 };

@@ -37,6 +37,12 @@ class Cpu : public detail::HostMemory {
   std::string_view name() const { return engine_.micro.name; }
   std::size_t threads() const { return engine_.pool.size(); }
 
+  /// The most that the kernels take from the budget, for a model of this many parameters.
+  std::size_t scratch_bytes(std::size_t parameters) const {
+    return Arena::footprint(detail::cpu::WeightGradient::scratch_bytes(parameters, threads()));
+  }
+  void trim() { engine_.scratch.release(); }
+
   void gather(const StoredRows& rows, Out out) { reduce_rows(rows, nullptr, Reduce::sum, {out}); }
   void gather_aggregate(const StoredRows& rows, const Adjacency& edges, Reduce reduce, Out out) {
     reduce_rows(rows, &edges, reduce, {out});

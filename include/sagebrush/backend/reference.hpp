@@ -37,6 +37,8 @@ class Reference : public detail::HostMemory {
   Reference(Budget& /*budget*/, std::size_t /*threads*/, Options /*options*/ = {}) {}
 
   static std::string_view name() { return "reference"; }
+  static std::size_t scratch_bytes(std::size_t /*parameters*/) { return 0; }
+  static void trim() {}
 
   template <class T>
   static void gather(const StoredRows& rows, TensorView<T> out) {
@@ -303,8 +305,7 @@ class Reference : public detail::HostMemory {
 
   template <class T>
   static T share(const Labels& labels, std::size_t i) {
-    return T{labels.weights().empty() ? 1 : labels.weights()[i]} /
-           static_cast<T>(labels.labelled());
+    return T{labels.weights().empty() ? 1 : labels.weights()[i]} / static_cast<T>(labels.divisor());
   }
 };
 

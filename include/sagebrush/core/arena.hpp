@@ -10,6 +10,7 @@
 #include "sagebrush/core/arithmetic.hpp"
 #include "sagebrush/core/budget.hpp"
 #include "sagebrush/core/bytes.hpp"
+#include "sagebrush/core/machine.hpp"
 
 #if __has_include(<sanitizer/asan_interface.h>)
 #include <sanitizer/asan_interface.h>
@@ -37,12 +38,21 @@ class Arena {
  public:
   static constexpr std::size_t alignment = 64;
 
-  /// `capacity` bounds the addresses reserved; no arena can outgrow its budget anyway.
+  /// `capacity` bounds the addresses reserved; otherwise the budget does, and a quarter of
+  /// what `ulimit -v` allows.
   Arena(Budget& budget, const char* purpose, std::size_t capacity = too_large)
-      : backed_(budget, purpose), capacity_(padded(std::min(capacity, budget.limit()))) {}
+      : backed_(budget, purpose),
+        capacity_(footprint(
+            capacity < budget.limit() ? capacity : std::min(budget.limit(), address_limit() / 4))) {
+  }
   Arena(const Arena&) = delete;
   Arena& operator=(const Arena&) = delete;
   ~Arena() { unmap(); }
+
+  /// What an arena that holds `bytes` takes from its budget.
+  static std::size_t footprint(std::size_t bytes) {
+    return round_up(std::min(bytes, largest), bytes > huge_page ? huge_page : KiB(64));
+  }
 
   /// Uninitialised, and valid until reset(). Throws BudgetError if there is no room.
   [[gnu::noinline]] std::byte* allocate(std::size_t bytes) {
@@ -73,13 +83,10 @@ class Arena {
   static constexpr std::size_t huge_page = MiB(2);
   static constexpr std::size_t largest = std::size_t{1} << 62U;
 
-  static std::size_t padded(std::size_t bytes) {
-    return round_up(std::min(bytes, largest), bytes > huge_page ? huge_page : KiB(64));
-  }
-
   void map() {
-    // A limit on addresses (ulimit -v) may refuse the whole capacity. Settle for less.
-    for (std::size_t size = capacity_; size != 0; size = size > huge_page ? padded(size / 2) : 0) {
+    // The system may refuse the whole capacity. Settle for less.
+    for (std::size_t size = capacity_; size != 0;
+         size = size > huge_page ? footprint(size / 2) : 0) {
       void* start = ::mmap(nullptr, size + huge_page, PROT_NONE,
                            MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
       if (start == MAP_FAILED) continue;
@@ -99,7 +106,7 @@ class Arena {
 
   void grow(std::size_t end) {
     const std::size_t before = backed_.bytes();
-    const std::size_t after = padded(end);
+    const std::size_t after = footprint(end);
     backed_.resize(after);
     if (base_ == nullptr) map();
     if (after + huge_page > mapping_.size() ||

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <memory>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "sagebrush/core/block.hpp"
@@ -42,7 +44,9 @@ class Labels {
     }
   }
   Labels(const std::vector<Label>& values) : Labels(std::span(values)) {}
-  Labels(std::vector<Label>&&) = delete;
+  // Temporaries would dangle by the time of the backward pass.
+  Labels(std::vector<Label>&&, std::span<const float> = {}) = delete;
+  Labels(std::span<const Label>, std::vector<float>&&) = delete;
 
   std::size_t size() const { return values_.size(); }
   Label operator[](std::size_t row) const { return values_[row]; }
@@ -52,6 +56,17 @@ class Labels {
   /// How many are not negative.
   std::size_t labelled() const { return labelled_; }
 
+  /// The same labels as part of a batch that has `labelled` in all. A mean loss divides by that, so
+  /// the parts' losses add up to the whole's.
+  Labels as_part_of(std::size_t labelled) const {
+    Labels part = *this;
+    part.elsewhere_ = labelled - std::min(labelled, labelled_);
+    return part;
+  }
+
+  /// What a mean loss divides by.
+  std::size_t divisor() const { return labelled_ + elsewhere_; }
+
   /// The largest label plus one.
   std::size_t classes() const { return classes_; }
 
@@ -59,8 +74,28 @@ class Labels {
   std::span<const Label> values_;
   std::span<const float> weights_;
   std::size_t labelled_ = 0;
+  std::size_t elsewhere_ = 0;
   std::size_t classes_ = 0;
 };
+
+namespace detail {
+
+/// Tells whether a counter has moved on since this was made.
+class Lifetime {
+ public:
+  Lifetime() = default;
+  explicit Lifetime(std::shared_ptr<const std::size_t> counter)
+      : counter_(std::move(counter)), start_(*counter_) {}
+
+  bool watches() const { return counter_ != nullptr; }
+  bool ended() const { return watches() && *counter_ != start_; }
+
+ private:
+  std::shared_ptr<const std::size_t> counter_;
+  std::size_t start_ = 0;
+};
+
+}  // namespace detail
 
 /// All that one training step reads. A view, valid until its loader moves to the next batch.
 struct Batch {
@@ -71,6 +106,8 @@ struct Batch {
   Labels labels{};                  ///< The labels of `seeds`.
   RandomKey key{};                  ///< This batch's own random numbers.
   std::size_t index = 0;            ///< Its place in the epoch.
+  bool ends_step = true;            ///< False for a part of a batch, other than its last.
+  detail::Lifetime lifetime{};
 };
 
 }  // namespace sagebrush

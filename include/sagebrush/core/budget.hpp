@@ -26,7 +26,7 @@ class Budget {
  private:
   friend class Reservation;
 
-  void take(std::size_t bytes, const char* purpose) {
+  [[gnu::noinline]] void take(std::size_t bytes, const char* purpose) {
     std::size_t used = used_.load();
     do {
       if (bytes > limit_ - used) {
@@ -50,7 +50,10 @@ class Budget {
 class Reservation {
  public:
   /// `purpose` is a plural noun for messages, such as "activations". It must outlive this.
-  Reservation(Budget& budget, const char* purpose) : budget_(&budget), purpose_(purpose) {}
+  Reservation(Budget& budget, const char* purpose, std::size_t bytes = 0)
+      : budget_(&budget), purpose_(purpose) {
+    resize(bytes);
+  }
   Reservation(const Reservation&) = delete;
   Reservation& operator=(const Reservation&) = delete;
   ~Reservation() { budget_->used_ -= bytes_; }

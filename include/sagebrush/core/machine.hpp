@@ -1,6 +1,7 @@
 #pragma once
 
 #include <sched.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -9,6 +10,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <optional>
+#include <string_view>
 
 #include "sagebrush/core/arithmetic.hpp"
 
@@ -50,4 +52,37 @@ inline std::size_t usable_memory() {
   return bytes;
 }
 
+/// A figure in bytes from a /proc file of "Key: 123 kB" lines. Nothing if it is absent.
+inline std::optional<std::size_t> read_proc_bytes(const char* path, std::string_view key) {
+  std::FILE* file = std::fopen(path, "re");
+  if (file == nullptr) return std::nullopt;
+  std::optional<std::size_t> bytes;
+  std::array<char, 256> line{};
+  while (!bytes && std::fgets(line.data(), static_cast<int>(line.size()), file) != nullptr) {
+    if (std::string_view(line.data()).starts_with(key))
+      bytes = 1024 * std::strtoull(&line.at(key.size()), nullptr, 10);
+  }
+  std::fclose(file);
+  return bytes;
+}
+
+/// The bytes of addresses that this process may have (ulimit -v).
+inline std::size_t address_limit() {
+  rlimit limit{};
+  return ::getrlimit(RLIMIT_AS, &limit) == 0 ? limit.rlim_cur : too_large;
+}
+
 }  // namespace sagebrush::detail
+
+namespace sagebrush {
+
+/// The budget of a run that names none: four fifths of the memory that the machine has available,
+/// or of the container's limit.
+inline std::size_t default_memory() {
+  const std::size_t usable = detail::usable_memory();
+  return std::min(usable,
+                  detail::read_proc_bytes("/proc/meminfo", "MemAvailable:").value_or(usable)) /
+         5 * 4;
+}
+
+}  // namespace sagebrush

@@ -49,7 +49,16 @@ class RandomKey {
 namespace detail {
 
 /// The library's sub-streams of a key, listed once so that no two uses collide.
-enum class Stream : std::uint8_t { parameters, epochs, tapes, shuffle, batches, sampler, model };
+enum class Stream : std::uint8_t {
+  parameters,
+  epochs,
+  tapes,
+  shuffle,
+  batches,
+  sampler,
+  model,
+  transform
+};
 
 constexpr RandomKey stream(RandomKey key, Stream name) {
   return key.derive(static_cast<std::uint64_t>(name));

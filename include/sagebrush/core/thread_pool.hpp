@@ -4,12 +4,10 @@
 #include <condition_variable>
 #include <cstddef>
 #include <mutex>
-#include <system_error>
 #include <thread>
-#include <vector>
 
-#include "sagebrush/core/error.hpp"
 #include "sagebrush/core/function_ref.hpp"
+#include "sagebrush/core/threads.hpp"
 
 namespace sagebrush::detail {
 
@@ -22,16 +20,13 @@ class ThreadPool {
   using Body = FunctionRef<void(std::size_t task, std::size_t thread)>;
 
   explicit ThreadPool(std::size_t threads) {
-    try {
-      for (std::size_t i = 1; i < threads; ++i) helpers_.emplace_back([this, i] { serve(i); });
-    } catch (const std::system_error& error) {
-      stop();
-      fail("cannot start ", threads, " threads (", error.what(), "); ask for fewer");
-    }
+    helpers_.start(
+        threads == 0 ? 0 : threads - 1, "compute", [this](std::size_t i) { serve(i + 1); },
+        [this] {
+          stopping_ = true;
+          announce(nullptr);
+        });
   }
-  ThreadPool(const ThreadPool&) = delete;
-  ThreadPool& operator=(const ThreadPool&) = delete;
-  ~ThreadPool() { stop(); }
 
   std::size_t size() const { return helpers_.size() + 1; }
 
@@ -39,7 +34,7 @@ class ThreadPool {
   /// One caller at a time.
   void run(std::size_t tasks, Body body) {
     Job job{body, tasks};
-    if (tasks < 2 || helpers_.empty()) {
+    if (tasks < 2 || size() == 1) {
       job.drain(0);
       return;
     }
@@ -99,12 +94,6 @@ class ThreadPool {
     }
   }
 
-  void stop() {
-    stopping_ = true;
-    announce(nullptr);
-    for (std::thread& helper : helpers_) helper.join();
-  }
-
   std::mutex mutex_;
   std::condition_variable work_;
   std::condition_variable idle_;
@@ -112,7 +101,7 @@ class ThreadPool {
   std::atomic<std::size_t> announcements_ = 0;
   std::atomic<std::size_t> busy_ = 0;
   std::atomic<bool> stopping_ = false;
-  std::vector<std::thread> helpers_;
+  Threads helpers_;
 };
 
 }  // namespace sagebrush::detail

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <chrono>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
@@ -13,12 +14,13 @@
 #include <vector>
 
 #include "sagebrush/backend/context.hpp"
-#include "sagebrush/core/batch.hpp"
-#include "sagebrush/core/budget.hpp"
-#include "sagebrush/core/error.hpp"
+#include "sagebrush/data/batch_builder.hpp"
 #include "sagebrush/data/prefetcher.hpp"
-#include "sagebrush/sample/sampler.hpp"
-#include "sagebrush/store/feature_source.hpp"
+#include "sagebrush/data/schedule.hpp"
+#include "sagebrush/data/scout.hpp"
+#include "sagebrush/store/file_reader.hpp"
+#include "sagebrush/store/resident_store.hpp"
+#include "sagebrush/store/row_cache.hpp"
 
 namespace sagebrush {
 
@@ -27,7 +29,37 @@ struct LoaderOptions {
   bool shuffle = true;
   bool drop_last = false;   ///< Whether to leave out a last batch that is not full.
   std::size_t workers = 1;  ///< Threads that each prepare one batch ahead. 0: the caller does it.
+  Transform transform{};
+  bool training = true;  ///< False for a single pass, as in evaluation. The transform is told.
+
+  // With either of these, a batch may come in parts. Their losses and gradients add up to the
+  // whole's, so step the optimizer only after a part that `ends_step`.
+  std::size_t part_size = 0;                  ///< The most seeds in a part. 0: the whole batch.
+  std::function<bool(const Sample&)> fits{};  ///< A part that this refuses is halved until it fits.
 };
+
+namespace detail {
+
+/// A store that leaves a quarter of the free budget is read in place. A larger one is read from the
+/// disk, through a look-ahead cache that leaves half.
+inline AnySource source_within(Budget& budget, const AnyFeatureStore& store) {
+  const std::size_t free = budget.limit() - budget.used();
+  if (ResidentStore::bytes_for(store) <= free / 4 * 3)
+    return AnySource(ResidentStore(budget, store));
+  const FileReader reader(budget, store, {.queue_depth = queue_depth_within(free)});
+  return AnySource(RowCache(budget, reader, {.bytes = (budget.limit() - budget.used()) / 2}));
+}
+
+template <FeatureSource F>
+AnySource loader_source(Budget& budget, F features) {
+  if constexpr (std::derived_from<F, AnyFeatureStore>) {
+    return source_within(budget, features);
+  } else {
+    return AnySource(std::move(features));
+  }
+}
+
+}  // namespace detail
 
 /// Cuts seeds into batches, samples their neighbourhoods and borrows their rows, ahead of the
 /// model. A batch depends on the context's seed, the epoch and its index alone.
@@ -36,28 +68,13 @@ class Loader {
   class Epoch;
 
   /// `labels` has one entry per row of `features`, or is empty; it must outlive the loader, as
-  /// `ctx` must. The sampler, the source and the seeds are copied.
+  /// `ctx` must. The sampler, the source and the seeds are copied. A plain store that is too large
+  /// for the context's budget gets a FileReader and a RowCache; any other source is used as it is.
   template <class B, class T, Sampler S, FeatureSource F>
   Loader(Context<B, T>& ctx, S sampler, F features, std::span<const Label> labels,
          std::span<const NodeId> seeds, const LoaderOptions& options = {})
-      : options_(options),
-        key_(detail::stream(ctx.key(), detail::Stream::epochs)),
-        num_rows_(features.size()),
-        dtype_(features.dtype()),
-        row_layout_(Layout::of(0, features.row_shape())),
-        labels_(labels),
-        seeds_(seeds.begin(), seeds.end()),
-        sample_([sampler = std::move(sampler)](const SampleRequest& request, Sample& out) {
-          sampler.sample(request, out);
-        }),
-        lend_([features = std::move(features)](std::span<const NodeId> ids, RowLease& lease) {
-          features.lend(ids, lease);
-        }) {
-    check_arguments();
-    for (std::size_t i = 0; i <= options.workers; ++i) {
-      slots_.push_back(std::make_unique<Slot>(ctx.budget()));
-    }
-  }
+      : Loader(ctx.budget(), ctx.key(), detail::any_sampler(std::move(sampler)),
+               detail::loader_source(ctx.budget(), std::move(features)), labels, seeds, options) {}
 
   /// Temporary labels would dangle.
   template <class Ctx, class S, class F>
@@ -69,93 +86,94 @@ class Loader {
   ~Loader() = default;
 
   /// Batches in an epoch.
-  std::size_t size() const {
-    return options_.drop_last ? seeds_.size() / options_.batch_size
-                              : detail::ceil_div(seeds_.size(), options_.batch_size);
-  }
+  std::size_t size() const { return schedule_.batches(); }
+
+  /// The time so far that iteration has waited for batches.
+  double stalled_seconds() const { return std::chrono::duration<double>(stalled_).count(); }
 
   /// The batches of epoch `number`, from `first_batch` on, to be iterated once. Prefetching starts
   /// now, and stops when the range is destroyed. One epoch may be alive at a time.
   template <std::integral Number>
   [[nodiscard]] Epoch epoch(Number number, std::size_t first_batch = 0) &;
 
- private:
-  /// The memory behind one batch.
-  struct Slot {
-    explicit Slot(Budget& budget) : held(budget, "the loader's batches") {}
-
-    Sample sample;
-    RowLease lease;
-    std::vector<Label> labels;
-    Batch batch;
-    Reservation held;
-  };
-
-  void check_arguments() const {
-    constexpr std::size_t most_workers = 1024;
-    if (options_.batch_size == 0) detail::fail("Loader: a batch size of 0; give at least 1");
-    if (options_.workers > most_workers) {
-      detail::fail("Loader: ", options_.workers, " workers; ask for at most ", most_workers);
-    }
-    if (!labels_.empty() && labels_.size() != num_rows_) {
-      detail::fail("Loader: ", labels_.size(), " labels for ", num_rows_,
+ protected:
+  [[gnu::noinline]] Loader(Budget& budget, RandomKey key, detail::AnySampler sampler,
+                           detail::AnySource source, std::span<const Label> labels,
+                           std::span<const NodeId> seeds, const LoaderOptions& options)
+      : held_(budget, "the loader's seeds", seeds.size_bytes() * (options.shuffle ? 3 : 1)),
+        workers_(options.workers),
+        seeds_(seeds.begin(), seeds.end()),
+        builder_{std::move(sampler), std::move(source), labels,
+                 options.fits,       options.transform, options.training},
+        schedule_(seeds_, detail::stream(key, detail::Stream::epochs), checked(options)) {
+    if (!labels.empty() && labels.size() != builder_.source.size()) {
+      detail::fail("Loader: ", labels.size(), " labels for ", builder_.source.size(),
                    " rows of features; give each node one, with -1 where it has none");
     }
-    for (const NodeId seed : seeds_) check_seed(seed);
+    for (const NodeId seed : seeds_) builder_.check_node(seed);
+    slots_.resize(workers_ + 1);
+    for (auto& slot : slots_) slot = std::make_unique<detail::BatchSlot>(budget);
+    if (builder_.source.forecast() != nullptr)
+      scout_ = std::make_unique<detail::Scout>(budget, builder_, schedule_);
   }
 
-  void check_seed(NodeId seed) const {
-    if (seed < num_rows_) return;
-    detail::fail("Loader: there is no node ", detail::id_text(seed), " among the ", num_rows_,
-                 " rows of features; ids count from 0");
-  }
-
-  Slot& slot_of(std::size_t index) const { return *slots_[index % slots_.size()]; }
-
-  /// Runs on a worker.
-  void prepare(RandomKey epoch_key, std::size_t index) const {
-    Slot& slot = slot_of(index);
-    slot.lease.release();
-    const RandomKey key = detail::stream(epoch_key, detail::Stream::batches).derive(index);
-    const auto rest = std::span(order_).subspan(index * options_.batch_size);
-    sample_({.seeds = rest.first(std::min(options_.batch_size, rest.size())),
-             .key = detail::stream(key, detail::Stream::sampler)},
-            slot.sample);
-
-    const std::span<const NodeId> nodes = slot.sample.nodes();
-    lend_(nodes, slot.lease);
-    if (slot.lease.addresses().size() != nodes.size()) {
-      detail::fail("Loader: the feature source lent ", slot.lease.addresses().size(), " rows for ",
-                   nodes.size(), " ids; its lend() must start a lease with one for each");
+ private:
+  static detail::Schedule::Options checked(const LoaderOptions& options) {
+    constexpr std::size_t most_workers = 1024;
+    if (options.batch_size == 0) detail::fail("Loader: a batch size of 0; give at least 1");
+    if (options.workers > most_workers) {
+      detail::fail("Loader: ", options.workers, " workers; ask for at most ", most_workers);
     }
-    slot.held.resize(slot.sample.bytes() + slot.lease.bytes());
-
-    slot.labels.clear();
-    for (const NodeId seed : slot.sample.seeds()) {
-      check_seed(seed);
-      slot.labels.push_back(labels_.empty() ? -1 : labels_[seed]);
-    }
-    slot.batch = {
-        .seeds = slot.sample.seeds(),
-        .nodes = nodes,
-        .blocks = slot.sample.blocks(),
-        .features = {slot.lease.addresses().data(), dtype_, row_layout_.with_rows(nodes.size())},
-        .labels = slot.labels,
-        .key = detail::stream(key, detail::Stream::model),
-        .index = index};
+    return {options.batch_size, options.part_size != 0 ? options.part_size : options.batch_size,
+            options.shuffle, options.drop_last};
   }
 
-  LoaderOptions options_;
-  RandomKey key_;
-  std::size_t num_rows_;
-  DType dtype_;
-  Layout row_layout_;
-  std::span<const Label> labels_;
+  detail::BatchSlot& slot_of(std::size_t number) const { return *slots_[number % slots_.size()]; }
+
+  /// Runs on a worker. A part that does not fit is left for the consumer to halve.
+  void prepare(std::size_t number) const {
+    detail::BatchSlot& slot = slot_of(number);
+    const detail::Part part = schedule_.part(number);
+    std::optional<detail::Scout::Turn> turn;
+    try {
+      slot.stored.release();
+      slot.fits = builder_.sample(part, slot.sample);
+    } catch (...) {
+      if (scout_) turn.emplace(*scout_, number);  // Later parts wait for this one's turn to pass.
+      throw;
+    }
+    if (scout_) turn.emplace(*scout_, number);
+    if (!slot.fits) return;
+    if (scout_) scout_->advance(schedule_.epoch(), number, slot.sample.nodes());
+    builder_.source.lend(slot.sample.nodes(), slot.stored);
+    turn.reset();
+    builder_.finish(part, slot);
+  }
+
+  /// Builds a leading piece of `part` that fits, of at most `count` seeds. Returns their number.
+  std::size_t prepare_piece(detail::Part part, std::size_t count, detail::BatchSlot& slot) const {
+    for (part.count = std::min(part.count, count); !builder_.sample(part, slot.sample);
+         part.count /= 2) {
+      if (part.count > 1) continue;
+      detail::fail<BudgetError>("Loader: node ", part.seeds().front(), " alone samples ",
+                                slot.sample.nodes().size(),
+                                " rows, more than the memory budget has room for; raise the "
+                                "budget, or lower the fanouts");
+    }
+    builder_.source.lend(slot.sample.nodes(), slot.stored);
+    builder_.finish(part, slot);
+    return part.count;
+  }
+
+  Reservation held_;
+  std::size_t workers_;
   std::vector<NodeId> seeds_;
-  std::function<void(const SampleRequest&, Sample&)> sample_;
-  std::function<void(std::span<const NodeId>, RowLease&)> lend_;
-  std::vector<NodeId> order_;  // The seeds, in the order of the epoch that is alive.
-  std::vector<std::unique_ptr<Slot>> slots_;
+  detail::BatchBuilder builder_;
+  detail::Schedule schedule_;
+  std::unique_ptr<detail::Scout> scout_;
+  std::vector<std::unique_ptr<detail::BatchSlot>> slots_;
+  std::chrono::steady_clock::duration stalled_{};
+  std::shared_ptr<std::size_t> batches_left_behind_ = std::make_shared<std::size_t>(0);
   bool epoch_is_alive_ = false;
 };
 
@@ -167,10 +185,10 @@ class Loader::Epoch {
     using value_type = Batch;
     using difference_type = std::ptrdiff_t;
 
-    const Batch& operator*() const { return epoch_->loader_.slot_of(epoch_->index_).batch; }
+    const Batch& operator*() const { return epoch_->loader_.slot_of(epoch_->number_).batch; }
     const Batch* operator->() const { return &**this; }
     Iterator& operator++() {
-      ++epoch_->index_;
+      if (epoch_->rest_.count == 0) ++epoch_->number_;
       epoch_->fetch();
       return *this;
     }
@@ -187,13 +205,14 @@ class Loader::Epoch {
   Epoch(const Epoch&) = delete;
   Epoch& operator=(const Epoch&) = delete;
   ~Epoch() {
+    ++*loader_.batches_left_behind_;
     prefetcher_.reset();
-    for (const auto& slot : loader_.slots_) slot->lease.release();
+    for (const auto& slot : loader_.slots_) slot->stored.release();
     loader_.epoch_is_alive_ = false;
   }
 
   Iterator begin() {
-    fetch();
+    if (!std::exchange(begun_, true)) fetch();
     return Iterator(*this);
   }
   static std::default_sentinel_t end() { return {}; }
@@ -201,28 +220,48 @@ class Loader::Epoch {
  private:
   friend class Loader;
 
-  Epoch(Loader& loader, std::uint64_t number, std::size_t first) : loader_(loader), index_(first) {
+  [[gnu::noinline]] Epoch(Loader& loader, std::uint64_t epoch, std::size_t first_batch)
+      : loader_(loader), number_(loader.schedule_.first_part_of(first_batch)) {
     if (loader.epoch_is_alive_) {
       detail::fail("Loader::epoch: an earlier epoch is alive; let it go out of scope first");
     }
-    const RandomKey key = loader.key_.derive(number);
-    loader.order_ = loader.seeds_;
-    if (loader.options_.shuffle) {
-      detail::shuffle(std::span(loader.order_), detail::stream(key, detail::Stream::shuffle));
-    }
-    prefetcher_.emplace(first, loader.size(), loader.slots_.size(), loader.options_.workers,
-                        [&loader, key](std::size_t index) { loader.prepare(key, index); });
+    loader.schedule_.set_epoch(epoch);
+    if (loader.scout_) loader.scout_->start_at(number_);
+    prefetcher_ = std::make_unique<detail::Prefetcher>(
+        number_, loader.schedule_.parts(), loader.slots_.size(), loader.workers_,
+        [&loader](std::size_t number) { loader.prepare(number); });
     loader.epoch_is_alive_ = true;
   }
 
-  bool done() const { return index_ >= loader_.size(); }
-  void fetch() {
-    if (prefetcher_ && !done()) prefetcher_->advance_to(index_);
+  bool done() const { return number_ >= loader_.schedule_.parts(); }
+
+  [[gnu::noinline]] void fetch() {
+    ++*loader_.batches_left_behind_;
+    if (done()) return;
+    const auto start = std::chrono::steady_clock::now();
+    detail::BatchSlot& slot = loader_.slot_of(number_);
+    if (rest_.count == 0) {
+      prefetcher_->advance_to(number_);
+      if (!slot.fits) {
+        rest_ = loader_.schedule_.part(number_);
+        piece_ = detail::ceil_div(rest_.count, 2);
+      }
+    }
+    if (rest_.count != 0) {
+      piece_ = loader_.prepare_piece(rest_, piece_, slot);
+      rest_.first += piece_;
+      rest_.count -= piece_;
+    }
+    slot.batch.lifetime = detail::Lifetime(loader_.batches_left_behind_);
+    loader_.stalled_ += std::chrono::steady_clock::now() - start;
   }
 
   Loader& loader_;
-  std::size_t index_;
-  std::optional<detail::Prefetcher> prefetcher_;
+  std::size_t number_;
+  bool begun_ = false;
+  detail::Part rest_;      // What is left of a part that did not fit,
+  std::size_t piece_ = 0;  // and how many of its seeds last did.
+  std::unique_ptr<detail::Prefetcher> prefetcher_;
 };
 
 template <std::integral Number>

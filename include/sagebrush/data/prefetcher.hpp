@@ -5,41 +5,36 @@
 #include <exception>
 #include <functional>
 #include <mutex>
-#include <system_error>
-#include <thread>
 #include <utility>
 #include <vector>
 
-#include "sagebrush/core/error.hpp"
+#include "sagebrush/core/threads.hpp"
 
 namespace sagebrush::detail {
 
 /// Prepares items `[first, end)` ahead of one consumer, which takes them in order.
 ///
 /// Item i goes into slot `i % slots`, once the consumer has moved past the item that was there.
-/// With no workers, each item is prepared when it is asked for.
+/// With no workers, each item is prepared when it is asked for. Destruction waits only for the
+/// items that are being prepared at the time.
 class Prefetcher {
  public:
   Prefetcher(std::size_t first, std::size_t end, std::size_t slots, std::size_t workers,
              std::function<void(std::size_t item)> prepare)
       : prepare_(std::move(prepare)), end_(end), next_(first), in_use_(first), outcomes_(slots) {
-    try {
-      for (std::size_t i = 0; i < workers; ++i) workers_.emplace_back([this] { work(); });
-    } catch (const std::system_error& error) {
-      stop();
-      fail("cannot start ", workers, " loader threads (", error.what(), "); ask for fewer");
-    }
+    workers_.start(
+        workers, "loader", [this](std::size_t) { work(); },
+        [this] {
+          const std::lock_guard lock(mutex_);
+          next_ = end_;
+          slot_freed_.notify_all();
+        });
   }
-  Prefetcher(const Prefetcher&) = delete;
-  Prefetcher& operator=(const Prefetcher&) = delete;
-
-  /// Waits only for the items that are being prepared now.
-  ~Prefetcher() { stop(); }
 
   /// Gives up the slots of earlier items, and blocks until `item` is ready. If preparing it threw,
   /// so does this.
   void advance_to(std::size_t item) {
-    if (workers_.empty()) {
+    if (workers_.size() == 0) {
       prepare_(item);
       return;
     }
@@ -76,15 +71,6 @@ class Prefetcher {
     }
   }
 
-  void stop() {
-    {
-      const std::lock_guard lock(mutex_);
-      next_ = end_;
-    }
-    slot_freed_.notify_all();
-    for (std::thread& worker : workers_) worker.join();
-  }
-
   std::function<void(std::size_t)> prepare_;
   std::size_t end_;
   std::size_t next_;
@@ -93,7 +79,7 @@ class Prefetcher {
   std::mutex mutex_;
   std::condition_variable slot_freed_;
   std::condition_variable item_ready_;
-  std::vector<std::thread> workers_;
+  Threads workers_;
 };
 
 }  // namespace sagebrush::detail

@@ -46,7 +46,7 @@ inline std::string_view cure_for(int code) {
 class File {
  public:
   /// `flags` are open(2)'s. Only a regular file opens, unless they have O_DIRECTORY.
-  explicit File(std::filesystem::path path, int flags = O_RDONLY)
+  [[gnu::noinline]] explicit File(std::filesystem::path path, int flags = O_RDONLY)
       // Without O_NONBLOCK, opening a named pipe would wait for a writer.
       : path_(std::move(path)),
         descriptor_(::open(path_.c_str(), flags | O_CLOEXEC | O_NONBLOCK, 0666)) {
@@ -58,12 +58,20 @@ class File {
       fail(path_, ": this is ", S_ISDIR(status.st_mode) ? "a folder" : "a pipe or a device",
            "; give the path of a file");
     }
+    ::fcntl(descriptor_, F_SETFL, flags);
   }
   File(File&& other) noexcept
       : path_(std::move(other.path_)), descriptor_(std::exchange(other.descriptor_, -1)) {}
   File& operator=(File&&) = delete;
   ~File() {
     if (descriptor_ >= 0) ::close(descriptor_);
+  }
+
+  /// The same file, even if it has been renamed or unlinked, with flags of its own.
+  File reopened() const {
+    File file(text("/proc/self/fd/", descriptor_));
+    file.path_ = path_;
+    return file;
   }
 
   const std::filesystem::path& path() const { return path_; }

@@ -1,10 +1,13 @@
 #pragma once
 
 #include <sys/mman.h>
+#include <unistd.h>
 
+#include <algorithm>
 #include <cstddef>
 #include <utility>
 
+#include "sagebrush/core/arithmetic.hpp"
 #include "sagebrush/core/error.hpp"
 #include "sagebrush/io/file.hpp"
 
@@ -29,9 +32,11 @@ class Mapping {
   const std::byte* data() const { return data_; }
   std::size_t size() const { return size_; }
 
-  /// Takes madvise(2)'s advice. It is only a hint, so failure is ignored.
-  void advise(int advice) const {
-    if (data_ != nullptr) ::madvise(data_, size_, advice);
+  /// Takes madvise(2)'s advice, for the pages that a range touches. Failure is ignored.
+  void advise(int advice, std::size_t offset = 0, std::size_t length = too_large) const {
+    if (offset >= size_) return;
+    const std::size_t lead = offset % static_cast<std::size_t>(::getpagesize());
+    ::madvise(data_ + offset - lead, lead + std::min(length, size_ - offset), advice);
   }
 
   /// Touching a map past its file's end is a SIGBUS, so readers ask before each batch of reads.

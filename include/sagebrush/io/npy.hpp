@@ -98,12 +98,18 @@ class NpyReader {
 template <detail::NpyNumber T>
 std::vector<T> load_npy(const std::filesystem::path& path) {
   const detail::NpyReader reader(path);
-  if (std::is_same_v<T, std::uint32_t> &&
-      reader.header().type.kind == detail::NpyType::Kind::boolean) {
-    detail::fail(path, ": this is a boolean mask, not a list of node ids; ",
-                 "save numpy.flatnonzero(mask) instead");
+  std::vector<T> values = reader.read_all<T>();
+  if constexpr (std::is_same_v<T, std::uint32_t>) {  // NodeId
+    const detail::NpyType type = reader.header().type;
+    const bool zeros_and_ones =
+        type.size == 1 && values.size() > 2 && *std::max_element(values.begin(), values.end()) <= 1;
+    if (type.kind == detail::NpyType::Kind::boolean || zeros_and_ones) {
+      detail::fail(
+          path,
+          ": this is a boolean mask, not a list of node ids; save numpy.flatnonzero(mask) instead");
+    }
   }
-  return reader.read_all<T>();
+  return values;
 }
 
 /// Writes `values` as an .npy file of the given shape (by default, one axis), atomically.

@@ -87,7 +87,8 @@ class NpyHeaderParser {
 
   std::string_view string() {
     const bool single = take("'");
-    const std::size_t end = single || take("\"") ? rest_.find(single ? '\'' : '"') : rest_.npos;
+    const std::size_t end =
+        single || take("\"") ? rest_.find(single ? '\'' : '"') : std::string_view::npos;
     if (end == std::string_view::npos) damaged("a quoted string");
     const std::string_view contents = rest_.substr(0, end);
     rest_.remove_prefix(end + 1);

@@ -47,11 +47,17 @@ class GraphSage {
       detail::fail("GraphSage: ", blocks.size(), " blocks for ", layers_.size(),
                    " layers; give the sampler one fanout for each layer");
     }
-    for (std::size_t i = 0; i + 1 < layers_.size(); ++i) {
-      x = layers_[i](x, blocks[i], {.relu = true, .dropout = dropout_});
-    }
-    x = global_pool(layers_.back()(x, blocks.back()));
-    return head_ ? (*head_)(x) : x;
+    for (std::size_t i = 0; i < depth(); ++i) x = apply_layer(i, x, blocks[i]);
+    return x;
+  }
+
+  // These three make it a LayerwiseModel. The last layer includes the pooling and the head.
+  std::size_t depth() const { return layers_.size(); }
+  Reduce neighbor_reduce(std::size_t layer) const { return layers_.at(layer).reduce(); }
+  Tensor<Ctx> apply_layer(std::size_t layer, const Tensor<Ctx>& x, const Block& block) const {
+    if (layer + 1 < depth()) return layers_[layer](x, block, {.relu = true, .dropout = dropout_});
+    const Tensor<Ctx> pooled = global_pool(layers_.at(layer)(x, block));
+    return head_ ? (*head_)(pooled) : pooled;
   }
 
   Ctx& context() const { return *ctx_; }

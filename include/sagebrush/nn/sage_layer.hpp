@@ -38,6 +38,8 @@ class SageLayer {
                                                                                  activation);
   }
 
+  Reduce reduce() const { return reduce_; }
+
   /// `[out, in]`
   const Parameter<Ctx>& self_weight() const { return self_; }
   const Parameter<Ctx>& neighbor_weight() const { return neighbors_; }

@@ -45,9 +45,11 @@ class Tape {
     ctx_.tape_is_open_ = false;
   }
 
-  /// A batch's features, not yet copied. Dropout takes its random numbers from the batch.
+  /// A batch's features, not yet copied. Dropout takes its random numbers from the batch, if it has
+  /// a key.
   Tensor<Ctx> input(const Batch& batch) {
-    key_ = batch.key;
+    if (batch.key != RandomKey()) key_ = batch.key;
+    if (!first_batch_.watches()) first_batch_ = batch.lifetime;
     return push({.layout = checked(batch.features.layout), .stored = batch.features});
   }
 
@@ -61,7 +63,8 @@ class Tape {
     return push({.layout = layout, .values = upload(layout, values).data, .needs_gradient = true});
   }
 
-  /// Adds the gradient of `loss`, which is one number, to the parameters'. Once per tape.
+  /// Adds the gradient of `loss`, which is one number, to the parameters'. Once per tape. If it
+  /// throws part of the way, it clears every gradient, so that no step takes half of one.
   void backward(const Tensor<Ctx>& loss) {
     if (loss.layout().size() != 1) {
       detail::fail("Tape::backward: the loss is ", detail::layout_text(loss.layout()),
@@ -76,17 +79,29 @@ class Tape {
     check_owns(output, "Tape::backward");
     if (!training()) detail::fail("Tape::backward: the tape is evaluating; use Mode::train");
     if (spent_) detail::fail("Tape::backward: it has already run; start a new tape for each step");
+    if (first_batch_.ended()) {
+      detail::fail("Tape::backward: the loader has moved past this tape's batch; ",
+                   "give each batch its own tape, and the gradients will add up");
+    }
     if (!output.needs_gradient()) {
       detail::fail("Tape::backward: the loss depends on no parameter or variable; apply a layer");
     }
     output.node().gradient = upload(output.layout(), gradient).data;
     spent_ = true;
-    for (const Node* node = &output.node(); node != nullptr; node = node->previous) {
-      if (node->backward != nullptr && node->gradient != nullptr) {
-        node->backward(node->closure, {node->gradient, node->layout});
+    try {
+      for (const Node* node = &output.node(); node != nullptr; node = node->previous) {
+        if (node->backward != nullptr && node->gradient != nullptr) {
+          node->backward(node->closure, {node->gradient, node->layout});
+        }
       }
+    } catch (...) {
+      ctx_.clear_gradients();
+      throw;
     }
   }
+
+  /// The backend memory that its values and gradients take so far.
+  std::size_t bytes() const { return bytes_; }
 
   // The rest is for writing operations. The built-in ones use nothing else.
 
@@ -103,7 +118,9 @@ class Tape {
   }
   template <class U>
   std::span<U> allocate(std::size_t count) {
-    return detail::allocate<U>(ctx_.activations_, count);
+    const std::span<U> memory = detail::allocate<U>(ctx_.activations_, count);
+    bytes_ += detail::round_up(memory.size_bytes(), detail::Arena::alignment);
+    return memory;
   }
 
   /// Makes `values` a tensor. If it `needs_gradient` and one reaches it, `backward(gradient)` is
@@ -144,7 +161,7 @@ class Tape {
  private:
   using Node = detail::TapeNode<Scalar>;
 
-  static const Layout& checked(const Layout& layout) {
+  static Layout checked(const Layout& layout) {
     if (layout.row_size() == 0) {
       detail::fail("Tape: a tensor of ", detail::layout_text(layout),
                    "; give it at least one channel and one position");
@@ -178,6 +195,8 @@ class Tape {
   Mode mode_;
   RandomKey key_;
   std::uint64_t keys_drawn_ = 0;
+  std::size_t bytes_ = 0;
+  detail::Lifetime first_batch_;
   Node* last_ = nullptr;
   bool spent_ = false;
 };

@@ -3,6 +3,8 @@
 #include <concepts>
 #include <cstddef>
 #include <functional>
+#include <memory>
+#include <new>
 #include <span>
 #include <utility>
 #include <vector>
@@ -31,10 +33,16 @@ class RowLease {
     return addresses_;
   }
 
-  /// For a source: memory that lasts as long as the lease. Call it once, after start().
+  /// For a source: uninitialised memory that starts on a page, and lasts as long as the lease. Call
+  /// it once, after start().
   std::span<std::byte> staging(std::size_t bytes) {
-    if (staging_.size() < bytes) staging_.resize(bytes);
-    return std::span(staging_).first(bytes);
+    if (staging_size_ < bytes) {
+      staging_.reset();  // First, so that the old and the new never add up.
+      staging_size_ = 0;
+      staging_.reset(static_cast<std::byte*>(::operator new(bytes + (bytes / 16), page)));
+      staging_size_ = bytes + (bytes / 16);
+    }
+    return {staging_.get(), bytes};
   }
 
   /// For a source: adds a step to take when the lease ends. It must not throw.
@@ -43,9 +51,7 @@ class RowLease {
   std::span<const std::byte* const> addresses() const { return addresses_; }
 
   /// The memory that the lease itself holds.
-  std::size_t bytes() const {
-    return (addresses_.capacity() * sizeof(void*)) + staging_.capacity();
-  }
+  std::size_t bytes() const { return (addresses_.capacity() * sizeof(void*)) + staging_size_; }
 
   void release() noexcept {
     for (; !on_release_.empty(); on_release_.pop_back()) on_release_.back()();
@@ -53,13 +59,40 @@ class RowLease {
   }
 
  private:
+  static constexpr std::align_val_t page{4096};
+  struct Free {
+    void operator()(std::byte* memory) const { ::operator delete(memory, page); }
+  };
+
   std::vector<const std::byte*> addresses_;
-  std::vector<std::byte> staging_;
+  std::unique_ptr<std::byte, Free> staging_;
+  std::size_t staging_size_ = 0;
   std::vector<std::function<void()>> on_release_;
 };
 
+/// How a source hears of the batches that it will be asked for. Thread-safe.
+class Forecast {
+ public:
+  Forecast() = default;
+  Forecast(const Forecast&) = delete;
+  Forecast& operator=(const Forecast&) = delete;
+  virtual ~Forecast() = default;
+
+  /// Whether another batch is worth sampling.
+  virtual bool has_room() = 0;
+  /// Adds the batch that follows those announced so far. False if there is no room for it yet.
+  virtual bool announce(std::span<const NodeId> ids) = 0;
+  /// Whether this is the earliest announced batch that has not been lent.
+  virtual bool is_next(std::span<const NodeId> ids) = 0;
+  virtual void clear() = 0;
+};
+
 /// Where a Loader gets feature rows. A source is a handle: cheap to copy, with copies that share
-/// the rows. So one source can wrap another by value.
+/// the rows. So one source can wrap another by value. It may also have:
+///
+/// - `scales()`: a span with a positive factor for each channel's stored values;
+/// - `forecast()`: a Forecast*, or null, if it gains from knowing the future;
+/// - `read(ids, to)`: copies each row to its own address, which saves a cache one copy.
 template <class S>
 concept FeatureSource = std::copy_constructible<S> &&
                         requires(const S& source, std::span<const NodeId> ids, RowLease& lease) {

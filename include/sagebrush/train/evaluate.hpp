@@ -3,23 +3,27 @@
 #include <algorithm>
 #include <cmath>
 #include <cstddef>
+#include <optional>
 #include <span>
 #include <vector>
 
 #include "sagebrush/data/dataset.hpp"
-#include "sagebrush/data/loader.hpp"
 #include "sagebrush/nn/loss.hpp"
 #include "sagebrush/nn/tape.hpp"
 #include "sagebrush/sample/neighbor_sampler.hpp"
+#include "sagebrush/train/feed.hpp"
+#include "sagebrush/train/inference.hpp"
 #include "sagebrush/train/model.hpp"
 
 namespace sagebrush {
 
 struct EvaluateOptions {
-  /// One for each layer. With all_neighbors throughout, the result is that of a full-graph pass.
-  std::vector<int> fanouts{all_neighbors, all_neighbors};
-  /// The most nodes in a batch. Batches that outgrow the memory budget are made smaller.
-  std::size_t batch_size = 256;
+  /// One for each layer, to sample. Empty: every neighbour, for a LayerwiseModel of any depth or
+  /// another model of two layers.
+  std::vector<int> fanouts{};
+  std::size_t batch_size = 256;  ///< The most nodes at a time; the budget may allow fewer.
+  Transform transform{};
+  StorageOptions storage{};
 };
 
 struct Evaluation {
@@ -31,57 +35,121 @@ struct Evaluation {
 namespace detail {
 
 /// Sums over the rows scored so far.
-struct Tally {
-  std::size_t rows = 0;
-  std::size_t labelled = 0;
-  std::size_t correct = 0;
-  double loss = 0;
-
-  template <Model M>
-  void add(const M& model, const Batch& batch) {
-    Tape tape(model.context(), Mode::evaluate);
-    const auto logits = model(tape.input(batch), batch.blocks);
-    const auto mean_loss = static_cast<double>(cross_entropy(logits, batch.labels).item());
-    if (!std::isfinite(mean_loss)) {
-      fail("evaluate: the loss is ", mean_loss,
+class Tally {
+ public:
+  template <class T>
+  void add(const Layout& row, std::span<const T> logits, Label label) {
+    check_logits("evaluate", row, Labels(std::span(&label, 1)));
+    if (label < 0) return;
+    const auto best = std::max_element(logits.begin(), logits.end());
+    double sum = 0;
+    for (const T logit : logits) sum += std::exp(static_cast<double>(logit - *best));
+    loss_ += std::log(sum) + static_cast<double>(*best - logits[static_cast<std::size_t>(label)]);
+    if (!std::isfinite(loss_)) {
+      fail("evaluate: the loss is ", loss_,
            "; look for NaN or infinite features, or train with a lower learning rate");
     }
-    const auto values = logits.to_vector();
-    for (std::size_t i = 0; i < batch.labels.size(); ++i) {
-      const auto row = std::span(values).subspan(i * logits.channels(), logits.channels());
-      if (std::max_element(row.begin(), row.end()) - row.begin() == batch.labels[i]) ++correct;
-    }
-    rows += batch.labels.size();
-    labelled += batch.labels.labelled();
-    loss += mean_loss * static_cast<double>(batch.labels.labelled());
+    ++labelled_;
+    if (best - logits.begin() == label) ++correct_;
   }
+
+  Evaluation result() const {
+    const auto count = static_cast<double>(std::max<std::size_t>(labelled_, 1));
+    return {static_cast<double>(correct_) / count, loss_ / count, labelled_};
+  }
+
+ private:
+  std::size_t labelled_ = 0;
+  std::size_t correct_ = 0;
+  double loss_ = 0;
 };
+
+/// Each batch through the whole model. With `only_in_place`, nothing if the features do not fit.
+template <Model M>
+std::optional<Evaluation> evaluate_batches(const M& model, const Dataset& dataset,
+                                           std::span<const NodeId> nodes,
+                                           const std::vector<int>& fanouts,
+                                           const EvaluateOptions& options, bool only_in_place) {
+  auto& ctx = model.context();
+  using T = typename ContextOf<M>::Scalar;
+  const Footprint footprint(fanouts.size(), Job::row_layout(dataset.features(), options.transform),
+                            [&](const Batch& batch) {
+                              Tape tape(ctx, Mode::evaluate);
+                              model(tape.input(batch), batch.blocks);
+                              return tape.bytes();
+                            });
+  ctx.trim();
+  const Job job{dataset.features(),
+                any_sampler(NeighborSampler(dataset.graph(), {.fanouts = fanouts})),
+                nodes,
+                {.batch_size = options.batch_size,
+                 .shuffle = false,
+                 .transform = options.transform,
+                 .training = false},
+                options.storage,
+                footprint,
+                ctx.backend().scratch_bytes(ctx.parameters().size())};
+  const MemoryPlan plan = Planner(ctx.budget(), job).plan();
+  if (only_in_place && !plan.in_place) return std::nullopt;
+
+  Feed feed(ctx.budget(), ctx.key(), dataset.graph(), dataset.labels(), job, plan);
+  Tally tally;
+  for (const Batch& batch : feed.loader().epoch(0)) {
+    Tape tape(ctx, Mode::evaluate);
+    const auto logits = model(tape.input(batch), batch.blocks);
+    check_logits("evaluate", logits.layout(), batch.labels);
+    const std::vector<T> values = logits.to_vector();
+    const Rows<const T> rows{values.data(), logits.rows(), logits.channels()};
+    for (std::size_t i = 0; i < rows.count; ++i)
+      tally.add(logits.layout().with_rows(1), rows[i], batch.labels[i]);
+  }
+  ctx.trim();
+  return tally.result();
+}
+
+/// evaluate(), for a caller that has charged the dataset to the budget.
+template <Model M>
+Evaluation evaluate_resident(const M& model, const Dataset& dataset, std::span<const NodeId> nodes,
+                             const EvaluateOptions& options) {
+  if (nodes.empty()) return {};
+  std::vector<int> fanouts = options.fanouts;
+  if constexpr (LayerwiseModel<M>) {
+    if (fanouts.empty()) fanouts.assign(model.depth(), all_neighbors);
+    if (fanouts == std::vector<int>(model.depth(), all_neighbors)) {
+      // Whole neighbourhoods are quickest where they fit in memory, and need no scratch files.
+      const Budget& budget = model.context().budget();
+      try {
+        if (ResidentStore::bytes_for(dataset.features()) + (8 * dataset.graph().num_edges()) <
+            budget.limit() - budget.used()) {
+          if (const auto result = evaluate_batches(model, dataset, nodes, fanouts, options, true))
+            return *result;
+        }
+      } catch (const BudgetError&) {
+        model.context().trim();
+      }
+      Tally tally;
+      run_layerwise(model, dataset, nodes,
+                    {.transform = options.transform, .storage = options.storage},
+                    [&](std::size_t index, const Layout& row, auto logits) {
+                      tally.add(row, logits, dataset.labels()[nodes[index]]);
+                    });
+      return tally.result();
+    }
+  }
+  if (fanouts.empty()) fanouts.assign(2, all_neighbors);
+  return evaluate_batches(model, dataset, nodes, fanouts, options, false).value_or(Evaluation());
+}
 
 }  // namespace detail
 
-/// Scores the model on `nodes`, with dropout off.
+/// Scores the model on `nodes`, with dropout off, within the context's budget. With every neighbour
+/// the result is that of a pass over the whole graph.
 template <Model M>
 Evaluation evaluate(const M& model, const Dataset& dataset, std::span<const NodeId> nodes,
                     const EvaluateOptions& options = {}) {
-  auto& ctx = model.context();
-  const NeighborSampler sampler(dataset.graph(), {.fanouts = options.fanouts});
-  detail::Tally tally;
-  for (std::size_t size = options.batch_size; tally.rows < nodes.size(); size /= 2) {
-    try {
-      Loader loader(ctx, sampler, dataset.features(), dataset.labels(), nodes.subspan(tally.rows),
-                    {.batch_size = size, .shuffle = false});
-      for (const Batch& batch : loader.epoch(0)) tally.add(model, batch);
-    } catch (const BudgetError& error) {
-      if (size == 1) {
-        detail::fail<BudgetError>("evaluate: even one node's neighbourhood does not fit: ",
-                                  error.what());
-      }
-    }
-    // Whole neighbourhoods take far more than samples do, and training may need that room.
-    ctx.trim();
-  }
-  const auto count = static_cast<double>(std::max<std::size_t>(tally.labelled, 1));
-  return {static_cast<double>(tally.correct) / count, tally.loss / count, tally.labelled};
+  const Reservation held(model.context().budget(), "the graph and the labels",
+                         dataset.resident_bytes());
+  return detail::evaluate_resident(model, dataset, nodes, options);
 }
 
 }  // namespace sagebrush

@@ -34,7 +34,7 @@ class SourceRows {
   }
 
   void prefetch_address(std::size_t row) const {
-    if (addresses_ != nullptr) prefetch(addresses_ + row);
+    if (addresses_ != nullptr) prefetch(static_cast<const void*>(addresses_ + row));
   }
 
  private:

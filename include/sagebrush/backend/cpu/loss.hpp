@@ -34,7 +34,7 @@ class LogSoftmax {
 inline float loss_weight(const Labels& labels, std::size_t i) {
   if (labels[i] < 0) return 0;
   return (labels.weights().empty() ? 1 : labels.weights()[i]) /
-         static_cast<float>(labels.labelled());
+         static_cast<float>(labels.divisor());
 }
 
 /// An exponential takes about as long as streaming this many elements.

@@ -56,17 +56,17 @@ class TallProduct {
   struct Slice {
     Rows<const float> input;
     Rows<const float> weight;
-    std::size_t first;
-    std::size_t depth;
+    std::size_t first = 0;
+    std::size_t depth = 0;
   };
 
   /// Slices that one pass of the microkernel sums in registers. Narrow terms share a block.
   struct DepthBlock {
     static constexpr std::size_t most_slices = 4;
     std::array<Slice, most_slices> slices;
-    std::size_t count;
-    std::size_t depth;
-    float* packed;
+    std::size_t count = 0;
+    std::size_t depth = 0;
+    float* packed = nullptr;
   };
 
   void plan(std::span<const kernel::Term<float>> terms) {

@@ -31,10 +31,19 @@ class WeightGradient {
     for (const auto& term : terms) inputs_ += term.input.layout.channels;
   }
 
+  /// The most scratch memory that a layer of `parameters` weights takes.
+  static std::size_t scratch_bytes(std::size_t parameters, std::size_t threads) {
+    // Padding to whole vectors can double a narrow layer.
+    const std::size_t partial = (2 * parameters * sizeof(float)) + KiB(16);
+    return std::clamp(most_slabs * partial, partial, partial + partial_bytes) +
+           (threads * chunk_rows * block_width * sizeof(float));
+  }
+
   void run() {
     if (dy_.count == 0) return;
-    // The lane count is left out of this, so that every instruction set sums in the same order.
-    const std::size_t room = partial_bytes / ((inputs_ + 1) * dy_.width * sizeof(float));
+    // Padded as the widest vectors need, so that every instruction set sums in the same order.
+    const std::size_t room =
+        partial_bytes / ((inputs_ + 1) * round_up(dy_.width, 16) * sizeof(float));
     const std::size_t chunks = ceil_div(dy_.count, chunk_rows);
     slab_rows_ = chunk_rows * ceil_div(chunks, std::clamp<std::size_t>(room, 1, most_slabs));
     slab_rows_ = std::max(slab_rows_, 4 * chunk_rows);

@@ -89,9 +89,8 @@ class TileWalk {
     for (std::size_t column = 0; column < p_.columns; column += panel_width) {
       const std::size_t width = std::min(panel_width, p_.columns - column);
       const std::size_t vectors = ceil_div(width, lanes);
-      const auto kernel = rows == tile_rows ? tile_kernel<tile_rows>(vectors)
-                          : rows == 4       ? tile_kernel<4>(vectors)
-                                            : tile_kernel<1>(vectors);
+      auto kernel = rows == 4 ? tile_kernel<4>(vectors) : tile_kernel<1>(vectors);
+      if (rows == tile_rows) kernel = tile_kernel<tile_rows>(vectors);
       Tile tile{.row = row,
                 .panel = p_.right + (column * depth_),
                 .bias = p_.bias == nullptr ? nullptr : p_.bias + column,

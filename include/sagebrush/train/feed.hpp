@@ -1,0 +1,111 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+
+#include <optional>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "sagebrush/graph/degree.hpp"
+#include "sagebrush/graph/graph.hpp"
+#include "sagebrush/train/planner.hpp"
+
+namespace sagebrush::detail {
+
+/// The `count` nodes that trial batches read most often. They read about four times that many.
+inline std::vector<NodeId> nodes_by_presampling(const Job& job, std::size_t part_size,
+                                                std::size_t count) {
+  std::vector<std::uint8_t> reads(job.store.size());
+  Schedule schedule(job.seeds, RandomKey(), {part_size, part_size, true, false});
+  schedule.set_epoch(0);
+  Sample sample;
+  for (std::size_t part = 0, total = 0; part < schedule.parts() && total < 4 * count; ++part) {
+    job.sampler({schedule.part(part).seeds(), schedule.part(part).key}, sample);
+    for (const NodeId node : sample.nodes()) {
+      if (node < reads.size() && reads[node] != UINT8_MAX) ++reads[node];
+    }
+    total += sample.nodes().size();
+  }
+  std::vector<NodeId> hot;
+  hot.reserve(count);
+  for (std::uint8_t level = UINT8_MAX; level != 0 && hot.size() < count; --level) {
+    for (auto at = reads.begin();
+         hot.size() < count && (at = std::find(at, reads.end(), level)) != reads.end(); ++at) {
+      hot.push_back(static_cast<NodeId>(at - reads.begin()));
+    }
+  }
+  return hot;
+}
+
+/// A plan carried out: the source of a job's rows, and loaders over it.
+class Feed {
+ public:
+  /// A loader that keeps to the plan.
+  class PlannedLoader : public Loader {
+   public:
+    PlannedLoader(Feed& feed, const AnySampler& sampler, std::span<const Label> labels,
+                  std::span<const NodeId> seeds, const LoaderOptions& options)
+        : Loader(feed.budget_, feed.key_, sampler, feed.source_, labels, seeds, options) {}
+  };
+
+  /// `job` must outlive it.
+  Feed(Budget& budget, RandomKey key, const Graph& graph, std::span<const Label> labels,
+       const Job& job, const MemoryPlan& plan)
+      : budget_(budget),
+        key_(key),
+        source_(open_source(graph, job, plan)),
+        loader_(*this, job.sampler, labels, job.seeds, loader_options(job, plan)) {}
+
+  Loader& loader() { return loader_; }
+
+  void add_counters_to(StorageCounters& total) const {
+    total.stalled_seconds += loader_.stalled_seconds();
+    if (!reader_ || !cache_) return;
+    total.reader = reader_->method();
+    total.reads += reader_->counters().reads;
+    total.bytes_read += reader_->counters().bytes;
+    total.cache_hits += cache_->counters().hits;
+    total.cache_misses += cache_->counters().misses;
+  }
+
+ private:
+  AnySource open_source(const Graph& graph, const Job& job, const MemoryPlan& plan) {
+    if (plan.in_place) return AnySource(ResidentStore(budget_, job.store));
+    const FileReaderOptions reading = job.reader(plan.budget);
+    RowCacheOptions caching{.bytes = plan.features - FileReader::bytes_for(reading),
+                            .policy = job.policy()};
+    if (caching.policy == CachePolicy::hot_set) {
+      // Cold rows of the batches in flight need slots too.
+      const std::size_t count =
+          plan.cache_rows - std::min(plan.cache_rows / 2, (plan.workers + 1) * plan.part_rows);
+      caching.hot = job.storage.cache == Caching::degree
+                        ? nodes_by_degree(graph, count)
+                        : nodes_by_presampling(job, plan.part_size, count);
+    }
+    return AnySource(
+        cache_.emplace(budget_, reader_.emplace(budget_, job.store, reading), std::move(caching)));
+  }
+
+  static LoaderOptions loader_options(const Job& job, const MemoryPlan& plan) {
+    LoaderOptions options = job.loader;
+    options.workers = plan.workers;
+    options.part_size = plan.part_size;
+    options.fits = [&job, plan](const Sample& sample) {
+      return sample.nodes().size() <= plan.part_rows &&
+             job.footprint.bytes(sample.blocks()) <= plan.activations;
+    };
+    return options;
+  }
+
+  Budget& budget_;
+  RandomKey key_;
+  std::optional<FileReader> reader_;
+  std::optional<RowCache> cache_;
+  AnySource source_;
+  PlannedLoader loader_;
+};
+
+}  // namespace sagebrush::detail

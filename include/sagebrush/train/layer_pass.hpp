@@ -1,0 +1,150 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstddef>
+#include <numeric>
+#include <span>
+#include <vector>
+
+#include "sagebrush/nn/message_passing.hpp"
+#include "sagebrush/nn/tape.hpp"
+#include "sagebrush/sample/neighbor_sampler.hpp"
+#include "sagebrush/train/feed.hpp"
+
+namespace sagebrush::detail {
+
+/// Takes the output row, channels-last, of the node at `index` in the list that was asked for.
+template <class T>
+using RowSink = FunctionRef<void(std::size_t index, const Layout& row, std::span<const T> values)>;
+
+/// Runs one layer, with every neighbour, for a list of nodes, within the context's budget.
+template <class Ctx>
+class LayerPass {
+  using T = typename Ctx::Scalar;
+
+ public:
+  using Layer = FunctionRef<Tensor<Ctx>(const Tensor<Ctx>&, const Block&)>;
+
+  LayerPass(Ctx& ctx, const Graph& graph, Layer layer, Reduce reduce, const LoaderOptions& loader,
+            const StorageOptions& storage)
+      : ctx_(ctx),
+        graph_(graph),
+        layer_(layer),
+        reduce_(reduce),
+        loader_(loader),
+        storage_(storage) {}
+
+  void run(const AnyFeatureStore& input, std::span<const NodeId> nodes, RowSink<T> sink) const {
+    const Layout row = Job::row_layout(input, loader_.transform);
+    const Footprint footprint(1, row, [&](const Batch& batch) {
+      Tape tape(ctx_, Mode::evaluate);
+      const std::size_t output = layer_(tape.input(batch), batch.blocks.front()).layout().size();
+      return tape.bytes() + (2 * output * sizeof(T));  // And the sink's copies.
+    });
+    ctx_.trim();
+
+    // A hub is a node whose neighbours' rows would crowd the budget. Hubs go last, in pieces.
+    const std::size_t later =
+        ctx_.backend().scratch_bytes(ctx_.parameters().size()) + (row.row_size() * 24);
+    const std::size_t free =
+        ctx_.budget().limit() - std::min(ctx_.budget().limit(), ctx_.budget().used() + later);
+    const std::size_t row_cost = input.row_bytes() +
+                                 Job::transformed_bytes(input, loader_.transform) +
+                                 footprint.per_input_row() + (3 * Planner::bytes_per_row);
+    const std::size_t most_rows = std::max<std::size_t>(2, free / 8 / row_cost);
+    const Reservation held(ctx_.budget(), "the lists of nodes", nodes.size_bytes());
+    std::vector<NodeId> ordinary;
+    ordinary.reserve(nodes.size());
+    std::vector<std::size_t> hubs;
+    std::size_t least_rows = 0;
+    for (std::size_t i = 0; i < nodes.size(); ++i) {
+      const std::size_t rows = graph_.degree(nodes[i]) + 1;
+      least_rows = std::max(least_rows, std::min(rows, most_rows));
+      if (rows > most_rows) {
+        hubs.push_back(i);
+      } else {
+        ordinary.push_back(nodes[i]);
+      }
+    }
+
+    const Job job{input,    any_sampler(NeighborSampler(graph_, {.fanouts = {all_neighbors}})),
+                  ordinary, loader_,
+                  storage_, footprint,
+                  later,    least_rows};
+    Feed feed(ctx_.budget(), ctx_.key(), graph_, {}, job, Planner(ctx_.budget(), job).plan());
+    std::size_t index = 0;
+    auto hub = hubs.begin();
+    for (const Batch& batch : feed.loader().epoch(0)) {
+      Tape tape(ctx_, Mode::evaluate);
+      const Tensor<Ctx> y = layer_(tape.input(batch), batch.blocks.front());
+      const std::vector<T> values = y.to_vector();
+      const Rows<const T> rows{values.data(), y.rows(), y.layout().row_size()};
+      for (std::size_t i = 0; i < rows.count; ++i, ++index) {
+        for (; hub != hubs.end() && *hub == index; ++hub) ++index;
+        sink(index, y.layout().with_rows(1), rows[i]);
+      }
+    }
+    for (const std::size_t i : hubs) run_hub(feed, row, most_rows, nodes[i], i, sink);
+    ctx_.trim();
+  }
+
+ private:
+  /// Reduces the hub's neighbours to one row, and gives the layer that as its only neighbour.
+  void run_hub(Feed& feed, const Layout& row, std::size_t piece, NodeId node, std::size_t index,
+               RowSink<T> sink) const {
+    std::vector<T> input(2 * row.row_size());
+    std::vector<NodeId> buffer;
+    reduce_rows(feed, std::span(&node, 1), piece, std::span(input).first(row.row_size()));
+    reduce_rows(feed, graph_.neighbors(node, buffer), piece, std::span(input).last(row.row_size()));
+    const std::array<EdgeId, 2> offsets = {0, 1};
+    const NodeId neighbor = 1;
+    Tape tape(ctx_, Mode::evaluate);
+    const Tensor<Ctx> y = layer_(tape.constant(row.with_rows(2), input),
+                                 Block(2, {offsets, std::span(&neighbor, 1)}));
+    sink(index, y.layout(), y.to_vector());
+  }
+
+  void reduce_rows(Feed& feed, std::span<const NodeId> nodes, std::size_t piece,
+                   std::span<T> out) const {
+    const bool is_max = reduce_ == Reduce::max;
+    std::vector<double> total(out.size(), is_max ? -HUGE_VAL : 0);
+    std::vector<NodeId> all(std::min(piece, nodes.size()));
+    std::iota(all.begin(), all.end(), 0);
+    const AnySampler no_edges = [](const SampleRequest& request, Sample& sample) {
+      sample.start(request.seeds);
+    };
+    Feed::PlannedLoader loader(feed, no_edges, {}, nodes,
+                               {.batch_size = piece,
+                                .shuffle = false,
+                                .workers = 0,
+                                .transform = loader_.transform,
+                                .training = false});
+    for (const Batch& batch : loader.epoch(0)) {
+      const std::array<EdgeId, 2> offsets = {0, batch.nodes.size()};
+      const Block block(batch.nodes.size(), {offsets, std::span(all).first(batch.nodes.size())});
+      Tape tape(ctx_, Mode::evaluate);
+      const auto part =
+          aggregate(tape.input(batch), block, is_max ? Reduce::max : Reduce::sum).to_vector();
+      for (std::size_t i = 0; i < total.size(); ++i) {
+        if (!is_max) {
+          total[i] += part[i];
+        } else if (part[i] > total[i] || std::isnan(part[i])) {
+          total[i] = part[i];
+        }
+      }
+    }
+    const double divisor = reduce_ == Reduce::mean ? static_cast<double>(nodes.size()) : 1;
+    for (std::size_t i = 0; i < out.size(); ++i) out[i] = static_cast<T>(total[i] / divisor);
+  }
+
+  Ctx& ctx_;
+  const Graph& graph_;
+  Layer layer_;
+  Reduce reduce_;
+  const LoaderOptions& loader_;
+  const StorageOptions& storage_;
+};
+
+}  // namespace sagebrush::detail

@@ -1,0 +1,200 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <span>
+#include <vector>
+
+#include "sagebrush/data/loader.hpp"
+#include "sagebrush/train/footprint.hpp"
+#include "sagebrush/train/storage.hpp"
+
+namespace sagebrush::detail {
+
+/// A pass of a model over some seeds: all that its plan depends on.
+struct Job {
+  AnyFeatureStore store;
+  AnySampler sampler;
+  std::span<const NodeId> seeds;
+  LoaderOptions loader;
+  StorageOptions storage;
+  Footprint footprint;
+  std::size_t later_bytes = 0;  ///< What the backend and the optimizer have yet to take.
+  std::size_t least_rows = 0;   ///< A part of one seed and this many rows must fit.
+
+  /// The rows as the model sees them.
+  static Layout row_layout(const AnyFeatureStore& store, const Transform& transform) {
+    const bool reshaped = transform.apply && !transform.shape.empty();
+    return Layout::of(1,
+                      reshaped ? std::span<const std::size_t>(transform.shape) : store.row_shape());
+  }
+
+  /// The staging memory of one row that is transformed.
+  static std::size_t transformed_bytes(const AnyFeatureStore& store, const Transform& transform) {
+    return transform.apply ? row_layout(store, transform).row_size() * sizeof(float) : 0;
+  }
+
+  CachePolicy policy() const {
+    switch (storage.cache) {
+      case Caching::sieve: return CachePolicy::sieve;
+      case Caching::lru: return CachePolicy::lru;
+      case Caching::degree:
+      case Caching::presample: return CachePolicy::hot_set;
+      default: return CachePolicy::look_ahead;
+    }
+  }
+
+  FileReaderOptions reader(std::size_t budget) const {
+    return {storage.reader, queue_depth_within(budget)};
+  }
+};
+
+/// Divides a budget. It keeps batches whole if it can, then the features in place if it can, and
+/// gives the cache whatever is left.
+class Planner {
+ public:
+  /// Addresses, hash tables and the lists that lending a row passes through.
+  static constexpr std::size_t bytes_per_row = 96;
+
+  Planner(const Budget& budget, const Job& job)
+      : job_(job),
+        limit_(budget.limit()),
+        fixed_(budget.used() + job.later_bytes + (3 * job.seeds.size_bytes()) + KiB(128)) {}
+
+  /// Throws BudgetError, with the budget that would do, if not even one seed at a time fits.
+  MemoryPlan plan() const {
+    const std::size_t batch = job_.loader.batch_size;
+    const bool may_map =
+        job_.storage.cache == Caching::automatic &&
+        (job_.storage.reader == ReadMethod::automatic || job_.storage.reader == ReadMethod::mmap);
+    for (std::size_t size =
+             std::clamp<std::size_t>(job_.seeds.size(), 1, std::max<std::size_t>(batch, 1));
+         ; size = ceil_div(size, 2)) {
+      const Need need = largest_of_trials(size);
+      std::size_t least = too_large;
+      // Fewer workers hold fewer batches, and the last of them goes only as a last resort.
+      for (const std::size_t workers :
+           {job_.loader.workers, std::min<std::size_t>(job_.loader.workers, 1),
+            std::min<std::size_t>(job_.loader.workers, size > 1 ? 1 : 0)}) {
+        for (const bool in_place : {true, false}) {
+          if (in_place && !may_map) continue;
+          const std::size_t total = sum(divide(need, workers, in_place));
+          if (total <= limit_) return spend_the_rest(need, size, workers, in_place);
+          least = std::min(least, total);
+        }
+      }
+      if (size == 1) refuse(need, least);
+    }
+  }
+
+ private:
+  /// What one part takes.
+  struct Need {
+    std::size_t rows = 0;
+    std::size_t activations = 0;
+    std::size_t edges = 0;
+
+    Need scaled(std::size_t percent) const {
+      return {ceil_div(rows * percent, 100), ceil_div(activations * percent, 100),
+              ceil_div(edges * percent, 100)};
+    }
+  };
+
+  static std::size_t sum(const MemoryPlan& p) {
+    return p.fixed + p.activations + p.batches + p.features;
+  }
+
+  /// With a margin. A part that still turns out larger is halved by the loader.
+  Need largest_of_trials(std::size_t size) const {
+    const RandomKey key(size);
+    Sample sample;
+    std::vector<NodeId> seeds(std::min(size, job_.seeds.size()));
+    Need need;
+    for (std::size_t trial = 0; trial < std::clamp<std::size_t>(512 / size, 2, 512); ++trial) {
+      const std::size_t start = job_.seeds.empty() ? 0 : key.below(trial, job_.seeds.size());
+      for (std::size_t i = 0; i < seeds.size(); ++i) {
+        seeds[i] = job_.seeds[(start + (i * job_.seeds.size() / seeds.size())) % job_.seeds.size()];
+      }
+      job_.sampler({seeds, key.derive(trial)}, sample);
+      std::size_t edges = 0;
+      for (const Block& block : sample.blocks()) edges += block.num_edges();
+      need = {std::max(need.rows, sample.nodes().size()),
+              std::max(need.activations, job_.footprint.bytes(sample.blocks())),
+              std::max(need.edges, edges)};
+    }
+    need = need.scaled(115);
+    need.activations +=
+        (job_.least_rows - std::min(job_.least_rows, need.rows)) * job_.footprint.per_input_row();
+    need.rows = std::max(need.rows, job_.least_rows);
+    need.edges = std::max(need.edges, job_.least_rows);
+    return need;
+  }
+
+  /// The least of each share.
+  MemoryPlan divide(const Need& need, std::size_t workers, bool in_place) const {
+    const AnyFeatureStore& store = job_.store;
+    const std::size_t slots = workers + 1;
+    const std::size_t sample = (need.rows * bytes_per_row) + (need.edges * 16) + KiB(32);
+    const std::size_t staging = (need.rows + ceil_div(need.rows, 16)) *
+                                Job::transformed_bytes(store, job_.loader.transform);
+    const std::size_t converted =
+        job_.loader.transform.apply ? store.row_size() * sizeof(float) : 0;
+    MemoryPlan plan{.budget = limit_,
+                    .fixed = fixed_,
+                    .activations = Arena::footprint(need.activations),
+                    .batches = sample + (slots * (sample + staging + converted)),
+                    .features = ResidentStore::bytes_for(store),
+                    .in_place = in_place,
+                    .part_rows = need.rows,
+                    .workers = workers};
+    if (!in_place) {
+      plan.cache_rows = std::min(slots * need.rows, store.size());
+      plan.features =
+          FileReader::bytes_for(job_.reader(limit_)) +
+          CacheSizes::with_slots(plan.cache_rows, job_.policy(), store.row_bytes(), store.size())
+              .bytes(store.row_bytes());
+    }
+    return plan;
+  }
+
+  MemoryPlan spend_the_rest(const Need& need, std::size_t size, std::size_t workers,
+                            bool in_place) const {
+    // A wider margin makes it rarer still that a batch is split. A cache gives up a tenth for it.
+    MemoryPlan plan = divide(need, workers, in_place);
+    const std::size_t spare = limit_ - sum(plan);
+    const auto working = [](const MemoryPlan& p) { return p.activations + p.batches; };
+    const std::size_t allowed = working(plan) + (in_place ? spare : spare / 10);
+    for (const std::size_t percent : {110U, 125U, 150U, 200U, 400U, 1600U}) {
+      const MemoryPlan wider = divide(need.scaled(percent), workers, in_place);
+      if (working(wider) > allowed || sum(wider) > limit_ || (!in_place && percent > 200)) break;
+      plan = wider;
+    }
+    plan.part_size = size < job_.seeds.size() ? size : job_.loader.batch_size;
+    if (!in_place) {
+      const AnyFeatureStore& store = job_.store;
+      const std::size_t reader = FileReader::bytes_for(job_.reader(limit_));
+      const auto cache = CacheSizes::within(plan.features + (limit_ - sum(plan)) - reader,
+                                            job_.policy(), store.row_bytes(), store.size());
+      plan.cache_rows = cache.slots;
+      plan.features = reader + cache.bytes(store.row_bytes());
+    }
+    return plan;
+  }
+
+  [[noreturn]] void refuse(const Need& need, std::size_t least) const {
+    // A larger budget also gets a deeper read queue.
+    const std::size_t enough = round_up(least + (least / 8), least > MiB(8) ? MiB(1) : KiB(128));
+    fail<BudgetError>(job_.store.path(), ": the memory budget of ", format_bytes(limit_),
+                      " is too small even for one seed at a time, which takes up to ", need.rows,
+                      " rows of ", format_bytes(job_.store.row_bytes()), " and ",
+                      format_bytes(need.activations), " of activations, beside ",
+                      format_bytes(fixed_), " for the graph and the model; raise the budget to ",
+                      format_bytes(enough), ", or lower the fanouts or the hidden width");
+  }
+
+  const Job& job_;
+  std::size_t limit_;
+  std::size_t fixed_;
+};
+
+}  // namespace sagebrush::detail

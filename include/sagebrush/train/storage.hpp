@@ -1,0 +1,62 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <string_view>
+
+#include "sagebrush/io/scratch_file.hpp"
+#include "sagebrush/store/file_reader.hpp"
+
+namespace sagebrush {
+
+/// Which rows a planned cache keeps.
+enum class Caching : std::uint8_t {
+  automatic,  ///< No cache if the features fit the budget, and `look_ahead` if not.
+  look_ahead,
+  sieve,
+  lru,
+  degree,     ///< A fixed set: the nodes that are the source of the most edges.
+  presample,  ///< A fixed set: the nodes that trial batches read most often.
+};
+
+constexpr std::string_view name_of(Caching caching) {
+  constexpr std::array<std::string_view, 6> names = {"auto", "look-ahead", "sieve",
+                                                     "lru",  "degree",     "presample"};
+  return names.at(static_cast<std::size_t>(caching));
+}
+
+/// How features reach memory. No choice here changes a result.
+struct StorageOptions {
+  ReadMethod reader = ReadMethod::automatic;
+  Caching cache = Caching::automatic;
+  /// Where layer-wise inference keeps a layer's outputs, in a file with no name.
+  std::filesystem::path scratch = detail::default_scratch_folder;
+};
+
+/// How a budget is divided, in bytes, and what follows from that.
+struct MemoryPlan {
+  std::size_t budget = 0;
+  std::size_t fixed = 0;  ///< The graph, labels, parameters, optimizer state and scratch space.
+  std::size_t activations = 0;
+  std::size_t batches = 0;   ///< The loader's samples and staging buffers.
+  std::size_t features = 0;  ///< The whole mapped store, or the cache and its reader.
+
+  bool in_place = true;  ///< Whether the store is read where it is mapped, with no cache.
+  std::size_t cache_rows = 0;
+  std::size_t part_size = 0;  ///< Seeds at a time. Below the batch size, gradients accumulate.
+  std::size_t part_rows = 0;  ///< The most input rows in a part.
+  std::size_t workers = 0;
+};
+
+struct StorageCounters {
+  ReadMethod reader = ReadMethod::mmap;
+  std::size_t cache_hits = 0;
+  std::size_t cache_misses = 0;
+  std::size_t reads = 0;
+  std::size_t bytes_read = 0;  ///< By the reader; a store that is read in place counts nothing.
+  double stalled_seconds = 0;  ///< The time that the model waited for batches.
+};
+
+}  // namespace sagebrush
