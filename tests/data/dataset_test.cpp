@@ -51,3 +51,20 @@ TEST_CASE("Files that disagree are refused by name") {
   CHECK_FAILS(sb::Dataset::open(empty.path()), "features.npy", "No such file");
   CHECK_FAILS(sb::Dataset::open(empty / "absent"), "absent", "not a folder");
 }
+
+TEST_CASE("A graph above a quarter of the budget stays on disk") {
+  const test::ToyDataset folder;
+  const test::TempDir scratch;
+  constexpr std::size_t graph_bytes = (302 * 8) + (298 * 12 * 4);
+  constexpr std::size_t other_bytes = (300 * 4) + (300 * 4);
+  const auto fits = sb::Dataset::open(folder.path(), {4 * graph_bytes, scratch / "absent"});
+  const auto spills = sb::Dataset::open(folder.path(), {(4 * graph_bytes) - 1, scratch.path()});
+  CHECK(fits.resident_bytes() == graph_bytes + other_bytes);
+  CHECK(spills.resident_bytes() == other_bytes);
+  fits.graph().save(scratch / "a");
+  spills.graph().save(scratch / "b");
+  CHECK((test::read_file(scratch / "a") == test::read_file(scratch / "b")));
+  CHECK(test::count_entries(scratch.path()) == 2);
+  CHECK(test::count_entries(folder.path()) == 6);
+  CHECK_FAILS(sb::Dataset::open(folder.path(), {1, scratch / "absent"}), "absent", "scratch");
+}

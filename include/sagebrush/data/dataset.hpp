@@ -3,32 +3,38 @@
 #include <algorithm>
 #include <cstddef>
 #include <filesystem>
+#include <optional>
 #include <span>
-#include <string_view>
-#include <system_error>
 #include <vector>
 
 #include "sagebrush/core/batch.hpp"
-#include "sagebrush/core/error.hpp"
+#include "sagebrush/core/layout.hpp"
+#include "sagebrush/data/dataset_files.hpp"
+#include "sagebrush/data/manifest.hpp"
+#include "sagebrush/graph/build.hpp"
 #include "sagebrush/graph/graph.hpp"
-#include "sagebrush/io/npy.hpp"
+#include "sagebrush/io/scratch_file.hpp"
 #include "sagebrush/store/any_feature_store.hpp"
 
 namespace sagebrush {
 
+struct DatasetOptions {
+  /// The whole run's budget; 0 for no limit. The graph gets at most a quarter, or stays on disk.
+  std::size_t memory = 0;
+
+  /// Where the graph of a plain folder is built if it does not fit its quarter.
+  std::filesystem::path scratch = detail::default_scratch_folder;
+};
+
 /// A graph with features, labels and splits, for node classification.
 ///
 /// Its folder holds `features.npy`, `edge_index.npy`, `labels.npy`, `train_idx.npy` and, if it has
-/// those splits, `val_idx.npy` and `test_idx.npy`.
+/// those splits, `val_idx.npy` and `test_idx.npy`. Or it is one that import_dataset() prepared.
 class Dataset {
  public:
-  /// Maps the features, reads the rest, and checks that the files agree. Writes nothing.
-  static Dataset open(const std::filesystem::path& folder) {
-    if (std::error_code ignored; !std::filesystem::is_directory(folder, ignored)) {
-      detail::fail(folder, ": this is not a folder; a dataset is a folder with features.npy, ",
-                   "edge_index.npy, labels.npy and train_idx.npy");
-    }
-    return Dataset(folder);
+  /// Maps the features, reads the rest, and checks that the files agree. Writes nothing there.
+  static Dataset open(const std::filesystem::path& folder, const DatasetOptions& options = {}) {
+    return {folder, options};
   }
 
   const std::filesystem::path& folder() const { return folder_; }
@@ -46,68 +52,59 @@ class Dataset {
   std::span<const NodeId> val() const { return val_; }
   std::span<const NodeId> test() const { return test_; }
 
+  /// Whether import_dataset() wrote the folder.
+  bool is_prepared() const { return manifest_.has_value(); }
+
+  /// How the rows lie in their file. Ids are in the user's numbering whatever it is.
+  NodeOrder order() const { return manifest_ ? manifest_->order : NodeOrder::original; }
+
+  /// The most memory that all but the feature rows can keep resident.
+  std::size_t resident_bytes() const {
+    const RowEncoding& encoding = detail::StoreAccess::encoding(features_);
+    const std::size_t ids = train_.size() + val_.size() + test_.size() + encoding.positions.size();
+    return graph_.resident_bytes() + (labels_.size() * sizeof(Label)) + (ids * sizeof(NodeId)) +
+           (encoding.scales.size() * sizeof(float));
+  }
+
  private:
-  explicit Dataset(const std::filesystem::path& folder)
+  Dataset(const std::filesystem::path& folder, const DatasetOptions& options)
       : folder_(folder),
-        features_(AnyFeatureStore::open(folder / "features.npy")),
-        labels_(read_labels()),
+        manifest_(detail::read_manifest(folder)),
+        features_(open_features()),
+        labels_(detail::read_labels(folder / "labels.npy", features_.size())),
         classes_(Labels(labels_).classes()),
-        train_(read_split(folder / "train_idx.npy")),
-        val_(read_optional_split(folder / "val_idx.npy")),
-        test_(read_optional_split(folder / "test_idx.npy")),
-        graph_(Graph::open(folder / "edge_index.npy", {.num_nodes = features_.size()})) {}
+        train_(detail::read_split(folder / "train_idx.npy", features_.size())),
+        val_(detail::read_optional_split(folder / "val_idx.npy", features_.size())),
+        test_(detail::read_optional_split(folder / "test_idx.npy", features_.size())),
+        graph_(open_graph(options)) {}
 
-  static bool is_list(const Extents& shape) {
-    return shape.size() == 1 || (shape.size() == 2 && shape[1] == 1);
+  AnyFeatureStore open_features() const {
+    const AnyFeatureStore store = AnyFeatureStore::open(folder_ / "features.npy");
+    if (!manifest_) return store;
+    const std::size_t channels = Layout::of(0, store.row_shape()).channels;
+    return store.decoded(detail::read_encoding(folder_, *manifest_, store.size(), channels));
   }
 
-  std::vector<Label> read_labels() const {
-    const detail::NpyReader reader(folder_ / "labels.npy");
-    const Extents& shape = reader.header().shape;
-    if (!is_list(shape) || shape[0] != features_.size()) {
-      detail::fail(reader.path(), ": the shape is ", detail::shape_text(shape), ", but there are ",
-                   features_.size(), " rows of features; give each node one class number, ",
-                   "or -1 for none");
-    }
-    return reader.read_all<Label>();
-  }
-
-  /// A list of ids, or a mask with one entry for each node.
-  std::vector<NodeId> read_split(const std::filesystem::path& path) const {
+  Graph open_graph(const DatasetOptions& options) const {
+    const std::size_t share =
+        options.memory == 0 ? 0 : std::max(options.memory / 4, detail::never_map);
+    if (manifest_) return detail::open_prepared_graph(folder_, *manifest_, share);
+    const std::filesystem::path path = folder_ / "edge_index.npy";
     const std::size_t nodes = features_.size();
-    const detail::NpyReader reader(path);
-    if (!is_list(reader.header().shape)) {
-      detail::fail(path, ": the shape is ", detail::shape_text(reader.header().shape),
-                   "; a split is one list of node ids");
-    }
-    std::vector<NodeId> ids = reader.read_all<NodeId>();
-    const NodeId largest = ids.empty() ? 0 : *std::max_element(ids.begin(), ids.end());
-    const bool boolean = reader.header().type.kind == detail::NpyType::Kind::boolean;
-    if (boolean && ids.size() != nodes) {
-      detail::fail(path, ": a mask of ", ids.size(), " entries for ", nodes,
-                   " nodes; give one for each node, or a list of ids");
-    }
-    if (boolean || (ids.size() == nodes && nodes > 2 && largest <= 1)) {
-      std::vector<NodeId> chosen;
-      for (NodeId node = 0; node < nodes; ++node) {
-        if (ids[node] != 0) chosen.push_back(node);
+    if (share != 0 && !detail::open_finished(path).starts_with(detail::graph_magic)) {
+      if (const detail::EdgeIndex list(path); detail::csr_bytes(nodes, list.size()) > share) {
+        const GraphBuildOptions build{
+            .num_nodes = nodes, .memory = share, .scratch = options.scratch};
+        return detail::scratch_graph(options.scratch, share, [&](detail::WriteAt write) {
+          return detail::write_sorted(list, build, write, detail::no_progress);
+        });
       }
-      return chosen;
     }
-    if (!ids.empty() && largest >= nodes) {
-      detail::fail(path, ": it names node ", largest, ", but there are ", nodes,
-                   " rows of features; ids count from 0");
-    }
-    return ids;
-  }
-
-  std::vector<NodeId> read_optional_split(const std::filesystem::path& path) const {
-    std::error_code ignored;
-    const auto type = std::filesystem::symlink_status(path, ignored).type();
-    return type == std::filesystem::file_type::not_found ? std::vector<NodeId>() : read_split(path);
+    return Graph::open(path, {.num_nodes = nodes, .memory = share});
   }
 
   std::filesystem::path folder_;
+  std::optional<detail::Manifest> manifest_;
   AnyFeatureStore features_;
   std::vector<Label> labels_;
   std::size_t classes_;

@@ -18,14 +18,35 @@
 
 namespace sagebrush::detail {
 
-/// A graph's in-edges, with whatever keeps them alive: vectors or a map.
+class GraphReader;
+
+/// A graph's in-edges, with whatever keeps them alive: vectors or a file.
 struct Csr {
-  std::string origin;  ///< A path or a description, for messages.
-  std::span<const EdgeId> offsets;
-  std::span<const NodeId> sources;
+  std::string origin{};  ///< A path or a description, for messages.
+  std::size_t nodes = 0;
+  std::size_t edges = 0;
+  std::span<const EdgeId> offsets{};    ///< Empty if the file is not mapped.
+  std::span<const NodeId> sources{};    ///< Empty if there is a reader.
+  const GraphReader* reader = nullptr;  ///< Null if both arrays are in memory.
+  std::size_t resident_bytes = 0;
   bool count_is_inferred = false;
-  std::shared_ptr<const void> owner;
+  std::shared_ptr<const void> owner{};
 };
+
+/// The memory that building a Csr takes.
+constexpr std::size_t csr_bytes(std::size_t nodes, std::size_t edges) {
+  return ((nodes + 2) * sizeof(EdgeId)) + (edges * sizeof(NodeId));
+}
+
+inline void check_node_count(const std::string& origin, std::size_t nodes) {
+  if (nodes > no_node) fail(origin, ": ", nodes, " nodes; a graph has at most ", no_node);
+}
+
+[[noreturn]] inline void fail_no_such_end(const std::string& origin, std::size_t edge, NodeId node,
+                                          std::size_t nodes) {
+  fail(origin, ": edge ", edge, " names node ", id_text(node), ", but there are ", nodes,
+       " nodes; ids count from 0, and every node needs a row of features");
+}
 
 using EdgeChunkVisitor =
     FunctionRef<void(std::span<const NodeId> sources, std::span<const NodeId> destinations)>;
@@ -56,7 +77,14 @@ class CsrBuilder {
       const auto list = std::span(sources).subspan(offsets[v], offsets[v + 1] - offsets[v]);
       if (!std::is_sorted(list.begin(), list.end())) std::sort(list.begin(), list.end());
     }
-    return {std::move(origin_), offsets, sources, !num_nodes_, std::move(arrays_)};
+    return {.origin = std::move(origin_),
+            .nodes = offsets.size() - 1,
+            .edges = edges_,
+            .offsets = offsets,
+            .sources = sources,
+            .resident_bytes = csr_bytes(offsets.size() - 1, edges_),
+            .count_is_inferred = !num_nodes_,
+            .owner = std::move(arrays_)};
   }
 
  private:
@@ -77,7 +105,7 @@ class CsrBuilder {
   }
 
   void extend(std::size_t nodes) {
-    if (nodes > no_node) fail(origin_, ": ", nodes, " nodes; a graph has at most ", no_node);
+    check_node_count(origin_, nodes);
     if (nodes + 2 > arrays_->offsets.capacity()) check_memory(nodes, 0);
     arrays_->offsets.resize(nodes + 2);
   }
@@ -85,10 +113,7 @@ class CsrBuilder {
   void count(std::span<const NodeId> from, std::span<const NodeId> to) {
     for (std::size_t i = 0; i < from.size(); ++i, ++edges_) {
       if (const NodeId largest = std::max(from[i], to[i]); largest >= nodes()) {
-        if (num_nodes_ || largest == no_node) {
-          fail(origin_, ": edge ", edges_, " names node ", id_text(largest), ", but there are ",
-               nodes(), " nodes; ids count from 0, and every node needs a row of features");
-        }
+        if (num_nodes_ || largest == no_node) fail_no_such_end(origin_, edges_, largest, nodes());
         extend(std::size_t{largest} + 1);
       }
       ++arrays_->offsets[std::size_t{to[i]} + 2];

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstddef>
 #include <filesystem>
-#include <optional>
 #include <span>
 #include <vector>
 
@@ -13,42 +12,50 @@
 
 namespace sagebrush::detail {
 
-/// Builds a graph from a `[2, E]` .npy file, whose row 0 holds the sources.
-inline Csr read_edge_index(const std::filesystem::path& path,
-                           std::optional<std::size_t> num_nodes) {
-  const NpyReader reader(path);
-  const NpyHeader& header = reader.header();
-  if (header.shape.size() != 2 || header.shape[0] != 2) {
-    fail(path, ": an edge list has the shape [2, edges], but this is ", shape_text(header.shape),
-         header.shape.size() == 2 && header.shape[1] == 2 ? "; save its transpose"
-                                                          : "; check that this is the right file");
-  }
-  if (header.type.kind == NpyType::Kind::boolean) {
-    fail(path, ": an edge list holds node ids, but this holds booleans; save the ids instead");
+/// A `[2, E]` .npy file, whose row 0 holds the sources.
+class EdgeIndex {
+ public:
+  explicit EdgeIndex(const std::filesystem::path& path) : reader_(path) {
+    const NpyHeader& header = reader_.header();
+    if (header.shape.size() != 2 || header.shape[0] != 2) {
+      fail(path, ": an edge list has the shape [2, edges], but this is ", shape_text(header.shape),
+           header.shape.size() == 2 && header.shape[1] == 2
+               ? "; save its transpose"
+               : "; check that this is the right file");
+    }
+    if (header.type.kind == NpyType::Kind::boolean) {
+      fail(path, ": an edge list holds node ids, but this holds booleans; save the ids instead");
+    }
   }
 
-  constexpr std::size_t chunk = 1U << 15U;
-  const std::size_t edges = header.shape[1];
-  std::vector<NodeId> buffer(4 * std::min(chunk, edges));
-  return CsrBuilder(path.native(), num_nodes).build([&](EdgeChunkVisitor visit) {
+  const std::filesystem::path& path() const { return reader_.path(); }
+  std::size_t size() const { return reader_.header().shape[1]; }
+
+  void scan(EdgeChunkVisitor visit) const {
+    constexpr std::size_t chunk = 1U << 13U;
+    const std::size_t edges = size();
+    std::vector<NodeId> buffer(4 * std::min(chunk, edges));
     for (std::size_t first = 0; first < edges; first += chunk) {
       const std::size_t count = std::min(chunk, edges - first);
       const auto from = std::span(buffer).first(count);
       const auto to = std::span(buffer).subspan(count, count);
-      if (header.fortran_order) {
+      if (reader_.header().fortran_order) {
         const auto pairs = std::span(buffer).last(2 * count);
-        reader.read(2 * first, pairs);
+        reader_.read(2 * first, pairs);
         for (std::size_t i = 0; i < count; ++i) {
           from[i] = pairs[2 * i];
           to[i] = pairs[(2 * i) + 1];
         }
       } else {
-        reader.read(first, from);
-        reader.read(edges + first, to);
+        reader_.read(first, from);
+        reader_.read(edges + first, to);
       }
       visit(from, to);
     }
-  });
-}
+  }
+
+ private:
+  NpyReader reader_;
+};
 
 }  // namespace sagebrush::detail

@@ -1,10 +1,12 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <filesystem>
 #include <optional>
 #include <span>
 #include <utility>
+#include <vector>
 
 #include "sagebrush/core/block.hpp"
 #include "sagebrush/core/error.hpp"
@@ -13,6 +15,7 @@
 #include "sagebrush/graph/csr.hpp"
 #include "sagebrush/graph/edge_index.hpp"
 #include "sagebrush/graph/graph_file.hpp"
+#include "sagebrush/graph/graph_reader.hpp"
 
 namespace sagebrush {
 
@@ -20,7 +23,15 @@ struct GraphOptions {
   /// An edge list cannot show isolated nodes after its last id. With a count, ids at or above it
   /// are errors. Without one, they are nodes with no edges.
   std::optional<std::size_t> num_nodes{};
+
+  /// The most that the graph may keep resident; 0 for no limit. A saved graph that is larger is
+  /// read with pread, through the page cache, instead of mapped.
+  std::size_t memory = 0;
 };
+
+namespace detail {
+struct GraphAccess;
+}
 
 /// A run of edge ids.
 struct EdgeRange {
@@ -45,14 +56,12 @@ class Graph {
                      .build([&](detail::EdgeChunkVisitor visit) { visit(sources, destinations); }));
   }
 
-  /// Maps a file that save() wrote, in constant time; or builds the graph in memory from a
-  /// `[2, E]` .npy edge list, whose row 0 holds the sources.
+  /// Opens a file that save() or build_graph_file() wrote, in constant time; or builds the graph
+  /// in memory from a `[2, E]` .npy edge list, whose row 0 holds the sources.
   static Graph open(const std::filesystem::path& path, const GraphOptions& options = {}) {
     detail::File file = detail::open_finished(path);
-    if (!file.starts_with(detail::graph_magic)) {
-      return Graph(detail::read_edge_index(path, options.num_nodes));
-    }
-    Graph graph(detail::map_graph_file(std::move(file)));
+    if (!file.starts_with(detail::graph_magic)) return build(detail::EdgeIndex(path), options);
+    Graph graph(detail::open_graph_file(std::move(file), options.memory));
     const std::size_t wanted = options.num_nodes.value_or(graph.num_nodes());
     if (wanted < graph.num_nodes() ||
         (wanted > graph.num_nodes() && !graph.csr_.count_is_inferred)) {
@@ -62,11 +71,23 @@ class Graph {
     return graph;
   }
 
-  /// Atomic and durable.
-  void save(const std::filesystem::path& path) const { detail::write_graph_file(path, csr_); }
+  /// Atomic and durable. A compressed graph stays compressed.
+  void save(const std::filesystem::path& path) const {
+    if (is_in_memory()) {
+      detail::write_graph_file(path, csr_);
+    } else {
+      csr_.reader->save(path);
+    }
+  }
 
-  std::size_t num_nodes() const { return csr_.offsets.size() - 1; }
-  std::size_t num_edges() const { return csr_.sources.size(); }
+  std::size_t num_nodes() const { return csr_.nodes; }
+  std::size_t num_edges() const { return csr_.edges; }
+
+  /// The most memory that it can keep resident: its arrays, or its whole map.
+  std::size_t resident_bytes() const { return csr_.resident_bytes; }
+
+  /// Whether the edges are plain arrays, owned or mapped; not compressed, and not read with pread.
+  bool is_in_memory() const { return csr_.reader == nullptr; }
 
   /// The edges into `node`. Throws if there is no such node.
   EdgeRange in_edges(NodeId node) const {
@@ -75,8 +96,9 @@ class Graph {
       detail::fail(csr_.origin, ": there is no node ", detail::id_text(node), " among the graph's ",
                    num_nodes(), "; ids count from 0");
     }
-    const EdgeId first = csr_.offsets[node];
-    const EdgeId end = csr_.offsets[std::size_t{node} + 1];
+    const auto [first, end] =
+        csr_.offsets.empty() ? csr_.reader->bounds(node)
+                             : std::array{csr_.offsets[node], csr_.offsets[std::size_t{node} + 1]};
     if (first > end || end > num_edges()) damaged();
     return {first, end - first};
   }
@@ -85,34 +107,107 @@ class Graph {
 
   /// The node that an edge comes from. `edge` must be below num_edges().
   NodeId source(EdgeId edge) const {
-    const NodeId node = csr_.sources[edge];
-    if (node >= num_nodes()) damaged();
+    if (is_in_memory()) return checked(csr_.sources[edge]);
+    NodeId node = 0;
+    csr_.reader->read(edge, {&node, 1});
     return node;
   }
 
-  /// The sources of the edges into `node`, ascending.
+  /// Appends the source of each of `edges`, which must be below num_edges(). Where the graph is
+  /// not in memory, this is far cheaper than source() for each.
+  void append_sources(std::span<const EdgeId> edges, std::vector<NodeId>& out) const {
+    if (is_in_memory()) {
+      for (const EdgeId edge : edges) out.push_back(checked(csr_.sources[edge]));
+      return;
+    }
+    out.resize(out.size() + edges.size());
+    csr_.reader->gather(edges, out.data() + (out.size() - edges.size()));
+  }
+
+  /// The sources of a run of edges, checked: where they lie, or else read into `buffer`.
+  std::span<const NodeId> sources(EdgeRange edges, std::vector<NodeId>& buffer) const {
+    if (edges.first > num_edges() || edges.count > num_edges() - edges.first) {
+      detail::fail(csr_.origin, ": ", edges.count, " edges from edge ", edges.first,
+                   " on pass the graph's ", num_edges(), "; take the range from in_edges()");
+    }
+    if (is_in_memory()) {
+      const auto run = csr_.sources.subspan(edges.first, edges.count);
+      for (const NodeId node : run) checked(node);
+      return run;
+    }
+    buffer.resize(edges.count);
+    csr_.reader->read(edges.first, buffer);
+    return buffer;
+  }
+
+  /// The sources of the edges into `node`, ascending and checked, for any graph. The result may
+  /// lie in `buffer`.
+  std::span<const NodeId> neighbors(NodeId node, std::vector<NodeId>& buffer) const {
+    return sources(in_edges(node), buffer);
+  }
+
+  /// The same, unchecked, for a graph that is_in_memory().
   std::span<const NodeId> neighbors(NodeId node) const {
+    if (!is_in_memory()) not_in_memory("give neighbors() a buffer");
     const EdgeRange edges = in_edges(node);
     return csr_.sources.subspan(edges.first, edges.count);
   }
 
-  /// The whole graph as a square block, to run a layer without sampling. Reads every edge.
-  Block block() const { return {num_nodes(), {.offsets = csr_.offsets, .sources = csr_.sources}}; }
+  /// The whole of a graph that is_in_memory() as a square block, to run a layer without sampling.
+  /// Reads every edge.
+  Block block() const {
+    if (!is_in_memory()) not_in_memory("sample it, or open it uncompressed with more memory");
+    return {num_nodes(), {.offsets = csr_.offsets, .sources = csr_.sources}};
+  }
 
   /// Hints, for samplers, that in_edges(node) or source(edge) will be called soon.
   void prefetch_node(NodeId node) const {
-    if (node < num_nodes()) detail::prefetch(&csr_.offsets[node]);
+    if (node < csr_.offsets.size()) detail::prefetch(&csr_.offsets[node]);
   }
-  void prefetch_edge(EdgeId edge) const { detail::prefetch(&csr_.sources[edge]); }
+  void prefetch_edge(EdgeId edge) const {
+    if (is_in_memory()) detail::prefetch(&csr_.sources[edge]);
+  }
 
  private:
+  friend struct detail::GraphAccess;
+
   explicit Graph(detail::Csr csr) : csr_(std::move(csr)) {}
 
-  [[noreturn, gnu::noinline]] void damaged() const {
-    detail::fail(csr_.origin, ": the graph's edges are damaged; save or copy the file again");
+  static Graph build(const detail::EdgeIndex& list, const GraphOptions& options) {
+    detail::CsrBuilder builder(list.path().native(), options.num_nodes);
+    const std::size_t bytes = detail::csr_bytes(options.num_nodes.value_or(0), list.size());
+    if (options.memory != 0 && bytes > options.memory) {
+      detail::fail(list.path(), ": the graph needs ", format_bytes(bytes), ", and may take ",
+                   format_bytes(options.memory), "; write it with build_graph_file, and open that");
+    }
+    return Graph(
+        std::move(builder).build([&](detail::EdgeChunkVisitor visit) { list.scan(visit); }));
+  }
+
+  NodeId checked(NodeId node) const {
+    if (node >= num_nodes()) damaged();
+    return node;
+  }
+
+  [[noreturn]] void damaged() const { detail::fail_damaged_graph(csr_.origin); }
+
+  [[noreturn, gnu::noinline]] void not_in_memory(const char* cure) const {
+    detail::fail(csr_.origin, ": the graph is compressed, or larger than its share of memory; ",
+                 cure);
   }
 
   detail::Csr csr_;
 };
 
+namespace detail {
+
+/// What the library's own builders need of a graph, and users do not.
+struct GraphAccess {
+  static Graph open(File file, std::size_t memory) {
+    return Graph(open_graph_file(std::move(file), memory));
+  }
+  static const Csr& csr(const Graph& graph) { return graph.csr_; }
+};
+
+}  // namespace detail
 }  // namespace sagebrush

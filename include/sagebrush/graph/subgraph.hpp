@@ -21,15 +21,16 @@ struct Subgraph {
 inline Subgraph induced_subgraph(const Graph& graph, std::span<const NodeId> nodes) {
   detail::NodeIndex index;
   index.reset(nodes);
+  std::vector<NodeId> buffer;
   std::vector<NodeId> sources;
   std::vector<NodeId> destinations;
   for (NodeId local = 0; local < nodes.size(); ++local) {
-    const EdgeRange edges = graph.in_edges(nodes[local]);
+    const std::span<const NodeId> neighbors = graph.neighbors(nodes[local], buffer);
     if (index.find(nodes[local]) != local) {
       detail::fail("induced_subgraph: node ", nodes[local], " is listed twice; list each once");
     }
-    for (EdgeId i = 0; i < edges.count; ++i) {
-      const NodeId source = index.find(graph.source(edges.first + i));
+    for (const NodeId neighbor : neighbors) {
+      const NodeId source = index.find(neighbor);
       if (source == detail::no_node) continue;
       sources.push_back(source);
       destinations.push_back(local);

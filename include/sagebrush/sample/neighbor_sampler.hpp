@@ -73,7 +73,7 @@ class NeighborSampler {
       hop.offsets.push_back(hop.offsets.back() + count);
 
       if (picked.size() >= chunk || i + 1 == destinations.size()) {
-        for (const EdgeId edge : picked) hop.sources.push_back(graph_.source(edge));
+        graph_.append_sources(picked, hop.sources);
         picked.clear();
       }
     }

@@ -1,0 +1,137 @@
+#pragma once
+
+// Reads and checks the files of a dataset folder, for Dataset and for import.
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <filesystem>
+#include <optional>
+#include <system_error>
+#include <vector>
+
+#include "sagebrush/core/error.hpp"
+#include "sagebrush/core/ids.hpp"
+#include "sagebrush/data/manifest.hpp"
+#include "sagebrush/graph/graph.hpp"
+#include "sagebrush/io/npy.hpp"
+#include "sagebrush/store/any_feature_store.hpp"
+
+namespace sagebrush::detail {
+
+/// A link that leads nowhere is present, so that opening it reports the fault.
+inline bool is_present(const std::filesystem::path& path) {
+  std::error_code ignored;
+  return std::filesystem::symlink_status(path, ignored).type() !=
+         std::filesystem::file_type::not_found;
+}
+
+/// Nothing for a plain folder. Throws if this is no folder, or one that import did not finish.
+inline std::optional<Manifest> read_manifest(const std::filesystem::path& folder) {
+  std::error_code ignored;
+  if (!std::filesystem::is_directory(folder, ignored)) {
+    fail(folder, ": this is not a folder; a dataset is a folder with features.npy, ",
+         "edge_index.npy, labels.npy and train_idx.npy");
+  }
+  if (has_manifest(folder)) return ManifestParser(File(folder / manifest_name)).parse();
+  // Without the manifest, reordered or scaled rows would pass for plain ones.
+  if (is_present(folder / positions_name) ||
+      (is_present(folder / graph_name) && !is_present(folder / "edge_index.npy"))) {
+    fail(folder, ": it has no valid ", manifest_name,
+         ", so its import or its copy did not finish; import or copy it again");
+  }
+  return std::nullopt;
+}
+
+inline bool is_list(const Extents& shape) {
+  return shape.size() == 1 || (shape.size() == 2 && shape[1] == 1);
+}
+
+inline std::vector<Label> read_labels(const std::filesystem::path& path, std::size_t nodes) {
+  const NpyReader reader(path);
+  const Extents& shape = reader.header().shape;
+  if (!is_list(shape) || shape[0] != nodes) {
+    fail(path, ": the shape is ", shape_text(shape), ", but there are ", nodes,
+         " rows of features; give each node one class number, or -1 for none");
+  }
+  return reader.read_all<Label>();
+}
+
+/// A list of ids, or a mask with one entry for each node.
+inline std::vector<NodeId> read_split(const std::filesystem::path& path, std::size_t nodes) {
+  const NpyReader reader(path);
+  if (!is_list(reader.header().shape)) {
+    fail(path, ": the shape is ", shape_text(reader.header().shape),
+         "; a split is one list of node ids");
+  }
+  std::vector<NodeId> ids = reader.read_all<NodeId>();
+  const NodeId largest = ids.empty() ? 0 : *std::max_element(ids.begin(), ids.end());
+  const bool boolean = reader.header().type.kind == NpyType::Kind::boolean;
+  if (boolean && ids.size() != nodes) {
+    fail(path, ": a mask of ", ids.size(), " entries for ", nodes,
+         " nodes; give one for each node, or a list of ids");
+  }
+  if (boolean || (ids.size() == nodes && nodes > 2 && largest <= 1)) {
+    std::vector<NodeId> chosen;
+    chosen.reserve(nodes - static_cast<std::size_t>(std::count(ids.begin(), ids.end(), 0U)));
+    for (NodeId node = 0; node < nodes; ++node) {
+      if (ids[node] != 0) chosen.push_back(node);
+    }
+    return chosen;
+  }
+  if (!ids.empty() && largest >= nodes) {
+    fail(path, ": it names node ", largest, ", but there are ", nodes,
+         " rows of features; ids count from 0");
+  }
+  return ids;
+}
+
+inline std::vector<NodeId> read_optional_split(const std::filesystem::path& path,
+                                               std::size_t nodes) {
+  return is_present(path) ? read_split(path, nodes) : std::vector<NodeId>();
+}
+
+/// The row order and the scales of a prepared folder whose features have this shape.
+inline RowEncoding read_encoding(const std::filesystem::path& folder, const Manifest& manifest,
+                                 std::size_t nodes, std::size_t channels) {
+  const auto refuse = [&](const char* name, const auto&... problem) {
+    fail(folder / name, ": ", problem..., "; copy or import the dataset again");
+  };
+  if (nodes != manifest.nodes) {
+    refuse("features.npy", "it has ", nodes, " rows, but the manifest says ", manifest.nodes);
+  }
+  RowEncoding encoding;
+  if (manifest.order != NodeOrder::original) {
+    encoding.positions = load_npy<NodeId>(folder / positions_name);
+    if (encoding.positions.size() != nodes)
+      refuse(positions_name, "it does not fit ", nodes, " rows");
+    std::vector<bool> taken(nodes);
+    for (const NodeId position : encoding.positions) {
+      if (position >= nodes || taken[position]) {
+        refuse(positions_name, "position ", position, " is repeated or past the last row");
+      }
+      taken[position] = true;
+    }
+  }
+  if (manifest.scaled) {
+    encoding.scales = load_npy<float>(folder / scales_name);
+    const auto usable = [](float scale) { return scale > 0 && std::isfinite(scale); };
+    if (encoding.scales.size() != channels ||
+        !std::all_of(encoding.scales.begin(), encoding.scales.end(), usable)) {
+      refuse(scales_name, channels, " channels need a positive scale each");
+    }
+  }
+  return encoding;
+}
+
+inline Graph open_prepared_graph(const std::filesystem::path& folder, const Manifest& manifest,
+                                 std::size_t memory) {
+  Graph graph = Graph::open(folder / graph_name, {.num_nodes = manifest.nodes, .memory = memory});
+  if (graph.num_edges() != manifest.edges) {
+    fail(folder / graph_name, ": it has ", graph.num_edges(), " edges, but the manifest says ",
+         manifest.edges, "; copy or import the dataset again");
+  }
+  return graph;
+}
+
+}  // namespace sagebrush::detail

@@ -1,0 +1,124 @@
+#pragma once
+
+// What marks a folder as a prepared dataset; docs/data.md gives its layout.
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <span>
+#include <string>
+#include <string_view>
+#include <system_error>
+
+#include "sagebrush/core/bytes.hpp"
+#include "sagebrush/core/error.hpp"
+#include "sagebrush/io/atomic_file.hpp"
+
+namespace sagebrush {
+
+/// The order in which a prepared dataset's feature rows lie in their file.
+enum class NodeOrder : std::uint8_t {
+  original,
+  bfs,  ///< Breadth first.
+  rcm,  ///< Reverse Cuthill-McKee.
+};
+
+namespace detail {
+
+inline constexpr std::array<std::string_view, 3> order_names = {"original", "bfs", "rcm"};
+
+inline constexpr const char* manifest_name = "manifest.txt";
+inline constexpr const char* graph_name = "edges.graph";
+inline constexpr const char* positions_name = "row_positions.npy";
+inline constexpr const char* scales_name = "scales.npy";
+
+struct Manifest {
+  static constexpr std::string_view magic = "sagebrush-dataset";
+  static constexpr std::size_t current_version = 1;
+
+  std::size_t nodes = 0;
+  std::size_t edges = 0;
+  NodeOrder order = NodeOrder::original;
+  bool scaled = false;
+};
+
+/// A plain folder may have a `manifest.txt` of its owner's, so the contents decide.
+inline bool has_manifest(const std::filesystem::path& folder) {
+  std::error_code ignored;
+  return std::filesystem::is_regular_file(folder / manifest_name, ignored) &&
+         File(folder / manifest_name).starts_with(Manifest::magic);
+}
+
+/// Reads lines of a key, a space and a value, in a fixed order.
+class ManifestParser {
+ public:
+  explicit ManifestParser(const File& file)
+      : path_(file.path()), contents_(file.read_text(0, std::min(file.size(), KiB(4)))) {}
+
+  Manifest parse() {
+    if (const std::size_t version = number(Manifest::magic); version != Manifest::current_version) {
+      fail(path_, ": the dataset has format version ", version,
+           ", and this Sagebrush reads version ", Manifest::current_version, "; upgrade Sagebrush");
+    }
+    const Manifest manifest{
+        .nodes = number("nodes"),
+        .edges = number("edges"),
+        .order = static_cast<NodeOrder>(choice("order", order_names)),
+        .scaled = choice("scaled", std::array<std::string_view, 2>{"no", "yes"}) == 1};
+    if (at_ != contents_.size()) damaged("end");
+    return manifest;
+  }
+
+ private:
+  [[noreturn]] void damaged(std::string_view key) const {
+    fail(path_, ": the manifest is damaged at its '", key, "'; copy or import the dataset again");
+  }
+
+  std::string_view value(std::string_view key) {
+    const std::string_view rest = std::string_view(contents_).substr(at_);
+    const std::size_t end = rest.find('\n');
+    if (end == std::string_view::npos || !rest.starts_with(text(key, " "))) damaged(key);
+    at_ += end + 1;
+    return rest.substr(key.size() + 1, end - key.size() - 1);
+  }
+
+  std::size_t number(std::string_view key) {
+    const std::string_view digits = value(key);
+    std::size_t number = 0;
+    const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), number);
+    if (error != std::errc() || end != digits.data() + digits.size()) damaged(key);
+    return number;
+  }
+
+  std::size_t choice(std::string_view key, std::span<const std::string_view> names) {
+    const std::string_view name = value(key);
+    for (std::size_t i = 0; i < names.size(); ++i) {
+      if (names[i] == name) return i;
+    }
+    damaged(key);
+  }
+
+  std::filesystem::path path_;
+  std::string contents_;
+  std::size_t at_ = 0;
+};
+
+inline void write_manifest(const std::filesystem::path& folder, const Manifest& manifest) {
+  const std::string lines =
+      text(Manifest::magic, " ", Manifest::current_version, "\nnodes ", manifest.nodes, "\nedges ",
+           manifest.edges, "\norder ", order_names.at(static_cast<std::size_t>(manifest.order)),
+           "\nscaled ", manifest.scaled ? "yes" : "no", "\n");
+  AtomicFile(folder / manifest_name).commit(std::as_bytes(std::span(lines)));
+}
+
+}  // namespace detail
+
+/// Such as "rcm".
+constexpr std::string_view name_of(NodeOrder order) {
+  return detail::order_names.at(static_cast<std::size_t>(order));
+}
+
+}  // namespace sagebrush
