@@ -41,10 +41,14 @@ struct StoredInput {
       }
     });
     rows = {addresses.data(), dtype, layout};
+    if (dtype != sb::DType::int8) return;
+    for (std::size_t c = 0; c < layout.channels; ++c) scales.push_back(1.5F + random.real());
+    rows.scales = scales.data();
   }
 
   std::vector<std::vector<std::byte>> bytes;
   std::vector<const std::byte*> addresses;
+  std::vector<float> scales;
   sb::StoredRows rows;
 };
 

@@ -26,11 +26,12 @@ struct Ran {
 };
 
 /// Runs the program in `folder`. `arguments` go through the shell, and may redirect again.
-Ran run_program(const test::TempDir& folder, const std::string& arguments) {
+Ran run_program(const test::TempDir& folder, const std::string& arguments,
+                const std::string& first = "true") {
   const test::TempDir logs;
   const std::string command =
-      sb::detail::text("cd '", folder.path(), "' && '", test::program_path, "' >'", logs / "out",
-                       "' 2>'", logs / "err", "' ", arguments);
+      sb::detail::text(first, " && cd '", folder.path(), "' && '", test::program_path, "' >'",
+                       logs / "out", "' 2>'", logs / "err", "' ", arguments);
   const int status = std::system(command.c_str());  // NOLINT(concurrency-mt-unsafe)
   return {WEXITSTATUS(status), test::read_file(logs / "out"), test::read_file(logs / "err")};
 }
@@ -137,5 +138,44 @@ TEST_CASE("Sizes on the command line are read in every usual spelling") {
   CHECK(cli::parse_size("4096") == 4096);
   for (const char* bad : {"", "GiB", "-1GiB", "0", "1ib", "1GiBs", "inf", "1,5GiB"}) {
     CHECK_THROWS_AS(cli::parse_size(bad), std::invalid_argument);
+  }
+}
+
+TEST_CASE("The program's resident memory stays within its budget at two store sizes") {
+#ifdef SAGEBRUSH_SANITIZED
+  SKIP_IF(true, "a sanitizer's own memory would count");
+#endif
+  SKIP_IF(*test::program_path == '\0', "the program is not built");
+  // The budget is a half of the smaller store and a twentieth of the larger.
+  const std::size_t nodes = GENERATE(6144U, 61'440U);
+  const test::TempDir folder;
+  const std::string header = test::npy("<f4", sb::detail::text("(", nodes, ", 8, 16, 16)"), "");
+  test::fs::resize_file(test::write_file(folder / "features.npy", header),
+                        header.size() + (nodes * 8192));
+  test::Random random(1);
+  sb::save_npy(folder / "edge_index.npy", random.ids(20 * nodes, nodes), {2, 10 * nodes});
+  sb::save_npy(folder / "labels.npy", random.ids(nodes, 3));
+  sb::save_npy(folder / "train_idx.npy", random.ids(1000, nodes));
+  sb::save_npy(folder / "val_idx.npy", random.ids(100, nodes));
+  const std::string reader = GENERATE("auto", "pread", "mmap");
+  const Ran ran = run_program(
+      folder,
+      "train . --json --steps 4 --fanouts 5,5 --hidden 16 --threads 2 --memory 24MiB --reader " +
+          reader);
+  REQUIRE(ran.err == test::nothing);
+  CHECK(ran.last_json()["peak_rss_bytes"] <= 24 << 20);
+  CHECK(ran.last_json()["bytes_read"] > 24 << 20);
+}
+
+TEST_CASE("The program trains under a limit on its addresses") {
+#ifdef SAGEBRUSH_SANITIZED
+  SKIP_IF(true, "a sanitizer reserves terabytes");
+#endif
+  SKIP_IF(*test::program_path == '\0', "the program is not built");
+  const test::ToyDataset folder;
+  for (const char* kibibytes : {"1000000", "1500000", "2000000", "10000000"}) {
+    CHECK(
+        run_program(folder, "train . --epochs 1 --threads 2", std::string("ulimit -v ") + kibibytes)
+            .err == test::nothing);
   }
 }

@@ -162,3 +162,25 @@ TEST_CASE("A loader refuses what it would misread") {
       std::is_constructible_v<sb::Loader, sb::Context<sb::Cpu>&, sb::NeighborSampler, ComputedRows,
                               std::vector<sb::Label>, std::vector<sb::NodeId>&>);
 }
+
+TEST_CASE("A tape refuses a backward pass over a batch that the loader has left") {
+  LoaderFixture f;
+  const sb::Linear layer(f.ctx, {.in = 1, .out = 1});
+  auto loader = f.loader({});
+  auto epoch = loader.epoch(0);
+  auto batch = epoch.begin();
+  sb::Tape tape(f.ctx);
+  const auto y = layer(tape.input(*batch));
+  ++batch;
+  CHECK_FAILS(tape.backward(y, std::vector<float>(y.rows())), "moved past", "its own tape");
+}
+
+TEST_CASE("A sampler cannot hand other nodes' labels to the model") {
+  struct Straying {
+    static std::size_t layers() { return 0; }
+    static void sample(const sb::SampleRequest&, sb::Sample& out) { out.start(std::vector{0U}); }
+  };
+  LoaderFixture f;
+  sb::Loader loader(f.ctx, Straying(), ComputedRows(), f.dataset.labels(), f.dataset.train());
+  CHECK_FAILS(loader.epoch(0).begin(), "not the seeds it was given");
+}

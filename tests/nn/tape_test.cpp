@@ -70,3 +70,29 @@ TEST_CASE("A batch with no labelled row has a loss and a gradient of zero") {
   CHECK(loss.item() == 0);
   CHECK(logits.gradient() == std::vector{0.0F, 0.0F});
 }
+
+TEST_CASE("A backward pass that fails leaves no half of a gradient") {
+  sb::Context<sb::Cpu> ctx({.memory = sb::MiB(1.5), .threads = 1});
+  const sb::Linear first(ctx, {.in = 1, .out = 100});
+  const sb::Linear second(ctx, {.in = 100, .out = 1});
+  const sb::Linear third(ctx, {.in = 1, .out = 1});
+  const std::vector<float> ones(2000, 1);
+  sb::Tape tape(ctx);
+  const auto y = third(second(first(tape.constant({2000, 1}, ones))));
+  CHECK_THROWS_AS(tape.backward(y, ones), sb::BudgetError);
+  CHECK(std::count(ctx.gradients().begin(), ctx.gradients().end(), 0) ==
+        std::ssize(ctx.gradients()));
+}
+
+TEST_CASE("A batch without a key gets a new dropout mask on each tape") {
+  sb::Context<sb::Cpu> ctx;
+  const auto key = [&] {
+    sb::Tape tape(ctx);
+    tape.input({.features = {.layout = {0, 1}}});
+    return tape.next_key().bits(0);
+  };
+  const std::uint64_t first = key();
+  CHECK(key() != first);
+  STATIC_REQUIRE_FALSE(
+      std::is_constructible_v<sb::Labels, std::vector<sb::Label>&, std::vector<float>>);
+}

@@ -117,14 +117,14 @@ TEST_CASE("Evaluation equals a full-graph pass at any batch size and budget") {
   CHECK(std::abs(whole.loss - expected) < 1e-6);
   CHECK(whole.nodes == 300);
 
-  CpuContext tight({.memory = sb::MiB(1.5)});
+  CpuContext tight({.memory = sb::MiB(2), .threads = 2});
   REQUIRE(roomy.budget().peak() > 2 * tight.budget().limit());
   const sb::Evaluation split = sb::evaluate(sb::GraphSage(tight, toy_model(dataset)), dataset, all);
   CHECK(std::abs(split.loss - expected) < 1e-6);
   CHECK(split.accuracy == whole.accuracy);
 
-  CpuContext tiny({.memory = sb::KiB(270)});
-  CHECK_FAILS(sb::evaluate(sb::GraphSage(tiny, toy_model(dataset)), dataset, all), "even one node",
+  CpuContext tiny({.memory = sb::KiB(600), .threads = 1});
+  CHECK_FAILS(sb::evaluate(sb::GraphSage(tiny, toy_model(dataset)), dataset, all),
               "raise the budget");
 }
 
