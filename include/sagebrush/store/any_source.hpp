@@ -15,8 +15,8 @@ namespace sagebrush::detail {
 /// Any FeatureSource, with defaults for the members that it may leave out.
 class AnySource {
  public:
-  template <FeatureSource S>
-    requires(!std::same_as<S, AnySource>)
+  template <class S>
+    requires(!std::same_as<S, AnySource> && FeatureSource<S>)
   explicit AnySource(S source) : dtype_(source.dtype()), size_(source.size()) {
     const auto owned = std::make_shared<const S>(std::move(source));
     source_ = owned;

@@ -62,8 +62,8 @@ struct CacheSizes {
   /// The most slots that fit.
   static CacheSizes within(std::size_t bytes, CachePolicy policy, std::size_t row_bytes,
                            std::size_t rows) {
-    const auto fits = [&](std::size_t slots) {
-      return with_slots(slots, policy, row_bytes, rows).bytes(row_bytes) <= bytes;
+    const auto fits = [&](std::size_t count) {
+      return with_slots(count, policy, row_bytes, rows).bytes(row_bytes) <= bytes;
     };
     std::size_t low = 0;
     std::size_t high = std::min({rows, bytes / row_bytes, std::size_t{1} << 31U});
