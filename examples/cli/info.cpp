@@ -7,7 +7,8 @@
 namespace sb = sagebrush;
 
 void cli::info(const InfoArguments& arguments) {
-  const auto dataset = sb::Dataset::open(arguments.dataset);
+  const auto dataset =
+      sb::Dataset::open(arguments.dataset, {.memory = sb::detail::usable_memory()});
   const sb::AnyFeatureStore& features = dataset.features();
   const std::size_t bytes = features.size() * features.row_bytes();
   if (arguments.json) {
@@ -20,15 +21,20 @@ void cli::info(const InfoArguments& arguments) {
              {"feature_bytes", bytes},
              {"train_nodes", dataset.train().size()},
              {"val_nodes", dataset.val().size()},
-             {"test_nodes", dataset.test().size()}});
+             {"test_nodes", dataset.test().size()},
+             {"prepared", dataset.is_prepared()},
+             {"order", name_of(dataset.order())},
+             {"scaled", !features.scales().empty()}});
     return;
   }
   print_line("nodes      ", features.size());
   print_line("edges      ", dataset.graph().num_edges(), " (directed)");
   print_line("row shape  ", shape_text(features.row_shape()));
-  print_line("dtype      ", name_of(features.dtype()));
+  print_line("dtype      ", name_of(features.dtype()),
+             features.scales().empty() ? "" : ", scaled per channel");
   print_line("features   ", sb::format_bytes(bytes));
   print_line("classes    ", dataset.classes());
   print_line("splits     ", dataset.train().size(), " train, ", dataset.val().size(), " val, ",
              dataset.test().size(), " test");
+  if (dataset.is_prepared()) print_line("prepared   in ", name_of(dataset.order()), " order");
 }

@@ -1,0 +1,247 @@
+#pragma once
+
+#include <malloc.h>
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <filesystem>
+#include <functional>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <system_error>
+
+#include "sagebrush/core/bytes.hpp"
+#include "sagebrush/core/machine.hpp"
+#include "sagebrush/data/dataset_files.hpp"
+#include "sagebrush/data/draft_folder.hpp"
+#include "sagebrush/data/feature_converter.hpp"
+#include "sagebrush/data/manifest.hpp"
+#include "sagebrush/data/row_mover.hpp"
+#include "sagebrush/graph/build.hpp"
+#include "sagebrush/graph/reorder.hpp"
+
+namespace sagebrush {
+
+struct ImportProgress {
+  std::string_view stage;  ///< "graph", "scales", "order" or "features".
+  std::size_t done = 0;    ///< Of `total`, in this stage.
+  std::size_t total = 0;
+};
+
+struct ImportOptions {
+  /// The most that the process may keep resident; 0 for four fifths of the machine. The program
+  /// itself is allowed 8 MiB of it.
+  std::size_t memory = 0;
+  NodeOrder order = NodeOrder::original;
+
+  /// A float type, or int8 with a scale for each channel. By default, the source's.
+  std::optional<DType> dtype{};
+  bool compress_graph = false;
+
+  /// Where edges are sorted. By default, beside the output.
+  std::filesystem::path scratch{};
+
+  /// Whether a dataset that import prepared earlier may be replaced. Nothing else ever is.
+  bool overwrite = false;
+
+  /// If it throws, the import stops and leaves nothing.
+  std::function<void(const ImportProgress&)> on_progress{};
+};
+
+struct ImportSummary {
+  std::size_t nodes = 0;
+  std::size_t edges = 0;
+  Extents row_shape{};
+  DType dtype = DType::float32;
+  std::size_t feature_bytes = 0;
+  std::size_t graph_bytes = 0;
+};
+
+namespace detail {
+
+class Importer {
+ public:
+  Importer(const std::filesystem::path& source, const std::filesystem::path& out,
+           const ImportOptions& options)
+      : source_(source),
+        out_(resolved(out)),
+        options_(options),
+        scratch_(options.scratch.empty() ? out_.parent_path() : options.scratch),
+        prepared_(read_manifest(source)),
+        features_(source / "features.npy", options.dtype),
+        nodes_(features_.format().rows),
+        memory_(options.memory == 0 ? usable_memory() / 5 * 4 : options.memory) {}
+
+  ImportSummary run() {
+    check_request();
+    check_memory();
+    DraftFolder folder(out_, options_.overwrite);
+    const std::filesystem::path& draft = folder.draft();
+    check_space(draft);
+    copy_labels_and_splits(draft);
+    const std::size_t edges = write_graph(draft / graph_name);
+    write_features(draft);
+    write_manifest(draft, {nodes_, edges, options_.order, !features_.scales().empty()});
+    const RowFormat& format = features_.format();
+    ImportSummary summary{nodes_,       edges,          format.row_shape,
+                          format.dtype, format.bytes(), File(draft / graph_name).size()};
+    folder.commit();
+    return summary;
+  }
+
+ private:
+  /// For the program's code and the small buffers.
+  static constexpr std::size_t reserve = MiB(8);
+  static constexpr std::array split_names = {"train_idx.npy", "val_idx.npy", "test_idx.npy"};
+
+  static std::filesystem::path resolved(const std::filesystem::path& path) {
+    std::error_code error;
+    std::filesystem::path whole = std::filesystem::absolute(path, error);
+    if (!error) whole = std::filesystem::weakly_canonical(whole, error);
+    if (error) fail_io(path, "resolve this path", error.value());
+    return whole.has_filename() ? whole : whole.parent_path();
+  }
+
+  auto stage(std::string_view name) const {
+    if (options_.on_progress) options_.on_progress({name, 0, 1});
+    return [this, name](std::size_t done, std::size_t total) {
+      if (options_.on_progress) options_.on_progress({name, done, total});
+    };
+  }
+
+  void check_request() const {
+    if (options_.dtype == DType::uint8 || options_.dtype == DType::int16) {
+      fail(out_, ": import cannot convert to ", name_of(features_.format().dtype),
+           "; choose a float type or int8");
+    }
+    check_node_count(source_.native(), nodes_);
+    // The features may be a link into the output.
+    for (const auto& read : {resolved(source_), resolved(source_ / "features.npy").parent_path()}) {
+      if (read == out_ || read == text(out_, partial_suffix)) {
+        fail(out_, ": the output would replace the source; choose another folder");
+      }
+    }
+  }
+
+  /// What is held from start to end.
+  std::size_t fixed_bytes() const {
+    const bool reordered = prepared_ && prepared_->order != NodeOrder::original;
+    const bool scaled = features_.needs_scales() || (prepared_ && prepared_->scaled);
+    return reserve + (reordered ? nodes_ * sizeof(NodeId) : 0) +
+           (scaled ? 2 * features_.channels() * sizeof(float) : 0);
+  }
+
+  /// Three arrays of ids and some marks to move rows, or a mask and its ids.
+  std::size_t node_bytes() const { return nodes_ * (moves_rows() ? 13 : 8); }
+
+  bool moves_rows() const {
+    return options_.order != NodeOrder::original ||
+           (prepared_ && prepared_->order != NodeOrder::original);
+  }
+
+  void check_memory() const {
+    std::size_t arrays = node_bytes();
+    for (const char* name : split_names) {
+      if (!is_present(source_ / name)) continue;
+      arrays = std::max(arrays, NpyReader(source_ / name).header().count() * sizeof(NodeId));
+    }
+    const std::size_t need = fixed_bytes() + arrays + RowMover::least_memory;
+    if (need > memory_) {
+      fail(source_, ": importing ", nodes_, " nodes needs ", format_bytes(round_up(need, MiB(1))),
+           ", but the budget is ", format_bytes(memory_), "; raise it",
+           options_.order == NodeOrder::original ? "" : ", or keep the original order");
+    }
+  }
+
+  void check_space(const std::filesystem::path& draft) const {
+    std::error_code unknown;
+    const std::size_t free = std::filesystem::space(draft, unknown).available;
+    if (const std::size_t need = features_.format().bytes(); !unknown && need > free) {
+      fail(out_, ": the features alone take ", format_bytes(need), ", and the disk has ",
+           format_bytes(free), " free; make room, choose another disk, or store a narrower type");
+    }
+  }
+
+  void copy_labels_and_splits(const std::filesystem::path& draft) const {
+    save_npy(draft / "labels.npy", read_labels(source_ / "labels.npy", nodes_));
+    for (const std::string_view name : split_names) {
+      if (name != split_names[0] && !is_present(source_ / name)) continue;
+      save_npy(draft / name, read_split(source_ / name, nodes_));
+#ifdef __GLIBC__
+      ::malloc_trim(0);  // Or those vectors would stay resident beneath the later stages.
+#endif
+    }
+  }
+
+  std::size_t write_graph(const std::filesystem::path& path) const {
+    if (prepared_) open_prepared_graph(source_, *prepared_, never_map);
+    const GraphBuildOptions build{nodes_, memory_ - reserve, options_.compress_graph, scratch_};
+    build_graph_file(source_ / (prepared_ ? graph_name : "edge_index.npy"), path, build,
+                     stage("graph"));
+    return read_graph_header(File(path)).edges;
+  }
+
+  /// For each node, the place of its row.
+  void find_positions(const std::filesystem::path& draft, std::span<NodeId> positions) const {
+    const auto progress = stage("order");
+    const PageArray<NodeId> order(nodes_);
+    {
+      const std::size_t half = (memory_ - fixed_bytes() - node_bytes()) / 2;
+      NodeWalk walk(Graph::open(draft / graph_name, {.memory = half}), half, scratch_);
+      if (options_.order == NodeOrder::bfs) {
+        walk.breadth_first(order.span(), progress);
+      } else {
+        walk.reverse_cuthill_mckee(order.span(), progress);
+      }
+    }
+    for (NodeId place = 0; place < nodes_; ++place) positions[order[place]] = place;
+    save_npy(draft / positions_name, positions);
+  }
+
+  void write_features(const std::filesystem::path& draft) {
+    if (prepared_) {
+      features_.set_encoding(read_encoding(source_, *prepared_, nodes_, features_.channels()));
+    }
+    if (features_.needs_scales()) features_.find_scales(stage("scales"));
+    if (!features_.scales().empty()) save_npy(draft / scales_name, features_.scales());
+
+    // These arrays take no memory until they are written, which is after the walk has ended.
+    const PageArray<NodeId> places(moves_rows() ? nodes_ : 0);
+    if (moves_rows()) {
+      const PageArray<NodeId> positions(nodes_);
+      const bool reorders = options_.order != NodeOrder::original;
+      if (reorders) find_positions(draft, positions.span());
+      const std::span<const NodeId> old = features_.source_positions();
+      for (NodeId node = 0; node < nodes_; ++node) {
+        places[old.empty() ? node : old[node]] = reorders ? positions[node] : node;
+      }
+    }
+    const auto progress = stage("features");
+    RowMover(features_, draft / "features.npy", progress)
+        .write(places.span(), memory_ - fixed_bytes() - node_bytes());
+  }
+
+  std::filesystem::path source_;
+  std::filesystem::path out_;
+  const ImportOptions& options_;
+  std::filesystem::path scratch_;
+  std::optional<Manifest> prepared_;
+  FeatureConverter features_;
+  std::size_t nodes_;
+  std::size_t memory_;
+};
+
+}  // namespace detail
+
+/// Prepares the dataset folder `source`, plain or prepared, as a folder that Dataset opens at once.
+/// It stays within the budget however many edges and features there are, and `out` appears
+/// atomically. Node ids do not change, whatever the order of the rows.
+inline ImportSummary import_dataset(const std::filesystem::path& source,
+                                    const std::filesystem::path& out,
+                                    const ImportOptions& options = {}) {
+  return detail::Importer(source, out, options).run();
+}
+
+}  // namespace sagebrush
