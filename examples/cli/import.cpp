@@ -1,10 +1,12 @@
 #include "import.hpp"
 
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include <chrono>
+#include <cmath>
 #include <cstdio>
+#include <fstream>
+#include <optional>
 #include <sagebrush/data/import.hpp>
 
 #include "output.hpp"
@@ -19,6 +21,16 @@ using Clock = std::chrono::steady_clock;
 
 double seconds_since(Clock::time_point start) {
   return std::chrono::duration<double>(Clock::now() - start).count();
+}
+
+/// From /proc, because getrusage's figure starts at that of the process that launched this one.
+std::size_t peak_rss_bytes() {
+  std::ifstream status("/proc/self/status");
+  std::size_t kibibytes = 0;
+  for (std::string word; status >> word;) {
+    if (word == "VmHWM:") status >> kibibytes;
+  }
+  return kibibytes * 1024;
 }
 
 /// Shows each stage on standard error: redrawn in place on a terminal, and as a rare line in a log.
@@ -93,9 +105,7 @@ void cli::import_folder(const ImportArguments& arguments) {
   const Clock::time_point start = Clock::now();
   const sb::ImportSummary summary = import_with_bar(arguments);
   const double seconds = seconds_since(start);
-  rusage usage{};
-  ::getrusage(RUSAGE_SELF, &usage);
-  const std::size_t peak = static_cast<std::size_t>(usage.ru_maxrss) * 1024;
+  const std::size_t peak = peak_rss_bytes();
   if (arguments.json) {
     print_line(Json{{"nodes", summary.nodes},
                     {"edges", summary.edges},

@@ -48,7 +48,7 @@ TEST_CASE("An imported dataset is the same by node in every order") {
   const test::TempDir dir;
   const auto summary = sb::import_dataset(
       source.path(), dir / "a/", {.memory = tight_budget, .order = order, .compress_graph = true});
-  CHECK(summary.edges == 298 * 12);
+  CHECK(summary.edges == 3576);
   CHECK(test::count_entries(dir.path()) == 1);
   CHECK((features_by_node(dir / "a") == features_by_node(source.path())));
   const auto plain = sb::Dataset::open(source.path());

@@ -188,8 +188,9 @@ TEST_CASE("Nodes by degree are those most often a source with ties by id") {
   for (const sb::NodeId source : list.from) ++degrees[source];
   NodeList expected(HubGraph::nodes);
   std::iota(expected.begin(), expected.end(), 0U);
-  std::stable_sort(expected.begin(), expected.end(),
-                   [&](sb::NodeId a, sb::NodeId b) { return degrees[a] > degrees[b]; });
+  std::sort(expected.begin(), expected.end(), [&](sb::NodeId a, sb::NodeId b) {
+    return std::pair(-degrees[a], a) < std::pair(-degrees[b], b);
+  });
   for (const sb::Graph& graph : {list.in_memory(), list.on_disk(true, 1)}) {
     CHECK((nodes_by_degree(graph, 1'000'000) == expected));
     CHECK(nodes_by_degree(graph, 90) == NodeList(expected.begin(), expected.begin() + 90));

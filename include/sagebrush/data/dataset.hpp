@@ -79,7 +79,7 @@ class Dataset {
         graph_(open_graph(options)) {}
 
   AnyFeatureStore open_features() const {
-    const AnyFeatureStore store = AnyFeatureStore::open(folder_ / "features.npy");
+    AnyFeatureStore store = AnyFeatureStore::open(folder_ / "features.npy");
     if (!manifest_) return store;
     const std::size_t channels = Layout::of(0, store.row_shape()).channels;
     return store.decoded(detail::read_encoding(folder_, *manifest_, store.size(), channels));

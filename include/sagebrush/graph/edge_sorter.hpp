@@ -69,8 +69,8 @@ class EdgeSorter {
   struct Cursor {
     std::span<Key> buffer;
     std::span<Key> ready;  ///< What is left in the buffer.
-    std::size_t next;      ///< What is left in the file is `[next, end)`.
-    std::size_t end;
+    std::size_t next = 0;  ///< What is left in the file is `[next, end)`.
+    std::size_t end = 0;
   };
 
   std::span<const Key> sort_held() {
