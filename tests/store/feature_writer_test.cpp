@@ -1,10 +1,10 @@
-#include <sys/resource.h>
 #include <sys/wait.h>
 
 #include <csignal>
 #include <sagebrush/store/feature_store.hpp>
 #include <thread>
 
+#include "support/file_size_limit.hpp"
 #include "support/files.hpp"
 #include "support/inputs.hpp"
 
@@ -17,26 +17,6 @@ Pairs one_pair(const test::fs::path& path, float value) {
   writer.write(0, std::vector{value, value});
   return writer.commit();
 }
-
-/// Makes writes past `bytes` fail, as they do on a full disk.
-class FileSizeLimit {
- public:
-  explicit FileSizeLimit(rlim_t bytes) : handler_(std::signal(SIGXFSZ, SIG_IGN)) {
-    ::getrlimit(RLIMIT_FSIZE, &before_);
-    const rlimit limit{bytes, before_.rlim_max};
-    ::setrlimit(RLIMIT_FSIZE, &limit);
-  }
-  FileSizeLimit(const FileSizeLimit&) = delete;
-  FileSizeLimit& operator=(const FileSizeLimit&) = delete;
-  ~FileSizeLimit() {
-    ::setrlimit(RLIMIT_FSIZE, &before_);
-    std::signal(SIGXFSZ, handler_);
-  }
-
- private:
-  void (*handler_)(int);
-  rlimit before_{};
-};
 
 }  // namespace
 
@@ -115,7 +95,7 @@ TEST_CASE("A full disk is an error that loses nothing") {
   const auto values = test::Random(1).reals(4000);
   auto writer = Pairs::create(dir / "f.npy", 2000);
   const std::string error = test::error_of([&] {
-    const FileSizeLimit limit(10'000);
+    const test::FileSizeLimit limit(10'000);
     writer.write(0, values);
   });
   CHECK(test::lacking(error, {"f.npy", "cannot write", "make room"}).empty());
