@@ -1,4 +1,3 @@
-#include <cstring>
 #include <numeric>
 #include <sagebrush/backend/cpu.hpp>
 #include <sagebrush/data/loader.hpp>

@@ -1,4 +1,3 @@
-#include <cstring>
 #include <sagebrush/store/live_writer.hpp>
 
 #include "support/child_process.hpp"
@@ -28,9 +27,8 @@ struct LiveHistory {
       expected[n - 1] = expected[n / 2] = static_cast<float>(n);
     }
     for (std::size_t id = 0; id < store.size(); ++id) {
-      const std::vector<float> row(width, expected[id]);
-      if (std::memcmp(store.row<float>(id).data(), row.data(), width * sizeof(float)) != 0)
-        return false;
+      const float* row = store.row<float>(id).data();
+      if (std::any_of(row, row + width, [&](float x) { return x != expected[id]; })) return false;
     }
     return true;
   }

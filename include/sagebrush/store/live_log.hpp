@@ -4,6 +4,7 @@
 // the log, whose records each hold a run of rows. No byte of the log before a mark ever changes,
 // and no reader looks past one. That is why readers need no lock.
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -92,7 +93,7 @@ class LiveIndex {
       if (!record.intact() || count == 0 || first > mark_.rows || bytes > target.end) damaged(file);
       overlay(first, {first + count, mark_.end + live_record_bytes});
       mark_.end += live_record_bytes + round_up(bytes, 8);
-      if (first + count > mark_.rows) mark_.rows = first + count;
+      mark_.rows = std::max(mark_.rows, first + count);
     }
     if (mark_ != target) damaged(file);
   }
