@@ -52,15 +52,23 @@ def sagebrush_command(program: Path, w: Workload, folder: Path) -> Command:
         "lr": 0.001,
         "dropout": 0,
     }
+    if w.memory_cap_gib:
+        # Float32 in the original order. The rest of the cap is for the kernel and the runner.
+        prepared = folder / "prepared"
+        if not prepared.exists():
+            subprocess.run([program, "import", folder, prepared], check=True)
+        folder, flags["memory"] = prepared, f"{0.85 * w.memory_cap_gib}GiB"
     settings = [f"--{flag}={value}" for flag, value in flags.items()]
     return [program, "train", folder, *settings, "--no-eval", "--json"]
 
 
-def contenders(program: Path, name: str, folder: Path) -> list[Contender]:
+def contenders(program: Path, name: str, folder: Path, peers: list[str]) -> list[Contender]:
     """Sagebrush, then the peers."""
     w = WORKLOADS[name]
     entries = [Contender("sagebrush", sagebrush_command(program, w, folder))]
     for peer, environment in ENVIRONMENTS.items():
+        if peer not in peers:
+            continue
         command: Command = [
             PEERS / "peer",
             environment,
@@ -79,7 +87,7 @@ def contenders(program: Path, name: str, folder: Path) -> list[Contender]:
 
 def read_through(folder: Path) -> None:
     """Brings a workload into the page cache."""
-    for path in folder.iterdir():
+    for path in filter(Path.is_file, folder.iterdir()):
         with path.open("rb") as file:
             while file.read(1 << 24):
                 pass
@@ -105,7 +113,7 @@ def compare(name: str, args: argparse.Namespace) -> bool:
     folder = args.data / name
     if not (folder / "metadata.json").exists():  # Written last.
         subprocess.run([PEERS / "peer", "pyg", PEERS / "generate.py", name, folder], check=True)
-    entries = contenders(args.program, name, folder)
+    entries = contenders(args.program, name, folder, args.peers)
     for _ in range(args.rounds):
         for entry in entries:
             if not WORKLOADS[name].memory_cap_gib:
@@ -117,6 +125,7 @@ def compare(name: str, args: argparse.Namespace) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(description="Times Sagebrush beside PyG, DGL and GraphBolt.")
     parser.add_argument("workloads", nargs="*", help=f"of {', '.join(WORKLOADS)}")
+    parser.add_argument("--peers", nargs="+", choices=ENVIRONMENTS, default=list(ENVIRONMENTS))
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--data", type=Path, default=ROOT / "build" / "workloads")
     parser.add_argument("--program", type=Path, default=ROOT / "build" / "release" / "sagebrush")

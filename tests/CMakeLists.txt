@@ -15,10 +15,14 @@ set(storage
   core/arena_test.cpp core/block_test.cpp core/numbers_test.cpp core/random_test.cpp
   core/thread_pool_test.cpp graph/graph_test.cpp io/npy_test.cpp store/feature_store_test.cpp
   store/feature_writer_test.cpp store/raw_store_test.cpp)
-set(disk graph/disk_graph_test.cpp io/scatter_reader_test.cpp store/row_cache_test.cpp)
+set(disk
+  data/import_test.cpp graph/disk_graph_test.cpp io/scatter_reader_test.cpp
+  store/live_processes_test.cpp store/live_store_test.cpp store/ragged_store_test.cpp
+  store/row_cache_test.cpp store/staging_test.cpp)
 set(loading
-  cli/program_test.cpp data/dataset_test.cpp data/loader_test.cpp
-  sample/neighbor_sampler_test.cpp train/accuracy_test.cpp train/beyond_memory_test.cpp train/fit_test.cpp)
+  cli/program_test.cpp data/dataset_test.cpp data/loader_test.cpp sample/neighbor_sampler_test.cpp
+  store/changing_loader_test.cpp train/accuracy_test.cpp train/beyond_memory_test.cpp
+  train/fit_test.cpp)
 set(backend backend/conformance_test.cpp backend/exact_values_test.cpp)
 set(nn nn/gradient_test.cpp nn/layers_test.cpp nn/pytorch_test.cpp nn/tape_test.cpp)
 

@@ -1,14 +1,8 @@
-#include "import.hpp"
-
-#include <unistd.h>
-
 #include <chrono>
-#include <cmath>
-#include <cstdio>
-#include <fstream>
 #include <optional>
 #include <sagebrush/data/import.hpp>
 
+#include "commands.hpp"
 #include "output.hpp"
 #include "progress.hpp"
 #include "values.hpp"
@@ -22,53 +16,6 @@ using Clock = std::chrono::steady_clock;
 double seconds_since(Clock::time_point start) {
   return std::chrono::duration<double>(Clock::now() - start).count();
 }
-
-/// From /proc, because getrusage's figure starts at that of the process that launched this one.
-std::size_t peak_rss_bytes() {
-  std::ifstream status("/proc/self/status");
-  std::size_t kibibytes = 0;
-  for (std::string word; status >> word;) {
-    if (word == "VmHWM:") status >> kibibytes;
-  }
-  return kibibytes * 1024;
-}
-
-/// Shows each stage on standard error: redrawn in place on a terminal, and as a rare line in a log.
-class StageBar {
- public:
-  StageBar() = default;
-  StageBar(const StageBar&) = delete;
-  StageBar& operator=(const StageBar&) = delete;
-  ~StageBar() {
-    if (terminal_) std::fputs("\r\033[K", stderr);
-  }
-
-  void update(const sb::ImportProgress& progress) {
-    if (progress.stage != stage_) {
-      stage_ = progress.stage;
-      started_ = Clock::now();
-    } else if (seconds_since(shown_) < (terminal_ ? 0.1 : 30)) {
-      return;
-    }
-    if (!terminal_ && progress.done == 0) return;
-    shown_ = Clock::now();
-    constexpr std::size_t width = 20;
-    const double share = static_cast<double>(progress.done) / static_cast<double>(progress.total);
-    const auto filled = static_cast<std::size_t>(share * width);
-    std::string line = "[" + std::string(filled, '#') + std::string(width - filled, '-') + "] " +
-                       cli::fixed(std::floor(100 * share), 0) + "%  " + stage_;
-    if (progress.done != 0) {
-      line += "  " + cli::duration_text(seconds_since(started_) * (1 - share) / share) + " left";
-    }
-    std::fprintf(stderr, terminal_ ? "\r%s\033[K" : "%s\n", line.c_str());
-  }
-
- private:
-  bool terminal_ = ::isatty(STDERR_FILENO) != 0;
-  std::string stage_;
-  Clock::time_point started_ = Clock::now();
-  Clock::time_point shown_ = started_;
-};
 
 sb::NodeOrder parse_order(const std::string& name) {
   for (const auto order : {sb::NodeOrder::original, sb::NodeOrder::bfs, sb::NodeOrder::rcm}) {
@@ -87,16 +34,17 @@ std::optional<sb::DType> parse_dtype(const std::string& name) {
 }
 
 sb::ImportSummary import_with_bar(const cli::ImportArguments& arguments) {
-  StageBar bar;
-  return sb::import_dataset(
-      arguments.source, arguments.out,
-      {.memory = arguments.memory,
-       .order = parse_order(arguments.order),
-       .dtype = parse_dtype(arguments.dtype),
-       .compress_graph = arguments.compress_graph,
-       .scratch = arguments.scratch,
-       .overwrite = arguments.force,
-       .on_progress = [&](const sb::ImportProgress& progress) { bar.update(progress); }});
+  cli::ProgressBar bar;
+  return sb::import_dataset(arguments.source, arguments.out,
+                            {.memory = arguments.memory,
+                             .order = parse_order(arguments.order),
+                             .dtype = parse_dtype(arguments.dtype),
+                             .compress_graph = arguments.compress_graph,
+                             .scratch = arguments.scratch,
+                             .overwrite = arguments.force,
+                             .on_progress = [&](const sb::ImportProgress& progress) {
+                               bar.update(progress.stage, progress.done, progress.total);
+                             }});
 }
 
 }  // namespace

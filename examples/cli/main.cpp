@@ -104,6 +104,22 @@ void describe_train(CLI::App& app, cli::TrainArguments& a) {
   app.add_flag("--json", a.json, "Print JSON lines");
 }
 
+void describe_import(CLI::App& app, cli::ImportArguments& a) {
+  const Options options(app);
+  app.add_option("SOURCE_FOLDER", a.source, "A dataset folder")->required();
+  app.add_option("OUT", a.out, "The prepared folder to write")->required();
+  options.add("--memory", "SIZE", "The budget [four fifths of what is available]",
+              [&a](const std::string& text) { a.memory = cli::parse_size(text); });
+  options.choice("--order", a.order, {"original", "bfs", "rcm"}, "Of the rows on disk [original]");
+  options.choice("--dtype", a.dtype, {"keep", "float32", "fp16", "bf16", "int8"},
+                 "Of the rows [keep]");
+  app.add_flag("--compress-graph", a.compress_graph, "Store the edges as varints");
+  app.add_option("--scratch", a.scratch, "For large temporary files [beside OUT]")
+      ->type_name("FOLDER");
+  app.add_flag("--force", a.force, "Replace a prepared folder at OUT");
+  app.add_flag("--json", a.json, "Print JSON");
+}
+
 int run(int argc, char** argv) {
   CLI::App app("Trains graph neural networks on node features larger than memory.", "sagebrush");
   app.set_version_flag("--version", std::string(sagebrush::version));
@@ -112,6 +128,11 @@ int run(int argc, char** argv) {
   cli::TrainArguments train;
   CLI::App* const train_command = app.add_subcommand("train", "Train GraphSAGE to classify nodes");
   describe_train(*train_command, train);
+
+  cli::ImportArguments prepare;
+  CLI::App* const import_command =
+      app.add_subcommand("import", "Prepare a dataset to open at once");
+  describe_import(*import_command, prepare);
 
   cli::InfoArguments info;
   CLI::App* const info_command = app.add_subcommand("info", "Check a dataset and describe it");
@@ -123,7 +144,8 @@ int run(int argc, char** argv) {
     if (train.backend != "cpu" && train.kernels != "best") {
       throw CLI::ValidationError("--kernels", "it applies only to --backend cpu");
     }
-    if (app.get_subcommands().empty()) throw CLI::RequiredError("A command, train or info,");
+    if (app.get_subcommands().empty())
+      throw CLI::RequiredError("A command, train, import or info,");
   } catch (const CLI::Success& request) {
     return app.exit(request);
   } catch (const CLI::ParseError& error) {
@@ -131,6 +153,7 @@ int run(int argc, char** argv) {
     return bad_usage;
   }
   if (train_command->parsed()) cli::train(train);
+  if (import_command->parsed()) cli::import_folder(prepare);
   if (info_command->parsed()) cli::info(info);
   return 0;
 }

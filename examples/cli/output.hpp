@@ -2,6 +2,7 @@
 
 #include <cerrno>
 #include <cstddef>
+#include <fstream>
 #include <iomanip>
 #include <iostream>
 #include <nlohmann/json.hpp>
@@ -26,6 +27,16 @@ inline std::string fixed(double value, int decimals) {
   std::ostringstream out;
   out << std::fixed << std::setprecision(decimals) << value;
   return out.str();
+}
+
+/// From /proc, because getrusage's figure starts at that of the process that launched this one.
+inline std::size_t peak_rss_bytes() {
+  std::ifstream status("/proc/self/status");
+  std::size_t kibibytes = 0;
+  for (std::string word; status >> word;) {
+    if (word == "VmHWM:") status >> kibibytes;
+  }
+  return kibibytes * 1024;
 }
 
 /// Such as "[8, 16, 16]".

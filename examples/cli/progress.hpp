@@ -9,6 +9,7 @@
 #include <cstddef>
 #include <cstdio>
 #include <string>
+#include <string_view>
 
 #include "output.hpp"
 
@@ -23,15 +24,14 @@ inline std::string duration_text(double seconds) {
   return std::to_string(whole / 3600) + "h" + two_digits(whole / 60 % 60) + "m";
 }
 
-/// Such as "[#####---------------] 25%  12s left  step 50/200  loss 0.693".
-inline std::string progress_text(std::size_t done, std::size_t total, double elapsed, double loss) {
+/// Such as "[#####---------------] 25%  12s left".
+inline std::string progress_text(std::size_t done, std::size_t total, double elapsed) {
   constexpr std::size_t width = 20;
-  const double share = static_cast<double>(done) / static_cast<double>(total);
-  const auto filled = static_cast<std::size_t>(share * width);
+  const double share = total == 0 ? 1 : static_cast<double>(done) / static_cast<double>(total);
+  const auto filled = std::min(width, static_cast<std::size_t>(share * width));
   return "[" + std::string(filled, '#') + std::string(width - filled, '-') + "] " +
-         fixed(std::floor(100 * share), 0) + "%  " + duration_text(elapsed * (1 - share) / share) +
-         " left  step " + std::to_string(done) + "/" + std::to_string(total) + "  loss " +
-         fixed(loss, 3);
+         fixed(std::floor(100 * share), 0) + "%" +
+         (done == 0 ? "" : "  " + duration_text(elapsed * (1 - share) / share) + " left");
 }
 
 /// Shows progress on standard error: redrawn in place on a terminal, and as a rare line in a log.
@@ -42,12 +42,19 @@ class ProgressBar {
   ProgressBar& operator=(const ProgressBar&) = delete;
   ~ProgressBar() { clear(); }
 
-  void update(std::size_t done, std::size_t total, double loss) {
-    const double elapsed = std::chrono::duration<double>(Clock::now() - start_).count();
-    const bool due = elapsed - shown_at_ >= (terminal_ ? 0.1 : 30) || (terminal_ && !visible_);
+  /// The time left is estimated anew for each `stage`. `detail()` gives the end of the line.
+  template <class Detail>
+  void update(std::string_view stage, std::size_t done, std::size_t total, Detail detail) {
+    const Clock::time_point now = Clock::now();
+    if (stage != stage_) {
+      stage_ = stage;
+      start_ = last_call_;
+    }
+    last_call_ = now;
+    const bool due = seconds(now - shown_) >= (terminal_ ? 0.1 : 30) || (terminal_ && !visible_);
     if (!due) return;
-    shown_at_ = elapsed;
-    std::string line = progress_text(done, total, elapsed, loss);
+    shown_ = now;
+    std::string line = progress_text(done, total, seconds(now - start_)) + "  " + stage_ + detail();
     if (!terminal_) {
       std::fprintf(stderr, "%s\n", line.c_str());
       return;
@@ -60,6 +67,10 @@ class ProgressBar {
     visible_ = true;
   }
 
+  void update(std::string_view stage, std::size_t done, std::size_t total) {
+    update(stage, done, total, [] { return ""; });
+  }
+
   /// Makes way for other output.
   void clear() {
     if (visible_) std::fputs("\r\033[K", stderr);
@@ -69,9 +80,15 @@ class ProgressBar {
  private:
   using Clock = std::chrono::steady_clock;
 
+  static double seconds(Clock::duration span) {
+    return std::chrono::duration<double>(span).count();
+  }
+
   bool terminal_ = ::isatty(STDERR_FILENO) != 0;
+  std::string stage_;
   Clock::time_point start_ = Clock::now();
-  double shown_at_ = 0;
+  Clock::time_point last_call_ = start_;
+  Clock::time_point shown_ = start_;
   bool visible_ = false;
 };
 

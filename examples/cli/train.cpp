@@ -1,7 +1,8 @@
 #include <cstddef>
-#include <fstream>
+#include <cstdio>
 #include <optional>
 #include <sagebrush/core/bytes.hpp>
+#include <sagebrush/store/staging.hpp>
 #include <string>
 
 #include "commands.hpp"
@@ -13,16 +14,6 @@ namespace sb = sagebrush;
 
 namespace cli {
 namespace {
-
-/// From /proc, because getrusage's figure starts at that of the process that launched this one.
-std::size_t peak_rss_bytes() {
-  std::ifstream status("/proc/self/status");
-  std::size_t kibibytes = 0;
-  for (std::string word; status >> word;) {
-    if (word == "VmHWM:") status >> kibibytes;
-  }
-  return kibibytes * 1024;
-}
 
 /// The value of an enumeration that has this name. The command line admits no other names.
 template <class Enum>
@@ -114,7 +105,20 @@ sb::GraphSageOptions model_for(const sb::Dataset& dataset, const TrainArguments&
 }
 
 sb::Dataset open_dataset(const TrainArguments& a, std::size_t memory) {
-  return sb::Dataset::open(a.dataset, {.memory = memory, .scratch = a.scratch});
+  auto dataset = sb::Dataset::open(a.dataset, {.memory = memory, .scratch = a.scratch});
+  if (!a.stage.empty()) {
+    ProgressBar bar;
+    dataset.set_features(sb::stage(
+        dataset.features(), a.stage,
+        [&](std::size_t done, std::size_t total) { bar.update("staging", done, total); }));
+  }
+  if (const auto kind = sb::network_file_system(dataset.features().path())) {
+    std::fprintf(stderr,
+                 "sagebrush: warning: %s is on %s, where random reads are slow; copy it to a local "
+                 "disk with --stage FOLDER\n",
+                 dataset.features().path().c_str(), kind->c_str());
+  }
+  return dataset;
 }
 
 }  // namespace
@@ -126,7 +130,10 @@ void train(const TrainArguments& a) {
   const sb::Dataset dataset = open_dataset(a, memory);
   ProgressBar bar;
   const auto on_step = [&](const sb::StepReport& step) {
-    bar.update(step.step, step.total_steps, step.loss);
+    bar.update("step", step.step, step.total_steps, [&] {
+      return " " + std::to_string(step.step) + "/" + std::to_string(step.total_steps) + "  loss " +
+             fixed(step.loss, 3);
+    });
   };
   const auto on_epoch = [&](const sb::EpochReport& epoch) {
     bar.clear();

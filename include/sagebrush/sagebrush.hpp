@@ -1,7 +1,10 @@
 #pragma once
 
-// The whole library but for the two headers that need Eigen: sagebrush/core/eigen.hpp and
-// sagebrush/backend/reference.hpp.
+// All that training needs. To keep builds short, these are included by name:
+//
+//   core/eigen.hpp, backend/reference.hpp           Eigen maps, and the backend that uses them
+//   data/import.hpp, store/staging.hpp              preparing a dataset, and copying one to a disk
+//   store/ragged_writer.hpp, store/live_writer.hpp  rows that vary in length, and rows that change
 
 #include "sagebrush/backend/context.hpp"
 #include "sagebrush/backend/cpu.hpp"

@@ -81,11 +81,38 @@ TEST_CASE("sagebrush train prints JSON lines and repeats exactly") {
   CHECK(reference["test_accuracy"].is_null());
 }
 
+TEST_CASE("A prepared or staged dataset trains as the plain one does") {
+  SKIP_IF(*test::program_path == '\0', "the program is not built");
+  const test::ToyDataset folder({3, 2, 4});
+  const test::TempDir work;
+  const auto loss_of = [&](const std::string& arguments) {
+    return run_program(work, "train --json --steps 5 " + arguments)
+        .last_json()["loss"]
+        .get<double>();
+  };
+  const std::string plain = "'" + folder.path().native() + "' ";
+  const double expected = loss_of(plain);
+  CHECK(run_program(work, "import " + plain + "moved --order rcm --compress-graph --json")
+            .last_json()["edges"] == 3576);
+  CHECK(loss_of("moved") == expected);
+  CHECK(loss_of("moved --cache degree --stage local") == expected);
+  CHECK(test::count_entries(work / "local") > 0);
+  CHECK(run_program(work, "import " + plain + "moved").status == 1);
+
+  REQUIRE(run_program(work, "import " + plain + "moved --force --order bfs --dtype int8").status ==
+          0);
+  CHECK(run_program(work, "info moved --json").last_json()["dtype"] == "int8");
+  const double narrow = loss_of("moved");
+  CHECK(narrow != expected);
+  CHECK(std::abs(narrow - expected) < 2e-3);
+  CHECK(loss_of("moved --cache look-ahead") == narrow);
+}
+
 TEST_CASE("Bad usage and bad input give one message and status 1 or 2") {
   SKIP_IF(*test::program_path == '\0', "the program is not built");
   const test::ToyDataset folder;
   const std::vector<std::tuple<std::string, int, std::string>> cases = {
-      {"", 2, "train or info"},
+      {"", 2, "train, import or info"},
       {"learn .", 2, "learn"},
       {"train", 2, "DATASET"},
       {"train . --epoch 3", 2, "--epoch"},
@@ -114,8 +141,7 @@ TEST_CASE("Bad usage and bad input give one message and status 1 or 2") {
 }
 
 TEST_CASE("A terminal gets a progress bar with the time left") {
-  CHECK(cli::progress_text(50, 200, 30, 0.6931) ==
-        "[#####---------------] 25%  1m30s left  step 50/200  loss 0.693");
+  CHECK(cli::progress_text(50, 200, 30) == "[#####---------------] 25%  1m30s left");
   CHECK(cli::duration_text(7500) == "2h05m");
 
   const int terminal = ::posix_openpt(O_RDWR | O_NOCTTY | O_NONBLOCK);

@@ -44,6 +44,7 @@ TEST_CASE("Files that disagree are refused by name") {
   CHECK_FAILS(open_with("labels.npy", std::vector<int>(299)), "labels.npy", "[299]", "300 rows");
   CHECK_FAILS(open_with("labels.npy", std::vector<int>(600), {300, 2}), "[300, 2]", "one class");
   CHECK_FAILS(open_with("val_idx.npy", {3, 300}), "val_idx.npy", "node 300");
+  CHECK_FAILS(open_with("train_idx.npy", std::vector(299, 1)), "a mask of 299 entries");
   CHECK_FAILS(open_with("train_idx.npy", {3, -1}), "train_idx.npy", "is -1");
   CHECK_FAILS(open_with("edge_index.npy", {3, 300}, {2, 1}), "edge_index.npy", "node 300");
 

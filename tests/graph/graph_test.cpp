@@ -57,6 +57,10 @@ TEST_CASE("Nodes after the last edge are isolated unless a count rules them out"
   CHECK(inferred.num_nodes() == 2);
   CHECK(inferred.degree(9) == 0);
   CHECK_FAILS(inferred.degree(~0U), "no node -1");
+  CHECK_FAILS(sb::Graph::open(dir / "open-ended", {.num_nodes = 10}), "2 nodes, but 10");
+  CHECK_FAILS(sb::Graph::open(dir / "open-ended", {.num_nodes = 2}).degree(9), "no node 9");
+  test::fs::resize_file(dir / "open-ended", 100);
+  CHECK_FAILS(inferred.check_file(), "shrank");
 
   const auto counted = sb::Graph::from_edges(from, to, {.num_nodes = 4});
   CHECK(counted.degree(3) == 0);

@@ -42,6 +42,8 @@ TEST_CASE("load_npy refuses values that its type cannot hold") {
   CHECK_FAILS(sb::load_npy<sb::NodeId>(dir / "ids.npy"), "ids.npy", "element 1 is -1", "uint32");
   sb::save_npy(dir / "labels.npy", std::vector{3.0, 2.5});
   CHECK_FAILS(sb::load_npy<sb::Label>(dir / "labels.npy"), "element 1 is 2.5");
+  sb::save_npy(dir / "bytes.npy", std::vector<std::uint8_t>{1, 0, 1});
+  CHECK_FAILS(sb::load_npy<sb::NodeId>(dir / "bytes.npy"), "boolean mask");
   test::write_file(dir / "mask.npy", test::npy("|b1", "(2,)", "\1\1"));
   CHECK_FAILS(sb::load_npy<sb::NodeId>(dir / "mask.npy"), "boolean mask", "flatnonzero");
 }

@@ -165,7 +165,8 @@ TEST_CASE("Every reader gives the stored bytes", "[threads]") {
   reader.lend(ids, lease);
   CHECK(rows.holds(lease, ids));
   CHECK(reader.counters().bytes >= width * sizeof(float));
-  CHECK_FAILS(reader.lend(std::vector{count}, lease), "f.npy", "no row");
+  const std::vector<sb::NodeId> past_the_end = {count};
+  CHECK_FAILS(reader.lend(past_the_end, lease), "f.npy", "no row");
 
   test::fs::resize_file(rows.dir / "f.npy", test::fs::file_size(rows.dir / "f.npy") - 1);
   CHECK_FAILS(reader.lend(ids, lease), "f.npy", "shrank");

@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <optional>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "sagebrush/core/batch.hpp"
@@ -40,6 +41,15 @@ class Dataset {
   const std::filesystem::path& folder() const { return folder_; }
   const AnyFeatureStore& features() const { return features_; }
   const Graph& graph() const { return graph_; }
+
+  /// Reads the features from another store with the same rows, such as a staged copy.
+  void set_features(AnyFeatureStore store) {
+    if (store.size() != features_.size()) {
+      detail::fail(store.path(), ": it has ", store.size(), " rows, but the dataset has ",
+                   features_.size(), " nodes; give each a row");
+    }
+    features_ = std::move(store);
+  }
 
   /// One for each node; negative where it has none.
   std::span<const Label> labels() const { return labels_; }

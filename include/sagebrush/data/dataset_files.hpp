@@ -66,12 +66,13 @@ inline std::vector<NodeId> read_split(const std::filesystem::path& path, std::si
   }
   std::vector<NodeId> ids = reader.read_all<NodeId>();
   const NodeId largest = ids.empty() ? 0 : *std::max_element(ids.begin(), ids.end());
-  const bool boolean = reader.header().type.kind == NpyType::Kind::boolean;
-  if (boolean && ids.size() != nodes) {
+  const bool is_mask =
+      reader.header().type.kind == NpyType::Kind::boolean || (ids.size() > 2 && largest <= 1);
+  if (is_mask && ids.size() != nodes) {
     fail(path, ": a mask of ", ids.size(), " entries for ", nodes,
          " nodes; give one for each node, or a list of ids");
   }
-  if (boolean || (ids.size() == nodes && nodes > 2 && largest <= 1)) {
+  if (is_mask) {
     std::vector<NodeId> chosen;
     chosen.reserve(nodes - static_cast<std::size_t>(std::count(ids.begin(), ids.end(), 0U)));
     for (NodeId node = 0; node < nodes; ++node) {

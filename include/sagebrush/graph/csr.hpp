@@ -19,6 +19,7 @@
 namespace sagebrush::detail {
 
 class GraphReader;
+class Mapping;
 
 /// A graph's in-edges, with whatever keeps them alive: vectors or a file.
 struct Csr {
@@ -28,6 +29,7 @@ struct Csr {
   std::span<const EdgeId> offsets{};    ///< Empty if the file is not mapped.
   std::span<const NodeId> sources{};    ///< Empty if there is a reader.
   const GraphReader* reader = nullptr;  ///< Null if both arrays are in memory.
+  const Mapping* map = nullptr;
   std::size_t resident_bytes = 0;
   bool count_is_inferred = false;
   std::shared_ptr<const void> owner{};

@@ -63,11 +63,12 @@ class Graph {
     if (!file.starts_with(detail::graph_magic)) return build(detail::EdgeIndex(path), options);
     Graph graph(detail::open_graph_file(std::move(file), options.memory));
     const std::size_t wanted = options.num_nodes.value_or(graph.num_nodes());
-    if (wanted < graph.num_nodes() ||
-        (wanted > graph.num_nodes() && !graph.csr_.count_is_inferred)) {
-      detail::fail(path, ": the graph has ", graph.num_nodes(), " nodes, but ", wanted,
-                   " were expected; check that this is the right file");
+    if (wanted != graph.num_nodes()) {
+      detail::fail(
+          path, ": the graph has ", graph.num_nodes(), " nodes, but ", wanted,
+          " were expected; check that this is the right file, and save it with its num_nodes");
     }
+    if (options.num_nodes) graph.csr_.count_is_inferred = false;
     return graph;
   }
 
@@ -158,6 +159,12 @@ class Graph {
   Block block() const {
     if (!is_in_memory()) not_in_memory("sample it, or open it uncompressed with more memory");
     return {num_nodes(), {.offsets = csr_.offsets, .sources = csr_.sources}};
+  }
+
+  /// Throws if a mapped file has shrunk, where reading on would be a SIGBUS. Samplers call it
+  /// first.
+  void check_file() const {
+    if (csr_.map != nullptr) csr_.map->check_not_truncated();
   }
 
   /// Hints, for samplers, that in_edges(node) or source(edge) will be called soon.

@@ -43,7 +43,7 @@ class GraphReader {
   const GraphHeader& header() const { return header_; }
 
   /// Null unless the file is mapped.
-  const std::byte* mapped() const { return map_ ? map_->data() : nullptr; }
+  const Mapping* mapping() const { return map_ ? &*map_ : nullptr; }
 
   /// Where the edges of `node`, which must exist, start and end. Unchecked.
   [[gnu::noinline]] std::array<EdgeId, 2> bounds(NodeId node) const {
@@ -164,7 +164,9 @@ inline Csr open_graph_file(File file, std::size_t memory) {
   csr.count_is_inferred = header.has(GraphHeader::count_is_inferred);
   csr.reader = reader.get();
   csr.owner = reader;
-  if (const std::byte* const map = reader->mapped()) {
+  csr.map = reader->mapping();
+  if (csr.map != nullptr) {
+    const std::byte* const map = csr.map->data();
     csr.resident_bytes = header.file_bytes();
     csr.offsets = {reinterpret_cast<const EdgeId*>(map + GraphHeader::offsets_at), csr.nodes + 1};
     if (!header.has(GraphHeader::compressed)) {

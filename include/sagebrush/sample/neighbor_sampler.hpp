@@ -42,6 +42,7 @@ class NeighborSampler {
 
   /// Thread-safe. A seed that is listed twice gets two output rows.
   void sample(const SampleRequest& request, Sample& out) const {
+    graph_.check_file();
     out.start(request.seeds);
     for (std::size_t depth = 0; depth < layers(); ++depth) {
       out.add_hop([&](std::span<const NodeId> destinations, Hop& hop) {
