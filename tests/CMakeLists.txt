@@ -50,8 +50,8 @@ set_source_files_properties(support/paths.cpp PROPERTIES COMPILE_DEFINITIONS
   "SAGEBRUSH_TEST_DATA=\"${SAGEBRUSH_TEST_DATA}\";SAGEBRUSH_PROGRAM=\"${program}\";SAGEBRUSH_FIXTURES=\"${CMAKE_CURRENT_SOURCE_DIR}/fixtures\"")
 
 set(skip SKIP_REGULAR_EXPRESSION "SKIPPED:")
-catch_discover_tests(sagebrush_tests TEST_SPEC "~[threads]~[accuracy]" PROPERTIES ${skip})
-foreach(label threads accuracy)
+catch_discover_tests(sagebrush_tests TEST_SPEC "~[threads]~[accuracy]~[large]" PROPERTIES ${skip})
+foreach(label threads accuracy large)
   catch_discover_tests(sagebrush_tests TEST_SPEC "[${label}]" PROPERTIES LABELS ${label} ${skip})
 endforeach()
 

@@ -3,6 +3,7 @@
 // All that training needs. To keep builds short, these are included by name:
 //
 //   core/eigen.hpp, backend/reference.hpp           Eigen maps, and the backend that uses them
+//   store/metadata.hpp                              raw files that a metadata.json describes
 //   data/import.hpp, store/staging.hpp              preparing a dataset, and copying one to a disk
 //   store/ragged_writer.hpp, store/live_writer.hpp  rows that vary in length, and rows that change
 

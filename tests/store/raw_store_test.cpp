@@ -1,4 +1,5 @@
 #include <sagebrush/store/feature_store.hpp>
+#include <sagebrush/store/metadata.hpp>
 
 #include "support/check.hpp"
 #include "support/files.hpp"
@@ -12,7 +13,7 @@ TEST_CASE("A raw file opens with the shape that accounts for it") {
   CHECK_FAILS(Store::open_raw(path, {2, 2}), "f.bin", "takes 8 bytes", "has 12");
   CHECK_FAILS(Store::open_raw(path, {7}), "takes 14 bytes", "has 12");
   CHECK_FAILS(Store::open(path), "not an .npy file", "open_raw");
-  CHECK_FAILS(Store::open_raw(path), "no metadata.json");
+  CHECK_FAILS(sb::open_with_metadata(path), "no metadata.json");
   CHECK(Store::open_raw(test::write_file(dir / "empty.bin", ""), {0, 3}).size() == 0);
 
   const std::string wrapped = test::npy("<i2", "(2, 3)", data);
@@ -27,7 +28,7 @@ TEST_CASE("A raw file opens with its metadata however that is spelled") {
       test::write_file(dir / "features.bin", test::bytes_of<float>({1, 2, 3, 4, 5, 6, 7, 8}));
   const auto shape_with = [&](const std::string& json, const char* name = "metadata.json") {
     test::write_file(dir / name, json);
-    const auto store = sb::FeatureStore<float>::open_raw(path);
+    const sb::FeatureStore<float> store(sb::open_with_metadata(path));
     return sb::detail::text(store.size(), " of ", sb::detail::shape_text(store.row_shape()));
   };
   CHECK(shape_with(R"({"shape": [2, 4], "dtype": "float32"})") == "2 of [4]");

@@ -127,7 +127,7 @@ TEST_CASE("A budget that is too small says beforehand which would do") {
   CHECK_THROWS_AS(train_with(dataset, sb::MiB(needed * 0.7), options), sb::BudgetError);
 }
 
-TEST_CASE("Rows of 2.4 MB train and are evaluated within a budget") {
+TEST_CASE("Rows of 2.4 MB train and are evaluated within a budget", "[large]") {
   const test::TempDir folder;
   constexpr std::size_t nodes = 80;
   // All zeros, as a hole in the file.

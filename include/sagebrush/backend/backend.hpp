@@ -35,8 +35,8 @@ concept Backend =
       // The kernels in use, such as "avx2".
       { b.name() } -> std::convertible_to<std::string_view>;
 
-      // The most scratch memory that a model of so many parameters needs; and giving it back.
-      { b.scratch_bytes(bytes) } -> std::convertible_to<std::size_t>;
+      // The most scratch memory that a layer with weights of this shape needs; and giving it back.
+      { b.scratch_bytes(bytes, bytes) } -> std::convertible_to<std::size_t>;
       b.trim();
 
       // Either side of a copy may be host memory. A copy to the host blocks.

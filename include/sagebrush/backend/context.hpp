@@ -53,6 +53,9 @@ class Context {
   /// Their gradients, in the same order. Backward passes add to them and optimizers clear them.
   std::span<Real<T>> gradients() const { return gradients_.span(); }
 
+  /// The most that the backend's kernels may take from the budget, for these parameters.
+  std::size_t scratch_bytes() const { return scratch_bytes_; }
+
   void clear_gradients() { backend_.zero(gradients().data(), gradients().size_bytes()); }
 
   /// Gives back the memory that the largest tape so far has left in reserve.
@@ -80,6 +83,8 @@ class Context {
 
   detail::Buffer<B, Real<T>> parameters_{backend_, budget_, "the parameters"};
   detail::Buffer<B, Real<T>> gradients_{backend_, budget_, "the parameters' gradients"};
+
+  std::size_t scratch_bytes_ = KiB(64);
 
   typename B::Arena activations_{budget_, "a step's activations", budget_.limit()};
   detail::Arena records_{budget_, "the tape's records", MiB(64)};

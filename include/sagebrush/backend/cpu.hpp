@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <span>
 #include <string_view>
@@ -37,9 +38,11 @@ class Cpu : public detail::HostMemory {
   std::string_view name() const { return engine_.micro.name; }
   std::size_t threads() const { return engine_.pool.size(); }
 
-  /// The most that the kernels take from the budget, for a model of this many parameters.
-  std::size_t scratch_bytes(std::size_t parameters) const {
-    return Arena::footprint(detail::cpu::WeightGradient::scratch_bytes(parameters, threads()));
+  std::size_t scratch_bytes(std::size_t rows, std::size_t columns) const {
+    const std::size_t packed =
+        detail::round_up(rows, 16) * detail::round_up(columns, 16) * sizeof(float);
+    return Arena::footprint(KiB(16) + std::max(packed, detail::cpu::WeightGradient::scratch_bytes(
+                                                           rows, columns, threads())));
   }
   void trim() { engine_.scratch.release(); }
 

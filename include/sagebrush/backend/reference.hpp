@@ -37,7 +37,7 @@ class Reference : public detail::HostMemory {
   Reference(Budget& /*budget*/, std::size_t /*threads*/, Options /*options*/ = {}) {}
 
   static std::string_view name() { return "reference"; }
-  static std::size_t scratch_bytes(std::size_t /*parameters*/) { return 0; }
+  static std::size_t scratch_bytes(std::size_t /*rows*/, std::size_t /*columns*/) { return 0; }
   static void trim() {}
 
   template <class T>

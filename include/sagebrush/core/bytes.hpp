@@ -23,7 +23,7 @@ constexpr std::size_t MiB(double count) { return detail::to_bytes(count * 0x1p20
 constexpr std::size_t GiB(double count) { return detail::to_bytes(count * 0x1p30); }
 
 /// A size for people, such as "1.7 GiB".
-inline std::string format_bytes(std::size_t bytes) {
+[[gnu::noinline]] inline std::string format_bytes(std::size_t bytes) {
   if (bytes < 1024) return detail::text(bytes, " bytes");
   auto amount = static_cast<double>(bytes) / 1024;
   const char* prefix = "KMGTPE";

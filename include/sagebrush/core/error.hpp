@@ -78,7 +78,7 @@ template <class Exception = Error, class... Parts>
 }
 
 /// Text from a user's file, made short and safe to show on a terminal.
-inline std::string printable(std::string_view words) {
+[[gnu::noinline]] inline std::string printable(std::string_view words) {
   constexpr std::size_t longest = 160;
   std::string out(words.substr(0, longest));
   for (char& c : out) {

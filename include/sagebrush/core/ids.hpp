@@ -21,7 +21,9 @@ namespace detail {
 inline constexpr NodeId no_node = std::numeric_limits<NodeId>::max();
 
 /// An id as the user wrote it, for messages.
-inline std::string id_text(NodeId id) { return id == no_node ? "-1" : std::to_string(id); }
+[[gnu::noinline]] inline std::string id_text(NodeId id) {
+  return id == no_node ? "-1" : std::to_string(id);
+}
 
 }  // namespace detail
 }  // namespace sagebrush

@@ -71,7 +71,7 @@ struct TensorView {
 namespace detail {
 
 /// Such as "[64 rows, 16x16 positions, 8 channels]".
-inline std::string layout_text(const Layout& layout) {
+[[gnu::noinline]] inline std::string layout_text(const Layout& layout) {
   std::string out = text("[", layout.rows, " rows, ");
   const auto [depth, height, width] = layout.grid;
   if (depth != 1) out += text(depth, "x");

@@ -27,7 +27,7 @@ constexpr std::size_t element_count(std::span<const std::size_t> extents) {
 }
 
 /// Such as "[8, dyn, 16]".
-inline std::string shape_text(std::span<const std::size_t> extents) {
+[[gnu::noinline]] inline std::string shape_text(std::span<const std::size_t> extents) {
   std::string out = "[";
   for (const std::size_t extent : extents) {
     if (out.size() > 1) out += ", ";

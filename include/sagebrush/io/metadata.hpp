@@ -15,8 +15,6 @@
 
 namespace sagebrush::detail {
 
-using DefaultJson = nlohmann::json;
-
 /// What a `metadata.json` says of the raw file beside it.
 struct RawMetadata {
   std::filesystem::path path;
@@ -41,9 +39,8 @@ inline std::optional<DType> dtype_spelled(std::string_view name) {
   return dtype_named(name.substr(name.rfind('.') + 1));
 }
 
-/// A template, so that only programs that call it spend three seconds compiling the parser.
-template <class Json>
-RawMetadata read_metadata(const std::filesystem::path& path) {
+inline RawMetadata read_metadata(const std::filesystem::path& path) {
+  using Json = nlohmann::json;
   constexpr std::string_view example =
       R"(; write it as {"shape": [1000, 8, 16, 16], "dtype": "float32"})";
   const File file(path);
@@ -53,7 +50,7 @@ RawMetadata read_metadata(const std::filesystem::path& path) {
 
   const auto dtype = json.find("dtype");
   if (dtype == json.end() || !dtype->is_string()) fail(path, ": it names no dtype", example);
-  const auto& spelling = dtype->template get_ref<const std::string&>();
+  const auto& spelling = dtype->get_ref<const std::string&>();
   const std::optional<DType> known = dtype_spelled(spelling);
   if (!known) {
     fail(path, ": rows cannot have the dtype '", printable(spelling),
@@ -63,7 +60,7 @@ RawMetadata read_metadata(const std::filesystem::path& path) {
   RawMetadata metadata{path, *known, {}, std::nullopt};
   const auto count = [&](const Json& value, std::string_view key) {
     if (!value.is_number_unsigned()) fail(path, ": ", key, " must hold whole numbers", example);
-    return value.template get<std::size_t>();
+    return value.get<std::size_t>();
   };
   const auto shape = json.find("shape");
   if (shape == json.end() || !shape->is_array() || shape->empty()) {

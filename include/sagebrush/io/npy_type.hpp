@@ -42,7 +42,7 @@ struct NpyType {
   }
 
   /// Reads a descriptor such as `<f4`. Nothing if it is not one of our number types.
-  static std::optional<NpyType> parse(std::string_view descriptor) {
+  [[gnu::noinline]] static std::optional<NpyType> parse(std::string_view descriptor) {
     const bool big_endian = descriptor.starts_with('>');
     if (descriptor.find_first_of("<>|=") == 0) descriptor.remove_prefix(1);
     for (const std::string_view known :
@@ -60,7 +60,7 @@ struct NpyType {
     return text(size == 1 ? "'|" : "'<", std::string(1, static_cast<char>(kind)), size, "'");
   }
 
-  std::string name() const {
+  [[gnu::noinline]] std::string name() const {
     switch (kind) {
       case Kind::boolean: return "bool";
       case Kind::integer: return text("int", 8 * size);

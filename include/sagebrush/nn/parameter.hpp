@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
@@ -35,6 +36,7 @@ class Parameter {
     }
     ctx.gradients_.grow(detail::saturating_add(offset_, size));
     ctx.parameters_.grow(offset_ + size);
+    ctx.scratch_bytes_ = std::max(ctx.scratch_bytes_, ctx.backend().scratch_bytes(rows, columns));
     if (init == Init::zeros) return;
     const RandomKey key = detail::stream(ctx.key(), detail::Stream::parameters).derive(offset_);
     const float bound = 1 / std::sqrt(static_cast<float>(columns));

@@ -56,15 +56,6 @@ class AnyFeatureStore {
     return {std::move(file), std::move(format)};
   }
 
-  /// The same, with the dtype and shape from `<stem>_metadata.json` or `metadata.json` beside it.
-  template <class Json = detail::DefaultJson>
-  static AnyFeatureStore open_raw(const std::filesystem::path& path) {
-    detail::File file = detail::open_finished(path);
-    detail::RowFormat format = detail::described_row_format(
-        file, detail::read_metadata<Json>(detail::find_metadata(path)));
-    return {std::move(file), std::move(format)};
-  }
-
   /// The same file, read through `encoding`. Ids are then nodes, and no longer places in the file.
   /// Training and gather() apply the scales; views show the stored values.
   AnyFeatureStore decoded(RowEncoding encoding) const {

@@ -48,12 +48,6 @@ class FeatureStore : public AnyFeatureStore {
     return FeatureStore(AnyFeatureStore::open_raw(path, dtype_of<T>, shape));
   }
 
-  /// The same, with the shape from `<stem>_metadata.json` or `metadata.json` beside it.
-  template <class Json = detail::DefaultJson>
-  static FeatureStore open_raw(const std::filesystem::path& path) {
-    return FeatureStore(AnyFeatureStore::open_raw<Json>(path));
-  }
-
   /// Starts a new .npy file. Nothing at `path` changes until the writer commits.
   [[nodiscard]] static FeatureWriter<T, S> create(const std::filesystem::path& path,
                                                   std::size_t rows, Extents row_shape) {

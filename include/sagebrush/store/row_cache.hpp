@@ -60,8 +60,8 @@ struct CacheSizes {
   }
 
   /// The most slots that fit.
-  static CacheSizes within(std::size_t bytes, CachePolicy policy, std::size_t row_bytes,
-                           std::size_t rows) {
+  [[gnu::noinline]] static CacheSizes within(std::size_t bytes, CachePolicy policy,
+                                             std::size_t row_bytes, std::size_t rows) {
     const auto fits = [&](std::size_t count) {
       return with_slots(count, policy, row_bytes, rows).bytes(row_bytes) <= bytes;
     };
@@ -133,8 +133,8 @@ class RowCache {
 
  private:
   struct State final : Forecast {
-    State(Budget& budget, detail::AnySource rows, RowCacheOptions options,
-          const detail::CacheSizes& sizes)
+    [[gnu::noinline]] State(Budget& budget, detail::AnySource rows, RowCacheOptions options,
+                            const detail::CacheSizes& sizes)
         : source(std::move(rows)),
           capacity(sizes.slots),
           row_bytes(source.row_bytes()),

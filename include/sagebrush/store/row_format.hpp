@@ -12,7 +12,6 @@
 #include "sagebrush/core/error.hpp"
 #include "sagebrush/core/shape.hpp"
 #include "sagebrush/io/file.hpp"
-#include "sagebrush/io/metadata.hpp"
 #include "sagebrush/io/npy_header.hpp"
 
 namespace sagebrush::detail {
@@ -43,7 +42,8 @@ struct RowFormat {
 inline RowFormat npy_row_format(const File& file) {
   if (!file.starts_with(npy_magic) && file.path().extension() != ".npy" &&
       !file.starts_with("PK")) {
-    fail(file.path(), ": this is not an .npy file; if it holds raw rows, use open_raw");
+    fail(file.path(),
+         ": this is not an .npy file; if it holds raw rows, use open_raw or open_with_metadata");
   }
   const NpyHeader header = read_npy_header(file);
   const std::optional<DType> dtype = header.type.dtype();
@@ -75,19 +75,6 @@ inline RowFormat raw_row_format(const File& file, DType dtype, const Extents& sh
     fail(file.path(), ": ", sizes, "; correct the shape or the dtype, or copy the file again");
   }
   return format;
-}
-
-inline RowFormat described_row_format(const File& file, const RawMetadata& metadata) {
-  Extents shape = metadata.shape;
-  if (metadata.num_nodes) {
-    // With num_nodes beside it, a shape may be one row's. The file's size tells which.
-    const std::size_t bytes = saturating_mul(element_count(shape), size_of(metadata.dtype));
-    if (shape[0] != *metadata.num_nodes ||
-        (bytes != file.size() && saturating_mul(bytes, *metadata.num_nodes) == file.size())) {
-      shape.insert(shape.begin(), *metadata.num_nodes);
-    }
-  }
-  return raw_row_format(file, metadata.dtype, shape, text("in ", metadata.path));
 }
 
 }  // namespace sagebrush::detail

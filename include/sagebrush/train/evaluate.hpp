@@ -88,7 +88,7 @@ std::optional<Evaluation> evaluate_batches(const M& model, const Dataset& datase
                  .training = false},
                 options.storage,
                 footprint,
-                ctx.backend().scratch_bytes(ctx.parameters().size())};
+                ctx.scratch_bytes()};
   const MemoryPlan plan = Planner(ctx.budget(), job).plan();
   if (only_in_place && !plan.in_place) return std::nullopt;
 

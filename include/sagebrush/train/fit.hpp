@@ -62,7 +62,7 @@ FitResult fit(const M& model, const Dataset& dataset, const S& sampler, const Fi
                          .transform = options.transform},
                         options.storage,
                         footprint,
-                        optimizer_state + ctx.backend().scratch_bytes(ctx.parameters().size())};
+                        optimizer_state + ctx.scratch_bytes()};
   const MemoryPlan plan = detail::Planner(ctx.budget(), job).plan();
   if (options.on_plan) options.on_plan(plan);
 

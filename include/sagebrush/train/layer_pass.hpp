@@ -46,8 +46,7 @@ class LayerPass {
     ctx_.trim();
 
     // A hub is a node whose neighbours' rows would crowd the budget. Hubs go last, in pieces.
-    const std::size_t later =
-        ctx_.backend().scratch_bytes(ctx_.parameters().size()) + (row.row_size() * 24);
+    const std::size_t later = ctx_.scratch_bytes() + (row.row_size() * 24);
     const std::size_t free =
         ctx_.budget().limit() - std::min(ctx_.budget().limit(), ctx_.budget().used() + later);
     const std::size_t row_cost = input.row_bytes() +

@@ -68,6 +68,20 @@ inline void pool(Engine& engine, TensorView<const float> x, Reduce reduce, Rows<
   });
 }
 
+/// Gives each position of `dx` the same `row`, times `factor`. Narrow rows go several at a time.
+inline void spread(const Microkernels& micro, std::span<const float> row, float factor,
+                   Rows<float> dx, bool accumulate) {
+  std::array<float, 1024> copies;  // NOLINT(*-member-init): filled below
+  const std::size_t count = std::min(copies.size() / row.size(), dx.count);
+  for (std::size_t i = 0; i < count; ++i)
+    std::copy(row.begin(), row.end(), &copies[i * row.size()]);
+  if (count > 1) row = std::span(copies).first(count * row.size());
+  for (std::size_t at = 0; at < dx.size(); at += row.size()) {
+    micro.scale({row.data(), dx.data + at, std::min(row.size(), dx.size() - at), accumulate},
+                factor);
+  }
+}
+
 inline void pool_backward(Engine& engine, TensorView<const float> x, Rows<const float> y,
                           Rows<const float> dy, Reduce reduce, Sink<float> sink) {
   const float factor = reduce == Reduce::mean ? 1 / static_cast<float>(x.layout.positions()) : 1;
@@ -79,9 +93,7 @@ inline void pool_backward(Engine& engine, TensorView<const float> x, Rows<const 
                           sink.accumulate);
         continue;
       }
-      for (std::size_t p = 0; p < dx.count; ++p) {
-        engine.micro.scale({dy[v].data(), dx[p].data(), dx.width, sink.accumulate}, factor);
-      }
+      spread(engine.micro, dy[v], factor, dx, sink.accumulate);
     }
   });
 }

@@ -31,12 +31,11 @@ class WeightGradient {
     for (const auto& term : terms) inputs_ += term.input.layout.channels;
   }
 
-  /// The most scratch memory that a layer of `parameters` weights takes.
-  static std::size_t scratch_bytes(std::size_t parameters, std::size_t threads) {
-    // Padding to whole vectors can double a narrow layer.
-    const std::size_t partial = (2 * parameters * sizeof(float)) + KiB(16);
-    return std::clamp(most_slabs * partial, partial, partial + partial_bytes) +
-           (threads * chunk_rows * block_width * sizeof(float));
+  /// The most scratch memory for a layer of two terms whose weights are `[out, in]`.
+  static std::size_t scratch_bytes(std::size_t out, std::size_t in, std::size_t threads) {
+    const std::size_t partial = ((2 * in) + 1) * round_up(out, 16) * sizeof(float);
+    return std::min(most_slabs * partial, std::max(partial, partial_bytes)) +
+           (threads * chunk_rows * std::min(block_width, round_up(out, 16)) * sizeof(float));
   }
 
   void run() {

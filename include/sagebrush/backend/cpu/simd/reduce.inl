@@ -89,8 +89,8 @@ struct ReductionLoops {
 
 template <class Op, class Stored>
 void reduce(const Reduction& r) {
-  // Maxima of narrow types are rare enough that compile time matters more than their unrolling.
-  constexpr bool common = std::is_same_v<Op, Sum> || std::is_same_v<Stored, float>;
+  // Elsewhere, unrolling would cost more compile time than it saves run time.
+  constexpr bool common = std::is_same_v<Stored, float> || (std::is_same_v<Op, Sum> && lanes > 4);
   static constexpr ReductionLoops loops = {&reduce_vectors < Op, Stored,
                                            common ? ReductionLoops::unroll : 1 >,
                                            &reduce_vectors<Op, Stored, 1>, sizeof(Stored)};
