@@ -10,7 +10,8 @@ namespace cli {
 
 struct Run {
   const sagebrush::Dataset& dataset;
-  std::size_t program_bytes;  ///< Code, stacks and libraries: in the budget, but not the library's.
+  std::size_t program_bytes =
+      0;  ///< Code, stacks and libraries: in the budget, but not the library's.
   sagebrush::ContextOptions context;
   sagebrush::GraphSageOptions model;
   sagebrush::FitOptions fit;

@@ -20,7 +20,7 @@ TEST_CASE("Nearby seeds and paths give unrelated numbers") {
     for (std::uint64_t j = 0; j < 4; ++j) seen.insert(key.bits(j));
     ++pairs[(8 * key.below(0, 8)) + static_cast<std::size_t>(8 * key.derive(0).uniform(0))];
   }
-  CHECK(seen.size() == 4 * 4096);
+  CHECK(seen.size() == 16384);
   CHECK(test::looks_uniform(pairs));
 }
 

@@ -6,7 +6,7 @@ TEST_CASE("A dataset opens as it is and is not written to") {
   const test::ToyDataset folder({3, 2, 4});
   const auto dataset = sb::Dataset::open(folder.path());
   CHECK(dataset.graph().num_nodes() == 300);  // Two more than the edges name.
-  CHECK(dataset.graph().num_edges() == 298 * 12);
+  CHECK(dataset.graph().num_edges() == 3576);
   CHECK(test::vector_of(dataset.features().row_shape()) == sb::Extents{3, 2, 4});
   CHECK(dataset.classes() == 3);
   CHECK(dataset.labels()[299] == 2);
@@ -56,7 +56,7 @@ TEST_CASE("Files that disagree are refused by name") {
 TEST_CASE("A graph above a quarter of the budget stays on disk") {
   const test::ToyDataset folder;
   const test::TempDir scratch;
-  constexpr std::size_t graph_bytes = (302 * 8) + (298 * 12 * 4);
+  constexpr std::size_t graph_bytes = (302 * 8) + (3576 * 4);
   constexpr std::size_t other_bytes = (300 * 4) + (300 * 4);
   const auto fits = sb::Dataset::open(folder.path(), {4 * graph_bytes, scratch / "absent"});
   const auto spills = sb::Dataset::open(folder.path(), {(4 * graph_bytes) - 1, scratch.path()});

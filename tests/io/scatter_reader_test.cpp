@@ -97,7 +97,7 @@ TEST_CASE("Close and repeated rows share a read and distant ones do not") {
   f.queue.unruly = false;
   CHECK(f.read({5, 6, 6, 9, 100, 150, 151}));
   CHECK(f.reader.reads() == 3);
-  CHECK(f.reader.bytes_read() == (5 + 1 + 2) * 1024);
+  CHECK(f.reader.bytes_read() == sb::KiB(5 + 1 + 2));
 }
 
 TEST_CASE("A failed read is reported once nothing is outstanding") {

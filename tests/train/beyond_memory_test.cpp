@@ -261,7 +261,7 @@ TEST_CASE("A loader reads a store beyond its budget through a cache and halves w
         ++faults;
     }
     CHECK(faults == 0);
-    CHECK(parts > 6 * 8);
+    CHECK(parts > 48);
     CHECK(seeds == test::vector_of(dataset.train()));
   }
   CHECK(loader.stalled_seconds() > 0);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <concepts>
 #include <cstddef>
 #include <span>
@@ -49,9 +50,10 @@ class RowView {
   template <std::integral... Index>
     requires(S::rank == dyn || S::rank == sizeof...(Index))
   const T& operator()(Index... index) const {
+    const std::array<std::size_t, sizeof...(Index)> indices = {static_cast<std::size_t>(index)...};
     std::size_t offset = 0;
-    [[maybe_unused]] std::size_t axis = 0;
-    ((offset = (offset * extent(axis++)) + static_cast<std::size_t>(index)), ...);
+    for (std::size_t axis = 0; axis != indices.size(); ++axis)
+      offset = (offset * extent(axis)) + indices[axis];
     return data_[offset];
   }
 

@@ -51,11 +51,11 @@ inline AnySource source_within(Budget& budget, const AnyFeatureStore& store) {
 }
 
 template <FeatureSource F>
-AnySource loader_source(Budget& budget, F features) {
+AnySource loader_source(Budget& budget, const F& features) {
   if constexpr (std::derived_from<F, AnyFeatureStore>) {
     return source_within(budget, features);
   } else {
-    return AnySource(std::move(features));
+    return AnySource(features);
   }
 }
 
@@ -71,14 +71,14 @@ class Loader {
   /// `ctx` must. The sampler, the source and the seeds are copied. A plain store that is too large
   /// for the context's budget gets a FileReader and a RowCache; any other source is used as it is.
   template <class B, class T, Sampler S, FeatureSource F>
-  Loader(Context<B, T>& ctx, S sampler, F features, std::span<const Label> labels,
+  Loader(Context<B, T>& ctx, S sampler, const F& features, std::span<const Label> labels,
          std::span<const NodeId> seeds, const LoaderOptions& options = {})
       : Loader(ctx.budget(), ctx.key(), detail::any_sampler(std::move(sampler)),
-               detail::loader_source(ctx.budget(), std::move(features)), labels, seeds, options) {}
+               detail::loader_source(ctx.budget(), features), labels, seeds, options) {}
 
   /// Temporary labels would dangle.
   template <class Ctx, class S, class F>
-  Loader(Ctx&, S, F, std::vector<Label>&&, std::span<const NodeId>,
+  Loader(Ctx&, S, const F&, std::vector<Label>&&, std::span<const NodeId>,
          const LoaderOptions& = {}) = delete;
 
   Loader(const Loader&) = delete;

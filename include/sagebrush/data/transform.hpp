@@ -13,10 +13,10 @@ namespace sagebrush {
 
 /// One row on its way into a batch.
 struct LoadedRow {
-  NodeId node;
+  NodeId node = 0;
   RowView<float> values;  ///< Channels first, as stored; converted and scaled.
   RandomKey key;          ///< This node's, in this batch.
-  bool training;          ///< False in evaluation and inference.
+  bool training = true;   ///< False in evaluation and inference.
 };
 
 /// Normalises, crops or augments rows as they load. The source and its cache keep the originals.

@@ -11,9 +11,9 @@ namespace sagebrush::detail {
 class ReadQueue {
  public:
   struct Read {
-    std::size_t offset;
+    std::size_t offset = 0;
     std::span<std::byte> buffer;
-    std::size_t tag;
+    std::size_t tag = 0;
   };
 
   struct Completion {

@@ -21,7 +21,9 @@ struct EvaluateOptions {
   /// One for each layer, to sample. Empty: every neighbour, for a LayerwiseModel of any depth or
   /// another model of two layers.
   std::vector<int> fanouts{};
-  std::size_t batch_size = 256;  ///< The most nodes at a time; the budget may allow fewer.
+  /// The most nodes at a time; the budget may allow fewer. 0: 256, or 8192 beyond two layers, where
+  /// each batch reaches much of the graph whatever its size.
+  std::size_t batch_size = 0;
   Transform transform{};
   StorageOptions storage{};
 };
@@ -79,10 +81,11 @@ std::optional<Evaluation> evaluate_batches(const M& model, const Dataset& datase
                               return tape.bytes();
                             });
   ctx.trim();
+  const std::size_t usual = fanouts.size() > 2 ? 8192 : 256;
   const Job job{dataset.features(),
                 any_sampler(NeighborSampler(dataset.graph(), {.fanouts = fanouts})),
                 nodes,
-                {.batch_size = options.batch_size,
+                {.batch_size = options.batch_size != 0 ? options.batch_size : usual,
                  .shuffle = false,
                  .transform = options.transform,
                  .training = false},
