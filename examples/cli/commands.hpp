@@ -26,7 +26,7 @@ struct TrainArguments {
   float weight_decay = 0;
   std::uint64_t seed = 0;
   std::size_t threads = 0;
-  std::size_t workers = 1;
+  std::size_t workers = 2;
   std::size_t memory = 0;
   std::string reader = "auto";
   std::string cache = "auto";

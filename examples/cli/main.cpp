@@ -84,7 +84,7 @@ void describe_train(CLI::App& app, cli::TrainArguments& a) {
               [&a](Text text) { a.weight_decay = cli::parse_real(text); });
   options.count("--seed", a.seed, 0, "Decides the whole run [0]");
   options.count("--threads", a.threads, 1, "Compute threads [one per core]", 1024);
-  options.count("--workers", a.workers, 0, "Loader threads [1]", 1024);
+  options.count("--workers", a.workers, 0, "Loader threads [2]", 1024);
   options.add("--memory", "SIZE", "The budget, such as 1.7GiB [four fifths of what is available]",
               [&a](Text text) { a.memory = cli::parse_size(text); });
   options.choice("--reader", a.reader, {"auto", "uring", "pread", "mmap"},

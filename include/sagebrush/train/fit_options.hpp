@@ -36,7 +36,7 @@ struct FitOptions {
   std::size_t warmup = 0;  ///< First steps that train, but that `step_ms` and `rows` leave out.
   std::variant<AdamOptions, SgdOptions> optimizer{};
   bool evaluate = true;
-  std::size_t workers = 1;  ///< The loader's.
+  std::size_t workers = 2;  ///< The loader's: one can sample while the other waits for the disk.
   Transform transform{};
   StorageOptions storage{};
   std::function<void(const MemoryPlan&)> on_plan{};  ///< Once, before the first step.

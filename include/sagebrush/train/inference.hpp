@@ -101,6 +101,7 @@ void run_layerwise(const M& model, const Dataset& dataset, std::span<const NodeI
   const Reach reach(ctx.budget(), dataset.graph(), dataset.features().size(), nodes, depth - 1);
   LoaderOptions loader{.batch_size = options.batch_size,
                        .shuffle = false,
+                       .workers = 2,
                        .transform = options.transform,
                        .training = false};
   AnyFeatureStore input = dataset.features();
