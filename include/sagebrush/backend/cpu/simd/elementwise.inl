@@ -15,7 +15,7 @@ inline void scale(const Stretch& s, float factor) {
 }
 
 inline void relu(const Stretch& s) {
-  transform(s, [x = s.x](auto at) { return positive_part(at.get(x)); });
+  transform(s, [x = s.x](auto at) { return at_least(Vec{}, at.get(x)); });
 }
 
 [[gnu::always_inline]] inline Vec gated(Vec gradient, Vec output, float factor) {

@@ -48,17 +48,21 @@ void compute_tile(const Product& p, const Tile& tile) {
     }
   }
 
-  const bool accumulate = p.accumulate;
-  const bool rectify = p.relu;
+  // Branches in here would multiply the unrolled code, and the time it takes to compile.
+  if (p.accumulate) {
+    SAGEBRUSH_UNROLL
+    for (std::size_t r = 0; r < R; ++r) {
+      SAGEBRUSH_UNROLL
+      for (std::size_t v = 0; v < V; ++v) sum[r][v] += load(out + (r * out_stride) + (v * lanes));
+    }
+  }
+  const Vec floor = splat(p.relu ? 0 : -std::numeric_limits<float>::infinity());
   SAGEBRUSH_UNROLL
   for (std::size_t r = 0; r < R; ++r) {
     SAGEBRUSH_UNROLL
     for (std::size_t v = 0; v < V; ++v) {
-      float* const to = out + (r * out_stride) + (v * lanes);
-      Vec result = sum[r][v];
-      if (accumulate) result += load(to);
-      if (bias != nullptr) result += load(bias + (v * lanes));
-      store(to, rectify ? positive_part(result) : result);
+      store(out + (r * out_stride) + (v * lanes),
+            at_least(floor, sum[r][v] + load(bias + (v * lanes))));
     }
   }
 }
@@ -93,7 +97,7 @@ class TileWalk {
       if (rows == tile_rows) kernel = tile_kernel<tile_rows>(vectors);
       Tile tile{.row = row,
                 .panel = p_.right + (column * depth_),
-                .bias = p_.bias == nullptr ? nullptr : p_.bias + column,
+                .bias = p_.bias == nullptr ? no_bias.data() : p_.bias + column,
                 .out = out + column,
                 .out_stride = p_.out_stride,
                 .prefetch = p_.right,
@@ -109,6 +113,7 @@ class TileWalk {
 
  private:
   static constexpr std::size_t floats_per_line = 16;
+  static constexpr std::array<float, panel_width> no_bias{};
 
   void take_prefetches(Tile& tile) {
     while (range_ < upcoming_.size() && upcoming_[range_].size() < depth_) ++range_;

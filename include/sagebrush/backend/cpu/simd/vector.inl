@@ -14,4 +14,4 @@ using Words [[gnu::vector_size(4 * lanes)]] = std::uint32_t;
 [[gnu::always_inline]] inline void store(float* to, Vec v) { std::memcpy(to, &v, sizeof(v)); }
 
 /// Keeps NaN, as PyTorch does, so that bad input shows in the loss.
-[[gnu::always_inline]] inline Vec positive_part(Vec v) { return v < 0 ? Vec{} : v; }
+[[gnu::always_inline]] inline Vec at_least(Vec floor, Vec v) { return floor > v ? floor : v; }
