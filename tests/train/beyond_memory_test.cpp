@@ -127,6 +127,27 @@ TEST_CASE("A budget that is too small says beforehand which would do") {
   CHECK_THROWS_AS(train_with(dataset, sb::MiB(needed * 0.7), options), sb::BudgetError);
 }
 
+TEST_CASE("A plan allows for the one seed whose neighbourhood is far larger than the rest") {
+  const LargeToy folder;
+  // Only the last of 3,000 seeds reaches more than itself.
+  std::vector<sb::NodeId> sources;
+  std::vector<sb::NodeId> destinations;
+  for (sb::NodeId node = 0; node < 40 * 41; ++node) {
+    sources.push_back(node);
+    destinations.push_back(node < 40 ? 19'999 : (node / 40) - 1);
+  }
+  sources.insert(sources.end(), destinations.begin(), destinations.end());
+  sb::save_npy(folder / "edge_index.npy", sources, {2, destinations.size()});
+  std::vector<sb::NodeId> seeds(3000, 10'000);
+  seeds.back() = 19'999;
+  sb::save_npy(folder / "train_idx.npy", seeds);
+  const Trained trained =
+      train_with(sb::Dataset::open(folder.path()), sb::MiB(7),
+                 {.fanouts = {40, 40}, .batch_size = 3, .epochs = 1, .evaluate = false});
+  CHECK_FALSE(trained.result.plan.in_place);
+  CHECK(trained.result.plan.part_rows >= 1641);
+}
+
 TEST_CASE("Rows of 2.4 MB train and are evaluated within a budget", "[large]") {
   const test::TempDir folder;
   constexpr std::size_t nodes = 80;

@@ -58,7 +58,9 @@ struct BatchBuilder {
           "Loader: the sampler's outputs are not the seeds it was given; start its Sample from "
           "those");
     }
-    return !fits || fits(out);
+    if (!fits || fits(out)) return true;
+    out = Sample();  // It would keep its memory, for which the budget has no room.
+    return false;
   }
 
   /// Completes a slot whose rows are lent.

@@ -155,10 +155,9 @@ class Loader {
     for (part.count = std::min(part.count, count); !builder_.sample(part, slot.sample);
          part.count /= 2) {
       if (part.count > 1) continue;
-      detail::fail<BudgetError>("Loader: node ", part.seeds().front(), " alone samples ",
-                                slot.sample.nodes().size(),
-                                " rows, more than the memory budget has room for; raise the "
-                                "budget, or lower the fanouts");
+      detail::fail<BudgetError>("Loader: node ", part.seeds().front(),
+                                " alone samples more rows than the memory budget has room for; ",
+                                "raise the budget, or lower the fanouts");
     }
     builder_.source.lend(slot.sample.nodes(), slot.stored);
     builder_.finish(part, slot);

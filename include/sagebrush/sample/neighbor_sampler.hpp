@@ -40,6 +40,18 @@ class NeighborSampler {
 
   std::size_t layers() const { return fanouts_.size(); }
 
+  /// The most rows that one seed can have at each layer, from the input on. Empty if a fanout is
+  /// -1.
+  std::vector<std::size_t> most_rows_per_seed() const {
+    std::vector<std::size_t> rows = {1};
+    for (const int fanout : fanouts_) {
+      if (fanout == all_neighbors) return {};
+      const std::size_t reached = rows.front() * (static_cast<std::size_t>(fanout) + 1);
+      rows.insert(rows.begin(), std::min(reached, graph_.num_nodes() + 1));
+    }
+    return rows;
+  }
+
   /// Thread-safe. A seed that is listed twice gets two output rows.
   void sample(const SampleRequest& request, Sample& out) const {
     graph_.check_file();

@@ -89,6 +89,7 @@ class Sample {
 
 /// Turns seeds into one block per layer. A Loader calls it from several threads at once, each with
 /// its own Sample, so it keeps no state between calls and draws only from the request's key.
+/// If it has `most_rows_per_seed()`, as NeighborSampler does, a memory plan allows for that.
 template <class S>
 concept Sampler = std::copy_constructible<S> &&
                   requires(const S& sampler, const SampleRequest& request, Sample& out) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <memory>
 #include <span>
@@ -54,17 +55,18 @@ FitResult fit(const M& model, const Dataset& dataset, const S& sampler, const Fi
   ctx.clear_gradients();
   ctx.trim();
   const std::size_t optimizer_state = 2 * detail::Arena::footprint(ctx.parameters().size_bytes());
-  const detail::Job job{dataset.features(),
-                        detail::any_sampler(sampler),
-                        dataset.train(),
-                        {.batch_size = options.batch_size,
-                         .workers = options.workers,
-                         .transform = options.transform},
-                        options.storage,
-                        footprint,
-                        optimizer_state + ctx.scratch_bytes()};
+  detail::Job job{dataset.features(),
+                  detail::any_sampler(sampler),
+                  dataset.train(),
+                  {.batch_size = options.batch_size,
+                   .workers = options.workers,
+                   .transform = options.transform},
+                  options.storage,
+                  footprint,
+                  optimizer_state + ctx.scratch_bytes()};
+  if constexpr (requires { sampler.most_rows_per_seed(); })
+    job.worst_seed = sampler.most_rows_per_seed();
   const MemoryPlan plan = detail::Planner(ctx.budget(), job).plan();
-  if (options.on_plan) options.on_plan(plan);
 
   const auto open_feed = [&] {
     return std::make_unique<detail::Feed>(ctx.budget(), ctx.key(), dataset.graph(),
@@ -77,6 +79,14 @@ FitResult fit(const M& model, const Dataset& dataset, const S& sampler, const Fi
     ctx.trim();
     return detail::evaluate_resident(model, dataset, nodes, exact);
   };
+  if (options.evaluate && (!plan.in_place || plan.part_size < options.batch_size)) {
+    // Evaluation has a plan of its own. If that cannot fit, say so now and not after an epoch.
+    const Reservation later(ctx.budget(), "the optimizer's moments", optimizer_state);
+    const auto nodes = dataset.val().empty() ? dataset.test() : dataset.val();
+    evaluate_on(nodes.first(std::min<std::size_t>(nodes.size(), 1)));
+  }
+  if (options.on_plan) options.on_plan(plan);
+
   FitResult result = std::visit(
       [&](const auto& settings) {
         auto optimizer = detail::make_optimizer(ctx, settings);

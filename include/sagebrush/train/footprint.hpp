@@ -44,6 +44,13 @@ class Footprint {
     return total;
   }
 
+  /// For these rows at each layer, with an edge for each source.
+  std::size_t bytes(std::span<const std::size_t> rows) const {
+    std::size_t total = fixed;
+    for (std::size_t i = 0; i < rows.size(); ++i) total += (per_row_[i] + per_edge_) * rows[i];
+    return total;
+  }
+
  private:
   static constexpr std::size_t fixed = KiB(16);
 

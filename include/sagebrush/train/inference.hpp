@@ -71,12 +71,12 @@ class Reach {
     }
   }
 
-  std::vector<NodeId> within(std::size_t hops) const {
+  /// Up to `most` of those within `hops`, ascending, from node `from` on.
+  std::vector<NodeId> within(std::size_t hops, std::size_t from, std::size_t most) const {
     std::vector<NodeId> nodes;
-    nodes.reserve(static_cast<std::size_t>(
-        std::count_if(distance_.begin(), distance_.end(), [hops](auto d) { return d <= hops; })));
-    for (NodeId node = 0; node < distance_.size(); ++node) {
-      if (distance_[node] <= hops) nodes.push_back(node);
+    nodes.reserve(most);
+    for (; from < distance_.size() && nodes.size() < most; ++from) {
+      if (distance_[from] <= hops) nodes.push_back(static_cast<NodeId>(from));
     }
     return nodes;
   }
@@ -105,6 +105,9 @@ void run_layerwise(const M& model, const Dataset& dataset, std::span<const NodeI
                        .transform = options.transform,
                        .training = false};
   AnyFeatureStore input = dataset.features();
+  // Nodes go in stints, whose three lists take under a fiftieth of the free budget.
+  const std::size_t stint = std::clamp<std::size_t>(
+      (ctx.budget().limit() - ctx.budget().used()) / 640, 1, std::max(input.size(), nodes.size()));
 
   for (std::size_t i = 0; i < depth; ++i) {
     const auto layer = [&](const TensorOf<M>& x, const Block& block) {
@@ -113,19 +116,28 @@ void run_layerwise(const M& model, const Dataset& dataset, std::span<const NodeI
     const LayerPass<ContextOf<M>> pass(ctx, dataset.graph(), layer, model.neighbor_reduce(i),
                                        loader, options.storage);
     if (i + 1 == depth) {
-      pass.run(input, nodes, sink);
+      for (std::size_t first = 0; first < nodes.size(); first += stint) {
+        pass.run(input, nodes.subspan(first, std::min(stint, nodes.size() - first)),
+                 [&](std::size_t index, const Layout& row, std::span<const T> values) {
+                   sink(first + index, row, values);
+                 });
+      }
       return;
     }
-    const std::vector<NodeId> needed = reach.within(depth - 1 - i);
-    const Reservation held(ctx.budget(), "the lists of nodes", needed.size() * sizeof(NodeId));
+    const Reservation held(ctx.budget(), "the lists of nodes", stint * sizeof(NodeId));
     File output = scratch_file(options.storage.scratch);
     RowFormat format{.dtype = dtype_of<T>, .rows = input.size()};
     std::vector<T> stored;
-    pass.run(input, needed, [&](std::size_t index, const Layout& row, std::span<const T> values) {
-      if (format.row_shape.empty()) format.row_shape = stored_shape(row, 4);
-      to_channels_first(row, values, stored);
-      output.write(needed[index] * values.size_bytes(), std::as_bytes(std::span(stored)));
-    });
+    for (std::size_t from = 0;;) {
+      const std::vector<NodeId> needed = reach.within(depth - 1 - i, from, stint);
+      if (needed.empty()) break;
+      from = std::size_t{needed.back()} + 1;
+      pass.run(input, needed, [&](std::size_t index, const Layout& row, std::span<const T> values) {
+        if (format.row_shape.empty()) format.row_shape = stored_shape(row, 4);
+        to_channels_first(row, values, stored);
+        output.write(needed[index] * values.size_bytes(), std::as_bytes(std::span(stored)));
+      });
+    }
     if (::ftruncate(output.descriptor(), static_cast<off_t>(format.bytes())) != 0)
       fail_io(output.path(), "extend it");
     input = StoreAccess::open(std::move(output), std::move(format));

@@ -19,8 +19,9 @@ struct Job {
   LoaderOptions loader;
   StorageOptions storage;
   Footprint footprint;
-  std::size_t later_bytes = 0;  ///< What the backend and the optimizer have yet to take.
-  std::size_t least_rows = 0;   ///< A part of one seed and this many rows must fit.
+  std::size_t later_bytes = 0;            ///< What the backend and the optimizer have yet to take.
+  std::size_t least_rows = 0;             ///< A part of one seed and this many rows must fit.
+  std::vector<std::size_t> worst_seed{};  ///< Its rows at each layer, if the sampler can tell.
 
   /// The rows as the model sees them.
   static Layout row_layout(const AnyFeatureStore& store, const Transform& transform) {
@@ -59,10 +60,39 @@ class Planner {
   Planner(const Budget& budget, const Job& job)
       : job_(job),
         limit_(budget.limit()),
-        fixed_(budget.used() + job.later_bytes + (3 * job.seeds.size_bytes()) + KiB(128)) {}
+        fixed_(budget.used() + job.later_bytes +
+               ((job.loader.shuffle ? 3 : 1) * job.seeds.size_bytes()) + KiB(128)) {}
 
   /// Throws BudgetError, with the budget that would do, if not even one seed at a time fits.
   MemoryPlan plan() const {
+    if (job_.worst_seed.empty()) return plan_for({});
+    const std::size_t rows = job_.worst_seed.front();
+    try {
+      return plan_for({rows, job_.footprint.bytes(job_.worst_seed), 2 * rows});
+    } catch (const BudgetError&) {
+      return plan_for({});  // In a sparse graph, no seed comes near that bound.
+    }
+  }
+
+ private:
+  /// What one part takes.
+  struct Need {
+    std::size_t rows = 0;
+    std::size_t activations = 0;
+    std::size_t edges = 0;
+
+    Need at_least(const Need& other) const {
+      return {std::max(rows, other.rows), std::max(activations, other.activations),
+              std::max(edges, other.edges)};
+    }
+
+    Need scaled(std::size_t percent) const {
+      return {ceil_div(rows * percent, 100), ceil_div(activations * percent, 100),
+              ceil_div(edges * percent, 100)};
+    }
+  };
+
+  MemoryPlan plan_for(const Need& worst_seed) const {
     const std::size_t batch = job_.loader.batch_size;
     const bool may_map =
         job_.storage.cache == Caching::automatic &&
@@ -70,7 +100,7 @@ class Planner {
     for (std::size_t size =
              std::clamp<std::size_t>(job_.seeds.size(), 1, std::max<std::size_t>(batch, 1));
          ; size = ceil_div(size, 2)) {
-      const Need need = largest_of_trials(size);
+      const Need need = largest_of_trials(size).at_least(worst_seed);
       std::size_t least = too_large;
       // Fewer workers hold fewer batches, and the last of them goes only as a last resort.
       for (const std::size_t workers :
@@ -86,19 +116,6 @@ class Planner {
       if (size == 1) refuse(need, least);
     }
   }
-
- private:
-  /// What one part takes.
-  struct Need {
-    std::size_t rows = 0;
-    std::size_t activations = 0;
-    std::size_t edges = 0;
-
-    Need scaled(std::size_t percent) const {
-      return {ceil_div(rows * percent, 100), ceil_div(activations * percent, 100),
-              ceil_div(edges * percent, 100)};
-    }
-  };
 
   static std::size_t sum(const MemoryPlan& p) {
     return p.fixed + p.activations + p.batches + p.features;
@@ -118,9 +135,7 @@ class Planner {
       job_.sampler({seeds, key.derive(trial)}, sample);
       std::size_t edges = 0;
       for (const Block& block : sample.blocks()) edges += block.num_edges();
-      need = {std::max(need.rows, sample.nodes().size()),
-              std::max(need.activations, job_.footprint.bytes(sample.blocks())),
-              std::max(need.edges, edges)};
+      need = need.at_least({sample.nodes().size(), job_.footprint.bytes(sample.blocks()), edges});
     }
     need = need.scaled(115);
     need.activations +=
@@ -164,9 +179,9 @@ class Planner {
     const std::size_t spare = limit_ - sum(plan);
     const auto working = [](const MemoryPlan& p) { return p.activations + p.batches; };
     const std::size_t allowed = working(plan) + (in_place ? spare : spare / 10);
-    for (const std::size_t percent : {110U, 125U, 150U, 200U, 400U, 1600U}) {
+    for (const std::size_t percent : {110U, 125U, 150U, 200U, 400U, 1600U, 6400U}) {
       const MemoryPlan wider = divide(need.scaled(percent), workers, in_place);
-      if (working(wider) > allowed || sum(wider) > limit_ || (!in_place && percent > 200)) break;
+      if (working(wider) > allowed || sum(wider) > limit_) break;
       plan = wider;
     }
     plan.part_size = size < job_.seeds.size() ? size : job_.loader.batch_size;
