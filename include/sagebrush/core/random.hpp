@@ -57,7 +57,8 @@ enum class Stream : std::uint8_t {
   batches,
   sampler,
   model,
-  transform
+  transform,
+  embeddings
 };
 
 constexpr RandomKey stream(RandomKey key, Stream name) {

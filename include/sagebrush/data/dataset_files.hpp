@@ -20,13 +20,6 @@
 
 namespace sagebrush::detail {
 
-/// A link that leads nowhere is present, so that opening it reports the fault.
-inline bool is_present(const std::filesystem::path& path) {
-  std::error_code ignored;
-  return std::filesystem::symlink_status(path, ignored).type() !=
-         std::filesystem::file_type::not_found;
-}
-
 /// Nothing for a plain folder. Throws if this is no folder, or one that import did not finish.
 inline std::optional<Manifest> read_manifest(const std::filesystem::path& folder) {
   std::error_code ignored;

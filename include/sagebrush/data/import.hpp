@@ -16,10 +16,10 @@
 #include "sagebrush/core/bytes.hpp"
 #include "sagebrush/core/machine.hpp"
 #include "sagebrush/data/dataset_files.hpp"
-#include "sagebrush/data/draft_folder.hpp"
 #include "sagebrush/data/edge_data.hpp"
 #include "sagebrush/data/feature_converter.hpp"
 #include "sagebrush/data/manifest.hpp"
+#include "sagebrush/data/prepared_folder.hpp"
 #include "sagebrush/data/row_mover.hpp"
 #include "sagebrush/data/supervision.hpp"
 #include "sagebrush/graph/build.hpp"
@@ -90,7 +90,7 @@ class Importer {
   ImportSummary run() {
     check_request();
     check_memory();
-    DraftFolder folder(out_, options_.overwrite);
+    DraftFolder folder(out_, prepared_folder, options_.overwrite);
     const std::filesystem::path& draft = folder.draft();
     check_space(draft);
     copy_labels_and_splits(draft);
@@ -111,14 +111,6 @@ class Importer {
   /// For the program's code and the small buffers.
   static constexpr std::size_t reserve = MiB(8);
   static constexpr std::array split_names = {"train_idx.npy", "val_idx.npy", "test_idx.npy"};
-
-  static std::filesystem::path resolved(const std::filesystem::path& path) {
-    std::error_code error;
-    std::filesystem::path whole = std::filesystem::absolute(path, error);
-    if (!error) whole = std::filesystem::weakly_canonical(whole, error);
-    if (error) fail_io(path, "resolve this path", error.value());
-    return whole.has_filename() ? whole : whole.parent_path();
-  }
 
   auto stage(std::string_view name) const {
     if (options_.on_progress) options_.on_progress({name, 0, 1});

@@ -52,9 +52,7 @@ struct Manifest {
 
 /// A plain folder may have a `manifest.txt` of its owner's, so the contents decide.
 inline bool has_manifest(const std::filesystem::path& folder) {
-  std::error_code ignored;
-  return std::filesystem::is_regular_file(folder / manifest_name, ignored) &&
-         File(folder / manifest_name).starts_with(Manifest::magic);
+  return file_starts_with(folder / manifest_name, Manifest::magic);
 }
 
 /// Reads lines of a key, a space and a value, in a fixed order.

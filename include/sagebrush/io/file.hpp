@@ -131,4 +131,17 @@ class File {
   int descriptor_;
 };
 
+/// A link that leads nowhere is present, so that opening it reports the fault.
+inline bool is_present(const std::filesystem::path& path) {
+  std::error_code ignored;
+  return std::filesystem::symlink_status(path, ignored).type() !=
+         std::filesystem::file_type::not_found;
+}
+
+/// False also if `path` is not a regular file.
+inline bool file_starts_with(const std::filesystem::path& path, std::string_view magic) {
+  std::error_code ignored;
+  return std::filesystem::is_regular_file(path, ignored) && File(path).starts_with(magic);
+}
+
 }  // namespace sagebrush::detail

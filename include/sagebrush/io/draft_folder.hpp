@@ -6,30 +6,48 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <cerrno>
 #include <cstdio>
 #include <filesystem>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <system_error>
 #include <utility>
 
 #include "sagebrush/core/error.hpp"
-#include "sagebrush/data/dataset_files.hpp"
-#include "sagebrush/data/manifest.hpp"
 #include "sagebrush/io/atomic_file.hpp"
 
 namespace sagebrush::detail {
 
-/// A prepared dataset that appears whole or not at all. Until commit() it is `<path>.partial`.
-/// The next import takes over what a killed one left. It deletes only files that import writes.
+/// Canonical as far as it exists, and with no slash at its end.
+inline std::filesystem::path resolved(const std::filesystem::path& path) {
+  std::error_code error;
+  std::filesystem::path whole = std::filesystem::absolute(path, error);
+  if (!error) whole = std::filesystem::weakly_canonical(whole, error);
+  if (error) fail_io(path, "resolve this path", error.value());
+  return whole.has_filename() ? whole : whole.parent_path();
+}
+
+struct FolderKind {
+  /// Every file that it may hold. Its manifest is first, so that one half removed does not open.
+  std::span<const std::string_view> names;
+  std::string_view magic;     ///< What the manifest starts with.
+  std::string_view writer;    ///< For messages, such as "import".
+  std::string_view contents;  ///< Such as "a dataset".
+};
+
+/// A folder that appears whole or not at all. Until commit() it is `<path>.partial`. The next
+/// writer takes over what a killed one left. It deletes only files that its kind names.
 class DraftFolder {
  public:
-  /// `path` is canonical.
-  DraftFolder(std::filesystem::path path, bool overwrite)
-      : path_(std::move(path)), draft_(text(path_, partial_suffix)), overwrite_(overwrite) {
+  /// `path` is resolved().
+  DraftFolder(std::filesystem::path path, const FolderKind& kind, bool overwrite)
+      : kind_(kind),
+        path_(std::move(path)),
+        draft_(text(path_, partial_suffix)),
+        overwrite_(overwrite) {
     check_destination();
     if (::mkdir(draft_.c_str(), 0777) != 0 && errno != EEXIST) fail_io(draft_, "create it");
     lock_.emplace(locked(draft_));
@@ -53,7 +71,7 @@ class DraftFolder {
       parent.sync();
       return;
     }
-    // The old dataset takes the draft's name, and no other import may start in it there.
+    // The old folder takes the draft's name, and no other writer may start in it there.
     const File old = locked(path_);
     std::filesystem::path aside = draft_;
     if (::renameat2(AT_FDCWD, draft_.c_str(), AT_FDCWD, path_.c_str(), RENAME_EXCHANGE) != 0) {
@@ -68,35 +86,30 @@ class DraftFolder {
   }
 
  private:
-  /// The manifest is first, so that a folder that is half removed does not open.
-  static constexpr std::array<std::string_view, 13> names = {
-      manifest_name,     "features.npy",     "labels.npy",  "train_idx.npy", "val_idx.npy",
-      "test_idx.npy",    graph_name,         scales_name,   positions_name,  partition_name,
-      edge_weights_name, edge_features_name, edge_rows_name};
-
   static void move(const std::filesystem::path& from, const std::filesystem::path& to) {
     if (std::rename(from.c_str(), to.c_str()) != 0) fail_io(to, "put it in place");
   }
 
-  static void remove_files(const std::filesystem::path& folder) {
-    for (const std::string_view name : names) {
+  void remove_files(const std::filesystem::path& folder) const {
+    for (const std::string_view name : kind_.names) {
       ::unlink((folder / name).c_str());
       ::unlink(text(folder / name, partial_suffix).c_str());
     }
   }
 
-  static void remove(const std::filesystem::path& folder) {
+  void remove(const std::filesystem::path& folder) const {
     remove_files(folder);
     ::rmdir(folder.c_str());
   }
 
-  static void check_only_ours(const std::filesystem::path& folder) {
+  void check_only_ours(const std::filesystem::path& folder) const {
     std::error_code error;
     for (const auto& entry : std::filesystem::directory_iterator(folder, error)) {
       std::string name = entry.path().filename();
       if (name.ends_with(partial_suffix)) name.resize(name.size() - partial_suffix.size());
-      if (std::find(names.begin(), names.end(), name) == names.end()) {
-        fail(entry.path(), ": import did not write this, so it will not replace its folder; ",
+      if (std::find(kind_.names.begin(), kind_.names.end(), name) == kind_.names.end()) {
+        fail(entry.path(), ": ", kind_.writer,
+             " did not write this, so it will not replace its folder; ",
              "move it away, or choose another output");
       }
     }
@@ -109,12 +122,13 @@ class DraftFolder {
     const bool busy = ::flock(file.descriptor(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
     struct stat named{};
     if (busy || ::stat(folder.c_str(), &named) != 0 || named.st_ino != file.status().st_ino) {
-      fail(path_, ": another import is creating this folder; wait for it, or choose another name");
+      fail(path_, ": another ", kind_.writer,
+           " is creating this folder; wait for it, or choose another name");
     }
     return file;
   }
 
-  /// Whether there is a dataset to replace. Throws if something is there that must stay.
+  /// Whether there is a folder to replace. Throws if something is there that must stay.
   bool check_destination() const {
     if (!is_present(path_)) return false;
     const File folder(path_, O_RDONLY | O_DIRECTORY);
@@ -123,18 +137,19 @@ class DraftFolder {
       fail(path_, ": this is a mount point, which cannot be replaced; name a folder inside it");
     }
     if (std::error_code ignored; std::filesystem::is_empty(path_, ignored)) return false;
-    if (!has_manifest(path_)) {
-      fail(path_, ": this folder holds files, and import did not prepare it; ",
+    if (!file_starts_with(path_ / kind_.names.front(), kind_.magic)) {
+      fail(path_, ": this folder holds files, and ", kind_.writer, " did not prepare it; ",
            "remove it, or choose another output");
     }
     if (!overwrite_) {
-      fail(path_, ": a dataset is there already; choose another output, ",
+      fail(path_, ": ", kind_.contents, " is there already; choose another output, ",
            "or ask to overwrite it (--force)");
     }
     check_only_ours(path_);
     return true;
   }
 
+  FolderKind kind_;
   std::filesystem::path path_;
   std::filesystem::path draft_;
   bool overwrite_;

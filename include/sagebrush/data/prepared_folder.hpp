@@ -1,0 +1,20 @@
+#pragma once
+
+#include <array>
+#include <string_view>
+
+#include "sagebrush/data/dataset_files.hpp"
+#include "sagebrush/data/manifest.hpp"
+#include "sagebrush/io/draft_folder.hpp"
+
+namespace sagebrush::detail {
+
+inline constexpr std::array<std::string_view, 13> prepared_names = {
+    manifest_name,     "features.npy",     "labels.npy",  "train_idx.npy", "val_idx.npy",
+    "test_idx.npy",    graph_name,         scales_name,   positions_name,  partition_name,
+    edge_weights_name, edge_features_name, edge_rows_name};
+
+/// What import writes.
+inline constexpr FolderKind prepared_folder{prepared_names, Manifest::magic, "import", "a dataset"};
+
+}  // namespace sagebrush::detail
