@@ -13,7 +13,7 @@ sagebrush_add_program(sagebrush_tests support/main.cpp support/allocations.cpp)
 set_target_properties(sagebrush_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 
 # Each group of folders compiles as one unit, because the headers take longer than most tests.
-foreach(group "train" "backend" "nn" "cli;data;sample" "store" "core;graph;io")
+foreach(group "train" "backend" "nn" "cli;data;sample" "store;dist" "core;graph;io")
   list(JOIN group _ unit)
   list(TRANSFORM group APPEND "/*_test.cpp")
   file(GLOB files CONFIGURE_DEPENDS ${group})
@@ -49,8 +49,9 @@ if(TARGET sagebrush_cli)
   set(program $<TARGET_FILE:sagebrush_cli>)
 endif()
 target_sources(sagebrush_tests PRIVATE support/paths.cpp)
-set_source_files_properties(support/paths.cpp PROPERTIES COMPILE_DEFINITIONS
+set(paths
   "SAGEBRUSH_TEST_DATA=\"${SAGEBRUSH_TEST_DATA}\";SAGEBRUSH_PROGRAM=\"${program}\";SAGEBRUSH_FIXTURES=\"${CMAKE_CURRENT_SOURCE_DIR}/fixtures\"")
+set_source_files_properties(support/paths.cpp PROPERTIES COMPILE_DEFINITIONS "${paths}")
 
 set(skip SKIP_REGULAR_EXPRESSION "SKIPPED:")
 catch_discover_tests(sagebrush_tests TEST_SPEC "~[threads]~[accuracy]~[large]" PROPERTIES ${skip})
@@ -58,6 +59,7 @@ foreach(label threads accuracy large)
   catch_discover_tests(sagebrush_tests TEST_SPEC "[${label}]" PROPERTIES LABELS ${label} ${skip})
 endforeach()
 
+add_subdirectory(dist)
 if(SAGEBRUSH_CUDA)
   add_subdirectory(cuda)
 endif()

@@ -1,0 +1,40 @@
+// Rank 1 fails in the way that the argument names, while the others wait for it.
+
+#include <cstddef>
+#include <cstdio>
+#include <exception>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "sagebrush/dist/collectives.hpp"
+#include "sagebrush/dist/mpi.hpp"
+
+namespace sb = sagebrush;
+
+namespace {
+
+void fail_by(std::string_view way, const sb::Ranks& world) {
+  const bool culprit = world.rank() == 1;
+  std::vector<std::byte> bytes(culprit ? 32 : 16);
+  if (way == "sends too much") broadcast(world, std::span(bytes), 1);
+  if (way == "aborts" && culprit) world.abort("the disk is on fire");
+  if (way == "throws" && culprit) {
+    const sb::Receive never{0, bytes};
+    const sb::Request pending = world.start({}, {&never, 1});
+    throw sb::Error("the disk is on fire");
+  }
+  const sb::Receive never{1 - world.rank(), bytes};
+  world.start({}, {&never, 1}).wait();
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  try {
+    const sb::Mpi mpi({.chunk_bytes = 16});
+    if (argc == 2) fail_by(argv[1], mpi.world());
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "caught: %s\n", error.what());
+  }
+}
