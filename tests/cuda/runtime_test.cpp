@@ -44,7 +44,7 @@ TEST_CASE("A missing driver or card is named, with what to do") {
     const emulator::Pretend machine({.card = false});
     CHECK_FAILS(gpu::open_device(), "finds no GPU", "CUDA_VISIBLE_DEVICES");
   }
-  CHECK_FAILS(gpu::open_device(1), "there is no GPU 1", "from 0 to 0");
+  CHECK_FAILS(gpu::open_device(2), "there is no GPU 2", "from 0 to 1");
   CHECK(gpu::open_device().architecture == 80);
 }
 

@@ -33,8 +33,10 @@ Counts counts();
 struct Machine {
   bool driver = true;
   bool card = true;
-  std::size_t device_memory = std::size_t{16} << 30U;
+  std::size_t device_memory = std::size_t{16} << 30U;  ///< Of each device.
   std::size_t pinnable_memory = std::size_t{16} << 30U;
+  int devices = 2;          ///< Or 1.
+  bool peer_access = true;  ///< Whether a device may be let into the other's memory.
 };
 
 /// Emulates `wanted` for as long as this lives. On a card it does nothing.

@@ -1,6 +1,7 @@
 // Copies and fills. They block as "API synchronization behavior" in the runtime's manual allows.
 
 #include <cstring>
+#include <utility>
 #include <vector>
 
 #include "cuda/emulator/memory.hpp"
@@ -55,6 +56,8 @@ cudaError_t copy(void* to, const void* from, std::size_t bytes, cudaMemcpyKind k
   std::vector<std::byte> staged;
   if (source.pageable) staged.assign(first, first + bytes);
   enqueue(stream, "a copy", [=, staged = std::move(staged)] {
+    DeviceAccess::also(to);  // A copy needs no peer access.
+    DeviceAccess::also(from);
     check_still_allocated(target, to, bytes);
     check_still_allocated(source, from, bytes);
     race::record(from, bytes, race::Use::copy);
@@ -80,6 +83,20 @@ cudaError_t copy(void* to, const void* from, std::size_t bytes, cudaMemcpyKind k
 cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpyKind kind,
                             cudaStream_t stream) {
   return emulator::runtime_call([&] { return emulator::copy(to, from, bytes, kind, stream); });
+}
+
+cudaError_t cudaMemcpyPeerAsync(void* to, int to_device, const void* from, int from_device,
+                                size_t bytes, cudaStream_t stream) {
+  using namespace emulator;
+  return runtime_call([&] {
+    if (!is_device(to_device) || !is_device(from_device)) return cudaErrorInvalidDevice;
+    const auto is_on = [](const void* address, int device) {
+      const Allocation* const allocation = allocation_at(address);
+      return allocation != nullptr && std::cmp_equal(allocation->device, device);
+    };
+    if (!is_on(to, to_device) || !is_on(from, from_device)) return cudaErrorInvalidValue;
+    return copy(to, from, bytes, cudaMemcpyDeviceToDevice, stream);
+  });
 }
 
 cudaError_t cudaMemset2DAsync(void* to, size_t pitch, int value, size_t width, size_t height,

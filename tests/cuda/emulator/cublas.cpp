@@ -13,6 +13,7 @@
 #include "cuda/emulator/streams.hpp"
 
 struct cublasContext {  // NOLINT(readability-identifier-naming): what a handle points to
+  std::size_t device = emulator::thread_device;
   cudaStream_t stream = nullptr;
   void* workspace = nullptr;
 };
@@ -146,14 +147,14 @@ cublasStatus_t blas_call(cublasHandle_t handle, FunctionRef<cublasStatus_t()> bo
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
 
 cublasStatus_t cublasCreate(cublasHandle_t* handle) {
-  if (cudaSetDevice(0) != cudaSuccess) return CUBLAS_STATUS_NOT_INITIALIZED;
+  if (int device = 0; cudaGetDevice(&device) != cudaSuccess) return CUBLAS_STATUS_NOT_INITIALIZED;
   *handle = new cublasContext;
   return CUBLAS_STATUS_SUCCESS;
 }
 
 cublasStatus_t cublasDestroy(cublasHandle_t handle) {
   return emulator::blas_call(handle, [&] {
-    emulator::wait_for_device();
+    emulator::wait_for_device(handle->device);
     delete handle;
     return CUBLAS_STATUS_SUCCESS;
   });
@@ -161,7 +162,7 @@ cublasStatus_t cublasDestroy(cublasHandle_t handle) {
 
 cublasStatus_t cublasSetStream(cublasHandle_t handle, cudaStream_t stream) {
   return emulator::blas_call(handle, [&] {
-    *handle = {.stream = stream, .workspace = nullptr};
+    *handle = {.device = handle->device, .stream = stream, .workspace = nullptr};
     return CUBLAS_STATUS_SUCCESS;
   });
 }
@@ -208,6 +209,9 @@ cublasStatus_t cublasGemmEx(cublasHandle_t handle, cublasOperation_t op_a, cubla
     }
     if (!is_supported(type_a, type_b, type_c, compute)) return CUBLAS_STATUS_NOT_SUPPORTED;
     if (m == 0 || n == 0) return CUBLAS_STATUS_SUCCESS;
+    if (handle->device != thread_device || device_of(handle->stream) != thread_device) {
+      fault("cuBLAS was given another device's handle or stream");
+    }
     ++thread_counts.launches;
     enqueue(handle->stream, "cublasGemmEx", [product, workspace = handle->workspace] {
       race::record(workspace, 1, race::Use::write);

@@ -19,7 +19,8 @@ namespace {
 
 // A static, as `__shared__` variables are, so that the race checker takes it for one.
 alignas(16) std::array<std::byte, limits::shared_bytes_on_request + 4096> shared_memory;
-std::map<const void*, std::size_t> shared_bytes_requested;  // By kernel.
+/// By device, and then by kernel.
+std::array<std::map<const void*, std::size_t>, most_devices> shared_bytes_requested;
 
 std::size_t volume(dim3 shape) { return std::size_t{shape.x} * shape.y * shape.z; }
 
@@ -33,8 +34,9 @@ bool is_valid(dim3 blocks, dim3 threads) {
 }
 
 std::size_t shared_limit(const void* kernel) {
-  const auto found = shared_bytes_requested.find(kernel);
-  return found != shared_bytes_requested.end() ? found->second : limits::shared_bytes;
+  const auto& requested = shared_bytes_requested[thread_device];
+  const auto found = requested.find(kernel);
+  return found != requested.end() ? found->second : limits::shared_bytes;
 }
 
 void run_grid(const Configuration& grid, void (*call)(const void*),
@@ -64,6 +66,7 @@ void launch_bytes(const char* name, const void* kernel, const Configuration& con
       return cudaErrorInvalidConfiguration;
     }
     if (configuration.shared_bytes > shared_limit(kernel)) return cudaErrorInvalidValue;
+    if (device_of(configuration.stream) != thread_device) return cudaErrorInvalidResourceHandle;
     ++thread_counts.launches;
     enqueue(configuration.stream, name,
             [configuration, call, copy = std::vector(closure.begin(), closure.end())] {
@@ -86,7 +89,7 @@ cudaError_t cudaFuncSetAttribute(const void* kernel, cudaFuncAttribute attribute
     }
     const auto bytes = static_cast<std::size_t>(value);
     if (bytes > limits::shared_bytes_on_request) return cudaErrorInvalidValue;
-    shared_bytes_requested[kernel] = bytes;
+    shared_bytes_requested[thread_device][kernel] = bytes;
     return cudaSuccess;
   });
 }

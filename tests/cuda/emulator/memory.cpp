@@ -20,17 +20,22 @@ namespace {
 struct Region {
   std::span<std::byte> addresses;
   std::size_t used = 0;
+  bool open = false;
 };
 
 constexpr std::size_t region_bytes = std::size_t{1}
                                      << 43U;  // Each context reserves a card's worth.
 /// An allocation starts this far into a page, to be no better aligned than CUDA promises.
 constexpr std::size_t lead_bytes = 256;
-/// Only this much of an allocation is poisoned, so that a sparse one of many GiB is cheap.
-constexpr std::size_t most_poisoned = std::size_t{64} << 20U;
+
+/// Enabling peer access opens a device's `allocated` memory, but not what it has `mapped`.
+struct DeviceRegions {
+  Region allocated{map_pages(region_bytes / 4, PROT_NONE)};
+  Region mapped{map_pages(region_bytes, PROT_NONE)};
+};
 
 // NOLINTNEXTLINE(bugprone-throwing-static-initialization): no test can run without it
-Region device_region{map_pages(region_bytes, PROT_NONE)};
+std::array<DeviceRegions, most_devices> device_regions;
 // NOLINTNEXTLINE(bugprone-throwing-static-initialization): no test can run without it
 Region host_region{map_pages(region_bytes)};
 std::map<const void*, Allocation> allocations;
@@ -38,8 +43,19 @@ std::array<Allocation*, 256> recent_allocations{};  // By page: the race checker
 int open_accesses = 0;
 struct sigaction next_handler;
 
+Region* device_region_at(const void* address) {
+  for (auto& [allocated, mapped] : device_regions) {
+    if (holds(allocated.addresses, address)) return &allocated;
+    if (holds(mapped.addresses, address)) return &mapped;
+  }
+  return nullptr;
+}
+
 void on_segfault(int /*signal*/, siginfo_t* info, void* /*context*/) {
-  if (holds(device_region.addresses, info->si_addr)) fault("host code touched device memory");
+  if (device_region_at(info->si_addr) != nullptr) {
+    fault(running != nullptr ? "it touched another device's memory, to which it has no peer access"
+                             : "host code touched device memory");
+  }
   ::sigaction(SIGSEGV, &next_handler, nullptr);  // The access repeats, and goes there.
 }
 
@@ -56,7 +72,8 @@ void catch_host_accesses() {
 std::size_t bytes_in(Space space) {
   std::size_t total = 0;
   for (const auto& [start, allocation] : allocations) {
-    if (allocation.space == space) total += allocation.bytes.size();
+    if (space == Space::device && allocation.device != thread_device) continue;
+    if (allocation.space == space) total += allocation.bytes.size() - allocation.foreign_bytes;
   }
   return total;
 }
@@ -80,18 +97,20 @@ cudaError_t allocate(Space space, void** out, std::size_t bytes) {
     *out = nullptr;
     if (bytes == 0) return space == Space::managed ? cudaErrorInvalidValue : cudaSuccess;
     if (bytes > room_in(space)) return cudaErrorMemoryAllocation;
-    Region& region = space == Space::device ? device_region : host_region;
+    Region& region = space == Space::device ? device_regions[thread_device].allocated : host_region;
     const std::size_t extent = extent_of(bytes);
-    if (extent > region_bytes - region.used) fault("the emulator has run out of addresses");
+    if (extent > region.addresses.size() - region.used)
+      fault("the emulator has run out of addresses");
     std::byte* const start = region.addresses.data() + region.used + lead_bytes;
     region.used += extent;
 
     catch_host_accesses();
     const DeviceAccess access;
+    DeviceAccess::also(start);
     std::memset(start, std::to_integer<int>(poison), std::min(bytes, most_poisoned));
     asan::forbid(start - lead_bytes, lead_bytes);
     asan::forbid(start + bytes, extent - lead_bytes - bytes);
-    allocations.emplace(start, Allocation{{start, bytes}, space});
+    allocations.emplace(start, Allocation{{start, bytes}, space, thread_device});
     ++thread_counts.allocations;
     *out = start;
     return cudaSuccess;
@@ -108,7 +127,7 @@ cudaError_t release(void* start, std::initializer_list<Space> spaces, cudaError_
     if (allocation.space == Space::registered) {
       ++thread_counts.host_waits;  // It may wait, but does not promise to.
     } else {
-      wait_for_device();
+      wait_for_device(allocation.device);
       const std::span<std::byte> bytes = allocation.bytes;
       ::madvise(bytes.data() - lead_bytes, extent_of(bytes.size()), MADV_DONTNEED);
       asan::forbid(start, std::min(bytes.size(), most_poisoned));
@@ -128,8 +147,10 @@ cudaError_t check_hint(const void* start, std::size_t bytes, cudaMemLocation loc
   return is_device(location.id) ? cudaSuccess : cudaErrorInvalidDevice;
 }
 
-void protect_device_memory(int protection) {
-  if (::mprotect(device_region.addresses.data(), region_bytes, protection) != 0) {
+void set_open(Region& region, bool open) {
+  if (std::exchange(region.open, open) == open) return;
+  if (::mprotect(region.addresses.data(), region.addresses.size(),
+                 open ? PROT_READ | PROT_WRITE : PROT_NONE) != 0) {
     fault("the system refused to change the protection of device memory");
   }
 }
@@ -153,24 +174,27 @@ bool is_allocated(const void* address, std::size_t bytes) {
 }
 
 bool is_runtime_address(const void* address) {
-  return holds(device_region.addresses, address) || holds(host_region.addresses, address);
+  return device_region_at(address) != nullptr || holds(host_region.addresses, address);
 }
 
 std::byte* reserve_device_addresses(std::size_t bytes) {
-  std::size_t& used = device_region.used;
+  Region& region = device_regions[thread_device].mapped;
+  std::size_t& used = region.used;
   if (bytes + page_bytes > region_bytes - used) fault("the emulator has run out of addresses");
-  return device_region.addresses.data() + std::exchange(used, used + bytes + page_bytes);
+  return region.addresses.data() + std::exchange(used, used + bytes + page_bytes);
 }
 
 std::size_t free_device_bytes() { return room_in(Space::device); }
 
 void extend_device_allocation(std::byte* start, std::size_t bytes) {
   Allocation& allocation =
-      allocations.try_emplace(start, Allocation{{start, 0}, Space::device}).first->second;
+      allocations.try_emplace(start, Allocation{{start, 0}, Space::device, thread_device})
+          .first->second;
   const std::size_t before = allocation.bytes.size();
   allocation.bytes = {start, before + bytes};
   catch_host_accesses();
   const DeviceAccess access;
+  DeviceAccess::also(start);
   asan::allow(start + before, std::min(bytes, most_poisoned));
   std::memset(start + before, std::to_integer<int>(poison), std::min(bytes, most_poisoned));
   if (std::span<std::byte>& shadow = allocation.shadow; !shadow.empty()) {
@@ -178,6 +202,12 @@ void extend_device_allocation(std::byte* start, std::size_t bytes) {
     shadow = {static_cast<std::byte*>(::mremap(shadow.data(), shadow.size(), size, MREMAP_MAYMOVE)),
               size};
   }
+  ++thread_counts.allocations;
+}
+
+void adopt_device_allocation(const Allocation& allocation) {
+  catch_host_accesses();
+  allocations.emplace(allocation.bytes.data(), allocation);
   ++thread_counts.allocations;
 }
 
@@ -190,12 +220,25 @@ void drop_device_allocation(std::byte* start) {
   allocations.erase(start);
 }
 
-DeviceAccess::DeviceAccess() {
-  if (open_accesses++ == 0) protect_device_memory(PROT_READ | PROT_WRITE);
-}
+DeviceAccess::DeviceAccess() { ++open_accesses; }
 
 DeviceAccess::~DeviceAccess() {
-  if (--open_accesses == 0) protect_device_memory(PROT_NONE);
+  if (--open_accesses != 0) return;
+  for (auto& [allocated, mapped] : device_regions) {
+    set_open(allocated, false);
+    set_open(mapped, false);
+  }
+}
+
+void DeviceAccess::as_kernel_of(std::size_t device) {
+  for (std::size_t owner = 0; owner < most_devices; ++owner) {
+    set_open(device_regions[owner].allocated, owner == device || peer_enabled[device]);
+    set_open(device_regions[owner].mapped, owner == device);
+  }
+}
+
+void DeviceAccess::also(const void* address) {
+  if (Region* const region = device_region_at(address)) set_open(*region, true);
 }
 
 }  // namespace emulator
@@ -265,6 +308,7 @@ cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* out, const void* add
     if (const emulator::Allocation* const allocation = emulator::allocation_at(address)) {
       out->type = allocation->space == Space::managed ? cudaMemoryTypeManaged : cudaMemoryTypeHost;
       if (allocation->space == Space::device) out->type = cudaMemoryTypeDevice;
+      out->device = static_cast<int>(allocation->device);
       out->devicePointer = const_cast<void*>(address);  // NOLINT(*-const-cast)
     }
     return cudaSuccess;

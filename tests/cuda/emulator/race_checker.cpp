@@ -38,6 +38,7 @@ struct Cell {
   Access read;
   Access rival_read;  // An earlier read that is not ordered before `read`.
 };
+static_assert(sizeof(Cell) == shadow_scale);
 
 Access now;
 Date operation_start = 0;

@@ -27,6 +27,9 @@ class Tracing {
   Trace before_;
 };
 
+/// The size of the history that it keeps for each byte.
+inline constexpr std::size_t shadow_scale = 24;
+
 /// A copy is a read that may take in bytes which were never written.
 enum class Use : std::uint8_t { read, copy, write };
 

@@ -4,6 +4,8 @@
 
 #include <cuda_runtime_api.h>
 
+#include <array>
+#include <cstddef>
 #include <mutex>
 #include <string>
 
@@ -22,6 +24,12 @@ inline std::recursive_mutex device_lock;
 inline Machine machine;
 inline Mode current_mode = Mode::address;
 inline thread_local Counts thread_counts;
+
+inline constexpr std::size_t most_devices = 2;
+inline thread_local std::size_t thread_device = 0;
+/// Whether each device has enabled access to the other.
+inline std::array<bool, most_devices> peer_enabled{};
+
 /// The name of the device work in progress, if any.
 inline const char* running = nullptr;
 
@@ -37,7 +45,7 @@ template <class... Parts>
   stop(sagebrush::detail::text(parts...));
 }
 
-/// There is one, modelled on an A100. Whatever takes an ordinal checks it here.
-constexpr bool is_device(int ordinal) { return ordinal == 0; }
+/// They are modelled on an A100. Whatever takes an ordinal checks it here.
+inline bool is_device(int ordinal) { return ordinal >= 0 && ordinal < machine.devices; }
 
 }  // namespace emulator

@@ -21,8 +21,10 @@ struct CUstream_st {
     const char* name;
     std::function<void()> work;
     emulator::Clock after;
+    std::size_t device;
   };
 
+  std::size_t device = 0;
   bool alive = false;
   bool polled = false;
   emulator::Clock clock{};  ///< What its next operation comes after.
@@ -33,6 +35,7 @@ struct CUstream_st {
 struct CUevent_st {
   using Time = std::chrono::steady_clock::time_point;
 
+  std::size_t device = 0;
   bool timed = false;
   bool polled = false;
   emulator::Clock clock{};
@@ -48,6 +51,7 @@ namespace {
 std::array<CUstream_st, most_streams> streams;
 std::size_t streams_created = 0;
 Clock host_clock{};
+std::array<Clock, most_devices> device_clocks{};  // The end of all that each has been given.
 
 void merge(Clock& clock, const Clock& other) {
   for (std::size_t i = 0; i < most_streams; ++i) clock[i] = std::max(clock[i], other[i]);
@@ -85,6 +89,7 @@ void run_until(const Clock& clock) {  // NOLINT(misc-no-recursion): as deep as t
       stream.pending.pop_front();
       run_until(operation.after);
       ++stream.done;
+      DeviceAccess::as_kernel_of(operation.device);
       const Running scope(operation.name, index, operation.after);
       operation.work();
     }
@@ -112,9 +117,18 @@ cudaError_t poll(const Clock& clock, bool& polled) {
 void enqueue(cudaStream_t stream, const char* name, std::function<void()> work) {
   CUstream_st& queue = checked(stream);
   merge(queue.clock, host_clock);
-  queue.pending.push_back({name, std::move(work), queue.clock});
+  queue.pending.push_back({name, std::move(work), queue.clock, queue.device});
   ++queue.clock[static_cast<std::size_t>(stream - streams.data())];
+  merge(device_clocks[queue.device], queue.clock);
   if (current_mode == Mode::race) run_until(queue.clock);
+}
+
+std::size_t device_of(cudaStream_t stream) { return checked(stream).device; }
+Clock clock_of(cudaStream_t stream) { return checked(stream).clock; }
+
+void hold_until(cudaStream_t stream, const Clock& clock) {
+  merge(checked(stream).clock, clock);
+  merge(device_clocks[stream->device], clock);
 }
 
 void wait_for_stream(cudaStream_t stream) {
@@ -122,15 +136,14 @@ void wait_for_stream(cudaStream_t stream) {
   observe(checked(stream).clock);
 }
 
-void wait_for_device() {
+void wait_for_device(std::size_t device) {
   ++thread_counts.host_waits;
-  Clock everything{};
-  for (const CUstream_st& stream : streams) merge(everything, stream.clock);
-  observe(everything);
+  observe(device_clocks[device]);
 }
 
 void run_library(const char* name, cudaStream_t stream, bool waits, FunctionRef<void()> body) {
   const std::scoped_lock lock(device_lock);
+  if (device_of(stream) != thread_device) fault(name, " was given another device's stream");
   ++thread_counts.launches;
   enqueue(stream, name, [body] {
     const race::Tracing tracing(race::Trace::library);
@@ -154,6 +167,7 @@ cudaError_t cudaStreamCreateWithFlags(cudaStream_t* out, unsigned flags) {
     for (std::size_t tries = 0; tries < most_streams; ++tries) {
       CUstream_st& stream = streams[streams_created++ % most_streams];
       if (std::exchange(stream.alive, true)) continue;
+      stream.device = thread_device;
       *out = &stream;
       return cudaSuccess;
     }
@@ -183,7 +197,7 @@ cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
 
 cudaError_t cudaDeviceSynchronize() {
   return runtime_call([] {
-    emulator::wait_for_device();
+    emulator::wait_for_device(emulator::thread_device);
     return cudaSuccess;
   });
 }
@@ -191,14 +205,15 @@ cudaError_t cudaDeviceSynchronize() {
 cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned flags) {
   return runtime_call([&] {
     if (flags != cudaEventWaitDefault) return cudaErrorInvalidValue;
-    emulator::merge(emulator::checked(stream).clock, event->clock);
+    emulator::hold_until(stream, event->clock);
     return cudaSuccess;
   });
 }
 
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t* out, unsigned flags) {
   return runtime_call([&] {
-    *out = new CUevent_st{.timed = (flags & cudaEventDisableTiming) == 0};
+    *out = new CUevent_st{.device = emulator::thread_device,
+                          .timed = (flags & cudaEventDisableTiming) == 0};
     return cudaSuccess;
   });
 }
@@ -212,6 +227,7 @@ cudaError_t cudaEventDestroy(cudaEvent_t event) {
 
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
   return runtime_call([&] {
+    if (event->device != emulator::device_of(stream)) return cudaErrorInvalidResourceHandle;
     if (event->timed) {
       event->time = std::make_shared<CUevent_st::Time>();
       emulator::enqueue(stream, "a timed event",

@@ -19,5 +19,6 @@ inline constexpr const char* wrong_result = "wrong result";
 
 std::span<const Bug> in_kernels();
 std::span<const Bug> in_host_code();
+std::span<const Bug> between_devices();
 
 }  // namespace planted

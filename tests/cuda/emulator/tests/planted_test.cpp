@@ -49,3 +49,7 @@ TEST_CASE("The emulator catches bugs planted in kernels, and passes the kernels 
 TEST_CASE("The emulator catches bugs planted in host code, and passes the code without them") {
   planted_check(planted::in_host_code());
 }
+
+TEST_CASE("The emulator catches bugs planted between devices, and passes the code without them") {
+  planted_check(planted::between_devices());
+}
