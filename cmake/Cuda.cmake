@@ -37,3 +37,16 @@ sagebrush_compile_kernels(sagebrush_cuda)
 string(TOLOWER "${CMAKE_CUDA_RUNTIME_LIBRARY}" sagebrush_cuda_runtime)
 target_link_libraries(sagebrush_cuda PUBLIC sagebrush::sagebrush CUDA::cublas ${CMAKE_DL_LIBS}
   $<IF:$<STREQUAL:${sagebrush_cuda_runtime},shared>,CUDA::cudart,CUDA::cudart_static>)
+
+# NCCL is optional. It lies in the Toolkit's folders, the system's, or under CMAKE_PREFIX_PATH.
+option(SAGEBRUSH_USE_NCCL "Move data between GPUs with NCCL, if it is installed" ON)
+add_library(sagebrush_nccl_header INTERFACE)
+if(SAGEBRUSH_USE_NCCL)
+  find_path(SAGEBRUSH_NCCL_INCLUDE_DIR nccl.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
+  find_library(SAGEBRUSH_NCCL_LIBRARY NAMES nccl libnccl.so.2 HINTS ${CUDAToolkit_LIBRARY_DIR})
+  if(SAGEBRUSH_NCCL_INCLUDE_DIR AND SAGEBRUSH_NCCL_LIBRARY)
+    target_compile_definitions(sagebrush_nccl_header INTERFACE SAGEBRUSH_HAS_NCCL)
+    target_include_directories(sagebrush_nccl_header SYSTEM INTERFACE ${SAGEBRUSH_NCCL_INCLUDE_DIR})
+    target_link_libraries(sagebrush_cuda PUBLIC sagebrush_nccl_header ${SAGEBRUSH_NCCL_LIBRARY})
+  endif()
+endif()

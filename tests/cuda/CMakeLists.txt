@@ -9,6 +9,7 @@ list(FILTER emulator EXCLUDE REGEX "/(absent|race_hooks)\\.cpp$")
 
 add_library(cuda_test_settings INTERFACE)
 target_link_libraries(cuda_test_settings INTERFACE sagebrush_development Catch2::Catch2 ${CMAKE_DL_LIBS})
+target_link_libraries(cuda_test_settings INTERFACE sagebrush_nccl_header)
 target_include_directories(cuda_test_settings INTERFACE .. ../../examples)
 list(TRANSFORM CUDAToolkit_INCLUDE_DIRS APPEND /cccl OUTPUT_VARIABLE thrust_dirs)
 target_include_directories(cuda_test_settings SYSTEM INTERFACE ${CUDAToolkit_INCLUDE_DIRS} ${thrust_dirs})
