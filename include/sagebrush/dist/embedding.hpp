@@ -1,0 +1,163 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <limits>
+#include <memory>
+#include <span>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+#include "sagebrush/dist/embedding_table.hpp"
+#include "sagebrush/nn/parameter.hpp"
+#include "sagebrush/nn/tape.hpp"
+#include "sagebrush/store/no_features.hpp"
+
+namespace sagebrush {
+
+struct EmbeddingOptions {
+  std::size_t rows = 0;
+  std::size_t width = 0;
+  SparseOptimizer optimizer = SparseAdam();
+  Init init = Init::fan_in;
+  std::uint64_t seed = 0;  ///< Joins the context's. Tables with the same seeds start alike.
+};
+
+/// A trainable row of floats for each id, with its own sparse optimizer. It lies in host memory, or
+/// in a file behind a cache, on one process or spread over ranks. Its context must outlive it.
+///
+/// With several ranks, every rank makes the same calls in the same order, each with ids of its own
+/// or with none. What fails on one rank throws on all.
+class Embedding {
+ public:
+  template <class Ctx>
+  Embedding(Ctx& ctx, const EmbeddingOptions& options, const EmbeddingStorage& storage = {})
+      : Embedding(
+            ctx, std::make_unique<detail::EmbeddingTable>(ctx.budget(), header_of(options),
+                                                          start_of(ctx.key(), options), storage)) {}
+
+  /// What save() wrote, with its optimizer, for any storage and any number of ranks. Rank 0 reads
+  /// the folder, which training does not change.
+  template <class Ctx>
+  static Embedding open(Ctx& ctx, const std::filesystem::path& folder,
+                        const EmbeddingStorage& storage = {}) {
+    return Embedding(ctx, detail::EmbeddingTable::open(ctx.budget(), folder, storage));
+  }
+
+  std::size_t rows() const { return table_->header().rows; }
+  std::size_t width() const { return table_->header().width; }
+
+  /// Whether this rank's rows are all in memory.
+  bool is_in_memory() const { return table_->is_in_memory(); }
+
+  /// The rows of `ids`, as a tensor. Their gradients add up in this table until step(), so it must
+  /// live until the tape's backward() has returned. Blocks.
+  template <class Ctx>
+  Tensor<Ctx> operator()(Tape<Ctx>& tape, std::span<const NodeId> ids) const {
+    using T = typename Ctx::Scalar;
+    if (&tape.context().budget() != &table_->budget()) {
+      detail::fail("Embedding: the table and the tape have different contexts; use one for both");
+    }
+    const Layout layout{ids.size(), width()};
+    const TensorView<T> y = tape.allocate(layout);
+    T* const host = computes_on_host<Ctx> ? y.data : host_room<T>(tape, layout.size());
+    table_->gather(ids, [host, n = width()](std::size_t i, const float* row) {
+      std::transform(row, row + n, host + (i * n), [](float value) { return T(value); });
+    });
+    if (host != y.data) tape.backend().copy(y.data, host, layout.size() * sizeof(T));
+    if (!tape.training()) return tape.record(y);
+
+    auto* const kept = host_room<NodeId>(tape, ids.size());
+    std::copy(ids.begin(), ids.end(), kept);
+    return tape.record(y, true, [&tape, table = table_.get(), kept, host](TensorView<T> dy) {
+      if (!computes_on_host<Ctx>) tape.backend().copy(host, dy.data, dy.flat().size_bytes());
+      table->gradient().add({kept, dy.layout.rows}, computes_on_host<Ctx> ? dy.data : host,
+                            1 / tape.context().loss_scale());
+    });
+  }
+
+  /// Sums each row's gradients, over the ranks too, updates those rows, and clears the gradients.
+  /// In fp16, a step whose gradients overflowed is skipped, and so is the next of the context's
+  /// optimizer, which lowers the loss scale: so call this first.
+  void step() {
+    if (!table_->step(static_cast<bool>(report_overflow_))) report_overflow_();
+  }
+
+  /// Forgets this rank's gradients, such as those of a backward pass that threw.
+  void clear_gradients() { table_->gradient().clear(); }
+
+  /// The steps taken, without those that had no gradient or were skipped.
+  std::uint64_t steps() const { return table_->header().steps; }
+
+  float lr() const { return table_->header().rule.lr; }
+  void set_lr(float lr) { table_->set_lr(lr); }
+
+  /// A copy of the rows of `ids`, one after the other.
+  std::vector<float> gather(std::span<const NodeId> ids) const {
+    std::vector<float> out(ids.size() * width());
+    table_->gather(ids, [&, n = width()](std::size_t i, const float* row) {
+      std::copy_n(row, n, &out[i * n]);
+    });
+    return out;
+  }
+
+  /// Overwrites the rows of `ids`, and leaves their optimizer state. Of duplicates, the last wins,
+  /// and of ranks, the highest.
+  void assign(std::span<const NodeId> ids, std::span<const float> values) {
+    table_->assign(ids, values, width());
+  }
+
+  /// Writes the values and the optimizer's state as a folder, which appears or is replaced whole.
+  /// Rank 0 does the writing. Gradients that wait for a step are not saved.
+  void save(const std::filesystem::path& folder) const { table_->save(folder); }
+
+ private:
+  template <class Ctx>
+  static constexpr bool computes_on_host =
+      std::is_same_v<typename Ctx::BackendType::Arena, detail::Arena>;
+
+  template <class Ctx>
+  Embedding(Ctx& ctx, std::unique_ptr<detail::EmbeddingTable> table) : table_(std::move(table)) {
+    if constexpr (Ctx::scales_loss) {
+      if (ctx.loss_scaler() != nullptr) report_overflow_ = [&ctx] { report_overflow(ctx); };
+    }
+  }
+
+  static detail::EmbeddingHeader header_of(const EmbeddingOptions& options) {
+    return {options.rows, options.width, 0, detail::SparseRule::of(options.optimizer)};
+  }
+
+  static detail::EmbeddingStart start_of(RandomKey key, const EmbeddingOptions& options) {
+    return {detail::stream(key, detail::Stream::embeddings).derive(options.seed),
+            options.init != Init::zeros};
+  }
+
+  template <class T, class Ctx>
+  static T* host_room(Tape<Ctx>& tape, std::size_t count) {
+    return tape.template allocate_on_host<T>(count).data();
+  }
+
+  /// The context's optimizer adapts the scale when it finds an infinite gradient. A context with
+  /// no parameters has no such optimizer.
+  template <class Ctx>
+  static void report_overflow(Ctx& ctx) {
+    if (!ctx.gradients().empty()) {
+      const float infinite = std::numeric_limits<float>::infinity();
+      ctx.backend().copy(ctx.gradients().data(), &infinite, sizeof(infinite));
+      return;
+    }
+    kernel::LossScaler scaler;
+    ctx.backend().copy(&scaler, ctx.loss_scaler(), sizeof(scaler));
+    scaler.update(false);
+    ctx.backend().copy(ctx.loss_scaler(), &scaler, sizeof(scaler));
+  }
+
+  std::unique_ptr<detail::EmbeddingTable> table_;
+  std::function<void()> report_overflow_;  // Empty without loss scaling.
+};
+
+}  // namespace sagebrush
