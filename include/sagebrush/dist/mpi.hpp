@@ -102,7 +102,10 @@ class MpiRequest {
   }
 
   void wait() {
-    for (const Backoff backoff; !test();) backoff.pause();
+    Backoff backoff;
+    for (std::size_t seen = done_; !test(); backoff.pause()) {
+      if (std::exchange(seen, done_) != done_) backoff = {};
+    }
   }
 
  private:
