@@ -16,6 +16,7 @@
 #include "sagebrush/data/dataset.hpp"
 #include "sagebrush/data/loader.hpp"
 #include "sagebrush/data/standardize.hpp"
+#include "sagebrush/dist/replicas.hpp"
 #include "sagebrush/graph/edge_rows.hpp"
 #include "sagebrush/graph/graph.hpp"
 #include "sagebrush/graph/subgraph.hpp"

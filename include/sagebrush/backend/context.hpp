@@ -142,7 +142,8 @@ class Context {
   typename B::Arena activations_{device_budget(), "a step's activations", device_budget().limit()};
   detail::Arena host_arrays_{budget_, "a step's arrays on the host"};
   detail::Arena records_{budget_, "the tape's records", MiB(64)};
-  std::uint64_t generation_ = 0;  // The number of tapes that have ended.
+  std::size_t parameters_used_ = 0;  // By the open tape: all lie before this offset.
+  std::uint64_t generation_ = 0;     // The number of tapes that have ended.
   bool tape_is_open_ = false;
 };
 

@@ -43,6 +43,12 @@ struct LoaderOptions {
   /// If not 0, all that a SubgraphSampler chooses are seeds, which may repeat, and come in groups
   /// of this many that no part divides. `batch_size` and `part_size` then count groups.
   std::size_t group = 0;
+
+  /// Every batch then comes, even if none of its seeds are this loader's.
+  Share share{};
+  /// In place of `part_size`: cuts this loader's seeds into even parts, numbered from 0, which come
+  /// in this order. A number may come twice, as a pipeline's backward pass needs.
+  std::vector<std::size_t> part_order{};
 };
 
 namespace detail {
@@ -141,6 +147,7 @@ class Loader {
     if (accelerator == nullptr) builder_.source.require_host("Loader: this context's backend");
     if (options.transform.apply) builder_.source.require_host("Loader: a transform");
     for (const NodeId seed : seeds_) builder_.check_node(seed);
+    check_owners(options.share);
     if (builder_.sampler.forms_batches()) builder_.list_labels(seeds_, seed_labels_);
     builder_.of_all_seeds = seed_labels_;
     slots_.resize(workers_ + 1);
@@ -159,8 +166,23 @@ class Loader {
     }
     if (options.group != 0 && !sampler.forms_batches())
       detail::fail("Loader: groups of seeds come from a SubgraphSampler; give one, or no group");
-    return {options.batch_size, options.part_size, options.shuffle, options.drop_last,
-            options.group};
+    if (options.share.index >= options.share.count) {
+      detail::fail("Loader: there is no share ", options.share.index, " among ",
+                   options.share.count, "; shares count from 0");
+    }
+    if (options.group != 0 && !options.share.owners.empty())
+      detail::fail("Loader: a group of seeds has no one owner; give a share with no owners");
+    return {options.batch_size, options.part_size, options.shuffle,   options.drop_last,
+            options.group,      options.share,     options.part_order};
+  }
+
+  void check_owners(const Share& share) const {
+    if (share.owners.empty()) return;
+    for (const NodeId seed : seeds_) {
+      if (seed < share.owners.size() && share.owners[seed] < share.count) continue;
+      detail::fail("Loader: seed ", seed, " has no owner among the ", share.count,
+                   " shares; give every node one");
+    }
   }
 
   detail::BatchSlot& slot_of(std::size_t number) const { return *slots_[number % slots_.size()]; }

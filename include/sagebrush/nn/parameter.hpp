@@ -53,8 +53,8 @@ class Parameter {
   std::size_t columns() const { return columns_; }
 
   /// Views of the backend's memory, valid until the context's next parameter is made.
-  Rows<Value> values() const { return {ctx_->parameters().data() + offset_, rows_, columns_}; }
-  Rows<Value> gradient() const { return {ctx_->gradients().data() + offset_, rows_, columns_}; }
+  Rows<Value> values() const { return {ctx_->parameters().data() + use(), rows_, columns_}; }
+  Rows<Value> gradient() const { return {ctx_->gradients().data() + use(), rows_, columns_}; }
 
   /// Copies row-major values from the host.
   void assign(std::span<const Value> from) const {
@@ -66,6 +66,12 @@ class Parameter {
   }
 
  private:
+  /// Its offset. A tape learns from this which gradients its operations can change.
+  std::size_t use() const {
+    ctx_->parameters_used_ = std::max(ctx_->parameters_used_, offset_ + (rows_ * columns_));
+    return offset_;
+  }
+
   Ctx* ctx_;
   std::size_t offset_;
   std::size_t rows_;

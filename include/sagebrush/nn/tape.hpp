@@ -3,9 +3,11 @@
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <type_traits>
+#include <utility>
 #include <vector>
 
 #include "sagebrush/backend/context.hpp"
@@ -101,6 +103,12 @@ class Tape {
     backward_from(output, gradient);
   }
 
+  /// As backward() goes, it tells `listener` that it will not touch the context's gradients from
+  /// `offset` on again. The offsets fall, and do so early if parameters are used as they were made.
+  void on_gradients(std::function<void(std::size_t offset)> listener) {
+    listener_ = std::move(listener);
+  }
+
   /// The most backend memory that its values and gradients have taken so far.
   std::size_t bytes() const { return memory_.peak(); }
 
@@ -119,6 +127,7 @@ class Tape {
 
   /// A key that no other call on this tape returns.
   RandomKey next_key() { return key_.derive(keys_drawn_++); }
+  std::uint64_t keys_drawn() const { return keys_drawn_; }
 
   /// Uninitialised backend memory, which lasts until the tape, or the checkpoint around it, ends.
   template <class U = Scalar>
@@ -210,6 +219,7 @@ class Tape {
       detail::fail("Tape: this context's last tape is alive; let it go out of scope first");
     }
     ctx.tape_is_open_ = true;
+    ctx.parameters_used_ = 0;
     return ctx;
   }
 
@@ -224,6 +234,7 @@ class Tape {
   template <class U>
   [[gnu::noinline]] Tensor<Ctx, U> push(Node node) {
     node.element_size = sizeof(U);
+    node.parameters_used = ctx_.parameters_used_;
     node.previous = last_;
     last_ = memory_.keep(node);
     return {ctx_, *this, *last_};
@@ -280,7 +291,11 @@ class Tape {
     output.node().gradient = upload<U, V>(output.layout(), gradient, loss_scale_).data;
     spent_ = true;
     try {
-      propagate(&output.node(), nullptr);
+      if (listener_) {
+        propagate_and_tell(&output.node());
+      } else {
+        propagate(&output.node(), nullptr);
+      }
     } catch (...) {
       ctx_.clear_gradients();
       throw;
@@ -294,6 +309,17 @@ class Tape {
     }
   }
 
+  void propagate_and_tell(const Node* node) {
+    for (; node != nullptr; node = node->previous) {
+      listener_(node->parameters_used);
+      ctx_.parameters_used_ = 0;
+      propagate(node, node->previous);
+      if (ctx_.parameters_used_ <= node->parameters_used) continue;
+      detail::fail("Tape::backward: an operation used a parameter that it had not when it was ",
+                   "recorded, so its gradient may have been sent; call values() before record()");
+    }
+  }
+
   Ctx& ctx_;
   Mode mode_;
   RandomKey key_;
@@ -302,6 +328,7 @@ class Tape {
   detail::Lifetime first_batch_;
   Node* last_ = nullptr;
   Real<Scalar>* loss_scale_ = nullptr;  // In the backend's memory.
+  std::function<void(std::size_t)> listener_;
   bool spent_ = false;
 };
 

@@ -24,6 +24,7 @@ struct TapeNode {
   bool discarded = false;  ///< By the checkpoint that it was made in.
   const void* closure = nullptr;
   void (*backward)(const TapeNode&) = nullptr;
+  std::size_t parameters_used = 0;  ///< By it and the nodes before it: all lie before this offset.
   TapeNode* previous = nullptr;
 
   std::size_t bytes() const { return saturating_mul(layout.size(), element_size); }

@@ -107,6 +107,8 @@ class ControlVariates {
                        [](const auto& table) { return !table || table->is_in_memory(); });
   }
 
+  static bool keeps_history() { return true; }
+
   // Evaluation and inference run the model itself.
   Ctx& context() const { return model_->context(); }
   std::size_t depth() const { return model_->depth(); }

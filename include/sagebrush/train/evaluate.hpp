@@ -26,6 +26,8 @@ struct EvaluateOptions {
   std::size_t batch_size = 0;
   Transform transform{};
   StorageOptions storage{};
+  /// They all make the same call. Each scores some of the nodes, and gets the figures of all.
+  Ranks ranks{};
 };
 
 namespace detail {
@@ -42,7 +44,10 @@ class Judge {
     add(node, row);
   }
 
-  Evaluation result() && { return std::move(scores_).result(); }
+  Evaluation result(const Ranks& ranks) && {
+    scores_.merge(ranks);
+    return std::move(scores_).result();
+  }
 
  private:
   void add(NodeId node, const Layout& row) {
@@ -65,6 +70,13 @@ class Judge {
   std::vector<double> outputs_;
 };
 
+inline std::span<const NodeId> own_run(const Ranks& ranks, std::span<const NodeId> nodes) {
+  const auto start = [&](int rank) {
+    return nodes.size() * static_cast<std::size_t>(rank) / static_cast<std::size_t>(ranks.size());
+  };
+  return nodes.first(start(ranks.rank() + 1)).subspan(start(ranks.rank()));
+}
+
 /// Each batch through the whole model. With `only_in_place`, nothing if the features do not fit.
 template <Model M>
 std::optional<Evaluation> evaluate_batches(const M& model, const Dataset& dataset,
@@ -84,7 +96,7 @@ std::optional<Evaluation> evaluate_batches(const M& model, const Dataset& datase
   const std::size_t usual = fanouts.size() > 2 ? 8192 : 256;
   const Job job{dataset.features(),
                 NeighborSampler(dataset.graph(), {.fanouts = fanouts}),
-                nodes,
+                own_run(options.ranks, nodes),
                 {.batch_size = options.batch_size != 0 ? options.batch_size : usual,
                  .shuffle = false,
                  .transform = options.transform,
@@ -111,7 +123,7 @@ std::optional<Evaluation> evaluate_batches(const M& model, const Dataset& datase
       judge.add(batch.seeds[i], logits.layout().with_rows(1), rows[i]);
   }
   ctx.trim();
-  return std::move(judge).result();
+  return std::move(judge).result(options.ranks);
 }
 
 /// evaluate(), for a caller that has charged the dataset to the budget.
@@ -119,6 +131,9 @@ template <Model M>
 Evaluation evaluate_resident(const M& model, const Dataset& dataset, std::span<const NodeId> nodes,
                              const EvaluateOptions& options) {
   if (nodes.empty()) return {};
+  const std::span<const NodeId> own = own_run(options.ranks, nodes);
+  if (own.empty())
+    return Judge(model.context().budget(), dataset, nodes.size()).result(options.ranks);
   std::vector<int> fanouts = options.fanouts;
   if constexpr (LayerwiseModel<M>) {
     if (fanouts.empty()) fanouts.assign(model.depth(), all_neighbors);
@@ -137,12 +152,12 @@ Evaluation evaluate_resident(const M& model, const Dataset& dataset, std::span<c
         model.context().trim();
       }
       Judge judge(model.context().budget(), dataset, nodes.size());
-      run_layerwise(model, dataset, nodes,
+      run_layerwise(model, dataset, own,
                     {.transform = options.transform, .storage = options.storage},
                     [&](std::size_t index, const Layout& row, auto logits) {
-                      judge.add(nodes[index], row, logits);
+                      judge.add(own[index], row, logits);
                     });
-      return std::move(judge).result();
+      return std::move(judge).result(options.ranks);
     }
   }
   if (fanouts.empty()) fanouts.assign(2, all_neighbors);

@@ -81,6 +81,7 @@ class Feed {
 
  private:
   AnySource open_source(const Graph& graph, const Job& job, const MemoryPlan& plan) {
+    if (job.source) return *job.source;
     if (plan.place == FeaturePlace::host) return open_on_host(graph, job, plan);
     if (is_table(plan.place)) return job.accelerator->table(job.store, plan.place);
     const std::size_t slots = plan.device.cache_rows;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "sagebrush/data/dataset.hpp"
 #include "sagebrush/sample/any_sampler.hpp"
 #include "sagebrush/sample/neighbor_sampler.hpp"
@@ -15,18 +17,34 @@ namespace sagebrush {
 ///
 /// It first plans the context's budget, and throws BudgetError then if no plan fits. Unless it
 /// resumes, each call starts at epoch 0, with a new optimizer.
+///
+/// Among several ranks, what is refused before the first step is thrown on all of them. A later
+/// failure ends the whole job with its message, since the others would wait for ever.
 template <Model M>
 FitResult fit(const M& model, const Dataset& dataset, const AnySampler& sampler,
               const FitOptions& options) {
-  detail::Trainer trainer(dataset, options,
-                          sampler.batches(dataset.train().size(), options.batch_size));
-  detail::Learner<M> learner(model, dataset, sampler, options);
-  if (options.on_plan) options.on_plan(learner.plan());
-  FitResult result = trainer.run(learner);
-  result.plan = learner.plan();
-  if (options.keep_best && !trainer.best_parameters().empty())
-    learner.set_parameters(trainer.best_parameters());
-  model.context().trim();
+  auto& ctx = model.context();
+  detail::Team team(dataset, options, ctx.key(), ctx.parameters().size());
+  std::optional<detail::Trainer> trainer;
+  std::optional<detail::Learner<M>> learner;
+  together(team.ranks(), [&] {
+    trainer.emplace(dataset, options, team,
+                    sampler.batches(dataset.train().size(), options.batch_size));
+    learner.emplace(model, dataset, sampler, options, team);
+  });
+  FitResult result;
+  // NOLINTBEGIN(bugprone-unchecked-optional-access): together() has thrown if they are not made
+  team.guard([&] {
+    learner->join();
+    if (options.on_plan) options.on_plan(learner->plan());
+    result = trainer->run(*learner);
+    result.plan = learner->plan();
+    if (options.keep_best && !trainer->best_parameters().empty())
+      learner->set_parameters(trainer->best_parameters());
+    team.report(result);
+  });
+  // NOLINTEND(bugprone-unchecked-optional-access)
+  ctx.trim();
   return result;
 }
 

@@ -9,6 +9,8 @@
 #include <vector>
 
 #include "sagebrush/data/transform.hpp"
+#include "sagebrush/dist/communicator.hpp"
+#include "sagebrush/dist/reducer.hpp"
 #include "sagebrush/nn/lr_schedule.hpp"
 #include "sagebrush/nn/optimizers.hpp"
 #include "sagebrush/train/storage.hpp"
@@ -31,9 +33,22 @@ struct EpochReport {
   std::optional<Evaluation> val{};
 };
 
+/// How ranks divide the work. By default each takes an equal run of every batch's seeds.
+struct ParallelOptions {
+  /// The ranks in a pipeline, each of which runs some of the layers. The pipelines share the seeds.
+  std::size_t stages = 1;
+  /// The least number of parts that a rank or a pipeline cuts its seeds into. 0: one, or in a
+  /// pipeline two for each stage.
+  std::size_t micro_batches = 0;
+  /// If not 0, each rank steps by its own gradient, and they average their parameters after so many
+  /// steps and after each epoch. Only then do they report, save or stop.
+  std::size_t average_every = 0;
+  std::shared_ptr<Reducer> reducer{};  ///< Over all of the ranks. None: sums go through the host.
+};
+
 struct FitOptions {
   std::vector<int> fanouts{10, 10};  ///< For the default sampler, NeighborSampler.
-  std::size_t batch_size = 64;       ///< A SubgraphSampler ignores it.
+  std::size_t batch_size = 64;       ///< Over all ranks. A SubgraphSampler ignores it.
   std::size_t accumulate = 1;        ///< The batches whose mean gradient makes a step.
   std::size_t epochs = 10;
   /// If not 0, the steps to take after the warm-up, in place of `epochs`. Evaluation then runs
@@ -49,6 +64,10 @@ struct FitOptions {
   std::size_t workers = 2;   ///< The loader's: one can sample while the other waits for the disk.
   Transform transform{};
   StorageOptions storage{};
+  /// They all make the same call, with the same seed, and end with the same model. Each calls the
+  /// functions below that it was given, with the figures of all. A stop on one stops all.
+  Ranks ranks{};
+  ParallelOptions parallel{};
   std::function<void(const MemoryPlan&)> on_plan{};  ///< Once, before the first step.
   std::function<void(const StepReport&)> on_step{};
   std::function<void(const EpochReport&)> on_epoch{};
@@ -93,6 +112,9 @@ struct FitResult {
   /// of the timed steps in which it ran a kernel, if its driver tells.
   std::size_t peak_device_bytes = 0;
   std::optional<double> device_use{};
+  /// What each rank sent to each rank of the job during the call. The fields from `plan` to here,
+  /// and `step_ms`, are this rank's own.
+  std::vector<std::vector<std::uint64_t>> bytes_sent{};
 };
 
 }  // namespace sagebrush

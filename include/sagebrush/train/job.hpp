@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <optional>
 #include <span>
@@ -24,8 +25,17 @@ struct Job {
   Accelerator* accelerator = nullptr;
   std::size_t later_host_bytes = 0;  ///< What the caller has yet to take.
   std::size_t output_bytes = 0;      ///< What it reads back from a device for each seed.
+  /// If set, rows come from here in place of `store`, with no cache. It is already charged.
+  std::optional<AnySource> source{};
+  std::size_t least_parts = 1;  ///< Of a batch.
 
   std::size_t batch_size() const { return sampler.batch_size(seeds.size(), loader.batch_size); }
+
+  /// The seeds of a batch that are this loader's.
+  std::size_t share_size() const {
+    if (loader.share.count == 1 && least_parts == 1) return batch_size();
+    return ceil_div(std::clamp<std::size_t>(seeds.size(), 1, batch_size()), loader.share.count);
+  }
 
   /// The rows as the model sees them.
   static Layout row_layout(const AnyFeatureStore& store, const Transform& transform) {
@@ -66,6 +76,7 @@ struct Job {
   std::vector<FeaturePlace> places() const {
     using enum FeaturePlace;
     const FeaturePlace named = storage.place;
+    if (source) return {host};
     if (accelerator == nullptr || loader.transform.apply) {
       if (named == automatic || named == host) return {host};
       fail(store.path(), ": its place is to be '", name_of(named), "', but ",

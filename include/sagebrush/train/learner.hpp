@@ -10,6 +10,8 @@
 #include <vector>
 
 #include "sagebrush/backend/buffer.hpp"
+#include "sagebrush/dist/pipeline.hpp"
+#include "sagebrush/dist/replicas.hpp"
 #include "sagebrush/nn/optimizers.hpp"
 #include "sagebrush/train/evaluate.hpp"
 #include "sagebrush/train/model.hpp"
@@ -60,11 +62,12 @@ class Learner final : public Trainee {
 
  public:
   Learner(const M& model, const Dataset& dataset, const AnySampler& sampler,
-          const FitOptions& options)
+          const FitOptions& options, const Team& team)
       : model_(model),
         ctx_(model.context()),
         dataset_(dataset),
         options_(options),
+        team_(team),
         held_(ctx_.budget(), "the graph and the labels", dataset.resident_bytes()),
         // The best weights, and the last with the optimizer's two arrays.
         copies_(ctx_.budget(), "the copies of the weights",
@@ -78,17 +81,25 @@ class Learner final : public Trainee {
         plan_(Planner(ctx_.budget(), job_).plan()) {
     // A table stays through evaluation, so that it is loaded once.
     if (is_table(plan_.place)) table_ = job_.accelerator->table(job_.store, plan_.place);
-    if (options.evaluate && (table_ || !plan_.in_place || plan_.part_size < plan_.batch_size)) {
+    if (options.evaluate &&
+        (table_ || job_.source || !plan_.in_place || plan_.part_size < plan_.batch_size)) {
       // Evaluation has a plan of its own. If that cannot fit, say so now and not after an epoch.
       const Reservation later(ctx_.device_budget(), "the optimizer's moments", optimizer_bytes());
       const auto nodes = dataset.val().empty() ? dataset.test() : dataset.val();
-      evaluate(nodes.first(std::min<std::size_t>(nodes.size(), 1)));
+      evaluate(nodes.first(std::min<std::size_t>(nodes.size(), 1)), Ranks());
     }
     if (options.resume) {
       std::visit([&](auto& optimizer) { optimizer.restore(options.resume->optimizer); },
                  optimizer_);
       set_parameters(options.resume->parameters);
     }
+  }
+
+  /// Collective, unlike the constructor.
+  void join() {
+    team_.settle(job_, plan_);
+    if (team_.ranks().size() > 1) replicas_.emplace(ctx_, team_.ranks(), options_.parallel.reducer);
+    if (team_.stages() > 1) stage_.emplace(ctx_.budget(), team_.pipeline());
   }
 
   const MemoryPlan& plan() const { return plan_; }
@@ -101,20 +112,28 @@ class Learner final : public Trainee {
   }
 
   Evaluation evaluate(std::span<const NodeId> nodes) override {
-    ctx_.trim();
-    return evaluate_resident(model_, dataset_, nodes,
-                             {.fanouts = std::vector<int>(job_.sampler.layers(), all_neighbors),
-                              .transform = options_.transform,
-                              .storage = options_.storage});
+    return evaluate(nodes, team_.ranks());
   }
 
-  void learn(const Batch& batch, float share) override {
+  void learn(const Batch& batch, float share, bool is_last) override {
     Tape tape(ctx_);
-    losses_.add(take_gradients(tape, batch, share));
+    if (is_last && sums_gradients()) replicas_->watch(tape);
+    const auto learn_from = [&](const Tensor<Ctx>& output) {
+      losses_.add(take_gradients(output, batch, share));
+    };
+    if (!stage_) {
+      learn_from(forward(tape.input(batch), batch.blocks, 0));
+      return;
+    }
+    const auto layers = [&](const Tensor<Ctx>& x) {
+      return forward(x, batch.blocks, team_.stage());
+    };
+    stage_->run(tape, batch, layers, learn_from);
   }
 
   bool step(float lr_factor) override {
     const Range range(accelerator(), "step");
+    if (sums_gradients()) replicas_->sum_gradients();
     const float lr =
         std::visit([](const auto& settings) { return settings.lr; }, options_.optimizer);
     std::visit(
@@ -127,6 +146,10 @@ class Learner final : public Trainee {
   }
 
   std::vector<double> take_losses() override { return losses_.take(); }
+
+  void average_parameters() override {
+    if (replicas_) replicas_->average_parameters();
+  }
 
   std::vector<float> parameters() override {
     std::vector<R> values(ctx_.parameters().size());
@@ -163,27 +186,52 @@ class Learner final : public Trainee {
         options_.optimizer);
   }
 
-  Loss<Ctx> take_gradients(Tape<Ctx>& tape, const Batch& batch, float share) {
-    const Loss<Ctx> loss = [&] {
-      const Range range(accelerator(), "forward");
-      return objective_(model_(tape.input(batch), batch.blocks), batch) * share;
-    }();
+  bool sums_gradients() const { return replicas_ && team_.average_every() == 0; }
+
+  Evaluation evaluate(std::span<const NodeId> nodes, const Ranks& ranks) {
+    ctx_.trim();
+    return evaluate_resident(model_, dataset_, nodes,
+                             {.fanouts = std::vector<int>(job_.sampler.layers(), all_neighbors),
+                              .transform = options_.transform,
+                              .storage = options_.storage,
+                              .ranks = ranks});
+  }
+
+  /// The whole model, or one stage's layers. The first stages, whose layers have the most rows, get
+  /// the fewest.
+  Tensor<Ctx> forward(Tensor<Ctx> x, std::span<const Block> blocks,
+                      [[maybe_unused]] std::size_t stage) {
+    const Range range(accelerator(), "forward");
+    if constexpr (LayerwiseModel<M>) {
+      if (const std::size_t stages = team_.stages(); stages > 1) {
+        if (stage == 0) x = encode(model_, x);
+        const std::size_t end = blocks.size() * (stage + 1) / stages;
+        for (std::size_t i = blocks.size() * stage / stages; i < end; ++i)
+          x = model_.apply_layer(i, x, blocks[i]);
+        return x;
+      }
+    }
+    return model_(x, blocks);
+  }
+
+  Loss<Ctx> take_gradients(const Tensor<Ctx>& output, const Batch& batch, float share) {
+    const Loss<Ctx> loss = objective_(output, batch) * share;
     const Range range(accelerator(), "backward");
-    tape.backward(loss);
+    // A rank that steps alone lets its seeds stand for the whole batch.
+    const R factor = team_.average_every() == 0 ? 1 : static_cast<R>(team_.ranks().size());
+    output.tape().backward(loss, std::span(&factor, 1));
     return loss;
   }
 
   Job make_job(const AnySampler& sampler) {
+    if (team_.stages() > 1) check_stages(model_, sampler.layers(), team_.stages());
     const Footprint footprint(sampler.layers(),
                               Job::row_layout(dataset_.features(), options_.transform),
-                              Job::edge_layout(dataset_.edge_features()), [&](const Batch& batch) {
-                                Tape tape(ctx_);
-                                take_gradients(tape, batch, 1);
-                                return Footprint::Peaks(tape.peaks(), tape.host_bytes());
-                              });
+                              Job::edge_layout(dataset_.edge_features()),
+                              [&](const Batch& batch) { return measure(batch); });
     ctx_.clear_gradients();
     ctx_.trim();
-    return {dataset_.features(),
+    Job job{dataset_.features(),
             sampler,
             dataset_.train(),
             {.batch_size = options_.batch_size,
@@ -194,13 +242,43 @@ class Learner final : public Trainee {
             footprint,
             optimizer_bytes() + ctx_.scratch_bytes(),
             0,
-            accelerator_of(ctx_)};
+            accelerator_of(ctx_),
+            team_.ranks().size() > 1 ? Replicas<Ctx>::host_bytes(ctx_) : 0};
+    team_.assign(job);
+    return job;
+  }
+
+  /// Every stage in turn, so that all of a pipeline's ranks agree on which parts fit.
+  Footprint::Peaks measure(const Batch& batch) {
+    Footprint::Peaks all(std::vector<std::size_t>{});
+    Layout input;
+    for (std::size_t stage = 0; stage < team_.stages(); ++stage) {
+      const std::size_t later = team_.stages() - 1 - stage;
+      Tape tape(ctx_);
+      const std::vector<typename Ctx::Scalar> zeros(input.size());
+      const Tensor<Ctx> y = forward(stage == 0 ? tape.input(batch) : tape.variable(input, zeros),
+                                    batch.blocks, stage);
+      if (later == 0) {
+        take_gradients(y, batch, 1);
+      } else {
+        tape.backward(y, std::vector<R>(y.layout().size()));
+      }
+      input = later == 0 ? Layout() : y.layout();
+      const std::size_t messages =
+          PipelineStage<Ctx>::host_bytes(zeros.size() + input.size(), later);
+      const bool has_device = accelerator() != nullptr;
+      for (const std::size_t peak : tape.peaks())
+        all.bytes.push_back(peak + (has_device ? 0 : messages));
+      all.host += tape.host_bytes() + (has_device ? messages : 0);
+    }
+    return all;
   }
 
   const M& model_;
   Ctx& ctx_;
   const Dataset& dataset_;
   const FitOptions& options_;
+  const Team& team_;
   Reservation held_;
   Reservation copies_;
   Objective objective_;
@@ -209,6 +287,8 @@ class Learner final : public Trainee {
   Job job_;
   MemoryPlan plan_;
   std::optional<AnySource> table_;
+  std::optional<Replicas<Ctx>> replicas_;
+  std::optional<PipelineStage<Ctx>> stage_;
 };
 
 }  // namespace sagebrush::detail

@@ -12,6 +12,7 @@
 #include "sagebrush/core/error.hpp"
 #include "sagebrush/core/ids.hpp"
 #include "sagebrush/core/task.hpp"
+#include "sagebrush/dist/collectives.hpp"
 
 namespace sagebrush {
 
@@ -110,13 +111,27 @@ class Scores {
     }
   }
 
+  /// Collective. Each rank then has the rows of all.
+  void merge(const Ranks& ranks) {
+    if (ranks.size() == 1) return;
+    for (const std::size_t classes : all_gather(ranks, classes_.size()))
+      classes_.resize(std::max(classes_.size(), classes));
+    all_reduce(ranks, std::span(classes_));
+    rows_ = all_reduce(ranks, rows_);
+    for (double* const sum : {&terms_, &correct_, &loss_}) *sum = all_reduce(ranks, *sum);
+    for (const std::size_t ranked : all_gather(ranks, ranked_.size()))
+      ranked_.resize(std::min(ranked_.size(), ranked));
+    for (Ranked& scores : ranked_)
+      scores = {all_gather(ranks, scores.positives), all_gather(ranks, scores.negatives)};
+  }
+
   Evaluation result() && {
     const double terms = std::max(terms_, 1.0);
     Evaluation out{.accuracy = correct_ / terms, .loss = loss_ / terms, .nodes = rows_};
     Counts all;
     Mean macro;
     for (const Counts& counts : classes_) {
-      all = {all.hits + counts.hits, all.errors + counts.errors};
+      all = all + counts;
       macro.add(counts.f1());
     }
     out.micro_f1 = all.f1().value_or(0);
@@ -132,6 +147,10 @@ class Scores {
   struct Counts {
     double hits = 0;    // True positives.
     double errors = 0;  // False positives and false negatives.
+
+    Counts operator+(const Counts& other) const {
+      return {hits + other.hits, errors + other.errors};
+    }
 
     std::optional<double> f1() const {
       return hits + errors == 0 ? std::nullopt : std::optional(2 * hits / ((2 * hits) + errors));

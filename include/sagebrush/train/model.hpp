@@ -32,7 +32,8 @@ concept Model = requires(const M& model, detail::TensorOf<M> x, std::span<const 
 /// A model that can also run one layer at a time, each on the last one's output alone.
 ///
 /// It may have `encode(x)`, which precedes the first layer and sees no edges; and `has_encoder()`,
-/// if that is known only at run time.
+/// if that is known only at run time. If its training is more than those layers in turn, it says so
+/// with `keeps_history()`.
 template <class M>
 concept LayerwiseModel = Model<M> && requires(const M& model, std::size_t layer,
                                               detail::TensorOf<M> x, const Block& block) {
@@ -57,6 +58,26 @@ TensorOf<M> encode(const M& model, const TensorOf<M>& x) {
     if (has_encoder(model)) return model.encode(x);
   }
   return x;
+}
+
+template <class M>
+void check_stages([[maybe_unused]] const M& model, [[maybe_unused]] std::size_t blocks,
+                  std::size_t stages) {
+  if constexpr (requires { model.keeps_history(); }) {
+    if (model.keeps_history())
+      fail("fit: a pipeline cannot keep the history of control variates; use one stage");
+  }
+  if constexpr (LayerwiseModel<M>) {
+    if (model.depth() != blocks) {
+      fail("fit: ", blocks, " blocks for ", model.depth(),
+           " layers; give the sampler one fanout for each layer");
+    }
+    if (stages > blocks)
+      fail("fit: ", stages, " stages for ", blocks, " layers; ask for at most one for each layer");
+  } else {
+    fail("fit: ", stages, " stages, but the model cannot run one layer at a time; make it a ",
+         "LayerwiseModel, or use one stage");
+  }
 }
 
 }  // namespace detail

@@ -84,7 +84,8 @@ class Planner {
   /// rise from below, and none is drawn that is far beyond the budget.
   std::size_t most_seeds_worth_trying() const {
     const std::size_t room = limit_ - std::min(limit_, fixed_);
-    std::size_t most = std::clamp<std::size_t>(job_.seeds.size(), 1, job_.batch_size());
+    std::size_t most = std::clamp<std::size_t>(job_.seeds.size(), 1,
+                                               ceil_div(job_.share_size(), job_.least_parts));
     for (std::size_t size = 1; size < most;) {
       std::size_t samples_that_fit = 0;
       try {
@@ -132,8 +133,9 @@ class Planner {
           std::min<std::size_t>(job_.loader.workers, size > 1 ? 1 : 0)}) {
       for (const FeaturePlace place : places_) {
         const bool must_cache = place == FeaturePlace::host && storage.cache != Caching::automatic;
-        if (is_table(place) || (may_map && !must_cache)) all.push_back({workers, place, true});
-        if (!is_table(place)) all.push_back({workers, place, false});
+        const bool is_whole = is_table(place) || job_.source;
+        if (is_whole || (may_map && !must_cache)) all.push_back({workers, place, true});
+        if (!is_whole) all.push_back({workers, place, false});
       }
     }
     return all;
@@ -182,20 +184,22 @@ class Planner {
     const std::size_t slots = choice.workers + 1;
     const std::size_t sample = sample_bytes(need);
     const std::size_t staging = (need.rows + ceil_div(need.rows, 16)) *
-                                Job::transformed_bytes(store, job_.loader.transform);
+                                (Job::transformed_bytes(store, job_.loader.transform) +
+                                 (job_.source ? job_.source->row_bytes() : 0));
     const std::size_t converted =
         job_.loader.transform.apply ? store.row_size() * sizeof(float) : 0;
-    MemoryPlan plan{.budget = limit_,
-                    .fixed = fixed_ + job_.footprint.host_bytes(need.rows, need.edges),
-                    .activations = Arena::footprint(need.activations),
-                    .batches = sample + (slots * (sample + staging + converted)),
-                    .features = is_table(choice.place) ? 0 : ResidentStore::bytes_for(store),
-                    .in_place = choice.in_place,
-                    .batch_size = job_.batch_size(),
-                    .part_rows = need.rows,
-                    .part_edges = need.edges,
-                    .workers = choice.workers,
-                    .place = choice.place};
+    MemoryPlan plan{
+        .budget = limit_,
+        .fixed = fixed_ + job_.footprint.host_bytes(need.rows, need.edges),
+        .activations = Arena::footprint(need.activations),
+        .batches = sample + (slots * (sample + staging + converted)),
+        .features = is_table(choice.place) || job_.source ? 0 : ResidentStore::bytes_for(store),
+        .in_place = choice.in_place,
+        .batch_size = job_.share_size(),
+        .part_rows = need.rows,
+        .part_edges = need.edges,
+        .workers = choice.workers,
+        .place = choice.place};
     if (!choice.in_place) {
       // A cache on a device is done with the host's rows once it has copied them.
       if (choice.place == FeaturePlace::host)
@@ -261,7 +265,7 @@ class Planner {
         break;
       plan = wider;
     }
-    plan.part_size = need.seeds < job_.seeds.size() ? need.seeds : job_.batch_size();
+    plan.part_size = need.seeds < job_.seeds.size() ? need.seeds : job_.share_size();
     if (cached) grow_device_cache(plan);
     if (!choice.in_place) grow_cache(plan);
     return plan;

@@ -58,7 +58,7 @@ struct MemoryPlan {
 
   bool in_place = true;  ///< Whether the store is read where it is mapped, with no cache.
   std::size_t cache_rows = 0;
-  std::size_t batch_size = 0;  ///< Seeds in a batch; an average if they are a subgraph's.
+  std::size_t batch_size = 0;  ///< This rank's seeds in a batch; for subgraphs, an average.
   std::size_t part_size = 0;   ///< Seeds at a time. Below the batch size, gradients accumulate.
   std::size_t part_rows = 0;   ///< The most input rows in a part.
   std::size_t part_edges = 0;

@@ -14,6 +14,7 @@
 #include "sagebrush/train/feed.hpp"
 #include "sagebrush/train/fit_options.hpp"
 #include "sagebrush/train/metrics.hpp"
+#include "sagebrush/train/team.hpp"
 #include "sagebrush/train/training_state.hpp"
 
 namespace sagebrush::detail {
@@ -30,12 +31,13 @@ class Trainee {
   virtual std::unique_ptr<Feed> open_feed() = 0;
   virtual Evaluation evaluate(std::span<const NodeId> nodes) = 0;
 
-  /// Adds the gradient of `share` times the batch's loss.
-  virtual void learn(const Batch& batch, float share) = 0;
+  /// Adds the gradient of `share` times the batch's loss. A step follows if it `is_last`.
+  virtual void learn(const Batch& batch, float share, bool is_last) = 0;
 
   /// Returns whether the losses should be taken now. Taking them waits for the backend.
   virtual bool step(float lr_factor) = 0;
   virtual std::vector<double> take_losses() = 0;
+  virtual void average_parameters() = 0;
 
   virtual std::vector<float> parameters() = 0;
   virtual OptimizerState optimizer_state() = 0;
@@ -44,9 +46,10 @@ class Trainee {
 /// The loop of fit().
 class Trainer {
  public:
-  Trainer(const Dataset& dataset, const FitOptions& options, std::size_t batches)
+  Trainer(const Dataset& dataset, const FitOptions& options, const Team& team, std::size_t batches)
       : dataset_(dataset),
         options_(options),
+        team_(team),
         state_(options.resume ? *options.resume : TrainingState{.batches = batches}),
         total_(options.steps != 0 ? saturating_add(options.steps, options.warmup)
                                   : saturating_mul(options.epochs, steps_in(batches))),
@@ -93,6 +96,7 @@ class Trainer {
 
     const auto timed = static_cast<double>(std::max<std::size_t>(result_.steps, 1));
     result_.step_ms /= timed;
+    team_.sum(result_.rows);
     for (double& rows : result_.rows) rows /= timed;
     if (Accelerator* const accelerator = trainee.accelerator())
       result_.peak_device_bytes = accelerator->budget().peak();
@@ -138,10 +142,11 @@ class Trainer {
     bool split = false;
     for (const Batch& batch : feed_->loader().epoch(state_.epoch, state_.batch)) {
       const std::size_t group = std::min(options_.accumulate, state_.batches - state_.batch);
-      trainee_->learn(batch, 1 / static_cast<float>(group));
+      const bool is_last = batch.ends_step && batch.index + 1 == state_.batch + group;
+      trainee_->learn(batch, 1 / static_cast<float>(group), is_last);
       if (state_.steps >= first_timed_) count_rows(batch);
       split = split || !batch.ends_step;
-      if (!batch.ends_step || batch.index + 1 != state_.batch + group) continue;
+      if (!is_last) continue;
 
       if (std::exchange(split, false)) ++result_.split_steps;
       state_.batch += group;
@@ -153,12 +158,22 @@ class Trainer {
   /// Returns whether the epoch goes on.
   bool take_step() {
     const bool losses_due = trainee_->step(options_.schedule.factor(state_.steps++, total_));
-    if (options_.should_stop && state_.steps < total_ && options_.should_stop())
-      result_.ending = Ending::interrupted;
-    const bool goes_on = result_.ending == Ending::finished && state_.steps < total_ &&
-                         state_.batch < state_.batches;
-    const bool saves = is_checkpoint_due();
-    if (losses_due || saves || !goes_on || state_.steps == first_timed_) report_steps();
+    const bool has_more = state_.steps < total_ && state_.batch < state_.batches;
+    if (const std::size_t period = team_.average_every(); period != 0) {
+      if (has_more && state_.steps % period != 0) {
+        if (losses_due) take_losses();
+        if (state_.steps == first_timed_) report_steps();
+        return true;
+      }
+      trainee_->average_parameters();
+    }
+    const auto [reports, stops, saves] =
+        team_.any({losses_due || !losses_.empty(),
+                   options_.should_stop && state_.steps < total_ && options_.should_stop(),
+                   is_checkpoint_due()});
+    if (stops) result_.ending = Ending::interrupted;
+    const bool goes_on = has_more && !stops;
+    if (reports || saves || !goes_on || state_.steps == first_timed_) report_steps();
     if (saves && goes_on) {
       checkpoint();
       mark_ = Clock::now();
@@ -166,9 +181,15 @@ class Trainer {
     return goes_on;
   }
 
+  void take_losses() {
+    for (const double loss : trainee_->take_losses()) losses_.push_back(loss);
+  }
+
   /// Those since the last call, which are all in the warm-up or all after it.
   void report_steps() {
-    const std::vector<double> losses = trainee_->take_losses();
+    take_losses();
+    std::vector<double> losses = std::exchange(losses_, {});
+    team_.sum(losses);
     const auto now = Clock::now();
     const double seconds = std::chrono::duration<double>(now - std::exchange(mark_, now)).count();
     seconds_ += seconds;
@@ -201,6 +222,7 @@ class Trainer {
 
   void count_rows(const Batch& batch) {
     result_.rows.resize(batch.blocks.size() + 1);
+    if (!team_.is_last_stage()) return;  // The others see each part twice.
     result_.rows[0] += static_cast<double>(batch.nodes.size());
     for (std::size_t i = 0; i < batch.blocks.size(); ++i) {
       result_.rows[i + 1] += static_cast<double>(batch.blocks[i].num_destinations());
@@ -244,9 +266,11 @@ class Trainer {
   }
 
   bool is_checkpoint_due() const {
-    return (options_.checkpoint_steps != 0 && state_.steps % options_.checkpoint_steps == 0) ||
-           (options_.checkpoint_seconds != 0 &&
-            seconds_since(saved_) >= options_.checkpoint_seconds);
+    const std::size_t steps = options_.checkpoint_steps;
+    return options_.on_checkpoint &&
+           ((steps != 0 && state_.steps / steps != saved_steps_ / steps) ||
+            (options_.checkpoint_seconds != 0 &&
+             seconds_since(saved_) >= options_.checkpoint_seconds));
   }
 
   void checkpoint() {
@@ -257,6 +281,7 @@ class Trainer {
     options_.on_checkpoint(state_);
     saving_ = seconds_since(start);
     saved_ = Clock::now();
+    saved_steps_ = state_.steps;
     unsaved_ = false;
   }
 
@@ -267,14 +292,17 @@ class Trainer {
 
   const Dataset& dataset_;
   const FitOptions& options_;
+  const Team& team_;
   TrainingState state_;
   std::size_t total_;
   std::size_t first_timed_;
   Trainee* trainee_ = nullptr;
   std::unique_ptr<Feed> feed_;
+  std::vector<double> losses_;  // This rank's, taken but not yet reported.
   Clock::time_point mark_;
   double seconds_ = 0;  // This epoch's.
   Clock::time_point saved_ = Clock::now();
+  std::size_t saved_steps_ = state_.steps;
   double saving_ = 0;  // The seconds that the last checkpoint took.
   bool unsaved_ = false;
   FitResult result_;

@@ -1,0 +1,71 @@
+#pragma once
+
+// How the failure of one rank becomes that of all, with one message.
+
+#include <chrono>
+#include <cstddef>
+#include <exception>
+#include <string>
+#include <string_view>
+#include <thread>
+#include <vector>
+
+#include "sagebrush/core/budget.hpp"
+#include "sagebrush/core/error.hpp"
+#include "sagebrush/core/function_ref.hpp"
+#include "sagebrush/dist/collectives.hpp"
+
+namespace sagebrush {
+
+/// Collective. Runs `work`, which must not wait for another rank. If it throws on any rank, this
+/// does on all: their own exception, or else an Error with the first one's message.
+inline void together(const Ranks& ranks, detail::FunctionRef<void()> work) {
+  std::exception_ptr failure;
+  std::vector<char> message;
+  try {
+    work();
+  } catch (const std::exception& error) {
+    failure = std::current_exception();
+    const std::string text = detail::text("rank ", ranks.rank(), ": ", error.what());
+    message.assign(text.c_str(), text.c_str() + text.size() + 1);
+  }
+  const std::vector<char> all = all_gather(ranks, message);
+  if (failure) std::rethrow_exception(failure);
+  if (!all.empty()) detail::fail(all.data());
+}
+
+namespace detail {
+
+/// Ends the job from a rank that the others may be waiting for. Ranks often fail at the same step
+/// and for the same reason, so one that hears of a lower rank's failure leaves the message to it.
+class Alarm {
+ public:
+  /// Collective.
+  explicit Alarm(const Ranks& ranks) : ranks_(ranks.split(0, ranks.rank())) {}
+
+  [[noreturn]] void raise(std::string_view message) const {
+    using std::chrono::milliseconds;
+    std::vector<Send> notices;
+    std::vector<Request> lower;
+    for (int other = 0; other < ranks_.size(); ++other) {
+      const Receive notice{other, {}};
+      if (other < ranks_.rank()) lower.push_back(ranks_.start({}, {&notice, 1}));
+      if (other > ranks_.rank()) notices.push_back({other, {}});
+    }
+    Request sent = ranks_.start(notices, {});
+    bool heard = false;
+    for (int i = 0; i < 100 && !heard && !lower.empty(); ++i) {
+      std::this_thread::sleep_for(milliseconds(10));
+      sent.test();
+      for (Request& request : lower) heard = heard || request.test();
+    }
+    if (heard) std::this_thread::sleep_for(std::chrono::seconds(30));
+    ranks_.abort(message);
+  }
+
+ private:
+  Ranks ranks_;
+};
+
+}  // namespace detail
+}  // namespace sagebrush

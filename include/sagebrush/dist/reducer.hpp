@@ -1,0 +1,24 @@
+#pragma once
+
+#include <span>
+
+namespace sagebrush {
+
+/// Sums arrays over a job's ranks where they lie, in a device's memory. Every rank makes the same
+/// calls, from the thread that runs its model.
+class Reducer {
+ public:
+  Reducer() = default;
+  Reducer(const Reducer&) = delete;
+  Reducer& operator=(const Reducer&) = delete;
+  virtual ~Reducer() = default;
+
+  /// Starts to replace `values` by their sums, once the backend's work so far is done. The work
+  /// that follows may run beside that, and leaves them alone.
+  virtual void start(std::span<float> values) = 0;
+
+  /// The backend's work from now on sees every sum that was started.
+  virtual void finish() = 0;
+};
+
+}  // namespace sagebrush

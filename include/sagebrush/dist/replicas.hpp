@@ -1,0 +1,146 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+#include "sagebrush/core/budget.hpp"
+#include "sagebrush/core/bytes.hpp"
+#include "sagebrush/data/schedule.hpp"
+#include "sagebrush/dist/collectives.hpp"
+#include "sagebrush/dist/errands.hpp"
+#include "sagebrush/dist/reducer.hpp"
+#include "sagebrush/nn/tape.hpp"
+
+namespace sagebrush {
+
+/// Keeps a context's parameters the same on every rank: data parallelism for a loop of one's own.
+///
+///     Replicas replicas(ctx, ranks);  // and a Loader with {.share = replicas.share()}
+///     ...
+///     replicas.watch(tape);
+///     tape.backward(loss);
+///     replicas.sum_gradients();
+///     adam.step();
+///
+/// Every rank then steps by the same bits, so they also clip alike and skip the same steps in fp16.
+template <class Ctx>
+class Replicas {
+  using R = Real<typename Ctx::Scalar>;
+  static constexpr bool on_host = std::is_same_v<typename Ctx::BackendType::Arena, detail::Arena>;
+
+ public:
+  /// Collective, once the model is made. Every rank gets rank 0's parameters. A device's gradients
+  /// are summed by `reducer`, or without one through a copy on the host.
+  Replicas(Ctx& ctx, const Ranks& ranks, std::shared_ptr<Reducer> reducer = nullptr)
+      : ctx_(ctx),
+        size_(ctx.parameters().size()),
+        held_(ctx.budget(), "the gradients in transit", host_bytes(ctx)),
+        staged_(on_host ? 0 : size_),
+        reducer_(std::is_same_v<R, float> ? std::move(reducer) : nullptr),
+        errands_(ranks.split(0, ranks.rank())) {
+    for (const std::size_t size : all_gather(errands_.ranks(), size_)) {
+      if (size == size_) continue;
+      detail::fail("Replicas: one rank has ", size, " parameters, and another ", size_,
+                   "; make the same model on all");
+    }
+    const std::span<R> values = download(ctx.parameters(), 0, size_);
+    broadcast(errands_.ranks(), values);
+    upload(ctx.parameters());
+  }
+
+  /// What it takes from the context's budget().
+  static std::size_t host_bytes(const Ctx& ctx) {
+    const std::size_t bytes = ctx.parameters().size_bytes();
+    return std::min(bytes, MiB(1)) + (on_host ? 0 : bytes);
+  }
+
+  /// This rank's seeds of each batch.
+  Share share() const {
+    return {static_cast<std::size_t>(errands_.ranks().rank()),
+            static_cast<std::size_t>(errands_.ranks().size())};
+  }
+
+  /// Lets the sums begin while this tape's backward pass runs, as each bucket of gradients is
+  /// finished. It must be the last before sum_gradients().
+  void watch(Tape<Ctx>& tape) {
+    if (unsent_ != size_) {
+      detail::fail("Replicas::watch: an earlier tape's gradients are being summed; watch only a ",
+                   "step's last tape, and then call sum_gradients()");
+    }
+    tape.on_gradients([this](std::size_t offset) { send_from(offset); });
+  }
+
+  /// Collective. Replaces the context's gradients by their sums over the ranks.
+  void sum_gradients() {
+    send_from(0);
+    unsent_ = size_;
+    if (reducer_) {
+      reducer_->finish();
+      return;
+    }
+    errands_.wait();
+    upload(ctx_.gradients());
+  }
+
+  /// Collective. For ranks that have each stepped by their own gradients (Stich, 2019).
+  void average_parameters() {
+    check_size();
+    errands_.wait();
+    const std::span<R> values = download(ctx_.parameters(), 0, size_);
+    all_reduce(errands_.ranks(), values);
+    const auto count = static_cast<R>(errands_.ranks().size());
+    for (R& value : values) value /= count;
+    upload(ctx_.parameters());
+  }
+
+ private:
+  /// Every whole bucket from `offset` on. They go from the top down and have fixed bounds, so they
+  /// meet their fellows on other ranks whenever those were finished.
+  void send_from(std::size_t offset) {
+    check_size();
+    const std::size_t bucket = std::max<std::size_t>(KiB(128) / sizeof(R), size_ / 16);
+    while (unsent_ != 0 && unsent_ - std::min(unsent_, bucket) >= offset) {
+      const std::size_t count = std::min(unsent_, bucket);
+      unsent_ -= count;
+      if constexpr (std::is_same_v<R, float>) {
+        if (reducer_) {
+          reducer_->start(ctx_.gradients().subspan(unsent_, count));
+          continue;
+        }
+      }
+      errands_.add([this, values = download(ctx_.gradients(), unsent_, count)] {
+        all_reduce(errands_.ranks(), values);
+      });
+    }
+  }
+
+  void check_size() const {
+    if (ctx_.parameters().size() != size_)
+      detail::fail("Replicas: the context has new parameters; make the whole model first");
+  }
+
+  /// Part of `all` where the host can touch it: in place if it can be.
+  std::span<R> download(std::span<R> all, std::size_t first, std::size_t count) {
+    if (on_host) return all.subspan(first, count);
+    ctx_.backend().copy(staged_.data() + first, all.data() + first, count * sizeof(R));
+    return std::span(staged_).subspan(first, count);
+  }
+  void upload(std::span<R> all) {
+    if (!on_host) ctx_.backend().copy(all.data(), staged_.data(), all.size_bytes());
+  }
+
+  Ctx& ctx_;
+  std::size_t size_;
+  std::size_t unsent_ = size_;  // The gradients before this offset.
+  Reservation held_;
+  std::vector<R> staged_;
+  std::shared_ptr<Reducer> reducer_;
+  detail::Errands errands_;
+};
+
+}  // namespace sagebrush

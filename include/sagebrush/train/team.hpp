@@ -1,0 +1,169 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <exception>
+#include <numeric>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "sagebrush/data/dataset.hpp"
+#include "sagebrush/dist/collectives.hpp"
+#include "sagebrush/dist/failure.hpp"
+#include "sagebrush/dist/pipeline.hpp"
+#include "sagebrush/train/fit_options.hpp"
+#include "sagebrush/train/job.hpp"
+
+namespace sagebrush::detail {
+
+/// For the stages that never read the features: every row is the same byte.
+struct BlankSource {
+  static constexpr std::size_t width = 1;
+  static constexpr std::byte zero{};
+  std::size_t rows;
+
+  std::size_t size() const { return rows; }
+  static DType dtype() { return DType::uint8; }
+  static std::span<const std::size_t> row_shape() { return {&width, 1}; }
+  static void lend(std::span<const NodeId> ids, RowLease& lease) {
+    for (const std::byte*& address : lease.start(ids.size())) address = &zero;
+  }
+};
+
+/// A rank's place among those that run fit(), and what they must agree on. Consecutive ranks form
+/// a pipeline, which may have one stage.
+class Team {
+ public:
+  /// Collective. Throws on every rank, or on none.
+  Team(const Dataset& dataset, const FitOptions& options, RandomKey key, std::size_t parameters)
+      : options_(options.parallel),
+        sent_before_(options.ranks.bytes_sent()),
+        ranks_(options.ranks.split(0, options.ranks.rank())),
+        alarm_(ranks_) {
+    check_same({{"seed", key.bits(0)},
+                {"model", parameters},
+                {"dataset", dataset.graph().num_edges()},
+                {"training nodes", dataset.train().size()},
+                {"batch size", options.batch_size},
+                {"accumulation", options.accumulate},
+                {"epochs", options.epochs},
+                {"steps", options.steps},
+                {"warm-up", options.warmup},
+                {"evaluation", options.evaluate ? 1 : 0},
+                {"patience", options.patience},
+                {"run to resume", options.resume ? options.resume->steps : 0},
+                {"stages", options_.stages},
+                {"micro-batches", options_.micro_batches},
+                {"averaging", options_.average_every},
+                {"reducer", options_.reducer ? 1 : 0}});
+    if (stages() == 0 || size() % stages() != 0) {
+      fail("fit: ", size(), size() == 1 ? " rank" : " ranks", " cannot form pipelines of ",
+           stages(), " stages; start a multiple of the stages");
+    }
+    if (stages() > 1 && options_.average_every != 0)
+      fail("fit: a pipeline's stages sum their gradients at every step; leave the averaging out");
+  }
+
+  const Ranks& ranks() const { return ranks_; }
+  std::size_t stages() const { return options_.stages; }
+  std::size_t stage() const { return rank() % stages(); }
+  bool is_last_stage() const { return stage() + 1 == stages(); }
+  std::size_t average_every() const { return size() == 1 ? 0 : options_.average_every; }
+
+  /// Collective. The stages of this rank's pipeline.
+  Ranks pipeline() const {
+    return ranks_.split(static_cast<int>(rank() / stages()), ranks_.rank());
+  }
+
+  /// Narrows one process's job to this rank's.
+  void assign(Job& job) const {
+    job.loader.share = {rank() / stages(), size() / stages()};
+    const std::size_t usual = stages() == 1 ? 1 : 2 * stages();
+    job.least_parts =
+        std::min(options_.micro_batches != 0 ? options_.micro_batches : usual, job.seeds.size());
+    job.least_parts = std::clamp<std::size_t>(job.least_parts, 1, job.share_size());
+    if (stage() == 0) return;
+    job.source = AnySource(BlankSource{job.store.size()});
+    job.loader.transform = {};
+  }
+
+  /// Collective. Fixes a batch's parts. All stages must cut alike, so they take the least limits.
+  void settle(Job& job, MemoryPlan& plan) const {
+    if (stages() > 1) {
+      std::size_t& activations =
+          job.accelerator != nullptr ? plan.device.activations : plan.activations;
+      for (std::size_t* const limit :
+           {&plan.part_size, &plan.part_rows, &plan.part_edges, &activations})
+        *limit = all_reduce(ranks_, *limit, [](auto a, auto b) { return std::min(a, b); });
+    } else if (job.least_parts == 1) {
+      return;
+    }
+    const std::size_t seeds = std::min(plan.batch_size, job.seeds.size());
+    job.loader.part_order = pipeline_order(
+        std::max(job.least_parts, ceil_div(seeds, plan.part_size)), stages() - 1 - stage());
+  }
+
+  /// Collective. Whether each of these holds on any rank.
+  std::array<bool, 3> any(std::array<bool, 3> wishes) const {
+    if (size() == 1) return wishes;
+    return all_reduce(ranks_, wishes, [](const auto& a, const auto& b) {
+      return std::array{a[0] || b[0], a[1] || b[1], a[2] || b[2]};
+    });
+  }
+
+  /// Collective.
+  void sum(std::vector<double>& values) const { all_reduce(ranks_, std::span(values)); }
+
+  /// Runs `work`, in which ranks wait for each other. If it throws, the job ends.
+  void guard(FunctionRef<void()> work) const {
+    if (size() == 1) {
+      work();
+      return;
+    }
+    try {
+      work();
+    } catch (const std::exception& error) {
+      alarm_.raise(error.what());
+    }
+  }
+
+  /// Collective.
+  void report(FitResult& result) const {
+    std::vector<std::uint64_t> sent = ranks_.bytes_sent();
+    for (std::size_t to = 0; to < sent.size(); ++to) sent[to] -= sent_before_[to];
+    const std::vector<std::uint64_t> all = all_gather(ranks_, sent);
+    for (std::size_t from = 0; from < size(); ++from) {
+      const auto row = std::span(all).subspan(from * sent.size(), sent.size());
+      result.bytes_sent.emplace_back(row.begin(), row.end());
+    }
+  }
+
+ private:
+  using Setting = std::pair<const char*, std::uint64_t>;
+
+  std::size_t rank() const { return static_cast<std::size_t>(ranks_.rank()); }
+  std::size_t size() const { return static_cast<std::size_t>(ranks_.size()); }
+
+  /// Ranks that differ in one of these would wait for each other for ever, or learn nonsense.
+  void check_same(const std::vector<Setting>& settings) const {
+    std::vector<std::uint64_t> values;
+    values.reserve(settings.size());
+    for (const Setting& setting : settings) values.push_back(setting.second);
+    values = all_gather(ranks_, values);
+    for (std::size_t i = 0; i < values.size(); ++i) {
+      if (values[i] == values[i % settings.size()]) continue;
+      fail("fit: rank ", i / settings.size(), " differs from rank 0 in its ",
+           settings[i % settings.size()].first, "; give every rank the same");
+    }
+  }
+
+  const ParallelOptions& options_;
+  std::vector<std::uint64_t> sent_before_;
+  Ranks ranks_;
+  Alarm alarm_;
+};
+
+}  // namespace sagebrush::detail
