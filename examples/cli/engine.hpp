@@ -24,6 +24,7 @@ struct GpuOptions {
   std::size_t device = 0;
   std::size_t memory = 0;
   bool tf32 = false;
+  std::size_t place = 0;  ///< Among its machine's ranks, which take the GPUs in turn from `device`.
 };
 
 struct EngineOptions {

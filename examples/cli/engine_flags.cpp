@@ -75,7 +75,7 @@ void EngineFlags::describe(Flags& flags) {
   flags.text("--stage", "FOLDER", stage, "Copy the features to this local folder first");
 
   flags.group("With --backend cuda");
-  flags.count("--device", gpu.device, 0, "Which GPU [0]", 1024);
+  flags.count("--device", gpu.device, 0, "Which GPU; a machine's ranks count on from it [0]", 1024);
   flags.add("--device-memory", "SIZE", "The budget on the GPU [nine tenths of what is free there]",
             [this](Text size) { gpu.memory = parse_size(size); });
   flags.toggle("--tf32", gpu.tf32, "Let fp32 products use tensor cores, with 10 bits of mantissa");
@@ -103,7 +103,9 @@ void EngineFlags::settle(const Flags& flags) {
   if (backend != "cpu" && kernels != "best")
     throw UsageError("--kernels: it applies only to --backend cpu");
   maker_for(*this);
-  if (memory == 0) memory = sb::default_memory();
+  if (threads == 0) threads = launch.cores;
+  if (memory == 0) memory = launch.memory != 0 ? launch.memory : sb::default_memory();
+  gpu.place = launch.place;
   program_bytes += threads * sb::KiB(64);  // Their stacks.
 }
 
@@ -113,11 +115,13 @@ sb::Dataset EngineFlags::open_dataset(Text folder, sb::DatasetOptions options) c
   auto dataset = sb::Dataset::open(folder, options);
   if (!stage.empty()) {
     ProgressBar bar;
-    dataset.set_features(sb::stage(
-        dataset.features(), stage,
-        [&](std::size_t done, std::size_t total) { bar.update("staging", done, total); }));
+    dataset.set_features(
+        sb::stage(dataset.features(), stage, [&](std::size_t done, std::size_t total) {
+          if (launch.speaks()) bar.update("staging", done, total);
+        }));
   }
-  if (const auto kind = sb::network_file_system(dataset.features().path())) {
+  if (const auto kind = sb::network_file_system(dataset.features().path());
+      kind && launch.speaks()) {
     std::fprintf(stderr,
                  "sagebrush: warning: %s is on %s, where random reads are slow; copy it to a local "
                  "disk with --stage FOLDER\n",

@@ -9,6 +9,7 @@
 
 #include "engine.hpp"
 #include "flags.hpp"
+#include "launch.hpp"
 
 namespace cli {
 
@@ -23,6 +24,7 @@ struct EngineFlags {
   sb::StorageOptions storage;
   std::string stage;
   GpuOptions gpu;
+  Launch launch;
 
   void describe(Flags& flags);
 

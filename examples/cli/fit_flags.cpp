@@ -38,9 +38,23 @@ void FitFlags::describe(Flags& flags) {
   flags.count("--seed", seed, 0, "Decides the whole run [0]");
   flags.count("--workers", fit.workers, 0, "Loader threads [2]", 1024);
   flags.add("--no-eval", "", "Skip validation and testing", [this](Text) { fit.evaluate = false; });
+
+  flags.group("Under mpirun, where --batch-size is over all ranks");
+  flags.count("--stages", fit.parallel.stages, 1,
+              "Ranks in a pipeline, which share the layers [1]");
+  flags.count("--micro-batches", fit.parallel.micro_batches, 1,
+              "Parts of a rank's or a pipeline's seeds [1; in a pipeline, two for each stage]");
+  flags.count("--average-every", fit.parallel.average_every, 1,
+              "Step alone, and average the parameters every N steps");
 }
 
-void FitFlags::check(const Flags& flags) const {
+void FitFlags::check(const Flags& flags, const sb::Ranks& ranks) const {
+  if (const std::size_t stages = fit.parallel.stages;
+      static_cast<std::size_t>(ranks.size()) % stages != 0) {
+    throw UsageError(sb::detail::text("--stages: the ranks must be a multiple of ", stages,
+                                      ", and not ", ranks.size(), "; start it with mpirun -n ",
+                                      stages));
+  }
   if (flags.has("--momentum") && optimizer != "sgd")
     throw UsageError("--momentum: it is for --optimizer sgd, not " + optimizer);
   if (fit.patience != 0 && (!fit.evaluate || fit.steps != 0))

@@ -20,7 +20,7 @@ struct FitFlags {
   bool standardize = false;
 
   void describe(Flags& flags);
-  void check(const Flags& flags) const;
+  void check(const Flags& flags, const sagebrush::Ranks& ranks) const;
   sagebrush::FitOptions options_for(const sagebrush::Dataset& dataset) const;
 };
 

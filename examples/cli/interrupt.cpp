@@ -13,13 +13,15 @@ namespace {
 
 // A signal handler can reach nothing but globals.
 std::atomic<bool> deferring = false;
+std::atomic<bool> speaking = true;
 std::atomic<int> first_signal = 0;
 std::atomic<std::int64_t> first_signal_ms = 0;
 
 void on_interrupt(int number) {
   if (!deferring) {
     constexpr std::string_view message = "sagebrush: interrupted before the first step\n";
-    [[maybe_unused]] const auto written = ::write(STDERR_FILENO, message.data(), message.size());
+    [[maybe_unused]] const auto written =
+        ::write(STDERR_FILENO, message.data(), speaking ? message.size() : 0);
     ::_exit(128 + number);
   }
   timespec now{};
@@ -35,7 +37,8 @@ void on_interrupt(int number) {
 
 }  // namespace
 
-void exit_on_interrupt() {
+void exit_on_interrupt(bool with_message) {
+  speaking = with_message;
   struct sigaction action{};
   action.sa_handler = on_interrupt;
   action.sa_flags = SA_RESTART;

@@ -11,8 +11,8 @@ class Interrupted : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-/// From now on, SIGINT and SIGTERM end the program at once, with a message and a status.
-void exit_on_interrupt();
+/// From now on, SIGINT and SIGTERM end the program at once, with a status and perhaps a message.
+void exit_on_interrupt(bool with_message);
 
 /// From now on, the first one is only noted. The second kills.
 void defer_interrupt();

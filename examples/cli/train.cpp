@@ -1,9 +1,11 @@
 #include <memory>
 #include <optional>
+#include <sagebrush/dist/failure.hpp>
 #include <string>
 
 #include "commands.hpp"
 #include "interrupt.hpp"
+#include "launch.hpp"
 #include "progress.hpp"
 #include "train_flags.hpp"
 #include "train_output.hpp"
@@ -39,38 +41,51 @@ void show_progress(const TrainOutput& output, ProgressBar& bar, sb::FitOptions& 
   };
 }
 
-}  // namespace
+/// All that a rank does before it meets the others.
+struct Run {
+  Run(TrainFlags& a, const Flags& flags)
+      : dataset(a.machine.open_dataset(
+            a.folder,
+            {.task = flags.has("--task") ? std::optional(a.training.task) : std::nullopt})),
+        info(a.meet(dataset, flags)),
+        engine(start_engine(a)),
+        options(options_for(a)),
+        sampler(a.sampling.make_sampler(dataset, a.machine, *engine, a.training.seed)) {}
 
-void train(Flags& flags) {
-  exit_on_interrupt();
-  TrainFlags a;
-  a.describe(flags);
-  if (!flags.parse()) return;
-  a.settle(flags);
-
-  const sb::Dataset dataset = a.machine.open_dataset(
-      a.folder, {.task = flags.has("--task") ? std::optional(a.training.task) : std::nullopt});
-  const sb::ModelInfo info = a.meet(dataset, flags);
-  a.machine.program_bytes += a.sampling.hidden_bytes(dataset);
-  const auto engine = a.machine.make_engine(a.model, a.training.seed);
-
-  sb::FitOptions options = a.training.options_for(dataset);
-  options.storage = a.machine.storage;
-  options.transform = info.standardization.transform();
-  options.resume = load_start(a, *engine);
-  a.start.reset();
-  if (a.sampling.keeps_history()) {
-    a.sampling.fanouts = engine->keep_history(
-        dataset, a.sampling.fanouts, {.transform = options.transform, .storage = options.storage});
+  std::unique_ptr<Engine> start_engine(TrainFlags& a) const {
+    a.machine.program_bytes += a.sampling.hidden_bytes(dataset);
+    return a.machine.make_engine(a.model, a.training.seed);
   }
-  const sb::AnySampler sampler =
-      a.sampling.make_sampler(dataset, a.machine, *engine, a.training.seed);
 
+  sb::FitOptions options_for(TrainFlags& a) const {
+    sb::FitOptions fit = a.training.options_for(dataset);
+    fit.ranks = a.machine.launch.ranks;
+    fit.storage = a.machine.storage;
+    fit.transform = info.standardization.transform();
+    fit.resume = load_start(a, *engine);
+    a.start.reset();
+    if (a.sampling.keeps_history()) {
+      a.sampling.fanouts = engine->keep_history(
+          dataset, a.sampling.fanouts, {.transform = fit.transform, .storage = fit.storage});
+    }
+    return fit;
+  }
+
+  sb::Dataset dataset;
+  sb::ModelInfo info;
+  std::unique_ptr<Engine> engine;
+  sb::FitOptions options;
+  sb::AnySampler sampler;
+};
+
+void carry_out(const TrainFlags& a, Run& run) {
+  sb::FitOptions& options = run.options;
+  const bool speaks = a.machine.launch.speaks();
   std::optional<std::size_t> saved_steps;
-  if (!a.save.empty()) {
+  if (speaks && !a.save.empty()) {
     options.on_checkpoint = [&](const sb::TrainingState& state) {
       const auto& best = state.best_parameters.empty() ? state.parameters : state.best_parameters;
-      sb::save_weights(a.save, engine->weights(best), info, &state);
+      sb::save_weights(a.save, run.engine->weights(best), run.info, &state);
       saved_steps = state.steps;
     };
     options.checkpoint_steps = a.save_every;
@@ -78,26 +93,44 @@ void train(Flags& flags) {
     options.checkpoint_share = 0.1;
   }
   options.should_stop = [] { return interrupt_status() != 0; };
-  const TrainOutput output{dataset.task(), a.json};
+  const TrainOutput output{run.dataset.task(), a.json};
   ProgressBar bar;
-  show_progress(output, bar, options);
+  if (speaks) show_progress(output, bar, options);
   options.on_plan = [&](const sb::MemoryPlan& plan) {
     output.print_plan(plan);
     defer_interrupt();
     // A run that is over takes no step, and would leave a new file unwritten.
-    if (options.resume && a.save != a.resume) options.on_checkpoint(*options.resume);
+    if (speaks && options.resume && a.save != a.resume) options.on_checkpoint(*options.resume);
     options.resume.reset();  // fit() has restored it, and the plan has no room for it.
   };
 
-  const sb::FitResult result = engine->fit(dataset, sampler, options);
+  const sb::FitResult result = run.engine->fit(run.dataset, run.sampler, options);
   bar.clear();
-  output.print_result(result, engine->kernels());
+  output.print_result(result, run.engine->kernels());
   if (result.ending == sb::Ending::interrupted) {
     throw Interrupted(saved_steps ? sb::detail::text("interrupted, and saved after step ",
                                                      *saved_steps, "; go on with --resume ", a.save)
                                   : "interrupted, with nothing saved; --save FILE keeps a run");
   }
   if (saved_steps && !a.json) print_line("saved ", a.save);
+}
+
+}  // namespace
+
+void train(Flags& flags) {
+  run_launched([&](const Launch& launch) {
+    exit_on_interrupt(launch.speaks());
+    TrainFlags a;
+    a.machine.launch = launch;
+    a.describe(flags);
+    std::optional<Run> run;
+    together(launch.ranks, [&] {
+      if (!flags.parse()) return;
+      a.settle(flags);
+      run.emplace(a, flags);
+    });
+    if (run) carry_out(a, *run);
+  });
 }
 
 }  // namespace cli

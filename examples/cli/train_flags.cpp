@@ -14,8 +14,8 @@ namespace {
 
 /// Whether a saved run keeps this flag. A file never decides where a later run writes.
 bool is_kept(std::string_view name) {
-  constexpr std::array<std::string_view, 6> passing = {"--json", "--save",    "--resume",
-                                                       "--init", "--scratch", "--stage"};
+  constexpr std::array<std::string_view, 7> passing = {"--json",    "--save",  "--resume", "--init",
+                                                       "--scratch", "--stage", "--stages"};
   return name.starts_with("--") && std::count(passing.begin(), passing.end(), name) == 0;
 }
 
@@ -97,9 +97,13 @@ void TrainFlags::settle(Flags& flags) {
   if (sampling.keeps_history() && model.checkpointing)
     throw UsageError(
         "--checkpointing: control variates run each layer once; leave one of the two out");
-  training.check(flags);
+  if (sampling.keeps_history() && training.fit.parallel.stages > 1)
+    throw UsageError(
+        "--stages: a pipeline cannot keep the history of control variates; leave one of the two "
+        "out");
+  training.check(flags, machine.launch.ranks);
   machine.settle(flags);
-  if (!save.empty()) check_writable(save);
+  if (machine.launch.speaks() && !save.empty()) check_writable(save);
 }
 
 sb::ModelInfo TrainFlags::meet(const sb::Dataset& dataset, const Flags& flags) {
@@ -114,7 +118,8 @@ sb::ModelInfo TrainFlags::meet(const sb::Dataset& dataset, const Flags& flags) {
   } else {
     suit_to(dataset, model);
   }
-  if (sampling.keeps_history() && (model.reduce != sb::Reduce::mean || !model.edge_shape.empty())) {
+  if (machine.launch.speaks() && sampling.keeps_history() &&
+      (model.reduce != sb::Reduce::mean || !model.edge_shape.empty())) {
     std::fputs(
         "sagebrush: warning: control variates correct only plain means, so this model's layers are "
         "sampled as they are; consider larger --fanouts\n",

@@ -1,6 +1,7 @@
 #include "train_output.hpp"
 
 #include <array>
+#include <numeric>
 #include <optional>
 #include <sagebrush/core/bytes.hpp>
 
@@ -59,6 +60,8 @@ Json result_json(const sb::FitResult& fit, sb::Task task, const std::string& ker
                    {"reads", fit.storage.reads},
                    {"bytes_read", fit.storage.bytes_read},
                    {"stalled_seconds", fit.storage.stalled_seconds}});
+  if (fit.bytes_sent.size() > 1)
+    json.update(Json{{"ranks", fit.bytes_sent.size()}, {"bytes_sent", fit.bytes_sent}});
   if (fit.plan.device.budget == 0) return json;
   json.update(Json{{"place", name_of(fit.plan.place)},
                    {"device_memory_bytes", fit.plan.device.budget},
@@ -115,6 +118,11 @@ void TrainOutput::print_result(const sb::FitResult& fit, const std::string& kern
     print_line(fixed(100 * hits / (hits + static_cast<double>(io.cache_misses)), 1),
                "% cache hits; ", sb::format_bytes(io.bytes_read), " read with ", name_of(io.reader),
                "; ", fixed(io.stalled_seconds, 1), " s stalled");
+  }
+  if (fit.bytes_sent.size() > 1) {
+    std::size_t sent = 0;
+    for (const auto& row : fit.bytes_sent) sent = std::accumulate(row.begin(), row.end(), sent);
+    print_line(fit.bytes_sent.size(), " ranks sent each other ", sb::format_bytes(sent));
   }
   if (fit.ending == sb::Ending::early) print_line("stopped early: validation no longer improves");
   if (!fit.val && !fit.test) return;

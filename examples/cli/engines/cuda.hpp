@@ -6,11 +6,18 @@
 
 namespace cli {
 
+/// A launcher may show each rank its own GPU alone, so the count wraps round.
+inline int device_for(const GpuOptions& gpu) {
+  int count = 0;
+  const bool wraps = gpu.place != 0 && cudaGetDeviceCount(&count) == cudaSuccess && count != 0;
+  return wraps ? static_cast<int>(gpu.device + gpu.place) % count : static_cast<int>(gpu.device);
+}
+
 template <class T>
 class CudaEngine final : public EngineOn<sb::Cuda, T> {
  public:
   explicit CudaEngine(const EngineOptions& options)
-      : EngineOn<sb::Cuda, T>(options, {.device = static_cast<int>(options.gpu.device),
+      : EngineOn<sb::Cuda, T>(options, {.device = device_for(options.gpu),
                                         .memory = options.gpu.memory,
                                         .tf32 = options.gpu.tf32}) {}
 
