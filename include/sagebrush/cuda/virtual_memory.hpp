@@ -4,6 +4,7 @@
 #include <cuda_runtime_api.h>
 
 #include <cstddef>
+#include <vector>
 
 #include "sagebrush/core/arithmetic.hpp"
 #include "sagebrush/core/bytes.hpp"
@@ -39,6 +40,7 @@ class VirtualMemory {
     if (bytes <= size_) return true;
     if (bytes > capacity_) return false;
     const std::size_t more = round_up(bytes, granule_) - size_;
+    starts_.reserve(starts_.size() + 1);
     CUmemGenericAllocationHandle memory = 0;
     CUresult status = driver_.create(&memory, more, &kind_, 0);
     if (status == CUDA_SUCCESS) {
@@ -52,6 +54,7 @@ class VirtualMemory {
     }
     if (status == CUDA_ERROR_OUT_OF_MEMORY) return false;
     Driver::check(status);
+    starts_.push_back(size_);
     size_ += more;
     return true;
   }
@@ -60,8 +63,11 @@ class VirtualMemory {
   void release() {
     if (size_ == 0) return;
     cudaDeviceSynchronize();
-    driver_.unmap(start_, size_);
-    size_ = 0;
+    // The driver promises to unmap only a range just as it was mapped.
+    for (; !starts_.empty(); starts_.pop_back()) {
+      driver_.unmap(start_ + starts_.back(), size_ - starts_.back());
+      size_ = starts_.back();
+    }
   }
 
  private:
@@ -71,6 +77,7 @@ class VirtualMemory {
   std::size_t capacity_ = 0;
   CUdeviceptr start_ = 0;
   std::size_t size_ = 0;
+  std::vector<std::size_t> starts_;  // Of each mapping.
 };
 
 }  // namespace sagebrush::detail::gpu
