@@ -23,7 +23,7 @@ class SmallGpu final : public SharedMemory {
   void wait() override { cuda.engine().stream.synchronize(); }
 
  private:
-  static std::size_t budget() { return gpu::Blas::workspace_bytes() + sb::MiB(2); }
+  static std::size_t budget() { return gpu::Blas::workspace_bytes(0) + sb::MiB(2); }
 
   sb::Budget host_{sb::MiB(4)};
   sb::Budget unlimited_{sb::detail::too_large};

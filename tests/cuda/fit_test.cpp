@@ -139,4 +139,5 @@ TEST_CASE("fit_links on the GPU follows the CPU's loss") {
   const sb::LinkResult result = run(gpu);
   CHECK(std::abs(result.loss - run(cpu).loss) < 1e-4);
   CHECK(result.plan.place == FeaturePlace::device);
+  CHECK(result.peak_device_bytes == gpu.device_budget().peak());
 }

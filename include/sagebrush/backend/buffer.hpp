@@ -33,7 +33,8 @@ class ByteBuffer {
 
   [[gnu::noinline]] void grow_to(std::size_t size) {
     if (size <= bytes_.size()) return;
-    auto arena = std::make_unique<typename B::Arena>(*budget_, purpose_, size);
+    auto arena =
+        std::make_unique<typename B::Arena>(device_budget_of(*backend_, *budget_), purpose_, size);
     std::byte* const start = arena->allocate(size);
     backend_->zero(start, size);
     backend_->copy(start, bytes_.data(), bytes_.size());

@@ -46,7 +46,8 @@ struct GemmOptions {
 class Blas {
  public:
   Blas(Budget& budget, const Stream& stream)
-      : stream_(stream.get()), workspace_(budget, "cuBLAS's buffers", workspace_bytes()) {
+      : stream_(stream.get()),
+        workspace_(budget, "cuBLAS's buffers", workspace_bytes(budget.limit())) {
     constexpr const char* place = "starting cuBLAS";
     cublasHandle_t handle = nullptr;
     check(cublasCreate(&handle), place);
@@ -57,9 +58,10 @@ class Blas {
     check(cublasSetMathMode(handle, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION), place);
   }
 
-  /// What it takes from the budget: NVIDIA's advice for the calling thread's GPU.
-  static std::size_t workspace_bytes() {
-    return device_attribute(cudaDevAttrComputeCapabilityMajor) >= 9 ? MiB(32) : MiB(4);
+  /// What it takes from a budget: NVIDIA's advice for the calling thread's GPU, if there is room.
+  static std::size_t workspace_bytes(std::size_t limit) {
+    return limit >= GiB(1) && device_attribute(cudaDevAttrComputeCapabilityMajor) >= 9 ? MiB(32)
+                                                                                       : MiB(4);
   }
 
   /// Queues `c = scale * a * b`, row-major and summed in float. Shapes are as stored, before any

@@ -43,6 +43,24 @@ inline int current_device() {
   return index;
 }
 
+/// Makes a GPU the calling thread's, for a scope. Any failure shows in the calls within it.
+class OnDevice {
+ public:
+  explicit OnDevice(int index) noexcept {
+    if (cudaGetDevice(&before_) == cudaSuccess && before_ != index)
+      changed_ = cudaSetDevice(index) == cudaSuccess;
+  }
+  OnDevice(const OnDevice&) = delete;
+  OnDevice& operator=(const OnDevice&) = delete;
+  ~OnDevice() {
+    if (changed_) cudaSetDevice(before_);
+  }
+
+ private:
+  int before_ = 0;
+  bool changed_ = false;
+};
+
 /// Of the calling thread's GPU.
 inline int device_attribute(cudaDeviceAttr attribute) {
   int value = 0;

@@ -113,7 +113,11 @@ class EngineOwner {
   /// For what works beside the backend, such as a loader.
   Engine& engine() { return engine_; }
 
-  Budget& device_budget() { return engine_.budget; }
+  /// Also makes the GPU the calling thread's, so that an arena made from it lies there.
+  Budget& device_budget() {
+    engine_.make_current();
+    return engine_.budget;
+  }
 
   /// A copy from the host does not wait, and its source may change at once. One to the host blocks.
   void copy(void* to, const void* from, std::size_t bytes) {

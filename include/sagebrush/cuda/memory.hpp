@@ -18,8 +18,10 @@ namespace sagebrush::detail::gpu {
 /// Gives memory back once no queued work can be using it.
 struct Release {
   cudaError_t (*release)(void*) = nullptr;
+  int device = current_device();
 
   void operator()(void* memory) const {
+    const OnDevice there(device);
     cudaDeviceSynchronize();
     release(memory);
   }

@@ -33,7 +33,8 @@ class DeviceStack {
  public:
   static constexpr std::size_t alignment = 256;
 
-  /// A `capacity` below the budget's limit is taken whole, by the first allocation.
+  /// On the calling thread's GPU. A `capacity` below the budget's limit is taken whole, by the
+  /// first allocation.
   DeviceStack(Budget& budget, const char* purpose, std::size_t capacity = too_large)
       : budget_(&budget), purpose_(purpose), capacity_(capacity), backed_(budget, purpose) {}
   DeviceStack(const DeviceStack&) = delete;
@@ -70,6 +71,7 @@ class DeviceStack {
 
  private:
   void grow(std::size_t end) {
+    const OnDevice there(device_);
     const std::size_t before = memory_.size();
     if (capacity_ < budget_->limit()) {
       if (end > capacity_) fail<BudgetError>(purpose_, " outgrew their ", format_bytes(capacity_));
@@ -93,6 +95,7 @@ class DeviceStack {
   Budget* budget_;
   const char* purpose_;
   std::size_t capacity_;
+  int device_ = current_device();
   Reservation backed_;
   std::optional<DeviceMemory> whole_;
   std::optional<VirtualMemory> growing_;

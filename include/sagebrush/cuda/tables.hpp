@@ -120,6 +120,9 @@ class Table {
     scales_.assign(source.scales().begin(), source.scales().end());
     const Reservation held(host_, "the rows on their way", Lane::chunk_bytes(host_, row_bytes_));
     Lane lane(host_, engine_);
+    // On some systems, the host may not touch unified memory while any kernel runs.
+    const bool uploads =
+        device_ || (unified_ && device_attribute(cudaDevAttrConcurrentManagedAccess) == 0);
     RowLease lease;
     std::vector<NodeId> ids;
     for (std::size_t first = 0; first < size_; first += ids.size()) {
@@ -127,7 +130,7 @@ class Table {
       std::iota(ids.begin(), ids.end(), static_cast<NodeId>(first));
       source.lend(ids, lease);
       std::byte* const to = data_ + (first * row_bytes_);
-      if (device_) {
+      if (uploads) {
         lane.upload_rows(to, lease.addresses(), row_bytes_);
         continue;
       }

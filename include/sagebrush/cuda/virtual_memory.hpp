@@ -62,6 +62,7 @@ class VirtualMemory {
   /// Waits for the device, and gives the memory back. The addresses stay.
   void release() {
     if (size_ == 0) return;
+    const OnDevice there(kind_.location.id);
     cudaDeviceSynchronize();
     // The driver promises to unmap only a range just as it was mapped.
     for (; !starts_.empty(); starts_.pop_back()) {

@@ -47,6 +47,8 @@ struct LinkResult {
   MemoryPlan plan{};            ///< Its batch and part sizes count positive pairs.
   std::size_t split_steps = 0;  ///< Steps whose batch went through the model in parts.
   StorageCounters storage{};
+  std::size_t peak_device_bytes = 0;   ///< As in FitResult.
+  std::optional<double> device_use{};  ///< As in FitResult.
 };
 
 }  // namespace sagebrush

@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "sagebrush/train/device_use.hpp"
 #include "sagebrush/train/evaluate_links.hpp"
 #include "sagebrush/train/learner.hpp"
 #include "sagebrush/train/link_options.hpp"
@@ -63,6 +64,8 @@ class LinkTrainer {
       ctx_.backend().copy(ctx_.parameters().data(), best_.data(), ctx_.parameters().size_bytes());
     ctx_.trim();
     result_.step_ms /= static_cast<double>(result_.steps);
+    if (accelerator_ != nullptr) result_.peak_device_bytes = accelerator_->budget().peak();
+    result_.device_use = use_.mean();
     return result_;
   }
 
@@ -93,13 +96,13 @@ class LinkTrainer {
             footprint,
             optimizer_bytes(ctx_, options_.optimizer) + ctx_.scratch_bytes(),
             0,
-            accelerator_of(ctx_)};
+            accelerator_};
   }
 
   std::size_t total_steps() const { return saturating_mul(options_.epochs, sampler_.batches()); }
 
   LinkEpochReport train_epoch(std::size_t epoch) {
-    const Clock::time_point start = Clock::now();
+    const Clock::time_point start = mark_ = Clock::now();
     if (!feed_) feed_ = feeds_.open(ctx_.key(), split_.train());
     LinkEpochReport report{epoch};
     bool split = false;
@@ -109,9 +112,7 @@ class LinkTrainer {
       if (!batch.ends_step) continue;
 
       if (std::exchange(split, false)) ++result_.split_steps;
-      adam_.set_lr(options_.optimizer.lr *
-                   options_.schedule.factor(result_.steps++, total_steps()));
-      adam_.step();
+      step();
       if (losses_.end_step()) report_steps(report);
       if (options_.should_stop && result_.steps < total_steps() && options_.should_stop()) {
         result_.ending = Ending::interrupted;
@@ -126,24 +127,36 @@ class LinkTrainer {
 
   void learn(const Batch& batch) {
     Tape tape(ctx_);
-    const Loss<Ctx> loss = loss_(model_(tape.input(batch), batch.blocks), batch);
+    const Loss<Ctx> loss = [&] {
+      const Range range(accelerator_, "forward");
+      return loss_(model_(tape.input(batch), batch.blocks), batch);
+    }();
+    const Range range(accelerator_, "backward");
     tape.backward(loss);
     losses_.add(loss);
+  }
+
+  void step() {
+    const Range range(accelerator_, "step");
+    adam_.set_lr(options_.optimizer.lr * options_.schedule.factor(result_.steps++, total_steps()));
+    adam_.step();
   }
 
   /// Those since the last call.
   void report_steps(LinkEpochReport& report) {
     const std::vector<double> losses = losses_.take();
-    std::size_t step = result_.steps - losses.size();
+    const Clock::time_point now = Clock::now();
+    use_.add(std::chrono::duration<double>(now - std::exchange(mark_, now)).count());
+    std::size_t done = result_.steps - losses.size();
     for (const double loss : losses) {
-      ++step;
+      ++done;
       if (!std::isfinite(loss)) {
-        fail(features_.path(), ": the loss is ", loss, " at step ", step,
+        fail(features_.path(), ": the loss is ", loss, " at step ", done,
              "; look for NaN or infinite features, or lower the learning rate");
       }
       result_.loss = loss;
       report.loss += loss / static_cast<double>(sampler_.batches());
-      if (options_.on_step) options_.on_step({step, total_steps(), report.epoch, loss});
+      if (options_.on_step) options_.on_step({done, total_steps(), report.epoch, loss});
     }
   }
 
@@ -174,6 +187,7 @@ class LinkTrainer {
 
   const M& model_;
   Ctx& ctx_;
+  Accelerator* accelerator_ = accelerator_of(ctx_);
   const AnyFeatureStore& features_;
   const LinkSplit& split_;
   const LinkOptions& options_;
@@ -188,6 +202,8 @@ class LinkTrainer {
   PairFeeds feeds_;
   std::unique_ptr<Feed> feed_;
   std::vector<R> best_;
+  DeviceUse use_{accelerator_};
+  Clock::time_point mark_;
   LinkResult result_;
 };
 

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "sagebrush/data/dataset.hpp"
+#include "sagebrush/train/device_use.hpp"
 #include "sagebrush/train/feed.hpp"
 #include "sagebrush/train/fit_options.hpp"
 #include "sagebrush/train/metrics.hpp"
@@ -78,6 +79,7 @@ class Trainer {
 
   FitResult run(Trainee& trainee) {
     trainee_ = &trainee;
+    use_ = DeviceUse(trainee.accelerator());
     while (result_.ending == Ending::finished &&
            (state_.steps < total_ || state_.batch == state_.batches)) {
       if (is_out_of_patience()) {
@@ -100,6 +102,7 @@ class Trainer {
     for (double& rows : result_.rows) rows /= timed;
     if (Accelerator* const accelerator = trainee.accelerator())
       result_.peak_device_bytes = accelerator->budget().peak();
+    result_.device_use = use_.mean();
     result_.loss = state_.loss;
     result_.best_epoch = state_.best_epoch;
     result_.val = state_.val;
@@ -196,7 +199,7 @@ class Trainer {
     if (state_.steps > first_timed_) {
       result_.step_ms += 1e3 * seconds;
       result_.steps += losses.size();
-      add_device_use(seconds);
+      use_.add(seconds);
     }
     std::size_t step = state_.steps - losses.size();
     for (const double loss : losses) {
@@ -209,15 +212,6 @@ class Trainer {
       ++step;
       if (options_.on_step) options_.on_step({step, total_, state_.epoch, loss});
     }
-  }
-
-  /// A reading stands for the `seconds` since the last.
-  void add_device_use(double seconds) {
-    Accelerator* const accelerator = trainee_->accelerator();
-    const std::optional<double> busy = accelerator != nullptr ? accelerator->busy() : std::nullopt;
-    if (!busy) return;
-    const double mean = result_.device_use.value_or(*busy);
-    result_.device_use = mean + ((*busy - mean) * 1e3 * seconds / result_.step_ms);
   }
 
   void count_rows(const Batch& batch) {
@@ -305,6 +299,7 @@ class Trainer {
   std::size_t saved_steps_ = state_.steps;
   double saving_ = 0;  // The seconds that the last checkpoint took.
   bool unsaved_ = false;
+  DeviceUse use_;
   FitResult result_;
 };
 
