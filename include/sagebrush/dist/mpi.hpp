@@ -21,6 +21,7 @@
 #include <memory>
 #include <mutex>
 #include <numeric>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -28,7 +29,6 @@
 #include <vector>
 
 #include "sagebrush/core/error.hpp"
-#include "sagebrush/dist/collectives.hpp"
 #include "sagebrush/dist/communicator.hpp"
 
 namespace sagebrush {
@@ -60,16 +60,77 @@ inline bool mpi_finished() {
   std::_Exit(1);
 }
 
-/// What all of a process's channels share.
-struct MpiJob {
+/// What all of a process's channels share. Ranks here are places in the whole job.
+///
+/// A rank that leaves tells each other how many messages it has sent to it and expected of it. One
+/// that has counted more then knows that it would wait for ever.
+class MpiJob {
+ public:
   MpiJob(int own_rank, std::size_t size, std::size_t chunk)
-      : rank(own_rank), chunk_bytes(chunk), sent(size) {}
+      : rank(own_rank), chunk_bytes(chunk), peers(size), last_words_(size) {
+    check_mpi(MPI_Comm_dup(MPI_COMM_WORLD, &farewells_), "open a channel");
+  }
+
+  /// Throws if `other` has left with business unfinished, or has left at all and is `needed`.
+  void check_present(int other, bool needed) {
+    const std::lock_guard lock(mutex_);
+    listen();
+    const Peer& peer = peers[static_cast<std::size_t>(other)];
+    const std::optional<Counts>& said = last_words_[static_cast<std::size_t>(other)];
+    if (said && (needed || peer.receives > said->sends || peer.sends > said->receives)) {
+      broken = true;
+      fail("rank ", other, " has ended while rank ", rank,
+           " waits for it; every rank must make the same calls, or else abort");
+    }
+  }
+
+  /// Says farewell, and waits for that of every other rank.
+  void leave() {
+    const std::lock_guard lock(mutex_);
+    std::vector<Counts> counts(peers.size());
+    std::vector<MPI_Request> requests(peers.size());
+    for (std::size_t to = 0; to < peers.size(); ++to) {
+      counts[to] = {peers[to].sends, peers[to].receives};
+      MPI_Isend(&counts[to], sizeof(Counts), MPI_BYTE, static_cast<int>(to), 0, farewells_,
+                &requests[to]);
+    }
+    for (const Backoff backoff; listen() < peers.size();) backoff.pause();
+    MPI_Waitall(static_cast<int>(requests.size()), requests.data(), MPI_STATUSES_IGNORE);
+  }
+
+  struct Peer {
+    std::atomic<std::uint64_t> bytes_sent = 0;
+    std::atomic<std::uint64_t> sends = 0;
+    std::atomic<std::uint64_t> receives = 0;
+  };
 
   int rank;
   std::size_t chunk_bytes;
-  std::vector<std::atomic<std::uint64_t>> sent;
+  std::vector<Peer> peers;
   /// Messages were given up, so other ranks may be waiting for ever.
   std::atomic<bool> broken = false;
+
+ private:
+  struct Counts {
+    std::uint64_t sends = 0;
+    std::uint64_t receives = 0;
+  };
+
+  /// Returns how many ranks have left.
+  std::size_t listen() {
+    for (MPI_Status status{};; ++left_) {
+      int found = 0;
+      MPI_Iprobe(MPI_ANY_SOURCE, 0, farewells_, &found, &status);
+      if (found == 0) return left_;
+      Counts& counts = last_words_[static_cast<std::size_t>(status.MPI_SOURCE)].emplace();
+      MPI_Recv(&counts, sizeof(Counts), MPI_BYTE, status.MPI_SOURCE, 0, farewells_, &status);
+    }
+  }
+
+  MPI_Comm farewells_ = MPI_COMM_NULL;
+  std::mutex mutex_;
+  std::vector<std::optional<Counts>> last_words_;
+  std::size_t left_ = 0;
 };
 
 /// Messages under way. Destroying it waits for them, unless an exception is passing.
@@ -105,6 +166,7 @@ class MpiRequest {
     Backoff backoff;
     for (std::size_t seen = done_; !test(); backoff.pause()) {
       if (std::exchange(seen, done_) != done_) backoff = {};
+      job_->check_present(pieces_[done_].peer, false);
     }
   }
 
@@ -113,6 +175,7 @@ class MpiRequest {
 
   struct Piece {
     MPI_Request request = MPI_REQUEST_NULL;
+    int peer = 0;   ///< In the whole job.
     int from = -1;  ///< Negative for a send.
     int bytes = 0;
     std::size_t message_bytes = 0;
@@ -164,22 +227,29 @@ class MpiCommunicator {
     MpiRequest request(job_);
     const std::lock_guard lock(channel_->mutex);  // A message's pieces must stay together.
     for (const Receive& receive : receives) {
+      const int from = channel_->in_job[static_cast<std::size_t>(receive.from)];
+      ++job_->peers[static_cast<std::size_t>(from)].receives;
       for_pieces(receive.bytes, [&](std::byte* data, int bytes) {
         auto& piece = request.pieces_.emplace_back();
-        piece = {.from = receive.from, .bytes = bytes, .message_bytes = receive.bytes.size()};
+        piece = {.peer = from,
+                 .from = receive.from,
+                 .bytes = bytes,
+                 .message_bytes = receive.bytes.size()};
         check_mpi(MPI_Irecv(data, bytes, MPI_BYTE, receive.from, 0, channel_->comm, &piece.request),
                   "receive");
       });
     }
     for (const Send& send : sends) {
+      const int to = channel_->in_job[static_cast<std::size_t>(send.to)];
+      MpiJob::Peer& peer = job_->peers[static_cast<std::size_t>(to)];
+      ++peer.sends;
+      if (to != job_->rank) peer.bytes_sent += send.bytes.size();
       for_pieces(send.bytes, [&](const std::byte* data, int bytes) {
         auto& piece = request.pieces_.emplace_back();
+        piece.peer = to;
         check_mpi(MPI_Isend(data, bytes, MPI_BYTE, send.to, 0, channel_->comm, &piece.request),
                   "send");
       });
-      if (send.to == rank()) continue;
-      const int to = channel_->in_job[static_cast<std::size_t>(send.to)];
-      job_->sent[static_cast<std::size_t>(to)] += send.bytes.size();
     }
     return request;
   }
@@ -187,9 +257,13 @@ class MpiCommunicator {
   MpiCommunicator split(int colour, int key) const {
     check_running();
     // MPI_Comm_split spins until all have come, so they meet first in a way that sleeps.
-    MpiRequest meeting(job_);
-    check_mpi(MPI_Ibarrier(channel_->comm, &meeting.pieces_.emplace_back().request), "meet");
-    meeting.wait();
+    MPI_Request meeting = MPI_REQUEST_NULL;
+    check_mpi(MPI_Ibarrier(channel_->comm, &meeting), "meet");
+    int met = 0;
+    for (const Backoff backoff; met == 0; backoff.pause()) {
+      for (const int member : channel_->in_job) job_->check_present(member, true);
+      check_mpi(MPI_Test(&meeting, &met, MPI_STATUS_IGNORE), "meet");
+    }
     MPI_Comm part = MPI_COMM_NULL;
     check_mpi(MPI_Comm_split(channel_->comm, colour, key, &part), "split the ranks");
     int members = 0;
@@ -200,7 +274,11 @@ class MpiCommunicator {
     return {job_, part, std::move(in_job)};
   }
 
-  std::vector<std::uint64_t> bytes_sent() const { return {job_->sent.begin(), job_->sent.end()}; }
+  std::vector<std::uint64_t> bytes_sent() const {
+    std::vector<std::uint64_t> bytes;
+    for (const MpiJob::Peer& peer : job_->peers) bytes.push_back(peer.bytes_sent);
+    return bytes;
+  }
 
   [[noreturn]] void abort(std::string_view message) const {
     std::fprintf(stderr, "rank %d: %.*s\n", job_->rank, static_cast<int>(message.size()),
@@ -246,7 +324,8 @@ class MpiCommunicator {
 /// Starts MPI, unless the program has, and ends what it started. Every rank makes one.
 ///
 /// If an exception passes it, the other ranks are not waited for: the program's handler reports the
-/// error, and the whole job ends when this process exits.
+/// error, and the whole job ends when this process exits. A rank that just leaves early is an Error
+/// for those that wait for it.
 class Mpi {
  public:
   explicit Mpi(const MpiOptions& options = {}) {
@@ -274,11 +353,12 @@ class Mpi {
   ~Mpi() {
     if (!started_ || detail::mpi_finished()) return;
     const bool failed = job_->broken || std::uncaught_exceptions() > exceptions_;
-    if (failed && job_->sent.size() > 1) {
+    if (failed && job_->peers.size() > 1) {
       std::atexit(detail::abort_mpi);
-    } else {
-      MPI_Finalize();
+      return;
     }
+    job_->leave();
+    MPI_Finalize();
   }
 
   const Ranks& world() const { return world_; }

@@ -3,12 +3,14 @@
 #include <cstddef>
 #include <cstdio>
 #include <exception>
+#include <optional>
 #include <span>
 #include <string_view>
 #include <vector>
 
 #include "sagebrush/dist/collectives.hpp"
 #include "sagebrush/dist/mpi.hpp"
+#include "sagebrush/dist/sharded_table.hpp"
 
 namespace sb = sagebrush;
 
@@ -24,6 +26,15 @@ void fail_by(std::string_view way, const sb::Ranks& world) {
     const sb::Request pending = world.start({}, {&never, 1});
     throw sb::Error("the disk is on fire");
   }
+  sb::Budget budget(sb::MiB(16));
+  std::optional<sb::ShardedTable> table;
+  if (way == "throws past a table") {
+    table = sb::ShardedTable::zeros(budget, world, sb::DType::int8, {1},
+                                    sb::Ownership::ranges(2, world.size()));
+    if (culprit) throw sb::Error("the disk is on fire");
+  }
+  if (way.starts_with("leaves") && culprit) return;
+  if (way == "leaves before a split") world.split(0, 0);
   const sb::Receive never{1 - world.rank(), bytes};
   world.start({}, {&never, 1}).wait();
 }
