@@ -31,7 +31,7 @@ struct EmbeddingOptions {
 /// in a file behind a cache, on one process or spread over ranks. Its context must outlive it.
 ///
 /// With several ranks, every rank makes the same calls in the same order, each with ids of its own
-/// or with none. What fails on one rank throws on all.
+/// or with none. A call that fails on one rank throws on all.
 class Embedding {
  public:
   template <class Ctx>
@@ -59,19 +59,27 @@ class Embedding {
   template <class Ctx>
   Tensor<Ctx> operator()(Tape<Ctx>& tape, std::span<const NodeId> ids) const {
     using T = typename Ctx::Scalar;
-    if (&tape.context().budget() != &table_->budget()) {
-      detail::fail("Embedding: the table and the tape have different contexts; use one for both");
-    }
-    const Layout layout{ids.size(), width()};
-    const TensorView<T> y = tape.allocate(layout);
-    T* const host = computes_on_host<Ctx> ? y.data : host_room<T>(tape, layout.size());
-    table_->gather(ids, [host, n = width()](std::size_t i, const float* row) {
-      std::transform(row, row + n, host + (i * n), [](float value) { return T(value); });
+    TensorView<T> y{.layout = {ids.size(), width()}};
+    T* host = nullptr;
+    NodeId* kept = nullptr;
+    table_->together([&] {
+      if (&tape.context().budget() != &table_->budget()) {
+        detail::fail("Embedding: the table and the tape have different contexts; use one for both");
+      }
+      y = tape.allocate(y.layout);
+      host = computes_on_host<Ctx> ? y.data : host_room<T>(tape, y.layout.size());
+      if (tape.training()) kept = host_room<NodeId>(tape, ids.size());
     });
-    if (host != y.data) tape.backend().copy(y.data, host, layout.size() * sizeof(T));
+    table_->gather(ids, width(), [host, n = width()](std::size_t i, const float* row) {
+      if constexpr (detail::is_half<T>) {
+        std::transform(row, row + n, host + (i * n), [](float value) { return T(value); });
+      } else {
+        std::copy_n(row, n, host + (i * n));
+      }
+    });
+    if (!computes_on_host<Ctx>) tape.backend().copy(y.data, host, y.flat().size_bytes());
     if (!tape.training()) return tape.record(y);
 
-    auto* const kept = host_room<NodeId>(tape, ids.size());
     std::copy(ids.begin(), ids.end(), kept);
     return tape.record(y, true, [&tape, table = table_.get(), kept, host](TensorView<T> dy) {
       if (!computes_on_host<Ctx>) tape.backend().copy(host, dy.data, dy.flat().size_bytes());
@@ -99,7 +107,7 @@ class Embedding {
   /// A copy of the rows of `ids`, one after the other.
   std::vector<float> gather(std::span<const NodeId> ids) const {
     std::vector<float> out(ids.size() * width());
-    table_->gather(ids, [&, n = width()](std::size_t i, const float* row) {
+    table_->gather(ids, width(), [&, n = width()](std::size_t i, const float* row) {
       std::copy_n(row, n, &out[i * n]);
     });
     return out;

@@ -12,6 +12,8 @@
 
 #include "sagebrush/core/budget.hpp"
 #include "sagebrush/core/random.hpp"
+#include "sagebrush/dist/routing.hpp"
+#include "sagebrush/dist/together.hpp"
 #include "sagebrush/nn/optimizer_base.hpp"
 #include "sagebrush/store/embedding_folder.hpp"
 #include "sagebrush/store/embedding_gradients.hpp"
@@ -19,13 +21,15 @@
 
 namespace sagebrush {
 
-/// Where an embedding's rows lie. It never changes a row's value.
+/// Where an embedding's rows lie. Ranks may differ in their memory and their scratch folder.
 struct EmbeddingStorage {
   /// The most that this rank's rows and their optimizer state may take from the budget. If they
   /// need more, they go in a file, behind a cache of this size. 0: half of what the budget has
   /// left.
   std::size_t memory = 0;
   std::filesystem::path scratch = detail::default_scratch_folder;  ///< For that file.
+  Ranks ranks{};  ///< Those that share the rows. By default, this process alone.
+  std::optional<Ownership> ownership{};  ///< By default, hashed.
 };
 
 namespace detail {
@@ -44,29 +48,62 @@ struct EmbeddingStart {
   }
 };
 
-/// All of an Embedding that knows no tape or backend.
+inline void check_embedding(const EmbeddingHeader& header) {
+  constexpr std::size_t widest = std::size_t{1} << 24U;
+  if (header.rows == 0 || header.rows > no_node) {
+    fail("Embedding: ", header.rows, " rows; give from 1 to ", no_node);
+  }
+  if (header.width == 0 || header.width > widest) {
+    fail("Embedding: a width of ", header.width, "; give from 1 to ", widest);
+  }
+  const SparseRule& rule = header.rule;
+  check_setting("Embedding", "the learning rate", rule.lr);
+  check_setting("Embedding", "beta1", rule.mean_decay, 1);
+  check_setting("Embedding", rule.kind == SparseRule::Kind::adam ? "beta2" : "alpha",
+                rule.square_decay, 1);
+  if (!std::isnormal(rule.epsilon) || rule.epsilon < 0) {
+    fail("Embedding: epsilon is ", rule.epsilon, "; give a small positive number");
+  }
+}
+
+/// All of an Embedding that knows no tape or backend. Whatever can fail on one rank alone runs in
+/// together().
 class EmbeddingTable {
  public:
-  using Visit = FunctionRef<void(std::size_t, const float*)>;
+  using Ids = std::span<const NodeId>;
 
   EmbeddingTable(Budget& budget, const EmbeddingHeader& header, const EmbeddingStart& start,
                  const EmbeddingStorage& storage)
       : budget_(budget),
-        header_(checked(header)),
+        ranks_(storage.ranks.split(0, storage.ranks.rank())),
+        header_(header),
+        ownership_(checked_ownership(start, storage)),
         gradient_(budget, header.width),
-        shard_(budget, header.rows, header.record_size(),
-               storage.memory != 0 ? storage.memory : (budget.limit() - budget.used()) / 2,
-               storage.scratch, [this, start](NodeId row, float* record) {
-                 start.fill(row, {record, header_.record_size()}, header_.width);
-               }) {}
+        routes_(budget, in_transit),
+        transit_(budget, in_transit) {
+    together([&] {
+      shard_ = std::make_unique<EmbeddingShard>(
+          budget, ownership_.count(ranks_.rank()), header.record_size(),
+          storage.memory != 0 ? storage.memory : room() / 2, storage.scratch,
+          [this, start, rank = ranks_.rank()](NodeId index, float* record) {
+            start.fill(ownership_.id(rank, index), {record, header_.record_size()}, header_.width);
+          });
+    });
+  }
 
   static std::unique_ptr<EmbeddingTable> open(Budget& budget, const std::filesystem::path& folder,
                                               const EmbeddingStorage& storage) {
-    const EmbeddingReader reader(folder);
-    auto table =
-        std::make_unique<EmbeddingTable>(budget, reader.header(), EmbeddingStart(), storage);
-    table->in_pieces([&](std::span<const NodeId> ids, Rows<float> records) {
-      reader.read(ids.front(), records);
+    std::optional<EmbeddingReader> reader;
+    EmbeddingHeader header;
+    detail::together(storage.ranks, [&] {
+      if (storage.ranks.rank() == 0) header = reader.emplace(folder).header();
+    });
+    broadcast(storage.ranks, std::span(&header, 1));
+    auto table = std::make_unique<EmbeddingTable>(budget, header, EmbeddingStart(), storage);
+    table->in_pieces([&](Ids ids, Rows<float> records) {
+      table->together([&] {
+        if (reader) reader->read(ids.front(), records);
+      });
       table->assign(ids, records.flat(), records.width);
     });
     return table;
@@ -74,7 +111,7 @@ class EmbeddingTable {
 
   const EmbeddingHeader& header() const { return header_; }
   const Budget& budget() const { return budget_; }
-  bool is_in_memory() const { return shard_.is_in_memory(); }
+  bool is_in_memory() const { return shard_->is_in_memory(); }
   SparseGradient& gradient() { return gradient_; }
 
   void set_lr(float lr) {
@@ -82,67 +119,113 @@ class EmbeddingTable {
     header_.rule.lr = lr;
   }
 
-  void gather(std::span<const NodeId> ids, Visit visit) {
-    check_ids(ids);
-    shard_.read(ids, visit);
+  void together(FunctionRef<void()> step) const {
+    if (alone()) {
+      step();
+    } else {
+      detail::together(ranks_, step);
+    }
   }
 
-  void assign(std::span<const NodeId> ids, std::span<const float> values, std::size_t count) {
-    check_ids(ids);
-    if (values.size() != ids.size() * count) {
+  /// Calls `visit(i, numbers)` with the first `count` numbers of each record `ids[i]`.
+  void gather(Ids ids, std::size_t count, FunctionRef<void(std::size_t, const float*)> visit) {
+    if (alone()) {
+      check_ids(ids);
+      shard_->read(ids, visit);
+      return;
+    }
+    const Trip trip = plan_trip(ids, count);
+    together([&] {
+      shard_->read(trip.delivery.indices, [&](std::size_t k, const float* record) {
+        std::copy_n(record, count, trip.owned[k].data());
+      });
+    });
+    move_rows(ranks_, trip.delivery, std::as_bytes(trip.owned.flat()), trip.route,
+              std::as_writable_bytes(trip.routed.flat()), count * sizeof(float));
+    for (std::size_t k = 0; k < ids.size(); ++k)
+      visit(trip.route.origins[k], trip.routed[k].data());
+  }
+
+  /// Overwrites the first `count` numbers of each record.
+  void assign(Ids ids, std::span<const float> values, std::size_t count) {
+    together([&] {
+      if (values.size() == ids.size() * count) return;
       fail("Embedding::assign: ", values.size(), " values for ", ids.size(), " rows of ", count,
            "; give ", ids.size() * count);
-    }
-    shard_.change(
-        ids, [&](std::size_t i, float* record) { std::copy_n(&values[i * count], count, record); });
+    });
+    send_to_owners(ids, {values.data(), ids.size(), count},
+                   [&](Ids indices, Rows<const float> rows) {
+                     shard_->change(indices, [&](std::size_t k, float* record) {
+                       std::copy_n(rows[k].data(), count, record);
+                     });
+                   });
   }
 
-  /// False if it was skipped, because it `checks_overflow` and a gradient is not finite.
+  /// False if it was skipped, because it `checks_overflow` and a gradient is not finite. The
+  /// gradients are gone even if it throws.
   bool step(bool checks_overflow) {
-    const Rows<const float> sums = gradient_.sums();
-    const bool finite = !checks_overflow || std::all_of(sums.data, sums.data + sums.size(),
-                                                        [](float g) { return std::isfinite(g); });
-    if (finite && sums.count != 0) {
-      const SparseStep step(header_.rule, header_.width, ++header_.steps);
-      shard_.change(gradient_.ids(),
-                    [&](std::size_t i, float* record) { step.apply(record, sums[i].data()); });
+    try {
+      const bool taken = try_step(checks_overflow);
+      gradient_.clear();
+      return taken;
+    } catch (...) {
+      gradient_.clear();
+      throw;
     }
-    gradient_.clear();
-    return finite;
   }
 
   void save(const std::filesystem::path& folder) {
-    EmbeddingWriter writer(folder, header_);
-    in_pieces([&](std::span<const NodeId> ids, Rows<float> records) {
-      gather(ids, [&](std::size_t i, const float* record) {
+    std::optional<EmbeddingWriter> writer;
+    together([&] {
+      if (ranks_.rank() == 0) writer.emplace(folder, header_);
+    });
+    in_pieces([&](Ids ids, Rows<float> records) {
+      gather(ids, records.width, [&](std::size_t i, const float* record) {
         std::copy_n(record, records.width, records[i].data());
       });
-      writer.write(ids.front(), records);
+      together([&] {
+        if (writer) writer->write(ids.front(), records);
+      });
     });
-    writer.commit();
+    together([&] {
+      if (writer) writer->commit();
+    });
   }
 
  private:
-  static const EmbeddingHeader& checked(const EmbeddingHeader& header) {
-    constexpr std::size_t widest = std::size_t{1} << 24U;
-    if (header.rows == 0 || header.rows > no_node) {
-      fail("Embedding: ", header.rows, " rows; give from 1 to ", no_node);
+  static constexpr const char* in_transit = "an embedding's rows in transit";
+
+  /// This rank's ids on their way to their owners, and all ranks' that it owns, with a row's room
+  /// for each.
+  struct Trip {
+    Route route;
+    Grouped delivery;
+    Rows<float> routed{};
+    Rows<float> owned{};
+  };
+
+  bool alone() const { return ranks_.size() == 1; }
+  std::size_t room() const { return budget_.limit() - budget_.used(); }
+
+  Ownership checked_ownership(const EmbeddingStart& start, const EmbeddingStorage& storage) const {
+    together([&] { check_embedding(header_); });
+    Ownership ownership =
+        storage.ownership.value_or(Ownership::hashed(header_.rows, ranks_.size()));
+    const RandomKey options =
+        start.key.derive(start.random ? 1 : 0)
+            .derive(Checksummed<EmbeddingManifest>::of(EmbeddingManifest::of(header_)).checksum);
+    if (!agree(ranks_, options.bits(ownership.fingerprint()))) {
+      fail(
+          "Embedding: the ranks' options, ownerships or contexts' seeds differ; give all the same");
     }
-    if (header.width == 0 || header.width > widest) {
-      fail("Embedding: a width of ", header.width, "; give from 1 to ", widest);
+    if (ownership.size() != header_.rows || ownership.ranks() != ranks_.size()) {
+      fail("Embedding: the ownership has ", ownership.size(), " rows on ", ownership.ranks(),
+           " ranks; give one of ", header_.rows, " rows on ", ranks_.size());
     }
-    const SparseRule& rule = header.rule;
-    check_setting("Embedding", "the learning rate", rule.lr);
-    check_setting("Embedding", "beta1", rule.mean_decay, 1);
-    check_setting("Embedding", rule.kind == SparseRule::Kind::adam ? "beta2" : "alpha",
-                  rule.square_decay, 1);
-    if (!std::isnormal(rule.epsilon) || rule.epsilon < 0) {
-      fail("Embedding: epsilon is ", rule.epsilon, "; give a small positive number");
-    }
-    return header;
+    return ownership;
   }
 
-  void check_ids(std::span<const NodeId> ids) const {
+  void check_ids(Ids ids) const {
     for (const NodeId id : ids) {
       if (id < header_.rows) continue;
       fail("Embedding: there is no row ", id_text(id), " among its ", header_.rows,
@@ -150,26 +233,92 @@ class EmbeddingTable {
     }
   }
 
-  /// Goes through the whole table, with room for a piece's records.
-  void in_pieces(FunctionRef<void(std::span<const NodeId>, Rows<float>)> visit) {
-    // A piece is held here, and once more as it passes to or from the files.
-    const std::size_t each = (2 * header_.record_size() * sizeof(float)) + sizeof(NodeId);
-    const std::size_t room = std::min(MiB(8), (budget_.limit() - budget_.used()) / 2);
-    const std::size_t most = std::clamp<std::size_t>(room / each, 1, header_.rows);
-    const Reservation held(budget_, "an embedding's rows in transit", most * each);
-    std::vector<NodeId> ids;
-    std::vector<float> records(most * header_.record_size());
-    for (std::size_t first = 0; first < header_.rows; first += most) {
-      ids.resize(std::min(most, header_.rows - first));
-      std::iota(ids.begin(), ids.end(), static_cast<NodeId>(first));
-      visit(ids, {records.data(), ids.size(), header_.record_size()});
+  Trip plan_trip(Ids ids, std::size_t count) {
+    together([&] { check_ids(ids); });
+    Trip trip{Route(ownership_, ids), {}};
+    trip.delivery = deliver(ranks_, trip.route);
+    together([&] {
+      const std::size_t owned = trip.delivery.indices.size();
+      routes_.resize(((ids.size() + owned) * sizeof(NodeId)) +
+                     (2 * ids.size() * sizeof(std::size_t)));
+      transit_.reset();
+      trip.routed = {allocate<float>(transit_, ids.size() * count).data(), ids.size(), count};
+      trip.owned = {allocate<float>(transit_, owned * count).data(), owned, count};
+    });
+    return trip;
+  }
+
+  /// Calls `receive` with the rows that this rank owns, by sender, and their places in its shard.
+  void send_to_owners(Ids ids, Rows<const float> rows,
+                      FunctionRef<void(Ids, Rows<const float>)> receive) {
+    if (alone()) {
+      check_ids(ids);
+      receive(ids, rows);
+      return;
     }
+    const Trip trip = plan_trip(ids, rows.width);
+    for (std::size_t k = 0; k < ids.size(); ++k)
+      std::copy_n(rows[trip.route.origins[k]].data(), rows.width, trip.routed[k].data());
+    move_rows(ranks_, trip.route, std::as_bytes(trip.routed.flat()), trip.delivery,
+              std::as_writable_bytes(trip.owned.flat()), rows.width * sizeof(float));
+    together([&] { receive(trip.delivery.indices, trip.owned); });
+  }
+
+  bool on_any_rank(bool holds) const {
+    return alone() ? holds : all_reduce(ranks_, holds ? 1 : 0) != 0;
+  }
+
+  bool try_step(bool checks_overflow) {
+    const std::span<const float> own = gradient_.sums().flat();
+    const auto finite = [](float g) { return std::isfinite(g); };
+    if (checks_overflow && on_any_rank(!std::all_of(own.begin(), own.end(), finite))) return false;
+    if (!on_any_rank(!own.empty())) return true;
+    if (!alone()) {
+      // From here on, the gradient is that of this rank's shard.
+      send_to_owners(gradient_.ids(), gradient_.sums(), [&](Ids indices, Rows<const float> rows) {
+        gradient_.clear();
+        gradient_.add(indices, rows.data);
+      });
+    }
+    const SparseStep step(header_.rule, header_.width, ++header_.steps);
+    together([&, sums = gradient_.sums()] {
+      shard_->change(gradient_.ids(),
+                     [&](std::size_t k, float* record) { step.apply(record, sums[k].data()); });
+    });
+    return true;
+  }
+
+  /// Gives rank 0 the whole table's ids, a piece at a time, with room for their records. The other
+  /// ranks get as many empty pieces.
+  void in_pieces(FunctionRef<void(Ids, Rows<float>)> visit) {
+    transit_.release();
+    const std::size_t size = header_.record_size();
+    // A piece is held here, and again on its way to or from the files. A trip doubles that.
+    const std::size_t each = (2 * size * sizeof(float)) + sizeof(NodeId);
+    const std::size_t most = all_reduce(
+        ranks_, std::clamp<std::size_t>(std::min(MiB(4), room() / 4) / each, 1, header_.rows),
+        [](std::size_t a, std::size_t b) { return std::min(a, b); });
+    const std::size_t own = ranks_.rank() == 0 ? most : 0;
+    Reservation held(budget_, in_transit);
+    together([&] { held.resize(own * each); });
+    std::vector<NodeId> ids;
+    std::vector<float> records(own * size);
+    for (std::size_t first = 0; first < header_.rows; first += most) {
+      ids.resize(std::min(own, header_.rows - first));
+      std::iota(ids.begin(), ids.end(), static_cast<NodeId>(first));
+      visit(ids, {records.data(), ids.size(), size});
+    }
+    transit_.release();
   }
 
   Budget& budget_;
+  Ranks ranks_;  // A channel of its own.
   EmbeddingHeader header_;
+  Ownership ownership_;
   SparseGradient gradient_;
-  EmbeddingShard shard_;
+  Reservation routes_;
+  Arena transit_;
+  std::unique_ptr<EmbeddingShard> shard_;
 };
 
 }  // namespace detail
