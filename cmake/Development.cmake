@@ -15,15 +15,17 @@ endif()
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 
-add_library(sagebrush_development INTERFACE)
-target_link_libraries(sagebrush_development INTERFACE sagebrush::sagebrush)
-target_compile_options(sagebrush_development INTERFACE
+# The CPU's microkernels, compiled once. Whatever links this gets our warnings and sanitizers.
+add_library(sagebrush_development STATIC include/sagebrush/backend/cpu/dispatch.cpp)
+target_link_libraries(sagebrush_development PUBLIC sagebrush::sagebrush)
+target_compile_definitions(sagebrush_development PUBLIC SAGEBRUSH_SEPARATE_MICROKERNELS)
+target_compile_options(sagebrush_development PUBLIC
   -Wall -Wextra -Wpedantic -Wconversion -Wshadow
   $<$<BOOL:${SAGEBRUSH_WARNINGS_AS_ERRORS}>:-Werror>)
 if(SAGEBRUSH_SANITIZERS)
-  target_compile_options(sagebrush_development INTERFACE
+  target_compile_options(sagebrush_development PRIVATE -O1 PUBLIC
     -fsanitize=${SAGEBRUSH_SANITIZERS} -fno-sanitize-recover=all -fno-omit-frame-pointer)
-  target_compile_definitions(sagebrush_development INTERFACE _GLIBCXX_ASSERTIONS)
+  target_compile_definitions(sagebrush_development PUBLIC _GLIBCXX_ASSERTIONS)
   target_link_options(sagebrush_development INTERFACE -fsanitize=${SAGEBRUSH_SANITIZERS})
 endif()
 

@@ -25,12 +25,12 @@ endif()
 if(TARGET sagebrush::mpi)
   target_link_libraries(sagebrush_cli PRIVATE sagebrush::mpi)
 endif()
-# All but the engines compile as one unit, because the headers take longer than the code.
+# The commands compile as one unit and the CPU's engines as another, because the headers take longer
+# than the code.
 set_target_properties(sagebrush_cli PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 list(FILTER cli_sources EXCLUDE REGEX "/flags.cpp$")
 set_source_files_properties(${cli_sources} PROPERTIES UNITY_GROUP commands)
-if(CMAKE_UNITY_BUILD)  # As for clang-tidy, which gains nothing from them apart.
-  set_source_files_properties(${cli_engines} PROPERTIES UNITY_GROUP engines)
-endif()
+list(FILTER cli_engines EXCLUDE REGEX "/cuda_[^/]*$")
+set_source_files_properties(${cli_engines} PROPERTIES UNITY_GROUP engines)
 target_link_libraries(sagebrush_cli PRIVATE CLI11::CLI11)
 set_target_properties(sagebrush_cli PROPERTIES OUTPUT_NAME sagebrush)

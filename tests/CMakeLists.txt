@@ -12,11 +12,12 @@ include(Catch)
 sagebrush_add_program(sagebrush_tests support/main.cpp support/allocations.cpp)
 set_target_properties(sagebrush_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 
-# Each group of folders compiles as one unit, because the headers take longer than most tests.
-foreach(group "train" "backend" "nn" "cli;data;sample" "store;dist" "core;graph;io")
-  list(JOIN group _ unit)
-  list(TRANSFORM group APPEND "/*_test.cpp")
-  file(GLOB files CONFIGURE_DEPENDS ${group})
+# Each group of folders compiles as one unit, because the headers take longer than the tests.
+set(folders_models backend nn train)
+set(folders_data cli core data dist graph io sample store)
+foreach(unit models data)
+  list(TRANSFORM folders_${unit} APPEND "/*_test.cpp" OUTPUT_VARIABLE patterns)
+  file(GLOB files CONFIGURE_DEPENDS ${patterns})
   if(SAGEBRUSH_SANITIZERS STREQUAL thread)  # It runs no other tests.
     foreach(file ${files})
       file(STRINGS ${file} tagged REGEX "\\[threads\\]")
@@ -27,18 +28,14 @@ foreach(group "train" "backend" "nn" "cli;data;sample" "store;dist" "core;graph;
   endif()
   target_sources(sagebrush_tests PRIVATE ${files})
   set_source_files_properties(${files} PROPERTIES UNITY_GROUP ${unit})
-  # Optimising test code fully doubles its compile time. The first two run the kernels at -O2.
-  if(CMAKE_BUILD_TYPE STREQUAL Release AND NOT unit MATCHES "train|backend")
-    set_source_files_properties(
-      ${CMAKE_CURRENT_BINARY_DIR}/CMakeFiles/sagebrush_tests.dir/Unity/unity_${unit}_cxx.cxx
-      PROPERTIES COMPILE_OPTIONS -O1)
-  endif()
 endforeach()
 set_source_files_properties(support/main.cpp PROPERTIES COMPILE_OPTIONS -O0)
 target_include_directories(sagebrush_tests PRIVATE . ../examples)
 target_link_libraries(sagebrush_tests PRIVATE Catch2::Catch2)
 # backends.hpp passes 64-byte vectors without AVX-512, but never out of its own unit.
 target_compile_options(sagebrush_tests PRIVATE -Wno-psabi)
+# More would cost more time than it saves, as the microkernels are compiled apart.
+target_compile_options(sagebrush_tests PRIVATE $<$<CONFIG:Release>:-Og>)
 if(SAGEBRUSH_SANITIZERS)
   target_compile_definitions(sagebrush_tests PRIVATE SAGEBRUSH_SANITIZED)
 endif()

@@ -5,6 +5,7 @@
 #include <map>
 #include <sagebrush/backend/backend.hpp>
 #include <sagebrush/backend/cpu.hpp>
+#include <sagebrush/backend/cpu/simd/prelude.hpp>
 #include <sagebrush/backend/reference.hpp>
 
 #include "backend/operands.hpp"

@@ -24,12 +24,12 @@ TEST_CASE("Losses of a batch's parts add up to the whole's") {
 }
 
 TEST_CASE("Losses with nothing to average over are zero and so are their gradients") {
-  const std::vector<float> missing(2, std::nanf(""));
+  const std::vector<float> unknown(2, std::nanf(""));
   const std::vector<sb::Label> labels = {0};
   sb::Context<sb::Cpu> ctx;
   sb::Tape tape(ctx);
   const auto x = tape.variable({1, 2}, std::vector{1.0F, 2.0F});
-  const auto loss = binary_cross_entropy(x, {missing, 2}) + mean_squared_error(x, {missing, 2}) +
+  const auto loss = binary_cross_entropy(x, {unknown, 2}) + mean_squared_error(x, {unknown, 2}) +
                     cross_entropy(x, labels, std::vector{0.0F, 1.0F}) +
                     binary_cross_entropy(pair_scores(x, {}, {}), {std::span<const float>(), 1});
   tape.backward(loss);

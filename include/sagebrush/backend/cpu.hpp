@@ -8,6 +8,7 @@
 
 #include "sagebrush/backend/arguments.hpp"
 #include "sagebrush/backend/cpu/aggregate.hpp"
+#include "sagebrush/backend/cpu/dispatch.hpp"
 #include "sagebrush/backend/cpu/edge_kernels.hpp"
 #include "sagebrush/backend/cpu/engine.hpp"
 #include "sagebrush/backend/cpu/isa.hpp"

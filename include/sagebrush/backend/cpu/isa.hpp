@@ -2,12 +2,6 @@
 
 #include <cstdint>
 
-#include "sagebrush/backend/cpu/microkernels.hpp"
-#include "sagebrush/backend/cpu/simd/avx2.hpp"
-#include "sagebrush/backend/cpu/simd/avx512.hpp"
-#include "sagebrush/backend/cpu/simd/baseline.hpp"
-#include "sagebrush/core/error.hpp"
-
 namespace sagebrush {
 
 /// The CPU backend's instruction sets. All are in every x86-64 build; no `-march` flag is needed.
@@ -30,22 +24,4 @@ inline bool is_supported(Isa isa) {
   return isa == Isa::best || isa == Isa::baseline;
 }
 
-namespace detail::cpu {
-
-inline const Microkernels& microkernels_for(Isa isa) {
-  if (!is_supported(isa)) {
-    fail("this processor has no ", isa == Isa::avx2 ? "AVX2" : "AVX-512",
-         "; leave the choice of kernels to Sagebrush");
-  }
-#ifdef __x86_64__
-  const auto chosen = [isa](Isa set) {
-    return isa == set || (isa == Isa::best && is_supported(set));
-  };
-  if (chosen(Isa::avx512)) return avx512::microkernels;
-  if (chosen(Isa::avx2)) return avx2::microkernels;
-#endif
-  return baseline::microkernels;
-}
-
-}  // namespace detail::cpu
 }  // namespace sagebrush

@@ -7,10 +7,8 @@
 #include <cstddef>
 #include <type_traits>
 
+#include "sagebrush/backend/cpu/dispatch.hpp"
 #include "sagebrush/backend/cpu/microkernels.hpp"
-#include "sagebrush/backend/cpu/simd/avx2.hpp"
-#include "sagebrush/backend/cpu/simd/avx512.hpp"
-#include "sagebrush/backend/cpu/simd/baseline.hpp"
 
 namespace sagebrush::detail::cpu {
 
@@ -38,17 +36,6 @@ class Uninitialised {
 /// Room to widen `Size` Ts in. Floats need none.
 template <class T, std::size_t Size = stretch_size>
 using Room = Uninitialised<float, is_float<T> ? 1 : Size>;
-
-/// The conversions that go with `micro`. They wait on memory, so AVX-512 shares AVX2's.
-template <class H>
-const HalfKernels<H>& half_kernels([[maybe_unused]] const Microkernels& micro) {
-#ifdef __x86_64__
-  if (&micro == &avx2::microkernels || &micro == &avx512::microkernels) {
-    return avx2::half_kernels<H>;
-  }
-#endif
-  return baseline::half_kernels<H>;
-}
 
 /// `count` values as floats: where they lie if they are floats, and otherwise in `room`.
 template <class T>

@@ -3,8 +3,8 @@
 #include <cstdint>
 #include <span>
 
+#include "sagebrush/backend/cpu/dispatch.hpp"
 #include "sagebrush/backend/cpu/engine.hpp"
-#include "sagebrush/backend/cpu/simd/convolution.hpp"
 #include "sagebrush/backend/cpu/spatial/convolution.hpp"
 #include "sagebrush/backend/cpu/spatial/convolution_gradient.hpp"
 #include "sagebrush/backend/cpu/spatial/layer_norm.hpp"

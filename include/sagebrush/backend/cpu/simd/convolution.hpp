@@ -2,7 +2,9 @@
 
 // Adds the convolutions' microkernels to each instruction set's namespace.
 
-#include "sagebrush/backend/cpu/isa.hpp"
+#include "sagebrush/backend/cpu/simd/avx2.hpp"
+#include "sagebrush/backend/cpu/simd/avx512.hpp"
+#include "sagebrush/backend/cpu/simd/baseline.hpp"
 #include "sagebrush/backend/cpu/spatial/microkernels.hpp"
 
 namespace sagebrush::detail::cpu {
@@ -26,15 +28,5 @@ namespace avx512 {
 SAGEBRUSH_END_TARGET
 #endif
 // NOLINTEND(readability-duplicate-include)
-
-/// The table for the same instruction set as `micro`.
-inline const ConvolutionMicrokernels& convolution_microkernels_for(
-    [[maybe_unused]] const Microkernels& micro) {
-#ifdef __x86_64__
-  if (micro.name == avx512::name) return avx512::convolution_microkernels;
-  if (micro.name == avx2::name) return avx2::convolution_microkernels;
-#endif
-  return baseline::convolution_microkernels;
-}
 
 }  // namespace sagebrush::detail::cpu
