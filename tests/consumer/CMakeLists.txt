@@ -23,6 +23,9 @@ endif()
 add_executable(consumer ../../examples/quickstart.cpp second_unit.cpp)
 target_link_libraries(consumer PRIVATE sagebrush::sagebrush)
 
+add_executable(mpi_consumer ranks.cpp)
+target_link_libraries(mpi_consumer PRIVATE sagebrush::mpi)
+
 if(SAGEBRUSH_CUDA)
   add_executable(gpu_consumer gpu.cpp)
   target_link_libraries(gpu_consumer PRIVATE sagebrush::cuda)
