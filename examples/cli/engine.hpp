@@ -44,6 +44,7 @@ class Engine {
   virtual ~Engine() = default;
 
   virtual std::string kernels() = 0;
+  virtual sb::Budget& budget() = 0;
 
   /// As load_weights() and weights_of().
   virtual void load(const sb::Weights& weights, const std::string& source) = 0;

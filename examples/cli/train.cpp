@@ -1,6 +1,6 @@
 #include <memory>
 #include <optional>
-#include <sagebrush/dist/failure.hpp>
+#include <sagebrush/dist/together.hpp>
 #include <string>
 
 #include "commands.hpp"
@@ -74,6 +74,7 @@ struct Run {
   sb::Dataset dataset;
   sb::ModelInfo info;
   std::unique_ptr<Engine> engine;
+  std::optional<ShardedFeatures> shards;
   sb::FitOptions options;
   sb::AnySampler sampler;
 };
@@ -81,6 +82,12 @@ struct Run {
 void carry_out(const TrainFlags& a, Run& run) {
   sb::FitOptions& options = run.options;
   const bool speaks = a.machine.launch.speaks();
+  if (!a.sharding.how.empty()) {
+    options.parallel.shards = run.shards
+                                  .emplace(a.sharding, a.machine, run.engine->budget(), run.dataset,
+                                           run.sampler, options.batch_size)
+                                  .table();
+  }
   std::optional<std::size_t> saved_steps;
   if (speaks && !a.save.empty()) {
     options.on_checkpoint = [&](const sb::TrainingState& state) {
@@ -93,7 +100,7 @@ void carry_out(const TrainFlags& a, Run& run) {
     options.checkpoint_share = 0.1;
   }
   options.should_stop = [] { return interrupt_status() != 0; };
-  const TrainOutput output{run.dataset.task(), a.json};
+  const TrainOutput output{run.dataset.task(), a.json, run.shards.has_value()};
   ProgressBar bar;
   if (speaks) show_progress(output, bar, options);
   options.on_plan = [&](const sb::MemoryPlan& plan) {
@@ -106,7 +113,12 @@ void carry_out(const TrainFlags& a, Run& run) {
 
   const sb::FitResult result = run.engine->fit(run.dataset, run.sampler, options);
   bar.clear();
-  output.print_result(result, run.engine->kernels());
+  std::optional<sb::CacheCounters> remote;
+  if (run.shards) {
+    const sb::CacheCounters own = run.shards->table().counters();
+    remote = {all_reduce(options.ranks, own.hits), all_reduce(options.ranks, own.misses)};
+  }
+  output.print_result(result, run.engine->kernels(), remote);
   if (result.ending == sb::Ending::interrupted) {
     throw Interrupted(saved_steps ? sb::detail::text("interrupted, and saved after step ",
                                                      *saved_steps, "; go on with --resume ", a.save)
@@ -124,7 +136,7 @@ void train(Flags& flags) {
     a.machine.launch = launch;
     a.describe(flags);
     std::optional<Run> run;
-    together(launch.ranks, [&] {
+    sb::detail::together(launch.ranks, [&] {
       if (!flags.parse()) return;
       a.settle(flags);
       run.emplace(a, flags);

@@ -12,10 +12,12 @@
 namespace cli {
 namespace {
 
-/// Whether a saved run keeps this flag. A file never decides where a later run writes.
+/// Whether a saved run keeps this flag. A file never decides where a later run writes, or what
+/// depends on its number of ranks.
 bool is_kept(std::string_view name) {
-  constexpr std::array<std::string_view, 7> passing = {"--json",    "--save",  "--resume", "--init",
-                                                       "--scratch", "--stage", "--stages"};
+  constexpr std::array<std::string_view, 9> passing = {"--json",   "--save",    "--resume",
+                                                       "--init",   "--scratch", "--stage",
+                                                       "--stages", "--shard",   "--mirrors"};
   return name.starts_with("--") && std::count(passing.begin(), passing.end(), name) == 0;
 }
 
@@ -75,6 +77,7 @@ void TrainFlags::describe(Flags& flags) {
   describe_model(flags, model);
   sampling.describe(flags);
   training.describe(flags);
+  sharding.describe(flags);
   machine.describe(flags);
 }
 

@@ -8,6 +8,7 @@
 #include "fit_flags.hpp"
 #include "model_file.hpp"
 #include "sampler_flags.hpp"
+#include "shard_flags.hpp"
 
 namespace cli {
 
@@ -22,6 +23,7 @@ struct TrainFlags {
   sb::TensorGraphSageOptions model;
   SamplerFlags sampling;
   FitFlags training;
+  ShardFlags sharding;
   EngineFlags machine;
 
   std::optional<ModelFile> start;  ///< That of --resume or --init.

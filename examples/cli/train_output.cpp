@@ -78,10 +78,14 @@ Json result_json(const sb::FitResult& fit, sb::Task task, const std::string& ker
 void TrainOutput::print_plan(const sb::MemoryPlan& plan) const {
   if (json) return;
   if (task != sb::Task::multiclass) print_line("task ", name_of(task));
-  const char* const where =
-      plan.device.budget == 0 ? " for the features, in place" : " for the features";
-  print_line("memory ", sb::format_bytes(plan.budget), ": ", sb::format_bytes(plan.features),
-             plan.in_place ? where : " for a cache of " + std::to_string(plan.cache_rows) + " rows",
+  std::string features = sb::format_bytes(plan.features) + " for the features";
+  if (plan.device.budget == 0) features += ", in place";
+  if (!plan.in_place) {
+    features = sb::detail::text(sb::format_bytes(plan.features), " for a cache of ",
+                                plan.cache_rows, " rows");
+  }
+  print_line("memory ", sb::format_bytes(plan.budget), ": ",
+             sharded ? "the features are in shards" : features,
              plan.part_size < plan.batch_size
                  ? "; batches go " + std::to_string(plan.part_size) + " seeds at a time"
                  : "");
@@ -102,9 +106,12 @@ void TrainOutput::print_epoch(const sb::EpochReport& report) const {
              merit_text("val", task, report.val), "  ", fixed(report.seconds, 2), " s");
 }
 
-void TrainOutput::print_result(const sb::FitResult& fit, const std::string& kernels) const {
+void TrainOutput::print_result(const sb::FitResult& fit, const std::string& kernels,
+                               const std::optional<sb::CacheCounters>& remote) const {
   if (json) {
-    print_line(result_json(fit, task, kernels));
+    Json line = result_json(fit, task, kernels);
+    if (remote) line.update(Json{{"mirror_hits", remote->hits}, {"remote_rows", remote->misses}});
+    print_line(line);
     return;
   }
   print_line(fit.steps, " steps at ", fixed(fit.step_ms, 2), " ms each on the ", kernels,
@@ -124,6 +131,8 @@ void TrainOutput::print_result(const sb::FitResult& fit, const std::string& kern
     for (const auto& row : fit.bytes_sent) sent = std::accumulate(row.begin(), row.end(), sent);
     print_line(fit.bytes_sent.size(), " ranks sent each other ", sb::format_bytes(sent));
   }
+  if (remote)
+    print_line(remote->misses, " rows came from other ranks, and ", remote->hits, " from mirrors");
   if (fit.ending == sb::Ending::early) print_line("stopped early: validation no longer improves");
   if (!fit.val && !fit.test) return;
   print_scores("val ", task, fit.val);

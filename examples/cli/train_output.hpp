@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <sagebrush/core/task.hpp>
 #include <sagebrush/train/fit_options.hpp>
 #include <string>
@@ -11,10 +12,13 @@ namespace cli {
 struct TrainOutput {
   sagebrush::Task task;
   bool json;
+  bool sharded;
 
   void print_plan(const sagebrush::MemoryPlan& plan) const;
   void print_epoch(const sagebrush::EpochReport& report) const;
-  void print_result(const sagebrush::FitResult& fit, const std::string& kernels) const;
+  /// `remote` counts, over all ranks, the reads of rows in another's shard.
+  void print_result(const sagebrush::FitResult& fit, const std::string& kernels,
+                    const std::optional<sagebrush::CacheCounters>& remote) const;
 };
 
 }  // namespace cli

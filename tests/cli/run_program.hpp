@@ -29,11 +29,11 @@ struct Ran {
 
 /// Runs the program in `folder`. `arguments` go through the shell, and may redirect again.
 inline Ran run_program(const TempDir& folder, const std::string& arguments,
-                       const std::string& first = "true") {
+                       const std::string& first = "true", const std::string& launcher = "") {
   const TempDir logs;
   const std::string command =
-      sb::detail::text(first, " && cd '", folder.path(), "' && '", program_path, "' >'",
-                       logs / "out", "' 2>'", logs / "err", "' ", arguments);
+      sb::detail::text(first, " && cd '", folder.path(), "' && ", launcher, " '", program_path,
+                       "' >'", logs / "out", "' 2>'", logs / "err", "' ", arguments);
   // NOLINTNEXTLINE(concurrency-mt-unsafe,bugprone-command-processor): as a user would run it
   const int status = std::system(command.c_str());
   return {WEXITSTATUS(status), read_file(logs / "out"), read_file(logs / "err")};

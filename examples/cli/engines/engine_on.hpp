@@ -20,6 +20,7 @@ class EngineOn : public Engine {
         model_(ctx_, options.model) {}
 
   std::string kernels() override { return std::string(ctx_.backend().name()); }
+  sb::Budget& budget() override { return ctx_.budget(); }
 
   void load(const sb::Weights& weights, const std::string& source) override {
     sb::load_weights(model_, weights, source);

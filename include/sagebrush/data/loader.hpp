@@ -170,16 +170,16 @@ class Loader {
       detail::fail("Loader: there is no share ", options.share.index, " among ",
                    options.share.count, "; shares count from 0");
     }
-    if (options.group != 0 && !options.share.owners.empty())
-      detail::fail("Loader: a group of seeds has no one owner; give a share with no owners");
+    if (options.group != 0 && options.share.owner)
+      detail::fail("Loader: a group of seeds has no one owner; give a share of equal runs");
     return {options.batch_size, options.part_size, options.shuffle,   options.drop_last,
             options.group,      options.share,     options.part_order};
   }
 
   void check_owners(const Share& share) const {
-    if (share.owners.empty()) return;
+    if (!share.owner) return;
     for (const NodeId seed : seeds_) {
-      if (seed < share.owners.size() && share.owners[seed] < share.count) continue;
+      if (share.owner(seed) < share.count) continue;
       detail::fail("Loader: seed ", seed, " has no owner among the ", share.count,
                    " shares; give every node one");
     }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <span>
 #include <vector>
@@ -19,8 +20,8 @@ namespace sagebrush {
 struct Share {
   std::size_t index = 0;
   std::size_t count = 1;
-  /// The loader that each node's seed goes to. It must outlive them. Empty: they take equal runs.
-  std::span<const std::uint32_t> owners{};
+  /// The index that a seed goes to. Several threads call it at once. None: they take equal runs.
+  std::function<std::size_t(NodeId)> owner{};
 };
 
 namespace detail {
@@ -154,14 +155,14 @@ class Schedule {
       part.count = first + (groups * (i + 1) / of * part.group) - part.first;
     };
     part.may_end = place + 1 == parts_per_batch_;
-    if (share_.owners.empty()) {
+    if (!share_.owner) {
       // As one cut of the whole batch, so that a part is the same whichever loader takes it.
       take(0, part.batch.size(), (share_.index * cuts_) + which, share_.count * cuts_);
     } else {
       if (part.batch.data() != room.data()) room.assign(part.batch.begin(), part.batch.end());
       part.batch = room;
       const auto before = [&](std::size_t owner) {
-        return [this, owner](NodeId seed) { return share_.owners[seed] < owner; };
+        return [this, owner](NodeId seed) { return share_.owner(seed) < owner; };
       };
       const auto begin = std::stable_partition(room.begin(), room.end(), before(share_.index));
       const auto end = std::stable_partition(begin, room.end(), before(share_.index + 1));

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "sagebrush/data/dataset.hpp"
+#include "sagebrush/dist/together.hpp"
 #include "sagebrush/sample/any_sampler.hpp"
 #include "sagebrush/sample/neighbor_sampler.hpp"
 #include "sagebrush/train/fit_options.hpp"
@@ -27,7 +28,7 @@ FitResult fit(const M& model, const Dataset& dataset, const AnySampler& sampler,
   detail::Team team(dataset, options, ctx.key(), ctx.parameters().size());
   std::optional<detail::Trainer> trainer;
   std::optional<detail::Learner<M>> learner;
-  together(team.ranks(), [&] {
+  detail::together(team.ranks(), [&] {
     trainer.emplace(dataset, options, team,
                     sampler.batches(dataset.train().size(), options.batch_size));
     learner.emplace(model, dataset, sampler, options, team);

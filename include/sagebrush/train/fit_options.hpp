@@ -33,6 +33,26 @@ struct EpochReport {
   std::optional<Evaluation> val{};
 };
 
+namespace detail {
+
+/// A ShardedTable, without its header.
+struct AnyShards {
+  template <class Table>
+    requires requires(const Table& table) { table.ownership(); }
+  AnyShards(const Table& table)
+      : source(table),
+        ranks(static_cast<std::size_t>(table.ownership().ranks())),
+        owner([ownership = table.ownership()](NodeId node) {
+          return static_cast<std::size_t>(ownership.owner(node));
+        }) {}
+
+  AnySource source;
+  std::size_t ranks;
+  std::function<std::size_t(NodeId)> owner;
+};
+
+}  // namespace detail
+
 /// How ranks divide the work. By default each takes an equal run of every batch's seeds.
 struct ParallelOptions {
   /// The ranks in a pipeline, each of which runs some of the layers. The pipelines share the seeds.
@@ -43,6 +63,9 @@ struct ParallelOptions {
   /// If not 0, each rank steps by its own gradient, and they average their parameters after so many
   /// steps and after each epoch. Only then do they report, save or stop.
   std::size_t average_every = 0;
+  /// A ShardedTable of the dataset's features, over all of the ranks. Training reads its rows, and
+  /// each rank or pipeline takes those seeds of a batch that it owns. Evaluation reads the dataset.
+  std::optional<detail::AnyShards> shards{};
   std::shared_ptr<Reducer> reducer{};  ///< Over all of the ranks. None: sums go through the host.
 };
 

@@ -11,8 +11,8 @@
 #include <vector>
 
 #include "sagebrush/data/dataset.hpp"
+#include "sagebrush/dist/alarm.hpp"
 #include "sagebrush/dist/collectives.hpp"
-#include "sagebrush/dist/failure.hpp"
 #include "sagebrush/dist/pipeline.hpp"
 #include "sagebrush/train/fit_options.hpp"
 #include "sagebrush/train/job.hpp"
@@ -58,6 +58,7 @@ class Team {
                 {"stages", options_.stages},
                 {"micro-batches", options_.micro_batches},
                 {"averaging", options_.average_every},
+                {"shards", options_.shards ? options_.shards->ranks : 0},
                 {"reducer", options_.reducer ? 1 : 0}});
     if (stages() == 0 || size() % stages() != 0) {
       fail("fit: ", size(), size() == 1 ? " rank" : " ranks", " cannot form pipelines of ",
@@ -81,6 +82,7 @@ class Team {
   /// Narrows one process's job to this rank's.
   void assign(Job& job) const {
     job.loader.share = {rank() / stages(), size() / stages()};
+    if (options_.shards) use_shards(*options_.shards, job);
     const std::size_t usual = stages() == 1 ? 1 : 2 * stages();
     job.least_parts =
         std::min(options_.micro_batches != 0 ? options_.micro_batches : usual, job.seeds.size());
@@ -146,6 +148,21 @@ class Team {
 
   std::size_t rank() const { return static_cast<std::size_t>(ranks_.rank()); }
   std::size_t size() const { return static_cast<std::size_t>(ranks_.size()); }
+
+  void use_shards(const AnyShards& shards, Job& job) const {
+    const AnySource& rows = shards.source;
+    if (shards.ranks != size() || rows.size() != job.store.size() ||
+        Layout::of(1, rows.row_shape()) != Layout::of(1, job.store.row_shape())) {
+      fail("fit: the shards have ", rows.size(), " rows of ", shape_text(rows.row_shape()), " on ",
+           shards.ranks, " ranks, but there are ", job.store.size(), " of ",
+           shape_text(job.store.row_shape()), " on ", size(),
+           "; load the dataset's on these ranks");
+    }
+    job.source = rows;
+    job.loader.share.owner = [owner = shards.owner, stages = stages()](NodeId seed) {
+      return owner(seed) / stages;
+    };
+  }
 
   /// Ranks that differ in one of these would wait for each other for ever, or learn nonsense.
   void check_same(const std::vector<Setting>& settings) const {

@@ -9,6 +9,8 @@
 #include <memory>
 #include <numeric>
 #include <optional>
+#include <sagebrush/dist/heat.hpp>
+#include <sagebrush/dist/sharded_table.hpp>
 #include <sagebrush/sagebrush.hpp>
 #include <span>
 #include <string>
@@ -233,6 +235,46 @@ TEST_CASE("Ranks that average their parameters send less, and still learn") {
   CHECK(summed.result.bytes_sent[1][0] >= 20 * bytes);
   CHECK(summed.result.bytes_sent[1][1] == 0);
   CHECK(summed.result.bytes_sent[1][0] - rarely.result.bytes_sent[1][0] >= 14 * bytes);
+}
+
+TEST_CASE("Ranks that own a part each follow one process, and fetch fewer rows") {
+  const test::ToyDataset folder;
+  const auto dataset = sb::Dataset::open(folder.path());
+  const sb::Ranks& ranks = test::world();
+  Recipe recipe;
+  recipe.fit.steps = 5;
+  const auto remote_rows = [&](const sb::Ownership& ownership, const sb::ShardOptions& options,
+                               std::size_t stages = 1) {
+    sb::Budget budget(sb::MiB(64));
+    const auto table =
+        sb::ShardedTable::load(budget, ranks, dataset.features(), ownership, options);
+    check_follows(fit_on(ranks, dataset, recipe, {.stages = stages, .shards = table}),
+                  fit_on({}, dataset, recipe));
+    return all_reduce(ranks, table.counters().misses);
+  };
+  // Edges stay within a class. Of four ranks, one has no node, and so never a seed.
+  const auto classes = sb::Ownership::parts(
+      {{dataset.labels().begin(), dataset.labels().end()}, test::ToyDataset::classes},
+      ranks.size());
+  CHECK(remote_rows(classes, {}) == 0);
+
+  const auto hashed = sb::Ownership::hashed(test::ToyDataset::nodes, ranks.size());
+  const std::size_t lazily = remote_rows(hashed, {});
+  const std::vector<float> heat = sampled_heat(
+      dataset.graph(), sb::NeighborSampler(dataset.graph()), dataset.train(), {.batches = 1});
+  CHECK(remote_rows(hashed, {.mirror_bytes = 60 * dataset.features().row_bytes(), .heat = heat}) <
+        lazily);
+  CHECK(remote_rows(hashed, {}, 2) > 0);
+
+  // These two see the whole batch, whose order the owners change.
+  recipe.sampler = sb::LadiesSampler(dataset.graph(), {.nodes = 40});
+  remote_rows(hashed, {});
+  recipe.sampler = sb::SaintSampler(dataset.graph(), {.batches = 4, .coverage = 5});
+  remote_rows(hashed, {});
+
+  sb::Budget budget(sb::MiB(64));
+  const auto other = sb::ShardedTable::zeros(budget, ranks, sb::DType::float32, {5}, hashed);
+  CHECK_FAILS(fit_on(ranks, dataset, recipe, {.shards = other}), "the shards have 300 rows of");
 }
 
 TEST_CASE("What one rank cannot do is refused on all") {

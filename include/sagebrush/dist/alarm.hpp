@@ -1,40 +1,13 @@
 #pragma once
 
-// How the failure of one rank becomes that of all, with one message.
-
 #include <chrono>
-#include <cstddef>
-#include <exception>
-#include <string>
 #include <string_view>
 #include <thread>
 #include <vector>
 
-#include "sagebrush/core/budget.hpp"
-#include "sagebrush/core/error.hpp"
-#include "sagebrush/core/function_ref.hpp"
-#include "sagebrush/dist/collectives.hpp"
+#include "sagebrush/dist/communicator.hpp"
 
-namespace sagebrush {
-
-/// Collective. Runs `work`, which must not wait for another rank. If it throws on any rank, this
-/// does on all: their own exception, or else an Error with the first one's message.
-inline void together(const Ranks& ranks, detail::FunctionRef<void()> work) {
-  std::exception_ptr failure;
-  std::vector<char> message;
-  try {
-    work();
-  } catch (const std::exception& error) {
-    failure = std::current_exception();
-    const std::string text = detail::text("rank ", ranks.rank(), ": ", error.what());
-    message.assign(text.c_str(), text.c_str() + text.size() + 1);
-  }
-  const std::vector<char> all = all_gather(ranks, message);
-  if (failure) std::rethrow_exception(failure);
-  if (!all.empty()) detail::fail(all.data());
-}
-
-namespace detail {
+namespace sagebrush::detail {
 
 /// Ends the job from a rank that the others may be waiting for. Ranks often fail at the same step
 /// and for the same reason, so one that hears of a lower rank's failure leaves the message to it.
@@ -67,5 +40,4 @@ class Alarm {
   Ranks ranks_;
 };
 
-}  // namespace detail
-}  // namespace sagebrush
+}  // namespace sagebrush::detail

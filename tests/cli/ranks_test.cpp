@@ -1,0 +1,99 @@
+// The program under mpirun.
+
+#include <cmath>
+#include <cstddef>
+#include <nlohmann/json.hpp>
+#include <string>
+
+#include "cli/run_program.hpp"
+#include "support/toy_dataset.hpp"
+
+namespace {
+
+/// The variables let Open MPI run in a container, and on fewer cores than ranks.
+test::Ran run_on_ranks(const test::TempDir& folder, int ranks, const std::string& arguments) {
+  return run_program(folder, arguments,
+                     "export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 "
+                     "OMPI_MCA_rmaps_base_oversubscribe=1 OMPI_MCA_mpi_yield_when_idle=1 "
+                     "PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe "
+                     "OMPI_MCA_hwloc_base_binding_policy=none OMPI_MCA_pml=ob1 "
+                     "ASAN_OPTIONS=detect_leaks=0",
+                     "timeout 120 mpirun -n " + std::to_string(ranks));
+}
+
+bool can_launch() {
+  static const bool can = [] {
+    if (*test::program_path == '\0') return false;
+    const test::Ran ran = run_on_ranks(test::TempDir(), 2, "train --help");
+    return ran.status != 127 && ran.err.find("built without MPI") == std::string::npos;
+  }();
+  return can;
+}
+
+std::size_t occurrences(const std::string& text, const std::string& part) {
+  std::size_t count = 0;
+  for (auto at = text.find(part); at != std::string::npos; at = text.find(part, at + 1)) ++count;
+  return count;
+}
+
+double loss_gap(const nlohmann::json& a, const nlohmann::json& b) {
+  return std::abs((a.at("loss").get<double>() / b.at("loss").get<double>()) - 1);
+}
+
+TEST_CASE("Under mpirun, train follows one process and speaks once") {
+  SKIP_IF(!can_launch(), "the program or MPI is missing");
+  const test::ToyDataset folder;
+  const std::string train = "train . --json --fanouts 3,3 --hidden 8 --batch-size 50 ";
+  const nlohmann::json alone = run_program(folder, train + "--epochs 2").last_json();
+  CHECK(!alone.contains("ranks"));
+
+  const test::Ran ran = run_on_ranks(folder, 2, train + "--epochs 2");
+  CHECK(ran.err == test::nothing);
+  CHECK(occurrences(ran.out, "\n") == 3);
+  const nlohmann::json shared = ran.last_json();
+  CHECK(loss_gap(shared, alone) < 1e-4);
+  CHECK(shared.at("test_accuracy") == alone.at("test_accuracy"));
+  CHECK(shared.at("ranks") == 2);
+  CHECK(shared.at("bytes_sent").at(0).at(1) > 0);
+  CHECK(shared.at("memory_bytes") < 0.75 * alone.at("memory_bytes").get<double>());
+
+  // Saved by two pipelines over shards, and resumed by three plain ranks.
+  const std::string hybrid = "--epochs 1 --stages 2 --shard hash --mirrors 0.1 --save run";
+  const nlohmann::json first = run_on_ranks(folder, 4, train + hybrid).last_json();
+  CHECK(first.at("mirror_hits") > 0);
+  CHECK(first.at("remote_rows") > 0);
+  const test::Ran resumed = run_on_ranks(folder, 3, "train . --json --resume run --epochs 2");
+  CHECK(resumed.last_json().at("steps") == 3);
+  CHECK(loss_gap(resumed.last_json(), alone) < 1e-4);
+
+  const nlohmann::json parts =
+      run_on_ranks(folder, 3, train + "--epochs 1 --shard auto").last_json();
+  CHECK(parts.at("remote_rows") < first.at("remote_rows").get<double>() / 2);
+}
+
+TEST_CASE("Under mpirun, stages pass on half-precision gradients, and ranks skip the same steps") {
+  SKIP_IF(!can_launch(), "the program or MPI is missing");
+  const test::ToyDataset folder;
+  // The last batch has one seed, whose scaled gradient overflows on the one rank that has it.
+  const std::string train =
+      "train . --json --fanouts 3,3 --hidden 8 --batch-size 149 --epochs 4 --precision fp16 "
+      "--optimizer sgd --lr 0.5 --no-eval --class-weights 1,2,3";
+  const nlohmann::json alone = run_program(folder, train).last_json();
+  CHECK(loss_gap(run_on_ranks(folder, 4, train + " --stages 2").last_json(), alone) < 1e-2);
+}
+
+TEST_CASE("Under mpirun, a failure ends the job with one message") {
+  SKIP_IF(!can_launch(), "the program or MPI is missing");
+  const test::ToyDataset folder;
+  const auto check = [&](const std::string& arguments, int status, const std::string& message) {
+    const test::Ran ran = run_on_ranks(folder, 3, arguments);
+    CAPTURE(ran.err);
+    CHECK(ran.status == status);
+    CHECK(occurrences(ran.err, message) == 1);
+  };
+  check("train . --stages 2", 2, "--stages: the ranks must be a multiple of 2");
+  check("train . --save nowhere/run", 1, "nowhere/run");
+  check("train . --optimizer sgd --lr 1e30", 1, "lower the learning rate");
+}
+
+}  // namespace
