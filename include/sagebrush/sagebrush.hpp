@@ -7,6 +7,7 @@
 //   data/import.hpp, store/staging.hpp              preparing a dataset, and copying one to a disk
 //   store/ragged_writer.hpp, store/live_writer.hpp  rows that vary in length, and rows that change
 //   train/fit_links.hpp                             link prediction and unsupervised training
+//   dist/embedding.hpp                              trainable embedding tables
 //   train/saved_model.hpp                           saving; also {export,import}_weights.hpp
 
 #include "sagebrush/backend/context.hpp"

@@ -1,10 +1,10 @@
 // Embedding tables on one process. tests/fixtures/make_embedding_fixtures.py wrote down PyTorch's.
 
-#include <cmath>
+#include <algorithm>
 #include <limits>
 #include <map>
 #include <nlohmann/json.hpp>
-#include <sagebrush/data/dataset.hpp>
+#include <optional>
 #include <sagebrush/data/loader.hpp>
 #include <sagebrush/nn/channels.hpp>
 #include <sagebrush/nn/graph_sage.hpp>
@@ -157,6 +157,15 @@ TEST_CASE("A table far larger than the budget trains within it") {
   for (float& value : expected) value -= 0.5F;
   table.gather(test::first_ids(3000));  // Pushes both out of the cache.
   CHECK(test::relative_error(table.gather(ends), expected) < 1e-6);
+}
+
+TEST_CASE("A table's gradients take no more than a row for each of its rows") {
+  sb::Context<sb::Cpu> ctx({.memory = sb::MiB(1), .threads = 1});
+  sb::Embedding table(
+      ctx, {.rows = 2, .width = 8, .optimizer = sb::SparseSgd{1}, .init = sb::Init::zeros});
+  test::send_gradient(ctx, table, RowIds(12000, 1), RowValues(96000, 1));
+  table.step();
+  CHECK(table.gather(RowIds{1}) == RowValues(8, -12000));
 }
 
 TEST_CASE("A steady step of a table allocates nothing") {

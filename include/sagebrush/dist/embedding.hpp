@@ -28,7 +28,8 @@ struct EmbeddingOptions {
 };
 
 /// A trainable row of floats for each id, with its own sparse optimizer. It lies in host memory, or
-/// in a file behind a cache, on one process or spread over ranks. Its context must outlive it.
+/// in a file behind a cache, on one process or spread over ranks. It serves one thread at a
+/// time, and its context must outlive it.
 ///
 /// With several ranks, every rank makes the same calls in the same order, each with ids of its own
 /// or with none. A call that fails on one rank throws on all.

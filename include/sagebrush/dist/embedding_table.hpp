@@ -78,7 +78,7 @@ class EmbeddingTable {
         ranks_(storage.ranks.split(0, storage.ranks.rank())),
         header_(header),
         ownership_(checked_ownership(start, storage)),
-        gradient_(budget, header.width),
+        gradient_(budget, header.rows, header.width),
         routes_(budget, in_transit),
         transit_(budget, in_transit) {
     together([&] {
@@ -291,7 +291,7 @@ class EmbeddingTable {
   /// Gives rank 0 the whole table's ids, a piece at a time, with room for their records. The other
   /// ranks get as many empty pieces.
   void in_pieces(FunctionRef<void(Ids, Rows<float>)> visit) {
-    transit_.release();
+    release_transit();
     const std::size_t size = header_.record_size();
     // A piece is held here, and again on its way to or from the files. A trip doubles that.
     const std::size_t each = (2 * size * sizeof(float)) + sizeof(NodeId);
@@ -308,6 +308,11 @@ class EmbeddingTable {
       std::iota(ids.begin(), ids.end(), static_cast<NodeId>(first));
       visit(ids, {records.data(), ids.size(), size});
     }
+    release_transit();
+  }
+
+  void release_transit() {
+    routes_.resize(0);
     transit_.release();
   }
 

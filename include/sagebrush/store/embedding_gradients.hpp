@@ -17,8 +17,9 @@ namespace sagebrush::detail {
 /// A duplicate's rows are summed in the order they came. Once grown, it allocates nothing.
 class SparseGradient {
  public:
-  SparseGradient(Budget& budget, std::size_t width)
-      : width_(width), index_(budget, purpose), arena_(budget, purpose) {}
+  /// The ids will be below `rows`.
+  SparseGradient(Budget& budget, std::size_t rows, std::size_t width)
+      : rows_(rows), width_(width), index_(budget, purpose), arena_(budget, purpose) {}
 
   std::span<const NodeId> ids() const { return ids_; }
   Rows<const float> sums() const { return {sums_, ids_.size(), width_}; }
@@ -27,7 +28,7 @@ class SparseGradient {
   template <class T>
   void add(std::span<const NodeId> ids, const T* rows, float factor = 1) {
     constexpr std::size_t lookahead = 12;
-    reserve(ids_.size() + ids.size());
+    reserve(std::min(ids_.size() + ids.size(), rows_));
     for (std::size_t i = 0; i < ids.size(); ++i, rows += width_) {
       if (i + lookahead < ids.size()) places_.prefetch(ids[i + lookahead]);
       accumulate(sum_of(ids[i]), rows, factor);
@@ -67,7 +68,7 @@ class SparseGradient {
   void reserve(std::size_t rows) {
     if (rows <= capacity_) return;
     // The arena's allocations lie end to end if each is a multiple of its alignment.
-    rows = round_up(rows + (rows / 8), Arena::alignment / sizeof(float));
+    rows = round_up(std::min(rows + (rows / 8), rows_), Arena::alignment / sizeof(float));
     index_.resize(rows * (IdMap::bytes_per_item + sizeof(NodeId)));
     float* const more = allocate<float>(arena_, saturating_mul(rows - capacity_, width_)).data();
     if (capacity_ == 0) sums_ = more;
@@ -78,6 +79,7 @@ class SparseGradient {
       places_.set(ids_[i], static_cast<std::uint32_t>(i));
   }
 
+  std::size_t rows_;
   std::size_t width_;
   Reservation index_;
   Arena arena_;

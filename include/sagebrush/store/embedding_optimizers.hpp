@@ -11,6 +11,10 @@
 #include <type_traits>
 #include <variant>
 
+#ifdef __SSE__
+#include <xmmintrin.h>
+#endif
+
 namespace sagebrush {
 
 /// As torch.optim.SGD.
@@ -123,7 +127,7 @@ class SparseStep {
 
   static Quad root(Quad v) {
 #ifdef __SSE__
-    return __builtin_ia32_sqrtps(v);
+    return _mm_sqrt_ps(v);
 #else
     for (std::size_t i = 0; i < lanes; ++i) v[i] = std::sqrt(v[i]);
     return v;

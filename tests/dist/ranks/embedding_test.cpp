@@ -19,7 +19,8 @@ using EmbeddingIds = std::vector<sb::NodeId>;
 void train_as_ranks(sb::Context<sb::Cpu>& ctx, sb::Embedding& table, int from, int to,
                     std::size_t first, std::size_t end) {
   for (std::size_t step = first; step < end; ++step) {
-    for (auto rank = static_cast<std::size_t>(from); rank < static_cast<std::size_t>(to); ++rank) {
+    for (int each = from; each < to; ++each) {
+      const auto rank = static_cast<std::size_t>(each);
       test::Random random((10 * step) + rank);
       EmbeddingIds ids = test::first_ids(table.rows());
       std::erase_if(ids, [&](sb::NodeId) { return random.below(3) == 0 || rank == step % 4; });
