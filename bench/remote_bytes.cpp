@@ -34,7 +34,7 @@ struct Experiment {
   sb::Ranks ranks;
   sb::Dataset dataset;
   sb::AnySampler sampler;
-  std::size_t batch_size;
+  std::size_t batch_size = 1;
 
   void run(const char* name, const sb::Ownership& ownership, double mirror_share) const {
     const sb::AnyFeatureStore& store = dataset.features();

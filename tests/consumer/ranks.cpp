@@ -7,7 +7,10 @@
 #error "sagebrush::mpi should define SAGEBRUSH_HAS_MPI"
 #endif
 
-int main() {
+int main() try {
   const sagebrush::Mpi mpi;
   std::printf("%d\n", mpi.world().size());
+} catch (const sagebrush::Error& error) {
+  std::puts(error.what());
+  return 1;
 }

@@ -57,11 +57,7 @@ class Shard {
   void read(std::span<const NodeId> indices, std::byte* out) const {
     if (indices.empty()) return;
     if (file_) {
-      std::vector<std::byte*> to(indices.size());
-      for (std::size_t i = 0; i < to.size(); ++i) to[i] = out + (i * row_bytes_);
-      const std::lock_guard lock(mutex_);
-      if (!cache_) fail("a shard was read after a write to it failed; make the table again");
-      cache_->read(indices, to);
+      read_from_disk(indices, out);
       return;
     }
     constexpr std::size_t lookahead = 8;
@@ -93,14 +89,32 @@ class Shard {
   void publish() {
     if (!file_) return;
     const std::lock_guard lock(mutex_);
-    cache_.reset();
+    disk_.reset();
     const FileReaderOptions options{.queue_depth = queue_depth_within(cache_bytes_)};
     const FileReader reader(*budget_, StoreAccess::open(file_->reopened(), format_), options);
     const std::size_t rest = cache_bytes_ - std::min(cache_bytes_, FileReader::bytes_for(options));
-    cache_.emplace(RowCache(*budget_, reader, {.bytes = rest, .policy = policy_below_a_cache}));
+    const RowCache cache(*budget_, reader, {.bytes = rest, .policy = policy_below_a_cache});
+    disk_ =
+        cache.capacity() != 0 ? Disk{AnySource(cache), cache.capacity()} : Disk{AnySource(reader)};
   }
 
  private:
+  struct Disk {
+    AnySource source;
+    std::size_t most_rows = too_large;  ///< Asked for more, a cache would take memory for the rest.
+  };
+
+  void read_from_disk(std::span<const NodeId> indices, std::byte* out) const {
+    std::vector<std::byte*> to;
+    for (; !indices.empty(); indices = indices.subspan(to.size())) {
+      const std::lock_guard lock(mutex_);
+      if (!disk_) fail("a shard was read after a write to it failed; make the table again");
+      to.resize(std::min(indices.size(), disk_->most_rows));
+      for (std::byte*& row : to) row = std::exchange(out, out + row_bytes_);
+      disk_->source.read(indices.first(to.size()), to);
+    }
+  }
+
   std::byte* address(std::size_t index) const { return data_ + (index * row_bytes_); }
 
   Budget* budget_;
@@ -112,7 +126,7 @@ class Shard {
   std::optional<File> file_;
   std::size_t cache_bytes_ = 0;
   mutable std::mutex mutex_;
-  std::optional<AnySource> cache_;
+  std::optional<Disk> disk_;
 };
 
 }  // namespace sagebrush::detail

@@ -142,9 +142,8 @@ class TableState {
       fail("ShardedTable: the ranks scatter in different ways; make one call, with one type");
     }
     const std::size_t bytes = format_.row_size() * size_of(dtype);
-    std::optional<Route> routed;
-    together(ranks_, [&] { routed.emplace(ownership_, ids); });
-    const Route& route = routed.value();
+    Route route(ownership_, {});
+    together(ranks_, [&] { route = Route(ownership_, ids); });
     const Grouped delivery = deliver(ranks_, route);
 
     Reservation held(*budget_, "the rows of a scatter");

@@ -48,4 +48,5 @@ int main(int argc, char** argv) {
   } catch (const std::exception& error) {
     std::fprintf(stderr, "caught: %s\n", error.what());
   }
+  return 0;  // The job must end even so.
 }

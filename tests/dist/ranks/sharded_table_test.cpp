@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <iterator>
 #include <numeric>
 #include <span>
 #include <string>
@@ -195,6 +196,13 @@ TEST_CASE("A table larger than its budget is saved, and loads on other ranks") {
     for (std::size_t i = 0; i < 1001; ++i)
       expected[(id * 1001) + i] += static_cast<float>(ranks.size());
   }
+  sb::RowLease lease;
+  table.lend(every_row(rows), lease);  // More than the cache holds.
+  std::vector<float> lent;
+  for (const std::byte* row : lease.addresses()) {
+    std::copy_n(reinterpret_cast<const float*>(row), 1001, std::back_inserter(lent));
+  }
+  CHECK((lent == expected));
   table.save(path);
 
   const sb::Ranks fewer = ranks.split(ranks.rank() == 0 ? 0 : 1, 0);
@@ -264,7 +272,9 @@ TEST_CASE("One rank's mistake with a table is an error on all, and leaves it usa
   CHECK_FAILS(make(sb::Ownership::ranges(8, 9)), "8 rows on 9 ranks");
   CHECK_FAILS(make(culprit ? sb::Ownership::hashed(8, ranks.size()) : ownership), "ranks differ");
   CHECK_FAILS(make(ownership, {.mirror_bytes = 4}), "heat for each of the 8 rows");
-  CHECK_FAILS(make(ownership, {.memory = 1, .scratch = culprit ? "/no/such" : "/tmp"}), "/no/such");
+  CHECK_FAILS(
+      make(ownership, {.memory = 1, .scratch = culprit ? "/no/such" : table_kind(3).scratch}),
+      "/no/such");
   CHECK_THROWS_AS(
       make(ownership, {.layout = sb::ShardLayout::chunked, .memory = culprit ? 1U : 0U}),
       sb::BudgetError);
