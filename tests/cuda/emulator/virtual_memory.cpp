@@ -47,7 +47,7 @@ struct Range {
   std::size_t device = 0;
   std::size_t mapped = 0;
   std::size_t accessible = 0;
-  std::vector<std::shared_ptr<const Physical>> shared{};
+  std::vector<std::shared_ptr<const Physical>> mappings{};
 };
 std::map<CUdeviceptr, Range> ranges;
 
@@ -169,23 +169,23 @@ CUresult map_memory(CUdeviceptr at, size_t bytes, size_t skipped,
   return in_range(at, bytes, [&](Range& range, std::size_t offset) {
     if (offset != range.mapped) fault("only a mapping at the end of the others is modelled");
     range.mapped += bytes;
-    if (handles[memory]->file >= 0) range.shared.push_back(handles[memory]);
+    range.mappings.push_back(handles[memory]);
   });
 }
 
 /// Maps the range's files end to end. False if one is on a device that it may not reach.
 bool open_shared(const Range& range) {
   Allocation whole{{range.start, range.mapped}, Space::device, range.device};
-  std::size_t total = 0;
-  for (const auto& memory : range.shared) {
+  for (const auto& memory : range.mappings) {
+    if (memory->file < 0 || range.accessible != 0) {
+      fault("only opening all of a shared range at once is modelled");
+    }
     if (std::cmp_not_equal(memory->device, range.device)) whole.foreign_bytes += memory->bytes;
-    total += memory->bytes;
   }
-  if (total != range.mapped) fault("only opening all of a shared range at once is modelled");
   if (whole.foreign_bytes != 0 && !machine.peer_access) return false;
-  whole.shadow = map_pages(total * race::shadow_scale);
+  whole.shadow = map_pages(range.mapped * race::shadow_scale);
   std::size_t at = 0;
-  for (const auto& memory : range.shared) {
+  for (const auto& memory : range.mappings) {
     map_file(range.start + at, memory->bytes, PROT_NONE, memory->file, page_bytes);
     map_file(&whole.shadow[at * race::shadow_scale], memory->bytes * race::shadow_scale,
              PROT_READ | PROT_WRITE, memory->file, page_bytes + memory->bytes);
@@ -204,7 +204,7 @@ CUresult set_access(CUdeviceptr at, size_t bytes, const CUmemAccessDesc* access,
         access->flags != CU_MEM_ACCESS_FLAGS_PROT_READWRITE) {
       fault("only full access to the newest mapping, by the device that made it, is modelled");
     }
-    if (range.shared.empty()) {
+    if (range.mappings.back()->file < 0) {
       extend_device_allocation(range.start, bytes);
     } else {
       refused = !open_shared(range);
@@ -217,11 +217,17 @@ CUresult set_access(CUdeviceptr at, size_t bytes, const CUmemAccessDesc* access,
 /// It does not wait for queued work, which then finds its memory gone.
 CUresult unmap_memory(CUdeviceptr at, size_t bytes) {
   return in_range(at, bytes, [&](Range& range, std::size_t offset) {
-    if (offset != 0 || bytes != range.mapped) fault("only unmapping everything is modelled");
-    if (range.accessible != 0) drop_device_allocation(range.start);
-    if (!range.shared.empty()) map_file(range.start, bytes, PROT_NONE, -1, 0);
-    range.shared.clear();
-    range.mapped = range.accessible = 0;
+    if (range.mappings.empty() || offset + bytes != range.mapped ||
+        bytes != range.mappings.back()->bytes) {
+      fault("only unmapping the newest mapping, just as it was made, is modelled");
+    }
+    if (offset < range.accessible) {  // The older mappings are taken to be on their way out too.
+      drop_device_allocation(range.start);
+      range.accessible = 0;
+    }
+    if (range.mappings.back()->file >= 0) map_file(range.start + offset, bytes, PROT_NONE, -1, 0);
+    range.mappings.pop_back();
+    range.mapped = offset;
   });
 }
 
