@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <exception>
+#include <functional>
 #include <mutex>
 #include <optional>
 #include <span>
@@ -14,7 +15,6 @@
 
 #include "sagebrush/core/arena.hpp"
 #include "sagebrush/dist/routing.hpp"
-#include "sagebrush/dist/shard.hpp"
 #include "sagebrush/dist/together.hpp"
 
 namespace sagebrush::detail {
@@ -26,12 +26,15 @@ namespace sagebrush::detail {
 /// answer is the rows. A count of 0 says that the asker has left.
 class RowService {
  public:
-  /// Collective. `shard` must outlive it.
-  RowService(Budget& budget, const Ranks& ranks, const Shard& shard, std::size_t row_bytes,
+  /// Collective. `shard` reads as a Shard does, and must outlive it.
+  template <class S>
+  RowService(Budget& budget, const Ranks& ranks, const S& shard, std::size_t row_bytes,
              std::size_t most_rows)
       : questions_(ranks.split(0, 0)),
         answers_(ranks.split(0, 0)),
-        shard_(&shard),
+        read_([&shard](std::span<const NodeId> indices, std::byte* out) {
+          shard.read(indices, out);
+        }),
         row_bytes_(row_bytes),
         most_rows_(all_gather(ranks, most_rows)),
         arena_(budget, "the rows that other ranks ask for", most_rows * row_bytes),
@@ -83,7 +86,7 @@ class RowService {
     Request answered = answers_.start({}, receives);
     Request asked = questions_.start(sends, {});
     lock.unlock();
-    shard_->read(route.of(self), out + (route.starts[self] * row_bytes_));
+    read_(route.of(self), out + (route.starts[self] * row_bytes_));
     answered.wait();
     asked.wait();
   }
@@ -148,7 +151,7 @@ class RowService {
     transfer_ = questions_.start({}, {&indices, 1});
     if (!finish_transfer()) return false;
     listen(asker);
-    shard_->read(indices_, staging_);
+    read_(indices_, staging_);
     const Send rows{asker, {staging_, count * row_bytes_}};
     transfer_ = answers_.start({&rows, 1}, {});
     return finish_transfer();
@@ -163,7 +166,7 @@ class RowService {
 
   Ranks questions_;
   Ranks answers_;
-  const Shard* shard_;
+  std::function<void(std::span<const NodeId>, std::byte*)> read_;
   std::size_t row_bytes_;
   std::vector<std::size_t> most_rows_;  // In one question, for each owner.
   mutable std::mutex mutex_;
