@@ -1,4 +1,5 @@
 #include <cmath>
+#include <cstdint>
 #include <optional>
 #include <sagebrush/cuda/cuda.hpp>
 #include <sagebrush/sagebrush.hpp>
@@ -6,6 +7,7 @@
 #include <vector>
 
 #include "cuda/check.hpp"
+#include "cuda/many.hpp"
 #include "cuda/room.hpp"
 #include "support/toy_dataset.hpp"
 
@@ -140,4 +142,35 @@ TEST_CASE("fit_links on the GPU follows the CPU's loss") {
   CHECK(std::abs(result.loss - run(cpu).loss) < 1e-4);
   CHECK(result.plan.place == FeaturePlace::device);
   CHECK(result.peak_device_bytes == gpu.device_budget().peak());
+}
+
+TEST_CASE("fit on two ranks follows one GPU's loss, whether they have a GPU each or share one") {
+  SKIP_WITHOUT_GPU();
+  const int gpus = GENERATE(1, 2);
+  SKIP_IF(test::gpu_ranks() < gpus, "needs two GPUs");
+  const FittingData folder(300);
+  test::GpuRank alone(0);
+  const sb::FitResult expected = fitting_run(alone.ctx, folder.open(), fitting_options());
+
+  std::vector<sb::FitResult> results(2);
+  std::vector<std::vector<float>> parameters(2);
+  std::vector<std::uint64_t> by_host(2);
+  REQUIRE(test::on_ranks(2, [&](const sb::Ranks& ranks) {
+            const auto rank = static_cast<std::size_t>(ranks.rank());
+            test::GpuRank self(ranks.rank() % gpus);
+            sb::FitOptions options = fitting_options();
+            options.ranks = ranks;
+            results[rank] = fitting_run(self.ctx, folder.open(), options);
+            parameters[rank] = self.download(self.ctx.parameters());
+            by_host[rank] = ranks.bytes_sent()[1 - rank];
+          }) == test::nothing);
+  fitting_check_same(results[0], expected);
+  CHECK(parameters[0] == parameters[1]);
+  CHECK(test::relative_error(parameters[0], alone.download(alone.ctx.parameters())) < 1e-4);
+
+  const std::size_t gradients = expected.steps * parameters[1].size() * sizeof(float);
+  CHECK(results[0].bytes_sent[1][0] > gradients);
+#ifdef SAGEBRUSH_HAS_NCCL
+  CHECK((by_host[1] < gradients) == (gpus == 2));
+#endif
 }

@@ -6,6 +6,8 @@
 #include <cstddef>
 #include <sagebrush/cuda/cuda.hpp>
 #include <span>
+#include <string>
+#include <type_traits>
 #include <vector>
 
 #include "cuda/check.hpp"
@@ -33,8 +35,8 @@ struct GpuRank {
   }
 
   template <class T>
-  std::vector<T> download(std::span<T> values) {
-    std::vector<T> copy(values.size());
+  auto download(std::span<T> values) {
+    std::vector<std::remove_const_t<T>> copy(values.size());
     ctx.backend().copy(copy.data(), values.data(), values.size_bytes());
     return copy;
   }
@@ -42,6 +44,17 @@ struct GpuRank {
   sb::Context<sb::Cuda> ctx;
   gpu::DeviceArena arena{ctx.device_budget(), "a test's arrays"};
 };
+
+/// Runs `body` on so many ranks, which share GPUs if there are too few, and checks that none
+/// throws.
+inline void on_gpus(int size, sb::detail::FunctionRef<void(GpuRank&, const sb::Ranks&)> body) {
+  const int gpus = gpu_ranks();
+  const std::string failure = on_ranks(size, [&](const sb::Ranks& ranks) {
+    GpuRank self(ranks.rank() % gpus);
+    body(self, ranks);
+  });
+  CHECK(failure == nothing);
+}
 
 }  // namespace test
 

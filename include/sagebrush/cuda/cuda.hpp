@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <memory>
 #include <span>
 #include <string_view>
 #include <type_traits>
@@ -9,6 +10,7 @@
 #include "sagebrush/cuda/edge_kernels.hpp"
 #include "sagebrush/cuda/gpu.hpp"
 #include "sagebrush/cuda/kernels.hpp"
+#include "sagebrush/cuda/nccl_reducer.hpp"
 #include "sagebrush/cuda/neighbor_sampler.hpp"
 #include "sagebrush/cuda/products.hpp"
 
@@ -35,6 +37,9 @@ class Cuda : public detail::gpu::EdgeKernels {
       : EdgeKernels(budget, options), gpu_(budget, engine_) {}
 
   detail::Accelerator& accelerator() { return gpu_; }
+  std::unique_ptr<detail::Reducer> reducer(const Ranks& ranks) {
+    return detail::gpu::make_reducer(engine_, ranks);
+  }
 
   static std::string_view name() { return "cuda"; }
 

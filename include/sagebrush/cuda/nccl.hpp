@@ -74,6 +74,7 @@ class NcclChannel {
 
   /// Work whose peer has failed never ends, so nothing may sleep on `point` itself.
   bool reached(const Event& point) {
+    engine_.make_current();
     const bool done = point.reached();
     const std::scoped_lock lock(mutex_);
     check_health();

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <cstdint>
 #include <span>
+#include <vector>
 
-namespace sagebrush {
+namespace sagebrush::detail {
 
 /// Sums arrays over a job's ranks where they lie, in a device's memory. Every rank makes the same
-/// calls, from the thread that runs its model.
+/// calls, from the thread that runs its model. A backend offers one as `reducer(ranks)`.
 class Reducer {
  public:
   Reducer() = default;
@@ -19,6 +21,9 @@ class Reducer {
 
   /// The backend's work from now on sees every sum that was started.
   virtual void finish() = 0;
+
+  /// To each of its ranks.
+  virtual std::vector<std::uint64_t> bytes_sent() const = 0;
 };
 
-}  // namespace sagebrush
+}  // namespace sagebrush::detail

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <span>
 #include <type_traits>
-#include <utility>
 #include <vector>
 
 #include "sagebrush/core/budget.hpp"
@@ -35,13 +35,12 @@ class Replicas {
 
  public:
   /// Collective, once the model is made. Every rank gets rank 0's parameters. A device's gradients
-  /// are summed by `reducer`, or without one through a copy on the host.
-  Replicas(Ctx& ctx, const Ranks& ranks, std::shared_ptr<Reducer> reducer = nullptr)
+  /// are summed between the devices if the backend can, and otherwise through a copy on the host.
+  Replicas(Ctx& ctx, const Ranks& ranks)
       : ctx_(ctx),
         size_(ctx.parameters().size()),
         held_(ctx.budget(), "the gradients in transit", host_bytes(ctx)),
         staged_(on_host ? 0 : size_),
-        reducer_(std::is_same_v<R, float> ? std::move(reducer) : nullptr),
         errands_(ranks.split(0, ranks.rank())) {
     for (const std::size_t size : all_gather(errands_.ranks(), size_)) {
       if (size == size_) continue;
@@ -51,6 +50,9 @@ class Replicas {
     const std::span<R> values = download(ctx.parameters(), 0, size_);
     broadcast(errands_.ranks(), values);
     upload(ctx.parameters());
+    if constexpr (requires { ctx.backend().reducer(ranks); }) {
+      if (ranks.size() > 1) reducer_ = ctx.backend().reducer(errands_.ranks());
+    }
   }
 
   /// What it takes from the context's budget().
@@ -63,6 +65,12 @@ class Replicas {
   Share share() const {
     return {static_cast<std::size_t>(errands_.ranks().rank()),
             static_cast<std::size_t>(errands_.ranks().size())};
+  }
+
+  /// What has gone from device to device, to each of the ranks, which their own counts leave out.
+  /// Empty if the sums go through the host.
+  std::vector<std::uint64_t> device_bytes_sent() const {
+    return reducer_ ? reducer_->bytes_sent() : std::vector<std::uint64_t>();
   }
 
   /// Lets the sums begin while this tape's backward pass runs, as each bucket of gradients is
@@ -139,7 +147,7 @@ class Replicas {
   std::size_t unsent_ = size_;  // The gradients before this offset.
   Reservation held_;
   std::vector<R> staged_;
-  std::shared_ptr<Reducer> reducer_;
+  std::unique_ptr<detail::Reducer> reducer_;
   detail::Errands errands_;
 };
 

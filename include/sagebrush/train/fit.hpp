@@ -42,7 +42,7 @@ FitResult fit(const M& model, const Dataset& dataset, const AnySampler& sampler,
     result.plan = learner->plan();
     if (options.keep_best && !trainer->best_parameters().empty())
       learner->set_parameters(trainer->best_parameters());
-    team.report(result);
+    team.report(result, learner->device_bytes_sent());
   });
   // NOLINTEND(bugprone-unchecked-optional-access)
   ctx.trim();

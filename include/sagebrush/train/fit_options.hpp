@@ -10,7 +10,6 @@
 
 #include "sagebrush/data/transform.hpp"
 #include "sagebrush/dist/communicator.hpp"
-#include "sagebrush/dist/reducer.hpp"
 #include "sagebrush/nn/lr_schedule.hpp"
 #include "sagebrush/nn/optimizers.hpp"
 #include "sagebrush/train/storage.hpp"
@@ -66,7 +65,6 @@ struct ParallelOptions {
   /// A ShardedTable of the dataset's features, over all of the ranks. Training reads its rows, and
   /// each rank or pipeline takes those seeds of a batch that it owns. Evaluation reads the dataset.
   std::optional<detail::AnyShards> shards{};
-  std::shared_ptr<Reducer> reducer{};  ///< Over all of the ranks. None: sums go through the host.
 };
 
 struct FitOptions {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <optional>
 #include <span>
@@ -98,7 +99,7 @@ class Learner final : public Trainee {
   /// Collective, unlike the constructor.
   void join() {
     team_.settle(job_, plan_);
-    if (team_.ranks().size() > 1) replicas_.emplace(ctx_, team_.ranks(), options_.parallel.reducer);
+    if (team_.ranks().size() > 1) replicas_.emplace(ctx_, team_.ranks());
     if (team_.stages() > 1) stage_.emplace(ctx_.budget(), team_.pipeline());
   }
 
@@ -146,6 +147,10 @@ class Learner final : public Trainee {
   }
 
   std::vector<double> take_losses() override { return losses_.take(); }
+
+  std::vector<std::uint64_t> device_bytes_sent() const {
+    return replicas_ ? replicas_->device_bytes_sent() : std::vector<std::uint64_t>();
+  }
 
   void average_parameters() override {
     if (replicas_) replicas_->average_parameters();

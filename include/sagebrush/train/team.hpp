@@ -58,8 +58,7 @@ class Team {
                 {"stages", options_.stages},
                 {"micro-batches", options_.micro_batches},
                 {"averaging", options_.average_every},
-                {"shards", options_.shards ? options_.shards->ranks : 0},
-                {"reducer", options_.reducer ? 1 : 0}});
+                {"shards", options_.shards ? options_.shards->ranks : 0}});
     if (stages() == 0 || size() % stages() != 0) {
       fail("fit: ", size(), size() == 1 ? " rank" : " ranks", " cannot form pipelines of ",
            stages(), " stages; start a multiple of the stages");
@@ -132,10 +131,13 @@ class Team {
     }
   }
 
-  /// Collective.
-  void report(FitResult& result) const {
+  /// Collective. What went `between_devices` has a place only if the team is the whole job.
+  void report(FitResult& result, std::span<const std::uint64_t> between_devices) const {
     std::vector<std::uint64_t> sent = ranks_.bytes_sent();
     for (std::size_t to = 0; to < sent.size(); ++to) sent[to] -= sent_before_[to];
+    if (between_devices.size() == sent.size()) {
+      for (std::size_t to = 0; to < sent.size(); ++to) sent[to] += between_devices[to];
+    }
     const std::vector<std::uint64_t> all = all_gather(ranks_, sent);
     for (std::size_t from = 0; from < size(); ++from) {
       const auto row = std::span(all).subspan(from * sent.size(), sent.size());
