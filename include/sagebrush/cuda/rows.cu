@@ -3,3 +3,4 @@
 
 #include "sagebrush/cuda/aggregate.inl"
 #include "sagebrush/cuda/gather.inl"
+#include "sagebrush/cuda/shards.inl"
