@@ -2,6 +2,8 @@
 #include <cstdint>
 #include <optional>
 #include <sagebrush/cuda/cuda.hpp>
+#include <sagebrush/cuda/sharded_table.hpp>
+#include <sagebrush/dist/sharded_table.hpp>
 #include <sagebrush/sagebrush.hpp>
 #include <sagebrush/train/fit_links.hpp>
 #include <vector>
@@ -150,7 +152,9 @@ TEST_CASE("fit on two ranks follows one GPU's loss, whether they have a GPU each
   SKIP_IF(test::gpu_ranks() < gpus, "needs two GPUs");
   const FittingData folder(300);
   test::GpuRank alone(0);
-  const sb::FitResult expected = fitting_run(alone.ctx, folder.open(), fitting_options());
+  sb::FitOptions in_halves = fitting_options();
+  in_halves.parallel.micro_batches = 2;  // So that it drops out what the ranks do.
+  const sb::FitResult expected = fitting_run(alone.ctx, folder.open(), in_halves);
 
   std::vector<sb::FitResult> results(2);
   std::vector<std::vector<float>> parameters(2);
@@ -173,4 +177,31 @@ TEST_CASE("fit on two ranks follows one GPU's loss, whether they have a GPU each
 #ifdef SAGEBRUSH_HAS_NCCL
   CHECK((by_host[1] < gradients) == (gpus == 2));
 #endif
+}
+
+TEST_CASE("fit learns the same from a table sharded over GPUs as from one on the host") {
+  SKIP_WITHOUT_GPU();
+  const FittingData folder(300);
+  const auto ownership = sb::Ownership::hashed(300, 2);
+  const auto losses_from = [&](const auto& load) {
+    std::vector<double> losses;
+    test::on_gpus(2, [&](test::GpuRank& self, const sb::Ranks& ranks) {
+      const sb::Dataset data = folder.open();
+      sb::FitOptions options = fitting_options();
+      options.ranks = ranks;
+      options.parallel.shards = load(self.ctx, ranks, data.features());
+      if (ranks.rank() == 0) options.on_step = [&](auto step) { losses.push_back(step.loss); };
+      fitting_run(self.ctx, data, options);
+    });
+    return losses;
+  };
+  const auto expected = losses_from([&](auto& ctx, const auto& ranks, const auto& store) {
+    return sb::ShardedTable::load(ctx.budget(), ranks, store, ownership);
+  });
+  CHECK(expected.size() == 4);
+  for (const auto layout : {sb::ShardLayout::chunked, sb::ShardLayout::distributed}) {
+    CHECK(losses_from([&](auto& ctx, const auto& ranks, const auto& store) {
+            return sb::DeviceShardedTable::load(ctx, ranks, store, ownership, {layout});
+          }) == expected);
+  }
 }
