@@ -86,6 +86,9 @@ void check_against_local(test::GpuRank& self, const sb::Ranks& ranks, ShardLayou
   const auto table = DeviceShardedTable::zeros(self.ctx, ranks, dtype, {width},
                                                Ownership::hashed(rows, ranks.size()), {layout});
   LocalTable local{width, std::vector<float>(rows * width)};
+  // No rank's writes may overtake this kernel, though only one rank queues it.
+  const std::span<float> zeros =
+      read_lent(self, table, ranks.rank() == 1 ? local.all() : ShardIds());
   for (const bool add : {false, true}) {
     for (int rank = 0; rank < ranks.size(); ++rank) {
       const std::uint64_t seed = (2 * static_cast<std::uint64_t>(rank)) + (add ? 1 : 0);
@@ -101,6 +104,7 @@ void check_against_local(test::GpuRank& self, const sb::Ranks& ranks, ShardLayou
     }
   }
   expect(table.gather<float>(local.all()) == local.values);
+  expect(self.download(zeros) == std::vector<float>(zeros.size()));
 
   const ShardIds some = ranks.rank() == 0 ? ShardIds() : ShardIds{9, 2, 9, 3};
   const auto halves = self.upload(std::vector<sb::bf16>(some.size() * width));
