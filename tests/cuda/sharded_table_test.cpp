@@ -168,7 +168,7 @@ TEST_CASE("A table on GPUs loads, saves, and reopens on another number of ranks"
   const ShardLayout layout = GENERATE(from_range(shard_layouts));
   const test::TempDir folder;
   // Larger than a granule, so that a row of the continuous layout lies on both GPUs.
-  const std::size_t rows = layout == ShardLayout::continuous ? 70 : 9;
+  const std::size_t rows = test::emulated() ? 9 : 70;
   const LocalTable local{8004, shard_values(1, rows * 8004)};
   sb::save_npy(folder / "in.npy", local.values, {rows, 4, 2001});
   const ShardIds some = shard_ids(2, 3, rows);

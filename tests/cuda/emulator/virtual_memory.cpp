@@ -22,7 +22,10 @@
 namespace emulator {
 namespace {
 
-constexpr std::size_t granule = std::size_t{2} << 20U;
+/// A card's is 2 MiB. Memory to share has less, since each test would have to clear that much.
+std::size_t granule_of(const CUmemAllocationProp& kind) {
+  return kind.requestedHandleTypes == CU_MEM_HANDLE_TYPE_NONE ? std::size_t{2} << 20U : page_bytes;
+}
 
 /// What a handle stands for. A file has this in its first page, then the bytes, then their shadow.
 struct Physical {
@@ -51,7 +54,9 @@ struct Range {
 };
 std::map<CUdeviceptr, Range> ranges;
 
-bool is_granular(std::size_t bytes) { return bytes != 0 && bytes % granule == 0; }
+bool is_granular(std::size_t bytes, std::size_t granule = page_bytes) {
+  return bytes != 0 && bytes % granule == 0;
+}
 
 bool is_device_memory(const CUmemLocation& location) {
   return location.type == CU_MEM_LOCATION_TYPE_DEVICE && is_device(location.id);
@@ -68,9 +73,9 @@ CUresult in_range(CUdeviceptr at, std::size_t bytes, FunctionRef<void(Range&, st
   return CUDA_SUCCESS;
 }
 
-CUresult granularity_of(size_t* out, const CUmemAllocationProp* /*kind*/,
+CUresult granularity_of(size_t* out, const CUmemAllocationProp* kind,
                         CUmemAllocationGranularity_flags /*option*/) {
-  *out = granule;
+  *out = granule_of(*kind);
   return CUDA_SUCCESS;
 }
 
@@ -113,8 +118,8 @@ int create_file(const Physical& memory) {
 CUresult create_memory(CUmemGenericAllocationHandle* out, size_t bytes,
                        const CUmemAllocationProp* kind, unsigned long long flags) {
   const std::scoped_lock lock(device_lock);
-  if (!is_granular(bytes) || flags != 0 || kind->type != CU_MEM_ALLOCATION_TYPE_PINNED ||
-      !is_device_memory(kind->location)) {
+  if (!is_granular(bytes, granule_of(*kind)) || flags != 0 ||
+      kind->type != CU_MEM_ALLOCATION_TYPE_PINNED || !is_device_memory(kind->location)) {
     return CUDA_ERROR_INVALID_VALUE;
   }
   if (std::cmp_not_equal(kind->location.id, thread_device)) {
