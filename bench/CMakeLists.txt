@@ -1,5 +1,7 @@
 find_package(benchmark REQUIRED)
 
+sagebrush_lint_only()
+
 file(GLOB sources CONFIGURE_DEPENDS */*.cpp)
 sagebrush_add_program(benchmarks ${sources})
 set_target_properties(benchmarks PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)

@@ -1,6 +1,7 @@
 # Settings for Sagebrush's own programs. None of them reaches a consumer.
 
 option(SAGEBRUSH_WARNINGS_AS_ERRORS "Fail on compiler warnings" OFF)
+option(SAGEBRUSH_LINT "Write compile commands for clang-tidy, not for a compiler" OFF)
 set(SAGEBRUSH_SANITIZERS "" CACHE STRING "What to pass to -fsanitize=, such as address,undefined")
 
 if(PROJECT_IS_TOP_LEVEL)
@@ -40,6 +41,15 @@ if(SAGEBRUSH_CUDA)
     set_target_properties(sagebrush_cuda PROPERTIES CUDA_COMPILER_LAUNCHER "${CMAKE_CXX_COMPILER_LAUNCHER}")
   endif()
 endif()
+
+# clang-tidy skips system headers, so it checks the library once, with the tests. In what this folder
+# defines next, it checks only the library's folders that are named here.
+function(sagebrush_lint_only)
+  if(SAGEBRUSH_LINT)
+    list(TRANSFORM ARGN PREPEND --no-system-header-prefix=sagebrush/)
+    add_compile_options(--system-header-prefix=sagebrush/ ${ARGN})
+  endif()
+endfunction()
 
 # A program of ours, built into the top of the build folder.
 function(sagebrush_add_program target)

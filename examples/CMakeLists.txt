@@ -1,3 +1,5 @@
+sagebrush_lint_only()
+
 sagebrush_add_program(quickstart quickstart.cpp)
 sagebrush_add_program(demo demo.cpp)
 sagebrush_add_program(link_prediction link_prediction.cpp)

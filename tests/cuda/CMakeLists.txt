@@ -1,5 +1,7 @@
 # Three programs run the same tests: on a card, and on the emulator in each of its modes.
 
+sagebrush_lint_only(cuda/)
+
 file(GLOB tests CONFIGURE_DEPENDS *_test.cpp)
 file(GLOB test_units CONFIGURE_DEPENDS *.cu)
 file(GLOB planted CONFIGURE_DEPENDS emulator/tests/*.cpp)
@@ -48,13 +50,22 @@ target_link_libraries(cuda_card_kernels PRIVATE sagebrush::cuda sagebrush_kernel
 cuda_objects(cuda_no_emulator SOURCES emulator/absent.cpp)
 cuda_test_program(card cuda_host cuda_card_kernels cuda_no_emulator sagebrush::cuda)
 
-# What ./dev gpu-check runs. To keep the tests quick to build, they only compile a sample of it.
+# What ./dev gpu-check runs. To keep the tests quick to build, they build it without optimisation.
 add_executable(gpu_rates EXCLUDE_FROM_ALL ../../bench/gpu_rates.cpp)
 target_link_libraries(gpu_rates PRIVATE sagebrush_development sagebrush::cuda)
 set_target_properties(gpu_rates PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-cuda_objects(cuda_programs UNITY OPTIONS -O0
-  SOURCES ../../bench/gpu_rates.cpp ../../examples/cli/engines/cuda_bf16.cpp)
-add_dependencies(cuda_tests cuda_programs)
+cuda_objects(cuda_rates SOURCES ../../bench/gpu_rates.cpp OPTIONS -O0)
+add_dependencies(cuda_tests cuda_rates)
+if(TARGET sagebrush_cli)
+  add_executable(sagebrush_unoptimised EXCLUDE_FROM_ALL)
+  foreach(property SOURCES LINK_LIBRARIES COMPILE_DEFINITIONS RUNTIME_OUTPUT_DIRECTORY)
+    get_target_property(value sagebrush_cli ${property})
+    set_property(TARGET sagebrush_unoptimised PROPERTY ${property} ${value})
+  endforeach()
+  set_target_properties(sagebrush_unoptimised PROPERTIES
+    COMPILE_OPTIONS -O0 UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+  add_dependencies(cuda_tests sagebrush_unoptimised)
+endif()
 
 add_library(cuda_spill OBJECT EXCLUDE_FROM_ALL emulator/tests/spill.cu)
 sagebrush_compile_kernels(cuda_spill)
@@ -84,25 +95,27 @@ set(as_nvcc -fno-strict-aliasing -Wno-unknown-pragmas)
 cuda_objects(cuda_emulator UNITY SOURCES ${emulator} OPTIONS -O2 -g1)
 
 # For clang-tidy, which spends most of its time in the headers, and so should see them once.
-cuda_objects(cuda_lint UNITY SOURCES ${kernels} ${tests} ${planted} OPTIONS ${as_nvcc})
+file(GLOB engines ../../examples/cli/engines/cuda_*.cpp)
+cuda_objects(cuda_lint UNITY OPTIONS ${as_nvcc}
+  SOURCES ${kernels} ${tests} ${planted} ${engines} ../../bench/gpu_rates.cpp)
 set_target_properties(cuda_lint PROPERTIES EXCLUDE_FROM_ALL ON)
 
 # Thrust binds references to null, on purpose.
 set(asan -fsanitize=address,undefined -fno-sanitize=null -fno-sanitize-recover=all -g1
   -D_GLIBCXX_ASSERTIONS)
-cuda_objects(cuda_asan_kernels SOURCES ${kernels} OPTIONS ${as_nvcc} ${asan} -O1)
+cuda_objects(cuda_asan_kernels UNITY SOURCES ${kernels} OPTIONS ${as_nvcc} ${asan} -O1)
 cuda_objects(cuda_asan_host UNITY SOURCES ${tests} ${planted}
   OPTIONS ${asan} -fno-sanitize=undefined -O0)  # UBSan would double its compile time.
 cuda_test_program(asan cuda_asan_kernels cuda_asan_host cuda_emulator)
 target_link_options(cuda_tests_asan PRIVATE -rdynamic -fsanitize=address,undefined)
 
 add_executable(gpu_rates_emulated EXCLUDE_FROM_ALL)
-target_link_libraries(gpu_rates_emulated PRIVATE cuda_programs cuda_asan_kernels cuda_emulator cuda_test_settings)
+target_link_libraries(gpu_rates_emulated PRIVATE cuda_rates cuda_asan_kernels cuda_emulator cuda_test_settings)
 target_link_options(gpu_rates_emulated PRIVATE -rdynamic -fsanitize=address,undefined)
 set_target_properties(gpu_rates_emulated PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
 # Below -O2, GCC leaves some loads of structs unseen; and it must not load what a kernel does not.
-cuda_objects(cuda_race_kernels SOURCES ${kernels}
+cuda_objects(cuda_race_kernels UNITY SOURCES ${kernels}
   OPTIONS ${as_nvcc} -fsanitize=thread -O2 -fno-tree-loop-im -fno-hoist-adjacent-loads)
 cuda_objects(cuda_race_hooks SOURCES emulator/race_hooks.cpp OPTIONS -O2)
 cuda_objects(cuda_planted UNITY SOURCES ${planted} OPTIONS -O0)

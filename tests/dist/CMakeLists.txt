@@ -6,6 +6,8 @@ if(NOT TARGET sagebrush::mpi OR NOT MPIEXEC_EXECUTABLE)
   return()
 endif()
 
+sagebrush_lint_only(dist/)
+
 file(GLOB files CONFIGURE_DEPENDS ranks/*_test.cpp)
 sagebrush_add_program(sagebrush_rank_tests ranks/main.cpp ../support/paths.cpp ${files})
 set_target_properties(sagebrush_rank_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
