@@ -59,6 +59,36 @@ void fitting_check_same(const sb::FitResult& result, const sb::FitResult& expect
   CHECK(test::relative_error(losses(result), losses(expected)) < 1e-4);
 }
 
+void fitting_check_two_ranks(int gpus) {
+  const FittingData folder(300);
+  test::GpuRank alone(0);
+  sb::FitOptions in_halves = fitting_options();
+  in_halves.parallel.micro_batches = 2;  // So that it drops out what the ranks do.
+  const sb::FitResult expected = fitting_run(alone.ctx, folder.open(), in_halves);
+
+  std::vector<sb::FitResult> results(2);
+  std::vector<std::vector<float>> parameters(2);
+  std::vector<std::uint64_t> by_host(2);
+  REQUIRE(test::on_ranks(2, [&](const sb::Ranks& ranks) {
+            const auto rank = static_cast<std::size_t>(ranks.rank());
+            test::GpuRank self(ranks.rank() % gpus);
+            sb::FitOptions options = fitting_options();
+            options.ranks = ranks;
+            results[rank] = fitting_run(self.ctx, folder.open(), options);
+            parameters[rank] = self.download(self.ctx.parameters());
+            by_host[rank] = ranks.bytes_sent()[1 - rank];
+          }) == test::nothing);
+  fitting_check_same(results[0], expected);
+  CHECK(parameters[0] == parameters[1]);
+  CHECK(test::relative_error(parameters[0], alone.download(alone.ctx.parameters())) < 1e-4);
+
+  const std::size_t gradients = expected.steps * parameters[1].size() * sizeof(float);
+  CHECK(results[0].bytes_sent[1][0] > gradients);
+#ifdef SAGEBRUSH_HAS_NCCL
+  CHECK((by_host[1] < gradients) == (gpus == 2));
+#endif
+}
+
 }  // namespace
 
 TEST_CASE("fit on the GPU follows the CPU's loss from each place") {
@@ -146,37 +176,14 @@ TEST_CASE("fit_links on the GPU follows the CPU's loss") {
   CHECK(result.peak_device_bytes == gpu.device_budget().peak());
 }
 
-TEST_CASE("fit on two ranks follows one GPU's loss, whether they have a GPU each or share one") {
+TEST_CASE("fit on two GPUs follows one GPU's loss") {
+  SKIP_WITHOUT_TWO_GPUS();
+  fitting_check_two_ranks(2);
+}
+
+TEST_CASE("fit on two ranks that share a GPU sums through the host") {
   SKIP_WITHOUT_GPU();
-  const int gpus = GENERATE(1, 2);
-  SKIP_IF(test::gpu_ranks() < gpus, "needs two GPUs");
-  const FittingData folder(300);
-  test::GpuRank alone(0);
-  sb::FitOptions in_halves = fitting_options();
-  in_halves.parallel.micro_batches = 2;  // So that it drops out what the ranks do.
-  const sb::FitResult expected = fitting_run(alone.ctx, folder.open(), in_halves);
-
-  std::vector<sb::FitResult> results(2);
-  std::vector<std::vector<float>> parameters(2);
-  std::vector<std::uint64_t> by_host(2);
-  REQUIRE(test::on_ranks(2, [&](const sb::Ranks& ranks) {
-            const auto rank = static_cast<std::size_t>(ranks.rank());
-            test::GpuRank self(ranks.rank() % gpus);
-            sb::FitOptions options = fitting_options();
-            options.ranks = ranks;
-            results[rank] = fitting_run(self.ctx, folder.open(), options);
-            parameters[rank] = self.download(self.ctx.parameters());
-            by_host[rank] = ranks.bytes_sent()[1 - rank];
-          }) == test::nothing);
-  fitting_check_same(results[0], expected);
-  CHECK(parameters[0] == parameters[1]);
-  CHECK(test::relative_error(parameters[0], alone.download(alone.ctx.parameters())) < 1e-4);
-
-  const std::size_t gradients = expected.steps * parameters[1].size() * sizeof(float);
-  CHECK(results[0].bytes_sent[1][0] > gradients);
-#ifdef SAGEBRUSH_HAS_NCCL
-  CHECK((by_host[1] < gradients) == (gpus == 2));
-#endif
+  fitting_check_two_ranks(1);
 }
 
 TEST_CASE("fit learns the same from a table sharded over GPUs as from one on the host") {

@@ -24,7 +24,7 @@ TEST_CASE("NCCL passes messages round a ring, in order, and counts their bytes")
         {{other, in.last(4)}, {other, {}}, {other, in.first(8)}}};
     nccl.start(sends, receives).wait();
     expect(self.download(values) == std::vector{7, 8, other});
-    expect(nccl.bytes_sent()[static_cast<std::size_t>(other)] == (ranks.size() > 1 ? 12 : 0));
+    expect(nccl.bytes_sent()[static_cast<std::size_t>(other)] == (ranks.size() > 1 ? 12U : 0U));
   });
 }
 

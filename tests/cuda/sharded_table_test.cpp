@@ -178,7 +178,7 @@ TEST_CASE("A table on GPUs loads, saves, and reopens on another number of ranks"
     const auto table =
         DeviceShardedTable::load(self.ctx, ranks, sb::AnyFeatureStore::open(folder / "in.npy"),
                                  Ownership::ranges(rows, 2), {layout});
-    const auto end_of_first = std::to_address(table.shard(0).end());
+    const std::byte* const end_of_first = std::to_address(table.shard(0).end());
     expect((end_of_first == table.shard(1).data()) == (table.layout() == ShardLayout::continuous));
     expect(self.ctx.device_budget().used() > before + (rows / 2 * 8004 * 4));
     table.save(folder / "out.npy");
@@ -207,7 +207,7 @@ TEST_CASE("Without peer access, a table on GPUs sends its rows by NCCL") {
     expect(table.shard(1 - ranks.rank()).empty() != allowed);
     expect(table.gather<std::int16_t>(ShardIds{0, 3}) == std::vector<std::int16_t>(6));
 #ifdef SAGEBRUSH_HAS_NCCL
-    expect(table.bytes_sent()[ranks.rank() == 0 ? 1 : 0] == (allowed ? 0 : 6));
+    expect(table.bytes_sent()[ranks.rank() == 0 ? 1 : 0] == (allowed ? 0U : 6U));
 #endif
     check_against_local(self, ranks, ShardLayout::continuous, DType::uint8, 1);
   });

@@ -118,9 +118,8 @@ class PeerMemory {
     for (std::size_t rank = 0; rank < pieces.size(); ++rank) {
       Handle theirs(driver_);
       if (const std::intptr_t number = others[rank].get(); number >= 0) {
-        // NOLINTNEXTLINE(performance-no-int-to-ptr): the driver takes the number as a pointer
-        void* const descriptor = reinterpret_cast<void*>(number);
-        theirs.status = driver_.import_handle(&theirs.value, descriptor, as_descriptor);
+        theirs.status =  // NOLINTNEXTLINE(performance-no-int-to-ptr): as the driver takes it
+            driver_.import_handle(&theirs.value, reinterpret_cast<void*>(number), as_descriptor);
       }
       const Handle& piece = static_cast<int>(rank) == ranks.rank() ? own : theirs;
       if (piece.status != CUDA_SUCCESS) return false;

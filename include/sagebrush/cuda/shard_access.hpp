@@ -158,9 +158,8 @@ class ShardUpdate {
     std::vector<std::size_t> starts;
     std::vector<const std::byte*> values;
     for (const std::size_t k : order) {
-      std::byte* const target = shards_.base(owner) + (indices[k] * shards_.format().row_bytes());
-      if (targets.empty() || targets.back() != target) {
-        targets.push_back(target);
+      if (targets.empty() || indices[k] != indices[order[starts.back()]]) {
+        targets.push_back(shards_.base(owner) + (indices[k] * shards_.format().row_bytes()));
         starts.push_back(values.size());
       }
       values.push_back(rows[k]);

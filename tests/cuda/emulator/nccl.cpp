@@ -23,7 +23,6 @@
 #include "cuda/emulator/streams.hpp"
 
 namespace emulator {
-namespace {
 
 struct Parcel {
   std::vector<std::byte> bytes;
@@ -62,7 +61,6 @@ struct Clique {
   int stuck = 0;  ///< Ranks that have found nothing to do since the last change.
 };
 
-}  // namespace
 }  // namespace emulator
 
 struct ncclComm {  // NOLINT(readability-identifier-naming): what a handle points to

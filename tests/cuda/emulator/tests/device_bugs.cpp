@@ -55,7 +55,7 @@ bool peer_access_refused(test::Rig& /*rig*/, bool planted) {
 }
 
 bool peer_of_mapped_memory(test::Rig& rig, bool planted) {
-  FarValue far;
+  const FarValue far;
   enable(1);
   choose(1);
   gpu::VirtualMemory mapped(sizeof(float));
