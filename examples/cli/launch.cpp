@@ -36,7 +36,8 @@ std::optional<long> launcher_number(std::initializer_list<const char*> names) {
 
 bool is_launched() {
   if (const auto size = launcher_number({"OMPI_COMM_WORLD_SIZE", "PMI_SIZE"})) return *size > 1;
-  return launcher_number({"PMIX_RANK"}).has_value();  // Which does not tell how many there are.
+  // PMIx does not say how many there are.
+  return launcher_number({"PMIX_RANK"}) && launcher_number({"SLURM_STEP_NUM_TASKS"}) != 1;
 }
 
 /// Collective. A rank that is bound to some cores shares them only with those that are too.
@@ -81,19 +82,16 @@ void run_launched(const std::function<void(const Launch&)>& command) {
     return;
   }
 #ifdef SAGEBRUSH_HAS_MPI
-  std::exception_ptr failure;
-  {
-    const sb::Mpi mpi;
-    const Launch launch = share_machines(mpi.world());
-    if (!launch.speaks() && std::freopen("/dev/null", "w", stdout) == nullptr)
-      launch.ranks.abort("cannot open /dev/null");
-    try {
-      command(launch);
-    } catch (const std::exception&) {
-      if (launch.speaks()) failure = std::current_exception();
-    }
+  // It ends only once main() has reported, since a launcher that is stopping lets no end finish.
+  static const sb::Mpi mpi;
+  const Launch launch = share_machines(mpi.world());
+  if (!launch.speaks() && std::freopen("/dev/null", "w", stdout) == nullptr)
+    launch.ranks.abort("cannot open /dev/null");
+  try {
+    command(launch);
+  } catch (const std::exception&) {
+    if (launch.speaks()) throw;
   }
-  if (failure) std::rethrow_exception(failure);
 #else
   if (is_launched_follower()) return;
   throw UsageError(

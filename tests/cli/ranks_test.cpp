@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <nlohmann/json.hpp>
 #include <string>
+#include <vector>
 
 #include "cli/run_program.hpp"
 #include "support/toy_dataset.hpp"
@@ -94,6 +95,14 @@ TEST_CASE("Under mpirun, a failure ends the job with one message") {
   check("train . --stages 2", 2, "--stages: the ranks must be a multiple of 2");
   check("train . --save nowhere/run", 1, "nowhere/run");
   check("train . --optimizer sgd --lr 1e30", 1, "lower the learning rate");
+
+  // Only the last rank scores the last node, which has no edges, while the others wait for it.
+  auto features = sb::load_npy<float>(folder / "features.npy");
+  features.back() = NAN;
+  sb::save_npy(folder / "features.npy", features, {test::ToyDataset::nodes, 6});
+  sb::save_npy(folder / "train_idx.npy", std::vector<int>{0, 1, 2});
+  sb::save_npy(folder / "val_idx.npy", std::vector<int>{3, 4, 299});
+  check("train . --fanouts 2", 1, "rank 2: evaluate: the loss is");
 }
 
 }  // namespace

@@ -20,7 +20,7 @@ struct ComputedRows {
     const auto addresses = lease.start(ids.size());
     ++*leases;
     lease.on_release([count = leases] { --*count; });
-    if (ids.front() == broken_seed) throw sb::Error("the disk is on fire");
+    if (!ids.empty() && ids.front() == broken_seed) throw sb::Error("the disk is on fire");
     const auto staging = lease.staging(ids.size() * sizeof(float));
     for (std::size_t i = 0; i < ids.size(); ++i) {
       const auto value = static_cast<float>(ids[i]);
@@ -183,4 +183,45 @@ TEST_CASE("A sampler cannot hand other nodes' labels to the model") {
   LoaderFixture f;
   sb::Loader loader(f.ctx, Straying(), ComputedRows(), f.dataset.labels(), f.dataset.train());
   CHECK_FAILS(loader.epoch(0).begin(), "not the seeds it was given");
+}
+
+TEST_CASE("Loaders that share their batches take each seed once, and each ends every step") {
+  LoaderFixture fixture;
+  const auto seeds_by_batch = [&](const sb::LoaderOptions& options) {
+    sb::Loader loader = fixture.loader(options);
+    std::vector<std::vector<sb::NodeId>> batches(loader.size());
+    std::size_t step = 0;
+    for (const sb::Batch& part : loader.epoch(2)) {
+      REQUIRE(part.index == step);
+      batches[step].insert(batches[step].end(), part.seeds.begin(), part.seeds.end());
+      step += part.ends_step ? 1 : 0;
+    }
+    CHECK(step == batches.size());
+    return batches;
+  };
+  test::Random random(4);
+  for (int trial = 0; trial < 12; ++trial) {
+    sb::LoaderOptions options{.batch_size = 1 + random.below(200), .workers = 0};
+    auto left = seeds_by_batch(options);
+    options.part_size = random.below(20);
+    options.fits = [](const sb::Sample& sample) { return sample.seeds().size() < 12; };
+    if (trial % 3 == 0) options.part_order = {2, 0, 1};
+    const std::size_t count = 1 + random.below(5);
+    if (trial % 2 == 0) options.share.owner = [count](std::size_t v) { return v * v % count; };
+    options.share.count = count;
+    for (std::size_t index = 0; index < count; ++index) {
+      options.share.index = index;
+      const auto taken = seeds_by_batch(options);
+      REQUIRE(taken.size() == left.size());
+      for (std::size_t batch = 0; batch < left.size(); ++batch) {
+        CHECK(std::all_of(taken[batch].begin(), taken[batch].end(), [&](sb::NodeId seed) {
+          return std::erase(left[batch], seed) == 1 &&
+                 (!options.share.owner || options.share.owner(seed) == index);
+        }));
+      }
+    }
+    CHECK(left == decltype(left)(left.size()));
+  }
+  CHECK_FAILS(fixture.loader({.share = {2, 2}}), "no share 2 among 2");
+  CHECK_FAILS(fixture.loader({.share = {0, 2, [](std::size_t v) { return v; }}}), "has no owner");
 }

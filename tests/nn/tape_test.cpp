@@ -102,3 +102,38 @@ TEST_CASE("A host backend refuses rows that lie on a device") {
   sb::Tape tape(ctx);
   CHECK_FAILS(tape.input(sb::StoredRows{.layout = {1, 1}, .on_device = true}), "on a device");
 }
+
+TEST_CASE("A tape tells which gradients are finished while its backward pass runs") {
+  sb::Context<sb::Cpu> ctx({.threads = 1});
+  const sb::Linear first(ctx, {.in = 2, .out = 2});  // Six parameters each.
+  const sb::Linear second(ctx, {.in = 2, .out = 2});
+  const sb::Linear third(ctx, {.in = 2, .out = 2});
+  const std::vector ones = {1.0F, 1.0F};
+  const auto offsets_told = [&](const auto& model) {
+    ctx.clear_gradients();
+    std::vector<std::size_t> offsets;
+    std::vector<float> when_told(ctx.gradients().size());
+    sb::Tape tape(ctx);
+    tape.on_gradients([&](std::size_t offset) {
+      const std::size_t end = offsets.empty() ? when_told.size() : offsets.back();
+      for (std::size_t i = offset; i < end; ++i) when_told[i] = ctx.gradients()[i];
+      offsets.push_back(offset);
+    });
+    tape.backward(model(tape.constant({1, 2}, ones)), ones);
+    CHECK(when_told == test::vector_of(ctx.gradients()));
+    return offsets;
+  };
+  using Offsets = std::vector<std::size_t>;
+  using Tensor = sb::Tensor<sb::Context<sb::Cpu>>;
+  CHECK(offsets_told([&](const Tensor& x) { return third(second(first(x))); }) ==
+        Offsets{18, 12, 6, 0});
+  CHECK(offsets_told([&](const Tensor& x) { return first(second(x)); }) == Offsets{12, 12, 0});
+  CHECK(offsets_told([&](const Tensor& x) {
+          return third(checkpoint([&](const Tensor& h) { return second(first(h)); }, x));
+        }) == Offsets{18, 12, 0});
+
+  const auto furtive = [&](const Tensor& x) {
+    return x.tape().record(x.values(), true, [&](auto) { third.weight().gradient()[0][0] += 1; });
+  };
+  CHECK_FAILS(offsets_told(furtive), "call values() before record()");
+}

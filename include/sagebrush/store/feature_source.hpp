@@ -113,7 +113,7 @@ concept FeatureSource = std::copy_constructible<S> &&
                           } -> std::convertible_to<std::span<const std::size_t>>;
                           // Makes rows `ids` addressable, in that order, and throws if one does not
                           // exist. It may block, and several threads call it at once, each with its
-                          // own lease.
+                          // own lease. There may be no ids.
                           source.lend(ids, lease);
                         };
 

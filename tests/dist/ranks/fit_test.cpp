@@ -317,6 +317,38 @@ TEST_CASE("A loop of one's own sums its gradients during the backward pass") {
   CHECK(test::relative_error(gradient_on(test::world()), gradient_on({})) < 1e-5);
 }
 
+TEST_CASE("A pipeline goes on when the loader halves its parts") {
+  using Tensor = sb::Tensor<RankContext>;
+  const test::ToyDataset folder;
+  const auto dataset = sb::Dataset::open(folder.path());
+  const auto gradient_on = [&](const sb::Ranks& ranks) {
+    RankContext ctx({.seed = 1, .threads = 1});
+    const sb::GraphSage model(ctx, {.in = 6, .hidden = 4, .classes = 3, .layers = 4});
+    const auto stages = static_cast<std::size_t>(ranks.size());
+    const auto stage = static_cast<std::size_t>(ranks.rank());
+    sb::detail::PipelineStage<RankContext> pipeline(ctx.budget(), ranks.split(0, ranks.rank()));
+    sb::Loader loader(ctx, sb::NeighborSampler(dataset.graph(), {.fanouts = {1, 1, 1, 1}}),
+                      dataset.features(), dataset.labels(), dataset.train().first(32),
+                      {.batch_size = 30,
+                       .fits = [](const sb::Sample& sample) { return sample.nodes().size() < 40; },
+                       .part_order = sb::detail::pipeline_order(5, stages - 1 - stage)});
+    for (const sb::Batch& part : loader.epoch(0)) {
+      CHECK(part.seeds.size() < 6);
+      sb::Tape tape(ctx);
+      const auto layers = [&](Tensor x) {
+        for (std::size_t i = 4 * stage / stages; i < 4 * (stage + 1) / stages; ++i)
+          x = model.apply_layer(i, x, part.blocks[i]);
+        return x;
+      };
+      pipeline.run(tape, part, layers,
+                   [&](const Tensor& y) { tape.backward(cross_entropy(y, part.labels)); });
+    }
+    all_reduce(ranks, ctx.gradients());
+    return test::vector_of(ctx.gradients());
+  };
+  CHECK(test::relative_error(gradient_on(test::world()), gradient_on({})) < 1e-5);
+}
+
 /// The recipe of docs/benchmarks.md.
 void check_accuracy(const char* name, std::size_t epochs, double least) {
   const auto dataset = sb::Dataset::open(std::filesystem::path(test::data_folder) / name);
