@@ -86,8 +86,8 @@ void EngineFlags::describe(Flags& flags) {
 void EngineFlags::measure_program() {
   // The pages touched so far, and the other code. The first vary by a few from run to run, and a
   // plan must not, so they count as a round number above their usual one.
-  program_bytes =
-      std::max(sb::MiB(6), sb::detail::round_up(peak_rss_bytes(), sb::MiB(2))) + sb::MiB(2);
+  const std::size_t usual = sb::MiB(launch.ranks.size() > 1 ? 18 : 8);
+  program_bytes = std::max(usual, sb::detail::round_up(peak_rss_bytes(), sb::MiB(2))) + sb::MiB(2);
 }
 
 bool is_for_gpu(Text flag) {

@@ -186,6 +186,24 @@ TEST_CASE("fit on two ranks that share a GPU sums through the host") {
   fitting_check_two_ranks(1);
 }
 
+TEST_CASE("A pipeline of two stages follows one GPU's loss") {
+  SKIP_WITHOUT_GPU();
+  const FittingData folder(300);
+  sb::FitOptions options = fitting_options();
+  options.parallel.micro_batches = 2;
+  sb::FitResult result;
+  REQUIRE(test::on_ranks(2, [&](const sb::Ranks& ranks) {
+            test::GpuRank self(ranks.rank() % test::gpu_ranks());
+            sb::FitOptions staged = options;
+            staged.ranks = ranks;
+            staged.parallel.stages = 2;
+            const sb::FitResult own = fitting_run(self.ctx, folder.open(), staged);
+            if (ranks.rank() == 0) result = own;
+          }) == test::nothing);
+  test::GpuRank alone(0);
+  fitting_check_same(result, fitting_run(alone.ctx, folder.open(), options));
+}
+
 TEST_CASE("fit learns the same from a table sharded over GPUs as from one on the host") {
   SKIP_WITHOUT_GPU();
   const FittingData folder(300);

@@ -118,7 +118,8 @@ class Learner final : public Trainee {
 
   void learn(const Batch& batch, float share, bool is_last) override {
     Tape tape(ctx_);
-    if (is_last && sums_gradients()) replicas_->watch(tape);
+    // A later stage has yet to pass its gradient back, and a device may hold that up behind a sum.
+    if (is_last && sums_gradients() && team_.stage() == 0) replicas_->watch(tape);
     const auto learn_from = [&](const Tensor<Ctx>& output) {
       losses_.add(take_gradients(output, batch, share));
     };
