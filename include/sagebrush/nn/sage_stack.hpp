@@ -1,5 +1,6 @@
 #pragma once
 
+#include <concepts>
 #include <cstddef>
 #include <optional>
 #include <span>
@@ -9,6 +10,7 @@
 #include "sagebrush/nn/checkpoint.hpp"
 #include "sagebrush/nn/linear.hpp"
 #include "sagebrush/nn/pooling.hpp"
+#include "sagebrush/nn/sage_layer.hpp"
 
 namespace sagebrush {
 
@@ -47,7 +49,9 @@ class SageStack {
     return x;
   }
 
-  // These three make it a LayerwiseModel. The last layer includes the pooling and the head.
+  // These three make it a LayerwiseModel. The last layer includes the head. It includes the pooling
+  // too, unless it is linear at each position: then the mean is taken before it, to the same
+  // effect.
   std::size_t depth() const { return layers_.size(); }
   std::optional<Reduce> neighbor_reduce(std::size_t layer) const {
     return layers_.at(layer).neighbor_reduce();
@@ -57,7 +61,7 @@ class SageStack {
     const Activation activation =
         is_last && !activates_last_ ? Activation() : Activation{true, options_.dropout};
     const Tensor<Ctx> y = layers_.at(layer)(x, block, activation);
-    if (!is_last) return y;
+    if (!is_last) return pools_early_ && layer + 2 == depth() ? global_pool(y) : y;
     return head_ ? (*head_)(global_pool(y)) : global_pool(y);
   }
 
@@ -78,7 +82,11 @@ class SageStack {
   /// Each layer is made from `layer`, with its own widths and the options' reduction.
   template <class LayerOptions>
   SageStack(Ctx& ctx, const GraphSageOptions& options, LayerOptions layer, bool activates_last)
-      : ctx_(&ctx), options_(options), activates_last_(activates_last) {
+      : ctx_(&ctx),
+        options_(options),
+        activates_last_(activates_last),
+        pools_early_(std::same_as<Layer, SageLayer<Ctx>> && !activates_last &&
+                     options.reduce != Reduce::max) {
     if (options.layers == 0) fail("GraphSage: no layers; give one for each fanout");
     check_dropout_rate(options.dropout);
     layer.reduce = options.reduce;
@@ -95,6 +103,7 @@ class SageStack {
   Ctx* ctx_;
   GraphSageOptions options_;
   bool activates_last_;
+  bool pools_early_;
   std::vector<Layer> layers_;
   std::optional<Linear<Ctx>> head_;
 };
