@@ -1,0 +1,73 @@
+#pragma once
+
+// Names the files that a dataset is imported from. docs/importing.md gives their formats.
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace sagebrush {
+
+/// How a text file is laid out. What is not given is detected, and refused if it is ambiguous.
+struct TextFormat {
+  std::optional<bool> header{};       ///< Whether a line names the columns.
+  std::optional<char> delimiter{};    ///< A space stands for any run of spaces and tabs.
+  std::optional<char> decimal{};      ///< A point or a comma.
+  std::optional<std::size_t> skip{};  ///< Lines before the table, such as titles.
+};
+
+/// A file to import. Its contents decide its format.
+struct SourceFile {
+  std::filesystem::path path{};
+
+  /// Which of the file's arrays, if it has several. For a sparse matrix, its parts' prefix.
+  std::string array{};
+
+  /// Which of a table's columns, by name or by number from 1. For edges: the source, the
+  /// destination and, if wanted, the weight.
+  std::vector<std::string> columns{};
+
+  /// The column of node ids in a table of features or labels, or "none" if its rows go in order.
+  std::string id_column{};
+
+  TextFormat text{};
+};
+
+/// The files of a dataset. Only the edges are required.
+struct ImportSources {
+  SourceFile edges{};
+  SourceFile features{};  ///< Without them, every node has the one feature 1.
+
+  /// With columns and no path, these are columns of the features' table.
+  SourceFile labels{};
+
+  /// Node ids, or masks. Without any, the labelled nodes are split at random within each class.
+  SourceFile train{};
+  SourceFile val{};
+  SourceFile test{};
+  std::array<double, 3> split{0.6, 0.2, 0.2};  ///< The shares of such a split.
+
+  SourceFile edge_weights{};   ///< An array with one for each listed edge.
+  SourceFile edge_features{};  ///< An array with a row for each listed edge.
+
+  /// Says that the ids are the numbers from `first_id` on, and how many there are.
+  std::optional<std::size_t> nodes{};
+
+  /// The id of the first row of features that have no ids. By default 0, or the format's own.
+  std::optional<std::int64_t> first_id{};
+
+  bool reverse = false;           ///< Turn every edge round.
+  bool undirected = false;        ///< Add the reverse of every edge, and merge duplicates.
+  bool merge_duplicates = false;  ///< Keep one of each set of parallel edges.
+  bool drop_self_loops = false;
+  bool drop_weights = false;
+
+  /// What a NaN, an infinite or an empty feature becomes. By default it is an error.
+  std::optional<float> fill{};
+};
+
+}  // namespace sagebrush
