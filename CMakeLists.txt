@@ -24,7 +24,8 @@ target_compile_features(sagebrush INTERFACE cxx_std_20)
 target_include_directories(sagebrush INTERFACE
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
   $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-target_link_libraries(sagebrush INTERFACE Threads::Threads Eigen3::Eigen nlohmann_json::nlohmann_json)
+target_link_libraries(sagebrush INTERFACE
+  Threads::Threads Eigen3::Eigen nlohmann_json::nlohmann_json ZLIB::ZLIB)
 
 if(SAGEBRUSH_USE_LIBURING)
   include(cmake/Liburing.cmake)

@@ -23,7 +23,14 @@ from peers.workloads import WORKLOADS
 ROOT = Path(__file__).resolve().parent.parent
 STAGED = ROOT / "build/gpu-staged"
 WORK = ROOT / "build/gpu-check"
-PACKAGES = ["libeigen3-dev", "nlohmann-json3-dev", "libcli11-dev", "catch2", "libcatch2-dev"]
+PACKAGES = [
+    "libeigen3-dev",
+    "nlohmann-json3-dev",
+    "zlib1g-dev",
+    "libcli11-dev",
+    "catch2",
+    "libcatch2-dev",
+]
 SANITIZERS = ["memcheck", "racecheck", "synccheck"]
 
 Record = dict[str, Any]

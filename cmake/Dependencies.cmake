@@ -19,6 +19,12 @@ function(sagebrush_find_headers package target repository tag subdir)
 endfunction()
 
 find_package(Threads REQUIRED)
+if(NOT TARGET ZLIB::ZLIB)
+  find_package(ZLIB 1.2.9 GLOBAL)
+endif()
+if(NOT TARGET ZLIB::ZLIB)
+  message(FATAL_ERROR "Sagebrush needs zlib: install zlib1g-dev or zlib-devel, or set ZLIB_ROOT")
+endif()
 sagebrush_find_headers(Eigen3 Eigen3::Eigen https://gitlab.com/libeigen/eigen.git 3.4.0 .)
 sagebrush_find_headers(nlohmann_json nlohmann_json::nlohmann_json
   https://github.com/nlohmann/json.git v3.11.3 include)

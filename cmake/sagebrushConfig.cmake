@@ -1,5 +1,6 @@
 include(CMakeFindDependencyMacro)
 find_dependency(Threads)
+find_dependency(ZLIB 1.2.9)
 find_dependency(Eigen3 CONFIG)
 find_dependency(nlohmann_json CONFIG)
 include(${CMAKE_CURRENT_LIST_DIR}/sagebrushTargets.cmake)
