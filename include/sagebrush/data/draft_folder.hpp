@@ -69,10 +69,10 @@ class DraftFolder {
 
  private:
   /// The manifest is first, so that a folder that is half removed does not open.
-  static constexpr std::array<std::string_view, 13> names = {
-      manifest_name,     "features.npy",     "labels.npy",  "train_idx.npy", "val_idx.npy",
-      "test_idx.npy",    graph_name,         scales_name,   positions_name,  partition_name,
-      edge_weights_name, edge_features_name, edge_rows_name};
+  static constexpr std::array<std::string_view, 15> names = {
+      manifest_name,     "features.npy",     "labels.npy",   "train_idx.npy", "val_idx.npy",
+      "test_idx.npy",    graph_name,         scales_name,    positions_name,  partition_name,
+      edge_weights_name, edge_features_name, edge_rows_name, node_ids_name,   class_names_name};
 
   static void move(const std::filesystem::path& from, const std::filesystem::path& to) {
     if (std::rename(from.c_str(), to.c_str()) != 0) fail_io(to, "put it in place");

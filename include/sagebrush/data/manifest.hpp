@@ -38,6 +38,8 @@ inline constexpr const char* edge_weights_name = "edge_weight.npy";
 inline constexpr const char* edge_features_name = "edge_features.npy";
 inline constexpr const char* edge_rows_name = "edge_rows.npy";
 inline constexpr const char* partition_name = "nodes.partition";
+inline constexpr const char* node_ids_name = "node_ids.txt";
+inline constexpr const char* class_names_name = "class_names.txt";
 inline constexpr const char* scales_name = "scales.npy";
 
 struct Manifest {

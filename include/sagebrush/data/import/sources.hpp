@@ -10,15 +10,10 @@
 #include <string>
 #include <vector>
 
-namespace sagebrush {
+#include "sagebrush/core/task.hpp"
+#include "sagebrush/io/text/format.hpp"
 
-/// How a text file is laid out. What is not given is detected, and refused if it is ambiguous.
-struct TextFormat {
-  std::optional<bool> header{};       ///< Whether a line names the columns.
-  std::optional<char> delimiter{};    ///< A space stands for any run of spaces and tabs.
-  std::optional<char> decimal{};      ///< A point or a comma.
-  std::optional<std::size_t> skip{};  ///< Lines before the table, such as titles.
-};
+namespace sagebrush {
 
 /// A file to import. Its contents decide its format.
 struct SourceFile {
@@ -44,11 +39,13 @@ struct ImportSources {
 
   /// With columns and no path, these are columns of the features' table.
   SourceFile labels{};
+  std::optional<Task> task{};  ///< Whether labels that are numbers are classes or targets.
 
   /// Node ids, or masks. Without any, the labelled nodes are split at random within each class.
   SourceFile train{};
   SourceFile val{};
   SourceFile test{};
+  SourceFile splits{};  ///< Or one table that says "train", "val" or "test" for each node.
   std::array<double, 3> split{0.6, 0.2, 0.2};  ///< The shares of such a split.
 
   SourceFile edge_weights{};   ///< An array with one for each listed edge.
@@ -66,8 +63,9 @@ struct ImportSources {
   bool drop_self_loops = false;
   bool drop_weights = false;
 
-  /// What a NaN, an infinite or an empty feature becomes. By default it is an error.
-  std::optional<float> fill{};
+  /// Drop edges and labels whose ids lie outside the features' rows. Where the features have ids of
+  /// their own, that is the default, unless most would go.
+  bool drop_unknown = false;
 };
 
 }  // namespace sagebrush

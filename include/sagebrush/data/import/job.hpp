@@ -1,0 +1,75 @@
+#pragma once
+
+#include <malloc.h>
+
+#include <cstddef>
+#include <filesystem>
+#include <string_view>
+#include <system_error>
+
+#include "sagebrush/core/bytes.hpp"
+#include "sagebrush/core/machine.hpp"
+#include "sagebrush/data/import/options.hpp"
+#include "sagebrush/io/atomic_file.hpp"
+
+namespace sagebrush::detail {
+
+inline std::filesystem::path resolved(const std::filesystem::path& path) {
+  std::error_code error;
+  std::filesystem::path whole = std::filesystem::absolute(path, error);
+  if (!error) whole = std::filesystem::weakly_canonical(whole, error);
+  if (error) fail_io(path, "resolve this path", error.value());
+  return whole.has_filename() ? whole : whole.parent_path();
+}
+
+/// Or vectors that are gone would stay resident beneath the later stages.
+inline void return_freed_memory() {
+#ifdef __GLIBC__
+  ::malloc_trim(0);
+#endif
+}
+
+/// What the stages of one import share.
+struct ImportJob {
+  /// For the program's code and the small buffers.
+  static constexpr std::size_t reserve = MiB(8);
+
+  ImportJob(const std::filesystem::path& destination, const ImportOptions& given)
+      : options(given),
+        out(resolved(destination)),
+        scratch(given.scratch.empty() ? out.parent_path() : given.scratch),
+        memory(given.memory == 0 ? usable_memory() / 5 * 4 : given.memory) {
+    if (options.dtype == DType::uint8 || options.dtype == DType::int16) {
+      fail(out, ": import cannot convert to ", name_of(options.dtype.value_or(DType::uint8)),
+           "; choose a float type or int8");
+    }
+  }
+
+  /// Announces a stage, and returns what hears its progress.
+  auto stage(std::string_view name) const {
+    if (options.on_progress) options.on_progress({name, 0, 1});
+    return [this, name](std::size_t done, std::size_t total) {
+      if (options.on_progress) options.on_progress({name, done, total});
+    };
+  }
+
+  template <class... Parts>
+  void note(const Parts&... parts) {
+    summary.notes.push_back(text(parts...));
+  }
+
+  /// Throws if the output would take the place of a folder that is read.
+  void check_spares(const std::filesystem::path& folder) const {
+    if (folder == out || folder == text(out, partial_suffix)) {
+      fail(out, ": the output would replace the source; choose another folder");
+    }
+  }
+
+  const ImportOptions& options;
+  std::filesystem::path out;
+  std::filesystem::path scratch;
+  std::size_t memory;
+  ImportSummary summary;
+};
+
+}  // namespace sagebrush::detail
