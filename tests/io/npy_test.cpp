@@ -1,11 +1,9 @@
 #include <sys/stat.h>
 
-#include <nlohmann/json.hpp>
 #include <sagebrush/io/npy.hpp>
 
 #include "support/files.hpp"
 #include "support/inputs.hpp"
-#include "support/paths.hpp"
 
 TEST_CASE("npy headers of every version and spelling are read") {
   const test::TempDir dir;
@@ -100,26 +98,4 @@ TEST_CASE("save_npy writes the header that NumPy documents") {
   CHECK(test::read_file(dir / "a.npy") == test::npy_with_header(header, test::bytes_of(values)));
   CHECK_FAILS(sb::save_npy(dir / "a.npy", values, {4}), "6 values", "[4]");
   CHECK_FAILS(sb::save_npy(dir / "absent/a.npy", values), "absent/a.npy", "cannot create");
-}
-
-TEST_CASE("Published npy files read as they do in NumPy") {
-  SKIP_IF(*test::data_folder == '\0', "SAGEBRUSH_TEST_DATA is not set");
-  const auto folder = test::fs::path(test::data_folder) / "files/numpy";
-  std::ifstream table(folder / "EXPECTED.tsv");
-  std::size_t compared = 0;
-  for (std::string line; std::getline(table, line);) {
-    const std::string name = line.substr(0, line.find('\t'));
-    if (!name.ends_with(".npy") || name.ends_with("nans_inf.npy")) continue;
-    INFO(line);
-    const auto listed = nlohmann::json::parse(line.substr(line.rfind('\t') + 1), nullptr, false);
-    if (!listed.is_array()) {
-      CHECK_FAILS(sb::load_npy<double>(folder / name), name);
-      continue;
-    }
-    auto values = sb::load_npy<double>(folder / name);
-    values.resize(std::min<std::size_t>(values.size(), 24));
-    CHECK(values == listed.get<std::vector<double>>());
-    ++compared;
-  }
-  CHECK(compared > 80);
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -16,27 +17,35 @@
 
 namespace sagebrush::detail {
 
-/// Bytes to parse: a file, a part of one, or memory. Copies are cheap, and share the bytes.
+/// Bytes to parse: a file, a part of one, memory, or bytes made on demand. Copies share them.
 class Blob {
  public:
-  explicit Blob(const std::filesystem::path& path)
-      : path_(path),
-        file_(std::make_shared<const File>(open_finished(path))),
-        size_(file_->size()) {}
+  /// Fills `out` from `offset` on. It is asked only for bytes within the blob.
+  using Reader = std::function<void(std::size_t offset, std::span<std::byte> out)>;
 
   /// `name` stands for the path in messages.
+  Blob(std::filesystem::path name, std::size_t size, Reader reader)
+      : path_(std::move(name)), size_(size), reader_(std::move(reader)) {}
+
+  explicit Blob(const std::filesystem::path& path) : Blob(open_finished(path)) {}
+
+  [[gnu::noinline]] explicit Blob(File file)
+      : path_(file.path()),
+        size_(file.size()),
+        reader_([shared = std::make_shared<const File>(std::move(file))](
+                    std::size_t offset, std::span<std::byte> out) { shared->read(offset, out); }) {}
+
   static Blob in_memory(std::filesystem::path name, std::string bytes) {
-    Blob blob;
-    blob.path_ = std::move(name);
-    blob.size_ = bytes.size();
-    blob.memory_ = std::make_shared<const std::string>(std::move(bytes));
-    return blob;
+    const auto shared = std::make_shared<const std::string>(std::move(bytes));
+    return {std::move(name), shared->size(), [shared](std::size_t at, std::span<std::byte> out) {
+              std::copy_n(shared->data() + at, out.size(), reinterpret_cast<char*>(out.data()));
+            }};
   }
 
   const std::filesystem::path& path() const { return path_; }
   std::size_t size() const { return size_; }
 
-  Blob slice(std::size_t offset, std::size_t length) const {
+  [[gnu::noinline]] Blob slice(std::size_t offset, std::size_t length) const {
     check_range(offset, length);
     Blob part = *this;
     part.start_ += offset;
@@ -44,31 +53,31 @@ class Blob {
     return part;
   }
 
-  /// Fills all of `out`, or throws. Thread-safe.
-  void read(std::size_t offset, std::span<std::byte> out) const {
-    check_range(offset, out.size());
-    if (file_) {
-      file_->read(start_ + offset, out);
-    } else {
-      std::copy_n(memory_->data() + start_ + offset, out.size(),
-                  reinterpret_cast<char*>(out.data()));
-    }
+  /// The same bytes, which messages call `path[name]`.
+  [[gnu::noinline]] Blob labelled(std::string_view name) const {
+    Blob same = *this;
+    if (!name.empty()) same.path_ += text("[", printable(name), "]");
+    return same;
   }
 
-  std::string read_text(std::size_t offset, std::size_t length) const {
+  /// Fills all of `out`, or throws. Thread-safe for a file or memory.
+  [[gnu::noinline]] void read(std::size_t offset, std::span<std::byte> out) const {
+    check_range(offset, out.size());
+    if (!out.empty()) reader_(start_ + offset, out);
+  }
+
+  [[gnu::noinline]] std::string read_text(std::size_t offset, std::size_t length) const {
     check_range(offset, length);
     std::string out(length, '\0');
     read(offset, std::as_writable_bytes(std::span(out)));
     return out;
   }
 
-  bool starts_with(std::string_view magic) const {
+  [[gnu::noinline]] bool starts_with(std::string_view magic) const {
     return size_ >= magic.size() && read_text(0, magic.size()) == magic;
   }
 
  private:
-  Blob() = default;
-
   void check_range(std::size_t offset, std::size_t length) const {
     if (const std::size_t end = saturating_add(offset, length); end > size_)
       fail(path_, ": the file ends after ", size_, " bytes, but ", end,
@@ -76,10 +85,17 @@ class Blob {
   }
 
   std::filesystem::path path_;
-  std::shared_ptr<const File> file_;
-  std::shared_ptr<const std::string> memory_;
   std::size_t start_ = 0;
-  std::size_t size_ = 0;
+  std::size_t size_;
+  Reader reader_;
 };
+
+/// The number in up to 8 bytes, of which the first is the least.
+inline std::size_t little_endian(std::string_view bytes) {
+  std::size_t number = 0;
+  for (std::size_t i = 0; i < bytes.size(); ++i)
+    number |= std::size_t{static_cast<unsigned char>(bytes[i])} << (8 * i);
+  return number;
+}
 
 }  // namespace sagebrush::detail

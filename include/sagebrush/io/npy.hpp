@@ -8,85 +8,40 @@
 #include <span>
 #include <string>
 #include <type_traits>
+#include <utility>
 #include <vector>
 
-#include "sagebrush/core/convert.hpp"
 #include "sagebrush/core/error.hpp"
-#include "sagebrush/core/machine.hpp"
 #include "sagebrush/core/shape.hpp"
+#include "sagebrush/io/array.hpp"
 #include "sagebrush/io/atomic_file.hpp"
-#include "sagebrush/io/file.hpp"
 #include "sagebrush/io/npy_header.hpp"
 
 namespace sagebrush {
 namespace detail {
 
-/// Reads an .npy file of any number type and byte order as the type that the caller wants.
-class NpyReader {
- public:
-  explicit NpyReader(const std::filesystem::path& path)
-      : file_(open_finished(path)), header_(read_npy_header(file_)) {}
+[[gnu::noinline]] inline Array npy_array(const Blob& file, const NpyHeader& header) {
+  Extents strides;
+  for (std::size_t axis = 0, step = 1; header.fortran_order && axis < header.shape.size(); ++axis)
+    strides.push_back(std::exchange(step, saturating_mul(step, header.shape[axis])));
+  return {file.slice(header.data_offset, file.size() - header.data_offset), header.type,
+          header.shape, std::move(strides)};
+}
 
-  const std::filesystem::path& path() const { return file_.path(); }
+inline Array open_npy(const Blob& file) { return npy_array(file, read_npy_header(file)); }
+
+/// The array in an .npy file, with the header that describes it.
+class NpyReader : public Array {
+ public:
+  explicit NpyReader(const std::filesystem::path& path) : NpyReader(Blob(path)) {}
+  explicit NpyReader(const Blob& file) : NpyReader(file, read_npy_header(file)) {}
+
   const NpyHeader& header() const { return header_; }
 
-  /// Elements `[first, first + out.size())`, in the file's own order.
-  template <NpyNumber T>
-  void read(std::size_t first, std::span<T> out) const {
-    constexpr std::size_t chunk = 1U << 15U;
-    const std::size_t size = header_.type.size;
-    std::vector<std::byte> buffer(std::min(chunk, out.size()) * size);
-    for (std::size_t done = 0; done < out.size(); done += chunk) {
-      const std::size_t count = std::min(chunk, out.size() - done);
-      const auto bytes = std::span(buffer).first(count * size);
-      file_.read(header_.data_offset + ((first + done) * size), bytes);
-      for (std::size_t i = 0; header_.type.big_endian && i < count; ++i) {
-        std::reverse(&bytes[i * size], &bytes[i * size] + size);
-      }
-      header_.type.visit([&]<class Stored>(Stored) {
-        const auto* values = reinterpret_cast<const Stored*>(bytes.data());
-        if (const std::size_t bad = convert(values, &out[done], count); bad != count) {
-          misfit(first + done + bad, text(Arithmetic<Stored>(values[bad])), NpyType::of<T>());
-        }
-      });
-    }
-  }
-
-  /// Every element, in C order.
-  template <NpyNumber T>
-  std::vector<T> read_all() const {
-    if (header_.count() > usable_memory() / sizeof(T)) {
-      fail(path(), ": ", header_.count(),
-           " elements do not fit in memory; open it as a FeatureStore");
-    }
-    std::vector<T> values(header_.count());
-    read(0, std::span(values));
-    if (header_.fortran_order) return in_c_order(values);
-    return values;
-  }
-
  private:
-  [[noreturn]] void misfit(std::size_t index, const std::string& value, NpyType wanted) const {
-    fail(path(), ": element ", index, " is ", value, ", which ", wanted.name(),
-         " cannot hold; correct it, or check that this is the right file");
-  }
+  NpyReader(const Blob& file, const NpyHeader& header)
+      : Array(npy_array(file, header)), header_(header) {}
 
-  template <class T>
-  std::vector<T> in_c_order(const std::vector<T>& values) const {
-    std::vector<T> out(values.size());
-    for (std::size_t i = 0; i < values.size(); ++i) {
-      std::size_t place = 0;
-      std::size_t rest = i;
-      for (const std::size_t extent : header_.shape) {
-        place = (place * extent) + (rest % extent);
-        rest /= extent;
-      }
-      out[place] = values[i];
-    }
-    return out;
-  }
-
-  File file_;
   NpyHeader header_;
 };
 

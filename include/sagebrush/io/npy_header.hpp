@@ -14,6 +14,7 @@
 #include "sagebrush/core/bytes.hpp"
 #include "sagebrush/core/error.hpp"
 #include "sagebrush/core/shape.hpp"
+#include "sagebrush/io/blob.hpp"
 #include "sagebrush/io/file.hpp"
 #include "sagebrush/io/npy_type.hpp"
 
@@ -133,7 +134,7 @@ class NpyHeaderParser {
 };
 
 /// Throws unless the data is exactly as long as the header says.
-inline void check_npy_size(const File& file, const NpyHeader& header) {
+inline void check_npy_size(const Blob& file, const NpyHeader& header) {
   const std::size_t promised = saturating_mul(header.count(), header.type.size);
   const std::size_t present = file.size() - header.data_offset;
   if (promised == present) return;
@@ -149,7 +150,7 @@ inline void check_npy_size(const File& file, const NpyHeader& header) {
 }
 
 /// Reads and checks the header of an .npy file of version 1, 2 or 3.
-inline NpyHeader read_npy_header(const File& file) {
+inline NpyHeader read_npy_header(const Blob& file) {
   constexpr std::size_t longest = MiB(1);
   if (!file.starts_with(npy_magic)) {
     fail(file.path(), file.size() == 0 ? ": the file is empty; " : ": this is not an .npy file; ",
@@ -172,6 +173,12 @@ inline NpyHeader read_npy_header(const File& file) {
   header.data_offset = start + length;
   check_npy_size(file, header);
   return header;
+}
+
+inline NpyHeader read_npy_header(const File& file) {
+  return read_npy_header(
+      Blob(file.path(), file.size(),
+           [&](std::size_t offset, std::span<std::byte> out) { file.read(offset, out); }));
 }
 
 /// A version 1 header for a C-order array, padded so that the data starts on a page.

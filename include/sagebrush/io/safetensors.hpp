@@ -8,15 +8,16 @@
 #include <filesystem>
 #include <map>
 #include <nlohmann/json.hpp>
+#include <optional>
 #include <set>
 #include <span>
 #include <string>
 #include <tuple>
-#include <type_traits>
 #include <utility>
 #include <vector>
 
 #include "sagebrush/core/half.hpp"
+#include "sagebrush/io/array.hpp"
 #include "sagebrush/io/atomic_file.hpp"
 #include "sagebrush/io/weights.hpp"
 
@@ -89,47 +90,68 @@ class JsonAudit final : public nlohmann::json::json_sax_t {
 
 class SafetensorsReader {
  public:
-  explicit SafetensorsReader(const std::filesystem::path& path) : file_(open_finished(path)) {}
-
-  Safetensors read() {
-    Safetensors out{file_.path()};
-    std::vector<Entry> entries;
+  /// Reads and checks the header.
+  explicit SafetensorsReader(Blob file) : file_(std::move(file)) {
     const Json header = read_header();
     for (const auto& item : header.items()) {
       if (item.key() == metadata_key) {
-        out.metadata = parse_metadata(item.value());
+        metadata_ = parse_metadata(item.value());
       } else {
-        entries.push_back(parse_entry(item.key(), item.value()));
+        entries_.push_back(parse_entry(item.key(), item.value()));
       }
     }
-    check_tiling(entries);
-    for (const Entry& entry : entries)
-      out.tensors[entry.name] = {entry.shape, entry.read(file_, data_ + entry.begin, entry.count)};
+    check_tiling(entries_);
+  }
+
+  std::vector<NamedArray> arrays() const {
+    std::vector<NamedArray> all;
+    all.reserve(entries_.size());
+    for (const Entry& entry : entries_) {
+      all.push_back(
+          {entry.name, [entry, bytes = file_.slice(data_ + entry.begin, entry.end - entry.begin)] {
+             return Array(bytes.labelled(entry.name), entry.type, entry.shape);
+           }});
+    }
+    return all;
+  }
+
+  Safetensors read_floats() const {
+    Safetensors out{file_.path(), {}, metadata_};
+    for (const Entry& entry : entries_) {
+      if (entry.dtype.find('F') == std::string::npos) {
+        fail(file_.path(), ": \"", printable(entry.name), "\" has the dtype ", entry.dtype,
+             "; save only F32, F16, BF16 or F64");
+      }
+    }
+    for (const auto& [name, open] : arrays()) {
+      const Array array = open();
+      out.tensors[name] = {array.shape(), array.read_all<float>()};
+    }
     return out;
   }
 
  private:
   using Json = nlohmann::json;
 
-  template <class T>
-  static std::vector<float> read_as(const File& file, std::size_t offset, std::size_t count) {
-    std::vector<T> stored(count);
-    file.read(offset, std::as_writable_bytes(std::span(stored)));
-    if constexpr (std::is_same_v<T, float>) {
-      return stored;
-    } else {
-      return {stored.begin(), stored.end()};
-    }
-  }
-
   struct Entry {
     std::string name;
+    std::string dtype;
+    NpyType type;
     Extents shape;
-    std::size_t count;
     std::size_t begin;
     std::size_t end;
-    decltype(&read_as<float>) read;
   };
+
+  static std::optional<NpyType> type_named(const std::string& dtype) {
+    if (dtype == "BOOL") return NpyType::parse("b1");
+    if (dtype == "BF16") return NpyType::of<bf16>();
+    for (const auto& [theirs, ours] : {std::pair("F", "f"), {"I", "i"}, {"U", "u"}}) {
+      for (const int size : {1, 2, 4, 8}) {
+        if (dtype == text(theirs, 8 * size)) return NpyType::parse(text(ours, size));
+      }
+    }
+    return std::nullopt;
+  }
 
   template <class... Parts>
   [[noreturn]] void refuse(const Parts&... problem) const {
@@ -179,26 +201,23 @@ class SafetensorsReader {
     const std::string shown = text("\"", printable(name), "\"");
     const auto dtype = json.find("dtype");
     if (dtype == json.end() || !dtype->is_string()) refuse(shown, " names no dtype");
-    const auto [width, read] = [&]() -> std::pair<std::size_t, decltype(Entry::read)> {
-      if (*dtype == "F32") return {4, read_as<float>};
-      if (*dtype == "F16") return {2, read_as<fp16>};
-      if (*dtype == "BF16") return {2, read_as<bf16>};
-      if (*dtype == "F64") return {8, read_as<double>};
-      fail(file_.path(), ": ", shown, " has the dtype ", printable(dtype->get<std::string>()),
-           "; save only F32, F16, BF16 or F64");
-    }();
+    const auto& spelling = dtype->get_ref<const std::string&>();
+    const std::optional<NpyType> type = type_named(spelling);
+    if (!type) {
+      fail(file_.path(), ": ", shown, " has the dtype ", printable(spelling),
+           "; save it as F32, F16, BF16 or F64");
+    }
     const Extents shape = parse_counts(shown, json, "shape");
     const Extents range = parse_counts(shown, json, "data_offsets");
     if (range.size() != 2 || range[0] > range[1])
       refuse(shown, " has the offsets ", shape_text(range), ", which are not a start and an end");
-    const std::size_t count = element_count(shape);
-    const std::size_t bytes = saturating_mul(count, width);
+    const std::size_t bytes = saturating_mul(element_count(shape), type->size);
     if (bytes == too_large) refuse(shown, " has a shape whose size overflows");
     if (bytes != range[1] - range[0]) {
       refuse(shown, " has ", range[1] - range[0], " bytes, but its shape ",
              printable(shape_text(shape)), " needs ", bytes);
     }
-    return {name, shape, count, range[0], range[1], read};
+    return {name, spelling, *type, shape, range[0], range[1]};
   }
 
   /// Every byte must be in one tensor.
@@ -217,8 +236,10 @@ class SafetensorsReader {
     if (present > end) refuse(present - end, " bytes follow the last tensor");
   }
 
-  File file_;
+  Blob file_;
   std::size_t data_ = 0;
+  std::vector<Entry> entries_;
+  Metadata metadata_;
 };
 
 /// A FloatArray whose values lie elsewhere.
@@ -276,7 +297,7 @@ inline void write_views(const std::filesystem::path& path, const WeightViews& te
 
 /// Converts F16, BF16 and F64 to float, and refuses other dtypes.
 inline Safetensors read_safetensors(const std::filesystem::path& path) {
-  return detail::SafetensorsReader(path).read();
+  return detail::SafetensorsReader(detail::Blob(path)).read_floats();
 }
 
 /// As F32. The file appears whole or not at all.
