@@ -1,22 +1,37 @@
 #include <sagebrush/core/bytes.hpp>
 #include <sagebrush/data/dataset.hpp>
+#include <sagebrush/data/verify.hpp>
 
 #include "commands.hpp"
 #include "output.hpp"
 #include "parts.hpp"
+#include "progress.hpp"
 
 namespace sb = sagebrush;
+
+namespace {
+
+std::size_t verify_with_bar(const std::string& folder) {
+  cli::ProgressBar bar;
+  return sb::verify_dataset(
+      folder, [&](std::size_t done, std::size_t total) { bar.update("checksums", done, total); });
+}
+
+}  // namespace
 
 void cli::info(Flags& flags) {
   std::string folder;
   bool as_json = false;
+  bool verify = false;
   sb::Task task{};
   flags.positional("DATASET", folder, "A dataset folder");
   flags.choice("--task", task, {"multiclass", "multilabel", "regression"},
                "[as the labels suggest]");
+  flags.toggle("--verify", verify, "Check a prepared dataset's files against their checksums");
   flags.toggle("--json", as_json, "Print JSON");
   if (!flags.parse()) return;
 
+  const std::size_t verified = verify ? verify_with_bar(folder) : 0;
   const auto dataset =
       sb::Dataset::open(folder, {.memory = sb::detail::usable_memory(),
                                  .task = flags.has("--task") ? std::optional(task) : std::nullopt});
@@ -45,6 +60,7 @@ void cli::info(Flags& flags) {
     if (edges)
       json["edge_shape"] = sb::Extents(edges->row_shape().begin(), edges->row_shape().end());
     if (parts) add_parts(json, parts->num_parts(), quality);
+    if (verify) json["verified_files"] = verified;
     print_line(json);
     return;
   }
@@ -64,4 +80,5 @@ void cli::info(Flags& flags) {
              dataset.test().size(), " test");
   if (dataset.is_prepared()) print_line("prepared   in ", name_of(dataset.order()), " order");
   if (parts) print_parts(parts->num_parts(), quality);
+  if (verify) print_line("verified   ", verified, " files match their checksums");
 }

@@ -78,6 +78,12 @@ TEST_CASE("A prepared or staged dataset trains as the plain one does") {
   CHECK(narrow != expected);
   CHECK(std::abs(narrow - expected) < 2e-3);
   CHECK(loss_of("moved --cache look-ahead") == narrow);
+
+  CHECK(run_program(work, "info moved --verify --json").last_json()["verified_files"] > 5);
+  test::patch_file(work / "moved/features.npy", 4096, "damage");
+  const test::Ran damaged = run_program(work, "info moved --verify");
+  CHECK(damaged.status == 1);
+  CHECK(test::lacking(damaged.err, {"features.npy", "checksum"}).empty());
 }
 
 TEST_CASE("Bad usage and bad input give one message and status 1 or 2") {

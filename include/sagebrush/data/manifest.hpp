@@ -7,11 +7,13 @@
 #include <charconv>
 #include <cstddef>
 #include <cstdint>
+#include <cstdio>
 #include <filesystem>
 #include <span>
 #include <string>
 #include <string_view>
 #include <system_error>
+#include <vector>
 
 #include "sagebrush/core/bytes.hpp"
 #include "sagebrush/core/error.hpp"
@@ -42,14 +44,21 @@ inline constexpr const char* node_ids_name = "node_ids.txt";
 inline constexpr const char* class_names_name = "class_names.txt";
 inline constexpr const char* scales_name = "scales.npy";
 
+struct ListedFile {
+  std::string name;
+  std::size_t size = 0;
+  std::size_t crc = 0;
+};
+
 struct Manifest {
   static constexpr std::string_view magic = "sagebrush-dataset";
-  static constexpr std::size_t current_version = 1;
+  static constexpr std::size_t current_version = 2;
 
   std::size_t nodes = 0;
   std::size_t edges = 0;
   NodeOrder order = NodeOrder::original;
   bool scaled = false;
+  std::vector<ListedFile> files{};  ///< Version 1 lists none.
 };
 
 /// A plain folder may have a `manifest.txt` of its owner's, so the contents decide.
@@ -66,15 +75,22 @@ class ManifestParser {
       : path_(file.path()), contents_(file.read_text(0, std::min(file.size(), KiB(4)))) {}
 
   Manifest parse() {
-    if (const std::size_t version = number(Manifest::magic); version != Manifest::current_version) {
+    const std::size_t version = number(Manifest::magic);
+    if (version < 1 || version > Manifest::current_version) {
       fail(path_, ": the dataset has format version ", version,
-           ", and this Sagebrush reads version ", Manifest::current_version, "; upgrade Sagebrush");
+           ", and this Sagebrush reads up to version ", Manifest::current_version,
+           "; upgrade Sagebrush");
     }
-    const Manifest manifest{
+    Manifest manifest{
         .nodes = number("nodes"),
         .edges = number("edges"),
         .order = static_cast<NodeOrder>(choice("order", order_names)),
         .scaled = choice("scaled", std::array<std::string_view, 2>{"no", "yes"}) == 1};
+    for (std::size_t left = version == 1 ? 0 : number("files"); left > 0; --left) {
+      const std::string name(value("file"));
+      if (name != printable(name) || name.find('/') != std::string::npos) damaged("file");
+      manifest.files.push_back({name, number("bytes"), number("crc32", 16)});
+    }
     if (at_ != contents_.size()) damaged("end");
     return manifest;
   }
@@ -92,10 +108,11 @@ class ManifestParser {
     return rest.substr(key.size() + 1, end - key.size() - 1);
   }
 
-  std::size_t number(std::string_view key) {
+  std::size_t number(std::string_view key, int base = 10) {
     const std::string_view digits = value(key);
     std::size_t number = 0;
-    const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), number);
+    const auto [end, error] =
+        std::from_chars(digits.data(), digits.data() + digits.size(), number, base);
     if (error != std::errc() || end != digits.data() + digits.size()) damaged(key);
     return number;
   }
@@ -114,10 +131,15 @@ class ManifestParser {
 };
 
 inline void write_manifest(const std::filesystem::path& folder, const Manifest& manifest) {
-  const std::string lines =
+  std::string lines =
       text(Manifest::magic, " ", Manifest::current_version, "\nnodes ", manifest.nodes, "\nedges ",
            manifest.edges, "\norder ", order_names.at(static_cast<std::size_t>(manifest.order)),
-           "\nscaled ", manifest.scaled ? "yes" : "no", "\n");
+           "\nscaled ", manifest.scaled ? "yes" : "no", "\nfiles ", manifest.files.size(), "\n");
+  for (const auto& [name, size, crc] : manifest.files) {
+    std::array<char, 17> hex{};
+    std::snprintf(hex.data(), hex.size(), "%08zx", crc);
+    lines += text("file ", name, "\nbytes ", size, "\ncrc32 ", hex.data(), "\n");
+  }
   AtomicFile(folder / manifest_name).commit(std::as_bytes(std::span(lines)));
 }
 

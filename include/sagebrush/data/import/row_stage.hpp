@@ -12,6 +12,7 @@
 #include "sagebrush/data/feature_converter.hpp"
 #include "sagebrush/data/import/job.hpp"
 #include "sagebrush/data/row_mover.hpp"
+#include "sagebrush/data/verify.hpp"
 #include "sagebrush/graph/partitioners.hpp"
 #include "sagebrush/graph/reorder.hpp"
 
@@ -75,7 +76,8 @@ class RowStage {
     summary.dtype = format.dtype;
     summary.feature_bytes = format.bytes();
     summary.graph_bytes = graph.size();
-    write_manifest(draft, {nodes_, summary.edges, job_.options.order, !features_.scales().empty()});
+    seal_dataset(draft, {nodes_, summary.edges, job_.options.order, !features_.scales().empty()},
+                 job_.stage("checksums"));
   }
 
  private:
