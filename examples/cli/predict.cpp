@@ -28,6 +28,8 @@ void cli::predict(Flags& flags) {
   for (const char* input : {"features", "edge_index", "labels", "train_idx", "val_idx", "test_idx",
                             "edge_weight", "edge_features", "edge_rows", "row_positions", "scales"})
     check_distinct(out, folder + "/" + input + ".npy");
+  for (const char* input : {"features.bin", "metadata.json", "edge_index.pt", "labels.pt"})
+    check_distinct(out, folder + "/" + input);
 
   machine.measure_program();
   ModelFile saved = ModelFile::open(file, model);

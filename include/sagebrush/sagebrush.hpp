@@ -3,7 +3,7 @@
 // All that training needs. To keep builds short, these are included by name:
 //
 //   core/eigen.hpp, backend/reference.hpp           Eigen maps, and the backend that uses them
-//   store/metadata.hpp                              raw files that a metadata.json describes
+//   data/verify.hpp                                 checking a prepared dataset for damage
 //   data/import.hpp, store/staging.hpp              preparing a dataset, and copying one to a disk
 //   store/ragged_writer.hpp, store/live_writer.hpp  rows that vary in length, and rows that change
 //   train/fit_links.hpp                             link prediction and unsupervised training
@@ -44,6 +44,7 @@
 #include "sagebrush/sample/neighbor_sampler.hpp"
 #include "sagebrush/sample/saint_sampler.hpp"
 #include "sagebrush/store/feature_store.hpp"
+#include "sagebrush/store/metadata.hpp"
 #include "sagebrush/train/control_variates.hpp"
 #include "sagebrush/train/evaluate.hpp"
 #include "sagebrush/train/fit.hpp"

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <filesystem>
 #include <optional>
@@ -14,12 +15,15 @@
 #include "sagebrush/data/dataset_files.hpp"
 #include "sagebrush/data/edge_data.hpp"
 #include "sagebrush/data/manifest.hpp"
+#include "sagebrush/data/random_split.hpp"
+#include "sagebrush/data/raw_folder.hpp"
 #include "sagebrush/data/supervision.hpp"
 #include "sagebrush/graph/build.hpp"
 #include "sagebrush/graph/graph.hpp"
 #include "sagebrush/graph/partition.hpp"
 #include "sagebrush/io/scratch_file.hpp"
 #include "sagebrush/store/any_feature_store.hpp"
+#include "sagebrush/store/metadata.hpp"
 
 namespace sagebrush {
 
@@ -43,6 +47,9 @@ struct DatasetOptions {
 /// Its folder holds `features.npy`, `edge_index.npy`, `labels.npy`, `train_idx.npy` and, if it has
 /// those splits, `val_idx.npy` and `test_idx.npy`. It may have `edge_weight.npy` and
 /// `edge_features.npy`, in the order of its edge list. Or it is one that import_dataset() prepared.
+///
+/// Or it has `features.bin` with its metadata. The other arrays may then be .pt files, and without
+/// `train_idx` the labelled nodes are split 60/20/20 within each class, always in the same way.
 class Dataset {
  public:
   /// Maps the features, reads the rest, and checks that the files agree. Writes nothing there.
@@ -81,9 +88,9 @@ class Dataset {
   std::size_t classes() const { return truth_.classes; }
 
   /// The nodes of each split. One whose file is absent is empty.
-  std::span<const NodeId> train() const { return train_; }
-  std::span<const NodeId> val() const { return val_; }
-  std::span<const NodeId> test() const { return test_; }
+  std::span<const NodeId> train() const { return splits_[0]; }
+  std::span<const NodeId> val() const { return splits_[1]; }
+  std::span<const NodeId> test() const { return splits_[2]; }
 
   /// Whether import_dataset() wrote the folder.
   bool is_prepared() const { return manifest_.has_value(); }
@@ -101,8 +108,8 @@ class Dataset {
   /// The most memory that all but the feature rows can keep resident.
   std::size_t resident_bytes() const {
     const RowEncoding& encoding = detail::StoreAccess::encoding(features_);
-    const std::size_t ids = (edge_features_ ? edge_features_->size() : 0) + train_.size() +
-                            val_.size() + test_.size() + encoding.positions.size();
+    const std::size_t ids = (edge_features_ ? edge_features_->size() : 0) + train().size() +
+                            val().size() + test().size() + encoding.positions.size();
     return graph_.resident_bytes() + labels().size_bytes() + targets().flat().size_bytes() +
            (ids * sizeof(NodeId)) + (encoding.scales.size() * sizeof(float));
   }
@@ -113,51 +120,62 @@ class Dataset {
         manifest_(detail::read_manifest(folder)),
         features_(open_features()),
         truth_(options.labelled
-                   ? detail::Supervision(folder / "labels.npy", features_.size(), options.task)
+                   ? detail::Supervision(open_array("labels"), features_.size(), options.task)
                    : detail::Supervision(features_.size())),
-        train_(read_split(options, "train_idx.npy", detail::read_split)),
-        val_(read_split(options, "val_idx.npy", detail::read_optional_split)),
-        test_(read_split(options, "test_idx.npy", detail::read_optional_split)),
+        splits_(options.labelled ? read_splits() : detail::Splits()),
         graph_(open_graph(options)),
         edge_features_(detail::open_edge_data(folder, is_prepared(), graph_)) {}
 
+  detail::Array open_array(const char* stem) const {
+    return detail::open_npy_or_tensor(detail::array_path(folder_, stem));
+  }
+
   AnyFeatureStore open_features() const {
+    if (detail::is_raw_folder(folder_))
+      return open_with_metadata(folder_ / detail::raw_features_name);
     AnyFeatureStore store = AnyFeatureStore::open(folder_ / "features.npy");
     if (!manifest_) return store;
     const std::size_t channels = Layout::of(0, store.row_shape()).channels;
     return store.decoded(detail::read_encoding(folder_, *manifest_, store.size(), channels));
   }
 
-  std::vector<NodeId> read_split(const DatasetOptions& options, const char* name,
-                                 decltype(&detail::read_split) read) const {
-    return options.labelled ? read(folder_ / name, features_.size()) : std::vector<NodeId>();
+  detail::Splits read_splits() const {
+    constexpr std::array stems = {"train_idx", "val_idx", "test_idx"};
+    const auto is_given = [&](const char* stem) {
+      return detail::is_present(detail::array_path(folder_, stem));
+    };
+    if (detail::is_raw_folder(folder_) && std::none_of(stems.begin(), stems.end(), is_given))
+      return detail::random_split(truth_.labels);
+    detail::Splits splits;
+    for (std::size_t i = 0; i < stems.size(); ++i) {
+      if (i == 0 || is_given(stems[i]))
+        splits[i] = detail::read_split(open_array(stems[i]), features_.size());
+    }
+    return splits;
   }
 
   Graph open_graph(const DatasetOptions& options) const {
     const std::size_t share =
         options.memory == 0 ? 0 : std::max(options.memory / 4, detail::never_map);
     if (manifest_) return detail::open_prepared_graph(folder_, *manifest_, share);
-    const std::filesystem::path path = folder_ / "edge_index.npy";
+    const std::filesystem::path path = detail::array_path(folder_, "edge_index");
     const std::size_t nodes = features_.size();
-    if (share != 0 && !detail::open_finished(path).starts_with(detail::graph_magic)) {
-      if (const detail::EdgeIndex list(path); detail::csr_bytes(nodes, list.size()) > share) {
-        const GraphBuildOptions build{
-            .num_nodes = nodes, .memory = share, .scratch = options.scratch};
-        return detail::scratch_graph(options.scratch, share, [&](detail::WriteAt write) {
-          return detail::write_sorted(list, build, write, detail::no_progress);
-        });
-      }
-    }
-    return Graph::open(path, {.num_nodes = nodes, .memory = share});
+    if (detail::open_finished(path).starts_with(detail::graph_magic))
+      return Graph::open(path, {.num_nodes = nodes, .memory = share});
+    const detail::EdgeIndex list(detail::open_npy_or_tensor(path));
+    if (share == 0 || detail::csr_bytes(nodes, list.size()) <= share)
+      return detail::GraphAccess::build(list, {.num_nodes = nodes, .memory = share});
+    const GraphBuildOptions build{.num_nodes = nodes, .memory = share, .scratch = options.scratch};
+    return detail::scratch_graph(options.scratch, share, [&](detail::WriteAt write) {
+      return detail::write_sorted(list, build, write, detail::no_progress);
+    });
   }
 
   std::filesystem::path folder_;
   std::optional<detail::Manifest> manifest_;
   AnyFeatureStore features_;
   detail::Supervision truth_;
-  std::vector<NodeId> train_;
-  std::vector<NodeId> val_;
-  std::vector<NodeId> test_;
+  detail::Splits splits_;
   Graph graph_;
   std::optional<AnyFeatureStore> edge_features_;
 };

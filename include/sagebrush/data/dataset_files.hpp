@@ -59,16 +59,14 @@ inline bool is_permutation(std::span<const NodeId> ids, std::size_t count) {
 }
 
 /// A list of ids, or a mask with one entry for each node.
-inline std::vector<NodeId> read_split(const std::filesystem::path& path, std::size_t nodes) {
-  const NpyReader reader(path);
-  if (!is_list(reader.header().shape)) {
-    fail(path, ": the shape is ", shape_text(reader.header().shape),
-         "; a split is one list of node ids");
-  }
-  std::vector<NodeId> ids = reader.read_all<NodeId>();
+inline std::vector<NodeId> read_split(const Array& array, std::size_t nodes) {
+  const std::filesystem::path& path = array.path();
+  if (!is_list(array.shape()))
+    fail(path, ": the shape is ", shape_text(array.shape()), "; a split is one list of node ids");
+  std::vector<NodeId> ids = array.read_all<NodeId>();
   const NodeId largest = ids.empty() ? 0 : *std::max_element(ids.begin(), ids.end());
   const bool is_mask =
-      reader.header().type.kind == NpyType::Kind::boolean || (ids.size() > 2 && largest <= 1);
+      array.type().kind == NpyType::Kind::boolean || (ids.size() > 2 && largest <= 1);
   if (is_mask && ids.size() != nodes) {
     fail(path, ": a mask of ", ids.size(), " entries for ", nodes,
          " nodes; give one for each node, or a list of ids");
@@ -88,9 +86,8 @@ inline std::vector<NodeId> read_split(const std::filesystem::path& path, std::si
   return ids;
 }
 
-inline std::vector<NodeId> read_optional_split(const std::filesystem::path& path,
-                                               std::size_t nodes) {
-  return is_present(path) ? read_split(path, nodes) : std::vector<NodeId>();
+inline std::vector<NodeId> read_split(const std::filesystem::path& npy, std::size_t nodes) {
+  return read_split(open_npy(Blob(npy)), nodes);
 }
 
 /// The row order and the scales of a prepared folder whose features have this shape.

@@ -22,9 +22,12 @@ class Supervision {
   explicit Supervision(std::size_t nodes) : labels(nodes, -1) {}
 
   /// See DatasetOptions::task.
-  Supervision(const std::filesystem::path& path, std::size_t nodes, std::optional<Task> given) {
-    const NpyReader reader(path);
-    const Extents& shape = reader.header().shape;
+  Supervision(const std::filesystem::path& path, std::size_t nodes, std::optional<Task> given)
+      : Supervision(open_npy(Blob(path)), nodes, given) {}
+
+  Supervision(const Array& array, std::size_t nodes, std::optional<Task> given) {
+    const std::filesystem::path& path = array.path();
+    const Extents& shape = array.shape();
     if (shape.empty() || shape.size() > 2 || shape[0] != nodes ||
         (shape.size() == 2 && shape[1] == 0)) {
       fail(path, ": the shape is ", shape_text(shape), ", but there are ", nodes,
@@ -32,11 +35,11 @@ class Supervision {
            "targets");
     }
     classes = shape.size() == 2 ? shape[1] : 1;
-    const bool is_real = reader.header().type.kind == NpyType::Kind::real;
+    const bool is_real = array.type().kind == NpyType::Kind::real;
     if (classes == 1 && !is_real && given.value_or(Task::multiclass) == Task::multiclass) {
-      labels = reader.read_all<Label>();
+      labels = array.read_all<Label>();
     } else {
-      targets = reader.read_all<float>();
+      targets = array.read_all<float>();
       task = given ? *given : guess_task();
       labels.resize(nodes, -1);
       for (std::size_t i = 0; i < targets.size(); ++i) {

@@ -256,6 +256,9 @@ struct GraphAccess {
   static Graph open(File file, std::size_t memory) {
     return Graph(open_graph_file(std::move(file), memory));
   }
+  static Graph build(const EdgeIndex& list, const GraphOptions& options) {
+    return Graph::build(list, options);
+  }
   static const Csr& csr(const Graph& graph) { return graph.csr_; }
 };
 

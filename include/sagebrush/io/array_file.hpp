@@ -15,6 +15,7 @@
 #include <vector>
 
 #include "sagebrush/io/array.hpp"
+#include "sagebrush/io/metadata.hpp"
 #include "sagebrush/io/npy.hpp"
 #include "sagebrush/io/npy_folder.hpp"
 #include "sagebrush/io/safetensors.hpp"
@@ -24,13 +25,13 @@
 
 namespace sagebrush::detail {
 
-/// The arrays in an .npy, .npz, safetensors or .pt file, told apart by their contents; or a folder
-/// with an .npy file for each row of one array.
+/// The arrays in an .npy, .npz, safetensors or .pt file, told apart by their contents. Or one
+/// array: a .bin file that a metadata.json describes, or a folder with an .npy file for each row.
 class ArrayFile {
  public:
   /// False for what may be text. True also for a file that will be refused as a damaged array.
   static bool recognises(const std::filesystem::path& path) {
-    if (is_folder(path)) return true;
+    if (is_folder(path) || is_raw(path)) return true;
     const Blob file(path);
     return file.starts_with(npy_magic) || is_zip(file) || is_safetensors(file) ||
            file.starts_with("\x80");
@@ -43,6 +44,8 @@ class ArrayFile {
     if (is_folder(path)) {
       rows_ = std::make_shared<const std::vector<std::string>>(npy_names_in(path));
       arrays_.push_back({"", [path, rows = rows_] { return stacked_npy_files(path, rows); }});
+    } else if (is_raw(path)) {
+      arrays_.push_back({"", [array = raw_array(Blob(path))] { return array; }});
     } else {
       list(Blob(path));
     }
@@ -89,6 +92,23 @@ class ArrayFile {
   static bool is_folder(const std::filesystem::path& path) {
     std::error_code ignored;
     return std::filesystem::is_directory(path, ignored);
+  }
+
+  static bool is_raw(const std::filesystem::path& path) {
+    if (path.extension() != ".bin") return false;
+    const Blob file(path);
+    return !is_zip(file) && !file.starts_with(npy_magic);
+  }
+
+  static Array raw_array(const Blob& file) {
+    const auto [origin, dtype, shape] = read_metadata_of(file.path(), file.size());
+    if (const std::size_t bytes = saturating_mul(element_count(shape), size_of(dtype));
+        bytes != file.size()) {
+      fail(file.path(), ": the shape in ", origin, ", ", shape_text(shape), " of ", name_of(dtype),
+           ", takes ", bytes, " bytes, and the file has ", file.size(),
+           "; correct the shape or the dtype, or copy the file again");
+    }
+    return {file, visit_dtype(dtype, []<class T>(T) { return NpyType::of<T>(); }), shape};
   }
 
   /// A header's length, which is far below 2^32, and the header's first byte.
