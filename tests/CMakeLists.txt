@@ -58,6 +58,16 @@ foreach(label threads accuracy large)
   catch_discover_tests(sagebrush_tests TEST_SPEC "[${label}]" PROPERTIES LABELS ${label} ${skip})
 endforeach()
 
+# For clang-tidy, the fuzzers are one unit, in which each entry point has a name of its own.
+if(CMAKE_UNITY_BUILD)
+  file(GLOB fuzzers CONFIGURE_DEPENDS fuzz/*.cpp)
+  add_library(sagebrush_fuzzers OBJECT EXCLUDE_FROM_ALL ${fuzzers})
+  set_target_properties(sagebrush_fuzzers PROPERTIES
+    UNITY_BUILD_BATCH_SIZE 0 UNITY_BUILD_UNIQUE_ID LLVMFuzzerTestOneInput)
+  target_include_directories(sagebrush_fuzzers PRIVATE .)
+  target_link_libraries(sagebrush_fuzzers PRIVATE sagebrush_development)
+endif()
+
 if(SAGEBRUSH_CUDA)
   add_subdirectory(cuda)
 endif()

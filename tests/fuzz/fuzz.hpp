@@ -1,0 +1,30 @@
+#pragma once
+
+// A parser may refuse its input with an sb::Error. Anything else that it throws is a finding.
+
+#include <cstddef>
+#include <cstdint>
+#include <sagebrush/core/error.hpp>
+#include <sagebrush/core/function_ref.hpp>
+#include <sagebrush/io/blob.hpp>
+#include <string>
+
+namespace sb = sagebrush;
+
+namespace fuzz {
+
+inline sb::detail::Blob blob_of(const std::uint8_t* data, std::size_t size) {
+  return sb::detail::Blob::in_memory("input", std::string(data, data + size));
+}
+
+/// False if `action` refuses.
+inline bool accepts(sb::detail::FunctionRef<void()> action) {
+  try {
+    action();
+  } catch (const sb::Error&) {
+    return false;
+  }
+  return true;
+}
+
+}  // namespace fuzz

@@ -1,0 +1,6 @@
+#include "fuzz/arrays.hpp"
+
+extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
+  fuzz::accepts([&] { fuzz::read_ends(sb::detail::open_npy(fuzz::blob_of(data, size))); });
+  return 0;
+}

@@ -1,0 +1,57 @@
+"""Writes the first inputs of a fuzzer: seeds.py NAME FOLDER."""
+
+import gzip
+import sys
+import zipfile
+from pathlib import Path
+
+ARRAYS = Path(__file__).parent.parent / "fixtures/arrays"
+
+# For any target that seeds() does not name.
+TEXT = [
+    b'\xef\xbb\xbfTitle\r\n\r\nSource,Target,weight\r\n"a ""b""",3.0,1e-3\r\n7,8,\r\n',
+    b"# A comment\n1 2\n2\t3 0.5\n",
+    "id;x;label\n1;0,5;caf\u00e9\n".encode("utf-16"),
+    b"%%MatrixMarket matrix coordinate real symmetric\n% A comment\n3 3 2\n2 1 0.5\n3 3 1\n",
+    b"% A comment\n3 1 011\n4 2 7\n5 1 7\n6\n",
+]
+METADATA = [
+    b'{"shape": [2, 2], "dtype": "torch.float32", "num_nodes": 2, "note": "\\u00e9\\n"}',
+    b"---\ngraph: # note\n  nodes:\n  - num: 4\n    type: null\n  edges: [{path: 'a''b'}]\n",
+]
+SPARSE = [
+    b"csr\n\2\3\n\0\1\3\n\2\0\1\n\7\7\7",
+    b"csc\n\3\2\n\0\1\3\n\2\0\1\n\7\7\7",
+    b"coo\n\2\3\n\0\1\n\2\0\n\7\7",
+]
+
+
+def members(pattern: str, suffix: str) -> list[bytes]:
+    archives = [zipfile.ZipFile(p) for p in ARRAYS.glob(pattern) if zipfile.is_zipfile(p)]
+    return [z.read(name) for z in archives for name in z.namelist() if name.endswith(suffix)]
+
+
+def npy(header: str, data: bytes) -> bytes:
+    return b"\x93NUMPY\2\0" + len(header).to_bytes(4, "little") + header.encode() + data
+
+
+def seeds(name: str) -> list[bytes]:
+    tensors = (ARRAYS / "types.safetensors").read_bytes()
+    data = 8 + int.from_bytes(tensors[:8], "little")
+    fortran = npy("{'descr': '>i2', 'fortran_order': True, 'shape': (2, 3, 2)}", bytes(24))
+    return {
+        "gzip": [gzip.compress(TEXT[0] * 9) + gzip.compress(TEXT[1])],
+        "metadata": METADATA,
+        "npy": [fortran, *members("*.npz", ".npy")],
+        "pickle": members("*.pt", "data.pkl"),
+        "safetensors": [tensors, tensors[8:data] + b"\0" + tensors[data:]],
+        "sparse": SPARSE,
+        "zip": [p.read_bytes() for p in ARRAYS.iterdir() if zipfile.is_zipfile(p)],
+    }.get(name, TEXT)
+
+
+if __name__ == "__main__":
+    folder = Path(sys.argv[2])
+    folder.mkdir(parents=True, exist_ok=True)
+    for number, seed in enumerate(seeds(sys.argv[1])):
+        (folder / f"seed-{number}").write_bytes(seed)
