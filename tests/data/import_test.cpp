@@ -185,13 +185,16 @@ TEST_CASE("Import reads any number type and names the row that does not fit") {
     return test::npy("<f4", "(2, 2)", test::bytes_of<float>({0, 2, 0, last}));
   };
   CHECK(import_as(test::npy(">u2", "(2,)", "\1\2\3\4"), {}) == std::vector<float>{258, 772});
+  CHECK(import_as(test::npy("|u1", "(2, 2)", "\1\2\3\4", true), {}) ==
+        std::vector<float>{1, 3, 2, 4});
   CHECK(import_as(floats(-127), sb::DType::int8) == std::vector<float>{0, 2, 0, -127});
   CHECK_FAILS(import_as(floats(1e5F), sb::DType::float16), "row 1 holds 100000", "float16");
-  CHECK_FAILS(import_as(floats(NAN), sb::DType::int8), "row 1 holds nan", "int8");
+  CHECK_FAILS(import_as(floats(NAN), sb::DType::int8), "row 1 holds nan", "--fill");
+  CHECK_FAILS(import_as(floats(NAN), {}), "row 1 holds nan", "--fill");
   CHECK_FAILS(import_as(floats(INFINITY), sb::DType::int8), "row 1 holds inf");
   CHECK_FAILS(import_as(test::npy("<i4", "(2,)", test::bytes_of<int>({0, 16'777'217})), {}),
               "row 1");
-  CHECK_FAILS(import_as(test::npy("|u1", "(2, 2)", "abcd", true), {}), "Fortran");
+
   CHECK(features_by_node(dir / "out") == std::vector<float>{0, 2, 0, -127});
   CHECK(!test::fs::exists(dir / "out.partial"));
 }

@@ -14,6 +14,7 @@
 #include "sagebrush/core/ids.hpp"
 #include "sagebrush/graph/graph_writer.hpp"
 #include "sagebrush/graph/page_array.hpp"
+#include "sagebrush/graph/radix_sort.hpp"
 #include "sagebrush/io/scratch_file.hpp"
 
 namespace sagebrush::detail {
@@ -25,8 +26,10 @@ class EdgeSorter {
   /// `edges` is how many will come.
   EdgeSorter(std::size_t edges, std::size_t memory, std::filesystem::path scratch)
       : scratch_(std::move(scratch)),
-        run_(std::max(std::min(memory / sizeof(Key), edges + 1), 2 * least_read)),
-        keys_(run_) {}
+        run_(std::max(std::min(memory / sizeof(Key) / 2, edges + 1), 2 * least_read)),
+        keys_(2 * run_) {
+    keys_.prefer_huge_pages();
+  }
 
   void add(NodeId source, NodeId destination) {
     if (held_ == run_) spill();
@@ -44,7 +47,7 @@ class EdgeSorter {
       return;
     }
     spill();
-    const std::size_t fan_in = run_ / least_read;
+    const std::size_t fan_in = 2 * run_ / least_read;
     std::size_t run = run_;
     for (; ceil_div(spilled_, run) > fan_in; run *= fan_in) {
       auto merged = std::make_unique<File>(scratch_file(scratch_));
@@ -75,8 +78,10 @@ class EdgeSorter {
 
   std::span<const Key> sort_held() {
     const std::span<Key> keys = keys_.span().first(std::exchange(held_, 0));
-    if (!std::is_sorted(keys.begin(), keys.end())) std::sort(keys.begin(), keys.end());
-    return keys;
+    if (std::is_sorted(keys.begin(), keys.end())) return keys;
+    const std::span<Key> sorted = keys_.span().subspan(run_, keys.size());
+    RadixSort::sort(keys, sorted);
+    return sorted;
   }
 
   void spill() {
@@ -105,7 +110,7 @@ class EdgeSorter {
     const auto later = [](const Head& a, const Head& b) { return a.first > b.first; };
     std::vector<Cursor> cursors(ceil_div(end - first, run));
     std::vector<Head> heap(cursors.size());
-    const std::size_t share = run_ / cursors.size();
+    const std::size_t share = 2 * run_ / cursors.size();
     for (std::size_t i = 0; i < cursors.size(); ++i) {
       const std::size_t start = first + (i * run);
       cursors[i] = {keys_.span().subspan(i * share, share), {}, start, std::min(start + run, end)};
@@ -126,7 +131,7 @@ class EdgeSorter {
 
   std::filesystem::path scratch_;
   std::size_t run_;
-  PageArray<Key> keys_;
+  PageArray<Key> keys_;  ///< A run, and room to sort it into.
   std::size_t held_ = 0;
   std::size_t spilled_ = 0;
   std::unique_ptr<File> file_;

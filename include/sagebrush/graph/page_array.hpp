@@ -26,6 +26,9 @@ class PageArray {
   PageArray& operator=(const PageArray&) = delete;
   ~PageArray() { ::munmap(data_, bytes()); }
 
+  /// For an array that will be filled. Faults and TLB misses are then fewer.
+  void prefer_huge_pages() const { ::madvise(data_, bytes(), MADV_HUGEPAGE); }
+
   std::span<T> span() const { return {data_, size_}; }
   T& operator[](std::size_t i) const { return data_[i]; }
 

@@ -23,7 +23,7 @@ class FolderImporter {
       : job_(job),
         source_(source),
         prepared_(read_manifest(source)),
-        features_(source / "features.npy", job.options.dtype),
+        features_(open_npy(Blob(source / "features.npy")), job.options.dtype, job.options.fill),
         nodes_(features_.format().rows),
         rows_(job, features_, source, prepared_) {}
 

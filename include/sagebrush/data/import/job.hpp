@@ -2,6 +2,7 @@
 
 #include <malloc.h>
 
+#include <cmath>
 #include <cstddef>
 #include <filesystem>
 #include <string_view>
@@ -43,6 +44,8 @@ struct ImportJob {
       fail(out, ": import cannot convert to ", name_of(options.dtype.value_or(DType::uint8)),
            "; choose a float type or int8");
     }
+    if (!std::isfinite(options.fill.value_or(0)))
+      fail(out, ": the fill is not finite; give a number");
   }
 
   /// Announces a stage, and returns what hears its progress.

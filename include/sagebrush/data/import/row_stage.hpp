@@ -67,6 +67,7 @@ class RowStage {
   void finish(const std::filesystem::path& draft) {
     return_freed_memory();
     write_features(draft);
+    if (const std::string note = features_.filling_note(); !note.empty()) job_.note(note);
     const File graph(draft / graph_name);
     const RowFormat& format = features_.format();
     ImportSummary& summary = job_.summary;

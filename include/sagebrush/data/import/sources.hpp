@@ -32,6 +32,9 @@ struct SourceFile {
   TextFormat text{};
 };
 
+/// Only a file's name shows that it is a METIS graph: .graph, .metis or .mgraph.
+enum class EdgeFormat : std::uint8_t { automatic, list, metis };
+
 /// The files of a dataset. Only the edges are required.
 struct ImportSources {
   SourceFile edges{};
@@ -57,6 +60,7 @@ struct ImportSources {
   /// The id of the first row of features that have no ids. By default 0, or the format's own.
   std::optional<std::int64_t> first_id{};
 
+  EdgeFormat edge_format = EdgeFormat::automatic;
   bool reverse = false;           ///< Turn every edge round.
   bool undirected = false;        ///< Add the reverse of every edge, and merge duplicates.
   bool merge_duplicates = false;  ///< Keep one of each set of parallel edges.

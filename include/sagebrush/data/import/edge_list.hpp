@@ -1,0 +1,266 @@
+#pragma once
+
+#include <algorithm>
+#include <bit>
+#include <charconv>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <limits>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "sagebrush/data/import/edge_sink.hpp"
+
+namespace sagebrush::detail {
+
+/// Reads the digits at `at`, the first eight at once, and moves past them. False if there are none,
+/// or too many, or a zero leads them. Eight bytes must be readable, and the digits must end.
+inline bool take_plain_id(const char*& at, std::int64_t& id) {
+  std::uint64_t word = 0;
+  std::memcpy(&word, at, sizeof(word));
+  word ^= 0x3030303030303030U;
+  const std::uint64_t others = ((word + 0x7676767676767676U) | word) & 0x8080808080808080U;
+  auto length = static_cast<unsigned>(std::countr_zero(others)) / 8;
+  if (length == 0 || (at[0] == '0' && length > 1)) return false;
+  word <<= 64 - (8 * length);
+  word = (word * 10 + (word >> 8U)) & 0x00FF00FF00FF00FFU;
+  word = (word * 100 + (word >> 16U)) & 0x0000FFFF0000FFFFU;
+  word = (word * 10'000 + (word >> 32U)) & 0xFFFFFFFFU;
+  if (others == 0) {
+    for (; is_digit(at[length]); ++length)
+      word = word * 10 + static_cast<unsigned>(at[length] - '0');
+  }
+  at += length;
+  id = static_cast<std::int64_t>(word);
+  return length <= 19 && id >= 0;
+}
+
+/// Reads a table with a line for each edge.
+class EdgeList {
+ public:
+  EdgeList(Intake& intake, Blob blob)
+      : intake_(intake),
+        file_(intake.sources.edges),
+        table_(intake.table(std::move(blob), file_, {"--edges", 2})) {
+    if (table_.layout().rows.empty()) return;
+    file_.columns.empty() ? guess_columns() : take_columns();
+  }
+
+  /// Whether some of the first ids are not spelt as numbers are.
+  bool starts_with_words() const {
+    Splitter split;
+    const TableLayout& layout = table_.layout();
+    return std::any_of(layout.rows.begin(), layout.rows.end(), [&](const SampledRecord& row) {
+      const Fields fields = split(row.text, layout.delimiter);
+      return source_ < fields.size() && !parse_whole(fields[source_]);
+    });
+  }
+
+  void read(EdgeVisitor visit, Progress progress) {
+    EdgeSink sink(intake_, table_.path(), "line", weight_.has_value(), visit);
+    if (!sink.is_weighted()) weight_.reset();
+    const bool may_be_plain = source_ == 0 && target_ == 1 && table_.width() <= 3 &&
+                              weight_.value_or(2) == 2 && !is_digit(table_.layout().delimiter);
+    for (std::size_t next_report = 0; table_.next();) {
+      read_row(sink);
+      while (may_be_plain && read_plain_lines(sink)) {
+        if (table_.lines().number() >= next_report) next_report = report(progress);
+      }
+      if (table_.lines().number() >= next_report) next_report = report(progress);
+    }
+    sink.finish();
+    check_first_row();
+  }
+
+ private:
+  std::size_t report(Progress progress) {
+    report_lines(progress, table_.lines());
+    return table_.lines().number() + edges_per_report;
+  }
+
+  void take_columns() {
+    const std::vector<std::string>& given = file_.columns;
+    if (given.size() < 2 || given.size() > 3) {
+      fail(table_.path(), ": ", given.size(), " columns are named; give --edges-columns the ",
+           "source, the destination and, if wanted, the weight");
+    }
+    source_ = table_.column(given[0], "--edges-columns");
+    target_ = table_.column(given[1], "--edges-columns");
+    if (given.size() == 3) weight_ = table_.column(given[2], "--edges-columns");
+  }
+
+  void guess_columns() {
+    const std::vector<std::string>& names = table_.layout().names;
+    if (names.empty()) return guess_unnamed_columns();
+    const auto source = table_.find(Meaning::source);
+    const auto target = table_.find(Meaning::target);
+    const Meaning first = meaning_of(names[0]);
+    const bool has_index =
+        table_.width() > 2 && (first == Meaning::index || first == Meaning::id) &&
+        table_.profile(0).distinct == table_.profile(0).rows && table_.find(Meaning::weight) != 2;
+    source_ = has_index ? 1 : 0;
+    target_ = source_ + 1;
+    if (source && target) {
+      source_ = *source;
+      target_ = *target;
+    }
+    weight_ = table_.find(Meaning::weight);
+    if (weight_ == source_ || weight_ == target_) refuse_columns("its names do not show the ends");
+    if (table_.width() == 2) return;
+    intake_.job.note(table_.path(), ": edges go from ", table_.describe(source_), " to ",
+                     table_.describe(target_),
+                     weight_ ? ", with weights from " + table_.describe(*weight_) : "",
+                     table_.width() > (weight_ ? 3 : 2) ? "; other columns were left out" : "");
+  }
+
+  void guess_unnamed_columns() {
+    if (table_.width() == 2) return;
+    if (table_.width() > 3)
+      refuse_columns(text("it has ", table_.width(), " columns and no header"));
+    const ColumnProfile third = table_.profile(2);
+    const std::string& line = table_.layout().rows[0].text;
+    if (trimmed(line).ends_with('}')) {
+      if (line.find("'weight':") != std::string::npos) weight_ = 2;
+    } else if (third.words != 0) {
+      refuse_columns("its third column has words, so any two could be the ends");
+    } else if (third.rows >= 4 && third.is_whole() && table_.profile(0).counts_up() &&
+               third.distinct > 1) {
+      refuse_columns("its first column could be sources, or could only count the rows");
+    } else if (third.is_whole() &&
+               *std::min_element(third.wholes.begin(), third.wholes.end()) >= 100'000'000) {
+      refuse_columns("its third column could be weights or times");
+    } else {
+      weight_ = 2;
+    }
+    if (weight_ && !intake_.sources.drop_weights)
+      intake_.job.note(table_.path(), ": column 3 was taken as the edges' weights");
+  }
+
+  [[noreturn]] void refuse_columns(std::string_view problem) const {
+    fail(table_.path(), ": ", problem, "; name the source, the destination and any weight, as in ",
+         "--edges-columns 1,2,3", table_.width() > 3 ? ", or say --edges-format metis" : "");
+  }
+
+  void read_row(EdgeSink& sink) {
+    const Name from = end_in(source_);
+    const Name to = end_in(target_);
+    if (is_first_) {
+      is_first_ = false;
+      first_words_ = {std::string(from.words), std::string(to.words)};
+      if (from.is_number() && to.is_number()) first_numbers_.emplace(from.number, to.number);
+    } else {
+      largest_ = std::max({largest_, from.number, to.number});
+      for (const std::string_view words : {from.words, to.words})
+        first_recurs_ =
+            first_recurs_ || words == first_words_.first || words == first_words_.second;
+    }
+    sink.add(table_.line(), from, to, weight_ ? weight_in(table_[*weight_]) : 1);
+  }
+
+  Name end_in(std::size_t column) {
+    const std::string_view field = table_[column];
+    const Name id = table_.name(field, "id");
+    if (id.is_number() || !intake_.nodes.is_open()) return id;
+    if (is_missing(field) && table_.profile(column).words == 0)
+      table_.refuse("has ", in_quotes(field), " for an id; remove the line, or fill it in");
+    if (first_word_.empty()) first_word_ = text(id.shown(), " in line ", table_.line());
+    return id;
+  }
+
+  double weight_in(std::string_view field) {
+    if (const std::size_t key = field.find("'weight':"); key != std::string_view::npos) {
+      field.remove_prefix(key + 9);
+      field = trimmed(field.substr(0, field.find_first_of(",}")));
+    }
+    const std::optional<double> weight = table_.number(field);
+    if (weight) return *weight;
+    table_.refuse("has ", in_quotes(field),
+                  " for a weight; give a number, or leave them all out (--drop-weights)");
+  }
+
+  /// The quick way through lines that have two plain ids, perhaps a plain number, and nothing else.
+  /// False when it meets another kind of line, or the end.
+  bool read_plain_lines(EdgeSink& sink) {
+    Lines& lines = table_.lines();
+    const std::string_view block = lines.buffered();
+    const char* const end = block.data() + block.size();
+    const char delimiter = table_.layout().delimiter;
+    const char other = delimiter == ' ' ? '\t' : delimiter;
+    const bool has_third = table_.width() == 3;
+    if (has_third && table_.layout().decimal == ',') return false;
+    const auto take_delimiter = [&](const char*& at) {
+      if (*at != delimiter && *at != other) return false;
+      if (*++at == ' ') ++at;
+      return true;
+    };
+    const char* start = block.data();
+    std::size_t count = 0;
+    std::int64_t largest = largest_;
+    for (; start != end && count < EdgeSink::batch; ++count) {
+      const char* at = start;
+      std::int64_t from = 0;
+      std::int64_t to = 0;
+      if (!take_plain_id(at, from) || !take_delimiter(at) || !take_plain_id(at, to)) break;
+      if (has_third) {
+        if (!take_delimiter(at) || !is_digit(at[*at == '-' ? 1 : 0])) break;
+        const auto [after, error] = std::from_chars(at, end, weights_[count]);
+        if (error != std::errc()) break;
+        at = after;
+      }
+      if (*at == '\r') ++at;
+      if (*at != '\n') break;
+      start = at + 1;
+      ends_[2 * count] = from;
+      ends_[(2 * count) + 1] = to;
+      largest = std::max({largest, from, to});
+    }
+    largest_ = largest;
+    sink.add(lines.number() + 1, std::span(ends_).first(2 * count),
+             std::span(weights_).first(has_third ? count : 0));
+    lines.advance(static_cast<std::size_t>(start - block.data()), count);
+    return count != 0 && (start == end || count == EdgeSink::batch);
+  }
+
+  /// Only the whole file can show that its first row was no edge.
+  void check_first_row() const {
+    const TableLayout& layout = table_.layout();
+    const std::size_t others = intake_.job.summary.edge_counts.listed - 1;
+    const bool is_open = intake_.nodes.is_open();
+    if (layout.rows.empty()) return;
+    if (layout.first_row_is_doubtful && is_open && !first_recurs_)
+      table_.refuse_doubtful_first_row();
+    // Some lists start with their numbers of nodes and edges.
+    if (first_numbers_ && layout.names.empty() && !file_.text.header && others >= 4 &&
+        std::cmp_equal(first_numbers_->second, others) && first_numbers_->first >= largest_) {
+      table_.refuse_doubtful_first_row();
+    }
+    const std::size_t words = intake_.nodes.word_count();
+    if (!first_word_.empty() && words < intake_.nodes.size()) {
+      intake_.job.note(table_.path(), ": ", words, " of ", intake_.nodes.size(),
+                       " ids are not whole numbers, such as ", first_word_,
+                       "; each became a node of its own");
+    }
+  }
+
+  Intake& intake_;
+  const SourceFile& file_;
+  Table table_;
+  std::size_t source_ = 0;
+  std::size_t target_ = 1;
+  std::optional<std::size_t> weight_;
+  std::vector<std::int64_t> ends_ = std::vector<std::int64_t>(2 * EdgeSink::batch);
+  std::vector<double> weights_ = std::vector<double>(EdgeSink::batch);
+
+  bool is_first_ = true;
+  bool first_recurs_ = false;
+  std::pair<std::string, std::string> first_words_;
+  std::optional<std::pair<std::int64_t, std::int64_t>> first_numbers_;
+  std::int64_t largest_ = 0;  ///< Of the ids after the first row.
+  std::string first_word_;
+};
+
+}  // namespace sagebrush::detail

@@ -1,0 +1,283 @@
+#pragma once
+
+#include <array>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <system_error>
+#include <utility>
+#include <vector>
+
+#include "sagebrush/data/draft_folder.hpp"
+#include "sagebrush/data/import/feature_table.hpp"
+#include "sagebrush/data/import/graph_stage.hpp"
+#include "sagebrush/data/import/label_file.hpp"
+#include "sagebrush/data/import/row_stage.hpp"
+#include "sagebrush/data/import/splits.hpp"
+
+namespace sagebrush::detail {
+
+/// Imports loose files. Features come first, because they say who the nodes are.
+class FileImporter {
+ public:
+  FileImporter(ImportJob& job, const ImportSources& sources)
+      : job_(job), sources_(sources), intake_(job, sources), nodes_(intake_.nodes) {}
+
+  void run() {
+    check_request();
+    DraftFolder folder(job_.out, job_.options.overwrite);
+    const std::filesystem::path& draft = folder.draft();
+    FeatureConverter features(read_all_but_features(draft), job_.options.dtype, job_.options.fill);
+    nodes_ = Nodes("", 0);
+    RowStage rows(job_, features, sources_.edges.path);
+    rows.check_memory(0);
+    rows.check_space(draft);
+    rows.finish(draft);
+    folder.commit();
+  }
+
+ private:
+  void check_request() const {
+    if (sources_.edges.path.empty()) fail(job_.out, ": no edges are given; name them (--edges)");
+    for (const SourceFile* file :
+         {&sources_.edges, &sources_.features, &sources_.labels, &sources_.train, &sources_.val,
+          &sources_.test, &sources_.splits, &sources_.edge_weights, &sources_.edge_features}) {
+      if (file->path.empty()) continue;
+      open_finished_or_folder(file->path);
+      job_.check_spares(resolved(file->path).parent_path());
+    }
+    const auto& [train, val, test] = sources_.split;
+    if (const bool valid = train > 0 && val >= 0 && test >= 0 && train + val + test < 1.000001;
+        !valid)
+      fail(job_.out, ": the shares of the splits must be positive, and add up to at most 1");
+    if (is_given(sources_.splits) && is_given(sources_.train))
+      fail(job_.out, ": the splits are given twice; give --splits, or --train, --val and --test");
+    if (!is_given(sources_.train) && (is_given(sources_.val) || is_given(sources_.test)))
+      fail(job_.out, ": some splits are given, but not the one to train on; add it (--train)");
+  }
+
+  /// So that a wrong path fails before the work starts.
+  static void open_finished_or_folder(const std::filesystem::path& path) {
+    if (std::error_code ignored; !std::filesystem::is_directory(path, ignored)) open_finished(path);
+  }
+
+  static bool is_given(const SourceFile& file) {
+    return !file.path.empty() || !file.columns.empty();
+  }
+
+  /// Writes the draft's other files, and returns the features.
+  Array read_all_but_features(const std::filesystem::path& draft) {
+    EdgeFile edges(intake_);
+    const std::optional<Array> features = open_features(edges);
+    if (sources_.nodes) intake_.count_nodes("--nodes", *sources_.nodes);
+    if (const auto count = edges.node_count()) intake_.count_nodes(sources_.edges.path, *count);
+    open_labels();
+    if (!nodes_.is_open()) intake_.need(8 * nodes_.size(), nodes_.origin(), "its nodes");
+
+    GraphStage graph(intake_);
+    edges.read([&](auto ends, auto weights) { graph.add(ends, weights); });
+    if (nodes_.is_open()) {
+      if (labels_) labels_->add_nodes();
+      nodes_.close(sources_.edges.path);
+    }
+    if (nodes_.size() == 0)
+      fail(sources_.edges.path,
+           ": it has no edges, and so no nodes; check that this is the right file");
+    if (!nodes_.is_plain())
+      write_names(draft / node_ids_name, nodes_.size(),
+                  [&](NodeId node) { return nodes_.id(node); });
+    write_labels_and_splits(draft);
+    return_freed_memory();
+    graph.write(draft, !sources_.edge_features.path.empty());
+    write_edge_features(draft);
+    return features ? *features : ones();
+  }
+
+  std::optional<Array> open_features(const EdgeFile& edges) {
+    const SourceFile& source = sources_.features;
+    if (source.path.empty()) return std::nullopt;
+    if (!ArrayFile::recognises(source.path)) return read_feature_table();
+    const ArrayFile file(source.path, job_.scratch);
+    const Array array = open_array(file, source, "features");
+    if (array.shape().empty())
+      fail(array.path(), ": this is one number, not rows; give it a shape [nodes, ...]");
+    if (file.row_names().empty() || source.id_column == "none") {
+      intake_.count_nodes(array.path(), array.shape()[0]);
+    } else {
+      list_files(file, edges.names_nodes_in_words());
+    }
+    return array;
+  }
+
+  /// A file's name is its node's id. If the edges have numbers, the one that ends the name is.
+  void list_files(const ArrayFile& folder, bool in_words) {
+    for (const std::string_view name : folder.row_names()) {
+      const auto number =
+          in_words
+              ? parse_whole(name)
+              : parse_digits<std::int64_t>(name.substr(name.find_last_not_of("0123456789") + 1));
+      if (name.find_first_of("\r\n") != std::string_view::npos ||
+          !nodes_.list(number ? Name{*number} : Name{0, name})) {
+        fail(folder.path(), ": the name ", in_quotes(name), " gives its node no id of its own; ",
+             "rename it, or take the files in their order (--features-id none)");
+      }
+    }
+    nodes_.close(folder.path());
+  }
+
+  /// Its numbers wait in a scratch file.
+  Array read_feature_table() {
+    const std::filesystem::path& path = sources_.features.path;
+    if (MatrixMarket::recognises(intake_.text_file(Blob(path))))
+      fail(path, ": features are not read from MatrixMarket; save them with scipy.sparse.save_npz");
+    FeatureTable& table = feature_table_.emplace(intake_, Blob(path));
+    File file = scratch_file(job_.scratch);
+    const auto write = [&](std::size_t at, auto bytes) { file.write(at, bytes); };
+    Appender<float> out(write, 0);
+    table.read([&](std::span<const float> row) {
+      for (const float value : row) out.push(value);
+    });
+    out.flush();
+    const Blob numbers(std::move(file));
+    const auto read = [numbers](std::size_t at, std::span<std::byte> to) { numbers.read(at, to); };
+    return {Blob(path, numbers.size(), read), NpyType::of<float>(), {nodes_.size(), table.width()}};
+  }
+
+  Array ones() {
+    job_.note("no features were given, so every node has the one feature 1");
+    const auto read = [](std::size_t at, std::span<std::byte> out) {
+      constexpr auto one = std::bit_cast<std::array<std::byte, sizeof(float)>>(1.0F);
+      for (std::byte& byte : out) byte = one.at(at++ % one.size());
+    };
+    return {Blob("ones", nodes_.size() * sizeof(float), read),
+            NpyType::of<float>(),
+            {nodes_.size(), 1}};
+  }
+
+  /// Whether a part comes from the features' table. Throws if it should, and there is none.
+  bool is_in_feature_table(const SourceFile& file, std::string_view flag) const {
+    if (file.path.empty() && !file.columns.empty() && !feature_table_) {
+      fail(job_.out, ": ", flag, "-columns is given, but no table; give ", flag,
+           " a file, or --features a table");
+    }
+    return feature_table_ && (file.path.empty() || file.path == sources_.features.path);
+  }
+
+  void open_labels() {
+    const SourceFile& source = sources_.labels;
+    if (is_in_feature_table(source, "--labels")) {
+      if (!feature_table_->labels().values.empty()) {
+        labels_.emplace(intake_, feature_table_->table(), feature_table_->labels());
+      } else if (!source.path.empty()) {
+        fail(source.path, ": no column is known to have the labels; name it (--labels-columns)");
+      }
+    } else if (!source.path.empty() && ArrayFile::recognises(source.path)) {
+      labels_.emplace(intake_, open_array(ArrayFile(source.path, job_.scratch), source, "labels"));
+    } else if (!source.path.empty()) {
+      Table& table =
+          label_table_.emplace(intake_.table(Blob(source.path), source, {"--labels", 1, true}));
+      labels_.emplace(intake_, table, LabelFile::columns_of(table, source));
+    }
+  }
+
+  void write_labels_and_splits(const std::filesystem::path& draft) {
+    const std::size_t nodes = nodes_.size();
+    const ImportedLabels labels =
+        labels_ ? labels_->read() : ImportedLabels{std::vector<Label>(nodes, -1)};
+    if (!labels_) job_.note("no labels were given, so no node has one");
+    if (labels.targets.empty()) {
+      save_npy(draft / "labels.npy", labels.classes);
+    } else {
+      const std::size_t width = labels.targets.size() / nodes;
+      save_npy(draft / "labels.npy", labels.targets,
+               width == 1 ? Extents{nodes} : Extents{nodes, width});
+    }
+    if (!labels.names.empty()) {
+      write_names(draft / class_names_name, labels.names.size(),
+                  [&](NodeId label) { return Name{0, labels.names[label]}; });
+    }
+    const Splits splits = find_splits(labels.classes);
+    std::vector<bool> taken(nodes);
+    std::size_t repeats = 0;
+    for (std::size_t i = 0; i < splits.size(); ++i) {
+      if (i == 0 || !splits.at(i).empty())
+        save_npy(draft / text(split_parts.at(i), "_idx.npy"), splits.at(i));
+      for (const NodeId node : splits.at(i)) {
+        repeats += taken[node] ? 1U : 0U;
+        taken[node] = true;
+      }
+    }
+    if (repeats != 0) job_.note("the splits overlap: ", repeats, " entries repeat an earlier one");
+  }
+
+  Splits find_splits(std::span<const Label> classes) {
+    const SourceFile& source = sources_.splits;
+    const bool with_features = is_in_feature_table(source, "--splits");
+    if (is_given(sources_.train)) return read_split_files();
+    if (with_features && !feature_table_->splits().values.empty())
+      return read_split_names(intake_, feature_table_->table(), feature_table_->splits());
+    if (!source.path.empty()) {
+      Table table = intake_.table(Blob(source.path), source, {"--splits"});
+      return read_split_names(intake_, table, split_columns_of(table, source));
+    }
+    if (const auto column = label_table_ ? label_table_->find(Meaning::split) : std::nullopt) {
+      job_.note(label_table_->path(), ": ", label_table_->describe(*column), " has the splits");
+      return read_split_names(intake_, *label_table_, {labels_->id_column(), {*column}});
+    }
+    Splits splits = random_split(classes, sources_.split, job_.options.seed);
+    if (labels_) {
+      job_.note("no splits were given, so each class was split at random, with the seed ",
+                job_.options.seed, ": ", splits[0].size(), " nodes to train, ", splits[1].size(),
+                " to validate and ", splits[2].size(), " to test");
+    }
+    return splits;
+  }
+
+  Splits read_split_files() {
+    Splits splits;
+    for (std::size_t i = 0; i < splits.size(); ++i) {
+      const SourceFile& source = *parts_.at(i);
+      if (!is_given(source)) continue;
+      const char* const part = split_parts.at(i);
+      SplitFile file(intake_, source, part);
+      if (is_in_feature_table(source, text("--", part))) {
+        splits.at(i) = file.read_mask(feature_table_->table(), feature_table_->splits().id);
+      } else if (ArrayFile::recognises(source.path)) {
+        splits.at(i) = file.read(open_array(ArrayFile(source.path, job_.scratch), source, part));
+      } else {
+        splits.at(i) = file.read(Blob(source.path));
+      }
+    }
+    return splits;
+  }
+
+  void write_edge_features(const std::filesystem::path& draft) {
+    const SourceFile& source = sources_.edge_features;
+    if (source.path.empty()) return;
+    FeatureConverter rows(ArrayFile(source.path, job_.scratch).open(source.array), std::nullopt,
+                          job_.options.fill);
+    if (const std::size_t edges = job_.summary.edge_counts.listed; rows.format().rows != edges) {
+      fail(source.path, ": it has ", rows.format().rows, " rows, but there are ", edges,
+           " edges; give each a row");
+    }
+    const auto progress = job_.stage("edge features");
+    RowMover(rows, draft / edge_features_name, progress).write({}, 0);
+    if (const std::string note = rows.filling_note(); !note.empty()) job_.note(note);
+  }
+
+  ImportJob& job_;
+  const ImportSources& sources_;
+  std::array<const SourceFile*, 3> parts_{&sources_.train, &sources_.val, &sources_.test};
+  Intake intake_;
+  Nodes& nodes_;
+  std::optional<FeatureTable> feature_table_;
+  std::optional<Table> label_table_;
+  std::optional<LabelFile> labels_;
+};
+
+}  // namespace sagebrush::detail

@@ -1,0 +1,223 @@
+#pragma once
+
+#include <algorithm>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "sagebrush/core/huge_pages.hpp"
+#include "sagebrush/core/ids.hpp"
+#include "sagebrush/core/prefetch.hpp"
+#include "sagebrush/core/random.hpp"
+#include "sagebrush/io/text/table.hpp"
+
+namespace sagebrush::detail {
+
+/// A set of names, which gives each a code at once, and a number from 0 when all are known.
+///
+/// A small whole number is its own code and takes two bits, so that the usual ids stay in the
+/// processor's cache. Other names go through a hash table.
+class IdTable {
+ public:
+  using Code = std::uint32_t;
+
+  /// `origin` is for the error of running out of `memory`.
+  IdTable(std::string origin, std::size_t memory)
+      : origin_(std::move(origin)),
+        memory_(memory),
+        small_limit_(static_cast<Code>(std::min<std::size_t>(memory / 2, 1U << 28U))) {}
+
+  std::size_t size() const { return small_count_ + entries_.size(); }
+  std::size_t word_count() const { return word_count_; }
+
+  std::size_t bytes() const {
+    return (bits_.capacity() * sizeof(Bits)) + (slots_.capacity() * sizeof(Slot)) +
+           (entries_.capacity() * sizeof(Entry)) + words_.capacity() + (size() * 2 * sizeof(Code));
+  }
+
+  Code add(const Name& name) {
+    if (!is_small(name)) return add_hashed(name);
+    const auto code = static_cast<Code>(name.number);
+    if (!has_small(code)) add_small(code);
+    return code;
+  }
+
+  /// `no_node` if it is absent.
+  Code find(const Name& name) const {
+    if (!is_small(name)) return slots_.empty() ? no_node : slots_[slot_of(name)].code;
+    return has_small(static_cast<Code>(name.number)) ? static_cast<Code>(name.number) : no_node;
+  }
+
+  /// Hints that this number will be added or sought soon.
+  void expect(std::int64_t number) const {
+    if (!is_small({number}) && !slots_.empty()) prefetch(&slots_[home_of(key_of({number}))]);
+  }
+
+  /// It lasts until the next add().
+  Name name(Code code) const {
+    if (code < small_limit_) return {code};
+    const Entry& entry = entries_[code - small_limit_];
+    if (entry.length == 0) return {entry.value};
+    return {0, {words_.data() + entry.value, entry.length}};
+  }
+
+  /// Every code: the numbers by value, then the words by their bytes.
+  std::vector<Code> sorted() const {
+    std::vector<Code> codes;
+    codes.reserve(size());
+    for (Code i = 0; i < entries_.size(); ++i) codes.push_back(small_limit_ + i);
+    std::sort(codes.begin(), codes.end(), [&](Code first, Code second) {
+      const Name a = name(first);
+      const Name b = name(second);
+      return std::pair(a.words, a.number) < std::pair(b.words, b.number);
+    });
+    const auto negatives = std::partition_point(codes.begin(), codes.end(),
+                                                [&](Code code) { return name(code).number < 0; }) -
+                           codes.begin();
+    auto next = codes.insert(codes.begin() + negatives, small_count_, 0);
+    for (Code i = 0; i < bits_.size(); ++i) {
+      for (std::uint32_t left = bits_[i].present; left != 0; left &= left - 1)
+        *next++ = (32 * i) + static_cast<Code>(std::countr_zero(left));
+    }
+    return codes;
+  }
+
+  /// Numbers the codes in this order, which has each once. Add nothing afterwards.
+  void number(std::span<const Code> order) {
+    std::uint32_t before = 0;
+    for (Bits& bits : bits_) bits.before = std::exchange(before, before + ones(bits.present));
+    small_numbers_.resize(small_count_);
+    hashed_numbers_.resize(entries_.size());
+    bool ascend = true;
+    for (NodeId i = 0; i < order.size(); ++i) {
+      const Code code = order[i];
+      (code < small_limit_ ? small_numbers_[rank(code)] : hashed_numbers_[code - small_limit_]) = i;
+      ascend = ascend && (code >= small_limit_ || rank(code) == i);
+    }
+    if (ascend) small_numbers_ = std::vector<NodeId>();
+  }
+
+  NodeId number_of(Code code) const {
+    if (code >= small_limit_) return hashed_numbers_[code - small_limit_];
+    return small_numbers_.empty() ? rank(code) : small_numbers_[rank(code)];
+  }
+
+ private:
+  struct Bits {
+    std::uint32_t present = 0;
+    std::uint32_t before = 0;  ///< How many are present in those before.
+  };
+
+  struct Slot {
+    std::uint64_t key = 0;  ///< A number, or a hash of words.
+    Code code = no_node;
+    bool is_number = false;
+  };
+
+  struct Entry {
+    std::int64_t value;  ///< A number, or where the words start.
+    std::size_t length;
+  };
+
+  /// Without a compiler flag, std::popcount is a call.
+  static std::uint32_t ones(std::uint32_t x) {
+    x -= (x >> 1U) & 0x55555555U;
+    x = (x & 0x33333333U) + ((x >> 2U) & 0x33333333U);
+    return (((x + (x >> 4U)) & 0x0F0F0F0FU) * 0x01010101U) >> 24U;
+  }
+
+  bool is_small(const Name& name) const {
+    return name.is_number() && static_cast<std::uint64_t>(name.number) < small_limit_;
+  }
+
+  bool has_small(Code code) const {
+    return code / 32 < bits_.size() && ((bits_[code / 32].present >> (code % 32)) & 1U) != 0;
+  }
+
+  NodeId rank(Code code) const {
+    const Bits& bits = bits_[code / 32];
+    return bits.before + ones(bits.present & ((1U << (code % 32)) - 1));
+  }
+
+  void add_small(Code code) {
+    if (code / 32 >= bits_.size()) bits_.resize((code / 32) + 1);
+    bits_[code / 32].present |= 1U << (code % 32);
+    if (++small_count_ % 4096 == 0) check_room(0);
+  }
+
+  static std::uint64_t key_of(const Name& name) {
+    return name.is_number() ? static_cast<std::uint64_t>(name.number)
+                            : std::hash<std::string_view>()(name.words);
+  }
+
+  std::size_t home_of(std::uint64_t key) const {
+    return RandomKey().bits(key) & (slots_.size() - 1);
+  }
+
+  /// Where the name is, or would go.
+  std::size_t slot_of(const Name& wanted) const {
+    const std::uint64_t key = key_of(wanted);
+    for (std::size_t at = home_of(key);; at = (at + 1) & (slots_.size() - 1)) {
+      const Slot& slot = slots_[at];
+      if (slot.code == no_node) return at;
+      if (slot.key == key && slot.is_number == wanted.is_number() &&
+          (slot.is_number || name(slot.code).words == wanted.words)) {
+        return at;
+      }
+    }
+  }
+
+  Code add_hashed(const Name& name) {
+    if (4 * entries_.size() >= 3 * slots_.size()) grow();
+    Slot& slot = slots_[slot_of(name)];
+    if (slot.code != no_node) return slot.code;
+    if (entries_.size() >= no_node - small_limit_)
+      fail(origin_, ": it has more than ", entries_.size(), " ids; number the nodes from 0");
+    if (words_.size() + name.words.size() > words_.capacity()) check_room(2 * words_.capacity());
+    slot = {key_of(name), small_limit_ + static_cast<Code>(entries_.size()), name.is_number()};
+    entries_.push_back({name.is_number() ? name.number : std::ssize(words_), name.words.size()});
+    words_ += name.words;
+    word_count_ += name.is_number() ? 0U : 1U;
+    return slot.code;
+  }
+
+  void grow() {
+    const std::size_t size = std::max<std::size_t>(16, 2 * slots_.size());
+    check_room(size * (sizeof(Slot) + (sizeof(Entry) / 2)));
+    entries_.reserve(size / 4 * 3);
+    const std::vector<Slot> old = std::exchange(slots_, {});
+    resize_on_huge_pages(slots_, size);
+    for (const Slot& slot : old) {
+      if (slot.code == no_node) continue;
+      std::size_t at = home_of(slot.key);
+      while (slots_[at].code != no_node) at = (at + 1) & (size - 1);
+      slots_[at] = slot;
+    }
+  }
+
+  void check_room(std::size_t more) const {
+    if (bytes() + more <= memory_) return;
+    fail(origin_, ": its first ", size(), " distinct names fill the ", format_bytes(memory_),
+         " that the budget leaves them; raise it (--memory)");
+  }
+
+  std::string origin_;
+  std::size_t memory_;
+  Code small_limit_;
+  std::size_t small_count_ = 0;
+  std::size_t word_count_ = 0;
+  std::vector<Bits> bits_;
+  std::vector<Slot> slots_;
+  std::vector<Entry> entries_;
+  std::string words_;
+  std::vector<NodeId> small_numbers_;  ///< By rank. Empty if each number is its rank.
+  std::vector<NodeId> hashed_numbers_;
+};
+
+}  // namespace sagebrush::detail

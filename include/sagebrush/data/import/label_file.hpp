@@ -1,0 +1,249 @@
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <filesystem>
+#include <limits>
+#include <optional>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "sagebrush/data/import/node_table.hpp"
+
+namespace sagebrush::detail {
+
+struct ImportedLabels {
+  /// For each node its class, or 0 if it has targets, or -1.
+  std::vector<Label> classes{};
+  std::vector<std::string> names{};  ///< Empty if the classes are their own numbers.
+  std::vector<float> targets{};      ///< A row for each node. Empty if there are classes.
+};
+
+/// Reads labels from a table or an array.
+class LabelFile {
+ public:
+  LabelFile(Intake& intake, Array array)
+      : intake_(intake), path_(array.path()), array_(std::move(array)) {
+    const Extents& shape = array_->shape();
+    if (shape.empty() || shape.size() > 2 || array_->size() == 0) {
+      fail(path_, ": the shape is ", shape_text(shape),
+           "; give each node one class number, or a row of targets");
+    }
+    width_ = shape.size() == 2 ? shape[1] : 1;
+    intake.count_nodes(path_, shape[0]);
+  }
+
+  /// The table must outlive this.
+  LabelFile(Intake& intake, Table& table, NodeColumns columns)
+      : intake_(intake),
+        path_(table.path()),
+        table_(&table),
+        columns_(std::move(columns)),
+        width_(columns_.values.size()) {
+    if (table.width() == 2) table.allow_missing_last();
+    if (!intake.nodes.is_open()) return;
+    if (!columns_.id) {
+      if (table.layout().first_row_is_doubtful && !first_label_recurs())
+        table.refuse_doubtful_first_row();
+      intake.count_nodes(path_, count_rows(table).rows);
+    }
+  }
+
+  /// For a table that has only labels.
+  static NodeColumns columns_of(const Table& table, const SourceFile& file) {
+    if (table.layout().rows.empty())
+      fail(table.path(), ": it has no rows; check that this is the right file");
+    std::vector<std::size_t> values = named_columns(table, file, "--labels");
+    for (const Meaning meaning : {Meaning::label, Meaning::target}) {
+      if (const auto named = table.find(meaning); named && values.empty()) values = {*named};
+    }
+    const std::optional<std::size_t> id =
+        find_id_column(table, file, values, table.width() == 2 || !values.empty());
+    if (values.empty()) {
+      values = other_columns(table, id);
+      std::erase(values, table.find(Meaning::split));
+    }
+    if (values.empty())
+      fail(table.path(), ": no column is left for labels; name it (--labels-columns, --labels-id)");
+    return {id, values};
+  }
+
+  std::optional<std::size_t> id_column() const { return columns_.id; }
+
+  /// While the nodes are open, those that have a label and no edge join them.
+  void add_nodes() {
+    if (table_ == nullptr || !columns_.id) return;
+    const std::size_t before = intake_.nodes.size();
+    std::size_t rows = 0;
+    for (table_->rewind(); table_->next(); ++rows) {
+      const std::size_t known = intake_.nodes.size();
+      intake_.nodes.code(table_->name((*table_)[*columns_.id], "id"));
+      first_is_new_ = first_is_new_ || (rows == 0 && intake_.nodes.size() != known);
+    }
+    if (first_is_new_ && table_->layout().first_row_is_doubtful && !first_label_recurs())
+      table_->refuse_doubtful_first_row();
+    const std::size_t added = intake_.nodes.size() - before;
+    if (added == rows && before != 0) {
+      fail(path_, ": none of its ids is in ", intake_.sources.edges.path,
+           "; name the column of ids (--labels-id), and spell them alike in both");
+    }
+    if (added != 0) intake_.job.note(path_, ": nodes that have a label and no edge: ", added);
+  }
+
+  ImportedLabels read() {
+    const std::size_t nodes = intake_.nodes.size();
+    intake_.need(saturating_mul(nodes, 4 * (width_ + 3)), path_, "the labels and splits");
+    ImportedLabels labels{.classes = std::vector<Label>(nodes, -1)};
+    if (array_) labels.targets = array_->read_all<float>();
+    if (array_ || read_numbers(labels.targets)) {
+      interpret(labels);
+    } else {
+      labels.targets = std::vector<float>();
+      read_names(labels);
+    }
+    const auto missing = std::count_if(labels.classes.begin(), labels.classes.end(),
+                                       [](Label label) { return label < 0; });
+    if (missing != 0) {
+      intake_.job.note(path_, ": ", missing, " of ", nodes, " nodes have no label",
+                       first_missing_.empty() ? "" : ", such as by " + first_missing_);
+    }
+    return labels;
+  }
+
+ private:
+  std::optional<Task> task() const { return intake_.sources.task; }
+  std::string_view field(std::size_t i) const { return (*table_)[columns_.values[i]]; }
+
+  bool first_label_recurs() {
+    table_->rewind();
+    table_->next();
+    const std::string first(field(0));
+    while (table_->next()) {
+      if (field(0) == first) return true;
+    }
+    return false;
+  }
+
+  bool is_absent(std::string_view label) {
+    if (!is_missing(label)) return false;
+    if (first_missing_.empty())
+      first_missing_ = text(in_quotes(label), " in line ", table_->line());
+    return true;
+  }
+
+  [[noreturn]] void refuse_second_label(NodeId node) const {
+    table_->refuse("gives node ", intake_.nodes.id(node).shown(),
+                   " a second label; give each node ",
+                   "one row, with a column for each target, or give the layout (--labels-id, ",
+                   "--labels-delimiter)");
+  }
+
+  /// Whether the labels are one column, some of which is not numbers.
+  bool has_words() {
+    if (width_ != 1 || task().value_or(Task::multiclass) != Task::multiclass) return false;
+    for (table_->rewind(); table_->next();) {
+      if (is_missing(field(0)) || table_->number(field(0))) continue;
+      first_word_ = text(in_quotes(field(0)), " in line ", table_->line());
+      return true;
+    }
+    return false;
+  }
+
+  /// False if the labels are to be read as names.
+  bool read_numbers(std::vector<float>& values) {
+    if ((width_ == 1 && task() == Task::multiclass) || has_words()) return false;
+    values.assign(intake_.nodes.size() * width_, std::numeric_limits<float>::quiet_NaN());
+    for_each_node(intake_, *table_, columns_.id, "labels", [&](NodeId node) {
+      for (std::size_t i = 0; i < width_; ++i) {
+        if (is_absent(field(i))) continue;
+        std::optional<double> number = table_->number(field(i));
+        if (const std::optional<bool> truth = parse_truth(field(i))) number = *truth ? 1 : 0;
+        if (!number || !std::isfinite(static_cast<float>(*number))) {
+          table_->refuse("has ", in_quotes(field(i)), " in ", table_->describe(columns_.values[i]),
+                         ", which is no finite number; mend it, or name the one column of classes ",
+                         "(--labels-columns)");
+        }
+        float& value = values[(node * width_) + i];
+        if (!std::isnan(value) && value != static_cast<float>(*number)) refuse_second_label(node);
+        value = static_cast<float>(*number);
+      }
+    });
+    return true;
+  }
+
+  void read_names(ImportedLabels& labels) {
+    IdTable names(path_, std::min(intake_.room() / 8, MiB(64)));
+    std::vector<IdTable::Code> codes(labels.classes.size(), no_node);
+    for_each_node(intake_, *table_, columns_.id, "labels", [&](NodeId node) {
+      if (is_absent(field(0))) return;
+      const IdTable::Code code = names.add(table_->name(field(0), "label"));
+      if (codes[node] != no_node && codes[node] != code) refuse_second_label(node);
+      codes[node] = code;
+    });
+    const std::vector<IdTable::Code> order = names.sorted();
+    names.number(order);
+    for (const IdTable::Code code : order) labels.names.push_back(names.name(code).spelling());
+    for (std::size_t node = 0; node < codes.size(); ++node) {
+      if (codes[node] != no_node)
+        labels.classes[node] = static_cast<Label>(names.number_of(codes[node]));
+    }
+    if (!first_word_.empty() && names.word_count() < names.size()) {
+      intake_.job.note(path_, ": some labels are numbers and some are words, such as ", first_word_,
+                       "; each is the name of a class");
+    }
+  }
+
+  /// Whole numbers in one column are classes, unless the task says otherwise.
+  void interpret(ImportedLabels& labels) const {
+    std::size_t present = 0;
+    bool whole = true;
+    bool signs = true;
+    float least = 0;
+    float largest = 0;
+    for (std::size_t i = 0; i < labels.targets.size(); ++i) {
+      const float value = labels.targets[i];
+      if (std::isnan(value)) continue;
+      if (std::isinf(value))
+        fail(path_, ": row ", i / width_, " has ", value, "; mark what is missing with NaN");
+      labels.classes[i / width_] = 0;
+      ++present;
+      whole = whole && value == std::floor(value);
+      signs = signs && std::abs(value) == 1;
+      least = std::min(least, value);
+      largest = std::max(largest, value);
+    }
+    if (width_ != 1 || !whole || task().value_or(Task::multiclass) != Task::multiclass) return;
+    if (largest >= 0x1p24F || (largest >= 0x1p16F && largest > static_cast<float>(present))) {
+      fail(path_, ": its labels go up to ", largest, ", too far for class numbers; say --task ",
+           array_ ? "regression, or number the classes from 0" : "multiclass or --task regression");
+    }
+    signs = signs && least == -1 && largest == 1;
+    if (signs) {
+      labels.names = {"-1", "1"};
+      intake_.job.note(path_, ": -1 and 1 were taken as the names of two classes");
+    } else if (least < -1) {
+      intake_.job.note(path_, ": negative labels mean none; for targets, say --task regression");
+    }
+    for (std::size_t node = 0; node < labels.classes.size(); ++node) {
+      if (labels.classes[node] < 0) continue;
+      labels.classes[node] =
+          static_cast<Label>(std::max(labels.targets[node], signs ? 0.0F : -1.0F));
+    }
+    labels.targets = std::vector<float>();
+  }
+
+  Intake& intake_;
+  std::filesystem::path path_;
+  std::optional<Array> array_;
+  Table* table_ = nullptr;
+  NodeColumns columns_;
+  std::size_t width_ = 1;
+  bool first_is_new_ = false;
+  std::string first_missing_;
+  std::string first_word_;
+};
+
+}  // namespace sagebrush::detail

@@ -1,0 +1,94 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "sagebrush/core/machine.hpp"
+#include "sagebrush/core/thread_pool.hpp"
+
+namespace sagebrush::detail {
+
+/// Sorts 64-bit keys, by only the bits in which they differ. One pass by the highest of those cuts
+/// the keys into buckets that fit the processor's cache, and each is finished from its lowest bits.
+class RadixSort {
+ public:
+  using Keys = std::span<std::uint64_t>;
+
+  /// Overwrites `keys`, and leaves the result in `out`, which is as long.
+  static void sort(Keys keys, Keys out) {
+    ThreadPool pool(keys.size() < (1U << 20U) ? 1 : std::min<std::size_t>(usable_cores(), 8));
+    const std::uint64_t varying = varying_bits(keys);
+    const int top_bits = std::clamp(static_cast<int>(std::bit_width(keys.size())) - 14, 0, 10);
+    const int shift = std::max(static_cast<int>(std::bit_width(varying)) - top_bits, 0);
+    const std::size_t buckets = std::size_t{1} << top_bits;
+    const auto bucket_of = [=](std::uint64_t key) { return (key >> (shift % 64)) & (buckets - 1); };
+
+    // Each thread deals out a stretch of the keys, from places of its own in each bucket.
+    const std::size_t stretches = pool.size();
+    const auto stretch = [&](std::size_t i) {
+      const std::size_t first = keys.size() * i / stretches;
+      return keys.subspan(first, (keys.size() * (i + 1) / stretches) - first);
+    };
+    std::vector<std::size_t> places(stretches * buckets);
+    pool.run(stretches, [&](std::size_t i, std::size_t) {
+      std::size_t* const counts = &places[i * buckets];
+      for (const std::uint64_t key : stretch(i)) ++counts[bucket_of(key)];
+    });
+    std::vector<std::size_t> starts(buckets + 1, keys.size());
+    for (std::size_t bucket = 0, next = 0; bucket < buckets; ++bucket) {
+      starts[bucket] = next;
+      for (std::size_t i = 0; i < stretches; ++i)
+        next += std::exchange(places[(i * buckets) + bucket], next);
+    }
+    pool.run(stretches, [&](std::size_t i, std::size_t) {
+      std::size_t* const next = &places[i * buckets];
+      for (const std::uint64_t key : stretch(i)) out[next[bucket_of(key)]++] = key;
+    });
+
+    // A thread reuses one stretch as its spare room, which so stays in its cache.
+    const std::size_t share = keys.size() / stretches;
+    const auto bucket = [&](std::size_t i) {
+      return out.subspan(starts[i], starts[i + 1] - starts[i]);
+    };
+    pool.run(buckets, [&](std::size_t i, std::size_t thread) {
+      if (bucket(i).size() <= share) finish(bucket(i), stretch(thread));
+    });
+    for (std::size_t i = 0; i < buckets; ++i) {
+      if (bucket(i).size() > share) finish(bucket(i), keys);
+    }
+  }
+
+ private:
+  static constexpr unsigned digit_bits = 12;
+
+  static std::uint64_t varying_bits(Keys keys) {
+    std::uint64_t varying = 0;
+    for (const std::uint64_t key : keys) varying |= key ^ keys[0];
+    return varying;
+  }
+
+  static void finish(Keys keys, Keys spare) {
+    if (keys.size() < 512) return std::sort(keys.begin(), keys.end());
+    constexpr std::uint64_t mask = (1U << digit_bits) - 1;
+    Keys from = keys;
+    Keys to = spare.first(keys.size());
+    for (std::uint64_t left = varying_bits(keys); left != 0; std::swap(from, to)) {
+      const int shift = std::countr_zero(left);
+      left &= ~(mask << shift);
+      std::array<std::size_t, mask + 1> places{};
+      for (const std::uint64_t key : from) ++places[(key >> shift) & mask];
+      std::size_t next = 0;
+      for (std::size_t& place : places) next += std::exchange(place, next);
+      for (const std::uint64_t key : from) to[places[(key >> shift) & mask]++] = key;
+    }
+    if (from.data() != keys.data()) std::copy(from.begin(), from.end(), keys.begin());
+  }
+};
+
+}  // namespace sagebrush::detail
