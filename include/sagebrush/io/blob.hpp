@@ -24,16 +24,13 @@ class Blob {
   using Reader = std::function<void(std::size_t offset, std::span<std::byte> out)>;
 
   /// `name` stands for the path in messages.
-  Blob(std::filesystem::path name, std::size_t size, Reader reader)
-      : path_(std::move(name)), size_(size), reader_(std::move(reader)) {}
+  [[gnu::noinline]] Blob(std::filesystem::path name, std::size_t size, Reader reader)
+      : source_(std::make_shared<const Source>(Source{std::move(name), std::move(reader)})),
+        size_(size) {}
 
   explicit Blob(const std::filesystem::path& path) : Blob(open_finished(path)) {}
-
   [[gnu::noinline]] explicit Blob(File file)
-      : path_(file.path()),
-        size_(file.size()),
-        reader_([shared = std::make_shared<const File>(std::move(file))](
-                    std::size_t offset, std::span<std::byte> out) { shared->read(offset, out); }) {}
+      : Blob(std::make_shared<const File>(std::move(file))) {}
 
   static Blob in_memory(std::filesystem::path name, std::string bytes) {
     const auto shared = std::make_shared<const std::string>(std::move(bytes));
@@ -42,7 +39,7 @@ class Blob {
             }};
   }
 
-  const std::filesystem::path& path() const { return path_; }
+  const std::filesystem::path& path() const { return source_->path; }
   std::size_t size() const { return size_; }
 
   [[gnu::noinline]] Blob slice(std::size_t offset, std::size_t length) const {
@@ -55,15 +52,16 @@ class Blob {
 
   /// The same bytes, which messages call `path[name]`.
   [[gnu::noinline]] Blob labelled(std::string_view name) const {
-    Blob same = *this;
-    if (!name.empty()) same.path_ += text("[", printable(name), "]");
-    return same;
+    if (name.empty()) return *this;
+    return {
+        text(path(), "[", printable(name), "]"), size_,
+        [same = *this](std::size_t offset, std::span<std::byte> out) { same.read(offset, out); }};
   }
 
   /// Fills all of `out`, or throws. Thread-safe for a file or memory.
   [[gnu::noinline]] void read(std::size_t offset, std::span<std::byte> out) const {
     check_range(offset, out.size());
-    if (!out.empty()) reader_(start_ + offset, out);
+    if (!out.empty()) source_->reader(start_ + offset, out);
   }
 
   [[gnu::noinline]] std::string read_text(std::size_t offset, std::size_t length) const {
@@ -78,16 +76,24 @@ class Blob {
   }
 
  private:
+  struct Source {
+    std::filesystem::path path;
+    Reader reader;
+  };
+
+  explicit Blob(const std::shared_ptr<const File>& file)
+      : Blob(file->path(), file->size(),
+             [file](std::size_t offset, std::span<std::byte> out) { file->read(offset, out); }) {}
+
   void check_range(std::size_t offset, std::size_t length) const {
     if (const std::size_t end = saturating_add(offset, length); end > size_)
-      fail(path_, ": the file ends after ", size_, " bytes, but ", end,
+      fail(path(), ": the file ends after ", size_, " bytes, but ", end,
            " are needed; copy it again");
   }
 
-  std::filesystem::path path_;
+  std::shared_ptr<const Source> source_;
   std::size_t start_ = 0;
   std::size_t size_;
-  Reader reader_;
 };
 
 /// The number in up to 8 bytes, of which the first is the least.

@@ -20,6 +20,7 @@
 #include <vector>
 
 #include "sagebrush/core/ids.hpp"
+#include "sagebrush/data/dataset_files.hpp"
 #include "sagebrush/data/folders/known_folder.hpp"
 #include "sagebrush/io/array_file.hpp"
 #include "sagebrush/io/npy.hpp"
@@ -28,6 +29,14 @@
 namespace sagebrush::detail {
 
 inline constexpr const char* graphbolt_index_name = "metadata.yaml";
+
+/// Any folder may have a `metadata.yaml` of its owner's, so the contents decide.
+inline bool is_graphbolt_folder(const std::filesystem::path& folder) {
+  if (!is_present(folder / graphbolt_index_name)) return false;
+  const std::string lines = "\n" + document_text(Blob(folder / graphbolt_index_name));
+  return lines.find("\ngraph:") != std::string::npos ||
+         lines.find("\ngraph_topology:") != std::string::npos;
+}
 
 class GraphBoltFolder {
  public:
@@ -180,7 +189,7 @@ class GraphBoltFolder {
   }
 
   const std::filesystem::path& temporary_file(const std::filesystem::path& scratch) {
-    std::string name = scratch / "sagebrush-labels-XXXXXX";
+    std::string name = scratch / "graphbolt-labels-XXXXXX";
     const int descriptor = ::mkstemp(name.data());
     if (descriptor < 0) fail_io(scratch, "create a scratch file in it");
     ::close(descriptor);

@@ -19,7 +19,7 @@ inline std::optional<KnownFolder> recognise_folder(const std::filesystem::path& 
   if (is_raw_folder(folder)) return describe_raw_folder(folder);
   if (has(tgraphx_index_name)) return describe_tgraphx_store(folder);
   if (is_ogb_folder(folder)) return describe_ogb_folder(folder);
-  if (has(graphbolt_index_name)) return GraphBoltFolder(folder).describe(scratch);
+  if (is_graphbolt_folder(folder)) return GraphBoltFolder(folder).describe(scratch);
   return std::nullopt;
 }
 
