@@ -16,10 +16,10 @@ namespace {
 using NodeList = std::vector<sb::NodeId>;
 
 /// Every layout below holds this graph: the one in the fixtures edge_index.pt and labels.pt.
-const std::vector<float> square_features{0, 1, 2, 3, 4, 5, 6, 7};
+std::vector<float> square_features() { return {0, 1, 2, 3, 4, 5, 6, 7}; }
 
 void check_is_square(const sb::Dataset& dataset) {
-  CHECK(dataset.features().gather<float>(NodeList{0, 1, 2, 3}) == square_features);
+  CHECK(dataset.features().gather<float>(NodeList{0, 1, 2, 3}) == square_features());
   CHECK(test::vector_of(dataset.labels()) == std::vector<sb::Label>{0, 1, 2, 1});
   CHECK(dataset.graph().num_edges() == 5);
   CHECK(test::vector_of(dataset.graph().neighbors(2)) == NodeList{0, 1});
@@ -28,7 +28,7 @@ void check_is_square(const sb::Dataset& dataset) {
 void write_raw_square(const test::TempDir& dir) {
   for (const char* name : {"edge_index.pt", "labels.pt"})
     test::fs::copy(test::fs::path(test::fixtures_folder) / "arrays" / name, dir / name);
-  test::write_file(dir / "features.bin", test::bytes_of(square_features));
+  test::write_file(dir / "features.bin", test::bytes_of(square_features()));
   test::write_file(dir / "metadata.json", R"({"shape": [2], "dtype": "float32", "num_nodes": 4})");
 }
 
@@ -56,9 +56,11 @@ std::string long_npy(const std::string& shape, const std::vector<std::int64_t>& 
   return test::npy("<i8", shape, test::bytes_of(values));
 }
 
-const std::string square_edges_npy = long_npy("(2, 5)", {0, 1, 2, 3, 0, 1, 2, 3, 0, 2});
-const std::string square_edges_csv = "0,1\n1,2\n2,3\n3,0\n0,2\n";
-const std::string square_features_npy = test::npy("<f4", "(4, 2)", test::bytes_of(square_features));
+std::string square_edges_npy() { return long_npy("(2, 5)", {0, 1, 2, 3, 0, 1, 2, 3, 0, 2}); }
+std::string square_edges_csv() { return "0,1\n1,2\n2,3\n3,0\n0,2\n"; }
+std::string square_features_npy() {
+  return test::npy("<f4", "(4, 2)", test::bytes_of(square_features()));
+}
 
 void write_files(const test::TempDir& folder, const test::Members& files) {
   for (const auto& [name, contents] : files) {
@@ -132,20 +134,20 @@ TEST_CASE("TGraphX's store imports") {
   const test::TempDir dir;
   write_files(folder, {{"feature_store_metadata.json",
                         R"({"x": {"path": "/moved/x.npy"}, "y": {}, "year": {}})"},
-                       {"x.npy", square_features_npy},
+                       {"x.npy", square_features_npy()},
                        {"y.npy", long_npy("(4,)", {0, 1, 2, 1})},
                        {"train_mask.npy", test::npy("|b1", "(4,)", std::string("\1\1\0\0", 4))},
                        {"val_idx.pt", long_tensor({2})},
                        {"test_idx.pt", long_tensor({3})}});
   CHECK_FAILS(import_square(folder, dir), "TGraphX", "no array called edge_index", "--edges");
-  write_files(folder, {{"edge_index.npy", square_edges_npy}});
+  write_files(folder, {{"edge_index.npy", square_edges_npy()}});
   CHECK(test::lacking(import_square(folder, dir), {"x.npy", "left out", "'year'"}).empty());
 }
 
 TEST_CASE("OGB's layouts import") {
   const test::TempDir folder;
   const test::TempDir dir;
-  write_files(folder, {{"raw/edge.csv.gz", square_edges_csv},
+  write_files(folder, {{"raw/edge.csv.gz", square_edges_csv()},
                        {"raw/node-feat.csv.gz", "0,1\n2,3\n4,5\n6,7\n"},
                        {"raw/node-label.csv", "0\n1\n2\n1\n"},
                        {"raw/num-node-list.csv.gz", "4\n"},
@@ -158,8 +160,8 @@ TEST_CASE("OGB's layouts import") {
 
   test::fs::remove_all(folder / "raw");
   const std::string labels = test::npy("<f4", "(4, 1)", test::bytes_of<float>({0, 1, 2, 1}));
-  write_files(folder, {{"raw/data.npz", test::zip({{"edge_index.npy", square_edges_npy},
-                                                   {"node_feat.npy", square_features_npy},
+  write_files(folder, {{"raw/data.npz", test::zip({{"edge_index.npy", square_edges_npy()},
+                                                   {"node_feat.npy", square_features_npy()},
                                                    {"num_nodes_list.npy", long_npy("(1,)", {4})}},
                                                   true)},
                        {"raw/node-label.npz", test::zip({{"node_label.npy", labels}}, true)}});
@@ -186,8 +188,8 @@ TEST_CASE("GraphBolt's dataset imports, with the labels of its sets") {
       "- name: nodes\n" +
       set("train") + set("validation") + set("test");
   write_files(folder, {{"metadata.yaml", yaml},
-                       {"edges/all.csv", square_edges_csv},
-                       {"feat.npy", square_features_npy},
+                       {"edges/all.csv", square_edges_csv()},
+                       {"feat.npy", square_features_npy()},
                        {"train.npy", long_npy("(2,)", {0, 1})},
                        {"train.pt", long_tensor({0, 1})},
                        {"validation.npy", long_npy("(1,)", {2})},

@@ -4,7 +4,6 @@
 #include <cstdint>
 #include <fstream>
 #include <numeric>
-#include <random>
 #include <sagebrush/io/array_file.hpp>
 #include <sagebrush/io/sparse_matrix.hpp>
 #include <sstream>
@@ -14,6 +13,7 @@
 
 #include "support/check.hpp"
 #include "support/files.hpp"
+#include "support/inputs.hpp"
 #include "support/packing.hpp"
 #include "support/paths.hpp"
 
@@ -67,12 +67,12 @@ Numbers view_of_counting(std::size_t offset, const sb::Extents& shape, const sb:
 }
 
 /// Reads pieces of random sizes, in a random order.
-Numbers read_shuffled(const Array& array, std::mt19937& random) {
+Numbers read_shuffled(const Array& array, test::Random& random) {
   Numbers values(array.size());
   std::vector<std::pair<std::size_t, std::size_t>> pieces;
   for (std::size_t first = 0; first < values.size(); first += pieces.back().second)
-    pieces.emplace_back(first, 1 + (random() % (values.size() - first)));
-  std::shuffle(pieces.begin(), pieces.end(), random);
+    pieces.emplace_back(first, 1 + (random.below(values.size() - first)));
+  for (std::size_t i = pieces.size(); i > 1; --i) std::swap(pieces[i - 1], pieces[random.below(i)]);
   for (const auto& [first, count] : pieces) array.read(first, std::span(&values[first], count));
   return values;
 }
@@ -103,15 +103,15 @@ std::string csr_npz(const std::vector<std::int32_t>& shape, const std::vector<st
 }  // namespace
 
 TEST_CASE("Arrays come back from npy and npz in any order of bytes, axes and reads") {
-  std::mt19937 random(2);
+  test::Random random(2);
   for (unsigned round = 0; round < 64; ++round) {
     const auto bit = [&](unsigned place) { return ((round >> place) & 1U) != 0; };
-    sb::Extents shape(random() % 5);
+    sb::Extents shape(random.below(5));
     sb::Extents strides(shape.size());
     std::size_t count = 1;
     for (std::size_t i = 0; i < shape.size(); ++i) {
       const std::size_t axis = bit(0) ? i : shape.size() - 1 - i;
-      shape[axis] = random() % 40 == 0 ? 0 : 1 + (random() % 5);
+      shape[axis] = random.below(40) == 0 ? 0 : 1 + random.below(5);
       strides[axis] = std::exchange(count, count * shape[axis]);
     }
     std::string data = counting_storage(count);
@@ -126,16 +126,16 @@ TEST_CASE("Arrays come back from npy and npz in any order of bytes, axes and rea
 }
 
 TEST_CASE("Tensors come back from pt files with any offset and strides") {
-  std::mt19937 random(3);
+  test::Random random(3);
   const std::string storage = counting_storage(40'000);
   for (int round = 0; round < 100; ++round) {
-    sb::Extents shape(random() % 4);
+    sb::Extents shape(random.below(4));
     sb::Extents strides;
     for (std::size_t& extent : shape) {
-      extent = 1 + (random() % 5);
-      strides.push_back(random() % (random() % 2 == 0 ? 4 : 3000));
+      extent = 1 + random.below(5);
+      strides.push_back(random.below(random.below(2) == 0 ? 4 : 3000));
     }
-    const std::size_t offset = random() % 100;
+    const std::size_t offset = random.below(100);
     const Array array =
         arrays_in(
             test::torch_file(test::pickled_tensor("IntStorage", offset, shape, strides), storage))
@@ -250,7 +250,7 @@ TEST_CASE("SciPy's sparse matrices give their entries") {
 }
 
 TEST_CASE("A random sparse matrix comes back, as entries and written out") {
-  std::mt19937 random(4);
+  test::Random random(4);
   constexpr std::int32_t rows = 9000;
   constexpr std::int32_t columns = 5;
   Numbers expected(std::size_t{rows} * columns);
@@ -258,10 +258,10 @@ TEST_CASE("A random sparse matrix comes back, as entries and written out") {
   std::vector<std::int32_t> indices;
   std::vector<std::int32_t> data;
   for (std::size_t row = 0; row < rows; ++row) {
-    for (auto left = random() % 4; left > 0; --left) {
-      const std::size_t column = random() % columns;
+    for (auto left = random.below(4); left > 0; --left) {
+      const std::size_t column = random.below(columns);
       indices.push_back(static_cast<std::int32_t>(column));
-      data.push_back(static_cast<std::int32_t>(random() % 100'000'000));
+      data.push_back(static_cast<std::int32_t>(random.below(100'000'000)));
       expected[(row * columns) + column] += data.back();
     }
     indptr.push_back(static_cast<std::int32_t>(data.size()));
@@ -281,7 +281,7 @@ TEST_CASE("A folder of npy files is one array, in the order of their numbers") {
   const ArrayFile folder(dir.path());
   CHECK(test::vector_of(folder.row_names()) == std::vector<std::string>{"n008", "n9", "n10"});
   CHECK(folder.open().shape() == sb::Extents{3, 2});
-  std::mt19937 random(5);
+  test::Random random(5);
   CHECK(read_shuffled(folder.open(), random) == Numbers{1, 2, 3, 4, 5, 6});
   test::write_file(dir / "n9.npy", npy_list({3}));
   CHECK_FAILS(folder.open().read_all<double>(), "n9.npy", "[1]", "n008.npy has [2]");

@@ -1,11 +1,11 @@
 #include <cstddef>
 #include <nlohmann/json.hpp>
-#include <random>
 #include <sagebrush/io/yaml.hpp>
 #include <string>
 #include <vector>
 
 #include "support/check.hpp"
+#include "support/inputs.hpp"
 
 namespace {
 
@@ -24,23 +24,23 @@ Tree tree_of(const Document& document) {
   return tree;
 }
 
-std::string awkward_string(std::mt19937& random) {
+std::string awkward_string(test::Random& random) {
   const std::vector<std::string> pieces{"a",  "7",  " ",  ": ", " #", "- ", "'",
                                         "\"", "\\", "\n", "[",  "é",  "€"};
   std::string string;
-  for (auto left = random() % 5; left > 0; --left) string += pieces[random() % pieces.size()];
+  for (auto left = random.below(5); left > 0; --left) string += pieces[random.below(pieces.size())];
   return string;
 }
 
-Tree random_tree(std::mt19937& random, int depth) {
-  switch (random() % (depth == 0 ? 3 : 9)) {
+Tree random_tree(test::Random& random, int depth) {
+  switch (random.below(depth == 0 ? 3 : 9)) {
     case 0: return nullptr;
-    case 1: return random();
+    case 1: return random.below(1000000);
     case 2: return awkward_string(random);
     default: break;
   }
-  Tree tree = random() % 2 == 0 ? Tree::object() : Tree::array();
-  for (auto left = random() % 4; left > 0; --left) {
+  Tree tree = random.below(2) == 0 ? Tree::object() : Tree::array();
+  for (auto left = random.below(4); left > 0; --left) {
     const Tree item = random_tree(random, depth - 1);
     (tree.is_object() ? tree[awkward_string(random)] : tree.emplace_back()) = item;
   }
@@ -48,15 +48,15 @@ Tree random_tree(std::mt19937& random, int depth) {
 }
 
 /// What follows a key's colon or an item's dash.
-std::string yaml_of(const Tree& tree, std::size_t indent, std::mt19937& random) {
-  if (!tree.is_structured() || tree.empty() || random() % 5 == 0)
-    return " " + tree.dump() + (random() % 2 == 0 ? " # it's: a note\r\n" : "\n");
+std::string yaml_of(const Tree& tree, std::size_t indent, test::Random& random) {
+  if (!tree.is_structured() || tree.empty() || random.below(5) == 0)
+    return " " + tree.dump() + (random.below(2) == 0 ? " # it's: a note\r\n" : "\n");
   std::string yaml = "\n";
   for (const auto& item : tree.items()) {
-    const std::size_t inner = indent + 2 + (random() % 2);
+    const std::size_t inner = indent + 2 + random.below(2);
     std::string value = yaml_of(item.value(), inner, random);
     // An item's first key may share the dash's line.
-    if (tree.is_array() && value[0] == '\n' && random() % 2 == 0) value.erase(0, indent + 2);
+    if (tree.is_array() && value[0] == '\n' && random.below(2) == 0) value.erase(0, indent + 2);
     yaml.append(indent, ' ')
         .append(tree.is_array() ? "-" : Tree(item.key()).dump() + ":")
         .append(value);
@@ -76,7 +76,7 @@ Tree from_json(const std::string& json) {
 }  // namespace
 
 TEST_CASE("Random trees come back from JSON and from YAML") {
-  std::mt19937 random(6);
+  test::Random random(6);
   for (int round = 0; round < 200; ++round) {
     const Tree tree{{"root", random_tree(random, 4)}};
     const std::string yaml = yaml_of(tree, 0, random);

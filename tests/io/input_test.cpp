@@ -1,11 +1,11 @@
 #include <cstddef>
-#include <random>
 #include <sagebrush/io/input.hpp>
 #include <string>
 #include <utility>
 
 #include "support/check.hpp"
 #include "support/files.hpp"
+#include "support/inputs.hpp"
 #include "support/packing.hpp"
 
 namespace {
@@ -32,17 +32,17 @@ std::string drain_bytes(std::string bytes, sb::detail::ExpansionLimit limit = {}
 
 TEST_CASE("An input gives the same bytes, plain or gzipped in any number of members") {
   const test::TempDir dir;
-  std::mt19937 random(1);
+  test::Random random(1);
   for (int round = 0; round < 12; ++round) {
     std::string plain;
     std::string packed;
     for (int member = 0; member <= round % 3; ++member) {
-      std::string part(round < 3 ? 0 : random() % 90'000, '\0');
-      for (char& c : part) c = static_cast<char>(random());
+      std::string part(round < 3 ? 0 : random.below(90'000), '\0');
+      for (char& c : part) c = static_cast<char>(random.below(256));
       plain += part;
-      packed += test::gzipped(part) + std::string(random() % 3, '\0');
+      packed += test::gzipped(part) + std::string(random.below(3), '\0');
     }
-    const std::size_t piece = 1 + (random() % 5000);
+    const std::size_t piece = 1 + random.below(5000);
     // The names lie: only the content counts.
     CHECK((drain(sb::detail::Input(test::write_file(dir / "a.gz", plain)), piece) == plain));
     CHECK((drain(sb::detail::Input(test::write_file(dir / "a.txt", packed)), piece) == plain));

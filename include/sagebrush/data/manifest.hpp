@@ -138,7 +138,7 @@ inline void write_manifest(const std::filesystem::path& folder, const Manifest& 
   for (const auto& [name, size, crc] : manifest.files) {
     std::array<char, 17> hex{};
     std::snprintf(hex.data(), hex.size(), "%08zx", crc);
-    lines += text("file ", name, "\nbytes ", size, "\ncrc32 ", hex.data(), "\n");
+    lines += text("file ", name, "\nbytes ", size, "\ncrc32 ", std::string_view(hex.data()), "\n");
   }
   AtomicFile(folder / manifest_name).commit(std::as_bytes(std::span(lines)));
 }

@@ -146,8 +146,10 @@ class FlowParser {
     }
     const std::string_view digits = rest_.substr(0, c == 'u' ? 4 : 2);
     unsigned code = 0;
-    const char* const end = digits.data() + digits.size();
-    if (std::from_chars(digits.data(), end, code, 16).ptr != end) refuse("an escape is damaged");
+    const auto [end, error] =
+        std::from_chars(digits.data(), digits.data() + digits.size(), code, 16);
+    if (error != std::errc() || end != digits.data() + digits.size())
+      refuse("an escape is damaged");
     rest_.remove_prefix(digits.size());
     // As UTF-8.
     const unsigned more = (code >= 0x80 ? 1U : 0U) + (code >= 0x800 ? 1U : 0U);

@@ -121,7 +121,7 @@ class SparseMatrix {
 
   static std::optional<std::string> prefix_of(const ArrayFile& file, std::string_view name) {
     for (const char* joint : {"", "_", ".", "_matrix."}) {
-      const std::string prefix = text(name, joint);
+      std::string prefix = text(name, joint);
       const auto has = [&](const char* part) { return file.has(prefix + part); };
       if (has("data") && has("shape") && (has("indptr") || has("row") || has("format")))
         return prefix;

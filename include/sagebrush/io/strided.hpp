@@ -128,7 +128,7 @@ class StridedReader {
     in_order = in_order && (shape[axis] == 1 || strides[axis] == end);
     end = saturating_add(end, saturating_mul(shape[axis] - 1, strides[axis]));
   }
-  const Blob used = source.slice(0, end);
+  Blob used = source.slice(0, end);
   if (size > std::max(end, GiB(16))) {
     fail(source.path(), ": it repeats ", end, " bytes to fill the shape ", shape_text(shape),
          ", and the limit for that is 16 GiB; save a contiguous copy");

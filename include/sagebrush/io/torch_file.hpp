@@ -45,7 +45,7 @@ class TorchFile {
   /// The folder in the archive that has the pickle. Nothing if this is no .pt file.
   static std::optional<std::string> folder_in(const ZipArchive& archive) {
     for (const auto& entry : archive.entries()) {
-      const std::string folder = entry.first.substr(0, entry.first.find('/') + 1);
+      std::string folder = entry.first.substr(0, entry.first.find('/') + 1);
       if (entry.first == folder + "data.pkl") return folder;
     }
     return std::nullopt;
@@ -120,14 +120,16 @@ class TorchFile {
         fail(archive_.path(), ": it passes the limit of 65536 tensors; torch.stack them into one");
       leaves_.emplace_back(name, &value);
     } else if (!value.items.empty() && visited_.insert(&value).second) {
-      for (std::size_t i = keyed ? 1 : 0; i < value.items.size(); i += keyed ? 2 : 1) {
-        const PickleValue* key = keyed ? value.items[i - 1] : nullptr;
-        const std::string part = !keyed                       ? text(i)
-                                 : key->kind == Kind::integer ? text(key->number)
-                                                              : text(key->text);
-        collect(*value.items[i], depth == 0 ? part : text(name, ".", part), depth + 1);
-      }
+      const std::string prefix = depth == 0 ? "" : name + ".";
+      const std::size_t step = keyed ? 2 : 1;
+      for (std::size_t i = step - 1; i < value.items.size(); i += step)
+        collect(*value.items[i], prefix + (keyed ? key_text(*value.items[i - 1]) : text(i)),
+                depth + 1);
     }
+  }
+
+  static std::string key_text(const PickleValue& key) {
+    return key.kind == Kind::integer ? text(key.number) : text(key.text);
   }
 
   /// The call that rebuilds the tensor, beneath any Parameter around it.

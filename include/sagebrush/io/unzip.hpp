@@ -32,7 +32,10 @@ class Unzipper {
 
   void read(std::size_t offset, std::span<std::byte> out) {
     if (!plain_ && skipped_ / 4 > member_.size) plain_ = unpacked();
-    if (plain_) return plain_->read(offset, out);
+    if (plain_) {
+      plain_->read(offset, out);
+      return;
+    }
     Cursor& cursor = cursor_before(offset);
     skipped_ += offset - cursor.position;
     skip(cursor, offset);
