@@ -20,11 +20,15 @@ class RadixSort {
  public:
   using Keys = std::span<std::uint64_t>;
 
+  static std::size_t threads_for(std::size_t keys) {
+    return keys < (1U << 20U) ? 1 : std::min<std::size_t>(usable_cores(), 8);
+  }
+
   /// Overwrites `keys`, and leaves the result in `out`, which is as long.
   static void sort(Keys keys, Keys out) {
-    ThreadPool pool(keys.size() < (1U << 20U) ? 1 : std::min<std::size_t>(usable_cores(), 8));
+    ThreadPool pool(threads_for(keys.size()));
     const std::uint64_t varying = varying_bits(keys);
-    const int top_bits = std::clamp(static_cast<int>(std::bit_width(keys.size())) - 14, 0, 10);
+    const int top_bits = std::clamp(static_cast<int>(std::bit_width(keys.size())) - 14, 0, 12);
     const int shift = std::max(static_cast<int>(std::bit_width(varying)) - top_bits, 0);
     const std::size_t buckets = std::size_t{1} << top_bits;
     const auto bucket_of = [=](std::uint64_t key) { return (key >> (shift % 64)) & (buckets - 1); };

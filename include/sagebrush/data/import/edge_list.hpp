@@ -1,43 +1,21 @@
 #pragma once
 
 #include <algorithm>
-#include <bit>
-#include <charconv>
+#include <array>
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
-#include <limits>
+#include <exception>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
+#include "sagebrush/core/thread_pool.hpp"
 #include "sagebrush/data/import/edge_sink.hpp"
+#include "sagebrush/io/text/plain_pairs.hpp"
 
 namespace sagebrush::detail {
-
-/// Reads the digits at `at`, the first eight at once, and moves past them. False if there are none,
-/// or too many, or a zero leads them. Eight bytes must be readable, and the digits must end.
-inline bool take_plain_id(const char*& at, std::int64_t& id) {
-  std::uint64_t word = 0;
-  std::memcpy(&word, at, sizeof(word));
-  word ^= 0x3030303030303030U;
-  const std::uint64_t others = ((word + 0x7676767676767676U) | word) & 0x8080808080808080U;
-  auto length = static_cast<unsigned>(std::countr_zero(others)) / 8;
-  if (length == 0 || (at[0] == '0' && length > 1)) return false;
-  word <<= 64 - (8 * length);
-  word = (word * 10 + (word >> 8U)) & 0x00FF00FF00FF00FFU;
-  word = (word * 100 + (word >> 16U)) & 0x0000FFFF0000FFFFU;
-  word = (word * 10'000 + (word >> 32U)) & 0xFFFFFFFFU;
-  if (others == 0) {
-    for (; is_digit(at[length]); ++length)
-      word = word * 10 + static_cast<unsigned>(at[length] - '0');
-  }
-  at += length;
-  id = static_cast<std::int64_t>(word);
-  return length <= 19 && id >= 0;
-}
 
 /// Reads a table with a line for each edge.
 class EdgeList {
@@ -48,6 +26,7 @@ class EdgeList {
         table_(intake.table(std::move(blob), file_, {"--edges", 2})) {
     if (table_.layout().rows.empty()) return;
     file_.columns.empty() ? guess_columns() : take_columns();
+    has_words_ = table_.profile(source_).words + table_.profile(target_).words != 0;
   }
 
   /// Whether some of the first ids are not spelt as numbers are.
@@ -65,21 +44,21 @@ class EdgeList {
     if (!sink.is_weighted()) weight_.reset();
     const bool may_be_plain = source_ == 0 && target_ == 1 && table_.width() <= 3 &&
                               weight_.value_or(2) == 2 && !is_digit(table_.layout().delimiter);
-    for (std::size_t next_report = 0; table_.next();) {
+    while (table_.next()) {
       read_row(sink);
-      while (may_be_plain && read_plain_lines(sink)) {
-        if (table_.lines().number() >= next_report) next_report = report(progress);
-      }
-      if (table_.lines().number() >= next_report) next_report = report(progress);
+      if (may_be_plain && (table_.width() == 2 || table_.layout().decimal != ','))
+        read_plain_lines(sink, progress);
+      report(progress);
     }
     sink.finish();
     check_first_row();
   }
 
  private:
-  std::size_t report(Progress progress) {
+  void report(Progress progress) {
+    if (table_.lines().number() < next_report_) return;
     report_lines(progress, table_.lines());
-    return table_.lines().number() + edges_per_report;
+    next_report_ = table_.lines().number() + edges_per_report;
   }
 
   void take_columns() {
@@ -109,6 +88,8 @@ class EdgeList {
       target_ = *target;
     }
     weight_ = table_.find(Meaning::weight);
+    if (!weight_ && target_ + 2 == names.size() && source_ < target_ && folded(names.back()) == "w")
+      weight_ = target_ + 1;
     if (weight_ == source_ || weight_ == target_) refuse_columns("its names do not show the ends");
     if (table_.width() == 2) return;
     intake_.job.note(table_.path(), ": edges go from ", table_.describe(source_), " to ",
@@ -165,7 +146,7 @@ class EdgeList {
     const std::string_view field = table_[column];
     const Name id = table_.name(field, "id");
     if (id.is_number() || !intake_.nodes.is_open()) return id;
-    if (is_missing(field) && table_.profile(column).words == 0)
+    if (is_missing(field) && !has_words_)
       table_.refuse("has ", in_quotes(field), " for an id; remove the line, or fill it in");
     if (first_word_.empty()) first_word_ = text(id.shown(), " in line ", table_.line());
     return id;
@@ -182,47 +163,28 @@ class EdgeList {
                   " for a weight; give a number, or leave them all out (--drop-weights)");
   }
 
-  /// The quick way through lines that have two plain ids, perhaps a plain number, and nothing else.
-  /// False when it meets another kind of line, or the end.
-  bool read_plain_lines(EdgeSink& sink) {
-    Lines& lines = table_.lines();
-    const std::string_view block = lines.buffered();
-    const char* const end = block.data() + block.size();
-    const char delimiter = table_.layout().delimiter;
-    const char other = delimiter == ' ' ? '\t' : delimiter;
-    const bool has_third = table_.width() == 3;
-    if (has_third && table_.layout().decimal == ',') return false;
-    const auto take_delimiter = [&](const char*& at) {
-      if (*at != delimiter && *at != other) return false;
-      if (*++at == ' ') ++at;
-      return true;
+  /// Where there are many, one thread parses a batch while another looks up the ids of the last.
+  void read_plain_lines(EdgeSink& sink, Progress progress) {
+    const auto deliver = [&] {
+      sink.add(ready_.first_line(), ready_.ids(), ready_.values());
+      largest_ = std::max(largest_, ready_.largest());
     };
-    const char* start = block.data();
-    std::size_t count = 0;
-    std::int64_t largest = largest_;
-    for (; start != end && count < EdgeSink::batch; ++count) {
-      const char* at = start;
-      std::int64_t from = 0;
-      std::int64_t to = 0;
-      if (!take_plain_id(at, from) || !take_delimiter(at) || !take_plain_id(at, to)) break;
-      if (has_third) {
-        if (!take_delimiter(at) || !is_digit(at[*at == '-' ? 1 : 0])) break;
-        const auto [after, error] = std::from_chars(at, end, weights_[count]);
-        if (error != std::errc()) break;
-        at = after;
+    for (bool more = ready_.take(table_.lines()); more; std::swap(ready_, next_)) {
+      if (!pool_) pool_.emplace(std::min<std::size_t>(usable_cores(), 2));
+      std::array<std::exception_ptr, 2> errors;
+      pool_->run(2, [&](std::size_t task, std::size_t) {
+        try {
+          task == 0 ? void(more = next_.take(table_.lines())) : deliver();
+        } catch (...) {
+          errors.at(1 - task) = std::current_exception();  // The earlier line's comes first.
+        }
+      });
+      for (const std::exception_ptr& error : errors) {
+        if (error) std::rethrow_exception(error);
       }
-      if (*at == '\r') ++at;
-      if (*at != '\n') break;
-      start = at + 1;
-      ends_[2 * count] = from;
-      ends_[(2 * count) + 1] = to;
-      largest = std::max({largest, from, to});
+      report(progress);
     }
-    largest_ = largest;
-    sink.add(lines.number() + 1, std::span(ends_).first(2 * count),
-             std::span(weights_).first(has_third ? count : 0));
-    lines.advance(static_cast<std::size_t>(start - block.data()), count);
-    return count != 0 && (start == end || count == EdgeSink::batch);
+    deliver();
   }
 
   /// Only the whole file can show that its first row was no edge.
@@ -252,9 +214,12 @@ class EdgeList {
   std::size_t source_ = 0;
   std::size_t target_ = 1;
   std::optional<std::size_t> weight_;
-  std::vector<std::int64_t> ends_ = std::vector<std::int64_t>(2 * EdgeSink::batch);
-  std::vector<double> weights_ = std::vector<double>(EdgeSink::batch);
+  PlainPairs ready_{table_.layout().delimiter, table_.width() == 3};
+  PlainPairs next_ = ready_;
+  std::optional<ThreadPool> pool_;
+  std::size_t next_report_ = 0;
 
+  bool has_words_ = false;  ///< Among the first ids.
   bool is_first_ = true;
   bool first_recurs_ = false;
   std::pair<std::string, std::string> first_words_;

@@ -48,9 +48,9 @@ class EdgeSink {
   }
 
   /// Edges in consecutive places. `weights` may be empty.
-  void add(std::size_t first_place, std::span<const std::int64_t> ends,
-           std::span<const double> weights) {
-    constexpr std::size_t ahead = 16;
+  [[gnu::flatten]] void add(std::size_t first_place, std::span<const std::int64_t> ends,
+                            std::span<const double> weights) {
+    constexpr std::size_t ahead = 32;
     for (std::size_t i = 0; i < ends.size(); i += 2) {
       if (i + ahead < ends.size()) {
         intake_.nodes.expect(ends[i + ahead]);
@@ -87,14 +87,14 @@ class EdgeSink {
   }
 
  private:
-  void add_weight(std::size_t place, double weight) {
+  [[gnu::noinline]] void add_weight(std::size_t place, double weight) {
     weights_.push_back(static_cast<float>(weight));
     if (std::isfinite(weights_.back())) return;
     fail(path_, ": ", unit_, " ", place, " has the weight ", weight,
          "; give finite weights, or leave them all out (--drop-weights)");
   }
 
-  double given_weight(std::size_t edge) {
+  [[gnu::noinline]] double given_weight(std::size_t edge) {
     if (!given_weights_ || edge >= given_weights_->size()) refuse_weight_count();
     if (edge >= window_start_ + window_.size()) {
       window_start_ = edge;
@@ -109,7 +109,7 @@ class EdgeSink {
          path_, "; check that this is the right file");
   }
 
-  void flush() {
+  [[gnu::noinline]] void flush() {
     visit_(std::span(ends_).first(std::exchange(held_, 0)), weights_);
     weights_.clear();
   }

@@ -34,8 +34,7 @@ class FeatureTable {
     if (features_.values.empty())
       fail(table_.path(), ": no column is left for features; give it as --labels instead");
     intake.job.note(table_.path(), ": ", features_.values.size(), " columns are features; ",
-                    features_.id ? table_.describe(*features_.id) + " has the ids"
-                                 : "there are no ids, so the rows are the nodes in order");
+                    describe_ids(table_, features_));
   }
 
   Table& table() { return table_; }
@@ -110,6 +109,11 @@ class FeatureTable {
     adopt(table_.find(Meaning::split), splits_,
           is_here(sources.splits) && sources.train.path.empty(), "splits");
     adopt(label_column(), labels_, is_here(sources.labels), "labels");
+    const std::vector<std::string>& names = table_.layout().names;
+    for (std::size_t i = 0; i < names.size(); ++i) {
+      if (is_among(folded(names[i]), {"trainmask", "valmask", "testmask"}))
+        adopt(i, splits_, false, "a split (see --train-columns)");
+    }
     return taken;
   }
 

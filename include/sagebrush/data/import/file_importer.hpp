@@ -43,6 +43,7 @@ class FileImporter {
 
  private:
   void check_request() const {
+    RowStage::check_request(job_);
     if (sources_.edges.path.empty()) fail(job_.out, ": no edges are given; name them (--edges)");
     for (const SourceFile* file :
          {&sources_.edges, &sources_.features, &sources_.labels, &sources_.train, &sources_.val,
@@ -74,7 +75,12 @@ class FileImporter {
   Array read_all_but_features(const std::filesystem::path& draft) {
     EdgeFile edges(intake_);
     const std::optional<Array> features = open_features(edges);
-    if (sources_.nodes) intake_.count_nodes("--nodes", *sources_.nodes);
+    if (sources_.nodes) {
+      if (!nodes_.is_open() && nodes_.size() != *sources_.nodes)
+        fail(nodes_.origin(), ": it has ", nodes_.size(), " rows, but there are said to be ",
+             *sources_.nodes, " nodes; give each a row");
+      intake_.count_nodes("the given count", *sources_.nodes);
+    }
     if (const auto count = edges.node_count()) intake_.count_nodes(sources_.edges.path, *count);
     open_labels();
     if (!nodes_.is_open()) intake_.need(8 * nodes_.size(), nodes_.origin(), "its nodes");
@@ -85,6 +91,7 @@ class FileImporter {
       if (labels_) labels_->add_nodes();
       nodes_.close(sources_.edges.path);
     }
+    graph.make_room(labels_ ? labels_->bytes() : 12 * nodes_.size());
     if (nodes_.size() == 0)
       fail(sources_.edges.path,
            ": it has no edges, and so no nodes; check that this is the right file");
@@ -181,7 +188,14 @@ class FileImporter {
     } else if (!source.path.empty()) {
       Table& table =
           label_table_.emplace(intake_.table(Blob(source.path), source, {"--labels", 1, true}));
-      labels_.emplace(intake_, table, LabelFile::columns_of(table, source));
+      const NodeColumns columns = LabelFile::columns_of(table, source);
+      if (table.width() > 1) {
+        job_.note(table.path(), ": ",
+                  columns.values.size() == 1 ? table.describe(columns.values[0]) + " has the labels"
+                                             : text(columns.values.size(), " columns are targets"),
+                  "; ", describe_ids(table, columns));
+      }
+      labels_.emplace(intake_, table, columns);
     }
   }
 

@@ -1,8 +1,11 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <filesystem>
 #include <numeric>
 #include <span>
@@ -10,11 +13,12 @@
 #include <vector>
 
 #include "sagebrush/data/import/edge_sink.hpp"
+#include "sagebrush/data/import/edge_spool.hpp"
 #include "sagebrush/graph/build.hpp"
 
 namespace sagebrush::detail {
 
-/// Keeps edges in scratch files until the nodes have their numbers, and then builds the graph.
+/// Keeps edges until the nodes have their numbers, and then builds the graph.
 class GraphStage {
  public:
   explicit GraphStage(Intake& intake)
@@ -22,15 +26,21 @@ class GraphStage {
         counts_(intake.job.summary.edge_counts),
         mirrors_(intake.sources.undirected),
         merges_(mirrors_ || intake.sources.merge_duplicates),
-        ends_(scratch_file(intake.job.scratch)),
+        spool_(std::min(intake.room() / 4, address_limit() / 8), intake.job.scratch),
         weights_(scratch_file(intake.job.scratch)) {}
 
   void add(std::span<const NodeId> ends, std::span<const float> weights) {
-    ends_.write(2 * edges_ * sizeof(NodeId), std::as_bytes(ends));
+    spool_.add(ends);
     weights_.write(edges_ * sizeof(float), std::as_bytes(weights));
-    edges_ += ends.size() / 2;
+    edges_ = spool_.size();
     weighted_ =
         weighted_ || std::any_of(weights.begin(), weights.end(), [](float w) { return w != 1; });
+  }
+
+  /// Moves the edges out of memory, unless `bytes` fit beside them.
+  void make_room(std::size_t bytes) {
+    if (saturating_add(bytes, intake_.nodes.bytes() + (edges_ * sizeof(Key))) > intake_.room())
+      spool_.spill();
   }
 
   /// Writes the graph and its weights. With `has_features`, it also says where each edge was
@@ -38,8 +48,11 @@ class GraphStage {
   void write(const std::filesystem::path& draft, bool has_features) {
     const auto progress = intake_.job.stage("graph");
     const auto write_arrays = [&](WriteAt to) {
-      return weighted_ || has_features ? write_with_rows(to, draft, has_features, progress)
-                                       : write_sorted(to, progress);
+      const bool has_rows = weighted_ || has_features;
+      if (!has_rows && fits_in_memory()) return write_from_memory(to, progress);
+      spool_.spill();
+      return has_rows ? write_with_rows(to, draft, has_features, progress)
+                      : write_merged(to, progress);
     };
     AtomicFile file(draft / graph_name);
     const auto to_file = [&](std::size_t at, auto bytes) { file.write(at, bytes); };
@@ -55,6 +68,8 @@ class GraphStage {
   }
 
  private:
+  using Key = EdgeSpool::Key;
+
   /// Calls `visit(source, destination, row)`. An added reverse has its edge's row, plus `edges_`.
   template <class Visit>
   void replay(Visit visit, Progress progress) {
@@ -63,10 +78,8 @@ class GraphStage {
     counts_.mirrored = 0;
     for (std::size_t first = 0; first < edges_; first += chunk) {
       ends.resize(2 * std::min(chunk, edges_ - first));
-      ends_.read(2 * first * sizeof(NodeId), std::as_writable_bytes(std::span(ends)));
-      if (!intake_.nodes.is_counted()) {
-        for (NodeId& end : ends) end = intake_.nodes.node(end);
-      }
+      spool_.read(first, ends);
+      intake_.nodes.to_nodes(ends);
       for (std::size_t i = 0; i < ends.size(); i += 2) {
         visit(ends[i], ends[i + 1], first + (i / 2));
         if (!mirrors_ || ends[i] == ends[i + 1]) continue;
@@ -118,7 +131,41 @@ class GraphStage {
 
   std::size_t most_edges() const { return mirrors_ ? 2 * edges_ : edges_; }
 
-  GraphHeader write_sorted(WriteAt to, Progress progress) {
+  bool fits_in_memory() const {
+    return most_edges() <= spool_.memory().size() &&
+           (2 * most_edges() * sizeof(Key)) + intake_.nodes.bytes() <= intake_.room();
+  }
+
+  GraphHeader write_from_memory(WriteAt to, Progress progress) {
+    const std::span<Key> keys = spool_.memory();
+    if (!intake_.nodes.is_counted()) renumber(keys.first(edges_));
+    std::size_t count = edges_;
+    for (std::size_t i = 0; mirrors_ && i < edges_; ++i) {
+      if (const Key reverse = std::rotl(keys[i], 32); reverse != keys[i]) keys[count++] = reverse;
+    }
+    counts_.mirrored = count - edges_;
+    const PageArray<Key> sorted(count);
+    sorted.prefer_huge_pages();
+    RadixSort::sort(keys.first(count), sorted.span());
+    Output out(*this, to, progress);
+    for (const Key key : sorted.span())
+      out.add(static_cast<NodeId>(key), static_cast<NodeId>(key >> 32U));
+    return out.finish();
+  }
+
+  void renumber(std::span<Key> keys) const {
+    constexpr std::size_t chunk = 1U << 12U;
+    ThreadPool pool(RadixSort::threads_for(keys.size()));
+    pool.run(ceil_div(keys.size(), chunk), [&](std::size_t task, std::size_t) {
+      const auto part = keys.subspan(task * chunk, std::min(chunk, keys.size() - (task * chunk)));
+      std::array<NodeId, 2 * chunk> ends{};
+      std::memcpy(ends.data(), part.data(), part.size_bytes());
+      intake_.nodes.to_nodes(std::span(ends).first(2 * part.size()));
+      std::memcpy(part.data(), ends.data(), part.size_bytes());
+    });
+  }
+
+  GraphHeader write_merged(WriteAt to, Progress progress) {
     EdgeSorter sorter(most_edges(), intake_.room() - intake_.nodes.bytes(), intake_.job.scratch);
     replay([&](NodeId from, NodeId into, std::size_t) { sorter.add(from, into); }, progress);
     Output out(*this, to, progress);
@@ -202,7 +249,7 @@ class GraphStage {
   EdgeCounts& counts_;
   bool mirrors_;
   bool merges_;
-  File ends_;
+  EdgeSpool spool_;
   File weights_;
   std::size_t edges_ = 0;
   bool weighted_ = false;  ///< Whether any weight is not 1.

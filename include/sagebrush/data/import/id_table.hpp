@@ -31,7 +31,7 @@ class IdTable {
   IdTable(std::string origin, std::size_t memory)
       : origin_(std::move(origin)),
         memory_(memory),
-        small_limit_(static_cast<Code>(std::min<std::size_t>(memory / 2, 1U << 28U))) {}
+        small_limit_(static_cast<Code>(std::bit_floor(std::min<std::size_t>(memory, 1U << 28U)))) {}
 
   std::size_t size() const { return small_count_ + entries_.size(); }
   std::size_t word_count() const { return word_count_; }
@@ -56,7 +56,11 @@ class IdTable {
 
   /// Hints that this number will be added or sought soon.
   void expect(std::int64_t number) const {
-    if (!is_small({number}) && !slots_.empty()) prefetch(&slots_[home_of(key_of({number}))]);
+    if (static_cast<std::uint64_t>(number) / 32 < bits_.size()) {
+      prefetch(&bits_[static_cast<std::size_t>(number) / 32]);
+    } else if (!slots_.empty()) {
+      prefetch(&slots_[home_of(key_of({number}))]);
+    }
   }
 
   /// It lasts until the next add().
@@ -92,8 +96,8 @@ class IdTable {
   void number(std::span<const Code> order) {
     std::uint32_t before = 0;
     for (Bits& bits : bits_) bits.before = std::exchange(before, before + ones(bits.present));
-    small_numbers_.resize(small_count_);
-    hashed_numbers_.resize(entries_.size());
+    resize_on_huge_pages(small_numbers_, small_count_);
+    resize_on_huge_pages(hashed_numbers_, entries_.size());
     bool ascend = true;
     for (NodeId i = 0; i < order.size(); ++i) {
       const Code code = order[i];
@@ -106,6 +110,16 @@ class IdTable {
   NodeId number_of(Code code) const {
     if (code >= small_limit_) return hashed_numbers_[code - small_limit_];
     return small_numbers_.empty() ? rank(code) : small_numbers_[rank(code)];
+  }
+
+  /// Replaces each code by its number.
+  void renumber(std::span<Code> codes) const {
+    constexpr std::size_t ahead = 32;
+    for (std::size_t i = 0; i < codes.size(); ++i) {
+      if (i + ahead < codes.size() && codes[i + ahead] < small_limit_)
+        prefetch(&bits_[codes[i + ahead] / 32]);
+      codes[i] = number_of(codes[i]);
+    }
   }
 
  private:
@@ -145,8 +159,8 @@ class IdTable {
     return bits.before + ones(bits.present & ((1U << (code % 32)) - 1));
   }
 
-  void add_small(Code code) {
-    if (code / 32 >= bits_.size()) bits_.resize((code / 32) + 1);
+  [[gnu::noinline]] void add_small(Code code) {
+    if (code / 32 >= bits_.size()) resize_on_huge_pages(bits_, std::bit_ceil((code / 32) + 1));
     bits_[code / 32].present |= 1U << (code % 32);
     if (++small_count_ % 4096 == 0) check_room(0);
   }
@@ -173,7 +187,7 @@ class IdTable {
     }
   }
 
-  Code add_hashed(const Name& name) {
+  [[gnu::noinline]] Code add_hashed(const Name& name) {
     if (4 * entries_.size() >= 3 * slots_.size()) grow();
     Slot& slot = slots_[slot_of(name)];
     if (slot.code != no_node) return slot.code;

@@ -48,7 +48,9 @@ class LabelFile {
     if (!columns_.id) {
       if (table.layout().first_row_is_doubtful && !first_label_recurs())
         table.refuse_doubtful_first_row();
-      intake.count_nodes(path_, count_rows(table).rows);
+      // Only the edges can tell whether empty lines stand for nodes.
+      const RowCount count = count_rows(table);
+      if (count.rows == count.lines || table.width() != 1) intake.count_nodes(path_, count.rows);
     }
   }
 
@@ -68,6 +70,13 @@ class LabelFile {
     }
     if (values.empty())
       fail(table.path(), ": no column is left for labels; name it (--labels-columns, --labels-id)");
+    // A title such as "Label file" passes for a header.
+    if (const ColumnProfile first = table.profile(0);
+        !id && file.id_column.empty() && file.columns.empty() && table.width() > 1 &&
+        values[0] == 0 && first.rows > 2 && first.is_whole() && first.distinct == first.rows) {
+      fail(table.path(), ": ", table.describe(0),
+           " could be ids or labels; say which with --labels-id and --labels-columns");
+    }
     return {id, values};
   }
 
@@ -93,9 +102,12 @@ class LabelFile {
     if (added != 0) intake_.job.note(path_, ": nodes that have a label and no edge: ", added);
   }
 
+  /// What reading the labels and then the splits takes.
+  std::size_t bytes() const { return saturating_mul(intake_.nodes.size(), 4 * (width_ + 3)); }
+
   ImportedLabels read() {
     const std::size_t nodes = intake_.nodes.size();
-    intake_.need(saturating_mul(nodes, 4 * (width_ + 3)), path_, "the labels and splits");
+    intake_.need(bytes(), path_, "the labels and splits");
     ImportedLabels labels{.classes = std::vector<Label>(nodes, -1)};
     if (array_) labels.targets = array_->read_all<float>();
     if (array_ || read_numbers(labels.targets)) {
@@ -164,7 +176,7 @@ class LabelFile {
         if (!number || !std::isfinite(static_cast<float>(*number))) {
           table_->refuse("has ", in_quotes(field(i)), " in ", table_->describe(columns_.values[i]),
                          ", which is no finite number; mend it, or name the one column of classes ",
-                         "(--labels-columns)");
+                         "(--labels-columns, --labels-id, --labels-delimiter)");
         }
         float& value = values[(node * width_) + i];
         if (!std::isnan(value) && value != static_cast<float>(*number)) refuse_second_label(node);
@@ -215,7 +227,8 @@ class LabelFile {
       least = std::min(least, value);
       largest = std::max(largest, value);
     }
-    if (width_ != 1 || !whole || task().value_or(Task::multiclass) != Task::multiclass) return;
+    if (width_ != 1) return interpret_columns(labels, whole && (least < 0 || largest > 1));
+    if (!whole || task().value_or(Task::multiclass) != Task::multiclass) return;
     if (largest >= 0x1p24F || (largest >= 0x1p16F && largest > static_cast<float>(present))) {
       fail(path_, ": its labels go up to ", largest, ", too far for class numbers; say --task ",
            array_ ? "regression, or number the classes from 0" : "multiclass or --task regression");
@@ -231,6 +244,30 @@ class LabelFile {
       if (labels.classes[node] < 0) continue;
       labels.classes[node] =
           static_cast<Label>(std::max(labels.targets[node], signs ? 0.0F : -1.0F));
+    }
+    labels.targets = std::vector<float>();
+  }
+
+  /// Several columns are targets, unless the task makes them the classes of one-hot rows.
+  void interpret_columns(ImportedLabels& labels, bool may_be_classes) const {
+    if (may_be_classes && !task()) {
+      fail(path_, ": its ", width_,
+           " columns of whole numbers could be targets, or could hold ids and classes; say --task "
+           "regression",
+           array_ ? ", or save one column"
+                  : ", or name the columns (--labels-id, --labels-columns)");
+    }
+    if (task() != Task::multiclass) return;
+    for (std::size_t node = 0; node < labels.classes.size(); ++node) {
+      if (labels.classes[node] < 0) continue;
+      const auto row = std::span(labels.targets).subspan(node * width_, width_);
+      const auto hot = std::find(row.begin(), row.end(), 1.0F);
+      const bool has_class = hot != row.end();
+      if (std::count(row.begin(), row.end(), 0.0F) + (has_class ? 1 : 0) != std::ssize(row)) {
+        fail(path_, ": node ", intake_.nodes.id(static_cast<NodeId>(node)).shown(),
+             " is not one-hot; give it one 1 and otherwise 0, or leave --task multiclass out");
+      }
+      labels.classes[node] = has_class ? static_cast<Label>(hot - row.begin()) : -1;
     }
     labels.targets = std::vector<float>();
   }

@@ -19,6 +19,12 @@ struct NodeColumns {
   std::vector<std::size_t> values{};
 };
 
+/// For a note.
+inline std::string describe_ids(const Table& table, const NodeColumns& columns) {
+  return columns.id ? table.describe(*columns.id) + " has the ids"
+                    : "there are no ids, so the rows are the nodes in order";
+}
+
 inline bool is_in(const std::vector<std::size_t>& columns, std::size_t column) {
   return std::find(columns.begin(), columns.end(), column) != columns.end();
 }
@@ -131,6 +137,7 @@ inline void for_each_node(Intake& intake, Table& table, std::optional<std::size_
     strays.report(intake.job, rows, what);
     return;
   }
+  nodes.check_order(table.path());
   // In a single column, an empty line may be a node's empty field.
   const RowCount count = count_rows(table);
   const bool by_line =

@@ -58,6 +58,7 @@ class Nodes {
 
   /// The nodes are those that were listed, in that order, or else those that were named, sorted.
   void close(std::string origin) {
+    has_order_ = !order_.empty() || ids_.word_count() == 0;
     if (order_.empty()) order_ = ids_.sorted();
     bool plain = true;
     for (std::size_t i = 0; plain && i < order_.size(); ++i) {
@@ -87,6 +88,13 @@ class Nodes {
 
   void expect(std::int64_t id) const { ids_.expect(id); }
 
+  /// Throws if the user cannot know the nodes' order, on which this file relies.
+  void check_order(const std::filesystem::path& path) const {
+    if (has_order_) return;
+    fail(path, ": it goes by the nodes' order, but only ", origin_, " names them, in words; ",
+         "give a table with a column of ids");
+  }
+
   /// For nodes that are no longer open.
   Code code_of_row(std::size_t row) const {
     if (row >= size()) return no_node;
@@ -95,6 +103,10 @@ class Nodes {
 
   NodeId node(Code code) const {
     return is_counted() || code == no_node ? code : ids_.number_of(code);
+  }
+
+  void to_nodes(std::span<Code> codes) const {
+    if (!is_counted()) ids_.renumber(codes);
   }
 
   Name id(NodeId node) const {
@@ -119,6 +131,7 @@ class Nodes {
 
   IdTable ids_;
   Kind kind_ = Kind::open;
+  bool has_order_ = true;
   std::string origin_;
   std::size_t count_ = 0;
   std::int64_t first_ = 0;
@@ -155,7 +168,7 @@ class Strays {
   }
 
  private:
-  static constexpr std::size_t shown = 5;
+  static constexpr std::size_t shown = 20;
 
   [[noreturn]] void refuse(std::size_t place, const Name& id) const {
     const std::int64_t first = nodes_.first_id();

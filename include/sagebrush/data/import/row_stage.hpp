@@ -31,7 +31,25 @@ class RowStage {
         prepared_(prepared),
         nodes_(features.format().rows) {
     check_node_count(source_.native(), nodes_);
-    check_parts();
+    check_request(job, prepared_);
+    if (job.options.parts != 0) check_partition_options(nodes_, partition_options(0));
+  }
+
+  /// What can be checked before the nodes are known.
+  static void check_request(const ImportJob& job, const std::optional<Manifest>& prepared = {}) {
+    const ImportOptions& options = job.options;
+    const bool cuts = options.parts != 0;
+    const bool reuses = !options.partition_file.empty();
+    if (options.order != NodeOrder::parts) {
+      if (!cuts && !reuses) return;
+      fail(job.out, ": parts are given, but the order is ", name_of(options.order),
+           "; ask for the order 'parts'");
+    }
+    if (cuts == reuses && (cuts || !prepared || prepared->order != NodeOrder::parts)) {
+      fail(job.out, ": the order 'parts' needs a number of parts (--parts) or a saved partition ",
+           "(--partition); give one of the two");
+    }
+    if (reuses) open_finished(options.partition_file);
   }
 
   /// What is held from start to end.
@@ -82,22 +100,6 @@ class RowStage {
   }
 
  private:
-  void check_parts() const {
-    const bool cuts = job_.options.parts != 0;
-    const bool reuses = !job_.options.partition_file.empty();
-    if (job_.options.order != NodeOrder::parts) {
-      if (!cuts && !reuses) return;
-      fail(job_.out, ": parts are given, but the order is ", name_of(job_.options.order),
-           "; ask for the order 'parts'");
-    }
-    if (cuts == reuses && (cuts || !prepared_ || prepared_->order != NodeOrder::parts)) {
-      fail(job_.out, ": the order 'parts' needs a number of parts (--parts) or a saved partition ",
-           "(--partition); give one of the two");
-    }
-    if (cuts) check_partition_options(nodes_, partition_options(0));
-    if (reuses) open_finished(job_.options.partition_file);
-  }
-
   PartitionOptions partition_options(std::size_t memory) const {
     return {job_.options.parts, job_.options.partitioner, job_.options.seed, memory, job_.scratch};
   }

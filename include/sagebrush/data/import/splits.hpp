@@ -58,6 +58,7 @@ class SplitFile {
   std::vector<NodeId> read(const Array& array) {
     const Extents& shape = array.shape();
     const std::size_t nodes = intake_.nodes.size();
+    intake_.nodes.check_order(array.path());
     intake_.need(saturating_mul(array.size(), 12), array.path(), "its entries");
     std::vector<std::int64_t> values = array.read_all<std::int64_t>();
     const auto is_flag = [](std::int64_t value) { return value == 0 || value == 1; };
@@ -143,7 +144,10 @@ class SplitFile {
   }
 
   void read_ids(Table& table, const std::vector<std::size_t>& columns, bool as_mask) {
-    if (as_mask) intake_.count_nodes(table.path(), columns.size());
+    if (as_mask) {
+      intake_.nodes.check_order(table.path());
+      intake_.count_nodes(table.path(), columns.size());
+    }
     Strays strays(table.path(), "line", intake_.nodes, intake_.sources.drop_unknown);
     std::size_t count = 0;
     for (table.rewind(); table.next(); count += columns.size()) {
@@ -176,12 +180,12 @@ class SplitFile {
   std::vector<std::int64_t> one_mask_of(const Array& array, std::span<const std::int64_t> values) {
     const std::size_t nodes = intake_.nodes.size();
     const std::size_t masks = values.size() / nodes;
-    const std::size_t which =
-        file_.columns.empty() ? 1 : parse_digits<std::size_t>(file_.columns[0]).value_or(0);
+    const auto& given = file_.columns.empty() ? intake_.sources.train.columns : file_.columns;
+    const std::size_t which = given.empty() ? 1 : parse_digits<std::size_t>(given[0]).value_or(0);
     if (which == 0 || which > masks)
       fail(array.path(), ": it has ", masks, " masks; give ", flag_, "-columns one from 1 to that");
     intake_.job.note(array.path(), ": of its ", masks, " masks, number ", which, " is the ", part_,
-                     " split (see ", flag_, "-columns)");
+                     " split (see --train-columns)");
     std::vector<std::int64_t> mask(nodes);
     const bool by_node = array.shape()[0] == nodes;
     for (std::size_t node = 0; node < nodes; ++node)

@@ -37,7 +37,11 @@ constexpr std::string_view take_word(std::string_view& line) {
 }
 
 /// For a message.
-inline std::string in_quotes(std::string_view field) { return text("'", printable(field), "'"); }
+inline std::string in_quotes(std::string_view field) {
+  std::string shown(field.substr(0, 200));
+  std::replace(shown.begin(), shown.end(), '\t', ' ');
+  return text("'", printable(shown), "'");
+}
 
 /// In lower case, and without spaces and punctuation: "Node_ID" is "nodeid".
 inline std::string folded(std::string_view name) {

@@ -52,7 +52,9 @@ class MetisGraph {
       }
       ++node;
     }
-    // Editors strip the empty lines of the last nodes, so only the edges must be complete.
+    // Editors strip the empty lines of the last nodes, if those have no edges.
+    if (nodes_ - node > node + 1)
+      refuse(text("is the last, after ", node, " of ", nodes_, " nodes"));
     if (listed != saturating_mul(edges_, 2)) {
       refuse(text("is the last, after ", listed, " neighbours, but the header's ", edges_,
                   " edges make twice that many"));

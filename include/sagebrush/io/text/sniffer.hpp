@@ -151,10 +151,15 @@ class Sniffer {
   /// Rather than parting the words of one column's names.
   bool spaces_make_columns(const Shape& shape) {
     std::size_t numbered = 0;
-    for (const SampledRecord& row : rows_)
-      numbered += kind_of(split_(row.text, ' ')[0]) == FieldKind::number ? 1U : 0U;
+    std::set<std::string, std::less<>> ids;
+    for (const SampledRecord& row : rows_) {
+      const std::string_view first = split_(row.text, ' ')[0];
+      numbered += kind_of(first) == FieldKind::number ? 1U : 0U;
+      ids.emplace(first);
+    }
     if (2 * shape.split_rows < rows_.size()) return false;
-    return 2 * numbered >= rows_.size() || 10 * shape.rows >= 8 * rows_.size();
+    return 2 * numbered >= rows_.size() ||
+           (10 * shape.rows >= 8 * rows_.size() && 2 * ids.size() > rows_.size());
   }
 
   /// Whether, in the later rows, `rival` is only a decimal comma, or one more kind of space.
@@ -231,13 +236,15 @@ class Sniffer {
     return named && !recurs(row);
   }
 
-  /// For each column, whether it holds numbers and no words, from row `first` on.
-  std::vector<bool> numeric_columns(std::size_t first) {
+  /// For each column, whether it holds numbers and no words, below row `above` and apart from its
+  /// copies.
+  std::vector<bool> numeric_columns(std::size_t above) {
     std::vector<bool> numbers(layout_.width);
     std::vector<bool> words(layout_.width);
-    for (std::size_t row = first; row < rows_.size(); ++row) {
+    for (std::size_t row = above + 1; row < rows_.size(); ++row) {
       const Fields all = fields(row);
       if (!has_width(all, layout_.width)) continue;
+      if (layout_.width > 1 && rows_[row].text == rows_[above].text) continue;
       for (std::size_t i = 0; i < layout_.width; ++i) {
         const FieldKind kind = kind_of(all[i]);
         if (kind == FieldKind::text) words[i] = true;
@@ -258,11 +265,11 @@ class Sniffer {
          ++row) {
       if (kind_of(fields(row - 1)[0]) != FieldKind::text) break;
       if (count(fields(row), FieldKind::text) == layout_.width && has_known_names(row) &&
-          (any(numeric_columns(row + 1)) || has_width(fields(row - 1), 1) || all_known(row)))
+          (any(numeric_columns(row)) || has_width(fields(row - 1), 1) || all_known(row)))
         return row;
     }
     if (numbered > first && numbered <= first + (format_.skip ? 1 : 3) && numbered < rows_.size() &&
-        is_words(numbered - 1) && (numbered == first + 1 || !recurs(first))) {
+        is_words(numbered - 1) && !recurs(first)) {
       return numbered - 1;
     }
     if (format_.header || is_header_with_numbers(first)) return first;
@@ -285,7 +292,7 @@ class Sniffer {
   /// Whether the row has a word above a column of numbers.
   bool is_words(std::size_t row) {
     if (!fits(row)) return false;
-    const std::vector<bool> numeric = numeric_columns(row + 1);
+    const std::vector<bool> numeric = numeric_columns(row);
     const Fields all = fields(row);
     for (std::size_t i = 0; i < layout_.width; ++i) {
       if (numeric[i] && kind_of(all[i]) == FieldKind::text) return true;

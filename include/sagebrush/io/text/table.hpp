@@ -182,8 +182,9 @@ class Table {
   Records& records() { return *records_; }
 
   bool is_header_again() const {
-    return !format_.header && records_->text() == layout_.header &&
-           !is_digit(layout_.header.back());
+    const auto is_letter = [](char c) { return c >= 'A' && c != '|'; };
+    return width() > 1 && records_->text() == layout_.header &&
+           std::any_of(layout_.header.begin(), layout_.header.end(), is_letter);
   }
 
   /// Hashtags look like comments.
