@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <deque>
@@ -63,6 +64,11 @@ class Flags {
 
   const std::map<std::string, std::string>& given() const { return given_; }
   bool has(Text name) const { return given_.contains(name); }
+
+  /// Whether such a flag was described.
+  bool knows(Text name) const {
+    return std::any_of(flags_.begin(), flags_.end(), [&](const Flag& f) { return f.name == name; });
+  }
 
   /// As if this had been given too, unless it was, or one that it cannot go with.
   void assume(Text name, Text value);

@@ -1,8 +1,10 @@
+#include <algorithm>
 #include <chrono>
 #include <optional>
 #include <sagebrush/data/import.hpp>
 
 #include "commands.hpp"
+#include "import_flags.hpp"
 #include "output.hpp"
 #include "parts.hpp"
 #include "progress.hpp"
@@ -15,6 +17,8 @@ namespace {
 struct ImportArguments {
   std::string source;
   std::string out;
+  sb::ImportSources files;
+  std::optional<float> fill;
   std::size_t memory = 0;
   std::string order = "original";  ///< Or bfs, rcm or parts.
   std::string dtype = "keep";      ///< Or float32, fp16, bf16 or int8.
@@ -29,23 +33,29 @@ struct ImportArguments {
 };
 
 void describe_import(cli::Flags& flags, ImportArguments& a) {
-  flags.positional("SOURCE_FOLDER", a.source, "A dataset folder");
-  flags.positional("OUT", a.out, "The prepared folder to write");
+  flags.text("SOURCE", "PATH", a.source, "A dataset's folder or file; leave it out with --edges");
+  flags.text("OUT", "PATH", a.out, "The prepared folder to write");
   flags.memory(a.memory);
   flags.choice("--order", a.order, {"original", "bfs", "rcm", "parts"},
                "Of the rows on disk [original]");
   flags.count("--parts", a.parts, 1, "For --order parts: how many");
   flags.choice("--partitioner", a.partitioner, cli::partitioners(), "For --parts [auto]").needs =
       "--parts";
-  flags.count("--seed", a.seed, 0, "For --parts [0]").needs = "--parts";
+  flags.count("--seed", a.seed, 0, "For --parts, and for splits that are made here [0]");
   flags.text("--partition", "FILE", a.partition, "For --order parts: a saved partition").excludes =
       "--parts";
   flags.choice("--dtype", a.dtype, {"keep", "float32", "fp16", "bf16", "int8"},
                "Of the rows [keep]");
+  flags.add("--fill", "X", "For features that are missing, NaN or infinite", [&a](cli::Text given) {
+    const std::optional<double> number = sb::detail::parse_number(given);
+    if (!number) cli::refuse(given, "a number");
+    a.fill = static_cast<float>(*number);
+  });
   flags.toggle("--compress-graph", a.compress_graph, "Store the edges as varints");
   flags.text("--scratch", "FOLDER", a.scratch, "For large temporary files [beside OUT]");
   flags.toggle("--force", a.force, "Replace a prepared folder at OUT");
   flags.toggle("--json", a.json, "Print JSON");
+  cli::describe_sources(flags, a.files);
 }
 
 using Clock = std::chrono::steady_clock;
@@ -71,23 +81,47 @@ std::optional<sb::DType> parse_dtype(const std::string& name) {
   cli::refuse(name, "one of keep|float32|fp16|bf16|int8");
 }
 
-sb::ImportSummary import_with_bar(const ImportArguments& arguments) {
+/// Whether a flag says how to read files, or what to make of them.
+bool has_source_flags(const cli::Flags& flags) {
+  sb::ImportSources unused;
+  cli::Flags sources("", "", {});
+  cli::describe_sources(sources, unused);
+  return std::any_of(flags.given().begin(), flags.given().end(),
+                     [&](const auto& given) { return sources.knows(given.first); });
+}
+
+sb::ImportSummary import_with_bar(const cli::Flags& flags, ImportArguments& a) {
   const cli::OutputToErrors diverted;
   cli::ProgressBar bar;
-  return sb::import_dataset(arguments.source, arguments.out,
-                            {.memory = arguments.memory,
-                             .order = parse_order(arguments.order),
-                             .dtype = parse_dtype(arguments.dtype),
-                             .compress_graph = arguments.compress_graph,
-                             .scratch = arguments.scratch,
-                             .overwrite = arguments.force,
-                             .parts = arguments.parts,
-                             .partitioner = cli::parse_partitioner(arguments.partitioner),
-                             .seed = arguments.seed,
-                             .partition_file = arguments.partition,
-                             .on_progress = [&](const sb::ImportProgress& progress) {
-                               bar.update(progress.stage, progress.done, progress.total);
-                             }});
+  const sb::ImportOptions options{.memory = a.memory,
+                                  .order = parse_order(a.order),
+                                  .dtype = parse_dtype(a.dtype),
+                                  .compress_graph = a.compress_graph,
+                                  .scratch = a.scratch,
+                                  .overwrite = a.force,
+                                  .parts = a.parts,
+                                  .partitioner = cli::parse_partitioner(a.partitioner),
+                                  .seed = a.seed,
+                                  .partition_file = a.partition,
+                                  .fill = a.fill,
+                                  .on_progress = [&](const sb::ImportProgress& progress) {
+                                    bar.update(progress.stage, progress.done, progress.total);
+                                  }};
+  if (a.source.empty()) return sb::import_files(a.files, a.out, options);
+  if (!has_source_flags(flags)) return sb::import_dataset(a.source, a.out, options);
+
+  const auto known =
+      sb::detail::describe_source(a.source, sb::detail::ImportJob(a.out, options).scratch, true);
+  if (!known) {
+    throw cli::UsageError(a.source +
+                          " is prepared already, or is no dataset, so flags cannot say " +
+                          "how to read it; give the files that it came from, as in --edges FILE");
+  }
+  a.files = known->sources;
+  flags.store_again();
+  sb::ImportSummary summary = sb::import_files(a.files, a.out, options);
+  summary.notes.insert(summary.notes.begin(), known->notes.begin(), known->notes.end());
+  return summary;
 }
 
 }  // namespace
@@ -96,11 +130,14 @@ void cli::import_folder(Flags& flags) {
   ImportArguments arguments;
   describe_import(flags, arguments);
   if (!flags.parse()) return;
+  if (arguments.out.empty() && flags.has("--edges")) std::swap(arguments.source, arguments.out);
+  if (arguments.out.empty()) throw UsageError("give SOURCE and OUT, or --edges FILE and OUT");
   const Clock::time_point start = Clock::now();
-  const sb::ImportSummary summary = import_with_bar(arguments);
+  const sb::ImportSummary summary = import_with_bar(flags, arguments);
   const double seconds = seconds_since(start);
   const std::size_t peak = peak_rss_bytes();
   if (arguments.json) {
+    const sb::EdgeCounts& counts = summary.edge_counts;
     Json json{{"nodes", summary.nodes},
               {"edges", summary.edges},
               {"row_shape", summary.row_shape},
@@ -109,9 +146,15 @@ void cli::import_folder(Flags& flags) {
               {"feature_bytes", summary.feature_bytes},
               {"graph_bytes", summary.graph_bytes},
               {"seconds", seconds},
-              {"peak_rss_bytes", peak}};
+              {"peak_rss_bytes", peak},
+              {"listed_edges", counts.listed},
+              {"unknown_edges", counts.unknown},
+              {"dropped_self_loops", counts.dropped_loops},
+              {"added_reverses", counts.mirrored},
+              {"merged_edges", counts.merged},
+              {"notes", summary.notes}};
     if (summary.parts != 0) add_parts(json, summary.parts, summary.quality);
-    print_line(json);
+    print_line(json.dump(-1, ' ', false, Json::error_handler_t::replace));
     return;
   }
   print_line("prepared   ", arguments.out, " in ", duration_text(seconds), ", with at most ",
@@ -119,7 +162,8 @@ void cli::import_folder(Flags& flags) {
   print_line("features   ", summary.nodes, " rows of ", shape_text(summary.row_shape), " ",
              name_of(summary.dtype), " in ", arguments.order, " order, ",
              sb::format_bytes(summary.feature_bytes));
-  print_line("graph      ", summary.edges, " edges, ", sb::format_bytes(summary.graph_bytes),
-             arguments.compress_graph ? " compressed" : "");
+  print_line("graph      ", summary.nodes, " nodes, ", summary.edges, " edges, ",
+             sb::format_bytes(summary.graph_bytes), arguments.compress_graph ? " compressed" : "");
   if (summary.parts != 0) print_parts(summary.parts, summary.quality);
+  for (const std::string& note : summary.notes) print_line("note       ", note);
 }

@@ -7,6 +7,7 @@
 #include "model_file.hpp"
 #include "model_flags.hpp"
 #include "output.hpp"
+#include "predictions.hpp"
 
 void cli::predict(Flags& flags) {
   std::string folder;
@@ -18,7 +19,8 @@ void cli::predict(Flags& flags) {
   flags.positional("DATASET", folder, "A dataset folder; it needs no labels or splits");
   flags.text("--model", "FILE", file, "A saved model, or PyG's or TGraphX's weights").required =
       true;
-  flags.text("--out", "LOGITS.npy", out, "Gets a row for every node").required = true;
+  flags.text("--out", "FILE", out, "Gets every node's logits as .npy, or its id and class as .csv")
+      .required = true;
   flags.toggle("--json", json, "Print JSON");
   flags.group("What another library's weights do not show");
   describe_layers(flags, model);
@@ -46,8 +48,13 @@ void cli::predict(Flags& flags) {
   const auto engine = machine.make_engine(model, 0);
   engine->load(saved.weights, file);
   saved.weights.clear();
-  engine->infer(dataset, nodes, out,
+  const bool as_table = out.ends_with(".csv") || out.ends_with(".CSV");
+  const PredictionTable table(dataset, saved.info.task,
+                              saved.foreign ? class_names(dataset) : remembered_classes(saved.info),
+                              out);
+  engine->infer(dataset, nodes, as_table ? table.logits_path().native() : out,
                 {.transform = saved.info.standardization.transform(), .storage = machine.storage});
+  if (as_table) table.write();
 
   if (json) {
     print_line(Json{

@@ -8,6 +8,7 @@
 
 #include "model_flags.hpp"
 #include "output.hpp"
+#include "predictions.hpp"
 
 namespace cli {
 namespace {
@@ -123,6 +124,7 @@ sb::ModelInfo TrainFlags::meet(const sb::Dataset& dataset, const Flags& flags) {
   if (training.standardize && info.standardization.mean.empty())
     info.standardization = sb::Standardization::of(dataset.features(), dataset.train());
   info.architecture = model;
+  remember_classes(dataset, info);
 
   info.notes["nodes"] = std::to_string(dataset.features().size());
   for (const auto& [name, value] : flags.given()) {

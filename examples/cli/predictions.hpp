@@ -1,0 +1,152 @@
+#pragma once
+
+// Predictions as a table, with the user's own ids and class names.
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cmath>
+#include <cstddef>
+#include <filesystem>
+#include <sagebrush/data/names.hpp>
+#include <sagebrush/io/text/fields.hpp>
+#include <sagebrush/train/saved_model.hpp>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace cli {
+
+inline constexpr const char* class_names_note = "class_names";
+
+/// A model may later be run on a dataset that has other labels, or none. The note has a line for
+/// each name, with %XX for bytes past ASCII, because the names need not be UTF-8.
+inline void remember_classes(const sagebrush::Dataset& dataset, sagebrush::ModelInfo& info) {
+  constexpr std::string_view hex = "0123456789ABCDEF";
+  std::string lines;
+  for (const std::string& name : sagebrush::class_names(dataset)) {
+    for (const char c : name) {
+      const auto byte = static_cast<unsigned char>(c);
+      lines += c == '%' || byte > '~' ? std::string{'%', hex[byte / 16], hex[byte % 16]}
+                                      : std::string{c};
+    }
+    lines += '\n';
+  }
+  if (!lines.empty()) info.notes[class_names_note] = lines;
+}
+
+inline std::vector<std::string> remembered_classes(const sagebrush::ModelInfo& info) {
+  const auto note = info.notes.find(class_names_note);
+  if (note == info.notes.end()) return {};
+  const std::string& lines = note->second;
+  std::vector<std::string> names;
+  std::string name;
+  for (std::size_t i = 0; i < lines.size(); ++i) {
+    auto byte = static_cast<unsigned char>(lines[i]);
+    if (byte == '%' && i + 2 < lines.size()) {
+      std::from_chars(&lines[i + 1], &lines[i + 3], byte, 16);
+      i += 2;
+    }
+    byte == '\n' ? names.push_back(std::exchange(name, {}))
+                 : name.push_back(static_cast<char>(byte));
+  }
+  return names;
+}
+
+/// A field that CSV readers give back as it was, and that no spreadsheet runs as a formula.
+inline std::string csv_field(std::string_view text) {
+  const bool is_formula =
+      text.find_first_of("=+-@\t\r") == 0 && !sagebrush::detail::parse_number(text);
+  std::string field = is_formula ? "'" : "";
+  for (const char c : text) field.append(c == '"' ? 2 : 1, c);
+  return text.find_first_of(",;\"\t\r\n") == std::string_view::npos ? field : '"' + field + '"';
+}
+
+/// Writes a line for each node: its id, and its class with its probability, or else its targets.
+class PredictionTable {
+ public:
+  PredictionTable(const sagebrush::Dataset& dataset, sagebrush::Task task,
+                  std::vector<std::string> classes, std::filesystem::path path)
+      : dataset_(dataset),
+        task_(task),
+        classes_(std::move(classes)),
+        path_(std::move(path)),
+        logits_(sagebrush::detail::text(path_, ".", ::getpid(), ".npy")) {}
+  PredictionTable(const PredictionTable&) = delete;
+  PredictionTable& operator=(const PredictionTable&) = delete;
+  ~PredictionTable() { ::unlink(logits_.c_str()); }
+
+  /// Where write() expects the model's outputs. The file goes with this object.
+  const std::filesystem::path& logits_path() const { return logits_; }
+
+  void write() const {
+    const sagebrush::detail::NpyReader logits(logits_);
+    sagebrush::detail::AtomicFile file(path_);
+    const std::size_t width = logits.size() / std::max<std::size_t>(logits.shape().at(0), 1);
+    std::string lines = header(width);
+    std::size_t written = 0;
+    std::vector<float> rows;
+    std::size_t read = 0;
+    std::size_t used = 0;
+    const auto flush = [&] {
+      file.write(written, std::as_bytes(std::span(lines)));
+      written += lines.size();
+      lines.clear();
+    };
+    sagebrush::detail::for_each_node_id(dataset_, [&](std::string_view id) {
+      if (used == rows.size()) {
+        flush();
+        rows.resize(std::min(width * (1 + (8192 / width)), logits.size() - read));
+        logits.read(read, std::span(rows));
+        read += rows.size();
+        used = 0;
+      }
+      lines += csv_field(id) + outputs(std::span(rows).subspan(used, width)) + '\n';
+      used += width;
+    });
+    flush();
+    file.commit({});
+  }
+
+ private:
+  std::string header(std::size_t width) const {
+    if (task_ == sagebrush::Task::multiclass) return "id,class,probability\n";
+    std::string line = "id";
+    for (std::size_t i = 0; i < width; ++i)
+      line +=
+          (task_ == sagebrush::Task::multilabel ? ",probability_" : ",target_") + std::to_string(i);
+    return line + '\n';
+  }
+
+  static std::string number_field(float value) {
+    std::array<char, 32> digits{','};
+    return {digits.data(), std::to_chars(&digits[1], &digits.back(), value).ptr};
+  }
+
+  std::string outputs(std::span<const float> row) const {
+    if (task_ != sagebrush::Task::multiclass) {
+      std::string fields;
+      for (const float x : row)
+        fields += number_field(task_ == sagebrush::Task::multilabel ? 1 / (1 + std::exp(-x)) : x);
+      return fields;
+    }
+    const auto best =
+        static_cast<std::size_t>(std::max_element(row.begin(), row.end()) - row.begin());
+    float total = 0;
+    for (const float x : row) total += std::exp(x - row[best]);
+    return "," + (best < classes_.size() ? csv_field(classes_[best]) : std::to_string(best)) +
+           number_field(1 / total);
+  }
+
+  const sagebrush::Dataset& dataset_;
+  sagebrush::Task task_;
+  std::vector<std::string> classes_;
+  std::filesystem::path path_;
+  std::filesystem::path logits_;
+};
+
+}  // namespace cli

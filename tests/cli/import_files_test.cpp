@@ -1,0 +1,79 @@
+#include <cmath>
+#include <sagebrush/io/npy.hpp>
+#include <sstream>
+#include <string>
+#include <vector>
+
+#include "cli/run_program.hpp"
+
+TEST_CASE("The program imports loose files, and predicts in the user's own words") {
+  SKIP_IF(*test::program_path == '\0', "the program is not built");
+  const test::TempDir work;
+  test::write_file(work / "e.txt", "-5:=1+1\n=1+1:a,b\n-5:gone\n");
+  test::write_file(work / "x.csv", "who;size;kind\n=1+1;1,5;caf\xE9\n\"a,b\";-1,5;@x\n-5;;@x\n");
+  test::write_file(work / "train.txt", "\"=1+1\"\n\"a,b\"\n");
+  const std::string import = "import --edges e.txt --features x.csv --train train.txt ";
+  const auto fails = [&](const std::string& arguments, int status, const char* cure) {
+    const test::Ran ran = run_program(work, arguments);
+    CHECK(ran.status == status);
+    CHECK(test::lacking(ran.err, {cure}) == test::nothing);
+  };
+  fails(import + "--edges-delimiter : data", 1, "--fill");
+  fails(import, 2, "OUT");
+  fails(import + "--labels-header maybe data", 2, "yes or no");
+
+  const std::string settled =
+      import + "--edges-delimiter : --fill 0 --train-header no --undirected data";
+  const auto summary = run_program(work, settled + " --json").last_json();
+  CHECK(summary["edges"] == 4);
+  CHECK(summary["unknown_edges"] == 1);
+  CHECK(test::lacking(summary["notes"].dump(), {"'gone' in line 3"}) == test::nothing);
+  fails(settled, 1, "--force");
+  fails("import data again --undirected", 2, "prepared already");
+
+  REQUIRE(run_program(work, "train data --epochs 60 --lr 0.05 --no-eval --save model").status == 0);
+  // The model keeps the names of its classes, whatever the dataset that it is run on says.
+  test::fs::remove(work / "data/class_names.txt");
+  REQUIRE(run_program(work, "predict data --model model --out p.npy").status == 0);
+  const std::size_t files = test::count_entries(work.path());
+  REQUIRE(run_program(work, "predict data --model model --out p.csv").status == 0);
+  CHECK(test::count_entries(work.path()) == files + 1);
+  std::istringstream table(test::read_file(work / "p.csv"));
+  std::vector<std::string> lines;
+  for (std::string line; std::getline(table, line);) lines.push_back(line);
+  REQUIRE(lines.size() == 4);
+  CHECK(lines[0] == "id,class,probability");
+  CHECK(lines[1].starts_with("'=1+1,caf\xE9,"));
+  CHECK(lines[2].starts_with("\"a,b\",'@x,"));
+  CHECK(lines[3].starts_with("-5,"));
+  const auto logits = sb::load_npy<double>(work / "p.npy");
+  const double probability = 1 / (1 + std::exp(-std::abs(logits.at(4) - logits.at(5))));
+  CHECK(std::abs(std::stod(lines[3].substr(lines[3].rfind(',') + 1)) - probability) < 1e-6);
+}
+
+TEST_CASE("Flags amend what a folder or a file of arrays gives") {
+  SKIP_IF(*test::program_path == '\0', "the program is not built");
+  const test::TempDir work;
+  sb::save_npy(work / "edge_index.npy", std::vector{0, 1, 1, 2}, {2, 2});
+  sb::save_npy(work / "features.npy", std::vector{1.0F, 2.0F, 3.0F});
+  test::write_file(work / "y", "a\nb\na\n");
+  CHECK(run_program(work, "import . a --json").last_json()["edges"] == 2);
+  CHECK(run_program(work, "import . b --undirected --labels y --split 100,0,0 --json")
+            .last_json()["edges"] == 4);
+  const auto info = run_program(work, "info b --verify --json").last_json();
+  CHECK(info["classes"] == 2);
+  CHECK(info["train_nodes"] == 3);
+  const std::string arrays = std::string(test::fixtures_folder) + "/arrays/";
+  CHECK(test::lacking(run_program(work, "import --edges '" + arrays + "types.pt:absent' c").err,
+                      {"no array called absent"}) == test::nothing);
+}
+
+TEST_CASE("Cora, imported from the LINQS files, reaches its usual accuracy", "[accuracy]") {
+  const std::string linqs = std::string(test::data_folder) + "/files/linqs/";
+  SKIP_IF(*test::program_path == '\0' || !test::fs::exists(linqs), "no program, or no LINQS files");
+  const test::TempDir work;
+  REQUIRE(run_program(work, "import --edges '" + linqs + "cora.cites' --features '" + linqs +
+                                "cora.content.gz' --undirected cora")
+              .status == 0);
+  CHECK(run_program(work, "train cora --epochs 10 --json").last_json()["test_accuracy"] >= 0.84);
+}
