@@ -13,6 +13,8 @@ TEXT = [
     b"# A comment\n1 2\n2\t3 0.5\n",
     "id;x;label\n1;0,5;caf\u00e9\n".encode("utf-16"),
     b"%%MatrixMarket matrix coordinate real symmetric\n% A comment\n3 3 2\n2 1 0.5\n3 3 1\n",
+    b"id,a,split,class\n2,0.5,train,x\n1,NA,val,y\na,1,test,x\n",
+    b"1\n0\n1\n1\n",
     b"% A comment\n3 1 011\n4 2 7\n5 1 7\n6\n",
 ]
 METADATA = [

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdlib>
+#include <sagebrush/data/import/intake.hpp>
+#include <string>
+
+#include "fuzz/fuzz.hpp"
+
+namespace fuzz {
+
+inline void require(bool condition) {
+  if (!condition) std::abort();
+}
+
+/// An import that writes nothing. The input's length picks its nodes and some of its options, so
+/// that any text file is a seed.
+struct Import {
+  explicit Import(std::size_t size) {
+    sources.drop_unknown = size % 5 == 0;
+    if (size % 7 == 0) options.fill = 0;
+    if (size % 3 == 1) intake.nodes.count("features", 4, 0);
+    if (size % 3 != 2) return;
+    for (const sb::detail::Name id : {sb::detail::Name{2}, {1}, {0, "a"}, {-7}})
+      intake.nodes.list(id);
+    intake.nodes.close("features");
+  }
+
+  /// Whatever came from the input must be safe to show on a terminal.
+  void check_notes() const {
+    for (const std::string& note : job.summary.notes) {
+      for (const char c : note) require(c >= ' ' && c <= '~');
+    }
+  }
+
+  sb::ImportOptions options{.memory = sb::MiB(10)};
+  sb::ImportSources sources;
+  sb::detail::ImportJob job{"/out", options};
+  sb::detail::Intake intake{job, sources};
+};
+
+}  // namespace fuzz
