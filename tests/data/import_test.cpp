@@ -185,13 +185,16 @@ TEST_CASE("Import reads any number type and names the row that does not fit") {
     return test::npy("<f4", "(2, 2)", test::bytes_of<float>({0, 2, 0, last}));
   };
   CHECK(import_as(test::npy(">u2", "(2,)", "\1\2\3\4"), {}) == std::vector<float>{258, 772});
+  CHECK(import_as(test::npy("|u1", "(2, 2)", "\1\2\3\4", true), {}) ==
+        std::vector<float>{1, 3, 2, 4});
   CHECK(import_as(floats(-127), sb::DType::int8) == std::vector<float>{0, 2, 0, -127});
   CHECK_FAILS(import_as(floats(1e5F), sb::DType::float16), "row 1 holds 100000", "float16");
-  CHECK_FAILS(import_as(floats(NAN), sb::DType::int8), "row 1 holds nan", "int8");
+  CHECK_FAILS(import_as(floats(NAN), sb::DType::int8), "row 1 holds nan", "--fill");
+  CHECK_FAILS(import_as(floats(NAN), {}), "row 1 holds nan", "--fill");
   CHECK_FAILS(import_as(floats(INFINITY), sb::DType::int8), "row 1 holds inf");
   CHECK_FAILS(import_as(test::npy("<i4", "(2,)", test::bytes_of<int>({0, 16'777'217})), {}),
               "row 1");
-  CHECK_FAILS(import_as(test::npy("|u1", "(2, 2)", "abcd", true), {}), "Fortran");
+
   CHECK(features_by_node(dir / "out") == std::vector<float>{0, 2, 0, -127});
   CHECK(!test::fs::exists(dir / "out.partial"));
 }
@@ -270,9 +273,9 @@ TEST_CASE("Version 1 of a prepared folder is what the docs say") {
   write_positions({1, 0});
   CHECK(open_with(manifest) == std::vector{1.0F, 63.5F});
   sb::import_dataset(dir.path(), dir / "again", {.order = sb::NodeOrder::rcm});
-  CHECK(test::read_file(dir / "again/manifest.txt") == manifest);
+  CHECK(test::read_file(dir / "again/manifest.txt").find(manifest.substr(19)) == 19);
 
-  CHECK_FAILS(open_with("sagebrush-dataset 2\n"), "version 2", "upgrade");
+  CHECK_FAILS(open_with("sagebrush-dataset 3\n"), "version 3", "upgrade");
   CHECK_FAILS(open_with(std::string(manifest).replace(26, 1, "3")), "2 rows", "says 3");
   CHECK_FAILS(open_with(std::string(manifest).replace(34, 1, "3")), "1 edges", "says 3");
   for (std::size_t size = 0; size < manifest.size(); ++size) {
