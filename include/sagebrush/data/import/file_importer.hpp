@@ -13,12 +13,12 @@
 #include <utility>
 #include <vector>
 
-#include "sagebrush/data/prepared_folder.hpp"
 #include "sagebrush/data/import/feature_table.hpp"
 #include "sagebrush/data/import/graph_stage.hpp"
 #include "sagebrush/data/import/label_file.hpp"
 #include "sagebrush/data/import/row_stage.hpp"
 #include "sagebrush/data/import/splits.hpp"
+#include "sagebrush/data/prepared_folder.hpp"
 
 namespace sagebrush::detail {
 

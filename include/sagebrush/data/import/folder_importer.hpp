@@ -8,9 +8,9 @@
 #include <string_view>
 #include <system_error>
 
-#include "sagebrush/data/prepared_folder.hpp"
 #include "sagebrush/data/edge_data.hpp"
 #include "sagebrush/data/import/row_stage.hpp"
+#include "sagebrush/data/prepared_folder.hpp"
 #include "sagebrush/data/supervision.hpp"
 #include "sagebrush/graph/build.hpp"
 
