@@ -12,6 +12,7 @@
 #include <optional>
 #include <sagebrush/core/machine.hpp>
 #include <sagebrush/dist/collectives.hpp>
+#include <utility>
 #include <vector>
 
 #include "flags.hpp"
@@ -57,14 +58,14 @@ bool is_launched() {
   std::size_t rivals = 0;
   for (std::size_t rank = 0; rank < seats.size(); ++rank) {
     if (seats[rank].host != own.host) continue;
-    if (rank == static_cast<std::size_t>(ranks.rank())) launch.place = here;
+    if (std::cmp_equal(rank, ranks.rank())) launch.place = here;
     ++here;
     cpu_set_t common;
     CPU_AND(&common, &own.cores, &seats[rank].cores);
     rivals += CPU_COUNT(&common) != 0 ? 1U : 0U;
   }
   const std::size_t cores = sb::detail::usable_cores();
-  const bool has_quota = cores != static_cast<std::size_t>(CPU_COUNT(&own.cores));
+  const bool has_quota = std::cmp_not_equal(cores, CPU_COUNT(&own.cores));
   launch.cores = std::max<std::size_t>(cores / (has_quota ? here : rivals), 1);
   launch.memory = memory / here;
   return launch;

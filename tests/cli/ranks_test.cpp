@@ -75,12 +75,19 @@ TEST_CASE("Under mpirun, train follows one process and speaks once") {
 TEST_CASE("Under mpirun, stages pass on half-precision gradients, and ranks skip the same steps") {
   SKIP_IF(!can_launch(), "the program or MPI is missing");
   const test::ToyDataset folder;
-  // The last batch has one seed, whose scaled gradient overflows on the one rank that has it.
+  // The last batch has one seed, whose scaled gradient overflows in the one pipeline that has it.
   const std::string train =
       "train . --json --fanouts 3,3 --hidden 8 --batch-size 149 --epochs 4 --precision fp16 "
-      "--optimizer sgd --lr 0.5 --no-eval --class-weights 1,2,3";
+      "--optimizer sgd --lr 0.02 --no-eval --task regression --save run";
+  const auto skipped = [&] {
+    const std::string file = test::read_file(folder / "run");
+    return file.at(file.find(':', file.find("skipped_steps")) + 1);
+  };
   const nlohmann::json alone = run_program(folder, train).last_json();
+  const char expected = skipped();
+  CHECK(expected > '0');
   CHECK(loss_gap(run_on_ranks(folder, 4, train + " --stages 2").last_json(), alone) < 1e-2);
+  CHECK(skipped() == expected);
 }
 
 TEST_CASE("Under mpirun, a failure ends the job with one message") {

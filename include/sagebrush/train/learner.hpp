@@ -119,7 +119,7 @@ class Learner final : public Trainee {
   void learn(const Batch& batch, float share, bool is_last) override {
     Tape tape(ctx_);
     // A later stage has yet to pass its gradient back, and a device may hold that up behind a sum.
-    if (is_last && sums_gradients() && team_.stage() == 0) replicas_->watch(tape);
+    if (replicas_ && is_last && !averages() && team_.stage() == 0) replicas_->watch(tape);
     const auto learn_from = [&](const Tensor<Ctx>& output) {
       losses_.add(take_gradients(output, batch, share));
     };
@@ -135,7 +135,7 @@ class Learner final : public Trainee {
 
   bool step(float lr_factor) override {
     const Range range(accelerator(), "step");
-    if (sums_gradients()) replicas_->sum_gradients();
+    if (replicas_ && !averages()) replicas_->sum_gradients();
     const float lr =
         std::visit([](const auto& settings) { return settings.lr; }, options_.optimizer);
     std::visit(
@@ -192,7 +192,7 @@ class Learner final : public Trainee {
         options_.optimizer);
   }
 
-  bool sums_gradients() const { return replicas_ && team_.average_every() == 0; }
+  bool averages() const { return team_.average_every() != 0; }
 
   Evaluation evaluate(std::span<const NodeId> nodes, const Ranks& ranks) {
     ctx_.trim();
@@ -224,7 +224,7 @@ class Learner final : public Trainee {
     const Loss<Ctx> loss = objective_(output, batch) * share;
     const Range range(accelerator(), "backward");
     // A rank that steps alone lets its seeds stand for the whole batch.
-    const R factor = team_.average_every() == 0 ? 1 : static_cast<R>(team_.ranks().size());
+    const R factor = averages() ? static_cast<R>(team_.ranks().size()) : 1;
     output.tape().backward(loss, std::span(&factor, 1));
     return loss;
   }

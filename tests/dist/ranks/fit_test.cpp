@@ -184,7 +184,7 @@ TEST_CASE("Ranks follow one process where one of them must split its batches") {
   for (const std::size_t stages : {1U, 2U}) {
     const Fitted shared = fit_on(test::world(), dataset, recipe, {stages, 1});
     check_follows(shared, alone);
-    CHECK(shared.result.split_steps == (is_short || stages == 2 ? 1 : 0));
+    CHECK(shared.result.split_steps == (is_short || stages == 2 ? 1U : 0U));
   }
 }
 
@@ -371,8 +371,8 @@ void check_accuracy(const char* name, std::size_t epochs, double least) {
 
 TEST_CASE("Ranks reach one process's accuracy on Cora and Amazon Photo", "[accuracy]") {
   SKIP_IF(*test::data_folder == '\0', "SAGEBRUSH_TEST_DATA is not set");
-  check_accuracy("cora", 10, 0.77);
-  check_accuracy("amazon-photo", 5, 0.88);
+  check_accuracy("cora", 5, 0.77);
+  check_accuracy("amazon-photo", 3, 0.88);
 }
 
 }  // namespace
