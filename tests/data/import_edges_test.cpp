@@ -61,8 +61,7 @@ TEST_CASE("Every ordinary spelling of an edge list gives the same graph") {
        "Year 2020\nsource target\n1 2\n2 30\n30 1\n7 2\n",
        "# Nodes: 4\n% more\n// and more\n1,2\n#9,9\n2,30 # why\n30,1\n7,2\n",
        "# target,source\n2,1\n30,2\n1,30\n2,7\n",
-       "a,b\n1,2\n2,30\n\xEF\xBB\xBF"
-       "a,b\n30,1\n7,2\n",
+       "u,v\n1,2\n2,30\n\xEF\xBB\xBFu,v\n30,1\n7,2\n",
        ",source,target\n0,1,2\n1,2,30\n2,30,1\n3,7,2\n",
        ",0,1\n0,1,2\n1,2,30\n2,30,1\n3,7,2\n",
        "\"V1\" \"V2\"\n\"1\" 1 2\n\"2\" 2 30\n\"3\" 30 1\n\"4\" 7 2\n",

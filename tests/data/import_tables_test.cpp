@@ -221,7 +221,7 @@ TEST_CASE("Splits that import makes are seeded, and keep each class's shares") {
   const test::Desk desk;
   std::string labels;
   for (std::size_t node = 0; node < 120; ++node)
-    labels += node < 20 ? "NA\n" : (node % 10 == 0 ? "1\n" : "0\n");
+    labels += node < 20 ? "NA\n" : sb::detail::text(node % 10 == 0 ? 1 : 0, "\n");
   const sb::ImportSources sources{.edges = desk.file("e", numbered_ring),
                                   .labels = desk.file("y", labels),
                                   .split = {0.5, 0.3, 0.2}};

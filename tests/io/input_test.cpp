@@ -10,7 +10,7 @@
 
 namespace {
 
-std::string drain(sb::detail::Input input, std::size_t piece = 1000) {
+std::string drain(sb::detail::InputStream input, std::size_t piece = 1000) {
   std::string all;
   std::string buffer(piece, '\0');
   bool steady = true;
@@ -25,7 +25,8 @@ std::string drain(sb::detail::Input input, std::size_t piece = 1000) {
 }
 
 std::string drain_bytes(std::string bytes, sb::detail::ExpansionLimit limit = {}) {
-  return drain(sb::detail::Input(sb::detail::Blob::in_memory("a.gz", std::move(bytes)), limit));
+  return drain(
+      sb::detail::InputStream(sb::detail::Blob::in_memory("a.gz", std::move(bytes)), limit));
 }
 
 }  // namespace
@@ -44,8 +45,9 @@ TEST_CASE("An input gives the same bytes, plain or gzipped in any number of memb
     }
     const std::size_t piece = 1 + random.below(5000);
     // The names lie: only the content counts.
-    CHECK((drain(sb::detail::Input(test::write_file(dir / "a.gz", plain)), piece) == plain));
-    CHECK((drain(sb::detail::Input(test::write_file(dir / "a.txt", packed)), piece) == plain));
+    CHECK((drain(sb::detail::InputStream(test::write_file(dir / "a.gz", plain)), piece) == plain));
+    CHECK(
+        (drain(sb::detail::InputStream(test::write_file(dir / "a.txt", packed)), piece) == plain));
   }
 }
 

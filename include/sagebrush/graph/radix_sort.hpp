@@ -78,7 +78,10 @@ class RadixSort {
   }
 
   static void finish(Keys keys, Keys spare) {
-    if (keys.size() < 512) return std::sort(keys.begin(), keys.end());
+    if (keys.size() < 512) {
+      std::sort(keys.begin(), keys.end());
+      return;
+    }
     constexpr std::uint64_t mask = (1U << digit_bits) - 1;
     Keys from = keys;
     Keys to = spare.first(keys.size());

@@ -25,11 +25,12 @@ struct ExpansionLimit {
 
 /// Reads a file from its start to its end, decompressing it if its first bytes say it is gzipped.
 /// For a second pass, make another from the same blob.
-class Input {
+class InputStream {
  public:
-  explicit Input(const std::filesystem::path& path) : Input(Blob(path)) {}
+  explicit InputStream(const std::filesystem::path& path) : InputStream(Blob(path)) {}
 
-  explicit Input(Blob blob, ExpansionLimit limit = {}) : blob_(std::move(blob)), limit_(limit) {
+  explicit InputStream(Blob blob, ExpansionLimit limit = {})
+      : blob_(std::move(blob)), limit_(limit) {
     if (blob_.starts_with("\x1F\x8B")) {
       inflater_ = std::make_unique<Inflater>(blob_, Inflater::Format::gzip);
     } else {

@@ -41,7 +41,7 @@ inline bool is_ogb_folder(const std::filesystem::path& folder) {
 }
 
 inline ImportSources ogb_text_sources(const std::filesystem::path& raw) {
-  Input counts(ogb_table(raw / "num-node-list").path);
+  InputStream counts(ogb_table(raw / "num-node-list").path);
   std::string line(64, '\0');
   line.resize(counts.read(line));
   line.erase(line.find_last_not_of("\r\n") + 1);

@@ -149,7 +149,10 @@ class EdgeFile {
   }
 
   void read_from(Array& array, EdgeVisitor visit, Progress progress) {
-    if (node_count_) return read_dense(array, visit, progress);
+    if (node_count_) {
+      read_dense(array, visit, progress);
+      return;
+    }
     const bool by_rows = array.shape()[0] != 2;
     const std::size_t edges = array.size() / 2;
     if (edges == 2)

@@ -74,7 +74,10 @@ class EdgeList {
 
   void guess_columns() {
     const std::vector<std::string>& names = table_.layout().names;
-    if (names.empty()) return guess_unnamed_columns();
+    if (names.empty()) {
+      guess_unnamed_columns();
+      return;
+    }
     const auto source = table_.find(Meaning::source);
     const auto target = table_.find(Meaning::target);
     const Meaning first = meaning_of(names[0]);

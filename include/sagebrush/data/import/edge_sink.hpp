@@ -70,7 +70,8 @@ class EdgeSink {
     ends_[held_ + turn] = from;
     ends_[held_ + 1 - turn] = to;
     if (weighted_) add_weight(place, given_weights_ ? given_weight(listed) : weight);
-    if ((held_ += 2) == ends_.size()) flush();
+    held_ += 2;
+    if (held_ == ends_.size()) flush();
   }
 
   void drop(std::size_t place, const Name& unknown) {

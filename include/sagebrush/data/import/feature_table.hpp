@@ -29,7 +29,8 @@ class FeatureTable {
     features_.id = find_id_column(table_, file_, taken, is_linqs() || ends_in_words());
     if (file_.columns.empty()) {
       features_.values = other_columns(table_, features_.id);
-      std::erase_if(features_.values, [&](std::size_t column) { return is_in(taken, column); });
+      std::erase_if(features_.values,
+                    [&](std::size_t column) { return has_column(taken, column); });
     }
     if (features_.values.empty())
       fail(table_.path(), ": no column is left for features; give it as --labels instead");
@@ -95,8 +96,8 @@ class FeatureTable {
 
     const auto adopt = [&](std::optional<std::size_t> column, std::vector<std::size_t>& part,
                            bool is_wanted, const char* what) {
-      if (!column || is_in(taken, *column) || column == given_id()) return;
-      if (is_in(named_columns(table_, file_, "--features"), *column)) return;
+      if (!column || has_column(taken, *column) || column == given_id()) return;
+      if (has_column(named_columns(table_, file_, "--features"), *column)) return;
       taken.push_back(*column);
       is_wanted = is_wanted && part.empty();
       if (is_wanted) part = {*column};

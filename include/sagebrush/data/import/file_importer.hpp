@@ -110,7 +110,7 @@ class FileImporter {
     if (source.path.empty()) return std::nullopt;
     if (!ArrayFile::recognises(source.path)) return read_feature_table();
     const ArrayFile file(source.path, job_.scratch);
-    const Array array = open_array(file, source, "features");
+    Array array = open_array(file, source, "features");
     if (array.shape().empty())
       fail(array.path(), ": this is one number, not rows; give it a shape [nodes, ...]");
     if (file.row_names().empty() || source.id_column == "none") {

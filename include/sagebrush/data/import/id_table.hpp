@@ -147,7 +147,7 @@ class IdTable {
   }
 
   bool is_small(const Name& name) const {
-    return name.is_number() && static_cast<std::uint64_t>(name.number) < small_limit_;
+    return name.is_number() && name.number >= 0 && std::cmp_less(name.number, small_limit_);
   }
 
   bool has_small(Code code) const {

@@ -227,7 +227,10 @@ class LabelFile {
       least = std::min(least, value);
       largest = std::max(largest, value);
     }
-    if (width_ != 1) return interpret_columns(labels, whole && (least < 0 || largest > 1));
+    if (width_ != 1) {
+      interpret_columns(labels, whole && (least < 0 || largest > 1));
+      return;
+    }
     if (!whole || task().value_or(Task::multiclass) != Task::multiclass) return;
     if (largest >= 0x1p24F || (largest >= 0x1p16F && largest > static_cast<float>(present))) {
       fail(path_, ": its labels go up to ", largest, ", too far for class numbers; say --task ",

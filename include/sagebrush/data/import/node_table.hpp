@@ -25,7 +25,7 @@ inline std::string describe_ids(const Table& table, const NodeColumns& columns) 
                     : "there are no ids, so the rows are the nodes in order";
 }
 
-inline bool is_in(const std::vector<std::size_t>& columns, std::size_t column) {
+inline bool has_column(const std::vector<std::size_t>& columns, std::size_t column) {
   return std::find(columns.begin(), columns.end(), column) != columns.end();
 }
 
@@ -84,14 +84,14 @@ inline std::optional<std::size_t> find_id_column(const Table& table, const Sourc
   const std::vector<std::string>& names = table.layout().names;
   for (const bool takes_name : {false, true}) {
     for (std::size_t i = 0; i < names.size(); ++i) {
-      if (meaning_of(names[i]) == Meaning::id && !is_in(taken, i) &&
+      if (meaning_of(names[i]) == Meaning::id && !has_column(taken, i) &&
           folded(names[i]).ends_with("name") == takes_name) {
         return i;
       }
     }
   }
   const std::size_t first = has_index_column(table) ? 1 : 0;
-  const bool may_be = first + 1 < table.width() && !is_in(taken, first) &&
+  const bool may_be = first + 1 < table.width() && !has_column(taken, first) &&
                       (names.empty() || meaning_of(names[first]) != Meaning::label);
   if (may_be &&
       looks_like_ids(table, first,

@@ -28,7 +28,7 @@ class RowStage {
       : job_(job),
         features_(features),
         source_(std::move(source)),
-        prepared_(prepared),
+        prepared_(std::move(prepared)),
         nodes_(features.format().rows) {
     check_node_count(source_.native(), nodes_);
     check_request(job, prepared_);

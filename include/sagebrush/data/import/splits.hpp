@@ -164,7 +164,10 @@ class SplitFile {
   }
 
   void add(Strays& strays, std::size_t place, const Name& id, Nodes::Code code) {
-    if (code == no_node) return strays.add(place, id);
+    if (code == no_node) {
+      strays.add(place, id);
+      return;
+    }
     const NodeId node = intake_.nodes.node(code);
     taken_.resize(intake_.nodes.size());
     if (!taken_[node]) {

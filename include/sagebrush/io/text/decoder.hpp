@@ -20,7 +20,7 @@ class Decoder {
   explicit Decoder(const Blob& blob)
       : input_(blob), chunk_(2 * std::clamp<std::size_t>(blob.size() / 8, 16, KiB(64))) {}
 
-  const Input& input() const { return input_; }
+  const InputStream& input() const { return input_; }
 
   /// Appends some more of the text. False if there is none left.
   bool append_to(std::string& out) {
@@ -75,7 +75,10 @@ class Decoder {
   }
 
   static void encode(std::uint32_t point, std::string& out) {
-    if (point < 0x80) return out.push_back(static_cast<char>(point));
+    if (point < 0x80) {
+      out.push_back(static_cast<char>(point));
+      return;
+    }
     unsigned more = 1U + (point >= 0x800 ? 1U : 0U) + (point >= 0x10000 ? 1U : 0U);
     out.push_back(static_cast<char>((0xFF80U >> more) | (point >> (6 * more))));
     while (more-- > 0) out.push_back(static_cast<char>(0x80U | ((point >> (6 * more)) & 0x3FU)));
@@ -86,7 +89,7 @@ class Decoder {
          "check that this is the right file, or save it as UTF-8");
   }
 
-  Input input_;
+  InputStream input_;
   std::size_t chunk_;
   Encoding encoding_ = Encoding::unknown;
   std::string units_;

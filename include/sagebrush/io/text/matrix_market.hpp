@@ -36,7 +36,7 @@ class MatrixMarket {
     if (!trimmed(line).empty()) lines_.refuse("has more than the matrix's size; mend it");
     if (mirror_ != 0 && rows_ != columns_)
       lines_.refuse("gives a symmetric matrix that is not square; mend it");
-    if (dense_ && mirror_ != 0) entries_ = (entries_ - rows_) / 2 + (mirror_ > 0 ? rows_ : 0);
+    if (dense_ && mirror_ != 0) entries_ = ((entries_ - rows_) / 2) + (mirror_ > 0 ? rows_ : 0);
   }
 
   const Lines& lines() const { return lines_; }
@@ -46,7 +46,7 @@ class MatrixMarket {
 
   /// Visits both halves of a symmetric matrix, and none of a dense one's zeros. Call it once.
   void scan(EntryVisitor visit) {
-    std::size_t row = mirror_ < 0 ? 1 : 0;
+    std::size_t row = first_row_of(0);
     std::size_t column = 0;
     std::size_t done = 0;
     for (std::string_view line; next(line); ++done) {
@@ -63,10 +63,7 @@ class MatrixMarket {
         visit(row, column, value);
         if (mirror_ != 0 && row != column) visit(column, row, mirror_ * value);
       }
-      if (dense_ && ++row == rows_) {
-        ++column;
-        row = mirror_ == 0 ? 0 : column + (mirror_ < 0 ? 1 : 0);
-      }
+      if (dense_ && ++row == rows_) row = first_row_of(++column);
     }
     if (done < entries_) {
       fail(lines_.path(), ": the header gives ", entries_, " entries, but the file ends after ",
@@ -75,6 +72,12 @@ class MatrixMarket {
   }
 
  private:
+  /// A dense matrix goes column by column, and leaves out what its symmetry gives.
+  std::size_t first_row_of(std::size_t column) const {
+    if (mirror_ == 0) return 0;
+    return mirror_ < 0 ? column + 1 : column;
+  }
+
   void read_banner() {
     std::string_view line;
     lines_.next(line);

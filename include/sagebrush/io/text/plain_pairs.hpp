@@ -28,12 +28,12 @@ namespace sagebrush::detail {
   auto length = static_cast<unsigned>(std::countr_zero(others)) / 8;
   if (length == 0 || (at[0] == '0' && length > 1)) return false;
   word <<= 64 - (8 * length);
-  word = (word * 10 + (word >> 8U)) & 0x00FF00FF00FF00FFU;
-  word = (word * 100 + (word >> 16U)) & 0x0000FFFF0000FFFFU;
-  word = (word * 10'000 + (word >> 32U)) & 0xFFFFFFFFU;
+  word = ((word * 10) + (word >> 8U)) & 0x00FF00FF00FF00FFU;
+  word = ((word * 100) + (word >> 16U)) & 0x0000FFFF0000FFFFU;
+  word = ((word * 10'000) + (word >> 32U)) & 0xFFFFFFFFU;
   if (others == 0) {
     for (; is_digit(at[length]); ++length)
-      word = word * 10 + static_cast<unsigned>(at[length] - '0');
+      word = (word * 10) + static_cast<unsigned>(at[length] - '0');
   }
   at += length;
   id = static_cast<std::int64_t>(word);
