@@ -12,16 +12,9 @@
 #include "sagebrush/core/machine.hpp"
 #include "sagebrush/data/import/options.hpp"
 #include "sagebrush/io/atomic_file.hpp"
+#include "sagebrush/io/draft_folder.hpp"
 
 namespace sagebrush::detail {
-
-inline std::filesystem::path resolved(const std::filesystem::path& path) {
-  std::error_code error;
-  std::filesystem::path whole = std::filesystem::absolute(path, error);
-  if (!error) whole = std::filesystem::weakly_canonical(whole, error);
-  if (error) fail_io(path, "resolve this path", error.value());
-  return whole.has_filename() ? whole : whole.parent_path();
-}
 
 /// Or vectors that are gone would stay resident beneath the later stages.
 inline void return_freed_memory() {
