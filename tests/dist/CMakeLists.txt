@@ -59,3 +59,4 @@ expect_failure("sends too much" "caught: a message from rank 1 does not have the
 expect_failure("leaves early" "caught: rank 1 has ended while rank 0 waits")
 expect_failure("leaves before a split" "caught: rank 1 has ended while rank 0 waits")
 expect_failure("throws past a table" "caught: the disk is on fire")
+expect_failure("leaves with a table" "caught: rank 1 has dropped a sharded table while rank 0")

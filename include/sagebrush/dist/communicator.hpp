@@ -49,10 +49,16 @@ concept Communicator =
 
 namespace detail {
 
+class RowService;
+
 /// Paces a loop that polls. It sleeps for a small share of the time that has passed, so a short
 /// wait stays short, and a long one leaves the core to others.
 class Backoff {
  public:
+  using Clock = std::chrono::steady_clock;
+
+  Clock::time_point start() const { return start_; }
+
   void pause() const {
     using std::chrono::microseconds;
     const auto waited = std::chrono::duration_cast<microseconds>(Clock::now() - start_);
@@ -64,7 +70,6 @@ class Backoff {
   }
 
  private:
-  using Clock = std::chrono::steady_clock;
   Clock::time_point start_ = Clock::now();
 };
 
@@ -201,6 +206,12 @@ class Ranks {
   }
 
  private:
+  friend class detail::RowService;
+
+  /// Says that this rank will only answer questions until all have said so. A communicator that
+  /// offers this call can then end a wait() for anything else with an error.
+  void stand_by() const { self_->stand_by(); }
+
   struct Interface {
     virtual ~Interface() = default;
     virtual int rank() const = 0;
@@ -209,6 +220,7 @@ class Ranks {
     virtual Ranks split(int colour, int key) const = 0;
     virtual std::vector<std::uint64_t> bytes_sent() const = 0;
     virtual void abort(std::string_view message) const = 0;
+    virtual void stand_by() const = 0;
   };
 
   template <class C>
@@ -222,6 +234,9 @@ class Ranks {
     Ranks split(int colour, int key) const override { return c.split(colour, key); }
     std::vector<std::uint64_t> bytes_sent() const override { return c.bytes_sent(); }
     void abort(std::string_view message) const override { c.abort(message); }
+    void stand_by() const override {
+      if constexpr (requires { c.stand_by(); }) c.stand_by();
+    }
     C c;
   };
 

@@ -1,17 +1,8 @@
 #pragma once
 
-// Link sagebrush::mpi. Only MPI's C interface is used.
-#ifndef OMPI_SKIP_MPICXX
-#define OMPI_SKIP_MPICXX 1
-#endif
-#ifndef MPICH_SKIP_MPICXX
-#define MPICH_SKIP_MPICXX 1
-#endif
-#include <mpi.h>
+// Link sagebrush::mpi.
 
 #include <algorithm>
-#include <array>
-#include <atomic>
 #include <climits>
 #include <cstddef>
 #include <cstdint>
@@ -21,15 +12,14 @@
 #include <memory>
 #include <mutex>
 #include <numeric>
-#include <optional>
 #include <span>
-#include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
 #include "sagebrush/core/error.hpp"
 #include "sagebrush/dist/communicator.hpp"
+#include "sagebrush/dist/mpi_job.hpp"
 
 namespace sagebrush {
 
@@ -39,99 +29,6 @@ struct MpiOptions {
 };
 
 namespace detail {
-
-inline void check_mpi(int code, const char* action) {
-  if (code == MPI_SUCCESS) return;
-  std::array<char, MPI_MAX_ERROR_STRING> words{};
-  int length = 0;
-  MPI_Error_string(code, words.data(), &length);
-  fail("MPI could not ", action, ": ", std::string(words.data()));
-}
-
-inline bool mpi_finished() {
-  int finished = 0;
-  MPI_Finalized(&finished);
-  return finished != 0;
-}
-
-[[noreturn]] inline void abort_mpi() {
-  std::fflush(nullptr);
-  if (!mpi_finished()) MPI_Abort(MPI_COMM_WORLD, 1);
-  std::_Exit(1);
-}
-
-/// What all of a process's channels share. Ranks here are places in the whole job.
-///
-/// A rank that leaves tells each other how many messages it has sent to it and expected of it. One
-/// that has counted more then knows that it would wait for ever.
-class MpiJob {
- public:
-  MpiJob(int own_rank, std::size_t size, std::size_t chunk)
-      : rank(own_rank), chunk_bytes(chunk), peers(size), last_words_(size) {
-    check_mpi(MPI_Comm_dup(MPI_COMM_WORLD, &farewells_), "open a channel");
-  }
-
-  /// Throws if `other` has left with business unfinished, or has left at all and is `needed`.
-  void check_present(int other, bool needed) {
-    const std::lock_guard lock(mutex_);
-    listen();
-    const Peer& peer = peers[static_cast<std::size_t>(other)];
-    const std::optional<Counts>& said = last_words_[static_cast<std::size_t>(other)];
-    if (said && (needed || peer.receives > said->sends || peer.sends > said->receives)) {
-      broken = true;
-      fail("rank ", other, " has ended while rank ", rank,
-           " waits for it; every rank must make the same calls, or else abort");
-    }
-  }
-
-  /// Says farewell, and waits for that of every other rank.
-  void leave() {
-    const std::lock_guard lock(mutex_);
-    std::vector<Counts> counts(peers.size());
-    std::vector<MPI_Request> requests(peers.size());
-    for (std::size_t to = 0; to < peers.size(); ++to) {
-      counts[to] = {peers[to].sends, peers[to].receives};
-      MPI_Isend(&counts[to], sizeof(Counts), MPI_BYTE, static_cast<int>(to), 0, farewells_,
-                &requests[to]);
-    }
-    for (const Backoff backoff; listen() < peers.size();) backoff.pause();
-    MPI_Waitall(static_cast<int>(requests.size()), requests.data(), MPI_STATUSES_IGNORE);
-  }
-
-  struct Peer {
-    std::atomic<std::uint64_t> bytes_sent = 0;
-    std::atomic<std::uint64_t> sends = 0;
-    std::atomic<std::uint64_t> receives = 0;
-  };
-
-  int rank;
-  std::size_t chunk_bytes;
-  std::vector<Peer> peers;
-  /// Messages were given up, so other ranks may be waiting for ever.
-  std::atomic<bool> broken = false;
-
- private:
-  struct Counts {
-    std::uint64_t sends = 0;
-    std::uint64_t receives = 0;
-  };
-
-  /// Returns how many ranks have left.
-  std::size_t listen() {
-    for (MPI_Status status{};; ++left_) {
-      int found = 0;
-      MPI_Iprobe(MPI_ANY_SOURCE, 0, farewells_, &found, &status);
-      if (found == 0) return left_;
-      Counts& counts = last_words_[static_cast<std::size_t>(status.MPI_SOURCE)].emplace();
-      MPI_Recv(&counts, sizeof(Counts), MPI_BYTE, status.MPI_SOURCE, 0, farewells_, &status);
-    }
-  }
-
-  MPI_Comm farewells_ = MPI_COMM_NULL;
-  std::mutex mutex_;
-  std::vector<std::optional<Counts>> last_words_;
-  std::size_t left_ = 0;
-};
 
 /// Messages under way. Destroying it waits for them, unless an exception is passing.
 class MpiRequest {
@@ -166,7 +63,7 @@ class MpiRequest {
     Backoff backoff;
     for (std::size_t seen = done_; !test(); backoff.pause()) {
       if (std::exchange(seen, done_) != done_) backoff = {};
-      job_->check_present(pieces_[done_].peer, false);
+      job_->check_present(pieces_[done_].peer, false, backoff);
     }
   }
 
@@ -261,7 +158,7 @@ class MpiCommunicator {
     check_mpi(MPI_Ibarrier(channel_->comm, &meeting), "meet");
     int met = 0;
     for (const Backoff backoff; met == 0; backoff.pause()) {
-      for (const int member : channel_->in_job) job_->check_present(member, true);
+      for (const int member : channel_->in_job) job_->check_present(member, true, backoff);
       check_mpi(MPI_Test(&meeting, &met, MPI_STATUS_IGNORE), "meet");
     }
     MPI_Comm part = MPI_COMM_NULL;
@@ -278,6 +175,11 @@ class MpiCommunicator {
     std::vector<std::uint64_t> bytes;
     for (const MpiJob::Peer& peer : job_->peers) bytes.push_back(peer.bytes_sent);
     return bytes;
+  }
+
+  void stand_by() const {
+    check_running();
+    job_->stand_by(channel_->in_job);
   }
 
   [[noreturn]] void abort(std::string_view message) const {

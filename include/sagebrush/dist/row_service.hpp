@@ -53,6 +53,7 @@ class RowService {
       for (int to = 0; to < questions_.size(); ++to) {
         if (to != questions_.rank()) sends.push_back({to, bytes_of(farewell)});
       }
+      questions_.stand_by();
       const Request leaving = questions_.start(sends, {});
       if (std::uncaught_exceptions() > exceptions_) {
         give_up_at_ = Clock::now() + std::chrono::seconds(2);
@@ -82,12 +83,16 @@ class RowService {
         receives.push_back({to, {out + (at * row_bytes_), indices.size() * row_bytes_}});
       }
     }
+    std::vector<Request> answers;
+    answers.reserve(receives.size());
     std::unique_lock lock(mutex_);  // Answers come in the order of the questions.
-    Request answered = answers_.start({}, receives);
+    for (const Receive& rows : receives) answers.push_back(answers_.start({}, {&rows, 1}));
     Request asked = questions_.start(sends, {});
     lock.unlock();
     read_(route.of(self), out + (route.starts[self] * row_bytes_));
-    answered.wait();
+    for (Request& rows : answers) {  // Not wait(), which gives up on an owner that stands by.
+      for (const Backoff backoff; !rows.test();) backoff.pause();
+    }
     asked.wait();
   }
 

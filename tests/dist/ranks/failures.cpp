@@ -28,10 +28,10 @@ void fail_by(std::string_view way, const sb::Ranks& world) {
   }
   sb::Budget budget(sb::MiB(16));
   std::optional<sb::ShardedTable> table;
-  if (way == "throws past a table") {
+  if (way.ends_with("a table")) {
     table = sb::ShardedTable::zeros(budget, world, sb::DType::int8, {1},
                                     sb::Ownership::ranges(2, world.size()));
-    if (culprit) throw sb::Error("the disk is on fire");
+    if (culprit && way.starts_with("throws")) throw sb::Error("the disk is on fire");
   }
   if (way.starts_with("leaves") && culprit) return;
   if (way == "leaves before a split") world.split(0, 0);
