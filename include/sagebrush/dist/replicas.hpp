@@ -80,7 +80,8 @@ class Replicas {
       detail::fail("Replicas::watch: an earlier tape's gradients are being summed; watch only a ",
                    "step's last tape, and then call sum_gradients()");
     }
-    tape.on_gradients([this](std::size_t offset) { send_from(offset); });
+    // The first gradient is held back, since that is where an Embedding's step marks an overflow.
+    tape.on_gradients([this](std::size_t offset) { send_from(std::max<std::size_t>(offset, 1)); });
   }
 
   /// Collective. Replaces the context's gradients by their sums over the ranks.

@@ -4,10 +4,13 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <sagebrush/sagebrush.hpp>
+#include <utility>
 #include <vector>
 
 #include "support/embeddings.hpp"
 #include "support/files.hpp"
+#include "support/toy_dataset.hpp"
 #include "support/world.hpp"
 
 namespace {
@@ -157,4 +160,38 @@ TEST_CASE("An overflow on one rank skips an embedding's step on all") {
   table.step();
   CHECK(test::rows_of(table) == start);
   CHECK(ctx.loss_scale() == 512);
+}
+
+TEST_CASE("A sharded embedding under replicas of a model follows one process") {
+  const test::ToyDataset folder;
+  const auto dataset = sb::Dataset::open(folder.path());
+  const auto trained_on = [&](const sb::Ranks& ranks) {
+    sb::Context<sb::Cpu> ctx({.seed = 1, .threads = 1});
+    // Adam would hide a gradient of the wrong size.
+    sb::Embedding table(ctx, {test::ToyDataset::nodes, 4, sb::SparseSgd{.lr = 2}},
+                        {.ranks = ranks});
+    const sb::GraphSage model(ctx, {.in = 4, .hidden = 4, .classes = 3});
+    sb::Sgd sgd(ctx, {.lr = 0.3F});
+    sb::Replicas replicas(ctx, ranks);
+    // The last batch has one seed, so all ranks but one have none.
+    sb::Loader loader(ctx, sb::NeighborSampler(dataset.graph(), {.fanouts = {2, 2}}),
+                      sb::NoFeatures(table.rows()), dataset.labels(), dataset.train().first(28),
+                      {.batch_size = 9, .share = replicas.share()});
+    for (const sb::Batch& batch : loader.epoch(0)) {
+      sb::Tape tape(ctx);
+      replicas.watch(tape);
+      tape.backward(cross_entropy(model(table(tape, batch.nodes), batch.blocks), batch.labels));
+      table.step();
+      // In fp16, that step marks an overflow here, so no sum may be writing to it.
+      const float own = std::exchange(ctx.gradients()[0], 1.F);
+      replicas.sum_gradients();
+      CHECK(ctx.gradients()[0] == static_cast<float>(ranks.size()));
+      ctx.gradients()[0] = all_reduce(ranks, own);
+      sgd.step();
+    }
+    std::vector<float> all = test::rows_of(table);
+    all.insert(all.end(), ctx.parameters().begin(), ctx.parameters().end());
+    return all;
+  };
+  CHECK(test::relative_error(trained_on(test::world()), trained_on({})) < 1e-5);
 }
