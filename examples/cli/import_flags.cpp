@@ -94,6 +94,7 @@ void describe_sources(Flags& flags, ImportSources& s) {
   flags.toggle("--drop-self-loops", s.drop_self_loops, "Drop edges from a node to itself");
   flags.toggle("--drop-weights", s.drop_weights, "Leave the edges' weights out");
   flags.toggle("--drop-unknown", s.drop_unknown, "Drop whatever names a node that is not there");
+  flags.toggle("--mixed-ids", s.mixed_ids, "Accept a few words among ids that are numbers");
   flags.add("--nodes", "N", "The ids are N numbers from the first on",
             [&s](Text given) { s.nodes = parse_integer<std::size_t>(given, 1); });
   flags.add("--first-id", "N", "The id of the first of rows that have none [0]", [&s](Text given) {

@@ -44,6 +44,9 @@ TEST_CASE("Every ordinary spelling of an edge list gives the same graph") {
        "   1    2 \n   2\t30\n  30    1\n   7 \t 2\n",
        "1\t2\n2 30\n30\t1\n7\t2\n",
        "1, 2\n2, 30\n30 , 1\n7,2\n",
+       "1\t\t2\n2\t\t30\n30\t\t1\n7\t\t2\n",
+       "(1, 2)\n(2, 30)\n[30, 1],\n[7, 2]\n",
+       "2024 survey\nsrc dst\n1 2\n2 30\n30 1\n7 2\n",
        "1|2\n2|30\n30|1\n7|2\n",
        "1,2,\n2,30,\n30,1,\n7,2,\n,,\n",
        "\n\n1;2\n\n2;30\n   \n30;1\n7;2\n\n",
@@ -96,6 +99,8 @@ TEST_CASE("An ambiguous or broken edge list is refused with its cause and its fl
   CHECK_SAYS(edges_of("ann knows bob\nbob knows ann\n"), "--edges-columns");
   CHECK_SAYS(edges_of("1 2 1600000000\n2 3 1600000050\n"), "times", "--edges-columns");
   CHECK_SAYS(edges_of("0,5,7\n1,7,9\n2,9,5\n3,5,9\n"), "count the rows", "--edges-columns");
+  CHECK_SAYS(edges_of("1 -> 2\n2 -> 3\n"), "--edges-columns");
+  CHECK_SAYS(edges_of("1 2\n2 3\n3 1\nTotal: 3\n"), "'Total:' in line 4", "--mixed-ids");
   CHECK_SAYS(edges_of("1 2 3 4\n"), "4 columns", "--edges-columns");
   CHECK_SAYS(edges_of("1\t2\t1,250\n2\t3\t2,500\n"), "line 1", "--edges-decimal");
   CHECK_SAYS(edges_of("ann,bob\n#cats,ann\n"), "line 2", "--edges-comments");
@@ -167,6 +172,12 @@ TEST_CASE("Import says what it did to the edges") {
               "2 of 2 edges", "--features-id");
   CHECK(desk.import({.edges = sources.edges, .nodes = 9}).summary.nodes == 9);
   CHECK_SAYS(desk.import({.edges = desk.file("e", "1,2\n2,3\n3,l\n")}).notes(), "'l' in line 3");
+  const test::Imported mixed = desk.import(
+      {.edges = desk.file(
+           "e", "9,-4\n5000000000,long prefix b\nlong prefix,-70\nlong prefix a,\xC3\xA9\n"),
+       .mixed_ids = true});
+  CHECK(mixed.ids == std::vector<std::string>{"-70", "-4", "9", "5000000000", "long prefix",
+                                              "long prefix a", "long prefix b", "\xC3\xA9"});
 }
 
 TEST_CASE("Edges come from arrays in either orientation, with their own weights and features") {

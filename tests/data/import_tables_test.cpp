@@ -122,6 +122,17 @@ TEST_CASE("One table may hold ids, features, labels and splits") {
   CHECK_FAILS(desk.import(sources), "--labels-columns", "no table");
 }
 
+TEST_CASE(
+    "Row numbers that start elsewhere than the edges' ids are refused until they are shifted") {
+  const test::Desk desk;
+  sb::ImportSources sources{.edges = desk.file("e", numbered_ring),
+                            .features = desk.file("x", "1,.5,a\n2,.6,b\n3,.7,a\n4,.8,c\n")};
+  CHECK_FAILS(desk.import(sources), "line 1 names node 0", "--first-id 0");
+  sources.first_id = 0;
+  CHECK(desk.import(sources).features() == "0=0.5 1=0.6 2=0.7 3=0.8");
+  CHECK(desk.import(sources).labels() == "0=a 1=b 2=a 3=c");
+}
+
 TEST_CASE("A folder's files are the features of the nodes that they are named after") {
   const test::Desk desk;
   test::fs::create_directory(desk / "rows");
@@ -167,6 +178,10 @@ TEST_CASE("Every ordinary spelling of a label file gives the same labels") {
   CHECK_SAYS(labels_of("Label file\n0 1\n1 0\n2 1\n3 1\n"), "ids or labels", "--labels-id");
   CHECK_SAYS(labels_of("5,0\n5,1\n6,2\n5,3\n"), "--task regression", "--labels-id");
 
+  CHECK_SAYS(labels_of("0 1 0 1\n"), "one line");
+  CHECK_SAYS(labels_of("0\n0\n1\n0\n1\n"), "line 1", "--labels-header");
+  CHECK(labels_of("0\n1\n0\n1\n") == "0=0 1=1 2=0 3=1");
+
   const std::string prices = "250000\n-1\nNA\n250000\n";
   CHECK_SAYS(labels_of(prices), "--task multiclass", "--task regression");
   CHECK(labels_of(prices, numbered_ring, sb::Task::regression) == "0=250000 1=-1 3=250000");
@@ -197,8 +212,8 @@ TEST_CASE("A split may be ids or a mask, as text or an array") {
     return desk.shown(sources, &test::Imported::splits);
   };
   for (const std::string& contents : std::vector<std::string>{
-           "5\n7\n8\n", "5,7,8", "8 7 5\n", "idx\n5.0\n7.0\n8.0\n7\n", ",0\n0,5\n1,7\n2,8\n",
-           "1\n0\n1\n1\n", "1 0 1 1", "mask\nTrue\nFalse\nTrue\nTrue\n",
+           "5\n7\n8\n", "5,7,8", "8 7 5\n", "[5, 7, 8]\n", "idx\n5.0\n7.0\n8.0\n7\n",
+           ",0\n0,5\n1,7\n2,8\n", "1\n0\n1\n1\n", "1 0 1 1", "mask\nTrue\nFalse\nTrue\nTrue\n",
            "id,train\n8,1\n7,1\n6,0\n5,1\n", "id,label\n8,1\n7,0\n5,1\n",
            test::npy("<i4", "(3,)", test::bytes_of<int>({5, 7, 8})),
            test::npy("|b1", "(4,)", std::string("\1\0\1\1", 4)),

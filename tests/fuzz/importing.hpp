@@ -23,7 +23,7 @@ struct Import {
     if (size % 3 != 2) return;
     for (const sb::detail::Name id : {sb::detail::Name{2}, {1}, {0, "a"}, {-7}})
       intake.nodes.list(id);
-    intake.nodes.close("features");
+    intake.close_list("features");
   }
 
   /// Whatever came from the input must be safe to show on a terminal.

@@ -72,6 +72,7 @@ class Imported {
   std::string splits() const {
     const auto named = [&](std::span<const sb::NodeId> nodes) {
       std::vector<std::string> words;
+      words.reserve(nodes.size());
       for (const sb::NodeId node : nodes) words.push_back(ids[node]);
       return sorted_words(words);
     };

@@ -52,6 +52,7 @@ class EdgeList {
     }
     sink.finish();
     check_first_row();
+    check_words();
   }
 
  private:
@@ -109,8 +110,9 @@ class EdgeList {
     const std::string& line = table_.layout().rows[0].text;
     if (trimmed(line).ends_with('}')) {
       if (line.find("'weight':") != std::string::npos) weight_ = 2;
-    } else if (third.words != 0) {
-      refuse_columns("its third column has words, so any two could be the ends");
+    } else if (third.words != 0 ||
+               (table_.profile(0).words == 0 && table_.profile(1).words == third.rows)) {
+      refuse_columns("it has three columns, with words, so any two could be the ends");
     } else if (third.rows >= 4 && third.is_whole() && table_.profile(0).counts_up() &&
                third.distinct > 1) {
       refuse_columns("its first column could be sources, or could only count the rows");
@@ -152,6 +154,7 @@ class EdgeList {
     if (is_missing(field) && !has_words_)
       table_.refuse("has ", in_quotes(field), " for an id; remove the line, or fill it in");
     if (first_word_.empty()) first_word_ = text(id.shown(), " in line ", table_.line());
+    if (std::exchange(last_word_line_, table_.line()) != table_.line()) ++word_lines_;
     return id;
   }
 
@@ -203,8 +206,19 @@ class EdgeList {
         std::cmp_equal(first_numbers_->second, others) && first_numbers_->first >= largest_) {
       table_.refuse_doubtful_first_row();
     }
-    const std::size_t words = intake_.nodes.word_count();
-    if (!first_word_.empty() && words < intake_.nodes.size()) {
+  }
+
+  /// A word or two among numbers is more likely a footer or a slip than a node.
+  void check_words() const {
+    if (word_lines_ == 0 || intake_.sources.mixed_ids) return;
+    const std::size_t lines = intake_.job.summary.edge_counts.listed;
+    if (lines >= 4 && word_lines_ <= std::max<std::size_t>(lines / 1000, 1)) {
+      fail(table_.path(), ": ", word_lines_, " of ", lines,
+           " edges have an id that is no whole number, such as ", first_word_,
+           "; mend them, or say that they are meant (--mixed-ids)");
+    }
+    if (const std::size_t words = intake_.nodes.word_count();
+        words < intake_.nodes.size() || !has_words_) {
       intake_.job.note(table_.path(), ": ", words, " of ", intake_.nodes.size(),
                        " ids are not whole numbers, such as ", first_word_,
                        "; each became a node of its own");
@@ -229,6 +243,8 @@ class EdgeList {
   std::optional<std::pair<std::int64_t, std::int64_t>> first_numbers_;
   std::int64_t largest_ = 0;  ///< Of the ids after the first row.
   std::string first_word_;
+  std::size_t word_lines_ = 0;
+  std::size_t last_word_line_ = 0;
 };
 
 }  // namespace sagebrush::detail

@@ -62,7 +62,8 @@ class FeatureTable {
       visit(row);
       if (rows % ceil_div(edges_per_report, width()) == 0) report_lines(progress, table_.lines());
     }
-    features_.id ? intake_.nodes.close(table_.path()) : intake_.count_nodes(table_.path(), rows);
+    features_.id ? intake_.close_list(table_.path()) : intake_.count_nodes(table_.path(), rows);
+    if (intake_.nodes.is_counted()) features_.id.reset();
     if (filled_ != 0) {
       intake_.job.note(table_.path(), ": ", filled_, " values that were missing or not finite ",
                        "were filled in, the first in line ", first_filled_);

@@ -1,10 +1,12 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -86,7 +88,13 @@ class FileImporter {
     if (!nodes_.is_open()) intake_.need(8 * nodes_.size(), nodes_.origin(), "its nodes");
 
     GraphStage graph(intake_);
-    edges.read([&](auto ends, auto weights) { graph.add(ends, weights); });
+    const Table* doubted = sources_.nodes || edges.node_count() ? nullptr : numbered_table();
+    edges.read([&](auto ends, auto weights) {
+      graph.add(ends, weights);
+      if (doubted && std::count(ends.begin(), ends.end(), nodes_.size() - 1) != 0)
+        doubted = nullptr;
+    });
+    if (doubted != nullptr) doubted->refuse_doubtful_first_row();
     if (nodes_.is_open()) {
       if (labels_) labels_->add_nodes();
       nodes_.close(sources_.edges.path);
@@ -103,6 +111,16 @@ class FileImporter {
     graph.write(draft, !sources_.edge_features.path.empty());
     write_edge_features(draft);
     return features ? *features : ones();
+  }
+
+  /// The table that counted the nodes, if its first row could be the header that pandas numbers.
+  /// An edge of the last node shows that it is not.
+  const Table* numbered_table() {
+    if (!nodes_.is_counted()) return nullptr;
+    const Table* table = nullptr;
+    if (label_table_ && sources_.features.path.empty()) table = label_table_.get();
+    if (feature_table_) table = &feature_table_->table();
+    return table != nullptr && table->may_have_numbered_header() ? table : nullptr;
   }
 
   std::optional<Array> open_features(const EdgeFile& edges) {
@@ -134,7 +152,7 @@ class FileImporter {
              "rename it, or take the files in their order (--features-id none)");
       }
     }
-    nodes_.close(folder.path());
+    intake_.close_list(folder.path());
   }
 
   /// Its numbers wait in a scratch file.
@@ -142,7 +160,8 @@ class FileImporter {
     const std::filesystem::path& path = sources_.features.path;
     if (MatrixMarket::recognises(intake_.text_file(Blob(path))))
       fail(path, ": features are not read from MatrixMarket; save them with scipy.sparse.save_npz");
-    FeatureTable& table = feature_table_.emplace(intake_, Blob(path));
+    feature_table_ = std::make_unique<FeatureTable>(intake_, Blob(path));
+    FeatureTable& table = *feature_table_;
     File file = scratch_file(job_.scratch);
     const auto write = [&](std::size_t at, auto bytes) { file.write(at, bytes); };
     Appender<float> out(write, 0);
@@ -179,15 +198,18 @@ class FileImporter {
     const SourceFile& source = sources_.labels;
     if (is_in_feature_table(source, "--labels")) {
       if (!feature_table_->labels().values.empty()) {
-        labels_.emplace(intake_, feature_table_->table(), feature_table_->labels());
+        labels_ =
+            std::make_unique<LabelFile>(intake_, feature_table_->table(), feature_table_->labels());
       } else if (!source.path.empty()) {
         fail(source.path, ": no column is known to have the labels; name it (--labels-columns)");
       }
     } else if (!source.path.empty() && ArrayFile::recognises(source.path)) {
-      labels_.emplace(intake_, open_array(ArrayFile(source.path, job_.scratch), source, "labels"));
+      labels_ = std::make_unique<LabelFile>(
+          intake_, open_array(ArrayFile(source.path, job_.scratch), source, "labels"));
     } else if (!source.path.empty()) {
-      Table& table =
-          label_table_.emplace(intake_.table(Blob(source.path), source, {"--labels", 1, true}));
+      label_table_ =
+          std::make_unique<Table>(intake_.table(Blob(source.path), source, {"--labels", 1, true}));
+      Table& table = *label_table_;
       const NodeColumns columns = LabelFile::columns_of(table, source);
       if (table.width() > 1) {
         job_.note(table.path(), ": ",
@@ -195,7 +217,7 @@ class FileImporter {
                                              : text(columns.values.size(), " columns are targets"),
                   "; ", describe_ids(table, columns));
       }
-      labels_.emplace(intake_, table, columns);
+      labels_ = std::make_unique<LabelFile>(intake_, table, columns);
     }
   }
 
@@ -289,9 +311,9 @@ class FileImporter {
   std::array<const SourceFile*, 3> parts_{&sources_.train, &sources_.val, &sources_.test};
   Intake intake_;
   Nodes& nodes_;
-  std::optional<FeatureTable> feature_table_;
-  std::optional<Table> label_table_;
-  std::optional<LabelFile> labels_;
+  std::unique_ptr<FeatureTable> feature_table_;
+  std::unique_ptr<Table> label_table_;
+  std::unique_ptr<LabelFile> labels_;
 };
 
 }  // namespace sagebrush::detail

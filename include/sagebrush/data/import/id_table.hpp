@@ -36,9 +36,10 @@ class IdTable {
   std::size_t size() const { return small_count_ + entries_.size(); }
   std::size_t word_count() const { return word_count_; }
 
+  /// What is resident, with the nodes' order and numbers to come.
   std::size_t bytes() const {
     return (bits_.capacity() * sizeof(Bits)) + (slots_.capacity() * sizeof(Slot)) +
-           (entries_.capacity() * sizeof(Entry)) + words_.capacity() + (size() * 2 * sizeof(Code));
+           (entries_.size() * sizeof(Entry)) + words_.size() + (size() * 2 * sizeof(Code));
   }
 
   Code add(const Name& name) {
@@ -73,14 +74,19 @@ class IdTable {
 
   /// Every code: the numbers by value, then the words by their bytes.
   std::vector<Code> sorted() const {
+    check_room(entries_.size() * sizeof(Slot));
+    std::vector<Slot> slots(entries_.size());
+    for (Code i = 0; i < slots.size(); ++i) {
+      const auto biased = static_cast<std::uint64_t>(entries_[i].value) ^ (std::uint64_t{1} << 63U);
+      slots[i] = {biased, small_limit_ + i, entries_[i].length == 0};
+    }
+    const auto words =
+        std::partition(slots.begin(), slots.end(), [](const Slot& slot) { return slot.is_number; });
+    sort_by_key({slots.begin(), words});
+    sort_words({words, slots.end()}, 0);
     std::vector<Code> codes;
     codes.reserve(size());
-    for (Code i = 0; i < entries_.size(); ++i) codes.push_back(small_limit_ + i);
-    std::sort(codes.begin(), codes.end(), [&](Code first, Code second) {
-      const Name a = name(first);
-      const Name b = name(second);
-      return std::pair(a.words, a.number) < std::pair(b.words, b.number);
-    });
+    for (const Slot& slot : slots) codes.push_back(slot.code);
     const auto negatives = std::partition_point(codes.begin(), codes.end(),
                                                 [&](Code code) { return name(code).number < 0; }) -
                            codes.begin();
@@ -139,6 +145,28 @@ class IdTable {
     std::size_t length;
   };
 
+  static void sort_by_key(std::span<Slot> slots) {
+    std::sort(slots.begin(), slots.end(),
+              [](const Slot& a, const Slot& b) { return a.key < b.key; });
+  }
+
+  /// Eight bytes at a time, from `depth` on, because comparing whole words would miss the cache.
+  void sort_words(std::span<Slot> slots, std::size_t depth) const {  // NOLINT(misc-no-recursion)
+    bool any_left = false;
+    for (Slot& slot : slots) {
+      const std::string_view words = name(slot.code).words;
+      any_left = any_left || words.size() > depth;
+      for (std::size_t i = depth; i < depth + 8; ++i)
+        slot.key =
+            (slot.key << 8U) | (i < words.size() ? static_cast<unsigned char>(words[i]) : 0U);
+    }
+    sort_by_key(slots);
+    for (std::size_t first = 0, end = 0; any_left && first < slots.size(); first = end) {
+      while (end < slots.size() && slots[end].key == slots[first].key) ++end;
+      if (end - first > 1) sort_words(slots.subspan(first, end - first), depth + 8);
+    }
+  }
+
   /// Without a compiler flag, std::popcount is a call.
   static std::uint32_t ones(std::uint32_t x) {
     x -= (x >> 1U) & 0x55555555U;
@@ -193,7 +221,7 @@ class IdTable {
     if (slot.code != no_node) return slot.code;
     if (entries_.size() >= no_node - small_limit_)
       fail(origin_, ": it has more than ", entries_.size(), " ids; number the nodes from 0");
-    if (words_.size() + name.words.size() > words_.capacity()) check_room(2 * words_.capacity());
+    check_room(words_.size() + name.words.size() > words_.capacity() ? words_.size() : 0);
     slot = {key_of(name), small_limit_ + static_cast<Code>(entries_.size()), name.is_number()};
     entries_.push_back({name.is_number() ? name.number : std::ssize(words_), name.words.size()});
     words_ += name.words;
@@ -203,7 +231,7 @@ class IdTable {
 
   void grow() {
     const std::size_t size = std::max<std::size_t>(16, 2 * slots_.size());
-    check_room(size * (sizeof(Slot) + (sizeof(Entry) / 2)));
+    check_room(size * sizeof(Slot));
     entries_.reserve(size / 4 * 3);
     const std::vector<Slot> old = std::exchange(slots_, {});
     resize_on_huge_pages(slots_, size);

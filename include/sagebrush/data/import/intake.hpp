@@ -65,6 +65,12 @@ struct Intake {
          " nodes; give each node a row");
   }
 
+  /// Ends the list of the nodes' ids, which then owe nothing to a matrix.
+  void close_list(const std::filesystem::path& origin) {
+    nodes.close_list(origin, sources.first_id);
+    matrix_first_id = 0;
+  }
+
   /// An array cannot hold words, and does not count from 1 because a matrix's text does.
   Nodes::Code code_in_array(std::int64_t id) {
     const bool is_row =

@@ -58,6 +58,8 @@ class LabelFile {
   static NodeColumns columns_of(const Table& table, const SourceFile& file) {
     if (table.layout().rows.empty())
       fail(table.path(), ": it has no rows; check that this is the right file");
+    if (table.layout().rows.size() == 1 && table.width() > 2 && table.layout().names.empty())
+      fail(table.path(), ": all its labels are in one line; give each node a line of its own");
     std::vector<std::size_t> values = named_columns(table, file, "--labels");
     for (const Meaning meaning : {Meaning::label, Meaning::target}) {
       if (const auto named = table.find(meaning); named && values.empty()) values = {*named};

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <limits>
+#include <optional>
 #include <span>
 #include <string>
 #include <utility>
@@ -47,6 +48,7 @@ class Nodes {
     kind_ = Kind::counted;
     count_ = count;
     first_ = first;
+    order_ = std::vector<Code>();
   }
 
   /// Adds the next row's id. False if an earlier row had it.
@@ -56,23 +58,26 @@ class Nodes {
     return ids_.size() != before;
   }
 
-  /// The nodes are those that were listed, in that order, or else those that were named, sorted.
-  void close(std::string origin) {
-    has_order_ = !order_.empty() || ids_.word_count() == 0;
-    if (order_.empty()) order_ = ids_.sorted();
-    bool plain = true;
-    for (std::size_t i = 0; plain && i < order_.size(); ++i) {
-      const Name id = ids_.name(order_[i]);
-      plain = id.is_number() && std::cmp_equal(id.number, i) && order_[i] == i;
-    }
-    if (plain) {
-      count(std::move(origin), order_.size(), 0);
-      order_ = std::vector<Code>();
+  /// The nodes are those that were listed, in that order. Ids that count up from 0 or 1 are only
+  /// row numbers, which `first` may shift.
+  void close_list(std::string origin, std::optional<std::int64_t> first) {
+    for (const Code start : {0U, 1U}) {
+      if (!counts_up_from(start)) continue;
+      count(std::move(origin), order_.size(), first.value_or(start));
       return;
     }
-    origin_ = std::move(origin);
-    kind_ = Kind::listed;
-    ids_.number(order_);
+    number(std::move(origin));
+  }
+
+  /// The nodes are those that were named, sorted.
+  void close(std::string origin) {
+    has_order_ = ids_.word_count() == 0;
+    order_ = ids_.sorted();
+    if (counts_up_from(0)) {
+      count(std::move(origin), order_.size(), 0);
+    } else {
+      number(std::move(origin));
+    }
   }
 
   /// `no_node` for an id that is unknown. While the nodes are open, none is.
@@ -123,6 +128,21 @@ class Nodes {
 
  private:
   enum class Kind : std::uint8_t { open, counted, listed };
+
+  bool counts_up_from(Code start) const {
+    for (std::size_t i = 0; i < order_.size(); ++i) {
+      const Name id = ids_.name(order_[i]);
+      if (order_[i] != start + i || !id.is_number() || std::cmp_not_equal(id.number, start + i))
+        return false;
+    }
+    return true;
+  }
+
+  void number(std::string origin) {
+    origin_ = std::move(origin);
+    kind_ = Kind::listed;
+    ids_.number(order_);
+  }
 
   Code counted(std::int64_t id) const {
     const std::uint64_t row = static_cast<std::uint64_t>(id) - static_cast<std::uint64_t>(first_);

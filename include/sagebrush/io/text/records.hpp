@@ -43,6 +43,7 @@ class Records {
                   (start[0] == '#' || start[0] == '%' || start.starts_with("//"));
     if (is_comment_) return true;
     if (comments_) drop_remark();
+    if (start[0] == '(' || start[0] == '[') drop_brackets();
     if (ends_in_quotes(text_, false)) join_quoted();
     return true;
   }
@@ -66,14 +67,27 @@ class Records {
     return inside;
   }
 
+  static bool is_numbers(std::string_view text) {
+    return text.find_first_not_of("0123456789+-.eE\t;|, ") == std::string_view::npos;
+  }
+
+  /// As Python prints a tuple or a list of numbers.
+  void drop_brackets() {
+    std::string_view inside = trimmed(text_).substr(1);
+    if (inside.ends_with(',')) inside.remove_suffix(1);
+    if (inside.size() < 2 || (inside.back() != ')' && inside.back() != ']')) return;
+    inside.remove_suffix(1);
+    if (is_numbers(inside) && inside.find_first_not_of(delimiters) != std::string_view::npos)
+      text_ = inside;
+  }
+
   /// Only after numbers: among words, a # may be part of a name.
   void drop_remark() {
     const std::size_t mark = text_.find('#');
     if (mark == std::string_view::npos || mark == 0 || !is_blank(text_[mark - 1])) return;
     const std::string_view before = trimmed(text_.substr(0, mark));
     if (!before.empty() && is_digit(before.back()) && !text_.substr(mark).starts_with("#N/A") &&
-        before.find_first_not_of("0123456789+-.eE\t;|, ") == std::string_view::npos &&
-        (text_[mark - 1] == ' ' || text_.substr(mark).starts_with("# "))) {
+        is_numbers(before) && (text_[mark - 1] == ' ' || text_.substr(mark).starts_with("# "))) {
       text_ = before;
     }
   }

@@ -170,7 +170,8 @@ class Sniffer {
       const std::size_t size = words.size();
       if (rival == '\t') {
         // Two tabs in a row may stand around a missing value.
-        if (numbers != size || split_(rows_[row].text, rival).size() > size) return false;
+        const bool has_gap = split_(rows_[row].text, rival).size() > size;
+        if (numbers != size || (has_gap && size != role_.least_columns) || size == 1) return false;
         continue;
       }
       for (const std::string_view word : words) {
@@ -263,7 +264,8 @@ class Sniffer {
     // Titles may have as many words as the table has columns.
     for (std::size_t row = first + 1; !format_.skip && row < std::min(first + 4, rows_.size());
          ++row) {
-      if (kind_of(fields(row - 1)[0]) != FieldKind::text) break;
+      if (count(fields(row - 1), FieldKind::text) == 0) break;
+      if (kind_of(fields(row - 1)[0]) != FieldKind::text && !all_known(row)) break;
       if (count(fields(row), FieldKind::text) == layout_.width && has_known_names(row) &&
           (any(numeric_columns(row)) || has_width(fields(row - 1), 1) || all_known(row)))
         return row;

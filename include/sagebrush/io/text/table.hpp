@@ -165,6 +165,17 @@ class Table {
     return profile;
   }
 
+  /// Whether the first row is 0, 1, 2 and so on, and nothing says that it is no header.
+  bool may_have_numbered_header() const {
+    if (format_.header || !layout_.names.empty() || layout_.rows.size() < 2) return false;
+    if (width() > 1 && profile(0).counts_up()) return false;
+    Splitter split;
+    std::size_t next = 0;
+    const Fields first = split(layout_.rows[0].text, layout_.delimiter);
+    return std::all_of(first.begin(), first.end(),
+                       [&](std::string_view field) { return field == std::to_string(next++); });
+  }
+
   /// Throws an error about this row.
   template <class... Parts>
   [[noreturn]] void refuse(const Parts&... parts) const {
