@@ -27,7 +27,7 @@ TEST_CASE("Every sampler and each of its flags changes the run, with no scratch 
   for (float& weight : weights) weight += 1.5F;
   sb::save_npy(folder / "edge_weight.npy", weights);
   const std::string common = "--scratch absent --batch-size 20 --fanouts 3,3 --sampler ";
-  switch (GENERATE(0, 1, 2)) {
+  switch (GENERATE(0, 1, 2, 3)) {
     case 0:
       check_flags_all_count(
           folder, common,
@@ -65,6 +65,15 @@ TEST_CASE("Each flag of the optimizer and of the model changes the run") {
          "--aggregator max", "--aggregator max --max-after-weights", "--encoder 2,3",
          "--encoder 2,3 --encoder-kernel 1", "--encoder 2,3 --encoder-stride 1"});
   }
+}
+
+TEST_CASE("Cluster batches are planned for though only one has a seed") {
+  SKIP_IF(*test::program_path == '\0', "the program is not built");
+  const test::ToyDataset folder;
+  sb::save_npy(folder / "train_idx.npy", std::vector<int>{GENERATE(0, 1, 2, 3)});
+  const test::Ran ran =
+      run_program(folder, "train . --sampler cluster --sample-nodes 150 --epochs 1 --no-eval");
+  CHECK(ran.err == test::nothing);
 }
 
 TEST_CASE("Cluster batches use the partition that a folder was imported by") {

@@ -158,10 +158,8 @@ class Planner {
     Sample sample;
     std::vector<NodeId> seeds;
     Need need{.seeds = size};
-    // Where even a small part is costly to draw, a few trials must do.
-    for (std::size_t trial = 0;
-         trial < trials && (trial < 2 || trial * sample_bytes(need) < MiB(256)); ++trial) {
-      const Part part = schedule.part(trial * (schedule.parts() - 1) / trials, seeds);
+    const auto draw = [&](std::size_t number) {
+      const Part part = schedule.part(number, seeds);
       job_.sampler.sample(part.request(), sample);
       const std::size_t sampling = sample.scratch().device_bytes;  // Some returns to the host.
       need = need.at_least(
@@ -169,6 +167,15 @@ class Planner {
            ((sample.scratch().bytes() + capacity_bytes(seeds) + part.batch.size_bytes()) * 2) +
                sampling,
            sampling});
+    };
+    // Where even a small part is costly to draw, a few trials must do.
+    for (std::size_t trial = 0;
+         trial < trials && (trial < 2 || trial * sample_bytes(need) < MiB(256)); ++trial)
+      draw(trial * (schedule.parts() - 1) / trials);
+    // Few of a subgraph sampler's batches may have a seed, and the others have no rows.
+    for (std::size_t i = 0; need.rows == 0 && i / 16 < schedule.parts(); ++i) {
+      schedule.set_epoch(i / schedule.parts());
+      draw(i % schedule.parts());
     }
     need = need.scaled(115);
     need.activations +=
