@@ -45,6 +45,8 @@ class Engine {
 
   virtual std::string kernels() = 0;
   virtual sb::Budget& budget() = 0;
+  /// The most that fit() takes from budget() for the kernels and the weights, whatever its plan.
+  virtual std::size_t fit_bytes() = 0;
 
   /// As load_weights() and weights_of().
   virtual void load(const sb::Weights& weights, const std::string& source) = 0;

@@ -12,6 +12,7 @@
 
 #include "commands.hpp"
 #include "interrupt.hpp"
+#include "launch.hpp"
 #include "output.hpp"
 
 namespace {
@@ -43,6 +44,8 @@ void print_commands() {
 
 void dispatch(const cli::Names& words) {
   const std::string first = words.empty() ? "" : words.front();
+  // Only training is shared out. In another command, ranks would fight over the same files.
+  if (first != "train" && cli::is_launched_follower()) return;
   if (first == "--help" || first == "-h") {
     print_commands();
     return;

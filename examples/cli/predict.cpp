@@ -10,7 +10,6 @@
 #include "predictions.hpp"
 
 void cli::predict(Flags& flags) {
-  if (is_launched_follower()) return;  // It would write the same file.
   std::string folder;
   std::string file;
   std::string out;

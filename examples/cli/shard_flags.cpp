@@ -40,9 +40,10 @@ void ShardFlags::describe(Flags& flags) {
 }
 
 ShardedFeatures::ShardedFeatures(const ShardFlags& flags, const EngineFlags& machine,
-                                 sb::Budget& budget, const sb::Dataset& dataset,
+                                 Engine& engine, const sb::Dataset& dataset,
                                  const sb::AnySampler& sampler, std::size_t batch_size)
-    : held_(budget, "the rows' owners") {
+    : held_(engine.budget(), "the rows' owners") {
+  sb::Budget& budget = engine.budget();
   const sb::Ranks& ranks = machine.launch.ranks;
   const sb::AnyFeatureStore& store = dataset.features();
   const auto count = static_cast<std::size_t>(ranks.size());
@@ -68,10 +69,11 @@ ShardedFeatures::ShardedFeatures(const ShardFlags& flags, const EngineFlags& mac
     heat = sampled_heat(dataset.graph(), sampler, seeds, {sb::detail::ceil_div(batch_size, count)});
   });
 
-  // Batches, activations and evaluation keep half of what the mirrors leave.
+  // Batches, activations and evaluation keep half of what the mirrors and the model leave.
   const std::size_t mirror_bytes =
       std::min(mirrors, store.size() - ownership.count(ranks.rank())) * store.row_bytes();
-  const sb::ShardOptions options{.memory = ((free() - std::min(free(), mirror_bytes)) / 2) + 1,
+  const std::size_t left = free() - std::min(free(), mirror_bytes + engine.fit_bytes());
+  const sb::ShardOptions options{.memory = (left / 2) + 1,
                                  .scratch = machine.storage.scratch,
                                  .mirror_bytes = mirror_bytes,
                                  .heat = heat};

@@ -22,7 +22,7 @@ struct ShardFlags {
 class ShardedFeatures {
  public:
   /// Collective. `batch_size` is over all ranks.
-  ShardedFeatures(const ShardFlags& flags, const EngineFlags& machine, sb::Budget& budget,
+  ShardedFeatures(const ShardFlags& flags, const EngineFlags& machine, Engine& engine,
                   const sb::Dataset& dataset, const sb::AnySampler& sampler,
                   std::size_t batch_size);
 

@@ -84,7 +84,7 @@ void carry_out(const TrainFlags& a, Run& run) {
   const bool speaks = a.machine.launch.speaks();
   if (!a.sharding.how.empty()) {
     options.parallel.shards = run.shards
-                                  .emplace(a.sharding, a.machine, run.engine->budget(), run.dataset,
+                                  .emplace(a.sharding, a.machine, *run.engine, run.dataset,
                                            run.sampler, options.batch_size)
                                   .table();
   }

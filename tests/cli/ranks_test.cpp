@@ -90,6 +90,28 @@ TEST_CASE("Under mpirun, stages pass on half-precision gradients, and ranks skip
   CHECK(skipped() == expected);
 }
 
+TEST_CASE("Under mpirun, a shard leaves room for the model") {
+  SKIP_IF(!can_launch(), "the program or MPI is missing");
+#ifdef SAGEBRUSH_SANITIZED
+  SKIP_IF(true, "a sanitizer's own memory passes the budget");
+#endif
+  const test::ToyDataset folder({16384});  // A shard has 9.4 MiB.
+  const std::string train =
+      "train . --json --fanouts 1,1 --hidden 8 --steps 1 --batch-size 4 --no-eval --threads 1 "
+      "--memory 42MiB";
+  const test::Ran ran = run_on_ranks(folder, 2, train + " --shard hash");
+  CHECK(ran.err == test::nothing);
+  CHECK(ran.last_json().at("peak_rss_bytes") <= ran.last_json().at("memory_bytes"));
+}
+
+TEST_CASE("Under mpirun, rank 0 alone runs the other commands") {
+  SKIP_IF(!can_launch(), "the program or MPI is missing");
+  const test::ToyDataset folder;
+  const test::Ran ran = run_on_ranks(folder, 3, "import . out --json");
+  CHECK(ran.err == test::nothing);
+  CHECK(occurrences(ran.out, "\n") == 1);
+}
+
 TEST_CASE("Under mpirun, a failure ends the job with one message") {
   SKIP_IF(!can_launch(), "the program or MPI is missing");
   const test::ToyDataset folder;

@@ -21,6 +21,11 @@ class EngineOn : public Engine {
 
   std::string kernels() override { return std::string(ctx_.backend().name()); }
   sb::Budget& budget() override { return ctx_.budget(); }
+  std::size_t fit_bytes() override {
+    constexpr std::size_t copies = 7;  // Two moments, four to save, and one in transit.
+    const bool on_host = &ctx_.device_budget() == &ctx_.budget();
+    return (on_host ? ctx_.scratch_bytes() : 0) + (copies * ctx_.parameters().size_bytes());
+  }
 
   void load(const sb::Weights& weights, const std::string& source) override {
     sb::load_weights(model_, weights, source);
