@@ -41,10 +41,11 @@ endif()
 set_source_files_properties(support/main.cpp PROPERTIES COMPILE_OPTIONS -O0)
 target_include_directories(sagebrush_tests PRIVATE . ../examples)
 target_link_libraries(sagebrush_tests PRIVATE Catch2::Catch2)
-# backends.hpp passes 64-byte vectors without AVX-512, but never out of its own unit.
-target_compile_options(sagebrush_tests PRIVATE -Wno-psabi)
-# More would cost more time than it saves, as the microkernels are compiled apart.
-target_compile_options(sagebrush_tests PRIVATE $<$<CONFIG:Release>:-Og>)
+# backends.hpp passes 64-byte vectors without AVX-512, but never out of its own unit. More than -Og
+# would cost more time than it saves, as the microkernels are compiled apart. At that level, GCC takes
+# an empty std::optional for an uninitialised one.
+set(test_options -Wno-psabi $<$<CONFIG:Release>:-Og> $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+target_compile_options(sagebrush_tests PRIVATE ${test_options})
 if(SAGEBRUSH_SANITIZERS)
   target_compile_definitions(sagebrush_tests PRIVATE SAGEBRUSH_SANITIZED)
 endif()

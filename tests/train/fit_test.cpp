@@ -97,7 +97,7 @@ TEST_CASE("With steps fit crosses epochs and evaluates once and leaves the warm-
 }
 
 TEST_CASE("Evaluation equals a full-graph pass at any batch size and budget") {
-  const test::ToyDataset folder({3, 8, 8});
+  const test::ToyDataset folder({3, 12, 12});
   const auto dataset = sb::Dataset::open(folder.path());
   std::vector<sb::NodeId> all(300);
   std::iota(all.begin(), all.end(), 0);
