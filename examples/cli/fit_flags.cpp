@@ -44,8 +44,8 @@ void FitFlags::describe(Flags& flags) {
               "Ranks in a pipeline, which share the layers [1]");
   flags.count("--micro-batches", fit.parallel.micro_batches, 1,
               "Parts of a rank's or a pipeline's seeds [1; in a pipeline, two for each stage]");
-  flags.count("--average-every", fit.parallel.average_every, 1,
-              "Step alone, and average the parameters every N steps");
+  flags.count("--average-every", fit.parallel.average_every, 0,
+              "Step alone, and average the parameters every N steps [0: sum the gradients]");
 }
 
 void FitFlags::check(const Flags& flags, const sb::Ranks& ranks) const {

@@ -63,7 +63,8 @@ TEST_CASE("Under mpirun, train follows one process and speaks once") {
   const nlohmann::json first = run_on_ranks(folder, 4, train + hybrid).last_json();
   CHECK(first.at("mirror_hits") > 0);
   CHECK(first.at("remote_rows") > 0);
-  const test::Ran resumed = run_on_ranks(folder, 3, "train . --json --resume run --epochs 2");
+  const test::Ran resumed =
+      run_on_ranks(folder, 3, "train . --json --resume run --epochs 2 --average-every 0");
   CHECK(resumed.last_json().at("steps") == 3);
   CHECK(loss_gap(resumed.last_json(), alone) < 1e-4);
 
