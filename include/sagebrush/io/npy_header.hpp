@@ -31,11 +31,15 @@ struct NpyHeader {
   std::size_t count() const { return element_count(shape); }
 };
 
+/// Text is read as an array of characters, whose last axis runs along each string.
+enum class NpyContents : std::uint8_t { numbers, text };
+
 /// Reads the Python dictionary in a header. It evaluates nothing, and does not recurse.
 class NpyHeaderParser {
  public:
-  NpyHeaderParser(const std::filesystem::path& path, std::string_view dictionary)
-      : path_(path), rest_(dictionary), length_(dictionary.size()) {}
+  NpyHeaderParser(const std::filesystem::path& path, std::string_view dictionary,
+                  NpyContents contents = NpyContents::numbers)
+      : path_(path), rest_(dictionary), length_(dictionary.size()), contents_(contents) {}
 
   NpyHeader parse() {
     std::optional<NpyType> type;
@@ -46,7 +50,7 @@ class NpyHeaderParser {
       const std::string_view key = string();
       expect(":");
       if (key == "descr" && !type) {
-        type = element_type();
+        type = contents_ == NpyContents::text ? character_type() : element_type();
       } else if (key == "fortran_order" && !fortran_order) {
         fortran_order = take("True");
         if (!*fortran_order) expect("False");
@@ -62,6 +66,7 @@ class NpyHeaderParser {
     if (!type || !fortran_order || !shape) damaged("descr, fortran_order and shape");
     const auto long_axes =
         std::count_if(shape->begin(), shape->end(), [](auto n) { return n > 1; });
+    if (contents_ == NpyContents::text) shape->push_back(characters_);
     return {*type, *fortran_order && long_axes > 1, *shape};
   }
 
@@ -113,6 +118,15 @@ class NpyHeaderParser {
          "' is not an integer or a float of up to 64 bits; save array.astype('float32') instead");
   }
 
+  NpyType character_type() {
+    const std::string_view descriptor = string();
+    const char* const last = descriptor.data() + descriptor.size();
+    if (descriptor.find_first_of("US") != 1 ||
+        std::from_chars(descriptor.data() + 2, last, characters_).ptr != last || characters_ == 0)
+      fail(path_, ": the array does not hold text; save array.astype(str) instead");
+    return {NpyType::Kind::natural, descriptor[1] == 'U' ? 4U : 1U, descriptor.starts_with(">U")};
+  }
+
   Extents tuple() {
     Extents extents;
     expect("(");
@@ -131,6 +145,8 @@ class NpyHeaderParser {
   const std::filesystem::path& path_;
   std::string_view rest_;
   std::size_t length_;
+  NpyContents contents_;
+  std::size_t characters_ = 0;
 };
 
 /// Throws unless the data is exactly as long as the header says.
@@ -150,7 +166,7 @@ inline void check_npy_size(const Blob& file, const NpyHeader& header) {
 }
 
 /// Reads and checks the header of an .npy file of version 1, 2 or 3.
-inline NpyHeader read_npy_header(const Blob& file) {
+inline NpyHeader read_npy_header(const Blob& file, NpyContents contents = NpyContents::numbers) {
   constexpr std::size_t longest = MiB(1);
   if (!file.starts_with(npy_magic)) {
     fail(file.path(), file.size() == 0 ? ": the file is empty; " : ": this is not an .npy file; ",
@@ -169,7 +185,7 @@ inline NpyHeader read_npy_header(const Blob& file) {
     fail(file.path(), ": the .npy header claims ", length, " bytes, and the limit is ", longest,
          "; copy or save the file again");
   }
-  NpyHeader header = NpyHeaderParser(file.path(), file.read_text(start, length)).parse();
+  NpyHeader header = NpyHeaderParser(file.path(), file.read_text(start, length), contents).parse();
   header.data_offset = start + length;
   check_npy_size(file, header);
   return header;

@@ -13,6 +13,16 @@
 
 namespace sagebrush::detail {
 
+inline void append_utf8(std::uint32_t point, std::string& out) {
+  if (point < 0x80) {
+    out.push_back(static_cast<char>(point));
+    return;
+  }
+  unsigned more = 1U + (point >= 0x800 ? 1U : 0U) + (point >= 0x10000 ? 1U : 0U);
+  out.push_back(static_cast<char>((0xFF80U >> more) | (point >> (6 * more))));
+  while (more-- > 0) out.push_back(static_cast<char>(0x80U | ((point >> (6 * more)) & 0x3FU)));
+}
+
 /// Reads a text file, plain or gzipped, without its byte-order mark. UTF-16 becomes UTF-8, and any
 /// other bytes stay as they are.
 class Decoder {
@@ -68,20 +78,10 @@ class Decoder {
         lead_ = unit;
         continue;
       }
-      encode(trails ? 0x10000 + ((lead_ - 0xD800) << 10U) + (unit - 0xDC00) : unit, out);
+      append_utf8(trails ? 0x10000 + ((lead_ - 0xD800) << 10U) + (unit - 0xDC00) : unit, out);
       lead_ = 0;
     }
     if (at_end && (lead_ != 0 || units_.size() % 2 != 0)) damaged();
-  }
-
-  static void encode(std::uint32_t point, std::string& out) {
-    if (point < 0x80) {
-      out.push_back(static_cast<char>(point));
-      return;
-    }
-    unsigned more = 1U + (point >= 0x800 ? 1U : 0U) + (point >= 0x10000 ? 1U : 0U);
-    out.push_back(static_cast<char>((0xFF80U >> more) | (point >> (6 * more))));
-    while (more-- > 0) out.push_back(static_cast<char>(0x80U | ((point >> (6 * more)) & 0x3FU)));
   }
 
   [[noreturn]] void damaged() const {
