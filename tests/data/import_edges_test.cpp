@@ -322,6 +322,8 @@ TEST_CASE("Published graphs import with their published counts") {
     CHECK(Counts{summary.nodes, summary.edges} == counts);
   }
   CHECK(sb::Dataset::open(desk / "out").train().size() == 87);
+  sb::import_dataset(files / "npz/cora.npz", desk / "named");
+  CHECK(sb::class_names(sb::Dataset::open(desk / "named")).at(0) == "Case_Based");
 
   const auto counts_of = [&](const sb::ImportSources& sources) {
     const test::Imported got = desk.import(sources);
@@ -340,4 +342,43 @@ TEST_CASE("Published graphs import with their published counts") {
   CHECK(counts_of({.edges = {files / "linqs/citeseer.cites"},
                    .features = {files / "linqs/citeseer.content.gz"},
                    .drop_self_loops = true}) == Counts{3312, 4732 - 17 - 124, 6, 17, 124});
+}
+
+TEST_CASE("The header that pandas numbers is refused where the edges betray it, or else named") {
+  std::string from_one = "0,1\n";
+  for (int i = 1; i < 300; ++i) from_one += sb::detail::text(i, ",", i + 1, "\n");
+  for (const std::string& list : std::vector<std::string>{
+           "0,1\n10,20\n20,30\n30,10\n", "0,1\nann,bob\nbob,cy\ncy,ann\n", "0,1\n0,1\n1,2\n2,0\n",
+           "0,1,2\n2,0,0.5\n1,2,1.5\n1,0,2.5\n", from_one}) {
+    INFO(list);
+    CHECK_SAYS(edges_of(list), "line 1", "--edges-header");
+  }
+  const test::Desk desk;
+  sb::ImportSources sources{.edges = desk.file("e", from_one + "300,0\n")};
+  CHECK(desk.import(sources).summary.edges == 301);
+  CHECK_SAYS(desk.import(sources).notes(), "'0,1', was taken as a row", "--edges-header yes");
+  sources.edges.text.header = true;
+  CHECK(desk.import(sources).summary.edges == 300);
+  sources.edges.text.header = false;
+  CHECK(desk.import(sources).notes().find("pandas") == std::string::npos);
+}
+
+TEST_CASE("Ids that a spreadsheet rounded are refused") {
+  CHECK_SAYS(edges_of("5,6\n1.23457E+11,5\n"), "line 2", "'1.23457E+11'", "last digits");
+  CHECK_SAYS(edges_of("5;6\n5;1,23457e+06\n"), "line 2", "last digits");
+  CHECK(edges_of("1e+05,1.2e+07\n1.23457e+05,1.2000e+07\n") == "100000>12000000 123457>12000000");
+}
+
+TEST_CASE("KONECT's first line is heeded") {
+  const test::Desk desk;
+  sb::ImportSources sources{.edges = desk.file("e", "% bip unweighted\n1 1\n1 2\n")};
+  CHECK_FAILS(desk.import(sources), "bipartite", "--edges-skip 1");
+  sources.edges.text.skip = 1;
+  CHECK(desk.import(sources).edges() == "1>1 1>2");
+  sources.edges = desk.file("e", "% sym unweighted\n1 2\n");
+  CHECK_SAYS(desk.import(sources).notes(), "say --undirected");
+}
+
+TEST_CASE("A row of units does not replace the header") {
+  CHECK_SAYS(edges_of("target,source,weight\n,,kg\n1,2,0.5\n2,3,1.5\n"), "line 2");
 }

@@ -8,6 +8,7 @@
 
 #include "support/importing.hpp"
 #include "support/inputs.hpp"
+#include "support/packing.hpp"
 
 namespace {
 
@@ -293,4 +294,77 @@ TEST_CASE("Random tables survive being written in a random dialect") {
   CHECK(got.ids == ids);
   CHECK(sb::load_npy<float>(desk / "out/features.npy") == values);
   CHECK(got.labels() == test::sorted_words(labels));
+}
+
+TEST_CASE("Row numbers do not move labels to other nodes") {
+  const test::Desk desk;
+  const char* const from_r = "\"\",\"x\"\n\"1\",a\n\"2\",b\n\"3\",a\n\"4\",b\n";
+  const char* const from_pandas = ",label\n0,a\n1,b\n2,a\n3,b\n";
+  const char* const from_one = "1,2\n2,3\n3,4\n4,1\n";
+  CHECK_SAYS(labels_of(from_r), "--labels-id none --first-id 0");
+  CHECK_SAYS(labels_of(from_pandas, from_one), "--labels-id none --first-id 1");
+  CHECK_SAYS(labels_of("0,1\n1,5\n2,6\n3,5\n4,6\n", from_one), "--labels-header");
+  CHECK(labels_of(from_r, from_one) == "1=a 2=b 3=a 4=b");
+
+  sb::ImportSources sources{.edges = desk.file("e", numbered_ring),
+                            .features = desk.file("x", "id,f\n3,.5\n2,.5\n1,.5\n0,.5\n"),
+                            .labels = desk.file("y", from_pandas)};
+  CHECK_FAILS(desk.import(sources), "--labels-id 1 or --labels-id none");
+  sources.labels.id_column = "none";
+  CHECK(desk.import(sources).labels() == "0=b 1=a 2=b 3=a");
+  sources.labels.id_column = "1";
+  CHECK(desk.import(sources).labels() == "0=a 1=b 2=a 3=b");
+}
+
+TEST_CASE("The header that pandas numbers does not put node 0 in every split") {
+  const test::Desk desk;
+  sb::ImportSources sources{.edges = desk.file("e", numbered_ring),
+                            .labels = desk.file("y", "1\n0\n1\n0\n"),
+                            .train = desk.file("train", "0\n3\n1\n"),
+                            .val = desk.file("val", "0\n2\n")};
+  CHECK_FAILS(desk.import(sources), "--val-header");
+  sources.val.text.header = true;
+  CHECK_SAYS(desk.import(sources).notes(), "--train-header yes");
+  sources.train.text.header = true;
+  CHECK(desk.import(sources).splits() == "1 3 | 2 | ");
+}
+
+TEST_CASE("An empty first column is a margin") {
+  CHECK(labels_of(",\n,label\n,a\n,b\n,a\n,b\n") == "0=a 1=b 2=a 3=b");
+}
+
+TEST_CASE("Features are read from MatrixMarket") {
+  const std::string banner = "%%MatrixMarket matrix ";
+  const std::string rows = "0=1.5,0 1=0,0 2=0,-2 3=3,0";
+  CHECK(features_of(banner + "coordinate real general\n4 2 4\n4 1 3\n1 1 1\n3 2 -2\n1 1 .5\n") ==
+        rows);
+  CHECK(features_of(banner + "array real general\n4 2\n1.5\n0\n0\n3\n0\n0\n-2\n0\n") == rows);
+  CHECK_SAYS(features_of(banner + "coordinate real general\n4 2 1\n3 1 nan\n"), "row 2", "--fill");
+  CHECK_SAYS(features_of(banner + "coordinate real general\n4 0 0\n"), "2^40");
+}
+
+TEST_CASE("An npz file's class names are kept") {
+  using namespace std::string_literals;
+  const test::Desk desk;
+  const auto with_names = [&](const char* type, const char* shape, const std::string& bytes) {
+    const std::string archive = test::zip({{"labels.npy", test::npy("|u1", "(4,)", "\1\0\0\1"s)},
+                                           {"class_names.npy", test::npy(type, shape, bytes)}});
+    return desk.import({.edges = desk.file("e", numbered_ring), .labels = desk.file("y", archive)});
+  };
+  CHECK(with_names("|S2", "(2,)", "a\0bc"s).labels() == "0=bc 1=a 2=a 3=bc");
+  CHECK(with_names("<U1", "(2,)", "a\0\0\0\xE9\0\0\0"s).labels() == "0=\u00E9 1=a 2=a 3=\u00E9");
+  CHECK(with_names(">U1", "(2,)", "\0\0\0x\0\0\0y"s).labels() == "0=y 1=x 2=x 3=y");
+  CHECK_SAYS(with_names("|S1", "(1,)", "a").notes(), "class names were left out");
+  CHECK_SAYS(with_names("|S1", "(2,)", "a\n").notes(), "class names were left out");
+  CHECK_SAYS(with_names("|O", "(2,)", "pickle").notes(), "class names were left out", "astype");
+}
+
+TEST_CASE("A row of totals is no node, and classes that look alike are named") {
+  const test::Desk desk;
+  sb::ImportSources sources{.edges = desk.file("e", numbered_ring),
+                            .features = desk.file("x", "id,f\n0,1\n1,2\n2,3\n3,4\nTotal,10\n"),
+                            .labels = desk.file("y", "id,label\n0,cat\n1,Cat.\n2,dog\n")};
+  CHECK_FAILS(desk.import(sources), "'Total' in line 6", "--mixed-ids");
+  sources.mixed_ids = true;
+  CHECK_SAYS(desk.import(sources).notes(), "'Cat.' and 'cat' look alike");
 }

@@ -7,6 +7,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <variant>
 #include <vector>
@@ -59,10 +60,28 @@ class EdgeFile {
       const MatrixMarket& matrix = file_.emplace<MatrixMarket>(file);
       take_square(matrix.rows(), matrix.columns());
     } else {
+      if (!intake_.sources.edges.text.skip) heed_konect(file);
       file_.emplace<EdgeList>(intake_, blob);
       return;
     }
     intake_.matrix_first_id = 1;
+  }
+
+  /// KONECT's first line, such as "% bip unweighted", says what kind of graph follows.
+  void heed_konect(const TextFile& file) const {
+    Lines lines(file);
+    std::string_view line;
+    if (!lines.next(line) || !line.starts_with('%')) return;
+    line.remove_prefix(1);
+    const std::string_view kind = take_word(line);
+    if (kind == "bip") {
+      fail(path_, ": line 1 says that the graph is bipartite, so each column counts nodes of its ",
+           "own; give the two kinds different ids, and then pass over the line (--edges-skip 1)");
+    }
+    if (kind == "sym" && !intake_.sources.undirected) {
+      intake_.job.note(path_, ": line 1 says that the graph is undirected, but each edge was ",
+                       "taken one way; for both, say --undirected");
+    }
   }
 
   void open_array_file() {

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <exception>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -143,6 +144,9 @@ class EdgeList {
       for (const std::string_view words : {from.words, to.words})
         first_recurs_ =
             first_recurs_ || words == first_words_.first || words == first_words_.second;
+      for (const Name& end : {from, to}) {
+        if (end.is_number()) look_for_first_ends(std::span(&end.number, 1));
+      }
     }
     sink.add(table_.line(), from, to, weight_ ? weight_in(table_[*weight_]) : 1);
   }
@@ -174,6 +178,7 @@ class EdgeList {
     const auto deliver = [&] {
       sink.add(ready_.first_line(), ready_.ids(), ready_.values());
       largest_ = std::max(largest_, ready_.largest());
+      look_for_first_ends(ready_.ids());
     };
     for (bool more = ready_.take(table_.lines()); more; std::swap(ready_, next_)) {
       if (!pool_) pool_.emplace(std::min<std::size_t>(usable_cores(), 2));
@@ -193,12 +198,30 @@ class EdgeList {
     deliver();
   }
 
+  void look_for_first_ends(std::span<const std::int64_t> ids) {
+    if (!is_numbered_ || zero_recurs_) return;
+    zero_recurs_ = std::find(ids.begin(), ids.end(), 0) != ids.end();
+    one_recurs_ = one_recurs_ || std::find(ids.begin(), ids.end(), 1) != ids.end();
+  }
+
+  /// `0,1` is both the commonest first edge and the header that pandas writes.
+  void check_numbered_row() const {
+    const std::vector<SampledRecord>& rows = table_.layout().rows;
+    const bool invents_node =
+        intake_.nodes.is_open() && !zero_recurs_ && (!one_recurs_ || table_.layout().has_more_rows);
+    const bool has_odd_weight = weight_ && table_.profile(*weight_).wholes.size() == 1;
+    if (rows.size() > 3 && (invents_node || has_odd_weight || rows[1].text == rows[0].text))
+      table_.refuse_doubtful_first_row();
+    intake_.note_numbered_row(table_);
+  }
+
   /// Only the whole file can show that its first row was no edge.
   void check_first_row() const {
     const TableLayout& layout = table_.layout();
     const std::size_t others = intake_.job.summary.edge_counts.listed - 1;
     const bool is_open = intake_.nodes.is_open();
     if (layout.rows.empty()) return;
+    if (is_numbered_) check_numbered_row();
     if (layout.first_row_is_doubtful && is_open && !first_recurs_)
       table_.refuse_doubtful_first_row();
     // Some lists start with their numbers of nodes and edges.
@@ -237,6 +260,9 @@ class EdgeList {
   std::size_t next_report_ = 0;
 
   bool has_words_ = false;  ///< Among the first ids.
+  bool is_numbered_ = table_.may_have_numbered_header();
+  bool zero_recurs_ = false;
+  bool one_recurs_ = false;
   bool is_first_ = true;
   bool first_recurs_ = false;
   std::pair<std::string, std::string> first_words_;

@@ -53,6 +53,8 @@ class FeatureTable {
     for (; table_.next(); ++rows) {
       if (features_.id) {
         const Name id = table_.name(table_[*features_.id], "id");
+        if (!id.is_number() && first_word_.empty())
+          first_word_ = text(id.shown(), " in line ", table_.line());
         if (!intake_.nodes.list(id)) {
           table_.refuse("repeats the id ", id.shown(), "; give each node one row, or name the ",
                         "column of ids (--features-id)");
@@ -61,6 +63,10 @@ class FeatureTable {
       for (std::size_t i = 0; i < row.size(); ++i) row[i] = value_in(features_.values[i]);
       visit(row);
       if (rows % ceil_div(edges_per_report, width()) == 0) report_lines(progress, table_.lines());
+    }
+    if (rows >= 4 && intake_.nodes.word_count() == 1 && !intake_.sources.mixed_ids) {
+      fail(table_.path(), ": the ids are whole numbers but for ", first_word_,
+           "; remove it if it is a total or a footer, or say that it is meant (--mixed-ids)");
     }
     features_.id ? intake_.close_list(table_.path()) : intake_.count_nodes(table_.path(), rows);
     if (intake_.nodes.is_counted()) features_.id.reset();
@@ -161,6 +167,7 @@ class FeatureTable {
   NodeColumns features_;
   std::vector<std::size_t> labels_;
   std::vector<std::size_t> splits_;
+  std::string first_word_;  ///< Among the ids.
   std::size_t filled_ = 0;
   std::size_t first_filled_ = 0;
 };

@@ -15,6 +15,7 @@
 #include <utility>
 #include <vector>
 
+#include "sagebrush/data/import/feature_matrix.hpp"
 #include "sagebrush/data/import/feature_table.hpp"
 #include "sagebrush/data/import/graph_stage.hpp"
 #include "sagebrush/data/import/label_file.hpp"
@@ -120,7 +121,8 @@ class FileImporter {
     const Table* table = nullptr;
     if (label_table_ && sources_.features.path.empty()) table = label_table_.get();
     if (feature_table_) table = &feature_table_->table();
-    return table != nullptr && table->may_have_numbered_header() ? table : nullptr;
+    if (table == nullptr || !table->may_have_numbered_header()) return nullptr;
+    return table->width() > 1 && table->profile(0).counts_up() ? nullptr : table;
   }
 
   std::optional<Array> open_features(const EdgeFile& edges) {
@@ -158,8 +160,8 @@ class FileImporter {
   /// Its numbers wait in a scratch file.
   Array read_feature_table() {
     const std::filesystem::path& path = sources_.features.path;
-    if (MatrixMarket::recognises(intake_.text_file(Blob(path))))
-      fail(path, ": features are not read from MatrixMarket; save them with scipy.sparse.save_npz");
+    if (const TextFile matrix = intake_.text_file(Blob(path)); MatrixMarket::recognises(matrix))
+      return read_feature_matrix(intake_, matrix);
     feature_table_ = std::make_unique<FeatureTable>(intake_, Blob(path));
     FeatureTable& table = *feature_table_;
     File file = scratch_file(job_.scratch);
@@ -169,9 +171,7 @@ class FileImporter {
       for (const float value : row) out.push(value);
     });
     out.flush();
-    const Blob numbers(std::move(file));
-    const auto read = [numbers](std::size_t at, std::span<std::byte> to) { numbers.read(at, to); };
-    return {Blob(path, numbers.size(), read), NpyType::of<float>(), {nodes_.size(), table.width()}};
+    return spooled_rows(path, std::move(file), {nodes_.size(), table.width()});
   }
 
   Array ones() {
@@ -204,13 +204,20 @@ class FileImporter {
         fail(source.path, ": no column is known to have the labels; name it (--labels-columns)");
       }
     } else if (!source.path.empty() && ArrayFile::recognises(source.path)) {
-      labels_ = std::make_unique<LabelFile>(
-          intake_, open_array(ArrayFile(source.path, job_.scratch), source, "labels"));
+      const ArrayFile file(source.path, job_.scratch);
+      labels_ = std::make_unique<LabelFile>(intake_, open_array(file, source, "labels"));
+      if (const auto names = file.npz_member("class_names"); names && source.array.empty())
+        labels_->name_classes(*names);
     } else if (!source.path.empty()) {
       label_table_ =
           std::make_unique<Table>(intake_.table(Blob(source.path), source, {"--labels", 1, true}));
       Table& table = *label_table_;
       const NodeColumns columns = LabelFile::columns_of(table, source);
+      if (!nodes_.is_open() && !nodes_.is_counted() && source.id_column.empty() &&
+          columns.id == 0 && has_index_column(table) && table.profile(0).counts_up()) {
+        fail(table.path(), ": its first column could be ids of ", nodes_.origin(), ", or could ",
+             "only count the rows; say which with --labels-id 1 or --labels-id none");
+      }
       if (table.width() > 1) {
         job_.note(table.path(), ": ",
                   columns.values.size() == 1 ? table.describe(columns.values[0]) + " has the labels"
@@ -286,7 +293,7 @@ class FileImporter {
       } else if (ArrayFile::recognises(source.path)) {
         splits.at(i) = file.read(open_array(ArrayFile(source.path, job_.scratch), source, part));
       } else {
-        splits.at(i) = file.read(Blob(source.path));
+        splits.at(i) = file.read(Blob(source.path), splits);
       }
     }
     return splits;

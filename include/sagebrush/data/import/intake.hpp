@@ -57,6 +57,13 @@ struct Intake {
     return table;
   }
 
+  /// For a first row that may be the header that pandas numbers, where nothing shows that it is.
+  void note_numbered_row(const Table& table) const {
+    const SampledRecord& row = table.layout().rows[0];
+    job.note(table.path(), ": line ", row.line, ", ", in_quotes(row.text), ", was taken as a row; ",
+             "if it is a header that pandas numbered, say ", table.flag(), "-header yes");
+  }
+
   /// Makes the nodes `count` rows, or checks that they are that many.
   void count_nodes(const std::filesystem::path& origin, std::size_t count) {
     if (nodes.is_open()) nodes.count(origin, count, sources.first_id.value_or(matrix_first_id));

@@ -3,15 +3,19 @@
 #include <algorithm>
 #include <cmath>
 #include <cstddef>
+#include <cstdint>
 #include <filesystem>
 #include <limits>
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
 #include "sagebrush/data/import/node_table.hpp"
+#include "sagebrush/io/npy_text.hpp"
 
 namespace sagebrush::detail {
 
@@ -34,6 +38,17 @@ class LabelFile {
     }
     width_ = shape.size() == 2 ? shape[1] : 1;
     intake.count_nodes(path_, shape[0]);
+  }
+
+  /// Names the class numbers of an array by an .npy file of text. Labels do without names, so a
+  /// file that does not fit is only noted.
+  void name_classes(const Blob& file) {
+    try {
+      intake_.need(saturating_mul(file.size(), 40), file.path(), "the names");
+      names_ = read_npy_text(file);
+    } catch (const Error& error) {
+      intake_.job.note("the class names were left out: ", error.what());
+    }
   }
 
   /// The table must outlive this.
@@ -87,6 +102,7 @@ class LabelFile {
   /// While the nodes are open, those that have a label and no edge join them.
   void add_nodes() {
     if (table_ == nullptr || !columns_.id) return;
+    check_row_numbers();
     const std::size_t before = intake_.nodes.size();
     std::size_t rows = 0;
     for (table_->rewind(); table_->next(); ++rows) {
@@ -96,6 +112,7 @@ class LabelFile {
     }
     if (first_is_new_ && table_->layout().first_row_is_doubtful && !first_label_recurs())
       table_->refuse_doubtful_first_row();
+    if (first_is_new_ && table_->may_have_numbered_header()) table_->refuse_doubtful_first_row();
     const std::size_t added = intake_.nodes.size() - before;
     if (added == rows && before != 0) {
       fail(path_, ": none of its ids is in ", intake_.sources.edges.path,
@@ -118,6 +135,7 @@ class LabelFile {
       labels.targets = std::vector<float>();
       read_names(labels);
     }
+    if (!names_.empty() && labels.names.empty() && labels.targets.empty()) attach_names(labels);
     const auto missing = std::count_if(labels.classes.begin(), labels.classes.end(),
                                        [](Label label) { return label < 0; });
     if (missing != 0) {
@@ -130,6 +148,23 @@ class LabelFile {
  private:
   std::optional<Task> task() const { return intake_.sources.task; }
   std::string_view field(std::size_t i) const { return (*table_)[columns_.values[i]]; }
+
+  /// R numbers its rows from 1 and pandas from 0. As the ids of edges that count from the other,
+  /// they would move every label by one node.
+  void check_row_numbers() {
+    if (!intake_.sources.labels.id_column.empty()) return;
+    const ColumnProfile ids = table_->profile(columns_.id.value_or(0));
+    if (!ids.counts_up()) return;
+    const Nodes& nodes = intake_.nodes;
+    const auto rows = static_cast<std::int64_t>(count_rows(*table_).rows);
+    const std::int64_t first = ids.wholes[0];
+    const bool is_shifted =
+        first == 0 ? !nodes.has(0) && nodes.has(rows) : nodes.has(0) && !nodes.has(rows);
+    if (!is_shifted || std::cmp_greater(nodes.size(), rows)) return;
+    fail(path_, ": its ids count from ", first, ", and those of ", intake_.sources.edges.path,
+         " from ", 1 - first, "; say --labels-id none --first-id ", 1 - first,
+         " if they only number the rows, or else --labels-id ", columns_.id.value_or(0) + 1);
+  }
 
   bool first_label_recurs() {
     table_->rewind();
@@ -204,9 +239,33 @@ class LabelFile {
       if (codes[node] != no_node)
         labels.classes[node] = static_cast<Label>(names.number_of(codes[node]));
     }
+    note_lookalikes(labels.names);
     if (!first_word_.empty() && names.word_count() < names.size()) {
       intake_.job.note(path_, ": some labels are numbers and some are words, such as ", first_word_,
                        "; each is the name of a class");
+    }
+  }
+
+  void note_lookalikes(const std::vector<std::string>& names) const {
+    if (names.size() > 1024) return;  // These are no names that someone typed.
+    std::map<std::string, std::string_view> seen;
+    for (const std::string& name : names) {
+      const auto [earlier, is_new] = seen.emplace(folded(name), name);
+      if (is_new || kind_of(name) != FieldKind::text) continue;
+      intake_.job.note(path_, ": ", in_quotes(earlier->second), " and ", in_quotes(name),
+                       " look alike, but are two classes");
+      return;
+    }
+  }
+
+  void attach_names(ImportedLabels& labels) {
+    const auto has_name = [&](Label label) { return std::cmp_less(label, names_.size()); };
+    if (std::all_of(labels.classes.begin(), labels.classes.end(), has_name) &&
+        std::all_of(names_.begin(), names_.end(), can_be_name)) {
+      labels.names = std::move(names_);
+    } else {
+      intake_.job.note(path_, ": the class names were left out, because a class has none, or one ",
+                       "that is too long or has a control character");
     }
   }
 
@@ -283,6 +342,7 @@ class LabelFile {
   Table* table_ = nullptr;
   NodeColumns columns_;
   std::size_t width_ = 1;
+  std::vector<std::string> names_;
   bool first_is_new_ = false;
   std::string first_missing_;
   std::string first_word_;

@@ -97,7 +97,11 @@ inline std::optional<std::size_t> find_id_column(const Table& table, const Sourc
       looks_like_ids(table, first,
                      expected || (!names.empty() && folded(names[first]).ends_with("id"))))
     return first;
-  return first == 1 ? std::optional<std::size_t>(0) : std::nullopt;
+  if (first == 0) return std::nullopt;
+  // A spreadsheet's first column may be an empty margin.
+  const ColumnProfile index = table.profile(0);
+  const bool is_margin = index.distinct == 1 && index.words == 0 && index.wholes.empty();
+  return is_margin ? std::nullopt : std::optional<std::size_t>(0);
 }
 
 /// The columns that are not ids.

@@ -91,6 +91,9 @@ class Nodes {
     return counted(id.number);
   }
 
+  /// Whether some file has named this id so far. For nodes that are open.
+  bool has(std::int64_t id) const { return ids_.find({id}) != no_node; }
+
   void expect(std::int64_t id) const { ids_.expect(id); }
 
   /// Throws if the user cannot know the nodes' order, on which this file relies.

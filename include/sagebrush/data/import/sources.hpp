@@ -66,7 +66,7 @@ struct ImportSources {
   bool merge_duplicates = false;  ///< Keep one of each set of parallel edges.
   bool drop_self_loops = false;
   bool drop_weights = false;
-  bool mixed_ids = false;  ///< Accept an edge list whose ids are numbers but for a very few.
+  bool mixed_ids = false;  ///< Accept a table whose ids are numbers but for a very few.
 
   /// Drop edges and labels whose ids lie outside the features' rows. Where the features have ids of
   /// their own, that is the default, unless most would go.

@@ -84,7 +84,8 @@ class SplitFile {
     return std::move(chosen_);
   }
 
-  std::vector<NodeId> read(const Blob& blob) {
+  /// `earlier` are the splits that were read before.
+  std::vector<NodeId> read(const Blob& blob, const Splits& earlier) {
     Table table = intake_.table(blob, file_, {flag_});
     if (table.layout().rows.empty()) return {};
     const bool is_one_line = table.layout().rows.size() == 1 && file_.columns.empty() &&
@@ -105,6 +106,7 @@ class SplitFile {
       if (columns.id && file_.columns.empty() && (*columns.id != 0 || !has_index_column(table)))
         columns.values = {*columns.id};
       read_ids(table, columns.values, is_one_line && is_mask(table, columns.values));
+      if (table.may_have_numbered_header()) check_numbered_row(table, earlier);
     }
     return std::move(chosen_);
   }
@@ -118,6 +120,16 @@ class SplitFile {
   }
 
  private:
+  /// The header `0` that pandas writes would put node 0 in every split.
+  void check_numbered_row(const Table& table, const Splits& earlier) {
+    const NodeId zero = intake_.nodes.node(intake_.nodes.code({0}));
+    for (const std::vector<NodeId>& split : earlier) {
+      if (std::find(split.begin(), split.end(), zero) != split.end())
+        table.refuse_doubtful_first_row();
+    }
+    intake_.note_numbered_row(table);
+  }
+
   void add_flagged(Table& table, std::optional<std::size_t> id, std::size_t column) {
     for_each_node(intake_, table, id, "rows", [&](NodeId node) {
       const std::optional<bool> flag = flag_in(table[column]);

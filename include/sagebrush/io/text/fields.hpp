@@ -133,6 +133,16 @@ inline std::optional<std::int64_t> parse_whole(std::string_view field, char deci
   return value;
 }
 
+/// Whether a whole number is spelt as Excel and printf's %g shorten a long one: 1.23457E+11. R's
+/// 1e+05 and 1.2e+07 are exact.
+inline bool looks_rounded(std::string_view whole) {
+  if (whole.size() < 8 || (whole[1] != '.' && whole[1] != ',')) return false;
+  const std::size_t e = whole.find_first_of("eE");
+  if (e == std::string_view::npos || e < 5 || whole[e - 1] == '0') return false;
+  const std::size_t decimals = e - 2;
+  return parse_number(whole.substr(e + 1)).value_or(0) > static_cast<double>(decimals);
+}
+
 enum class FieldKind : std::uint8_t { missing, number, text };
 
 /// With either decimal mark. True and False are numbers.

@@ -260,7 +260,11 @@ class Sniffer {
     if (format_.header && format_.skip) return first;
     std::size_t numbered = first;
     while (numbered < rows_.size() && count(fields(numbered), FieldKind::number) == 0) ++numbered;
-    if (has_known_names(first) && (numbered != first + 2 || !is_words(first + 1))) return first;
+    // Of two rows of words, the first is a title, unless all its names are known: then come units.
+    const bool is_titled = numbered == first + 2 && is_words(first + 1) &&
+                           (!all_known(first) || count(fields(first), FieldKind::missing) != 0 ||
+                            has_known_names(first + 1));
+    if (has_known_names(first) && !is_titled) return first;
     // Titles may have as many words as the table has columns.
     for (std::size_t row = first + 1; !format_.skip && row < std::min(first + 4, rows_.size());
          ++row) {
@@ -274,7 +278,7 @@ class Sniffer {
         is_words(numbered - 1) && !recurs(first)) {
       return numbered - 1;
     }
-    if (format_.header || is_header_with_numbers(first)) return first;
+    if (format_.header || is_header_with_numbers(first) || has_empty_corner(first)) return first;
     layout_.first_row_is_doubtful =
         count(fields(first), FieldKind::text) == layout_.width && !recurs(first);
     return std::nullopt;
@@ -300,6 +304,12 @@ class Sniffer {
       if (numeric[i] && kind_of(all[i]) == FieldKind::text) return true;
     }
     return false;
+  }
+
+  /// R and pandas give no name to the column of row numbers.
+  bool has_empty_corner(std::size_t row) {
+    return layout_.width > 1 && row + 1 < rows_.size() && fits(row) && fields(row)[0].empty() &&
+           count(fields(row), FieldKind::text) + 1 == layout_.width && !fields(row + 1)[0].empty();
   }
 
   /// Such as ",0,1,2" or "gene,2019,2020". Throws if it cannot tell.

@@ -26,6 +26,14 @@ struct Name {
   std::string shown() const { return is_number() ? std::to_string(number) : in_quotes(words); }
 };
 
+inline constexpr std::size_t longest_name = 4096;
+
+inline bool can_be_name(std::string_view words) {
+  const auto is_control = [](char c) { return static_cast<unsigned char>(c) < ' ' && c != '\t'; };
+  return !words.empty() && words.size() <= longest_name &&
+         std::none_of(words.begin(), words.end(), is_control);
+}
+
 /// What the first rows show of a column.
 struct ColumnProfile {
   std::size_t rows = 0;
@@ -106,9 +114,12 @@ class Table {
       refuse("has an empty ", what, "; fill it in, or give the layout (", flag(), "-delimiter, ",
              flag(), "-columns)");
     }
-    if (const auto whole = parse_whole(field, decimal_for(field))) return {*whole};
-    const auto is_control = [](char c) { return static_cast<unsigned char>(c) < ' ' && c != '\t'; };
-    if (field.size() > longest_name || std::any_of(field.begin(), field.end(), is_control)) {
+    if (const auto whole = parse_whole(field, decimal_for(field))) {
+      if (!looks_rounded(field)) return {*whole};
+      refuse("has the ", what, " ", in_quotes(field), ", which has lost its last digits; save the ",
+             "column as text or as whole numbers");
+    }
+    if (!can_be_name(field)) {
       refuse("has the ", what, " ", in_quotes(field), ", with a control character or over ",
              longest_name, " bytes; check its quotes and line ends");
     }
@@ -165,10 +176,9 @@ class Table {
     return profile;
   }
 
-  /// Whether the first row is 0, 1, 2 and so on, and nothing says that it is no header.
+  /// Whether the first row is 0, 1, 2 and so on, as pandas names columns, and no flag explains it.
   bool may_have_numbered_header() const {
     if (format_.header || !layout_.names.empty() || layout_.rows.size() < 2) return false;
-    if (width() > 1 && profile(0).counts_up()) return false;
     Splitter split;
     std::size_t next = 0;
     const Fields first = split(layout_.rows[0].text, layout_.delimiter);
@@ -188,8 +198,6 @@ class Table {
   }
 
  private:
-  static constexpr std::size_t longest_name = 4096;
-
   Records& records() { return *records_; }
 
   bool is_header_again() const {
