@@ -85,7 +85,7 @@ class SplitFile {
   }
 
   /// `earlier` are the splits that were read before.
-  std::vector<NodeId> read(const Blob& blob, const Splits& earlier) {
+  std::vector<NodeId> read(const Blob& blob, const Splits& earlier = {}) {
     Table table = intake_.table(blob, file_, {flag_});
     if (table.layout().rows.empty()) return {};
     const bool is_one_line = table.layout().rows.size() == 1 && file_.columns.empty() &&
