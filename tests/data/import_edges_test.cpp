@@ -382,3 +382,16 @@ TEST_CASE("KONECT's first line is heeded") {
 TEST_CASE("A row of units does not replace the header") {
   CHECK_SAYS(edges_of("target,source,weight\n,,kg\n1,2,0.5\n2,3,1.5\n"), "line 2");
 }
+
+TEST_CASE("Counters, tags and parts of tuples are not taken for an edge's ends") {
+  CHECK_SAYS(edges_of("X,V1,V2\n1,5,6\n2,6,7\n3,7,5\n4,5,7\n"), "'X'", "--edges-columns");
+  CHECK_SAYS(edges_of("p edge 3 2\ne 1 2\ne 2 3\n"), "--edges-columns");
+  CHECK_SAYS(edges_of("(0, 0) (0, 1) {}\n(0, 0) (1, 0) {}\n(0, 1) (1, 0) {}\n"), "bracket");
+  CHECK_SAYS(edges_of("('a', 'b')\n('b', 'c')\n('c', 'a')\n"), "bracket");
+  CHECK(edges_of("cited,source\n1,2\n2,3\n") == "2>1 3>2");
+}
+
+TEST_CASE("NetworkX's weights are kept where some edges have none") {
+  CHECK(edges_of("1 2 {}\n2 3 {'weight': 4}\n3 1 {'weight': np.float64(2.5)}\n") ==
+        "1>2*1 2>3*4 3>1*2.5");
+}

@@ -368,3 +368,11 @@ TEST_CASE("A row of totals is no node, and classes that look alike are named") {
   sources.mixed_ids = true;
   CHECK_SAYS(desk.import(sources).notes(), "'Cat.' and 'cat' look alike");
 }
+
+TEST_CASE("Old row numbers and a last column y are not features") {
+  const std::string rows = "0=0.5,2 1=0.1,3 2=0.4,7 3=0.3,9";
+  CHECK(features_of("Unnamed: 0.1,Unnamed: 0,id,a,b\n0,0,0,.5,2\n1,1,1,.1,3\n2,2,2,.4,7\n"
+                    "3,3,3,.3,9\n") == rows);
+  CHECK(features_of("a,b,y\n.5,2,1\n.1,3,0\n.4,7,1\n.3,9,0\n") == rows);
+  CHECK(features_of("id,x,y\n0,.5,2\n1,.1,3\n2,.4,7\n3,.3,9\n") == rows);
+}

@@ -44,6 +44,7 @@ class Imported {
   /// Such as "a=1,0.5 b=2,3".
   std::string features() const {
     std::vector<std::string> words;
+    words.reserve(ids.size());
     for (sb::NodeId node = 0; node < ids.size(); ++node)
       words.push_back(ids[node] + row_text(dataset.features().gather<float>(std::vector{node})));
     return sorted_words(words);

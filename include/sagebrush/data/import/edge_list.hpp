@@ -27,6 +27,7 @@ class EdgeList {
         table_(intake.table(std::move(blob), file_, {"--edges", 2})) {
     if (table_.layout().rows.empty()) return;
     file_.columns.empty() ? guess_columns() : take_columns();
+    check_tuples();
     has_words_ = table_.profile(source_).words + table_.profile(target_).words != 0;
   }
 
@@ -63,6 +64,17 @@ class EdgeList {
     next_report_ = table_.lines().number() + edges_per_report;
   }
 
+  /// Python prints a tuple with the marks that part columns.
+  void check_tuples() const {
+    const SampledRecord& row = table_.layout().rows[0];
+    Splitter split;
+    const std::string_view first = split(row.text, table_.layout().delimiter)[0];
+    if (!file_.columns.empty() || !row.text.starts_with('(') || first.find(')') < first.size())
+      return;
+    fail(table_.path(), ": line ", row.line, ", ", in_quotes(row.text), ", has a bracket that ",
+         "spans columns; write plain ids, or say what parts them (--edges-delimiter)");
+  }
+
   void take_columns() {
     const std::vector<std::string>& given = file_.columns;
     if (given.size() < 2 || given.size() > 3) {
@@ -91,6 +103,10 @@ class EdgeList {
     if (source && target) {
       source_ = *source;
       target_ = *target;
+    } else if (source == target_ || target == source_) {
+      std::swap(source_, target_);
+    } else if (!source && may_count_rows(source_)) {
+      refuse_columns(table_.describe(source_) + " could be sources, or could only count the rows");
     }
     weight_ = table_.find(Meaning::weight);
     if (!weight_ && target_ + 2 == names.size() && source_ < target_ && folded(names.back()) == "w")
@@ -103,19 +119,30 @@ class EdgeList {
                      table_.width() > (weight_ ? 3 : 2) ? "; other columns were left out" : "");
   }
 
+  /// Whether a column counts up, and the two after it could be the ends instead.
+  bool may_count_rows(std::size_t column) const {
+    if (column + 2 >= table_.width() || table_.find(Meaning::weight) == column + 2) return false;
+    const ColumnProfile counter = table_.profile(column);
+    return counter.rows >= 4 && counter.counts_up();
+  }
+
   void guess_unnamed_columns() {
     if (table_.width() == 2) return;
     if (table_.width() > 3)
       refuse_columns(text("it has ", table_.width(), " columns and no header"));
     const ColumnProfile third = table_.profile(2);
-    const std::string& line = table_.layout().rows[0].text;
-    if (trimmed(line).ends_with('}')) {
-      if (line.find("'weight':") != std::string::npos) weight_ = 2;
-    } else if (third.words != 0 ||
-               (table_.profile(0).words == 0 && table_.profile(1).words == third.rows)) {
+    const ColumnProfile first = table_.profile(0);
+    const bool has_tag = first.rows > 1 && first.distinct == 1 && first.words != 0 &&
+                         table_.profile(1).is_whole() && third.is_whole();  // As in DIMACS.
+    const std::vector<SampledRecord>& rows = table_.layout().rows;
+    if (trimmed(rows[0].text).ends_with('}')) {
+      for (const SampledRecord& row : rows) {
+        if (row.text.find("'weight':") != std::string::npos) weight_ = 2;
+      }
+    } else if (third.words != 0 || has_tag ||
+               (first.words == 0 && table_.profile(1).words == third.rows)) {
       refuse_columns("it has three columns, with words, so any two could be the ends");
-    } else if (third.rows >= 4 && third.is_whole() && table_.profile(0).counts_up() &&
-               third.distinct > 1) {
+    } else if (third.rows >= 4 && third.is_whole() && first.counts_up() && third.distinct > 1) {
       refuse_columns("its first column could be sources, or could only count the rows");
     } else if (third.is_whole() &&
                *std::min_element(third.wholes.begin(), third.wholes.end()) >= 100'000'000) {
@@ -165,7 +192,10 @@ class EdgeList {
   double weight_in(std::string_view field) {
     if (const std::size_t key = field.find("'weight':"); key != std::string_view::npos) {
       field.remove_prefix(key + 9);
-      field = trimmed(field.substr(0, field.find_first_of(",}")));
+      field = trimmed(field.substr(0, field.find_first_of(",})")));
+      if (field.starts_with("np.")) field.remove_prefix(field.find('(') + 1);  // np.float64(2.5)
+    } else if (field.starts_with('{')) {
+      return 1;  // As NetworkX takes an edge without one.
     }
     const std::optional<double> weight = table_.number(field);
     if (weight) return *weight;

@@ -138,6 +138,11 @@ class FeatureTable {
     }
     const std::size_t last = table_.width() - 1;
     if (!names.empty() && meaning_of(names[last]) == Meaning::id) return std::nullopt;
+    // Beside an x, a y is a coordinate.
+    const auto is_x = [](const std::string& name) { return folded(name) == "x"; };
+    if (names.size() > 2 && folded(names[last]) == "y" &&
+        std::none_of(names.begin(), names.end(), is_x))
+      return last;
     return is_linqs() || ends_in_words() ? std::optional(last) : std::nullopt;
   }
 

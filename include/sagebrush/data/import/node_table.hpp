@@ -106,9 +106,12 @@ inline std::optional<std::size_t> find_id_column(const Table& table, const Sourc
 
 /// The columns that are not ids.
 inline std::vector<std::size_t> other_columns(const Table& table, std::optional<std::size_t> id) {
+  const std::vector<std::string>& names = table.layout().names;
   std::vector<std::size_t> columns;
   for (std::size_t i = has_index_column(table) ? 1 : 0; i < table.width(); ++i) {
-    if (i != id) columns.push_back(i);
+    // pandas adds such a column each time that a table is read and saved.
+    const bool is_old_index = i < names.size() && folded(names[i]).starts_with("unnamed0");
+    if (i != id && !is_old_index) columns.push_back(i);
   }
   return columns;
 }

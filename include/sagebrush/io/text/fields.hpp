@@ -157,7 +157,8 @@ enum class Meaning : std::uint8_t { unknown, index, id, source, target, weight, 
 
 inline Meaning meaning_of(std::string_view name) {
   const std::string word = folded(name);
-  if (name.empty() || is_among(word, {"unnamed0", "index", "idx"})) return Meaning::index;
+  if (name.empty() || word.starts_with("unnamed0") || is_among(word, {"index", "idx"}))
+    return Meaning::index;
   if (is_among(word, {"id", "node", "nodeid", "nodeidx", "nid", "vertex", "vertexid", "name",
                       "nodename", "paperid", "userid", "edgeid"})) {
     return Meaning::id;

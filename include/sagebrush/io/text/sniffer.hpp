@@ -260,11 +260,7 @@ class Sniffer {
     if (format_.header && format_.skip) return first;
     std::size_t numbered = first;
     while (numbered < rows_.size() && count(fields(numbered), FieldKind::number) == 0) ++numbered;
-    // Of two rows of words, the first is a title, unless all its names are known: then come units.
-    const bool is_titled = numbered == first + 2 && is_words(first + 1) &&
-                           (!all_known(first) || count(fields(first), FieldKind::missing) != 0 ||
-                            has_known_names(first + 1));
-    if (has_known_names(first) && !is_titled) return first;
+    if (has_known_names(first) && (numbered != first + 2 || !is_above_header(first))) return first;
     // Titles may have as many words as the table has columns.
     for (std::size_t row = first + 1; !format_.skip && row < std::min(first + 4, rows_.size());
          ++row) {
@@ -304,6 +300,12 @@ class Sniffer {
       if (numeric[i] && kind_of(all[i]) == FieldKind::text) return true;
     }
     return false;
+  }
+
+  /// Of two rows of words, the first is a title, unless all its names are known: then come units.
+  bool is_above_header(std::size_t row) {
+    return is_words(row + 1) && (!all_known(row) || count(fields(row), FieldKind::missing) != 0 ||
+                                 has_known_names(row + 1));
   }
 
   /// R and pandas give no name to the column of row numbers.
