@@ -369,6 +369,15 @@ TEST_CASE("Ids that a spreadsheet rounded are refused") {
   CHECK(edges_of("1e+05,1.2e+07\n1.23457e+05,1.2000e+07\n") == "100000>12000000 123457>12000000");
 }
 
+TEST_CASE("Ids with points between their thousands are refused") {
+  const test::Desk desk;
+  sb::ImportSources sources{.edges = desk.file("e", "1;1.000\n2;1.001\n")};
+  CHECK_FAILS(desk.import(sources), "line 2", "'1.001'", "thousands", "--edges-decimal point");
+  sources.edges.text.decimal = '.';
+  CHECK(desk.import(sources).edges() == "1>1 2>1.001");
+  CHECK(edges_of("1.000,2.000\n0704.0001,2.000\n") == "0704.0001>2 1>2");
+}
+
 TEST_CASE("KONECT's first line is heeded") {
   const test::Desk desk;
   sb::ImportSources sources{.edges = desk.file("e", "% bip unweighted\n1 1\n1 2\n")};

@@ -44,10 +44,10 @@ struct TableLayout {
 };
 
 /// Whether a comma in a number could as well set off its thousands.
-inline bool may_be_thousands(std::string_view number) {
+inline bool may_be_thousands(std::string_view number, char mark = ',') {
   if (number.starts_with('-')) number.remove_prefix(1);
-  const std::size_t comma = number.find(',');
-  return comma >= 1 && comma <= 3 && number.size() == comma + 4 && number[0] != '0';
+  const std::size_t at = number.find(mark);
+  return at >= 1 && at <= 3 && number.size() == at + 4 && number[0] != '0';
 }
 
 class Sniffer {

@@ -119,6 +119,13 @@ class Table {
       refuse("has the ", what, " ", in_quotes(field), ", which has lost its last digits; save the ",
              "column as text or as whole numbers");
     }
+    if (!format_.decimal && std::string_view(what) == "id" && parse_number(field) &&
+        may_be_thousands(field, '.')) {
+      // Among such ids, 1.000 would pass for 1.
+      refuse("has the id ", in_quotes(field),
+             ", whose point could set off thousands; save the ids ", "without separators, or say ",
+             flag(), "-decimal point to keep them as text");
+    }
     if (!can_be_name(field)) {
       refuse("has the ", what, " ", in_quotes(field), ", with a control character or over ",
              longest_name, " bytes; check its quotes and line ends");
