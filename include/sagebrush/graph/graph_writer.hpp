@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -23,6 +24,18 @@ class Appender {
   void push(T value) {
     buffer_[held_++] = value;
     if (held_ == buffer_.size()) flush();
+  }
+
+  /// Adds `make(0)` to `make(count - 1)`.
+  template <class Make>
+  void push(std::size_t count, Make make) {
+    for (std::size_t done = 0; done < count;) {
+      const std::size_t length = std::min(count - done, buffer_.size() - held_);
+      T* const to = buffer_.data() + held_;
+      for (std::size_t i = 0; i < length; ++i) to[i] = make(done + i);
+      done += length;
+      if ((held_ += length) == buffer_.size()) flush();
+    }
   }
 
   void flush() {
@@ -58,6 +71,23 @@ class GraphWriter {
       sources_.push(source);
     }
     ++edges_;
+  }
+
+  /// The same for many, each with its destination in the upper half.
+  void add(std::span<const std::uint64_t> edges) {
+    const auto source = [edges](std::size_t i) { return static_cast<NodeId>(edges[i]); };
+    if (header_.has(GraphHeader::compressed)) {
+      for (std::size_t i = 0; i < edges.size(); ++i)
+        add(source(i), static_cast<NodeId>(edges[i] >> 32U));
+      return;
+    }
+    sources_.push(edges.size(), source);
+    std::size_t lists = lists_;
+    for (std::size_t i = 0; i < edges.size(); ++i) {
+      for (; lists <= edges[i] >> 32U; ++lists) offsets_.push(edges_ + i);
+    }
+    lists_ = lists;
+    edges_ += edges.size();
   }
 
   /// Returns the header, which the caller writes.

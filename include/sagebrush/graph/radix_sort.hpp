@@ -24,14 +24,24 @@ class RadixSort {
     return keys < (1U << 20U) ? 1 : std::min<std::size_t>(usable_cores(), 8);
   }
 
+  /// A key's bucket, by the highest bits in which some keys differ.
+  struct Buckets {
+    explicit Buckets(Keys keys) {
+      const int bits = std::clamp(static_cast<int>(std::bit_width(keys.size())) - 14, 0, 12);
+      shift = std::max(static_cast<int>(std::bit_width(varying_bits(keys))) - bits, 0) % 64;
+      count = std::size_t{1} << bits;
+    }
+    std::size_t operator()(std::uint64_t key) const { return (key >> shift) & (count - 1); }
+
+    int shift;
+    std::size_t count;
+  };
+
   /// Overwrites `keys`, and leaves the result in `out`, which is as long.
   static void sort(Keys keys, Keys out) {
     ThreadPool pool(threads_for(keys.size()));
-    const std::uint64_t varying = varying_bits(keys);
-    const int top_bits = std::clamp(static_cast<int>(std::bit_width(keys.size())) - 14, 0, 12);
-    const int shift = std::max(static_cast<int>(std::bit_width(varying)) - top_bits, 0);
-    const std::size_t buckets = std::size_t{1} << top_bits;
-    const auto bucket_of = [=](std::uint64_t key) { return (key >> (shift % 64)) & (buckets - 1); };
+    const Buckets bucket_of(keys);
+    const std::size_t buckets = bucket_of.count;
 
     // Each thread deals out a stretch of the keys, from places of its own in each bucket.
     const std::size_t stretches = pool.size();
@@ -68,15 +78,7 @@ class RadixSort {
     }
   }
 
- private:
-  static constexpr unsigned digit_bits = 12;
-
-  static std::uint64_t varying_bits(Keys keys) {
-    std::uint64_t varying = 0;
-    for (const std::uint64_t key : keys) varying |= key ^ keys[0];
-    return varying;
-  }
-
+  /// Sorts one bucket. `spare` is at least as long.
   static void finish(Keys keys, Keys spare) {
     if (keys.size() < 512) {
       std::sort(keys.begin(), keys.end());
@@ -95,6 +97,15 @@ class RadixSort {
       for (const std::uint64_t key : from) to[places[(key >> shift) & mask]++] = key;
     }
     if (from.data() != keys.data()) std::copy(from.begin(), from.end(), keys.begin());
+  }
+
+ private:
+  static constexpr unsigned digit_bits = 12;
+
+  static std::uint64_t varying_bits(Keys keys) {
+    std::uint64_t varying = 0;
+    for (const std::uint64_t key : keys) varying |= key ^ keys[0];
+    return varying;
   }
 };
 

@@ -45,6 +45,9 @@ class AtomicFile {
   void write(std::size_t offset, std::span<const std::byte> bytes) const {
     draft_.write(offset, bytes);
   }
+  void write_behind(std::size_t offset, std::span<const std::byte> bytes) const {
+    draft_.write_behind(offset, bytes);
+  }
 
   /// Puts the file in place. When this returns, it survives a power cut. `header` goes to the
   /// start last of all, so that no reader takes an unfinished draft for a whole file.

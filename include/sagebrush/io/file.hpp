@@ -121,6 +121,18 @@ class File {
     }
   }
 
+  /// As write(), for a file that is filled in order. It starts each stretch that it completes on
+  /// its way to the disk, so that sync() has little left to wait for.
+  void write_behind(std::size_t offset, std::span<const std::byte> bytes) const {
+    write(offset, bytes);
+    constexpr std::size_t stretch = std::size_t{4} << 20U;
+    const std::size_t first = offset / stretch * stretch;
+    const std::size_t end = (offset + bytes.size()) / stretch * stretch;
+    if (first == end) return;
+    ::sync_file_range(descriptor_, static_cast<off_t>(first), static_cast<off_t>(end - first),
+                      SYNC_FILE_RANGE_WRITE);  // A failure shows in sync().
+  }
+
   void sync() const {
     // EINVAL: the file system has nothing to flush for this kind of file.
     if (::fsync(descriptor_) != 0 && errno != EINVAL) fail_io(path_, "flush it to the disk");

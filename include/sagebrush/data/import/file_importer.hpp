@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <future>
 #include <memory>
 #include <optional>
 #include <span>
@@ -104,13 +105,18 @@ class FileImporter {
     if (nodes_.size() == 0)
       fail(sources_.edges.path,
            ": it has no edges, and so no nodes; check that this is the right file");
-    if (!nodes_.is_plain())
+    // Many ids are written beside the stages that follow, parts of which leave a core idle.
+    const auto when = nodes_.size() >= 1U << 20U ? std::launch::async : std::launch::deferred;
+    std::future<void> ids = std::async(when, [&] {
+      if (nodes_.is_plain()) return;
       write_names(draft / node_ids_name, nodes_.size(),
                   [&](NodeId node) { return nodes_.id(node); });
+    });
     write_labels_and_splits(draft);
     return_freed_memory();
     graph.write(draft, !sources_.edge_features.path.empty());
     write_edge_features(draft);
+    ids.get();
     return features ? *features : ones();
   }
 

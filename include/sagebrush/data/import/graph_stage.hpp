@@ -14,6 +14,7 @@
 
 #include "sagebrush/data/import/edge_sink.hpp"
 #include "sagebrush/data/import/edge_spool.hpp"
+#include "sagebrush/graph/bucket_sort.hpp"
 #include "sagebrush/graph/build.hpp"
 
 namespace sagebrush::detail {
@@ -55,7 +56,7 @@ class GraphStage {
                       : write_merged(to, progress);
     };
     AtomicFile file(draft / graph_name);
-    const auto to_file = [&](std::size_t at, auto bytes) { file.write(at, bytes); };
+    const auto to_file = [&](std::size_t at, auto bytes) { file.write_behind(at, bytes); };
     // A compressed graph's layout depends on how many edges are left.
     const GraphHeader header =
         intake_.job.options.compress_graph
@@ -98,20 +99,37 @@ class GraphStage {
           writer_(to, graph_header(stage.intake_.nodes.size(), 0, false, false)),
           progress_(progress) {}
 
-    /// Whether the edge stays.
-    bool add(NodeId source, NodeId destination) {
-      const std::uint64_t edge = (std::uint64_t{destination} << 32U) | source;
-      const bool repeats = edge == std::exchange(last_, edge);
-      if (++seen_ % edges_per_report == 0) {
+    /// Moves the edges that stay to the front, and returns their number.
+    std::size_t add(std::span<Key> edges) {
+      const bool merges = stage_.merges_;
+      std::size_t kept = 0;
+      std::size_t repeats = 0;
+      std::size_t loops = 0;
+      Key last = last_;
+      for (const Key edge : edges) {
+        const bool is_repeat = edge == std::exchange(last, edge);
+        if (is_repeat && merges) continue;
+        repeats += is_repeat ? 1 : 0;
+        loops += edge == std::rotl(edge, 32) ? 1U : 0U;
+        edges[kept++] = edge;
+      }
+      last_ = last;
+      stage_.repeated_ += repeats;
+      stage_.loops_ += loops;
+      kept_ += kept;
+      writer_.add(edges.first(kept));
+      if ((seen_ += edges.size()) >= next_report_) {
         const std::size_t all = stage_.edges_ + stage_.counts_.mirrored;
         progress_(all + seen_, 2 * all);
+        next_report_ = seen_ + edges_per_report;
       }
-      if (repeats && stage_.merges_) return false;
-      stage_.repeated_ += repeats ? 1 : 0;
-      stage_.loops_ += source == destination ? 1 : 0;
-      writer_.add(source, destination);
-      ++kept_;
-      return true;
+      return kept;
+    }
+
+    /// Whether the edge stays.
+    bool add(NodeId source, NodeId destination) {
+      Key edge = (Key{destination} << 32U) | source;
+      return add(std::span(&edge, 1)) == 1;
     }
 
     GraphHeader finish() {
@@ -124,7 +142,8 @@ class GraphStage {
     GraphStage& stage_;
     GraphWriter writer_;
     Progress progress_;
-    std::uint64_t last_ = ~std::uint64_t{0};
+    Key last_ = ~Key{0};
+    std::size_t next_report_ = edges_per_report;
     std::size_t seen_ = 0;
     std::size_t kept_ = 0;
   };
@@ -144,12 +163,8 @@ class GraphStage {
       if (const Key reverse = std::rotl(keys[i], 32); reverse != keys[i]) keys[count++] = reverse;
     }
     counts_.mirrored = count - edges_;
-    const PageArray<Key> sorted(count);
-    sorted.prefer_huge_pages();
-    RadixSort::sort(keys.first(count), sorted.span());
     Output out(*this, to, progress);
-    for (const Key key : sorted.span())
-      out.add(static_cast<NodeId>(key), static_cast<NodeId>(key >> 32U));
+    BucketSort::drain(keys.first(count), [&](std::span<Key> sorted) { out.add(sorted); });
     return out.finish();
   }
 

@@ -132,10 +132,11 @@ inline Array open_array(const ArrayFile& file, const SourceFile& source, std::st
 inline void write_names(const std::filesystem::path& path, std::size_t count,
                         FunctionRef<Name(NodeId)> name_at) {
   const File file(path, O_WRONLY | O_CREAT | O_EXCL);
-  const auto write = [&](std::size_t at, auto bytes) { file.write(at, bytes); };
+  const auto write = [&](std::size_t at, auto bytes) { file.write_behind(at, bytes); };
   Appender<char> out(write, 0);
   for (NodeId i = 0; i < count; ++i) {
-    for (const char c : name_at(i).spelling()) out.push(c);
+    const std::string spelling = name_at(i).spelling();
+    out.push(spelling.size(), [&](std::size_t at) { return spelling[at]; });
     out.push('\n');
   }
   out.flush();

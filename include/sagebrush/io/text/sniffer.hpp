@@ -43,7 +43,7 @@ struct TableLayout {
   bool first_row_is_doubtful = false;
 };
 
-/// Whether a comma in a number could as well set off its thousands.
+/// Whether the mark in a number could as well set off its thousands.
 inline bool may_be_thousands(std::string_view number, char mark = ',') {
   if (number.starts_with('-')) number.remove_prefix(1);
   const std::size_t at = number.find(mark);
