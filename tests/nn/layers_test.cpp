@@ -1,6 +1,7 @@
 #include <sagebrush/core/eigen.hpp>
 #include <sagebrush/sagebrush.hpp>
 
+#include "nn/layered_batch.hpp"
 #include "support/files.hpp"
 #include "support/inputs.hpp"
 
@@ -50,6 +51,27 @@ TEST_CASE("Dropout keeps the mean and changes with each use and is off in evalua
   CHECK((first[0] != first[1]));
   CHECK((first[0] != masks(sb::Mode::train)[0]));
   CHECK((masks(sb::Mode::evaluate)[0] == ones));
+}
+
+TEST_CASE("Pooling before a linear last layer changes only the rounding") {
+  const sb::Reduce reduce = GENERATE(sb::Reduce::mean, sb::Reduce::sum, sb::Reduce::max);
+  const test::LayeredBatch data({30, 12, 5}, sb::Layout::of(0, sb::Extents{3, 2, 4}), 2);
+  const sb::Batch& batch = data.batch;
+  sb::Context<sb::Cpu> ctx;
+  const sb::GraphSage model(ctx, {.in = 3, .hidden = 6, .classes = 2, .reduce = reduce});
+  sb::Tape tape(ctx);
+  const auto x = tape.input(batch);
+  const auto hidden = model.layers()[0](x, batch.blocks[0], {.relu = true});
+  const auto late = global_pool(model.layers()[1](hidden, batch.blocks[1])).to_vector();
+  CHECK(test::relative_error(model(x, batch.blocks).to_vector(), late) < 1e-6);
+  CHECK(model.apply_layer(0, x, batch.blocks[0]).layout().positions() ==
+        (reduce == sb::Reduce::max ? 8 : 1));
+
+  sb::Context<sb::Cpu> other;
+  const sb::TensorGraphSage same(other,
+                                 {.shape = {3, 2, 4}, .hidden = 6, .classes = 2, .reduce = reduce});
+  sb::Tape second(other);
+  CHECK(same(second.input(batch), batch.blocks).to_vector() == model(x, batch.blocks).to_vector());
 }
 
 TEST_CASE("Repeated seeds give an output each and their gradients add") {

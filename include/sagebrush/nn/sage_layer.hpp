@@ -40,6 +40,9 @@ class SageLayer {
 
   Reduce neighbor_reduce() const { return reduce_; }
 
+  /// Whether it is the same affine map at every position, and so commutes with their mean.
+  bool is_linear_per_position() const { return reduce_ != Reduce::max; }
+
   /// As TGraphX names them.
   NamedParameters<Ctx> named_parameters() const {
     const Extents matrix = {self_.rows(), self_.columns()};

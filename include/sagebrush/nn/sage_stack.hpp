@@ -1,6 +1,5 @@
 #pragma once
 
-#include <concepts>
 #include <cstddef>
 #include <optional>
 #include <span>
@@ -10,7 +9,6 @@
 #include "sagebrush/nn/checkpoint.hpp"
 #include "sagebrush/nn/linear.hpp"
 #include "sagebrush/nn/pooling.hpp"
-#include "sagebrush/nn/sage_layer.hpp"
 
 namespace sagebrush {
 
@@ -61,7 +59,9 @@ class SageStack {
     const Activation activation =
         is_last && !activates_last_ ? Activation() : Activation{true, options_.dropout};
     const Tensor<Ctx> y = layers_.at(layer)(x, block, activation);
-    if (!is_last) return pools_early_ && layer + 2 == depth() ? global_pool(y) : y;
+    if (layer + 2 == depth() && !activates_last_ && layers_.back().is_linear_per_position())
+      return global_pool(y);
+    if (!is_last) return y;
     return head_ ? (*head_)(global_pool(y)) : global_pool(y);
   }
 
@@ -82,11 +82,7 @@ class SageStack {
   /// Each layer is made from `layer`, with its own widths and the options' reduction.
   template <class LayerOptions>
   SageStack(Ctx& ctx, const GraphSageOptions& options, LayerOptions layer, bool activates_last)
-      : ctx_(&ctx),
-        options_(options),
-        activates_last_(activates_last),
-        pools_early_(std::same_as<Layer, SageLayer<Ctx>> && !activates_last &&
-                     options.reduce != Reduce::max) {
+      : ctx_(&ctx), options_(options), activates_last_(activates_last) {
     if (options.layers == 0) fail("GraphSage: no layers; give one for each fanout");
     check_dropout_rate(options.dropout);
     layer.reduce = options.reduce;
@@ -103,7 +99,6 @@ class SageStack {
   Ctx* ctx_;
   GraphSageOptions options_;
   bool activates_last_;
-  bool pools_early_;
   std::vector<Layer> layers_;
   std::optional<Linear<Ctx>> head_;
 };

@@ -161,6 +161,12 @@ class TensorSageLayer {
     return options_.reduce;
   }
 
+  /// As SageLayer's.
+  bool is_linear_per_position() const {
+    return options_.reduce != Reduce::max && options_.kernel == 1 && !options_.normalize &&
+           options_.edge_channels == 0;
+  }
+
   const TensorSageLayerOptions& options() const { return options_; }
 
   /// As TGraphX names them.
