@@ -378,6 +378,10 @@ TEST_CASE("Ids with points between their thousands are refused") {
   CHECK(edges_of("1.000,2.000\n0704.0001,2.000\n") == "0704.0001>2 1>2");
 }
 
+TEST_CASE("A third column that no row fills is refused") {
+  CHECK_SAYS(edges_of("id,a,b,c,d,e,,\nf,,\ng"), "line 3 has 1 column");
+}
+
 TEST_CASE("KONECT's first line is heeded") {
   const test::Desk desk;
   sb::ImportSources sources{.edges = desk.file("e", "% bip unweighted\n1 1\n1 2\n")};

@@ -41,12 +41,12 @@ struct ColumnProfile {
   std::size_t distinct = 0;
   std::vector<std::int64_t> wholes;
 
-  bool is_whole() const { return wholes.size() == rows; }
+  bool is_whole() const { return rows != 0 && wholes.size() == rows; }
 
   /// Whether it goes 0, 1, 2 or 1, 2, 3.
   bool counts_up() const {
     const auto jumps = [](std::int64_t a, std::int64_t b) { return b <= a || b - 1 != a; };
-    return rows != 0 && is_whole() && (wholes[0] == 0 || wholes[0] == 1) &&
+    return is_whole() && (wholes[0] == 0 || wholes[0] == 1) &&
            std::adjacent_find(wholes.begin(), wholes.end(), jumps) == wholes.end();
   }
 };
