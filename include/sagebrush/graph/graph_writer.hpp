@@ -34,7 +34,8 @@ class Appender {
       T* const to = buffer_.data() + held_;
       for (std::size_t i = 0; i < length; ++i) to[i] = make(done + i);
       done += length;
-      if ((held_ += length) == buffer_.size()) flush();
+      held_ += length;
+      if (held_ == buffer_.size()) flush();
     }
   }
 

@@ -118,7 +118,8 @@ class GraphStage {
       stage_.loops_ += loops;
       kept_ += kept;
       writer_.add(edges.first(kept));
-      if ((seen_ += edges.size()) >= next_report_) {
+      seen_ += edges.size();
+      if (seen_ >= next_report_) {
         const std::size_t all = stage_.edges_ + stage_.counts_.mirrored;
         progress_(all + seen_, 2 * all);
         next_report_ = seen_ + edges_per_report;
