@@ -1,8 +1,5 @@
 #pragma once
 
-#include <unistd.h>
-
-#include <algorithm>
 #include <cstddef>
 #include <optional>
 #include <span>
@@ -58,28 +55,6 @@ inline std::size_t resident_bytes(const LinkSplit& split, const AnyFeatureStore&
   return split.resident_bytes() + features.scales().size_bytes() + (ids * sizeof(NodeId));
 }
 
-/// A stage's outputs for the nodes within `hops`, in a sparse file with a place for every node.
-template <class Ctx, class T = typename Ctx::Scalar>
-AnyFeatureStore stage_outputs(Ctx& ctx, const LayerPass<Ctx>& pass, const AnyFeatureStore& input,
-                              const Reach& reach, std::size_t hops, File output) {
-  const std::size_t stint =
-      std::clamp<std::size_t>((ctx.budget().limit() - ctx.budget().used()) / 640, 1, input.size());
-  const Reservation held(ctx.budget(), "the lists of nodes", stint * sizeof(NodeId));
-  RowFormat format{.dtype = dtype_of<T>, .rows = input.size()};
-  std::vector<T> stored;
-  for (std::vector<NodeId> nodes = reach.within(hops, 0, stint); !nodes.empty();
-       nodes = reach.within(hops, std::size_t{nodes.back()} + 1, stint)) {
-    pass.run(input, nodes, [&](std::size_t index, const Layout& row, std::span<const T> values) {
-      if (format.row_shape.empty()) format.row_shape = stored_shape(row, 4);
-      to_channels_first(row, values, stored);
-      output.write(nodes[index] * values.size_bytes(), std::as_bytes(std::span(stored)));
-    });
-  }
-  if (::ftruncate(output.descriptor(), static_cast<off_t>(format.bytes())) != 0)
-    fail_io(output.path(), "extend it");
-  return StoreAccess::open(std::move(output), std::move(format));
-}
-
 /// Reads two rows at a time, and not through the map, whose pages would stay resident.
 template <class T>
 std::vector<float> dot_products(const AnyFeatureStore& embeddings, std::span<const Link> links) {
@@ -121,19 +96,11 @@ LinkEvaluation evaluate_resident_links(const M& model, const AnyFeatureStore& fe
   const std::vector<Stage<Ctx>> stages = stages_of(model, model.depth());
   const Reach reach(ctx.budget(), split.train(), features.size(), nodes, stages.size() - 1);
   nodes = std::vector<NodeId>();  // The scores take their place.
-  LoaderOptions loader{.batch_size = InferenceOptions().batch_size,
-                       .shuffle = false,
-                       .workers = 2,
-                       .transform = options.transform,
-                       .training = false,
-                       .edge_features = options.edge_features};
-  AnyFeatureStore rows = features;
-  for (std::size_t i = 0; i < stages.size(); ++i) {
-    const LayerPass<Ctx> pass(ctx, split.train(), stages[i], loader, options.storage);
-    rows = stage_outputs(ctx, pass, rows, reach, stages.size() - 1 - i,
-                         scratch_file(options.storage.scratch));
-    loader.transform = {};
-  }
+  StageChain<Ctx> chain(ctx, split.train(), features, options.edge_features,
+                        {.transform = options.transform, .storage = options.storage});
+  for (std::size_t i = 0; i < stages.size(); ++i)
+    chain.keep(stages[i], reach, stages.size() - 1 - i, [](std::size_t, const Layout&, auto) {});
+  const AnyFeatureStore& rows = chain.rows();
   const auto auc = [&](const HeldOutLinks& links) {
     return roc_auc(dot_products<typename Ctx::Scalar>(rows, links.positives),
                    dot_products<typename Ctx::Scalar>(rows, links.negatives));

@@ -112,8 +112,73 @@ template <class T>
 using StageSink = FunctionRef<void(std::size_t stage, std::size_t id, const Layout& row,
                                    std::span<const T> values)>;
 
-/// Runs one stage at a time, each for just the nodes that the next one reads. A stage's output is
-/// a sparse scratch file with a place for every node.
+/// Runs stages one after another, each on the rows that the last one kept.
+template <class Ctx, class T = typename Ctx::Scalar>
+class StageChain {
+ public:
+  StageChain(Ctx& ctx, Graph graph, AnyFeatureStore features,
+             std::optional<AnyFeatureStore> edge_features, const InferenceOptions& options)
+      : ctx_(&ctx),
+        graph_(std::move(graph)),
+        rows_(std::move(features)),
+        loader_{.batch_size = options.batch_size,
+                .shuffle = false,
+                .workers = 2,
+                .transform = options.transform,
+                .training = false,
+                .edge_features = std::move(edge_features)},
+        storage_(options.storage),
+        stint_(std::max<std::size_t>((ctx.budget().limit() - ctx.budget().used()) / 640, 1)) {}
+
+  /// The features, or the last rows that were kept.
+  const AnyFeatureStore& rows() const { return rows_; }
+
+  /// Keeps the stage's outputs for the nodes within `hops`, in a sparse scratch file with a place
+  /// for every node. `sink` sees each, with its node.
+  void keep(const Stage<Ctx>& stage, const Reach& reach, std::size_t hops, RowSink<T> sink) {
+    const LayerPass<Ctx> pass(*ctx_, graph_, stage, loader_, storage_);
+    const std::size_t stint = std::min(stint_, rows_.size());
+    const Reservation held(ctx_->budget(), "the lists of nodes", stint * sizeof(NodeId));
+    File output = scratch_file(storage_.scratch);
+    RowFormat format{.dtype = dtype_of<T>, .rows = rows_.size()};
+    std::vector<T> stored;
+    for (std::vector<NodeId> nodes = reach.within(hops, 0, stint); !nodes.empty();
+         nodes = reach.within(hops, std::size_t{nodes.back()} + 1, stint)) {
+      pass.run(rows_, nodes, [&](std::size_t index, const Layout& row, std::span<const T> values) {
+        if (format.row_shape.empty()) format.row_shape = stored_shape(row, 4);
+        to_channels_first(row, values, stored);
+        output.write(nodes[index] * values.size_bytes(), std::as_bytes(std::span(stored)));
+        sink(nodes[index], row, values);
+      });
+    }
+    if (::ftruncate(output.descriptor(), static_cast<off_t>(format.bytes())) != 0)
+      fail_io(output.path(), "extend it");
+    rows_ = StoreAccess::open(std::move(output), std::move(format));
+    loader_.transform = {};
+    storage_.place = FeaturePlace::automatic;  // A place is named for the features.
+  }
+
+  /// Gives `sink` the stage's output for each of `nodes`, with its place among them.
+  void emit(const Stage<Ctx>& stage, std::span<const NodeId> nodes, RowSink<T> sink) const {
+    const LayerPass<Ctx> pass(*ctx_, graph_, stage, loader_, storage_);
+    for (std::size_t first = 0; first < nodes.size(); first += stint_) {
+      pass.run(rows_, nodes.subspan(first, std::min(stint_, nodes.size() - first)),
+               [&](std::size_t index, const Layout& row, std::span<const T> values) {
+                 sink(first + index, row, values);
+               });
+    }
+  }
+
+ private:
+  Ctx* ctx_;
+  Graph graph_;
+  AnyFeatureStore rows_;
+  LoaderOptions loader_;
+  StorageOptions storage_;
+  std::size_t stint_;  ///< Nodes at a time, whose three lists take a fiftieth of the free budget.
+};
+
+/// Runs one stage at a time, each for just the nodes that the next one reads.
 template <class Ctx, class T = typename Ctx::Scalar>
 void run_stages(Ctx& ctx, const Dataset& dataset, std::span<const Stage<Ctx>> stages,
                 std::span<const NodeId> nodes, const InferenceOptions& options,
@@ -121,49 +186,13 @@ void run_stages(Ctx& ctx, const Dataset& dataset, std::span<const Stage<Ctx>> st
   if (nodes.empty() || stages.empty()) return;
   const std::size_t last = stages.size() - 1;
   const Reach reach(ctx.budget(), dataset.graph(), dataset.features().size(), nodes, last);
-  LoaderOptions loader{.batch_size = options.batch_size,
-                       .shuffle = false,
-                       .workers = 2,
-                       .transform = options.transform,
-                       .training = false,
-                       .edge_features = dataset.edge_features()};
-  StorageOptions storage = options.storage;
-  AnyFeatureStore input = dataset.features();
-  // Nodes go in stints, whose three lists take under a fiftieth of the free budget.
-  const std::size_t stint = std::clamp<std::size_t>(
-      (ctx.budget().limit() - ctx.budget().used()) / 640, 1, std::max(input.size(), nodes.size()));
-
-  for (std::size_t i = 0; i < last; ++i) {
-    const LayerPass<Ctx> pass(ctx, dataset.graph(), stages[i], loader, storage);
-    const Reservation held(ctx.budget(), "the lists of nodes", stint * sizeof(NodeId));
-    File output = scratch_file(options.storage.scratch);
-    RowFormat format{.dtype = dtype_of<T>, .rows = input.size()};
-    std::vector<T> stored;
-    for (std::size_t from = 0;;) {
-      const std::vector<NodeId> needed = reach.within(last - i, from, stint);
-      if (needed.empty()) break;
-      from = std::size_t{needed.back()} + 1;
-      pass.run(input, needed, [&](std::size_t index, const Layout& row, std::span<const T> values) {
-        if (format.row_shape.empty()) format.row_shape = stored_shape(row, 4);
-        to_channels_first(row, values, stored);
-        output.write(needed[index] * values.size_bytes(), std::as_bytes(std::span(stored)));
-        sink(i, needed[index], row, values);
-      });
-    }
-    if (::ftruncate(output.descriptor(), static_cast<off_t>(format.bytes())) != 0)
-      fail_io(output.path(), "extend it");
-    input = StoreAccess::open(std::move(output), std::move(format));
-    loader.transform = {};
-    storage.place = FeaturePlace::automatic;  // A place is named for the dataset's features.
-  }
-
-  const LayerPass<Ctx> pass(ctx, dataset.graph(), stages[last], loader, storage);
-  for (std::size_t first = 0; first < nodes.size(); first += stint) {
-    pass.run(input, nodes.subspan(first, std::min(stint, nodes.size() - first)),
-             [&](std::size_t index, const Layout& row, std::span<const T> values) {
-               sink(last, first + index, row, values);
-             });
-  }
+  StageChain<Ctx> chain(ctx, dataset.graph(), dataset.features(), dataset.edge_features(), options);
+  std::size_t stage = 0;
+  const auto pass_on = [&](std::size_t id, const Layout& row, std::span<const T> values) {
+    sink(stage, id, row, values);
+  };
+  for (; stage < last; ++stage) chain.keep(stages[stage], reach, last - stage, pass_on);
+  chain.emit(stages[last], nodes, pass_on);
 }
 
 /// The model's outputs for `nodes`, with every neighbour, within its context's budget.
