@@ -99,9 +99,7 @@ class DeviceShardedTable {
   /// The same, into a new vector.
   template <Element U>
   std::vector<U> gather(std::span<const NodeId> ids) const {
-    std::vector<U> values(detail::saturating_mul(ids.size(), row_size()));
-    gather(ids, Rows<U>{values.data(), ids.size(), row_size()});
-    return values;
+    return detail::gather_to_vector<U>(*this, ids);
   }
 
   /// Collective. These two are ShardedTable's, and give the same bits. They block.
@@ -168,16 +166,8 @@ class DeviceShardedTable {
     if (!detail::agree(shards_->ranks(), (2 * static_cast<std::uint64_t>(given)) + (add ? 1 : 0))) {
       detail::fail(name, ": the ranks scatter in different ways; make one call, with one type");
     }
-    const detail::Route route = route_after(ids, [&] {
-      if (!scales().empty()) {
-        detail::fail(name, ": its values are quantised, and cannot be changed; save it, and load ",
-                     "the float32 file");
-      }
-      if (values.size() != ids.size() * row_size() * size_of(given)) {
-        detail::fail(name, ": scatter of ", values.size() / size_of(given), " values to ",
-                     ids.size(), " rows of ", row_size(), "; give a row for each id");
-      }
-    });
+    const detail::Route route = route_after(
+        ids, [&] { detail::check_scatter(name, *this, ids.size(), values.size(), given); });
     detail::gpu::ShardUpdate(*shards_, given, add).run(route, values);
   }
 

@@ -69,23 +69,14 @@ class ShardedTable {
   void gather(std::span<const NodeId> ids, Rows<U> out) const {
     detail::check_gather_room(name, ids.size(), row_size(), out);
     in_pieces(ids, [&](std::size_t i, const std::byte* row) {
-      detail::visit_dtype(dtype(), [&]<class T>(T) {
-        const auto* values = reinterpret_cast<const T*>(row);
-        const std::size_t bad = scales().empty() ? detail::convert(values, out[i].data(), out.width)
-                                                 : detail::convert_scaled(values, scales(), out[i]);
-        if (bad == out.width) return;
-        detail::fail(name, ": row ", ids[i], " holds ", detail::Arithmetic<T>(values[bad]),
-                     ", which ", name_of(dtype_of<U>), " cannot; gather into a wider type");
-      });
+      detail::decode_values(name, ids[i], row, dtype(), out[i], scales());
     });
   }
 
   /// The same, into a new vector.
   template <Element U>
   std::vector<U> gather(std::span<const NodeId> ids) const {
-    std::vector<U> values(detail::saturating_mul(ids.size(), row_size()));
-    gather(ids, Rows<U>{values.data(), ids.size(), row_size()});
-    return values;
+    return detail::gather_to_vector<U>(*this, ids);
   }
 
   /// Collective. Overwrites rows `ids` with `values`, a row for each, converting them. Writes land
@@ -135,17 +126,8 @@ class ShardedTable {
 
   void update(std::span<const NodeId> ids, std::span<const std::byte> values, DType given,
               bool add) const {
-    detail::together(state_->ranks(), [&] {
-      if (!scales().empty()) {
-        detail::fail(name,
-                     ": its values are quantised, and cannot be changed; save it, and load "
-                     "the float32 file");
-      }
-      if (values.size() != ids.size() * row_size() * size_of(given)) {
-        detail::fail(name, ": scatter of ", values.size() / size_of(given), " values to ",
-                     ids.size(), " rows of ", row_size(), "; give a row for each id");
-      }
-    });
+    detail::together(state_->ranks(),
+                     [&] { detail::check_scatter(name, *this, ids.size(), values.size(), given); });
     state_->update(ids, values.data(), given, add);
   }
 

@@ -11,7 +11,6 @@
 #include <utility>
 #include <vector>
 
-#include "sagebrush/core/convert.hpp"
 #include "sagebrush/core/dtype.hpp"
 #include "sagebrush/core/error.hpp"
 #include "sagebrush/core/ids.hpp"
@@ -23,6 +22,7 @@
 #include "sagebrush/io/mapping.hpp"
 #include "sagebrush/store/feature_source.hpp"
 #include "sagebrush/store/row_format.hpp"
+#include "sagebrush/store/row_values.hpp"
 
 namespace sagebrush {
 
@@ -82,7 +82,7 @@ class AnyFeatureStore {
 
   /// The place in the file of a node's row. Throws if there is no such node.
   std::size_t position(std::size_t id) const {
-    if (id >= size() || id == detail::no_node) no_such_row(id);
+    if (id >= size() || id == detail::no_node) detail::no_such_row(path(), id, size());
     return encoding_->positions.empty() ? id : encoding_->positions[id];
   }
 
@@ -101,10 +101,7 @@ class AnyFeatureStore {
   /// not survive: an integer must be exact, and a finite number must stay finite.
   template <Element U>
   void gather(std::span<const NodeId> ids, Rows<U> out) const {
-    if (out.count != ids.size() || out.width != row_size()) {
-      detail::fail(path(), ": gather of ", ids.size(), " rows of ", row_size(),
-                   " elements into room for ", out.count, " of ", out.width, "; make them equal");
-    }
+    detail::check_gather_room(path(), ids.size(), row_size(), out);
     state_->map.check_not_truncated();
     detail::visit_dtype(dtype(), [&]<class T>(T) {
       constexpr std::size_t lookahead = 8;
@@ -112,12 +109,7 @@ class AnyFeatureStore {
         if (i + lookahead < ids.size())
           detail::prefetch_row(address(ids[i + lookahead]), row_bytes());
         const auto* row = reinterpret_cast<const T*>(address(ids[i]));
-        const std::size_t bad = scales().empty() ? detail::convert(row, out[i].data(), out.width)
-                                                 : detail::convert_scaled(row, scales(), out[i]);
-        if (bad != out.width) {
-          detail::fail(path(), ": row ", ids[i], " holds ", detail::Arithmetic<T>(row[bad]),
-                       ", which ", name_of(dtype_of<U>), " cannot; gather into a wider type");
-        }
+        detail::decode_values(path(), ids[i], row, scales(), out[i]);
       }
     });
   }
@@ -125,9 +117,7 @@ class AnyFeatureStore {
   /// The same, into a new vector.
   template <Element U>
   std::vector<U> gather(std::span<const NodeId> ids) const {
-    std::vector<U> values(detail::saturating_mul(ids.size(), row_size()));
-    gather(ids, Rows<U>{values.data(), ids.size(), row_size()});
-    return values;
+    return detail::gather_to_vector<U>(*this, ids);
   }
 
   /// See FeatureSource. The rows are lent where they lie in the map.
@@ -158,12 +148,6 @@ class AnyFeatureStore {
       : state_(std::make_shared<const State>(std::move(file), std::move(format))) {
     // Read-ahead warms a file that will stay in memory, and only evicts rows of one that will not.
     if (state_->map.size() > detail::usable_memory() / 2) state_->map.advise(MADV_RANDOM);
-  }
-
-  [[noreturn, gnu::noinline]] void no_such_row(std::size_t row) const {
-    const auto as_written = row == detail::no_node ? -1 : static_cast<std::ptrdiff_t>(row);
-    detail::fail(path(), ": there is no row ", as_written, " among its ", size(),
-                 "; ids count from 0, and every node needs a row");
   }
 
   std::shared_ptr<const State> state_;

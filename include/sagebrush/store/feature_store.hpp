@@ -86,8 +86,7 @@ class FeatureWriter {
  public:
   /// Writes whole rows from row `first` on, converting to T. Chunks may come in any order, and
   /// from several threads if they do not overlap. Throws if a value would not survive in T.
-  template <std::ranges::contiguous_range Values>
-    requires Element<std::ranges::range_value_t<Values>>
+  template <ElementRange Values>
   void write(std::size_t first, const Values& values) {
     const std::span<const std::ranges::range_value_t<Values>> items(values);
     writer().check_fit(first, items.size());

@@ -73,9 +73,7 @@ class LiveStore {
   /// The same, into a new vector.
   template <Element U>
   std::vector<U> gather(std::span<const NodeId> ids) const {
-    std::vector<U> values(detail::saturating_mul(ids.size(), row_size()));
-    gather(ids, Rows<U>{values.data(), ids.size(), row_size()});
-    return values;
+    return detail::gather_to_vector<U>(*this, ids);
   }
 
   /// See FeatureSource. The rows are lent where they lie, and the lease keeps the map alive.

@@ -155,9 +155,7 @@ class RaggedStore {
   /// The same, into a new vector.
   template <Element U>
   std::vector<U> gather(std::span<const NodeId> ids) const {
-    std::vector<U> values(detail::saturating_mul(ids.size(), row_size()));
-    gather(ids, Rows<U>{values.data(), ids.size(), row_size()});
-    return values;
+    return detail::gather_to_vector<U>(*this, ids);
   }
 
   /// See FeatureSource. The rows are padded into the lease's staging buffer.
