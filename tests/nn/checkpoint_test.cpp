@@ -75,7 +75,7 @@ TEST_CASE("A checkpoint refuses what it cannot keep or replay") {
   const auto y = checkpoint(
       [&](const CheckpointTensor& h) {
         escaped = relu(h);
-        return calls++ == 0 ? h + h : concatenate_rows(h, h);
+        return calls++ == 0 ? h + h : concat_rows(h, h);
       },
       x);
   CHECK(y.item() == 4);

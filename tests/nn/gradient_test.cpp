@@ -135,9 +135,9 @@ TEST_CASE("Gradients of concatenated rows and of the scores of pairs") {
   const std::vector<sb::NodeId> right = {1, 1, 2, 0, 3};
   Exact ctx;
   check_gradients(ctx, {5, 3, {1, 1, 2}},
-                  [&](const auto& x) { return concatenate_rows(concatenate_rows(x, relu(x)), x); });
+                  [&](const auto& x) { return concat_rows(concat_rows(x, relu(x)), x); });
   check_gradients(ctx, {5, 3, {1, 1, 2}}, [&](const auto& x) {
-    return concatenate_rows(pair_scores(x, left, right), pair_scores(x, right, right));
+    return concat_rows(pair_scores(x, left, right), pair_scores(x, right, right));
   });
 }
 

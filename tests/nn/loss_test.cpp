@@ -16,8 +16,8 @@ TEST_CASE("Losses of a batch's parts add up to the whole's") {
     const auto own_weights = std::span(weights).subspan(first, rows);
     const sb::Labels part(std::span<const sb::Label>(&labels[first], rows), own_weights);
     const sb::Targets targets(std::span<const float>(&values[3 * first], 3 * rows), 3, own_weights);
-    return concatenate_rows(cross_entropy(y, part.as_part_of(labels), class_weights),
-                            mean_squared_error(y, targets.as_part_of(13)));
+    return concat_rows(cross_entropy(y, part.as_part_of(labels), class_weights),
+                       mean_squared_error(y, targets.as_part_of(13)));
   };
   CHECK(test::relative_error((losses(0, 2) + losses(2, 3)).to_floats(), losses(0, 5).to_floats()) <
         1e-6);
@@ -61,5 +61,5 @@ TEST_CASE("Losses name what does not fit") {
   CHECK_FAILS(cross_entropy(x, sb::Labels(labels).as_part_of(whole), even), "label 5");
   CHECK_FAILS(pair_scores(x, rows, {}), "2 left rows and 0 right");
   CHECK_FAILS(pair_scores(x, rows, rows), "row 2", "2 embeddings");
-  CHECK_FAILS(concatenate_rows(x, tape.constant({1, 4}, values)), "same positions and channels");
+  CHECK_FAILS(concat_rows(x, tape.constant({1, 4}, values)), "same positions and channels");
 }

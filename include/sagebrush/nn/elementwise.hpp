@@ -82,11 +82,11 @@ Loss<Ctx> operator+(const Tensor<Ctx, U>& a, const Tensor<Ctx, V>& b) {
 
 /// The rows of `a`, then those of `b`.
 template <class Ctx, class U>
-Tensor<Ctx, U> concatenate_rows(const Tensor<Ctx, U>& a, const Tensor<Ctx, U>& b) {
+Tensor<Ctx, U> concat_rows(const Tensor<Ctx, U>& a, const Tensor<Ctx, U>& b) {
   Tape<Ctx>& tape = a.tape();
-  tape.check_owns(b, "concatenate_rows");
+  tape.check_owns(b, "concat_rows");
   if (a.layout().with_rows(0) != b.layout().with_rows(0)) {
-    detail::fail("concatenate_rows: ", detail::layout_text(a.layout()), " and ",
+    detail::fail("concat_rows: ", detail::layout_text(a.layout()), " and ",
                  detail::layout_text(b.layout()), "; give them the same positions and channels");
   }
   const auto y = tape.template allocate<U>(a.layout().with_rows(a.rows() + b.rows()));

@@ -95,7 +95,7 @@ class ControlVariates {
       }
       // The layer gets each destination's estimate as its only neighbour.
       const Tensor<Ctx> own = destinations(x, blocks[i]);
-      x = apply_layer(i, concatenate_rows(own, estimate(i, x, blocks[i])),
+      x = apply_layer(i, concat_rows(own, estimate(i, x, blocks[i])),
                       one_each(x.tape(), own.rows()));
     }
     return x;
