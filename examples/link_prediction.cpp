@@ -42,12 +42,12 @@ int main(int argc, char** argv) try {
                 epoch.val_auc.value_or(0), epoch.loss, epoch.seconds);
     std::fflush(stdout);
   };
-  const sb::LinkResult result = sb::fit_links(model, features, split,
-                                              {.pairs = {.batch_size = 512, .negatives = 3},
-                                               .epochs = 5,
-                                               .optimizer = {.lr = 5e-3F},
-                                               .transform = channel_means(row),
-                                               .on_epoch = show});
+  const sb::FitLinksResult result = sb::fit_links(model, features, split,
+                                                  {.pairs = {.batch_size = 512, .negatives = 3},
+                                                   .epochs = 5,
+                                                   .optimizer = {.lr = 5e-3F},
+                                                   .transform = channel_means(row),
+                                                   .on_epoch = show});
   std::printf("test AUC %.3f, after epoch %zu\n", result.test_auc.value_or(0),
               result.best_epoch + 1);
 } catch (const std::exception& error) {

@@ -54,7 +54,7 @@ class Engine {
 
   /// Makes fit() use control variates. Returns the fanouts that are left to sample.
   virtual std::vector<int> keep_history(const sb::Dataset& dataset, const std::vector<int>& fanouts,
-                                        const sb::InferenceOptions& options) = 0;
+                                        const sb::InferOptions& options) = 0;
 
   /// A uniform neighbour sampler that runs on the engine's GPU. Nothing if it has none.
   virtual std::optional<sb::AnySampler> gpu_sampler(const sb::Graph& /*graph*/,
@@ -66,7 +66,7 @@ class Engine {
   virtual sb::FitResult fit(const sb::Dataset& dataset, const sb::AnySampler& sampler,
                             const sb::FitOptions& options) = 0;
   virtual void infer(const sb::Dataset& dataset, std::span<const sb::NodeId> nodes,
-                     const std::filesystem::path& out, const sb::InferenceOptions& options) = 0;
+                     const std::filesystem::path& out, const sb::InferOptions& options) = 0;
 };
 
 using MakeEngine = std::unique_ptr<Engine>(const EngineOptions& options);

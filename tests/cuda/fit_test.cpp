@@ -170,7 +170,7 @@ TEST_CASE("fit_links on the GPU follows the CPU's loss") {
   };
   sb::Context<sb::Cpu> cpu({.threads = 1});
   FittingContext gpu({.memory = sb::MiB(16)}, test::room_for(sb::MiB(16)));
-  const sb::LinkResult result = run(gpu);
+  const sb::FitLinksResult result = run(gpu);
   CHECK(std::abs(result.loss - run(cpu).loss) < 1e-4);
   CHECK(result.plan.place == FeaturePlace::device);
   CHECK(result.peak_device_bytes == gpu.device_budget().peak());

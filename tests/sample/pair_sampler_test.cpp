@@ -168,7 +168,7 @@ TEST_CASE("A held-out link is in no pair and no message, and no negative depends
     }
     return sb::LinkSplit::holding_out(sb::Graph::from_edges(from, to, {.num_nodes = 40}), {}, held);
   };
-  const sb::PairOptions options{
+  const sb::PairSamplerOptions options{
       .batch_size = 32,
       .negatives = 2,
       .noise = GENERATE(sb::Noise::uniform, sb::Noise::degree),
@@ -192,8 +192,8 @@ TEST_CASE("A batch's positives are the only edges missing from its messages", "[
   const sb::Graph graph = test::untidy_graph(50);
   for (const test::NamedSampler& inner : test::every_sampler(graph)) {
     INFO(inner.name);
-    sb::PairOptions options{.batch_size = 12,
-                            .sampler = [&](const sb::Graph&) { return inner.sampler; }};
+    sb::PairSamplerOptions options{.batch_size = 12,
+                                   .sampler = [&](const sb::Graph&) { return inner.sampler; }};
     if (inner.sampler.forms_batches()) {
       CHECK_FAILS(sb::PairSampler(graph, options), "forms batches of its own");
       continue;

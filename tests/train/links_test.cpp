@@ -41,7 +41,7 @@ struct LinksToy {
 
 const sb::GraphSageOptions links_model{.in = 6, .hidden = 8, .classes = 8};
 
-sb::LinkOptions links_options(std::size_t epochs) {
+sb::FitLinksOptions links_options(std::size_t epochs) {
   return {
       .pairs = {.batch_size = 64, .fanouts = {2, 2}}, .epochs = epochs, .optimizer = {.lr = 0.03F}};
 }
@@ -172,10 +172,10 @@ TEST_CASE("fit_links repeats at any number of threads", "[links][threads]") {
   const auto weights = [&](std::size_t threads, sb::Caching cache) {
     LinksContext ctx({.threads = threads});
     const sb::GraphSage model(ctx, {.in = 6, .hidden = 8, .classes = 8, .dropout = 0.2F});
-    sb::LinkOptions options = links_options(2);
+    sb::FitLinksOptions options = links_options(2);
     options.workers = threads - 1;
     options.storage.cache = cache;
-    const sb::LinkResult result = sb::fit_unsupervised(model, toy.features, toy.graph, options);
+    const sb::FitLinksResult result = sb::fit_unsupervised(model, toy.features, toy.graph, options);
     CHECK((result.steps == 20 && !result.val_auc && !result.test_auc));
     CHECK((result.storage.cache_hits != 0) == (cache != sb::Caching::automatic));
     return test::vector_of(ctx.parameters());
@@ -189,13 +189,13 @@ TEST_CASE("fit_links keeps the best epoch, and stops when told to", "[links]") {
   LinksContext ctx({.threads = 1});
   const sb::GraphSage model(ctx, links_model);
   std::vector<double> history;
-  sb::LinkOptions options = links_options(30);
+  sb::FitLinksOptions options = links_options(30);
   options.patience = 2;
   options.keep_best = true;
   options.on_epoch = [&](const sb::LinkEpochReport& epoch) {
     history.push_back(epoch.val_auc.value_or(0));
   };
-  const sb::LinkResult result = sb::fit_links(model, toy.features, toy.split, options);
+  const sb::FitLinksResult result = sb::fit_links(model, toy.features, toy.split, options);
   CHECK(result.ending == sb::Ending::early);
   REQUIRE(history.size() == result.best_epoch + 3);
   CHECK(result.val_auc == *std::max_element(history.begin(), history.end()));
@@ -205,16 +205,16 @@ TEST_CASE("fit_links keeps the best epoch, and stops when told to", "[links]") {
   std::size_t steps = 0;
   options.on_step = [&](const sb::StepReport& step) { steps = step.step; };
   options.should_stop = [&] { return steps == 2; };
-  const sb::LinkResult stopped = sb::fit_links(model, toy.features, toy.split, options);
+  const sb::FitLinksResult stopped = sb::fit_links(model, toy.features, toy.split, options);
   CHECK((stopped.ending == sb::Ending::interrupted && stopped.steps == 2));
 }
 
 TEST_CASE("Under a small budget, pairs go in parts and give the same weights", "[links]") {
   const LinksToy toy(8);
-  sb::LinkOptions options = links_options(1);
+  sb::FitLinksOptions options = links_options(1);
   options.optimizer.epsilon = 1;  // Or Adam would magnify the rounding of tiny gradients.
   options.pairs.batch_size = 128;
-  sb::LinkResult result;
+  sb::FitLinksResult result;
   const auto weights = [&](std::size_t memory) {
     LinksContext ctx({.memory = memory, .threads = 1});
     const sb::GraphSage model(ctx, links_model);
@@ -222,7 +222,7 @@ TEST_CASE("Under a small budget, pairs go in parts and give the same weights", "
     return test::vector_of(ctx.parameters());
   };
   const std::vector<float> ample = weights(0);
-  const sb::LinkResult whole = result;
+  const sb::FitLinksResult whole = result;
   CHECK((whole.split_steps == 0 && whole.plan.part_size == 128));
   CHECK(test::relative_error(weights(sb::MiB(1)), ample) < 1e-5);
   CHECK((result.split_steps == whole.steps && result.plan.part_size < 128));
@@ -266,7 +266,7 @@ TEST_CASE("Edge features follow their edges into the training graph", "[links]")
   };
   LinksContext ctx({.threads = 1});
   const Spy model{{ctx, links_model}};
-  sb::LinkOptions options = links_options(1);
+  sb::FitLinksOptions options = links_options(1);
   options.edge_features = sb::AnyFeatureStore::open(toy.folder / "edges.npy");
   sb::fit_links(model, toy.features, toy.split, options);
   CHECK((model.right > 1000 && model.wrong == 0));
@@ -297,7 +297,7 @@ TEST_CASE("Link prediction reaches an AUC of 0.90 on Cora", "[accuracy]") {
     LinksContext ctx({.seed = seed});
     const sb::GraphSage model(ctx, {.in = cora.features().row_size(), .hidden = 64, .classes = 64});
     const sb::LinkSplit split(cora.graph(), {.seed = seed});
-    const sb::LinkOptions options{
+    const sb::FitLinksOptions options{
         .pairs = {.negatives = 3}, .epochs = 6, .optimizer = {.lr = 5e-3F}};
     mean += sb::fit_links(model, cora.features(), split, options).test_auc.value_or(0) / 3;
   }

@@ -35,7 +35,7 @@ class EngineOn : public Engine {
   }
 
   std::vector<int> keep_history(const sb::Dataset& dataset, const std::vector<int>& fanouts,
-                                const sb::InferenceOptions& options) override {
+                                const sb::InferOptions& options) override {
     return model_.history.emplace(model_, dataset, options).fanouts(fanouts);
   }
 
@@ -44,7 +44,7 @@ class EngineOn : public Engine {
     return sb::fit(model_, dataset, sampler, options);
   }
   void infer(const sb::Dataset& dataset, std::span<const sb::NodeId> nodes,
-             const std::filesystem::path& out, const sb::InferenceOptions& options) override {
+             const std::filesystem::path& out, const sb::InferOptions& options) override {
     sb::infer(model_, dataset, nodes, out, options);
   }
 

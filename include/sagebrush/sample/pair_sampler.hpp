@@ -31,7 +31,7 @@ struct Walks {
   std::size_t per_node = 5;  ///< In an epoch, from each node that has an edge from another.
 };
 
-struct PairOptions {
+struct PairSamplerOptions {
   std::size_t batch_size = 512;  ///< Positive pairs.
   std::size_t negatives = 1;     ///< For each of them.
   Noise noise = Noise::uniform;
@@ -54,7 +54,7 @@ struct PairOptions {
 class PairSampler {
  public:
   /// Reads every edge.
-  explicit PairSampler(Graph graph, PairOptions options = {})
+  explicit PairSampler(Graph graph, PairSamplerOptions options = {})
       : graph_(std::move(graph)),
         options_(checked(std::move(options))),
         inner_(options_.sampler ? options_.sampler(graph_)
@@ -68,7 +68,7 @@ class PairSampler {
       detail::fail("PairSampler: no edge joins two different nodes; leave some to train on");
   }
 
-  const PairOptions& options() const { return options_; }
+  const PairSamplerOptions& options() const { return options_; }
 
   /// The positives in an epoch.
   std::size_t pairs() const {
@@ -111,7 +111,7 @@ class PairSampler {
   static constexpr std::uint64_t most_draws = 32;
 
   struct Tables {
-    Tables(const Graph& graph, const PairOptions& options) {
+    Tables(const Graph& graph, const PairSamplerOptions& options) {
       if (options.walks) {
         detail::for_each_edge(graph, [&](NodeId from, NodeId to) {
           if (from != to && (starts.empty() || starts.back() != to)) starts.push_back(to);
@@ -139,7 +139,7 @@ class PairSampler {
     std::vector<double> odds;  // Summed up to each node.
   };
 
-  static PairOptions checked(PairOptions options) {
+  static PairSamplerOptions checked(PairSamplerOptions options) {
     constexpr std::size_t most = 1U << 16U;
     if (options.batch_size == 0) detail::fail("PairSampler: a batch size of 0; give at least 1");
     if (options.negatives == 0 || options.negatives > most) {
@@ -193,7 +193,7 @@ class PairSampler {
   }
 
   Graph graph_;
-  PairOptions options_;
+  PairSamplerOptions options_;
   AnySampler inner_;
   std::shared_ptr<const Tables> tables_;
 };

@@ -36,7 +36,7 @@ class ControlVariates {
 
  public:
   /// Fills the history, in one pass over the graph. `model` and `dataset` must outlive it.
-  ControlVariates(const M& model, const Dataset& dataset, InferenceOptions options = {})
+  ControlVariates(const M& model, const Dataset& dataset, InferOptions options = {})
       : model_(&model), dataset_(&dataset), options_(std::move(options)), tables_(model.depth()) {
     refresh();
   }
@@ -198,7 +198,7 @@ class ControlVariates {
 
   const M* model_;
   const Dataset* dataset_;
-  InferenceOptions options_;
+  InferOptions options_;
   std::vector<std::unique_ptr<detail::ScratchTable>> tables_;  // For each layer's input.
   mutable std::vector<Real<T>> sum_;
   mutable std::vector<NodeId> neighbors_;

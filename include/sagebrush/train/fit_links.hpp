@@ -10,8 +10,8 @@ namespace sagebrush {
 /// It first plans the context's budget, and throws BudgetError then if not even one pair at a time
 /// fits. A batch that is too large goes through the model in parts of whole pairs.
 template <LayerwiseModel M>
-LinkResult fit_links(const M& model, const AnyFeatureStore& features, const LinkSplit& split,
-                     const LinkOptions& options = {}) {
+FitLinksResult fit_links(const M& model, const AnyFeatureStore& features, const LinkSplit& split,
+                         const FitLinksOptions& options = {}) {
   if (options.epochs == 0) detail::fail("fit_links: 0 epochs; ask for at least 1");
   detail::check_covers(features, split.train());
   return detail::LinkTrainer<M>(model, features, split, options).run();
@@ -20,16 +20,16 @@ LinkResult fit_links(const M& model, const AnyFeatureStore& features, const Link
 /// Unsupervised GraphSAGE (Hamilton, Ying and Leskovec, 2017): the same, but the positives are the
 /// ends of short random walks. infer() then writes the embeddings.
 template <LayerwiseModel M>
-LinkResult fit_unsupervised(const M& model, const AnyFeatureStore& features, const LinkSplit& split,
-                            LinkOptions options = {}) {
+FitLinksResult fit_unsupervised(const M& model, const AnyFeatureStore& features,
+                                const LinkSplit& split, FitLinksOptions options = {}) {
   if (!options.pairs.walks) options.pairs.walks = Walks();
   return fit_links(model, features, split, options);
 }
 
 /// On a whole graph, with nothing held out and so no AUC.
 template <LayerwiseModel M>
-LinkResult fit_unsupervised(const M& model, const AnyFeatureStore& features, const Graph& graph,
-                            const LinkOptions& options = {}) {
+FitLinksResult fit_unsupervised(const M& model, const AnyFeatureStore& features, const Graph& graph,
+                                const FitLinksOptions& options = {}) {
   return fit_unsupervised(model, features, LinkSplit(graph, {.val = 0, .test = 0}), options);
 }
 

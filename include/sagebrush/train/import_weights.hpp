@@ -12,7 +12,7 @@
 namespace sagebrush {
 
 /// What another library's weights do not show.
-struct ForeignOptions {
+struct ImportWeightsOptions {
   Reduce reduce = Reduce::mean;  ///< A maximum goes where that library takes it.
   bool normalize = false;
   bool residual = false;  ///< A `res_proj` implies it.
@@ -22,7 +22,7 @@ namespace detail {
 
 class WeightImporter {
  public:
-  WeightImporter(Safetensors file, const ForeignOptions& options)
+  WeightImporter(Safetensors file, const ImportWeightsOptions& options)
       : left_(std::move(file.tensors)),
         model_{std::move(file.path)},
         o_{.layers = 0,
@@ -143,7 +143,7 @@ class WeightImporter {
 
 /// Reads a state dict of either Library, or of TGraphX's `build_model(layer="sage")`, and infers
 /// the architecture from its names and shapes. They show no spatial extents, so those are 1.
-inline SavedModel import_weights(Safetensors file, const ForeignOptions& options = {}) {
+inline SavedModel import_weights(Safetensors file, const ImportWeightsOptions& options = {}) {
   return detail::WeightImporter(std::move(file), options).run();
 }
 

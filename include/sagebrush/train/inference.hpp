@@ -17,7 +17,7 @@ namespace sagebrush {
 /// goes layer by layer from store to store, so it keeps to the context's budget at any size.
 template <LayerwiseModel M>
 FeatureStore<float> infer(const M& model, const Dataset& dataset, std::span<const NodeId> nodes,
-                          const std::filesystem::path& out, const InferenceOptions& options = {}) {
+                          const std::filesystem::path& out, const InferOptions& options = {}) {
   if (nodes.empty()) detail::fail(out, ": there are no nodes to write outputs for; list some");
   const Reservation held(model.context().budget(), "the graph and the labels",
                          dataset.resident_bytes());

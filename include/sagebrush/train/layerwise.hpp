@@ -18,7 +18,7 @@
 
 namespace sagebrush {
 
-struct InferenceOptions {
+struct InferOptions {
   std::size_t layers = 0;         ///< How many to run. Fewer than all give embeddings. 0: all.
   std::size_t batch_size = 1024;  ///< The most nodes at a time; the budget may allow fewer.
   Transform transform{};
@@ -117,7 +117,7 @@ template <class Ctx, class T = typename Ctx::Scalar>
 class StageChain {
  public:
   StageChain(Ctx& ctx, Graph graph, AnyFeatureStore features,
-             std::optional<AnyFeatureStore> edge_features, const InferenceOptions& options)
+             std::optional<AnyFeatureStore> edge_features, const InferOptions& options)
       : ctx_(&ctx),
         graph_(std::move(graph)),
         rows_(std::move(features)),
@@ -181,7 +181,7 @@ class StageChain {
 /// Runs one stage at a time, each for just the nodes that the next one reads.
 template <class Ctx, class T = typename Ctx::Scalar>
 void run_stages(Ctx& ctx, const Dataset& dataset, std::span<const Stage<Ctx>> stages,
-                std::span<const NodeId> nodes, const InferenceOptions& options,
+                std::span<const NodeId> nodes, const InferOptions& options,
                 std::type_identity_t<StageSink<T>> sink) {
   if (nodes.empty() || stages.empty()) return;
   const std::size_t last = stages.size() - 1;
@@ -198,7 +198,7 @@ void run_stages(Ctx& ctx, const Dataset& dataset, std::span<const Stage<Ctx>> st
 /// The model's outputs for `nodes`, with every neighbour, within its context's budget.
 template <LayerwiseModel M, class T = typename ContextOf<M>::Scalar>
 void run_layerwise(const M& model, const Dataset& dataset, std::span<const NodeId> nodes,
-                   const InferenceOptions& options, std::type_identity_t<RowSink<T>> sink) {
+                   const InferOptions& options, std::type_identity_t<RowSink<T>> sink) {
   const auto stages = stages_of(model, options.layers != 0 ? options.layers : model.depth());
   run_stages<ContextOf<M>>(
       model.context(), dataset, stages, nodes, options,

@@ -18,8 +18,8 @@ struct LinkEpochReport {
 };
 
 /// What has no comment is as in FitOptions.
-struct LinkOptions {
-  PairOptions pairs{};  ///< The batches, their negatives and their sampler.
+struct FitLinksOptions {
+  PairSamplerOptions pairs{};  ///< The batches, their negatives and their sampler.
   std::size_t epochs = 10;
   AdamOptions optimizer{};
   LrSchedule schedule{};
@@ -35,7 +35,7 @@ struct LinkOptions {
   std::function<bool()> should_stop{};
 };
 
-struct LinkResult {
+struct FitLinksResult {
   std::size_t steps = 0;
   double step_ms = 0;  ///< Mean wall time, with loading and without evaluation.
   double loss = 0;     ///< The last step's.

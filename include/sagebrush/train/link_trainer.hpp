@@ -25,7 +25,7 @@ class LinkTrainer {
 
  public:
   LinkTrainer(const M& model, const AnyFeatureStore& features, const LinkSplit& split,
-              const LinkOptions& options)
+              const FitLinksOptions& options)
       : model_(model),
         ctx_(model.context()),
         features_(features),
@@ -46,7 +46,7 @@ class LinkTrainer {
     result_.plan = feeds_.plan();
   }
 
-  LinkResult run() {
+  FitLinksResult run() {
     if (options_.on_plan) options_.on_plan(result_.plan);
     for (std::size_t epoch = 0; epoch < options_.epochs; ++epoch) {
       LinkEpochReport report = train_epoch(epoch);
@@ -190,7 +190,7 @@ class LinkTrainer {
   Accelerator* accelerator_ = accelerator_of(ctx_);
   const AnyFeatureStore& features_;
   const LinkSplit& split_;
-  const LinkOptions& options_;
+  const FitLinksOptions& options_;
   Reservation held_;
   Reservation copies_;
   EvaluateLinksOptions reading_;
@@ -204,7 +204,7 @@ class LinkTrainer {
   std::vector<R> best_;
   DeviceUse use_{accelerator_};
   Clock::time_point mark_;
-  LinkResult result_;
+  FitLinksResult result_;
 };
 
 }  // namespace sagebrush::detail
