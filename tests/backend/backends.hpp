@@ -42,7 +42,7 @@ void for_each_cpu(Visitor visit, std::initializer_list<std::size_t> thread_count
   sb::Budget budget(sb::GiB(1));
   for (const std::size_t threads : thread_counts) {
     for (const sb::Isa isa : {sb::Isa::baseline, sb::Isa::avx2, sb::Isa::avx512}) {
-      if (!sb::is_supported(isa)) continue;
+      if (!sb::is_available(isa)) continue;
       sb::Cpu cpu(budget, threads, {.isa = isa});
       visit(cpu);
     }

@@ -154,7 +154,7 @@ TEST_CASE("The CPU backend picks the widest kernels and refuses absent ones") {
   sb::Budget budget(sb::MiB(1));
   const std::string flags = test::read_file("/proc/cpuinfo");
   const std::string_view chosen = sb::Cpu(budget, 1).name();
-  if (!sb::is_supported(sb::Isa::avx512)) {
+  if (!sb::is_available(sb::Isa::avx512)) {
     CHECK_FAILS(sb::Cpu(budget, 1, {.isa = sb::Isa::avx512}), "no AVX-512");
   }
   SKIP_IF(chosen == "neon", "there is one set of kernels on Arm");

@@ -16,7 +16,7 @@ void SpatialScenario::check() const {
   const test::Results expected = run<double>(reference);
   sb::Budget budget(sb::GiB(1));
   for (const sb::Isa isa : {sb::Isa::baseline, sb::Isa::avx2, sb::Isa::avx512}) {
-    if (!sb::is_supported(isa)) continue;
+    if (!sb::is_available(isa)) continue;
     sb::Cpu cpu(budget, 1, {.isa = isa});
     INFO(cpu.name());
     test::check_against(run<float>(cpu), expected);

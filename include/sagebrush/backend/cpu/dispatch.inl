@@ -9,13 +9,13 @@
 namespace sagebrush::detail::cpu {
 
 SAGEBRUSH_DISPATCH const Microkernels& microkernels_for(Isa isa) {
-  if (!is_supported(isa)) {
+  if (!is_available(isa)) {
     fail("this processor has no ", isa == Isa::avx2 ? "AVX2" : "AVX-512",
          "; leave the choice of kernels to Sagebrush");
   }
 #ifdef __x86_64__
   const auto chosen = [isa](Isa set) {
-    return isa == set || (isa == Isa::best && is_supported(set));
+    return isa == set || (isa == Isa::best && is_available(set));
   };
   if (chosen(Isa::avx512)) return avx512::microkernels;
   if (chosen(Isa::avx2)) return avx2::microkernels;

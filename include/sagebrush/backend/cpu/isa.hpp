@@ -13,7 +13,7 @@ enum class Isa : std::uint8_t {
 };
 
 /// Whether this processor and its operating system can run `isa`.
-inline bool is_supported(Isa isa) {
+inline bool is_available(Isa isa) {
 #ifdef __x86_64__
   __builtin_cpu_init();
   // F16C is older than AVX2, and every processor with the one has the other.
