@@ -116,7 +116,7 @@ void time_steps(const char* precision, bool tf32, const sb::Dataset& dataset, st
                                     .layers = options.fanouts.size(),
                                     .head = row.size() > 1});
     const sb::AnySampler sampler =
-        on_gpu ? sb::AnySampler(sb::CudaNeighborSampler(ctx, dataset.graph(), {options.fanouts}))
+        on_gpu ? sb::AnySampler(sb::DeviceNeighborSampler(ctx, dataset.graph(), {options.fanouts}))
                : sb::AnySampler(sb::NeighborSampler(dataset.graph(), {options.fanouts}));
     const sb::FitResult result = sb::fit(model, dataset, sampler, options);
     std::printf(

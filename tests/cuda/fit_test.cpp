@@ -146,7 +146,7 @@ TEST_CASE("fit samples on the GPU, and evaluation and inference follow the CPU's
   const sb::GraphSage oracle(cpu, fitting_model);
   FittingContext ctx({.memory = sb::MiB(8)}, test::room_for(sb::MiB(6)));
   const sb::GraphSage model(ctx, fitting_model);
-  const sb::CudaNeighborSampler sampler(ctx, data.graph(), {.fanouts = options.fanouts});
+  const sb::DeviceNeighborSampler sampler(ctx, data.graph(), {.fanouts = options.fanouts});
   fitting_check_same(sb::fit(model, data, sampler, options), sb::fit(oracle, data, options));
 
   const double loss = sb::evaluate(oracle, data, data.val()).loss;

@@ -53,7 +53,7 @@ TEST_CASE("The GPU sampler gives exactly the CPU sampler's blocks") {
     for (const bool replace : {false, true}) {
       CAPTURE(fanouts, replace);
       const sb::Graph& graph = replace == (fanouts.size() == 2) ? weighted : plain;
-      const sb::CudaNeighborSampler sampler(ctx, graph, {fanouts, replace});
+      const sb::DeviceNeighborSampler sampler(ctx, graph, {fanouts, replace});
       const sb::NeighborSampler oracle(graph, {fanouts, replace});
       CHECK(sampler.most_rows_per_seed() == oracle.most_rows_per_seed());
       for (const std::size_t count : {6U, 0U, 1U}) {
@@ -79,23 +79,23 @@ TEST_CASE("The GPU sampler takes any graph and treats unknown seeds as the CPU's
   const sb::SampleRequest request{.seeds = seeds, .edge_ids = true};
   for (const sb::Graph& graph : {sb::Graph::open(folder / "graph"), sb::Graph::from_edges({}, {}),
                                  sb::Graph::from_edges(ends, ends)}) {
-    CHECK(sampler_draw(sb::CudaNeighborSampler(ctx, graph), request) ==
+    CHECK(sampler_draw(sb::DeviceNeighborSampler(ctx, graph), request) ==
           sampler_draw(sb::NeighborSampler(graph), request));
   }
   const test::Nodes unknown = {60};
-  CHECK_FAILS(sampler_draw(sb::CudaNeighborSampler(ctx, counted), {.seeds = unknown}),
+  CHECK_FAILS(sampler_draw(sb::DeviceNeighborSampler(ctx, counted), {.seeds = unknown}),
               "no node 60");
-  CHECK_FAILS(sb::CudaNeighborSampler(ctx, counted, {.fanouts = {-2}}), "a fanout of -2");
+  CHECK_FAILS(sb::DeviceNeighborSampler(ctx, counted, {.fanouts = {-2}}), "a fanout of -2");
   const sb::Reservation full(ctx.device_budget(), "others",
                              ctx.device_budget().limit() - ctx.device_budget().used() - 100);
-  CHECK_FAILS(sb::CudaNeighborSampler(ctx, counted), "the graph takes", "sample on the host");
+  CHECK_FAILS(sb::DeviceNeighborSampler(ctx, counted), "the graph takes", "sample on the host");
 }
 
 TEST_CASE("Threads share a GPU sampler") {
   SKIP_WITHOUT_GPU();
   SamplerContext ctx;
   const sb::Graph graph = test::skewed_graph(100, 900);
-  const sb::CudaNeighborSampler sampler(ctx, graph, {.fanouts = {3, 3}});
+  const sb::DeviceNeighborSampler sampler(ctx, graph, {.fanouts = {3, 3}});
   const sb::NeighborSampler oracle(graph, {.fanouts = {3, 3}});
   const test::Nodes seeds = test::first_nodes(8);
   std::vector<int> right(3);

@@ -23,7 +23,7 @@ class CudaEngine final : public EngineOn<sb::Cuda, T> {
 
   std::optional<sb::AnySampler> gpu_sampler(const sb::Graph& graph, const std::vector<int>& fanouts,
                                             bool replace) override {
-    return sb::CudaNeighborSampler(this->context(), graph, {fanouts, replace});
+    return sb::DeviceNeighborSampler(this->context(), graph, {fanouts, replace});
   }
 };
 

@@ -18,7 +18,7 @@
 
 namespace sagebrush {
 
-struct CudaNeighborSamplerOptions {
+struct DeviceNeighborSamplerOptions {
   /// The most in-edges that a node keeps, for each layer; the first is next to the seeds.
   std::vector<int> fanouts{10, 10};
   /// Whether each draw is from all of a node's in-edges. It then gets its whole fanout.
@@ -27,11 +27,11 @@ struct CudaNeighborSamplerOptions {
 
 /// Uniform neighbour sampling and relabelling on the GPU. For the same request, its blocks are
 /// exactly a NeighborSampler's, and like those they end in host memory.
-class CudaNeighborSampler {
+class DeviceNeighborSampler {
  public:
   /// Copies the graph to the GPU, and blocks. `ctx` must outlive the sampler and its copies.
   template <std::derived_from<detail::gpu::EngineOwner> B, class T>
-  CudaNeighborSampler(Context<B, T>& ctx, Graph graph, CudaNeighborSamplerOptions options = {})
+  DeviceNeighborSampler(Context<B, T>& ctx, Graph graph, DeviceNeighborSamplerOptions options = {})
       : graph_(std::move(graph)), options_(std::move(options)) {
     open(ctx.budget(), ctx.backend().engine());
   }
@@ -93,10 +93,10 @@ class CudaNeighborSampler {
   };
 
   void open(Budget& host, detail::gpu::Engine& engine) {
-    detail::check_fanouts("CudaNeighborSampler", options_.fanouts);
+    detail::check_fanouts("DeviceNeighborSampler", options_.fanouts);
     const std::size_t bytes = detail::gpu::DeviceGraph::bytes_for(graph_);
     if (const std::size_t free = engine.budget.limit() - engine.budget.used(); bytes > free) {
-      detail::fail<BudgetError>("CudaNeighborSampler: the graph takes ", format_bytes(bytes),
+      detail::fail<BudgetError>("DeviceNeighborSampler: the graph takes ", format_bytes(bytes),
                                 ", but the GPU's budget has ", format_bytes(free),
                                 " free; raise it, or sample on the host, with the same result");
     }
@@ -105,7 +105,7 @@ class CudaNeighborSampler {
   }
 
   Graph graph_;
-  CudaNeighborSamplerOptions options_;
+  DeviceNeighborSamplerOptions options_;
   std::shared_ptr<State> state_;
 };
 

@@ -58,7 +58,7 @@ class SamplingLane {
     const std::size_t edges = hop.offsets.back();
     if (edges == 0) return;
     if (edges >= no_node - known) {
-      fail<BudgetError>("CudaNeighborSampler: a hop has ", edges,
+      fail<BudgetError>("DeviceNeighborSampler: a hop has ", edges,
                         " edges, and may have about 2^32; lower the batch size or the fanouts");
     }
 
