@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstddef>
-#include <span>
 #include <vector>
 
 #include "sagebrush/core/error.hpp"
@@ -60,7 +59,6 @@ class Encoder {
 
   /// The length of the vectors that it gives.
   std::size_t out() const { return out_; }
-  std::span<const Conv<Ctx>> convs() const { return convs_; }
 
   NamedParameters<Ctx> named_parameters() const {
     NamedParameters<Ctx> all;
