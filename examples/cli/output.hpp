@@ -6,7 +6,7 @@
 #include <iomanip>
 #include <iostream>
 #include <nlohmann/json.hpp>
-#include <span>
+#include <sagebrush/core/shape.hpp>
 #include <sstream>
 #include <string>
 #include <system_error>
@@ -14,6 +14,7 @@
 namespace cli {
 
 using Json = nlohmann::ordered_json;
+using sagebrush::detail::shape_text;
 
 /// Prints one line at once, so that a pipe's reader sees it. Throws if nobody can.
 template <class... Parts>
@@ -37,13 +38,6 @@ inline std::size_t peak_rss_bytes() {
     if (word == "VmHWM:") status >> kibibytes;
   }
   return kibibytes * 1024;
-}
-
-/// Such as "[8, 16, 16]".
-inline std::string shape_text(std::span<const std::size_t> shape) {
-  std::string out;
-  for (const std::size_t extent : shape) out += (out.empty() ? "" : ", ") + std::to_string(extent);
-  return "[" + out + "]";
 }
 
 }  // namespace cli
