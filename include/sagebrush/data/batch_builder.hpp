@@ -11,6 +11,7 @@
 
 #include "sagebrush/core/batch.hpp"
 #include "sagebrush/core/budget.hpp"
+#include "sagebrush/core/phase.hpp"
 #include "sagebrush/data/schedule.hpp"
 #include "sagebrush/data/transform.hpp"
 #include "sagebrush/sample/sampler.hpp"
@@ -61,11 +62,13 @@ struct BatchBuilder {
   bool edge_ids;
   std::optional<AnySource> edge_source;
   Accelerator* accelerator;
+  PhaseObserver* observer;
   Labels of_all_seeds{};  ///< Only for a sampler that forms the batches.
 
   /// False if the sample is too large.
   bool sample(const Part& part, Sample& out) const {
     const Range range(accelerator, "sample");
+    const InPhase phase(observer, Phase::sample, part.index);
     sampler.sample(part.request(edge_ids), out);
     if (!std::equal(out.seeds().begin(), out.seeds().end(), part.seeds().begin(),
                     part.seeds().end())) {
@@ -81,11 +84,13 @@ struct BatchBuilder {
 
   void lend(BatchSlot& slot) const {
     const Range range(accelerator, "fetch");
+    const InPhase phase(observer, Phase::fetch, slot.part.index);
     source.lend(slot.sample.nodes(), slot.stored);
   }
 
   /// Completes a slot whose rows are lent.
   void finish(const Part& part, BatchSlot& slot) const {
+    const InPhase phase(observer, Phase::assemble, part.index);
     const std::span<const NodeId> nodes = slot.sample.nodes();
     StoredRows rows = stored_rows(source, slot.stored.addresses());
     if (transform.apply) {

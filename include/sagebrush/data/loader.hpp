@@ -49,6 +49,8 @@ struct LoaderOptions {
   /// In place of `part_size`: cuts this loader's seeds into even parts, numbered from 0, which come
   /// in this order. A number may come twice, as a pipeline's backward pass needs.
   std::vector<std::size_t> part_order{};
+
+  detail::PhaseObserver* observer = nullptr;  ///< For fit(), which times the phases with it.
 };
 
 namespace detail {
@@ -137,7 +139,8 @@ class Loader {
                  options.training,
                  options.edge_ids || options.edge_features,
                  detail::edge_source(budget, options.edge_features),
-                 accelerator},
+                 accelerator,
+                 options.observer},
         schedule_(builder_.sampler, seeds_, detail::stream(key, detail::Stream::epochs),
                   checked(options, builder_.sampler)) {
     if (!labels.empty() && labels.size() != builder_.source.size()) {
@@ -303,6 +306,7 @@ class Loader::Epoch {
   [[gnu::noinline]] void fetch() {
     leave_batch();
     if (done()) return;
+    const detail::InPhase phase(loader_.builder_.observer, Phase::wait);
     const auto start = std::chrono::steady_clock::now();
     detail::BatchSlot& slot = loader_.slot_of(number_);
     if (rest_.count == 0) {

@@ -46,6 +46,7 @@ class Scout {
 
   /// In the part's turn, before its `nodes` are lent.
   void advance(std::uint64_t epoch, std::size_t part, std::span<const NodeId> nodes) {
+    const InPhase phase(builder_.observer, Phase::forecast);
     Forecast& forecast = *builder_.source.forecast();
     if (!forecast.is_next(nodes)) {  // The first batch, a jump, or another loader's forecast.
       forecast.clear();
