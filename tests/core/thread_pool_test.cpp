@@ -32,3 +32,16 @@ TEST_CASE("A pool wakes its sleeping threads and waits for them", "[threads]") {
   });
   CHECK(finished == std::vector{1, 1, 1});
 }
+
+TEST_CASE("A pool throws the error of the first task that failed, once all have run", "[threads]") {
+  sb::detail::ThreadPool pool(GENERATE(1U, 3U));
+  std::atomic<int> ran = 0;
+  const auto body = [&](std::size_t task, std::size_t) {
+    if (task == 2) std::this_thread::sleep_for(std::chrono::milliseconds(5));
+    ++ran;
+    if (task >= 2) sb::detail::fail("task ", task, " failed");
+  };
+  CHECK_FAILS(pool.run_fallible(9, body), "task 2 failed");
+  CHECK(ran == 9);
+  CHECK_NOTHROW(pool.run_fallible(2, body));
+}

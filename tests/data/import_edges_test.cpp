@@ -299,6 +299,29 @@ TEST_CASE("A long edge list gives the same graph in any budget that holds its id
   CHECK_FAILS(desk.import({.edges = desk.file("e", list)}, {.memory = sb::MiB(9.1)}), "--memory");
 }
 
+TEST_CASE("Edges that are dropped from a long list shift no other edge's ends or weight") {
+  const bool is_plain = GENERATE(false, true);  // Then only unknown nodes are in the way.
+  std::string table = "id,x\n";
+  for (std::size_t i = 0; i < 200; ++i) table += sb::detail::text(3 * (i * 77 % 200), ",1.5\n");
+  test::Random random(2);
+  std::string list = "source,target,weight\n";
+  std::vector<std::string> kept;
+  for (std::size_t i = 0; i < 10'000; ++i) {
+    const std::size_t a = i % 7000 == 99 ? 1 : 3 * random.below(200);
+    const std::size_t b = 3 * random.below(200);
+    list += sb::detail::text(a, ",", b, ",", i, "\n");
+    if (a == 1 || (a == b && !is_plain)) continue;
+    kept.push_back(is_plain ? sb::detail::text(a, ">", b) : sb::detail::text(b, ">", a, "*", i));
+  }
+  const test::Desk desk;
+  sb::ImportSources sources{.edges = desk.file("e", list), .features = desk.file("x", table)};
+  sources.drop_weights = is_plain;
+  sources.reverse = sources.drop_self_loops = !is_plain;
+  const test::Imported imported = desk.import(sources);
+  CHECK((imported.edges() == test::sorted_words(kept)));
+  CHECK_SAYS(imported.notes(), "2 of 10000 edges", "(1 in line 101, 1 in line 7101)");
+}
+
 TEST_CASE("Published graphs import with their published counts") {
   const test::fs::path files = test::fs::path(test::data_folder) / "files";
   SKIP_IF(!test::fs::exists(files / "linqs"), "SAGEBRUSH_TEST_DATA has no files/");

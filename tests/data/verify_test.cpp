@@ -44,3 +44,16 @@ TEST_CASE("A manifest lists CRC-32 as other tools give it, and only within its f
   CHECK_FAILS(verify_with(std::string(whole).insert(whole.find("a\nbytes"), "../")), "damaged");
   CHECK_FAILS(verify_with("sagebrush-dataset 1\n" + start), "older Sagebrush");
 }
+
+TEST_CASE("A large file's checksum is that of its bytes in one piece", "[threads]") {
+  std::string bytes(sb::MiB(34) + 5, 'a');
+  for (std::size_t at = 0; at < bytes.size(); at += 99'991) bytes[at] = static_cast<char>(at);
+  const test::TempDir dir;
+  test::write_file(dir / "a", bytes);
+  std::size_t heard = 0;
+  sb::detail::seal_dataset(dir.path(), {}, [&](std::size_t done, std::size_t) { heard = done; });
+  CHECK(heard == bytes.size());
+  CHECK(
+      sb::detail::ManifestParser(sb::detail::File(dir / "manifest.txt")).parse().files.at(0).crc ==
+      crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size()));
+}

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <condition_variable>
 #include <cstddef>
+#include <exception>
 #include <mutex>
 #include <thread>
 
@@ -45,6 +46,24 @@ class ThreadPool {
       job_ = nullptr;
     }
     await(idle_, [this] { return busy_ == 0; });
+  }
+
+  /// The same for a body that may throw. Every task still runs, and then the error of the first
+  /// that failed, by number, is thrown again.
+  void run_fallible(std::size_t tasks, Body body) {
+    std::size_t first_failed = tasks;
+    std::exception_ptr error;
+    run(tasks, [&](std::size_t task, std::size_t thread) {
+      try {
+        body(task, thread);
+      } catch (...) {
+        const std::lock_guard lock(mutex_);
+        if (task > first_failed) return;
+        first_failed = task;
+        error = std::current_exception();
+      }
+    });
+    if (error) std::rethrow_exception(error);
   }
 
  private:

@@ -5,6 +5,7 @@
 #include <zlib.h>
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
@@ -16,39 +17,72 @@
 #include <utility>
 #include <vector>
 
+#include "sagebrush/core/arithmetic.hpp"
 #include "sagebrush/core/bytes.hpp"
 #include "sagebrush/core/function_ref.hpp"
+#include "sagebrush/core/machine.hpp"
+#include "sagebrush/core/thread_pool.hpp"
 #include "sagebrush/data/dataset_files.hpp"
 #include "sagebrush/data/manifest.hpp"
 
 namespace sagebrush {
 namespace detail {
 
-/// Takes the CRC-32 of one file after another, and reports progress through them all.
+/// Takes the CRC-32 of one file after another, and reports progress through them all. Threads take
+/// stretches of a file, whose checksums are then combined.
 class Checksummer {
  public:
   Checksummer(std::span<const ListedFile> files,
               FunctionRef<void(std::size_t, std::size_t)> progress)
-      : progress_(progress) {
-    for (const ListedFile& file : files) total_ += file.size;
-  }
+      : progress_(progress),
+        total_(bytes_of(files)),
+        pool_(total_ <= stretch ? 1 : std::min<std::size_t>(usable_cores(), 4)),
+        buffers_(pool_.size() * piece) {}
 
   std::size_t crc_of(const File& file) {
     uLong crc = 0;
-    for (std::size_t at = 0, size = file.size(); at < size; at += buffer_.size()) {
-      const auto piece = std::span(buffer_).first(std::min(buffer_.size(), size - at));
-      file.read(at, piece);
-      crc = crc32_z(crc, reinterpret_cast<const Bytef*>(piece.data()), piece.size());
-      progress_(done_ += piece.size(), total_);
+    std::array<uLong, 16> parts{};
+    for (std::size_t at = 0, size = file.size(); at < size; at += parts.size() * stretch) {
+      const std::size_t count = std::min(parts.size(), ceil_div(size - at, stretch));
+      const auto length = [&](std::size_t i) {
+        return std::min(stretch, size - at - (i * stretch));
+      };
+      pool_.run_fallible(count, [&](std::size_t i, std::size_t thread) {
+        parts.at(i) = crc_of(file, at + (i * stretch), length(i), thread);
+      });
+      for (std::size_t i = 0; i < count; ++i) {
+        crc = crc32_combine(crc, parts.at(i), static_cast<z_off_t>(length(i)));
+        progress_(done_ += length(i), total_);
+      }
     }
     return crc;
   }
 
  private:
+  static constexpr std::size_t stretch = MiB(2);
+  static constexpr std::size_t piece = KiB(128);
+
+  static std::size_t bytes_of(std::span<const ListedFile> files) {
+    std::size_t bytes = 0;
+    for (const ListedFile& file : files) bytes += file.size;
+    return bytes;
+  }
+
+  uLong crc_of(const File& file, std::size_t start, std::size_t length, std::size_t thread) {
+    uLong crc = 0;
+    for (std::size_t at = 0; at < length; at += piece) {
+      const auto bytes = std::span(buffers_).subspan(thread * piece, std::min(piece, length - at));
+      file.read(start + at, bytes);
+      crc = crc32_z(crc, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
+    }
+    return crc;
+  }
+
   FunctionRef<void(std::size_t, std::size_t)> progress_;
-  std::vector<std::byte> buffer_ = std::vector<std::byte>(KiB(256));
+  std::size_t total_;
   std::size_t done_ = 0;
-  std::size_t total_ = 0;
+  ThreadPool pool_;
+  std::vector<std::byte> buffers_;  ///< A piece for each thread.
 };
 
 /// Writes the manifest of a folder that is otherwise complete, with a checksum of each file in it.

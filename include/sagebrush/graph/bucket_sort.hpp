@@ -1,10 +1,8 @@
 #pragma once
 
 #include <algorithm>
-
 #include <cstddef>
 #include <cstdint>
-#include <exception>
 #include <span>
 #include <utility>
 #include <vector>
@@ -46,7 +44,7 @@ class BucketSort {
   explicit BucketSort(Keys keys)
       : keys_(keys),
         pool_(RadixSort::threads_for(keys.size())),
-        bucket_of_(keys),
+        bucket_of_(keys, pool_),
         length_(std::min<std::size_t>(keys.size() / 16, 1U << 19U)),
         stretches_(ceil_div(keys.size(), length_)),
         starts_(stretches_ * (bucket_of_.count + 1)),
@@ -108,16 +106,9 @@ class BucketSort {
       for (std::size_t b = first; b < sizes_.size() && used + sizes_[b] <= length_; ++b)
         outs.push_back(space.subspan(std::exchange(used, used + sizes_[b]), sizes_[b]));
 
-      std::exception_ptr error;
-      pool_.run(outs.size() + 1, [&](std::size_t task, std::size_t thread) {
-        try {
-          task == 0 ? hand_on(ready, visit)
-                    : finish(first + task - 1, outs[task - 1], room(thread));
-        } catch (...) {
-          error = std::current_exception();  // Only the visitor throws.
-        }
+      pool_.run_fallible(outs.size() + 1, [&](std::size_t task, std::size_t thread) {
+        task == 0 ? hand_on(ready, visit) : finish(first + task - 1, outs[task - 1], room(thread));
       });
-      if (error) std::rethrow_exception(error);
       ready = space.first(used);
     }
     hand_on(ready, visit);

@@ -39,6 +39,10 @@ class Appender {
     }
   }
 
+  void push_all(std::span<const T> values) {
+    push(values.size(), [values](std::size_t i) { return values[i]; });
+  }
+
   void flush() {
     write_(offset_, std::as_bytes(std::span(buffer_).first(held_)));
     offset_ += held_ * sizeof(T);

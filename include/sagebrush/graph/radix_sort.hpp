@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <bit>
 #include <cstddef>
 #include <cstdint>
@@ -9,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include "sagebrush/core/arithmetic.hpp"
 #include "sagebrush/core/machine.hpp"
 #include "sagebrush/core/thread_pool.hpp"
 
@@ -26,9 +28,15 @@ class RadixSort {
 
   /// A key's bucket, by the highest bits in which some keys differ.
   struct Buckets {
-    explicit Buckets(Keys keys) {
+    Buckets(Keys keys, ThreadPool& pool) {
+      constexpr std::size_t part = 1U << 18U;
+      std::atomic<std::uint64_t> varying = 0;
+      pool.run(ceil_div(keys.size(), part), [&](std::size_t i, std::size_t) {
+        const Keys some = keys.subspan(i * part, std::min(part, keys.size() - (i * part)));
+        varying |= varying_bits(some) | (some[0] ^ keys[0]);
+      });
       const int bits = std::clamp(static_cast<int>(std::bit_width(keys.size())) - 14, 0, 12);
-      shift = std::max(static_cast<int>(std::bit_width(varying_bits(keys))) - bits, 0) % 64;
+      shift = std::max(static_cast<int>(std::bit_width(varying.load())) - bits, 0) % 64;
       count = std::size_t{1} << bits;
     }
     std::size_t operator()(std::uint64_t key) const { return (key >> shift) & (count - 1); }
@@ -40,7 +48,7 @@ class RadixSort {
   /// Overwrites `keys`, and leaves the result in `out`, which is as long.
   static void sort(Keys keys, Keys out) {
     ThreadPool pool(threads_for(keys.size()));
-    const Buckets bucket_of(keys);
+    const Buckets bucket_of(keys, pool);
     const std::size_t buckets = bucket_of.count;
 
     // Each thread deals out a stretch of the keys, from places of its own in each bucket.

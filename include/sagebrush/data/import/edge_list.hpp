@@ -1,10 +1,8 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <cstddef>
 #include <cstdint>
-#include <exception>
 #include <optional>
 #include <span>
 #include <string>
@@ -14,7 +12,7 @@
 
 #include "sagebrush/core/thread_pool.hpp"
 #include "sagebrush/data/import/edge_sink.hpp"
-#include "sagebrush/io/text/plain_pairs.hpp"
+#include "sagebrush/data/import/plain_run.hpp"
 
 namespace sagebrush::detail {
 
@@ -46,10 +44,12 @@ class EdgeList {
     if (!sink.is_weighted()) weight_.reset();
     const bool may_be_plain = source_ == 0 && target_ == 1 && table_.width() <= 3 &&
                               weight_.value_or(2) == 2 && !is_digit(table_.layout().delimiter);
+    PlainRun ready(table_.layout().delimiter, table_.width() == 3);
+    PlainRun next = ready;
     while (table_.next()) {
       read_row(sink);
       if (may_be_plain && (table_.width() == 2 || table_.layout().decimal != ','))
-        read_plain_lines(sink, progress);
+        read_plain_lines(ready, next, sink, progress);
       report(progress);
     }
     sink.finish();
@@ -203,26 +203,24 @@ class EdgeList {
                   " for a weight; give a number, or leave them all out (--drop-weights)");
   }
 
-  /// Where there are many, one thread parses a batch while another looks up the ids of the last.
-  void read_plain_lines(EdgeSink& sink, Progress progress) {
+  /// Where there are many, one thread parses a run while another looks up the ids of the last. Runs
+  /// grow until their edges fill a huge page, whose fault then no longer keeps the parser waiting.
+  void read_plain_lines(PlainRun& ready, PlainRun& next, EdgeSink& sink, Progress progress) {
     const auto deliver = [&] {
-      sink.add(ready_.first_line(), ready_.ids(), ready_.values());
-      largest_ = std::max(largest_, ready_.largest());
-      look_for_first_ends(ready_.ids());
-    };
-    for (bool more = ready_.take(table_.lines()); more; std::swap(ready_, next_)) {
-      if (!pool_) pool_.emplace(std::min<std::size_t>(usable_cores(), 2));
-      std::array<std::exception_ptr, 2> errors;
-      pool_->run(2, [&](std::size_t task, std::size_t) {
-        try {
-          task == 0 ? void(more = next_.take(table_.lines())) : deliver();
-        } catch (...) {
-          errors.at(1 - task) = std::current_exception();  // The earlier line's comes first.
-        }
-      });
-      for (const std::exception_ptr& error : errors) {
-        if (error) std::rethrow_exception(error);
+      for (const PlainPairs& batch : ready.batches()) {
+        sink.add(batch.first_line(), batch.ids(), batch.values());
+        largest_ = std::max(largest_, batch.largest());
+        look_for_first_ends(batch.ids());
       }
+    };
+    const std::size_t longest = std::clamp<std::size_t>(intake_.room() / MiB(32), 1, 32);
+    std::size_t length = 1;
+    for (bool more = ready.take(table_.lines(), length); more; std::swap(ready, next)) {
+      if (!pool_) pool_.emplace(std::min<std::size_t>(usable_cores(), 2));
+      length = std::min(2 * length, longest);
+      pool_->run_fallible(2, [&](std::size_t task, std::size_t) {
+        task == 0 ? deliver() : void(more = next.take(table_.lines(), length));
+      });
       report(progress);
     }
     deliver();
@@ -284,8 +282,6 @@ class EdgeList {
   std::size_t source_ = 0;
   std::size_t target_ = 1;
   std::optional<std::size_t> weight_;
-  PlainPairs ready_{table_.layout().delimiter, table_.width() == 3};
-  PlainPairs next_ = ready_;
   std::optional<ThreadPool> pool_;
   std::size_t next_report_ = 0;
 

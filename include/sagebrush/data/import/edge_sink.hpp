@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
@@ -48,15 +49,22 @@ class EdgeSink {
   }
 
   /// Edges in consecutive places. `weights` may be empty.
-  [[gnu::flatten]] void add(std::size_t first_place, std::span<const std::int64_t> ends,
-                            std::span<const double> weights) {
-    constexpr std::size_t ahead = 32;
-    for (std::size_t i = 0; i < ends.size(); i += 2) {
-      if (i + ahead < ends.size()) {
-        intake_.nodes.expect(ends[i + ahead]);
-        intake_.nodes.expect(ends[i + ahead + 1]);
+  void add(std::size_t first_place, std::span<const std::int64_t> ends,
+           std::span<const double> weights) {
+    const bool are_kept_as_listed =
+        !weighted_ && !intake_.sources.drop_self_loops && !intake_.sources.reverse;
+    for (std::size_t done = 0; done < ends.size();) {
+      const auto ids = ends.subspan(done, std::min(ends.size() - done, ends_.size() - held_));
+      const auto codes = std::span(ends_).subspan(held_, ids.size());
+      if (intake_.nodes.code_all(ids, codes) && are_kept_as_listed) {
+        counts_.listed += ids.size() / 2;
+        held_ += ids.size();
+        if (held_ == ends_.size()) flush();
+      } else {
+        sift(first_place + (done / 2), ids, codes,
+             weights.empty() ? weights : weights.subspan(done / 2));
       }
-      add(first_place + (i / 2), {ends[i]}, {ends[i + 1]}, weights.empty() ? 1 : weights[i / 2]);
+      done += ids.size();
     }
   }
 
@@ -88,6 +96,19 @@ class EdgeSink {
   }
 
  private:
+  /// Takes edges one by one. Their codes may lie just after the ends that are held.
+  [[gnu::flatten]] void sift(std::size_t first_place, std::span<const std::int64_t> ids,
+                             std::span<const Nodes::Code> codes, std::span<const double> weights) {
+    for (std::size_t i = 0; i < ids.size(); i += 2) {
+      const std::size_t place = first_place + (i / 2);
+      if (codes[i] == no_node || codes[i + 1] == no_node) {
+        drop(place, {ids[codes[i] == no_node ? i : i + 1]});
+      } else {
+        add_codes(place, codes[i], codes[i + 1], weights.empty() ? 1 : weights[i / 2]);
+      }
+    }
+  }
+
   [[gnu::noinline]] void add_weight(std::size_t place, double weight) {
     weights_.push_back(static_cast<float>(weight));
     if (std::isfinite(weights_.back())) return;

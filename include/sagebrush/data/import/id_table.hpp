@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cstddef>
 #include <cstdint>
@@ -55,13 +56,12 @@ class IdTable {
     return has_small(static_cast<Code>(name.number)) ? static_cast<Code>(name.number) : no_node;
   }
 
-  /// Hints that this number will be added or sought soon.
-  void expect(std::int64_t number) const {
-    if (static_cast<std::uint64_t>(number) / 32 < bits_.size()) {
-      prefetch(&bits_[static_cast<std::size_t>(number) / 32]);
-    } else if (!slots_.empty()) {
-      prefetch(&slots_[home_of(key_of({number}))]);
-    }
+  void add_all(std::span<const std::int64_t> numbers, std::span<Code> codes) {
+    code_all(numbers, codes, [this](std::int64_t number) { return add({number}); });
+  }
+
+  void find_all(std::span<const std::int64_t> numbers, std::span<Code> codes) const {
+    code_all(numbers, codes, [this](std::int64_t number) { return find({number}); });
   }
 
   /// It lasts until the next add().
@@ -120,7 +120,8 @@ class IdTable {
 
   /// Replaces each code by its number.
   void renumber(std::span<Code> codes) const {
-    constexpr std::size_t ahead = 32;
+    for (; entries_.empty() && codes.size() >= block + ahead; codes = codes.subspan(block))
+      renumber_small(codes.first<block + ahead>());
     for (std::size_t i = 0; i < codes.size(); ++i) {
       if (i + ahead < codes.size() && codes[i + ahead] < small_limit_)
         prefetch(&bits_[codes[i + ahead] / 32]);
@@ -129,6 +130,9 @@ class IdTable {
   }
 
  private:
+  static constexpr std::size_t ahead = 32;  ///< How far loops over many names prefetch.
+  static constexpr std::size_t block = 128;
+
   struct Bits {
     std::uint32_t present = 0;
     std::uint32_t before = 0;  ///< How many are present in those before.
@@ -144,6 +148,45 @@ class IdTable {
     std::int64_t value;  ///< A number, or where the words start.
     std::size_t length;
   };
+
+  /// Asks `otherwise` about each number but the small ones that are present.
+  template <class Otherwise>
+  void code_all(std::span<const std::int64_t> numbers, std::span<Code> codes,
+                Otherwise otherwise) const {
+    std::span<const Bits> bits = bits_;
+    for (std::size_t i = 0; i < numbers.size(); ++i) {
+      if (i + ahead < numbers.size()) {
+        const auto later = static_cast<std::uint64_t>(numbers[i + ahead]);
+        if (later / 32 < bits.size()) {
+          prefetch(&bits[later / 32]);
+        } else if (!slots_.empty()) {
+          prefetch(&slots_[home_of(later)]);
+        }
+      }
+      const auto number = static_cast<std::uint64_t>(numbers[i]);
+      if (number / 32 < bits.size() && ((bits[number / 32].present >> (number % 32)) & 1U) != 0)
+          [[likely]] {
+        codes[i] = static_cast<Code>(number);
+      } else {
+        codes[i] = otherwise(numbers[i]);
+        bits = bits_;
+      }
+    }
+  }
+
+  /// Renumbers a block. Apart from the lookups, the counting of bits compiles to vector code.
+  void renumber_small(std::span<Code, block + ahead> codes) const {
+    std::array<std::uint32_t, block> through;  // NOLINT(*-member-init): filled at once
+    for (std::size_t i = 0; i < block; ++i) {
+      prefetch(&bits_[codes[i + ahead] / 32]);
+      const Bits bits = bits_[codes[i] / 32];
+      through[i] = bits.present << (31 - (codes[i] % 32));
+      codes[i] = bits.before;
+    }
+    for (std::size_t i = 0; i < block; ++i) codes[i] += ones(through[i]) - 1;
+    if (small_numbers_.empty()) return;
+    for (std::size_t i = 0; i < block; ++i) codes[i] = small_numbers_[codes[i]];
+  }
 
   static void sort_by_key(std::span<Slot> slots) {
     std::sort(slots.begin(), slots.end(),
@@ -171,7 +214,9 @@ class IdTable {
   static std::uint32_t ones(std::uint32_t x) {
     x -= (x >> 1U) & 0x55555555U;
     x = (x & 0x33333333U) + ((x >> 2U) & 0x33333333U);
-    return (((x + (x >> 4U)) & 0x0F0F0F0FU) * 0x01010101U) >> 24U;
+    x = (x + (x >> 4U)) & 0x0F0F0F0FU;
+    x += x >> 8U;
+    return (x + (x >> 16U)) & 0x3FU;
   }
 
   bool is_small(const Name& name) const {

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
+#include <charconv>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
@@ -134,9 +136,15 @@ inline void write_names(const std::filesystem::path& path, std::size_t count,
   const File file(path, O_WRONLY | O_CREAT | O_EXCL);
   const auto write = [&](std::size_t at, auto bytes) { file.write_behind(at, bytes); };
   Appender<char> out(write, 0);
+  std::array<char, 20> digits{};
   for (NodeId i = 0; i < count; ++i) {
-    const std::string spelling = name_at(i).spelling();
-    out.push(spelling.size(), [&](std::size_t at) { return spelling[at]; });
+    const Name name = name_at(i);
+    out.push_all(
+        name.is_number()
+            ? std::string_view(
+                  digits.data(),
+                  std::to_chars(digits.data(), digits.data() + digits.size(), name.number).ptr)
+            : name.words);
     out.push('\n');
   }
   out.flush();

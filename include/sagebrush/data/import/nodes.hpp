@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
@@ -91,10 +92,23 @@ class Nodes {
     return counted(id.number);
   }
 
+  /// The same for many numbers. Returns whether all are known.
+  bool code_all(std::span<const std::int64_t> ids, std::span<Code> codes) {
+    if (kind_ == Kind::open) {
+      ids_.add_all(ids, codes);
+      return true;
+    }
+    if (kind_ == Kind::listed) {
+      ids_.find_all(ids, codes);
+    } else {
+      std::transform(ids.begin(), ids.end(), codes.begin(),
+                     [this](std::int64_t id) { return counted(id); });
+    }
+    return std::find(codes.begin(), codes.end(), no_node) == codes.end();
+  }
+
   /// Whether some file has named this id so far. For nodes that are open.
   bool has(std::int64_t id) const { return ids_.find({id}) != no_node; }
-
-  void expect(std::int64_t id) const { ids_.expect(id); }
 
   /// Throws if the user cannot know the nodes' order, on which this file relies.
   void check_order(const std::filesystem::path& path) const {
