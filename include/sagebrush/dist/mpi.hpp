@@ -17,6 +17,7 @@
 #include <utility>
 #include <vector>
 
+#include "sagebrush/core/bytes.hpp"
 #include "sagebrush/core/error.hpp"
 #include "sagebrush/dist/communicator.hpp"
 #include "sagebrush/dist/mpi_job.hpp"
@@ -25,7 +26,7 @@ namespace sagebrush {
 
 struct MpiOptions {
   /// Longer messages go in pieces, because MPI counts in `int`. The same on every rank.
-  std::size_t chunk_bytes = std::size_t{1} << 30;
+  std::size_t chunk_bytes = GiB(1);
 };
 
 namespace detail {
