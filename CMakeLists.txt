@@ -38,6 +38,12 @@ if(SAGEBRUSH_CUDA)
   include(cmake/Cuda.cmake)
 endif()
 
+if(NOT PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES
+    AND NOT CMAKE_CXX_FLAGS MATCHES "-O")
+  message(NOTICE "Sagebrush: this build has no type. Without optimisation, training is many times "
+    "slower; add -DCMAKE_BUILD_TYPE=Release")
+endif()
+
 if(SAGEBRUSH_BUILD_EXAMPLES OR SAGEBRUSH_BUILD_TESTS OR SAGEBRUSH_BUILD_BENCHMARKS)
   include(cmake/Development.cmake)
 endif()
