@@ -78,12 +78,7 @@ void ModelFile::check_input(const sb::Dataset& dataset) const {
 }
 
 void check_writable(Text path) {
-  std::error_code ignored;
-  const auto status = std::filesystem::status(path, ignored);
-  if ((exists(status) && !is_regular_file(status)) || path.ends_with('/'))
-    sb::detail::fail(path, ": this is a folder or a device; give the path of a file");
-  if (path.ends_with(sb::detail::partial_suffix))
-    sb::detail::fail(path, ": that ending marks an unfinished file; choose another name");
+  sb::detail::check_replaceable(path);
   const sb::detail::AtomicFile trial(path);
 }
 

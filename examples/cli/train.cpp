@@ -1,3 +1,4 @@
+#include <exception>
 #include <memory>
 #include <optional>
 #include <sagebrush/dist/together.hpp>
@@ -50,7 +51,10 @@ struct Run {
         info(a.meet(dataset, flags)),
         engine(start_engine(a)),
         options(options_for(a)),
-        sampler(a.sampling.make_sampler(dataset, a.machine, *engine, a.training.seed)) {}
+        sampler(a.sampling.make_sampler(dataset, a.machine, *engine, a.training.seed)),
+        recorder(a.recording.make_recorder(a.folder, flags, engine->kernels())) {
+    options.recorder = recorder.get();
+  }
 
   std::unique_ptr<Engine> start_engine(TrainFlags& a) const {
     a.machine.program_bytes += a.sampling.hidden_bytes(dataset);
@@ -71,12 +75,27 @@ struct Run {
     return fit;
   }
 
+  /// A recording that could not be written does not cost the result, but waits in `unrecorded`.
+  sb::FitResult fit() {
+    try {
+      return engine->fit(dataset, sampler, options);
+    } catch (const sb::Error&) {
+      const std::optional<sb::FitResult> result =
+          recorder ? recorder->metrics().result : std::nullopt;
+      if (!result) throw;
+      unrecorded = std::current_exception();
+      return *result;
+    }
+  }
+
   sb::Dataset dataset;
   sb::ModelInfo info;
   std::unique_ptr<Engine> engine;
   std::optional<ShardedFeatures> shards;
   sb::FitOptions options;
   sb::AnySampler sampler;
+  std::unique_ptr<sb::Recorder> recorder;
+  std::exception_ptr unrecorded;
 };
 
 void carry_out(const TrainFlags& a, Run& run) {
@@ -111,7 +130,7 @@ void carry_out(const TrainFlags& a, Run& run) {
     options.resume.reset();  // fit() has restored it, and the plan has no room for it.
   };
 
-  const sb::FitResult result = run.engine->fit(run.dataset, run.sampler, options);
+  const sb::FitResult result = run.fit();
   bar.clear();
   std::optional<sb::CacheCounters> remote;
   if (run.shards) {
@@ -119,6 +138,8 @@ void carry_out(const TrainFlags& a, Run& run) {
     remote = {all_reduce(options.ranks, own.hits), all_reduce(options.ranks, own.misses)};
   }
   output.print_result(result, run.engine->kernels(), remote);
+  if (run.recorder) output.print_bottleneck(run.recorder->metrics().bottleneck);
+  if (run.unrecorded) std::rethrow_exception(run.unrecorded);
   if (result.ending == sb::Ending::interrupted) {
     throw Interrupted(saved_steps ? sb::detail::text("interrupted, and saved after step ",
                                                      *saved_steps, "; go on with --resume ", a.save)

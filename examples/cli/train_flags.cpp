@@ -16,9 +16,9 @@ namespace {
 /// Whether a saved run keeps this flag. A file never decides where a later run writes, or what
 /// depends on its number of ranks.
 bool is_kept(std::string_view name) {
-  constexpr std::array<std::string_view, 9> passing = {"--json",   "--save",    "--resume",
-                                                       "--init",   "--scratch", "--stage",
-                                                       "--stages", "--shard",   "--mirrors"};
+  constexpr std::array<std::string_view, 12> passing = {
+      "--json",   "--save",  "--resume",  "--init",    "--scratch", "--stage",
+      "--stages", "--shard", "--mirrors", "--metrics", "--trace",   "--report"};
   return name.starts_with("--") && std::count(passing.begin(), passing.end(), name) == 0;
 }
 
@@ -79,6 +79,7 @@ void TrainFlags::describe(Flags& flags) {
   sampling.describe(flags);
   training.describe(flags);
   sharding.describe(flags);
+  recording.describe(flags);
   machine.describe(flags);
 }
 
@@ -107,7 +108,9 @@ void TrainFlags::settle(Flags& flags) {
         "out");
   training.check(flags, machine.launch.ranks);
   machine.settle(flags);
-  if (machine.launch.speaks() && !save.empty()) check_writable(save);
+  if (!machine.launch.speaks()) return;
+  if (!save.empty()) check_writable(save);
+  recording.check(flags);
 }
 
 sb::ModelInfo TrainFlags::meet(const sb::Dataset& dataset, const Flags& flags) {

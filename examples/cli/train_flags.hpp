@@ -7,6 +7,7 @@
 #include "engine_flags.hpp"
 #include "fit_flags.hpp"
 #include "model_file.hpp"
+#include "record_flags.hpp"
 #include "sampler_flags.hpp"
 #include "shard_flags.hpp"
 
@@ -24,6 +25,7 @@ struct TrainFlags {
   SamplerFlags sampling;
   FitFlags training;
   ShardFlags sharding;
+  RecordFlags recording;
   EngineFlags machine;
 
   std::optional<ModelFile> start;  ///< That of --resume or --init.

@@ -1,6 +1,5 @@
 #include "train_output.hpp"
 
-#include <array>
 #include <numeric>
 #include <optional>
 #include <sagebrush/core/bytes.hpp>
@@ -42,13 +41,18 @@ void print_scores(const char* split, sb::Task task, const Scored& scores) {
 }
 
 Json result_json(const sb::FitResult& fit, sb::Task task, const std::string& kernels) {
-  constexpr std::array endings = {"finished", "early", "interrupted"};
-  Json json{{"steps", fit.steps}, {"step_ms", fit.step_ms}, {"rows", fit.rows}, {"loss", fit.loss}};
+  Json json{{"version", 1},
+            {"steps", fit.steps},
+            {"step_ms", fit.step_ms},
+            {"rows", fit.rows},
+            {"loss", fit.loss}};
   if (task != sb::Task::multiclass) json["task"] = name_of(task);
   add_scores(json, "val", task, fit.val);
   add_scores(json, "test", task, fit.test);
   json.update(Json{{"best_epoch", fit.val || fit.test ? Json(fit.best_epoch + 1) : Json()},
-                   {"ending", endings.at(static_cast<std::size_t>(fit.ending))},
+                   {"ending", name_of(fit.ending)},
+                   {"nodes_per_second", fit.nodes_per_second},
+                   {"edges_per_second", fit.edges_per_second},
                    {"peak_rss_bytes", peak_rss_bytes()},
                    {"kernels", kernels},
                    {"memory_bytes", fit.plan.budget},
@@ -139,6 +143,10 @@ void TrainOutput::print_result(const sb::FitResult& fit, const std::string& kern
   print_scores("test", task, fit.test);
   print_line("best epoch ", fit.best_epoch + 1, merit_text("val", task, fit.val),
              merit_text("test", task, fit.test));
+}
+
+void TrainOutput::print_bottleneck(const sb::Bottleneck& bottleneck) const {
+  if (!json) print_line(bottleneck.cause, " ", bottleneck.cure);
 }
 
 }  // namespace cli

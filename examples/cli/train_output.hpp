@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <optional>
 #include <sagebrush/core/task.hpp>
-#include <sagebrush/train/fit_options.hpp>
+#include <sagebrush/train/run_metrics.hpp>
 #include <string>
 
 namespace cli {
@@ -19,6 +19,7 @@ struct TrainOutput {
   /// `remote` counts, over all ranks, the reads of rows in another's shard.
   void print_result(const sagebrush::FitResult& fit, const std::string& kernels,
                     const std::optional<sagebrush::CacheCounters>& remote) const;
+  void print_bottleneck(const sagebrush::Bottleneck& bottleneck) const;
 };
 
 }  // namespace cli

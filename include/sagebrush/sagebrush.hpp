@@ -8,6 +8,7 @@
 //   store/ragged_writer.hpp, store/live_writer.hpp  rows that vary in length, and rows that change
 //   train/fit_links.hpp                             link prediction and unsupervised training
 //   dist/embedding.hpp                              trainable embedding tables
+//   train/recorder.hpp                              metrics, traces and reports of a run
 //   train/saved_model.hpp                           saving; also {export,import}_weights.hpp
 
 #include "sagebrush/backend/context.hpp"

@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <cstddef>
+#include <map>
 #include <nlohmann/json.hpp>
 #include <string>
 #include <vector>
@@ -48,7 +49,7 @@ TEST_CASE("Under mpirun, train follows one process and speaks once") {
   const nlohmann::json alone = run_program(folder, train + "--epochs 2").last_json();
   CHECK(!alone.contains("ranks"));
 
-  const test::Ran ran = run_on_ranks(folder, 2, train + "--epochs 2");
+  const test::Ran ran = run_on_ranks(folder, 2, train + "--epochs 2 --trace trace --report page");
   CHECK(ran.err == test::nothing);
   CHECK(occurrences(ran.out, "\n") == 3);
   const nlohmann::json shared = ran.last_json();
@@ -57,6 +58,14 @@ TEST_CASE("Under mpirun, train follows one process and speaks once") {
   CHECK(shared.at("ranks") == 2);
   CHECK(shared.at("bytes_sent").at(0).at(1) > 0);
   CHECK(shared.at("memory_bytes") < 0.75 * alone.at("memory_bytes").get<double>());
+  const auto trace = nlohmann::json::parse(test::read_file(folder / "trace"));
+  std::map<int, std::size_t> steps_by_process;
+  for (const nlohmann::json& event : trace.at("traceEvents"))
+    steps_by_process[event.at("pid")] += event.at("name") == "optimize" ? 1U : 0U;
+  CHECK(steps_by_process == std::map<int, std::size_t>{{10'000, 6}, {20'000, 6}});
+  CHECK(test::lacking(test::read_file(folder / "page"),
+                      {"on 2 ranks", sb::format_bytes(shared.at("bytes_sent").at(1).at(0))}) ==
+        test::nothing);
 
   // Saved by two pipelines over shards, and resumed by three plain ranks.
   const std::string hybrid = "--epochs 1 --stages 2 --shard hash --mirrors 0.1 --save run";

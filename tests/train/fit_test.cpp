@@ -1,4 +1,5 @@
 #include <sagebrush/sagebrush.hpp>
+#include <sagebrush/train/recorder.hpp>
 
 #include "support/allocations.hpp"
 #include "support/toy_dataset.hpp"
@@ -49,6 +50,28 @@ TEST_CASE("Training is the same bit for bit at 1 and 2 and 4 threads", "[threads
   CHECK((train(2) == expected));
   CHECK((train(4) == expected));
   CHECK((train(1, 4) != expected));
+}
+
+TEST_CASE("A recorder changes neither the plan nor a bit of the result", "[threads]") {
+  const test::ToyDataset folder;
+  const auto dataset = sb::Dataset::open(folder.path());
+  const auto train = [&](sb::Recorder* recorder) {
+    CpuContext ctx({.seed = 3, .memory = sb::MiB(16), .threads = 2});
+    const auto look = [&](const sb::StepReport& step) {
+      if (recorder != nullptr) CHECK(recorder->snapshot().totals.steps == step.step);
+    };
+    const auto result = sb::fit(sb::GraphSage(ctx, toy_model(dataset)), dataset,
+                                {.batch_size = 16,
+                                 .epochs = 2,
+                                 .storage = {.cache = sb::Caching::look_ahead},
+                                 .on_step = look,
+                                 .recorder = recorder});
+    return test::bytes_of(test::vector_of(ctx.parameters())) +
+           test::bytes_of<std::size_t>(
+               {result.plan.fixed, result.plan.features, result.plan.part_size});
+  };
+  sb::Recorder recorder({.metrics = folder / "m", .trace = folder / "t", .interval = 0.01});
+  CHECK((train(&recorder) == train(nullptr)));
 }
 
 TEST_CASE("fit reports the test accuracy of its best validation epoch") {

@@ -1,7 +1,12 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <cstddef>
+#include <list>
+#include <mutex>
+#include <string>
+#include <vector>
 
 #include "sagebrush/core/bytes.hpp"
 #include "sagebrush/core/error.hpp"
@@ -14,6 +19,13 @@ class BudgetError : public Error {
   using Error::Error;
 };
 
+/// The part of a budget that serves one purpose.
+struct Pool {
+  std::string name;  ///< For people, such as "the cache's rows".
+  std::size_t used = 0;
+  std::size_t peak = 0;
+};
+
 /// Counts the bytes in use against one limit. Thread-safe.
 class Budget {
  public:
@@ -23,56 +35,96 @@ class Budget {
   std::size_t used() const { return used_.load(); }
   std::size_t peak() const { return peak_.load(); }
 
+  /// Every purpose that has had a reservation, in the order of their first.
+  std::vector<Pool> pools() const {
+    const std::lock_guard lock(mutex_);
+    std::vector<Pool> all;
+    all.reserve(accounts_.size());
+    for (const Account& account : accounts_) {
+      const std::size_t used = account.used;
+      all.push_back({account.purpose, used, std::max(used, account.peak.load())});
+    }
+    return all;
+  }
+
  private:
   friend class Reservation;
 
-  [[gnu::noinline]] void take(std::size_t bytes, const char* purpose) {
+  struct Account {
+    explicit Account(const char* name) : purpose(name) {}
+
+    std::string purpose;
+    std::atomic<std::size_t> used = 0;
+    std::atomic<std::size_t> peak = 0;
+  };
+
+  [[gnu::noinline]] Account& account_for(const char* purpose) {
+    const std::lock_guard lock(mutex_);
+    for (Account& account : accounts_) {
+      if (account.purpose == purpose) return account;
+    }
+    return accounts_.emplace_back(purpose);
+  }
+
+  static void raise_to(std::atomic<std::size_t>& peak, std::size_t bytes) {
+    std::size_t seen = peak.load();
+    while (seen < bytes && !peak.compare_exchange_weak(seen, bytes)) {
+    }
+  }
+
+  void give(std::size_t bytes, Account& account) {
+    account.used -= bytes;
+    used_ -= bytes;
+  }
+
+  [[gnu::noinline]] void take(std::size_t bytes, Account& account) {
     std::size_t used = used_.load();
     do {
       if (bytes > limit_ - used) {
         detail::fail<BudgetError>(
             "the memory budget of ", format_bytes(limit_), " is too small: ", format_bytes(used),
-            " are in use, and ", purpose, " need ", format_bytes(bytes),
+            " are in use, and ", account.purpose, " need ", format_bytes(bytes),
             " more; raise the budget, or lower the batch size, the fanouts or the hidden width");
       }
     } while (!used_.compare_exchange_weak(used, used + bytes));
-    std::size_t peak = peak_.load();
-    while (peak < used + bytes && !peak_.compare_exchange_weak(peak, used + bytes)) {
-    }
+    raise_to(peak_, used + bytes);
+    raise_to(account.peak, account.used += bytes);
   }
 
   std::size_t limit_;
   std::atomic<std::size_t> used_ = 0;
   std::atomic<std::size_t> peak_ = 0;
+  mutable std::mutex mutex_;
+  std::list<Account> accounts_;
 };
 
 /// A share of a budget, given back on destruction.
 class Reservation {
  public:
-  /// `purpose` is a plural noun for messages, such as "activations". It must outlive this.
+  /// `purpose` is a plural noun for messages, such as "activations", and names its Pool.
   Reservation(Budget& budget, const char* purpose, std::size_t bytes = 0)
-      : budget_(&budget), purpose_(purpose) {
+      : budget_(&budget), account_(&budget.account_for(purpose)) {
     resize(bytes);
   }
   Reservation(const Reservation&) = delete;
   Reservation& operator=(const Reservation&) = delete;
-  ~Reservation() { budget_->used_ -= bytes_; }
+  ~Reservation() { budget_->give(bytes_, *account_); }
 
   std::size_t bytes() const { return bytes_; }
 
   /// Throws BudgetError, and changes nothing, if the budget has no room.
   void resize(std::size_t bytes) {
     if (bytes > bytes_) {
-      budget_->take(bytes - bytes_, purpose_);
+      budget_->take(bytes - bytes_, *account_);
     } else {
-      budget_->used_ -= bytes_ - bytes;
+      budget_->give(bytes_ - bytes, *account_);
     }
     bytes_ = bytes;
   }
 
  private:
   Budget* budget_;
-  const char* purpose_;
+  Budget::Account* account_;
   std::size_t bytes_ = 0;
 };
 

@@ -18,6 +18,7 @@ enum class Phase : std::uint8_t {
   backward,
   exchange,  ///< Sending to other ranks, and waiting for them.
   optimize,
+  device,  ///< Waiting for a device to finish the steps that the phases above only queued.
   evaluate,
   checkpoint,
   other,  ///< Opening loaders and caches, callbacks, and all else on the model's thread.
@@ -27,8 +28,8 @@ inline constexpr std::size_t phase_count = static_cast<std::size_t>(Phase::other
 
 constexpr std::string_view name_of(Phase phase) {
   constexpr std::array<std::string_view, phase_count> names = {
-      "sample",   "forecast", "fetch",    "assemble", "wait",       "forward",
-      "backward", "exchange", "optimize", "evaluate", "checkpoint", "other"};
+      "sample",   "forecast", "fetch",  "assemble", "wait",       "forward", "backward",
+      "exchange", "optimize", "device", "evaluate", "checkpoint", "other"};
   return names.at(static_cast<std::size_t>(phase));
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <atomic>
 #include <chrono>
 #include <concepts>
 #include <cstddef>
@@ -114,8 +115,8 @@ class Loader {
   /// Batches in an epoch.
   std::size_t size() const { return schedule_.batches(); }
 
-  /// The time so far that iteration has waited for batches.
-  double stalled_seconds() const { return std::chrono::duration<double>(stalled_).count(); }
+  /// The time so far that iteration has waited for batches. Thread-safe.
+  double stalled_seconds() const { return stalled_; }
 
   /// The batches of epoch `number`, from `first_batch` on, to be iterated once. Prefetching starts
   /// now, and stops when the range is destroyed. One epoch may be alive at a time.
@@ -235,7 +236,7 @@ class Loader {
   detail::Schedule schedule_;
   std::unique_ptr<detail::Scout> scout_;
   std::vector<std::unique_ptr<detail::BatchSlot>> slots_;
-  std::chrono::steady_clock::duration stalled_{};
+  std::atomic<double> stalled_ = 0;
   std::shared_ptr<std::size_t> batches_left_behind_ = std::make_shared<std::size_t>(0);
   bool epoch_is_alive_ = false;
 };
@@ -324,7 +325,8 @@ class Loader::Epoch {
     courier_ = slot.courier.get();
     if (courier_ != nullptr) courier_->hand_over();
     slot.batch.lifetime = detail::Lifetime(loader_.batches_left_behind_);
-    loader_.stalled_ += std::chrono::steady_clock::now() - start;
+    loader_.stalled_ +=
+        std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   }
 
   Loader& loader_;

@@ -11,6 +11,7 @@
 #include "sagebrush/core/batch.hpp"
 #include "sagebrush/core/budget.hpp"
 #include "sagebrush/core/function_ref.hpp"
+#include "sagebrush/core/phase.hpp"
 #include "sagebrush/dist/errands.hpp"
 #include "sagebrush/nn/tape.hpp"
 
@@ -61,7 +62,8 @@ class PipelineStage {
 
  public:
   /// `ranks` are the stages, in order, on a channel of their own.
-  PipelineStage(Budget& budget, Ranks ranks) : budget_(budget), errands_(std::move(ranks)) {}
+  PipelineStage(Budget& budget, Ranks ranks, PhaseObserver* observer = nullptr)
+      : budget_(budget), observer_(observer), errands_(std::move(ranks)) {}
 
   /// The most that its messages hold, if a part's input and output have this many `values`.
   static std::size_t host_bytes(std::size_t values, std::size_t later) {
@@ -92,7 +94,9 @@ class PipelineStage {
     if (stage + 1 == errands_.ranks().size()) {
       learn(y);
     } else if (is_back) {
-      tape.backward(y, receive(stage + 1)->template values<R>());
+      const std::shared_ptr<const Parcel> gradient = receive(stage + 1);
+      const InPhase phase(observer_, Phase::backward, part.index);
+      tape.backward(y, gradient->values<R>());
     } else {
       send(stage + 1, tape, y.layout(), std::span(y.values().data, y.layout().size()));
       waiting_.push_back({part.key, std::move(input)});
@@ -111,6 +115,7 @@ class PipelineStage {
 
   template <class U>
   void send(int to, Tape<Ctx>& tape, const Layout& layout, std::span<const U> values) {
+    const InPhase phase(observer_, Phase::exchange);
     const auto parcel = std::make_shared<Parcel>(
         budget_, Parcel::Header{layout, tape.keys_drawn(), values.size_bytes()});
     tape.backend().copy(parcel->bytes.data(), values.data(), values.size_bytes());
@@ -122,6 +127,7 @@ class PipelineStage {
   }
 
   std::shared_ptr<const Parcel> receive(int from) const {
+    const InPhase phase(observer_, Phase::exchange);
     const auto fill = [&](std::span<std::byte> bytes) {
       const Receive message{from, bytes};
       errands_.ranks().start({}, {&message, 1}).wait();
@@ -134,6 +140,7 @@ class PipelineStage {
   }
 
   Budget& budget_;
+  PhaseObserver* observer_;
   std::deque<Waiting> waiting_;  // The parts that later stages have.
   Errands errands_;
 };

@@ -10,6 +10,7 @@
 #include <filesystem>
 #include <span>
 #include <string_view>
+#include <system_error>
 #include <utility>
 
 #include "sagebrush/core/error.hpp"
@@ -64,6 +65,16 @@ class AtomicFile {
   File draft_;
   bool committed_ = false;
 };
+
+/// Throws if an AtomicFile would only find at commit() that it should not take this name.
+inline void check_replaceable(const std::filesystem::path& path) {
+  std::error_code ignored;
+  const auto status = std::filesystem::status(path, ignored);
+  if ((exists(status) && !is_regular_file(status)) || path.native().ends_with('/'))
+    fail(path, ": this is a folder or a device; give the path of a file");
+  if (path.native().ends_with(partial_suffix))
+    fail(path, ": that ending marks an unfinished file; choose another name");
+}
 
 /// Opens a file for reading, unless it is an AtomicFile's draft.
 inline File open_finished(const std::filesystem::path& path) {

@@ -65,6 +65,7 @@ class Feed {
 
   Loader& loader() { return loader_; }
 
+  /// Thread-safe: a Recorder calls it while batches are being made.
   void add_counters_to(StorageCounters& total) const {
     total.stalled_seconds += loader_.stalled_seconds();
     if (source_.on_device()) {

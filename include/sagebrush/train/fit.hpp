@@ -6,6 +6,7 @@
 #include "sagebrush/dist/together.hpp"
 #include "sagebrush/sample/any_sampler.hpp"
 #include "sagebrush/sample/neighbor_sampler.hpp"
+#include "sagebrush/train/fit_observer.hpp"
 #include "sagebrush/train/fit_options.hpp"
 #include "sagebrush/train/learner.hpp"
 #include "sagebrush/train/model.hpp"
@@ -33,6 +34,8 @@ FitResult fit(const M& model, const Dataset& dataset, const AnySampler& sampler,
                     sampler.batches(dataset.train().size(), options.batch_size));
     learner.emplace(model, dataset, sampler, options, team);
   });
+  const detail::Observation observation(
+      options.recorder, {options, team.ranks(), dataset.task(), ctx.budget(), ctx.device_budget()});
   FitResult result;
   // NOLINTBEGIN(bugprone-unchecked-optional-access): together() has thrown if they are not made
   team.guard([&] {
@@ -46,6 +49,7 @@ FitResult fit(const M& model, const Dataset& dataset, const AnySampler& sampler,
   });
   // NOLINTEND(bugprone-unchecked-optional-access)
   ctx.trim();
+  observation.finish(result);
   return result;
 }
 

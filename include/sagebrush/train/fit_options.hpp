@@ -1,10 +1,12 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <memory>
 #include <optional>
+#include <string_view>
 #include <variant>
 #include <vector>
 
@@ -22,6 +24,11 @@ struct StepReport {
   std::size_t total_steps = 0;
   std::size_t epoch = 0;  ///< Counts from 0.
   double loss = 0;
+  // From fit() alone. Steps that a device queues, or that ranks take between averages, share these
+  // evenly.
+  double seconds = 0;
+  double nodes = 0;  ///< The input rows of its batches.
+  double edges = 0;  ///< The sampled edges of all layers.
 };
 
 struct EpochReport {
@@ -30,9 +37,13 @@ struct EpochReport {
   double seconds = 0;     ///< Without evaluation.
   std::optional<double> val_accuracy{};
   std::optional<Evaluation> val{};
+  double nodes = 0;  ///< The sums over the steps in those `seconds`.
+  double edges = 0;
 };
 
 namespace detail {
+
+class FitObserver;
 
 /// A ShardedTable, without its header.
 struct AnyShards {
@@ -92,6 +103,8 @@ struct FitOptions {
   std::function<void(const MemoryPlan&)> on_plan{};  ///< Once, before the first step.
   std::function<void(const StepReport&)> on_step{};
   std::function<void(const EpochReport&)> on_epoch{};
+  /// A Recorder, from train/recorder.hpp: metrics, a trace and a report. On all ranks, or on none.
+  detail::FitObserver* recorder = nullptr;
 
   /// After each epoch, after every `checkpoint_steps` steps if that is not 0, and at the end.
   std::function<void(const TrainingState&)> on_checkpoint{};
@@ -112,11 +125,18 @@ enum class Ending : std::uint8_t {
   interrupted,  ///< By `should_stop`.
 };
 
+constexpr std::string_view name_of(Ending ending) {
+  constexpr std::array<std::string_view, 3> names = {"finished", "early", "interrupted"};
+  return names.at(static_cast<std::size_t>(ending));
+}
+
 struct FitResult {
-  std::size_t steps = 0;       ///< Those that this call took, after the warm-up.
-  double step_ms = 0;          ///< Mean wall time, with loading and without evaluation.
-  std::vector<double> rows{};  ///< Mean input rows, then mean output rows of each layer.
-  double loss = 0;             ///< The last step's.
+  std::size_t steps = 0;        ///< Those that this call took, after the warm-up.
+  double step_ms = 0;           ///< Mean wall time, with loading and without evaluation.
+  std::vector<double> rows{};   ///< Mean input rows, then mean output rows of each layer.
+  double nodes_per_second = 0;  ///< Input rows, in the time that `step_ms` counts.
+  double edges_per_second = 0;
+  double loss = 0;  ///< The last step's.
   /// At the first epoch with the best validation accuracy, micro F1 for multi-label or loss for
   /// regression; with no validation nodes, at the last.
   /// Empty for a split that was not evaluated.

@@ -99,8 +99,9 @@ class Learner final : public Trainee {
   /// Collective, unlike the constructor.
   void join() {
     team_.settle(job_, plan_);
+    job_.loader.observer = options_.recorder;
     if (team_.ranks().size() > 1) replicas_.emplace(ctx_, team_.ranks());
-    if (team_.stages() > 1) stage_.emplace(ctx_.budget(), team_.pipeline());
+    if (team_.stages() > 1) stage_.emplace(ctx_.budget(), team_.pipeline(), options_.recorder);
   }
 
   const MemoryPlan& plan() const { return plan_; }
@@ -120,22 +121,28 @@ class Learner final : public Trainee {
     Tape tape(ctx_);
     // A later stage has yet to pass its gradient back, and a device may hold that up behind a sum.
     if (replicas_ && is_last && !averages() && team_.stage() == 0) replicas_->watch(tape);
-    const auto learn_from = [&](const Tensor<Ctx>& output) {
-      losses_.add(take_gradients(output, batch, share));
-    };
-    if (!stage_) {
-      learn_from(forward(tape.input(batch), batch.blocks, 0));
-      return;
-    }
     const auto layers = [&](const Tensor<Ctx>& x) {
+      const InPhase phase(options_.recorder, Phase::forward, batch.index);
       return forward(x, batch.blocks, team_.stage());
     };
-    stage_->run(tape, batch, layers, learn_from);
+    const auto learn_from = [&](const Tensor<Ctx>& output) {
+      const InPhase phase(options_.recorder, Phase::backward, batch.index);
+      losses_.add(take_gradients(output, batch, share));
+    };
+    if (stage_) {
+      stage_->run(tape, batch, layers, learn_from);
+    } else {
+      learn_from(layers(tape.input(batch)));
+    }
   }
 
   bool step(float lr_factor) override {
     const Range range(accelerator(), "step");
-    if (replicas_ && !averages()) replicas_->sum_gradients();
+    if (replicas_ && !averages()) {
+      const InPhase phase(options_.recorder, Phase::exchange);
+      replicas_->sum_gradients();
+    }
+    const InPhase phase(options_.recorder, Phase::optimize);
     const float lr =
         std::visit([](const auto& settings) { return settings.lr; }, options_.optimizer);
     std::visit(

@@ -55,6 +55,7 @@ class Team {
                 {"evaluation", options.evaluate ? 1 : 0},
                 {"patience", options.patience},
                 {"run to resume", options.resume ? options.resume->steps : 0},
+                {"recorder", options.recorder != nullptr ? 1 : 0},
                 {"stages", options_.stages},
                 {"micro-batches", options_.micro_batches},
                 {"averaging", options_.average_every},

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <chrono>
 #include <cmath>
 #include <cstddef>
@@ -13,6 +14,7 @@
 #include "sagebrush/data/dataset.hpp"
 #include "sagebrush/train/device_use.hpp"
 #include "sagebrush/train/feed.hpp"
+#include "sagebrush/train/fit_observer.hpp"
 #include "sagebrush/train/fit_options.hpp"
 #include "sagebrush/train/metrics.hpp"
 #include "sagebrush/train/team.hpp"
@@ -86,8 +88,8 @@ class Trainer {
         result_.ending = Ending::early;
         break;
       }
-      const double seconds = train_epoch();
-      if (result_.ending == Ending::finished) end_epoch(seconds);
+      train_epoch();
+      if (result_.ending == Ending::finished) end_epoch();
       unsaved_ = true;
       const double idle = seconds_since(saved_);
       if (is_checkpoint_due() || saving_ <= options_.checkpoint_share * (saving_ + idle))
@@ -97,7 +99,11 @@ class Trainer {
     close_feed();
 
     const auto timed = static_cast<double>(std::max<std::size_t>(result_.steps, 1));
-    result_.step_ms /= timed;
+    if (timed_.seconds > 0) {
+      result_.step_ms = 1e3 * timed_.seconds / timed;
+      result_.nodes_per_second = timed_.nodes / timed_.seconds;
+      result_.edges_per_second = timed_.edges / timed_.seconds;
+    }
     team_.sum(result_.rows);
     for (double& rows : result_.rows) rows /= timed;
     if (Accelerator* const accelerator = trainee.accelerator())
@@ -116,6 +122,23 @@ class Trainer {
 
  private:
   using Clock = std::chrono::steady_clock;
+
+  struct Work {
+    double seconds = 0;
+    double nodes = 0;
+    double edges = 0;
+
+    void add(const Work& more) {
+      seconds += more.seconds;
+      nodes += more.nodes;
+      edges += more.edges;
+    }
+  };
+
+  /// A phase in which only several ranks spend any time.
+  InPhase exchanging() const {
+    return {team_.ranks().size() > 1 ? recorder_ : nullptr, Phase::exchange};
+  }
 
   static double seconds_since(Clock::time_point start) {
     return std::chrono::duration<double>(Clock::now() - start).count();
@@ -136,18 +159,19 @@ class Trainer {
            state_.epoch > state_.best_epoch + options_.patience;
   }
 
-  /// Up to the epoch's end, the last step or an interruption. Returns the time that it took.
-  double train_epoch() {
-    if (state_.batch == state_.batches) return 0;
+  /// Up to the epoch's end, the last step or an interruption.
+  void train_epoch() {
+    if (recorder_ != nullptr) recorder_->start_epoch();
+    epoch_ = {};
+    if (state_.batch == state_.batches) return;
     mark_ = Clock::now();
-    seconds_ = 0;
-    if (!feed_) feed_ = trainee_->open_feed();
+    if (!feed_) open_feed();
     bool split = false;
     for (const Batch& batch : feed_->loader().epoch(state_.epoch, state_.batch)) {
       const std::size_t group = std::min(options_.accumulate, state_.batches - state_.batch);
       const bool is_last = batch.ends_step && batch.index + 1 == state_.batch + group;
       trainee_->learn(batch, 1 / static_cast<float>(group), is_last);
-      if (state_.steps >= first_timed_) count_rows(batch);
+      count(batch);
       split = split || !batch.ends_step;
       if (!is_last) continue;
 
@@ -155,7 +179,6 @@ class Trainer {
       state_.batch += group;
       if (!take_step()) break;
     }
-    return seconds_;
   }
 
   /// Returns whether the epoch goes on.
@@ -168,12 +191,13 @@ class Trainer {
         if (state_.steps == first_timed_) report_steps();
         return true;
       }
+      const InPhase phase = exchanging();
       trainee_->average_parameters();
     }
     const auto [reports, stops, saves] =
-        team_.any({losses_due || !losses_.empty(),
-                   options_.should_stop && state_.steps < total_ && options_.should_stop(),
-                   is_checkpoint_due()});
+        on_any_rank({losses_due || !losses_.empty(),
+                     options_.should_stop && state_.steps < total_ && options_.should_stop(),
+                     is_checkpoint_due()});
     if (stops) result_.ending = Ending::interrupted;
     const bool goes_on = has_more && !stops;
     if (reports || saves || !goes_on || state_.steps == first_timed_) report_steps();
@@ -184,25 +208,29 @@ class Trainer {
     return goes_on;
   }
 
+  std::array<bool, 3> on_any_rank(std::array<bool, 3> wishes) const {
+    const InPhase phase = exchanging();
+    return team_.any(wishes);
+  }
+
   void take_losses() {
+    const InPhase phase(trainee_->accelerator() != nullptr ? recorder_ : nullptr, Phase::device);
     for (const double loss : trainee_->take_losses()) losses_.push_back(loss);
   }
 
   /// Those since the last call, which are all in the warm-up or all after it.
   void report_steps() {
     take_losses();
-    std::vector<double> losses = std::exchange(losses_, {});
-    team_.sum(losses);
-    const auto now = Clock::now();
-    const double seconds = std::chrono::duration<double>(now - std::exchange(mark_, now)).count();
-    seconds_ += seconds;
+    const Work work = sum_over_ranks();
+    epoch_.add(work);
     if (state_.steps > first_timed_) {
-      result_.step_ms += 1e3 * seconds;
-      result_.steps += losses.size();
-      use_.add(seconds);
+      timed_.add(work);
+      result_.steps += losses_.size();
+      use_.add(work.seconds);
     }
-    std::size_t step = state_.steps - losses.size();
-    for (const double loss : losses) {
+    std::size_t step = state_.steps - losses_.size();
+    const auto steps = static_cast<double>(losses_.size());
+    for (const double loss : losses_) {
       if (!std::isfinite(loss)) {
         fail(dataset_.folder(), ": the loss is ", loss, " at step ", step + 1,
              "; look for NaN or infinite features, or lower the learning rate");
@@ -210,13 +238,40 @@ class Trainer {
       state_.loss = loss;
       state_.epoch_loss += loss;
       ++step;
-      if (options_.on_step) options_.on_step({step, total_, state_.epoch, loss});
+      const StepReport report{step,
+                              total_,
+                              state_.epoch,
+                              loss,
+                              work.seconds / steps,
+                              work.nodes / steps,
+                              work.edges / steps};
+      if (recorder_ != nullptr) recorder_->end_step(report);
+      if (options_.on_step) options_.on_step(report);
     }
+    losses_.clear();
   }
 
-  void count_rows(const Batch& batch) {
-    result_.rows.resize(batch.blocks.size() + 1);
+  /// Sums the losses in place, and returns the work since the last call. They share one message.
+  Work sum_over_ranks() {
+    const InPhase phase = exchanging();
+    const std::size_t steps = losses_.size();
+    losses_.push_back(std::exchange(nodes_, 0));
+    losses_.push_back(std::exchange(edges_, 0));
+    team_.sum(losses_);
+    const auto now = Clock::now();
+    const Work work{std::chrono::duration<double>(now - std::exchange(mark_, now)).count(),
+                    losses_[steps], losses_[steps + 1]};
+    losses_.resize(steps);
+    return work;
+  }
+
+  void count(const Batch& batch) {
+    const bool is_timed = state_.steps >= first_timed_;
+    if (is_timed) result_.rows.resize(batch.blocks.size() + 1);
     if (!team_.is_last_stage()) return;  // The others see each part twice.
+    nodes_ += static_cast<double>(batch.nodes.size());
+    for (const Block& block : batch.blocks) edges_ += static_cast<double>(block.num_edges());
+    if (!is_timed) return;
     result_.rows[0] += static_cast<double>(batch.nodes.size());
     for (std::size_t i = 0; i < batch.blocks.size(); ++i) {
       result_.rows[i + 1] += static_cast<double>(batch.blocks[i].num_destinations());
@@ -224,9 +279,12 @@ class Trainer {
   }
 
   /// Also after the last step, if that is within an epoch.
-  void end_epoch(double seconds) {
-    EpochReport report{state_.epoch,
-                       state_.epoch_loss / static_cast<double>(steps_in(state_.batch)), seconds};
+  void end_epoch() {
+    EpochReport report{.epoch = state_.epoch,
+                       .loss = state_.epoch_loss / static_cast<double>(steps_in(state_.batch)),
+                       .seconds = epoch_.seconds,
+                       .nodes = epoch_.nodes,
+                       .edges = epoch_.edges};
     const bool is_last = state_.steps >= total_;
     if (options_.evaluate && (options_.steps == 0 || is_last)) {
       close_feed();  // Evaluation plans the whole budget for itself.
@@ -239,10 +297,12 @@ class Trainer {
       state_.batch = 0;
       state_.epoch_loss = 0;
     }
+    if (recorder_ != nullptr) recorder_->end_epoch(report);
     if (options_.on_epoch) options_.on_epoch(report);
   }
 
   std::optional<Evaluation> evaluate(std::span<const NodeId> nodes) const {
+    const InPhase phase(recorder_, Phase::evaluate);
     const Evaluation evaluation = trainee_->evaluate(nodes);
     return evaluation.nodes == 0 ? std::nullopt : std::optional(evaluation);
   }
@@ -269,6 +329,7 @@ class Trainer {
 
   void checkpoint() {
     if (!options_.on_checkpoint) return;
+    const InPhase phase(recorder_, Phase::checkpoint);
     const Clock::time_point start = Clock::now();
     state_.parameters = trainee_->parameters();
     state_.optimizer = trainee_->optimizer_state();
@@ -279,22 +340,38 @@ class Trainer {
     unsaved_ = false;
   }
 
+  void open_feed() {
+    feed_ = trainee_->open_feed();
+    if (recorder_ == nullptr) return;
+    recorder_->count_with([earlier = result_.storage, &feed = *feed_] {
+      StorageCounters total = earlier;
+      feed.add_counters_to(total);
+      return total;
+    });
+  }
+
   void close_feed() {
-    if (feed_) feed_->add_counters_to(result_.storage);
+    if (!feed_) return;
+    feed_->add_counters_to(result_.storage);
+    if (recorder_ != nullptr) recorder_->count_with([total = result_.storage] { return total; });
     feed_.reset();
   }
 
   const Dataset& dataset_;
   const FitOptions& options_;
   const Team& team_;
+  FitObserver* recorder_ = options_.recorder;
   TrainingState state_;
   std::size_t total_;
   std::size_t first_timed_;
   Trainee* trainee_ = nullptr;
   std::unique_ptr<Feed> feed_;
-  std::vector<double> losses_;  // This rank's, taken but not yet reported.
+  std::vector<double> losses_;  // This rank's, taken but not yet reported,
+  double nodes_ = 0;            // and those steps' nodes
+  double edges_ = 0;            // and edges.
   Clock::time_point mark_;
-  double seconds_ = 0;  // This epoch's.
+  Work epoch_;
+  Work timed_;
   Clock::time_point saved_ = Clock::now();
   std::size_t saved_steps_ = state_.steps;
   double saving_ = 0;  // The seconds that the last checkpoint took.
