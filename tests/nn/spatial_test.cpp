@@ -95,7 +95,7 @@ TEST_CASE("Gradients of convolutions with every dimension different") {
 
 TEST_CASE("Gradients of window pooling and flatten") {
   SpatialExact ctx;
-  const sb::PoolOptions options{.size = {2, 3, 4}, .stride = {1, 2, 3}, .padding = {1, 0, 2}};
+  const sb::PoolingOptions options{.size = {2, 3, 4}, .stride = {1, 2, 3}, .padding = {1, 0, 2}};
   const sb::Layout layout{2, 3, {4, 5, 7}};
   check_spatial_slopes(ctx, layout, [&](const auto& x) {
     return max_pool(x, options) + average_pool(x, options) + max_pool(x + x, options);

@@ -9,7 +9,7 @@
 
 namespace sagebrush {
 
-struct PoolOptions {
+struct PoolingOptions {
   PerAxis size = 2;
   PerAxis stride = 0;   ///< 0: the size.
   PerAxis padding = 0;  ///< At most half the size.
@@ -21,7 +21,7 @@ struct PoolOptions {
 namespace detail {
 
 [[gnu::noinline]] inline CheckedWindow pooling_window(const char* operation,
-                                                      const PoolOptions& options,
+                                                      const PoolingOptions& options,
                                                       const Grid& input) {
   const CheckedWindow window(operation, options.size,
                              options.stride == 0 ? options.size : options.stride, options.padding,
@@ -35,7 +35,7 @@ namespace detail {
 }
 
 template <class Ctx>
-Tensor<Ctx> pool_windows(const char* operation, const Tensor<Ctx>& x, const PoolOptions& options,
+Tensor<Ctx> pool_windows(const char* operation, const Tensor<Ctx>& x, const PoolingOptions& options,
                          Reduce reduce) {
   static_assert(SpatialBackend<typename Ctx::BackendType, typename Ctx::Scalar>);
   Tape<Ctx>& tape = x.tape();
@@ -55,13 +55,13 @@ Tensor<Ctx> pool_windows(const char* operation, const Tensor<Ctx>& x, const Pool
 
 /// Each window's maximum. As in PyTorch, the first position that ties gets all of its gradient.
 template <class Ctx>
-Tensor<Ctx> max_pool(const Tensor<Ctx>& x, const PoolOptions& options = {}) {
+Tensor<Ctx> max_pool(const Tensor<Ctx>& x, const PoolingOptions& options = {}) {
   return detail::pool_windows("max_pool", x, options, Reduce::max);
 }
 
 /// Each window's mean. As in PyTorch, padding counts as zeros.
 template <class Ctx>
-Tensor<Ctx> average_pool(const Tensor<Ctx>& x, const PoolOptions& options = {}) {
+Tensor<Ctx> average_pool(const Tensor<Ctx>& x, const PoolingOptions& options = {}) {
   return detail::pool_windows("average_pool", x, options, Reduce::mean);
 }
 
