@@ -40,17 +40,17 @@ class Library:
 
     def __init__(self, root: Path) -> None:
         folder = root / "include/sagebrush"
-        texts = {
+        self.texts = {
             str(path.relative_to(folder)): path.read_text()
             for path in sorted(folder.rglob("*"))
             if path.suffix in (".hpp", ".cuh")
         }
-        self.code = {header: NOT_CODE.sub("", text) for header, text in texts.items()}
+        self.code = {header: NOT_CODE.sub("", text) for header, text in self.texts.items()}
         self.names = {(name, h) for h, code in self.code.items() for name in public_names(code)}
 
         @cache
         def reach(header: str) -> frozenset[str]:
-            included = re.findall(r'#include "sagebrush/(.*\.hpp)"', texts.get(header, ""))
+            included = re.findall(r'#include "sagebrush/(.*\.hpp)"', self.texts.get(header, ""))
             return frozenset([header]).union(*map(reach, included))
 
         self.reach = reach  # A header, with all that it includes.
@@ -63,6 +63,7 @@ class Library:
 
     def fields(self, struct: str, header: str) -> dict[str, str]:
         """A struct's fields and their defaults, without namespaces or suffixes."""
-        body = re.search(rf"^struct {struct} \{{(.*?)^\}};", self.code[header], re.M | re.S)
-        found = re.findall(r"[\w>]\s+(\w+)(?: = |(?=[{;]))([^;]*);", body[1] if body else "")
+        text = re.sub(r"//.*", "", self.texts[header])
+        body = re.search(rf"^struct {struct} \{{(.*?)^\}};", text, re.M | re.S)
+        found = re.findall(r"[\w>*&]\s+(\w+)(?: = |(?=[{;]))([^;]*);", body[1] if body else "")
         return {name: re.sub(r"\w+::|(?<=\d)F", "", value) for name, value in found}

@@ -10,6 +10,7 @@ struct Hidden;
 struct WalkOptions {
   int steps = 3;
   bool lazy = false;
+  int* counter = nullptr;
 };
 inline void walk(const WalkOptions&) {}
 enum class Unlisted : char { brace = '{' };
@@ -44,6 +45,7 @@ FAULTS = [
     "api.md:2: `steps = 4` is not the default",
     "api.md:2: core/walk.hpp has no `restart`",
     "api.md:2: WalkOptions lacks `lazy`",
+    "api.md:2: WalkOptions lacks `counter`",
     "api.md:3: core/walk.hpp has no public Hidden",
     "api.md:4: † is for",
     "api.md:5: there is no io/load.hpp",

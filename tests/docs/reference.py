@@ -8,7 +8,7 @@ from library import UMBRELLA, Library
 
 PAGE = "docs/api.md"
 ROW = re.compile(r"\| (`.*?`) \| (`[\w/]+\.hpp`.*?) \| (.*) \|")
-UNSTATED_DEFAULTS = ("0", "false", "{}", "default_scratch_folder")
+UNSTATED_DEFAULTS = ("0", "false", "{}", "nullptr", "default_scratch_folder")
 
 
 def quoted(text: str) -> list[str]:
