@@ -44,7 +44,7 @@ std::unique_ptr<sb::Recorder> RecordFlags::make_recorder(Text dataset, const Fla
   options.title = "Training on " + resolved(dataset).filename().native();
   options.notes = {{"dataset", dataset}, {"kernels", kernels}};
   for (const auto& [name, value] : flags.given()) {
-    if (name.starts_with("--")) options.notes[name] = value;
+    if (name.starts_with("--")) options.notes[name] = value.empty() ? "on" : value;
   }
   return std::make_unique<sb::Recorder>(std::move(options));
 }

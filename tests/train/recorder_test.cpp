@@ -212,17 +212,19 @@ TEST_CASE("The bottleneck is what the models spend most on, with the cure for th
     CHECK(test::lacking(found.cause + found.cure, {cause, cure}) == test::nothing);
   };
   ranks[0].model[forward] = ranks[1].model[backward] = 3;
-  ranks[0].model[wait] = 4;
+  ranks[0].model[wait] = 1.5;
   ranks[0].workers[sample] = 50;
-  check(forward, "60%", "--threads");
-  ranks[1].model[wait] = 10;
-  check(sample, "waits for batches 70%", "--workers");
+  check(forward, "80%", "--threads");
+  ranks[1].model[wait] = 2.5;
+  check(sample, "waits for batches 40%", "--workers");
   ranks[1].workers[fetch] = 60;
   result.plan.in_place = false;
   result.storage = {.cache_hits = 1, .cache_misses = 3};
   check(fetch, "75% of its rows miss", "--memory");
-  ranks[1].model[exchange] = 20;
+  ranks[1].model[exchange] = 10;
   check(exchange, "50%", "--average-every");
   options.parallel.stages = 2;
   check(exchange, "pipeline", "--micro-batches");
+  ranks[0].model[evaluate] = 60;
+  check(exchange, "50% of the training time", "Evaluation takes 75% of the whole run");
 }

@@ -64,9 +64,8 @@ class Recorder final : public detail::FitObserver {
     const std::lock_guard watching(watch_mutex_);
     if (!watched_) return metrics_.last;
     const Run& run = *watched_;
-    Snapshot now{.pools = run.budget.pools()};
-    const StorageCounters storage = counters_ ? counters_() : StorageCounters();
-    now.totals = read_clock();
+    const StorageCounters storage = counters_ ? counters_() : StorageCounters();  // It may wait.
+    Snapshot now{read_clock(), run.budget.pools()};
     now.totals.storage = storage;
     now.totals.memory = use_of(run.budget);
     if (&run.device_budget != &run.budget) {

@@ -74,12 +74,12 @@ struct Moment {
   std::vector<std::size_t> device_pools{};
 };
 
-/// What took most of the model's time.
+/// What took most of the model's time, outside evaluation.
 struct Bottleneck {
   /// `forward` stands for all of the model's arithmetic. If the model waited for batches, it is the
   /// loader's longest phase.
   Phase phase = Phase::other;
-  double share = 0;     ///< Of the time, in the mean over the ranks.
+  double share = 0;     ///< Of that time, in the mean over the ranks.
   std::string cause{};  ///< For people, as is `cure`.
   std::string cure{};
 };

@@ -78,10 +78,6 @@ inline Advice advice_on(Phase phase, const FitOptions& options, const FitResult&
         return {"waiting for the pipeline's other stages",
                 "raise --micro-batches, or lower --stages"};
       return {"the exchange between ranks", "raise --batch-size or --average-every"};
-    case Phase::evaluate:
-      return {"evaluation", options.steps == 0
-                                ? "evaluate only at the end, with --steps in place of --epochs"
-                                : "skip it with --no-eval"};
     case Phase::checkpoint: return {"saving", "raise --save-every, or --save to a faster disk"};
     default:
       return {"the work between steps, such as callbacks and opening the loader",
@@ -90,6 +86,7 @@ inline Advice advice_on(Phase phase, const FitOptions& options, const FitResult&
 }
 
 /// Sorts the time of the models' threads into loading, arithmetic and the rest, and takes the most.
+/// Evaluation stands apart, since in a short trial it would hide what a long run depends on.
 [[gnu::cold]] inline Bottleneck find_bottleneck(std::span<const RankTotals> ranks,
                                                 const FitOptions& options,
                                                 const FitResult& result) {
@@ -105,13 +102,16 @@ inline Advice advice_on(Phase phase, const FitOptions& options, const FitResult&
   // A loader also waits, for a busy device to finish with the last batch in its slot.
   if (result.device_use.value_or(0) > 0.8) grouped[forward] += std::exchange(grouped[wait], 0);
 
-  const Phase most = longest(grouped, {forward, wait, exchange, evaluate, checkpoint, other});
+  const double training = model.total() - model[evaluate];
+  Phase most = longest(grouped, {wait, exchange, checkpoint, other});
+  // The loader runs beside the model. If it often falls behind, faster arithmetic would only wait.
+  if (most != wait || grouped[wait] < training / 4) most = longest(grouped, {forward, most});
   Bottleneck found{most == wait ? longest(loader, {sample, forecast, fetch, assemble}) : most,
-                   model.total() > 0 ? grouped[most] / model.total() : 0};
+                   training > 0 ? grouped[most] / training : 0};
   const Advice advice = advice_on(found.phase, options, result);
   append(found.cause, {"The bottleneck is ", advice.what,
                        most == wait ? ": the model waits for batches " : ", which takes ",
-                       percent(found.share), " of the time"});
+                       percent(found.share), " of the training time"});
   if (const StorageCounters& storage = result.storage;
       found.phase == fetch && storage.cache_misses != 0) {
     append(found.cause, {", and ", percent(1 - hit_rate(storage.cache_hits, storage.cache_misses)),
@@ -119,6 +119,12 @@ inline Advice advice_on(Phase phase, const FitOptions& options, const FitResult&
   }
   found.cause += '.';
   append(found.cure, {"To relieve it, ", advice.cure, "."});
+  if (model[evaluate] > training / 2) {
+    append(found.cure,
+           {" Evaluation takes ", percent(model[evaluate] / model.total()), " of the whole run: ",
+            options.steps == 0 ? "with --steps in place of --epochs, it runs only once."
+                               : "--no-eval skips it."});
+  }
   return found;
 }
 

@@ -15,6 +15,9 @@
 
 namespace sagebrush::detail::report {
 
+/// A colour beside the eight: that of the text.
+inline constexpr int ink = -2;
+
 struct Axis {
   std::string label{};
   bool log = false;
@@ -62,6 +65,7 @@ struct BarChart {
   std::vector<Bars> series{};
   bool stacked = false;  ///< Whether a row's bars are end to end, or side by side.
   double width = 640;
+  double height = 0;  ///< 0: as the rows need.
 };
 
 /// Places values on an axis, and chooses its ticks.
@@ -156,10 +160,19 @@ class Canvas {
   }
 
   /// A guess, since the font is the reader's.
-  static double width_of(std::string_view words) { return 6.7 * static_cast<double>(words.size()); }
+  static double width_of(std::string_view words) {
+    double width = 0;
+    for (const char c : words) {
+      const bool is_narrow = std::string_view(" '.,:fijlrt").find(c) != std::string_view::npos;
+      width += is_narrow ? 4.1 : 7.4;
+      if (c == 'm' || c == 'w' || c == 'M' || c == 'W') width += 3.5;
+    }
+    return width;
+  }
   static std::string at(double coordinate) { return decimal(coordinate, 1); }
 
   static std::string colour(int chosen, std::size_t position) {
+    if (chosen == ink) return "ink";
     return "c" + std::to_string((chosen < 0 ? position : static_cast<std::size_t>(chosen)) % 8);
   }
 
@@ -222,15 +235,16 @@ class Canvas {
  private:
   static constexpr std::string_view style =
       ".chart{font:12px system-ui,sans-serif}.chart *{fill:currentColor}"
-      ".chart text{color:#24292f}.chart .title{font-size:14px;font-weight:600}"
+      ".chart text,.chart .ink{color:#24292f}.chart .title{font-size:14px;font-weight:600}"
       ".chart .soft{color:#656d76}.chart .paper{color:#fff}.chart .grid{color:#e6e9ed}"
       ".chart .line{fill:none;stroke:currentColor;stroke-width:2;stroke-linejoin:round}"
-      ".chart .grid,.chart .faint{stroke-width:1}.chart .faint{opacity:.35}"
-      ".chart .dashed{stroke-dasharray:6 3;stroke-width:1.5}"
+      ".chart .grid,.chart .faint{stroke-width:1}.chart .faint{opacity:.45}"
+      ".chart .dashed{stroke-dasharray:6 3}.chart .dashed,.chart .ink{stroke-width:1.5}"
       ".chart .c0{color:#2f74c0}.chart .c1{color:#e8833a}.chart .c2{color:#3d9970}"
       ".chart .c3{color:#d1495b}.chart .c4{color:#8e6bbf}.chart .c5{color:#d9b430}"
       ".chart .c6{color:#4cb5c4}.chart .c7{color:#98a1ab}"
-      "@media(prefers-color-scheme:dark){.chart text{color:#e2e7ec}.chart .soft{color:#939daa}"
+      "@media(prefers-color-scheme:dark){.chart text,.chart .ink{color:#e2e7ec}.chart "
+      ".soft{color:#939daa}"
       ".chart .paper{color:#181d24}.chart .grid{color:#2b323c}.chart .c0{color:#5a9be0}"
       ".chart .c2{color:#52b589}.chart .c3{color:#e56b7b}.chart .c4{color:#a788d4}"
       ".chart .c7{color:#6b7582}}";
@@ -324,6 +338,10 @@ inline double value_of(const Bars& bars, std::size_t row) {
   return has ? bars.values[row] : std::numeric_limits<double>::quiet_NaN();
 }
 
+inline std::string tip_of(const BarChart& chart, const Bars& bars, std::size_t row) {
+  return (bars.name.empty() ? chart.rows[row] : bars.name) + ": " + rounded(bars.values[row]);
+}
+
 inline double length_of(const BarChart& chart, std::size_t row) {
   double length = 0;
   for (const Bars& bars : chart.series) {
@@ -350,10 +368,16 @@ inline std::string svg(const BarChart& chart) {
   };
   const double abreast =
       chart.stacked ? 1 : std::max(1.0, static_cast<double>(chart.series.size()));
-  const double bar = abreast == 1 ? 18 : 14;
-  const double pitch = (abreast * (bar + 1)) + 8;
   const double top = canvas.top() + 4;
-  const double bottom = top + (pitch * static_cast<double>(chart.rows.size()));
+  const double foot = chart.label.empty() ? 28 : 46;
+  const double rows = std::max(1.0, static_cast<double>(chart.rows.size()));
+  double bar = abreast == 1 ? 18 : 14;
+  double pitch = (abreast * (bar + 1)) + 8;
+  if (chart.height != 0) {
+    pitch = std::max(chart.height - top - foot, 0.0) / rows;
+    bar = std::min(bar, 0.7 * pitch / abreast);
+  }
+  const double bottom = top + (pitch * rows);
 
   for (const double tick : scale.ticks()) {
     canvas.path("M" + Canvas::at(x(tick)) + " " + Canvas::at(top) + "V" + Canvas::at(bottom),
@@ -362,28 +386,29 @@ inline std::string svg(const BarChart& chart) {
   }
   canvas.text((left + chart.width - 60) / 2, bottom + 34, chart.label, "middle", "soft");
   for (std::size_t row = 0; row < chart.rows.size(); ++row) {
-    double y = top + (pitch * static_cast<double>(row)) + 4;
-    canvas.text(left - 8, y + (pitch / 2), chart.rows[row], "end");
+    const double middle = top + (pitch * (static_cast<double>(row) + 0.5));
+    double y = middle - (abreast * (bar + 1) / 2);
+    canvas.text(left - 8, middle + 4, chart.rows[row], "end");
     const auto put_value = [&](double value) {
       canvas.text(x(value) + 6, y + (bar / 2) + 4, rounded(value), "start");
     };
     double start = 0;
     for (std::size_t i = 0; i < chart.series.size(); ++i) {
       const Bars& bars = chart.series[i];
-      if (const double value = value_of(bars, row); !std::isnan(value)) {
-        canvas.box(x(start), y, x(value) - left, bar, Canvas::colour(bars.colour, i),
-                   (bars.name.empty() ? chart.rows[row] : bars.name) + ": " + rounded(value));
-        if (chart.stacked) {
-          start += value;
-        } else {
-          put_value(value);
-        }
+      const double value = value_of(bars, row);
+      if (i != 0 && !chart.stacked) y += bar + 1;
+      if (std::isnan(value)) continue;
+      canvas.box(x(start), y, x(value) - left, bar, Canvas::colour(bars.colour, i),
+                 tip_of(chart, bars, row));
+      if (chart.stacked) {
+        start += value;
+      } else {
+        put_value(value);
       }
-      if (!chart.stacked) y += bar + 1;
     }
     if (chart.stacked) put_value(start);
   }
-  return canvas.finish(bottom + (chart.label.empty() ? 28 : 46));
+  return canvas.finish(bottom + foot);
 }
 
 }  // namespace sagebrush::detail::report

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <initializer_list>
@@ -26,16 +27,14 @@ class Page {
       : run_(run), result_(result) {
     add_header(escaped(title));
     add_figures();
-    add_section("Learning",
-                {epoch_charts(run), step_chart(run, "Loss by step", "loss", &StepRange::loss, 1)});
+    add_section("Learning", {learning_charts(run)});
     add_section("Time", {phase_chart(run), step_chart(run, "Time per step", "milliseconds",
-                                                      &StepRange::seconds, 1e3)});
-    add_section(run.ranks.size() > 1 ? "Memory of rank 0" : "Memory",
-                {memory_chart(run, false), memory_chart(run, true), storage_charts(run),
-                 pool_table("Pools", run.last.pools),
-                 pool_table("The GPU's pools", run.last.device_pools), plan_table()});
+                                                      &StepRange::seconds, 1e3, half_width)});
     if (run.ranks.size() > 1)
       add_section("Ranks", {traffic_table(), rank_chart(run, ranks_shown())});
+    add_section(run.ranks.size() > 1 ? "Memory of rank 0" : "Memory",
+                {memory_chart(run, false), memory_chart(run, true), storage_charts(run),
+                 pool_table(false), pool_table(true), plan_table()});
     add_section("Settings", {note_list(notes)});
     append(html_, {"<footer>Sagebrush ", version, "</footer>\n</body></html>\n"});
   }
@@ -137,7 +136,7 @@ dd{margin:0;overflow-wrap:anywhere}
     add_score("Validation", result_.val);
     add_score("Test", result_.test);
     add_tile("Step", time_text(result_.step_ms / 1e3), "last loss " + rounded(result_.loss));
-    add_tile("Nodes a second", rate_text(result_.nodes_per_second),
+    add_tile("Nodes per second", rate_text(result_.nodes_per_second),
              rate_text(result_.edges_per_second) + " edges");
     add_tile("Peak memory", format_bytes(totals.memory.peak),
              "of " + format_bytes(totals.memory.limit));
@@ -169,18 +168,17 @@ dd{margin:0;overflow-wrap:anywhere}
     rows += "</tr>\n";
   }
 
-  /// Those that have held a thousandth of what the largest has.
-  [[gnu::cold]] static std::string pool_table(std::string_view title,
-                                              const std::vector<Pool>& pools) {
-    const std::vector<std::size_t> order = by_peak(pools);
-    if (order.empty()) return "";
-    std::string rows = "<tr><th></th><th>peak</th><th>at the end</th></tr>\n";
-    for (const std::size_t i : order) {
-      if (pools[i].peak < pools[order[0]].peak / 1000) break;
-      add_row(rows,
-              {short_name(pools[i]), format_bytes(pools[i].peak), format_bytes(pools[i].used)});
+  [[gnu::cold]] std::string pool_table(bool on_device) const {
+    const std::vector<Pool>& pools = on_device ? run_.last.device_pools : run_.last.pools;
+    if (pools.empty()) return "";
+    std::vector<double> peaks(pools.size());
+    for (std::size_t i = 0; i < pools.size(); ++i) peaks[i] = static_cast<double>(pools[i].peak);
+    std::string rows = "<tr><th></th><th>mean</th><th>peak</th></tr>\n";
+    for (const std::size_t i : heaviest(peaks, 7)) {
+      const auto mean = static_cast<std::size_t>(std::llround(use_of(run_, on_device, i).mean));
+      add_row(rows, {short_name(pools[i]), format_bytes(mean), format_bytes(pools[i].peak)});
     }
-    return table(title, rows);
+    return table(on_device ? "The GPU's largest pools" : "The largest pools", rows);
   }
 
   [[gnu::cold]] std::string plan_table() const {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <cstddef>
 #include <initializer_list>
 #include <numeric>
@@ -20,6 +21,7 @@ namespace sagebrush::detail::report {
 
 inline constexpr double half_width = 560;
 inline constexpr double full_width = 1136;
+inline constexpr double chart_height = 310;
 
 /// Leaves out the lines that have no point, and the whole chart if none has two.
 [[gnu::cold]] inline std::string figure(LineChart& chart, double width = half_width) {
@@ -29,7 +31,7 @@ inline constexpr double full_width = 1136;
     return "";
   }
   chart.width = width;
-  chart.height = 300;
+  chart.height = chart_height;
   return svg(chart);
 }
 
@@ -50,7 +52,7 @@ inline constexpr double full_width = 1136;
 /// A figure of each range of steps, faintly, under its mean over a twentieth of the run.
 [[gnu::cold]] inline std::string step_chart(const RunMetrics& run, const char* title,
                                             const char* unit, double StepRange::* member,
-                                            double factor) {
+                                            double factor, double width) {
   const std::size_t reach = run.steps.size() / 40;
   const bool is_merged = !run.steps.empty() && run.steps.front().steps > 1;
   const std::string name =
@@ -68,10 +70,10 @@ inline constexpr double full_width = 1136;
     if (reach != 0)
       chart.lines[1].points.push_back({step, sum / static_cast<double>((2 * side) + 1)});
   }
-  return figure(chart);
+  return figure(chart, width);
 }
 
-[[gnu::cold]] inline std::string epoch_charts(const RunMetrics& run) {
+[[gnu::cold]] inline std::string learning_charts(const RunMetrics& run) {
   LineChart loss = line_chart("Loss by epoch", "epoch", "loss", {"training", "validation"});
   LineChart scores =
       line_chart("Validation", "epoch", "percent",
@@ -87,12 +89,13 @@ inline constexpr double full_width = 1136;
     scores.lines[1].points.push_back({x, 100 * epoch.val->macro_f1});
     if (epoch.val->roc_auc) scores.lines[2].points.push_back({x, 100 * *epoch.val->roc_auc});
   }
-  std::string out;
   for (LineChart* const chart : {&loss, &scores}) {
     for (Line& line : chart->lines) line.markers = run.epochs.size() <= 40;
-    out += figure(*chart);
   }
-  return out;
+  const std::string losses = figure(loss);
+  const std::string validation = figure(scores);
+  const double width = losses.empty() == validation.empty() ? full_width : half_width;
+  return losses + validation + step_chart(run, "Loss by step", "loss", &StepRange::loss, 1, width);
 }
 
 [[gnu::cold]] inline std::string phase_chart(const RunMetrics& run) {
@@ -102,11 +105,12 @@ inline constexpr double full_width = 1136;
                                                : "Time per phase",
                  .label = "seconds",
                  .stacked = true,
-                 .width = half_width};
+                 .width = half_width,
+                 .height = chart_height};
   chart.series.resize(2);
   chart.series[0].name = "the model's thread";
   if (workers.total() > 0) chart.series[1].name = "the loader's workers, beside it";
-  const double factor = model.total() < 10 ? 1e3 : 1;
+  const double factor = model.total() < 2 ? 1e3 : 1;
   if (factor != 1) chart.label = "milliseconds";
   for (std::size_t i = 0; i < phase_count; ++i) {
     const auto phase = static_cast<Phase>(i);
@@ -139,24 +143,56 @@ inline std::string_view short_name(const Pool& pool) {
   return std::string_view(pool.name).substr(pool.name.starts_with("the ") ? 4 : 0);
 }
 
-/// The numbers of the pools that have held anything, the largest first.
-inline std::vector<std::size_t> by_peak(const std::vector<Pool>& pools) {
+/// The numbers of the `count` largest weights, the largest first. Zeros are left out.
+inline std::vector<std::size_t> heaviest(std::vector<double> weights, std::size_t count) {
   std::vector<std::size_t> order;
-  for (std::size_t i = 0; i < pools.size(); ++i) {
-    const auto is_smaller = [&](std::size_t j) { return pools[j].peak < pools[i].peak; };
-    if (pools[i].peak != 0) order.insert(std::find_if(order.begin(), order.end(), is_smaller), i);
+  while (order.size() < count) {
+    const auto most = std::max_element(weights.begin(), weights.end());
+    if (most == weights.end() || std::exchange(*most, 0) == 0) break;
+    order.push_back(static_cast<std::size_t>(most - weights.begin()));
   }
   return order;
 }
 
-/// The largest pools, stacked, with the largest at the bottom.
+/// A pool's bytes over a run's time.
+struct PoolUse {
+  double mean = 0;
+  double deviation = 0;
+};
+
+inline PoolUse use_of(const RunMetrics& run, bool on_device, std::size_t pool) {
+  double mean = 0;
+  double square = 0;
+  double since = 0;
+  for (const Moment& moment : run.moments) {
+    const std::vector<std::size_t>& used = on_device ? moment.device_pools : moment.pools;
+    const double bytes = pool < used.size() ? static_cast<double>(used[pool]) : 0;
+    const double share = (moment.seconds - since) / std::max(run.moments.back().seconds, 1e-9);
+    mean += share * bytes;
+    square += share * bytes * bytes;
+    since = moment.seconds;
+  }
+  return {mean, std::sqrt(std::max(square - (mean * mean), 0.0))};
+}
+
+/// The pools that hold the most on average. The steadiest are first, so that they can lie flat at
+/// the bottom of a stack.
+inline std::vector<std::size_t> pools_to_stack(const RunMetrics& run, bool on_device,
+                                               std::size_t count) {
+  std::vector<double> means((on_device ? run.last.device_pools : run.last.pools).size());
+  for (std::size_t i = 0; i < means.size(); ++i) means[i] = use_of(run, on_device, i).mean;
+  std::vector<double> steadiness(means.size());
+  for (const std::size_t i : heaviest(means, count))
+    steadiness[i] = 1 / (1e3 + use_of(run, on_device, i).deviation);
+  return heaviest(steadiness, count);
+}
+
 [[gnu::cold]] inline std::string memory_chart(const RunMetrics& run, bool on_device) {
-  constexpr std::array colours = {0, 1, 2, 4, 6, 5};
+  constexpr std::array colours = {5, 4, 6, 2, 1, 0};
   const std::vector<Pool>& pools = on_device ? run.last.device_pools : run.last.pools;
   const MemoryUse& use = on_device ? run.last.totals.device_memory : run.last.totals.memory;
   if (use.limit == 0) return "";
-  std::vector<std::size_t> shown = by_peak(pools);
-  shown.resize(std::min(shown.size(), colours.size()));
+  const std::vector<std::size_t> shown = pools_to_stack(run, on_device, colours.size());
   const bool is_large = use.peak >= GiB(2);
   const auto unit = static_cast<double>(is_large ? GiB(1) : MiB(1));
 
@@ -165,10 +201,10 @@ inline std::vector<std::size_t> by_peak(const std::vector<Pool>& pools) {
   chart.y.from_zero = true;
   chart.lines[0].colour = 7;
   for (std::size_t i = shown.size(); i-- != 0;)
-    chart.lines.push_back(
-        {.name = std::string(short_name(pools[shown[i]])), .colour = colours.at(i)});
+    chart.lines.push_back({.name = std::string(short_name(pools[shown[i]])),
+                           .colour = colours.at(colours.size() - shown.size() + i)});
   for (Line& line : chart.lines) line.filled = true;
-  Line resident{.name = "resident", .colour = 3};
+  Line resident{.name = "resident", .colour = ink};
   Line budget{.name = "budget", .dashed = true, .colour = 3};
   for (const Moment& moment : run.moments) {
     const auto put = [&](Line& line, std::size_t bytes) {
@@ -188,21 +224,29 @@ inline std::vector<std::size_t> by_peak(const std::vector<Pool>& pools) {
   return figure(chart, full_width);
 }
 
-/// The cache's hits and the reader's rate, over stretches of about a fiftieth of the run.
+/// The cache's hits and the reader's rate, over stretches of about a fortieth of the run.
 [[gnu::cold]] inline std::string storage_charts(const RunMetrics& run) {
   const StorageCounters& storage = run.last.totals.storage;
   if (storage.cache_hits + storage.cache_misses == 0) return "";
-  LineChart hits = line_chart("Cache hits", "seconds", "percent of rows", {""});
-  LineChart rate = line_chart("Features read", "seconds", "MiB per second", {""});
+  LineChart hits = line_chart("Cache hits in training", "seconds", "percent of rows", {""});
+  LineChart rate = line_chart("Features read in training", "seconds", "MiB per second", {""});
   hits.y.ticks = {0, 25, 50, 75, 100};
   rate.y.from_zero = true;
-  const std::size_t stride = 1 + (run.moments.size() / 50);
-  for (std::size_t i = stride; i < run.moments.size(); i += stride) {
-    const Moment& from = run.moments[i - stride];
-    const Moment& to = run.moments[i];
-    hits.lines[0].points.push_back(
-        {to.seconds,
-         100 * hit_rate(to.cache_hits - from.cache_hits, to.cache_misses - from.cache_misses)});
+  const std::vector<Moment>& moments = run.moments;
+  const auto has_read = [&](std::size_t i) {
+    return moments[i].cache_hits + moments[i].cache_misses !=
+           moments[i - 1].cache_hits + moments[i - 1].cache_misses;
+  };
+  std::size_t end = moments.size();
+  while (end > 1 && !has_read(end - 1)) --end;  // The last evaluation.
+  for (std::size_t first = 0, i = 1; i < end; ++i) {
+    const Moment& from = moments[first];
+    const Moment& to = moments[i];
+    if (to.seconds - from.seconds < moments[end - 1].seconds / 40) continue;
+    first = i;
+    const double share =
+        hit_rate(to.cache_hits - from.cache_hits, to.cache_misses - from.cache_misses);
+    hits.lines[0].points.push_back({to.seconds, 100 * share});
     const auto bytes = static_cast<double>(to.bytes_read - from.bytes_read);
     rate.lines[0].points.push_back({to.seconds, bytes / 0x1p20 / (to.seconds - from.seconds)});
   }
