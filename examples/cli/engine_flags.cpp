@@ -68,7 +68,7 @@ void EngineFlags::describe(Flags& flags) {
   flags.choice("--reader", storage.reader, {"auto", "uring", "pread", "mmap"},
                "For features beyond the budget [auto]");
   flags.choice("--cache", storage.cache,
-               {"auto", "look-ahead", "sieve", "lru", "degree", "presample"},
+               {"auto", "look-ahead", "sieve", "lru", "degree", "presample", "sweep"},
                "Which rows stay in memory [auto]");
   flags.add("--scratch", "FOLDER", "For large temporary files [/var/tmp]",
             [this](Text folder) { storage.scratch = folder; });

@@ -59,6 +59,7 @@ Json result_json(const sb::FitResult& fit, sb::Task task, const std::string& ker
                    {"split_steps", fit.split_steps},
                    {"reader", name_of(fit.storage.reader)},
                    {"cache_rows", fit.plan.cache_rows},
+                   {"sweep_parts", fit.plan.sweep_parts},
                    {"cache_hits", fit.storage.cache_hits},
                    {"cache_misses", fit.storage.cache_misses},
                    {"reads", fit.storage.reads},
@@ -87,6 +88,10 @@ void TrainOutput::print_plan(const sb::MemoryPlan& plan) const {
   if (!plan.in_place) {
     features = sb::detail::text(sb::format_bytes(plan.features), " for a cache of ",
                                 plan.cache_rows, " rows");
+  }
+  if (plan.sweep_parts != 0) {
+    features = sb::detail::text(sb::format_bytes(plan.features), " for sweeps of about ",
+                                plan.sweep_parts, " batches");
   }
   print_line("memory ", sb::format_bytes(plan.budget), ": ",
              sharded ? "the features are in shards" : features,

@@ -13,6 +13,7 @@
 #include "sagebrush/core/budget.hpp"
 #include "sagebrush/core/phase.hpp"
 #include "sagebrush/data/schedule.hpp"
+#include "sagebrush/data/sweep/sweep.hpp"
 #include "sagebrush/data/transform.hpp"
 #include "sagebrush/sample/sampler.hpp"
 #include "sagebrush/store/accelerator.hpp"
@@ -39,6 +40,8 @@ struct BatchSlot {
   Sample sample;
   bool fits = true;
   RowLease stored;
+  std::size_t place_in_sweep = 0;
+  SweptEdges swept;
   RowLease transformed;
   std::vector<float> row;
   std::vector<NodeId> edges;
@@ -63,6 +66,7 @@ struct BatchBuilder {
   std::optional<AnySource> edge_source;
   Accelerator* accelerator;
   PhaseObserver* observer;
+  Sweep* sweep;           ///< If there is one, it lends the rows in place of the source.
   Labels of_all_seeds{};  ///< Only for a sampler that forms the batches.
 
   /// False if the sample is too large.
@@ -85,7 +89,11 @@ struct BatchBuilder {
   void lend(BatchSlot& slot) const {
     const Range range(accelerator, "fetch");
     const InPhase phase(observer, Phase::fetch, slot.part.index);
-    source.lend(slot.sample.nodes(), slot.stored);
+    if (sweep != nullptr) {
+      sweep->lend(slot.place_in_sweep, slot.sample, slot.stored, slot.swept);
+    } else {
+      source.lend(slot.sample.nodes(), slot.stored);
+    }
   }
 
   /// Completes a slot whose rows are lent.
@@ -100,11 +108,15 @@ struct BatchBuilder {
       rows = {slot.transformed.addresses().data(), DType::float32,
               transform.shape.empty() ? rows.layout : Layout::of(nodes.size(), transform.shape)};
     }
-    const bool own_blocks = edge_source || slot.courier;
+    const bool own_blocks = edge_source || slot.courier || sweep != nullptr;
     if (own_blocks) slot.blocks.assign(slot.sample.blocks().begin(), slot.sample.blocks().end());
+    if (sweep != nullptr) {
+      rows.dtype = DType::float32;
+      slot.blocks.front() = slot.swept.in(slot.blocks.front());
+    }
     if (edge_source) lend_edges(*edge_source, slot);
     slot.held.resize(slot.sample.bytes() + slot.stored.bytes() + slot.transformed.bytes() +
-                     slot.edge_rows.bytes() +
+                     slot.edge_rows.bytes() + slot.swept.bytes() +
                      capacity_bytes(slot.seeds, slot.labels, slot.row, slot.edges));
 
     const RandomKey key = stream(part.key, Stream::model);

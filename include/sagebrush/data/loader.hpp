@@ -118,16 +118,18 @@ class Loader {
   /// The time so far that iteration has waited for batches. Thread-safe.
   double stalled_seconds() const { return stalled_; }
 
-  /// The batches of epoch `number`, from `first_batch` on, to be iterated once. Prefetching starts
-  /// now, and stops when the range is destroyed. One epoch may be alive at a time.
+  /// The batches of epoch `number`, from `first_batch` up to `end_batch`, to be iterated once.
+  /// Prefetching starts now, and stops when the range is destroyed. One epoch may be alive at a
+  /// time.
   template <std::integral Number>
-  [[nodiscard]] Epoch epoch(Number number, std::size_t first_batch = 0) &;
+  [[nodiscard]] Epoch epoch(Number number, std::size_t first_batch = 0,
+                            std::size_t end_batch = SIZE_MAX) &;
 
  protected:
   [[gnu::noinline]] Loader(Budget& budget, RandomKey key, AnySampler sampler,
                            detail::AnySource source, std::span<const Label> labels,
                            std::span<const NodeId> seeds, const LoaderOptions& options,
-                           detail::Accelerator* accelerator)
+                           detail::Accelerator* accelerator, detail::Sweep* sweep = nullptr)
       : held_(budget, "the sampler and its seeds",
               detail::schedule_bytes(sampler, seeds, source.size(), options.shuffle)),
         workers_(options.workers),
@@ -141,7 +143,8 @@ class Loader {
                  options.edge_ids || options.edge_features,
                  detail::edge_source(budget, options.edge_features),
                  accelerator,
-                 options.observer},
+                 options.observer,
+                 sweep},
         schedule_(builder_.sampler, seeds_, detail::stream(key, detail::Stream::epochs),
                   checked(options, builder_.sampler)) {
     if (!labels.empty() && labels.size() != builder_.source.size()) {
@@ -207,9 +210,29 @@ class Loader {
     if (scout_) turn.emplace(*scout_, number);
     if (!slot.fits) return;
     if (scout_) scout_->advance(schedule_.epoch(), number, slot.sample.nodes());
+    slot.place_in_sweep = number - first_swept_;
     builder_.lend(slot);
     turn.reset();
     builder_.finish(slot.part, slot);
+  }
+
+  /// While no worker runs. Sweeps the rows of the parts from `first` on, and returns their end.
+  std::size_t sweep_parts(std::size_t first, std::size_t end) {
+    const detail::InPhase phase(builder_.observer, Phase::fetch);
+    detail::BatchSlot& slot = slot_of(first);
+    builder_.sweep->clear();
+    first_swept_ = first;
+    std::size_t number = first;
+    for (; number < end; ++number) {
+      // One that does not fit comes last, since each of its pieces takes a sweep of its own.
+      if (!builder_.sample(schedule_.part(number, slot.seeds), slot.sample)) {
+        end = number + 1;
+      } else if (!builder_.sweep->add(slot.sample, slot.swept.runs)) {
+        break;
+      }
+    }
+    builder_.sweep->run();
+    return number;
   }
 
   /// Builds a leading piece of `part` that fits, of at most `count` seeds. Returns their number.
@@ -223,6 +246,12 @@ class Loader {
                                 "raise the budget, or lower the fanouts");
     }
     slot.release();
+    if (builder_.sweep != nullptr) {
+      builder_.sweep->clear();
+      builder_.sweep->add(slot.sample, slot.swept.runs);
+      builder_.sweep->run();
+      slot.place_in_sweep = 0;
+    }
     builder_.lend(slot);
     builder_.finish(part, slot);
     return part.count;
@@ -235,6 +264,7 @@ class Loader {
   detail::BatchBuilder builder_;
   detail::Schedule schedule_;
   std::unique_ptr<detail::Scout> scout_;
+  std::size_t first_swept_ = 0;
   std::vector<std::unique_ptr<detail::BatchSlot>> slots_;
   std::atomic<double> stalled_ = 0;
   std::shared_ptr<std::size_t> batches_left_behind_ = std::make_shared<std::size_t>(0);
@@ -284,20 +314,29 @@ class Loader::Epoch {
  private:
   friend class Loader;
 
-  [[gnu::noinline]] Epoch(Loader& loader, std::uint64_t epoch, std::size_t first_batch)
-      : loader_(loader), number_(loader.schedule_.first_part_of(first_batch)) {
+  [[gnu::noinline]] Epoch(Loader& loader, std::uint64_t epoch, std::size_t first_batch,
+                          std::size_t end_batch)
+      : loader_(loader),
+        number_(loader.schedule_.first_part_of(first_batch)),
+        end_(std::max(number_, loader.schedule_.first_part_of(end_batch))),
+        prefetched_end_(number_) {
     if (loader.epoch_is_alive_) {
       detail::fail("Loader::epoch: an earlier epoch is alive; let it go out of scope first");
     }
     loader.schedule_.set_epoch(epoch);
     if (loader.scout_) loader.scout_->start_at(number_);
-    prefetcher_ = std::make_unique<detail::Prefetcher>(
-        number_, loader.schedule_.parts(), loader.slots_.size(), loader.workers_,
-        [&loader](std::size_t number) { loader.prepare(number); });
+    if (loader.builder_.sweep == nullptr) prefetch_until(end_);
     loader.epoch_is_alive_ = true;
   }
 
-  bool done() const { return number_ >= loader_.schedule_.parts(); }
+  bool done() const { return number_ >= end_; }
+
+  void prefetch_until(std::size_t end) {
+    prefetcher_ = std::make_unique<detail::Prefetcher>(
+        number_, end, loader_.slots_.size(), loader_.workers_,
+        [&loader = loader_](std::size_t number) { loader.prepare(number); });
+    prefetched_end_ = end;
+  }
 
   void leave_batch() {
     ++*loader_.batches_left_behind_;
@@ -311,6 +350,10 @@ class Loader::Epoch {
     const auto start = std::chrono::steady_clock::now();
     detail::BatchSlot& slot = loader_.slot_of(number_);
     if (rest_.count == 0) {
+      if (number_ == prefetched_end_) {
+        prefetcher_.reset();
+        prefetch_until(loader_.sweep_parts(number_, end_));
+      }
       prefetcher_->advance_to(number_);
       if (!slot.fits) {
         rest_ = slot.part;
@@ -331,6 +374,8 @@ class Loader::Epoch {
 
   Loader& loader_;
   std::size_t number_;
+  std::size_t end_;
+  std::size_t prefetched_end_;  // Short of the end only with a sweep.
   bool begun_ = false;
   detail::Part rest_;                   // What is left of a part that did not fit,
   std::size_t piece_ = 0;               // and how many of its seeds last did.
@@ -339,8 +384,8 @@ class Loader::Epoch {
 };
 
 template <std::integral Number>
-Loader::Epoch Loader::epoch(Number number, std::size_t first_batch) & {
-  return {*this, static_cast<std::uint64_t>(number), first_batch};
+Loader::Epoch Loader::epoch(Number number, std::size_t first_batch, std::size_t end_batch) & {
+  return {*this, static_cast<std::uint64_t>(number), first_batch, end_batch};
 }
 
 }  // namespace sagebrush

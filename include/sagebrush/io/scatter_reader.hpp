@@ -29,6 +29,7 @@ struct Fetch {
 class ScatterReader {
  public:
   static constexpr std::size_t buffer_size = KiB(32);
+  static constexpr std::size_t widest_gap = KiB(8);  ///< Reading it costs less than a new request.
 
   /// `buffers` start on a page, and hold `buffer_size` for each read that the queue can take.
   ScatterReader(const File& file, ReadQueue& queue, std::size_t alignment,
@@ -72,7 +73,6 @@ class ScatterReader {
 
  private:
   static constexpr int truncated = -1;
-  static constexpr std::size_t widest_gap = KiB(4);  // Reading it costs less than another request.
   static constexpr std::size_t longest_read = MiB(16);
   static constexpr int most_retries = 1000;
 

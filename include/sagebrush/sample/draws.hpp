@@ -24,8 +24,19 @@ struct Draw {
   }
 };
 
-/// Fills `out` with distinct numbers of `[first, first + count)`, every subset equally likely.
-/// `out` is shorter than `count`.
+/// Puts `value` in its place in a rising list, and returns the largest number, which is left over.
+/// It has no branch to mispredict.
+constexpr std::uint64_t sift(std::span<std::uint64_t> list, std::uint64_t value) {
+  for (std::uint64_t& held : list) {
+    const std::uint64_t old = held;
+    held = old < value ? old : value;
+    value = old < value ? value : old;
+  }
+  return value;
+}
+
+/// Fills `out` with distinct numbers of `[first, first + count)` in rising order, every subset
+/// equally likely. `out` is shorter than `count`.
 constexpr void choose_subset(RandomKey key, std::uint64_t first, std::uint64_t count,
                              std::span<std::uint64_t> out) {
   const std::uint64_t wanted = out.size();
@@ -36,7 +47,7 @@ constexpr void choose_subset(RandomKey key, std::uint64_t first, std::uint64_t c
       const std::uint64_t draw = first + key.below(i, newest + 1);
       bool taken = false;
       for (std::uint64_t j = 0; j < i; ++j) taken |= out[j] == draw;
-      out[i] = taken ? first + newest : draw;
+      out[i] = sift(out.first(i), taken ? first + newest : draw);
     }
     return;
   }

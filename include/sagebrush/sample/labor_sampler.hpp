@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "sagebrush/graph/graph.hpp"
+#include "sagebrush/sample/draws.hpp"
 #include "sagebrush/sample/fanouts.hpp"
 #include "sagebrush/sample/hop_writer.hpp"
 #include "sagebrush/sample/sampler.hpp"
@@ -101,16 +102,12 @@ class LaborSampler {
     best.assign(most, ~std::uint64_t{0});
     for (std::size_t i = 0, repeat = 0; i < sources.size(); ++i) {
       repeat = i != 0 && sources[i] == sources[i - 1] ? repeat + 1 : 0;
-      std::uint64_t entry = (lottery.number(sources[i], repeat) & ~places) | i;
-      if (entry >= best.back()) continue;
-      for (std::uint64_t& held : best) {
-        const std::uint64_t smaller = std::min(held, entry);
-        entry = std::max(held, entry);
-        held = smaller;
-      }
+      const std::uint64_t entry = (lottery.number(sources[i], repeat) & ~places) | i;
+      if (entry < best.back()) detail::sift(best, entry);
     }
-    for (const std::uint64_t entry : best)
-      out.add(edges.first + (entry & places), sources[entry & places]);
+    for (std::size_t i = 0; i < best.size(); ++i)  // Into the graph's order.
+      best[i] = detail::sift(std::span(best).first(i), best[i] & places);
+    for (const std::uint64_t place : best) out.add(edges.first + place, sources[place]);
   }
 
   Graph graph_;

@@ -51,7 +51,7 @@ class Feed {
     PlannedLoader(Feed& feed, const AnySampler& sampler, std::span<const Label> labels,
                   std::span<const NodeId> seeds, const LoaderOptions& options)
         : Loader(feed.budget_, feed.key_, sampler, feed.source_, labels, seeds, options,
-                 feed.accelerator_) {}
+                 feed.accelerator_, feed.sweep_ ? &*feed.sweep_ : nullptr) {}
   };
 
   /// `job` must outlive it.
@@ -72,12 +72,15 @@ class Feed {
       total.device_cache_hits += source_.counters().hits;
       total.device_cache_misses += source_.counters().misses;
     }
-    if (!reader_ || !cache_) return;
+    if (!reader_) return;
     total.reader = reader_->method();
     total.reads += reader_->counters().reads;
     total.bytes_read += reader_->counters().bytes;
-    total.cache_hits += cache_->counters().hits;
-    total.cache_misses += cache_->counters().misses;
+    CacheCounters kept;
+    if (cache_) kept = cache_->counters();
+    if (sweep_) kept = sweep_->counters();
+    total.cache_hits += kept.hits;
+    total.cache_misses += kept.misses;
   }
 
  private:
@@ -92,6 +95,11 @@ class Feed {
 
   AnySource open_on_host(const Graph& graph, const Job& job, const MemoryPlan& plan) {
     if (plan.in_place) return AnySource(ResidentStore(budget_, job.store));
+    if (plan.sweep_parts != 0) {
+      AnySource file(reader_.emplace(budget_, job.store, job.reader(plan.budget)));
+      sweep_.emplace(budget_, file, sweep_bytes(job, plan), *job.sums_with);
+      return file;
+    }
     const CachePolicy policy = job.host_policy(plan.place);
     RowCacheOptions options = caching(graph, job, plan, policy, plan.cache_rows);
     const std::size_t row_bytes = job.store.row_bytes();
@@ -130,6 +138,7 @@ class Feed {
   Accelerator* accelerator_;
   std::optional<FileReader> reader_;
   std::optional<RowCache> cache_;
+  std::optional<Sweep> sweep_;
   AnySource source_;
   PlannedLoader loader_;
 };

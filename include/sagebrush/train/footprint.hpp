@@ -33,7 +33,7 @@ class Footprint {
 
   /// `edge_row` is that of the edge features; with none, it has no channels.
   Footprint(std::size_t layers, const Layout& row, const Layout& edge_row, Step step)
-      : layers_(layers), edge_row_(edge_row) {
+      : layers_(layers), row_size_(row.row_size()), edge_row_(edge_row) {
     try {
       measure(row, step);
     } catch (const BudgetError& refusal) {
@@ -54,6 +54,11 @@ class Footprint {
 
   std::size_t per_input_row() const {
     return largest([&](std::size_t i) { return i == 0 || i == layers_ + 1 ? 1U : 0U; });
+  }
+
+  /// Whether the model works on every input row, as dropout on them does, before it aggregates.
+  bool copies_input() const {
+    return largest([](std::size_t i) { return i == 0 ? 1U : 0U; }) >= row_size_;
   }
 
   std::size_t bytes(std::span<const Block> blocks) const {
@@ -151,6 +156,7 @@ class Footprint {
   }
 
   std::size_t layers_;
+  std::size_t row_size_;
   Layout edge_row_;
   std::vector<std::size_t> costs_;  // For each peak, the bytes for one more of each count.
   std::size_t host_per_row_ = 0;

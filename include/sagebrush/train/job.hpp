@@ -28,6 +28,8 @@ struct Job {
   /// If set, rows come from here in place of `store`, with no cache. It is already charged.
   std::optional<AnySource> source{};
   std::size_t least_parts = 1;  ///< Of a batch.
+  /// Set if a Sweep may sum the first layer's neighbours for the model, which runs on these.
+  const cpu::Microkernels* sums_with = nullptr;
 
   std::size_t batch_size() const { return sampler.batch_size(seeds.size(), loader.batch_size); }
 

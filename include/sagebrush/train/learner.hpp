@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -258,7 +259,27 @@ class Learner final : public Trainee {
             accelerator_of(ctx_),
             team_.ranks().size() > 1 ? Replicas<Ctx>::host_bytes(ctx_) : 0};
     team_.assign(job);
+    if constexpr (std::derived_from<typename Ctx::BackendType, cpu::EngineOwner>) {
+      if (sums_its_input() && !footprint.copies_input() && !options_.transform.apply &&
+          team_.stages() == 1)
+        job.sums_with = &microkernels_of(ctx_.backend());
+    }
+    if (options_.storage.cache == Caching::sweep && job.sums_with == nullptr) {
+      fail("fit: a sweep needs the Cpu backend, no transform, no pipeline, and a first layer that ",
+           "sees its neighbours only through their mean or sum; choose the cache 'auto'");
+    }
     return job;
+  }
+
+  bool sums_its_input() const {
+    if constexpr (requires { model_.keeps_history(); }) {
+      if (model_.keeps_history()) return false;
+    }
+    if constexpr (LayerwiseModel<M>) {
+      const std::optional<Reduce> reduce = model_.neighbor_reduce(0);
+      return reduce && reduce != Reduce::max && !has_encoder(model_);
+    }
+    return false;
   }
 
   /// Every stage in turn, so that all of a pipeline's ranks agree on which parts fit.

@@ -9,6 +9,7 @@
 #include "sagebrush/data/loader.hpp"
 #include "sagebrush/train/job.hpp"
 #include "sagebrush/train/storage.hpp"
+#include "sagebrush/train/sweep_choice.hpp"
 
 namespace sagebrush::detail {
 
@@ -37,6 +38,13 @@ class Planner {
 
   /// Throws BudgetError, with the budget that would do, if not even one seed at a time fits.
   MemoryPlan plan() const {
+    MemoryPlan plan = plan_with_cache();
+    consider_sweeping(job_, plan);
+    return plan;
+  }
+
+ private:
+  MemoryPlan plan_with_cache() const {
     const std::vector<std::size_t>& worst = job_.sampler.most_rows_per_seed();
     const std::size_t most = most_seeds_worth_trying();
     try {
@@ -51,7 +59,6 @@ class Planner {
     }
   }
 
- private:
   /// What one part takes.
   struct Need {
     std::size_t rows = 0;

@@ -14,17 +14,20 @@ namespace sagebrush {
 
 /// Which rows a planned cache keeps.
 enum class Caching : std::uint8_t {
-  automatic,  ///< No cache if the features fit the budget, and `look_ahead` if not.
+  automatic,  ///< No cache if the features fit the budget. If not, `look_ahead` or `sweep`.
   look_ahead,
   sieve,
   lru,
   degree,     ///< A fixed set: the nodes that are the source of the most edges.
   presample,  ///< A fixed set: the nodes that trial batches read most often.
+  /// The first layer's sums for many batches, each time from one pass over the file. Evaluation and
+  /// inference take it for `look_ahead`.
+  sweep,
 };
 
 constexpr std::string_view name_of(Caching caching) {
-  constexpr std::array<std::string_view, 6> names = {"auto", "look-ahead", "sieve",
-                                                     "lru",  "degree",     "presample"};
+  constexpr std::array<std::string_view, 7> names = {"auto",   "look-ahead", "sieve", "lru",
+                                                     "degree", "presample",  "sweep"};
   return names.at(static_cast<std::size_t>(caching));
 }
 
@@ -58,9 +61,10 @@ struct MemoryPlan {
 
   bool in_place = true;  ///< Whether the store is read where it is mapped, with no cache.
   std::size_t cache_rows = 0;
-  std::size_t batch_size = 0;  ///< This rank's seeds in a batch; for subgraphs, an average.
-  std::size_t part_size = 0;   ///< Seeds at a time. Below the batch size, gradients accumulate.
-  std::size_t part_rows = 0;   ///< The most input rows in a part.
+  std::size_t sweep_parts = 0;  ///< If not 0, there is no cache: a sweep serves about this many.
+  std::size_t batch_size = 0;   ///< This rank's seeds in a batch; for subgraphs, an average.
+  std::size_t part_size = 0;    ///< Seeds at a time. Below the batch size, gradients accumulate.
+  std::size_t part_rows = 0;    ///< The most input rows in a part.
   std::size_t part_edges = 0;
   std::size_t workers = 0;
 

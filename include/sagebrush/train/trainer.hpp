@@ -167,7 +167,9 @@ class Trainer {
     mark_ = Clock::now();
     if (!feed_) open_feed();
     bool split = false;
-    for (const Batch& batch : feed_->loader().epoch(state_.epoch, state_.batch)) {
+    const std::size_t end =
+        saturating_add(state_.batch, saturating_mul(total_ - state_.steps, options_.accumulate));
+    for (const Batch& batch : feed_->loader().epoch(state_.epoch, state_.batch, end)) {
       const std::size_t group = std::min(options_.accumulate, state_.batches - state_.batch);
       const bool is_last = batch.ends_step && batch.index + 1 == state_.batch + group;
       trainee_->learn(batch, 1 / static_cast<float>(group), is_last);

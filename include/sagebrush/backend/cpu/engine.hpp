@@ -64,6 +64,10 @@ class EngineOwner {
   EngineOwner(Budget& budget, std::size_t threads, const Microkernels& table)
       : engine_(budget, threads, table) {}
 
+  friend const Microkernels& microkernels_of(const EngineOwner& owner) {
+    return owner.engine_.micro;
+  }
+
  protected:
   Engine engine_;  // NOLINT(*-non-private-member-variables-in-classes)
 };

@@ -1,0 +1,211 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <numeric>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "sagebrush/data/prefetcher.hpp"
+#include "sagebrush/data/sweep/tally.hpp"
+#include "sagebrush/store/any_source.hpp"
+
+namespace sagebrush::detail {
+
+/// The edges of a first block, redirected to a sweep's sums.
+struct SweptEdges {
+  SweepRuns runs;
+  std::vector<NodeId> sources;
+  std::vector<float> weights;
+
+  /// `block`, with these edges.
+  Block in(const Block& block) const {
+    if (runs.sums() == 0) return block;
+    BlockDetails details = block.details();
+    details.corrected_weights = weights;
+    return {block.num_sources(), {block.edges().offsets, sources}, details};
+  }
+
+  std::size_t bytes() const { return runs.bytes() + capacity_bytes(sources, weights); }
+};
+
+/// Serves many batches from one pass over a file, for a model that sees its input's neighbours only
+/// through their sum or mean.
+///
+/// Small rows are bound by reads per second, and a cache holds the rows of few batches. But the
+/// first layer needs just two rows for each destination: its own, and a sum. That much fits for
+/// dozens of batches, whose rows lie close enough together to be read in long stretches.
+///
+/// A batch keeps its shape. The first edge of each run leads to the run's sum, and the others to a
+/// row of zeros, so the model's own aggregation gives the same bits as it would from the rows.
+class Sweep {
+ public:
+  /// It takes all of `bytes` from the budget. The model must run on `micro`.
+  Sweep(Budget& budget, AnySource source, std::size_t bytes, const cpu::Microkernels& micro)
+      : source_(std::move(source)),
+        micro_(micro),
+        sizes_(bytes, source_.size(), element_count(source_.row_shape()), source_.dtype()),
+        held_(budget, "the sweep's lists", sizes_.beside_pool),
+        arena_(budget, "the swept rows", sizes_.pool),
+        pool_(arena_.allocate(sizes_.pool)),
+        tally_(sizes_) {}
+
+  /// Forgets the samples so far. Their rows must be out of use.
+  void clear() {
+    tally_.clear();
+    first_sums_.clear();
+  }
+
+  /// False if there is no room for it.
+  [[gnu::noinline]] bool add(const Sample& sample, SweepRuns& runs) {
+    runs.find(sample, sizes_.float_row);
+    auto sum = static_cast<std::uint32_t>(tally_.sums());
+    std::size_t term = tally_.terms();
+    if (!tally_.add(runs)) {
+      if (tally_.samples() != 0) return false;
+      fail<BudgetError>("Loader: a batch of ", sample.nodes().size(), " rows does not fit the ",
+                        format_bytes(sizes_.pool), " of a sweep; raise the budget");
+    }
+    first_sums_.push_back(sum);
+    rows_served_ += sample.nodes().size();
+    const Adjacency& edges = runs.edges();
+    runs.for_each_run([&](EdgeId first, EdgeId end) {
+      for (EdgeId e = first; e < end; ++e) {
+        unsorted(term++) = {runs.nodes()[edges.sources[e]], sum,
+                            edges.weights.empty() ? 1 : edges.weights[e]};
+      }
+      ++sum;
+    });
+    return true;
+  }
+
+  /// Reads the rows of the samples that were added. One thread reads while the caller adds.
+  [[gnu::noinline]] void run() {
+    tally_.close();
+    const std::size_t total = tally_.read().size();
+    const std::size_t chunks = ceil_div(total, sizes_.chunk_rows);
+    NodeId next = 0;
+    Prefetcher reader(0, chunks, chunks_.size(), 1, [&](std::size_t number) {
+      read(std::min(sizes_.chunk_rows, total - (number * sizes_.chunk_rows)), next,
+           chunks_[number % chunks_.size()]);
+    });
+    const std::vector<std::size_t> ends = sort_terms(chunks);
+    std::memset(row(0), 0, (1 + tally_.sums()) * sizes_.float_row);
+
+    cpu::RowSums sums(micro_, source_.dtype(), sizes_.float_row / sizeof(float));
+    for (std::size_t number = 0, term = 0; number < chunks; ++number) {
+      reader.advance_to(number);
+      const Chunk& chunk = chunks_[number % chunks_.size()];
+      for (std::size_t i = 0; i < chunk.ids.size(); ++i) {
+        if (tally_.kept().contains(chunk.ids[i])) sums.convert(chunk.to[i], kept_row(chunk.ids[i]));
+      }
+      for (; term < ends[number]; ++term) {
+        const SweepTerm& t = sorted()[term];
+        sums.add(chunk.to[t.row], t.weight, sum_row(t.sum));
+      }
+    }
+    rows_read_ += total;
+  }
+
+  /// Rows of floats, and edges, for the sample that was added as number `index`. Thread-safe.
+  [[gnu::noinline]] void lend(std::size_t index, const Sample& sample, RowLease& lease,
+                              SweptEdges& out) const {
+    out.runs.find(sample, sizes_.float_row);
+    const SweepRuns& runs = out.runs;
+    const std::span<const std::byte*> addresses = lease.start(sample.nodes().size());
+    const auto point = [&](std::size_t source, const float* at) {
+      addresses[source] = reinterpret_cast<const std::byte*>(at);
+    };
+    for (std::size_t i = 0; i < addresses.size(); ++i)
+      point(i, runs.is_kept(i) ? kept_row(sample.nodes()[i]) : row(0));
+    if (runs.sums() == 0) return;
+
+    // The sums take the places of sources that were not kept.
+    NodeId place = 0;
+    const auto next_place = [&] {
+      while (runs.is_kept(place)) ++place;
+      return place++;
+    };
+    const NodeId zeros = next_place();
+    out.sources.assign(runs.edges().sources.begin(), runs.edges().sources.end());
+    out.weights.assign(runs.edges().weights.begin(), runs.edges().weights.end());
+    std::size_t sum = first_sums_.at(index);
+    runs.for_each_run([&](EdgeId first, EdgeId end) {
+      std::fill_n(&out.sources[first], end - first, zeros);
+      if (!out.weights.empty()) std::fill_n(&out.weights[first], end - first, 1.0F);
+      out.sources[first] = next_place();
+      point(out.sources[first], sum_row(sum++));
+    });
+  }
+
+  /// A miss is a row that was read; every other use of it is a hit.
+  CacheCounters counters() const { return {rows_served_ - rows_read_, rows_read_}; }
+
+ private:
+  struct Chunk {
+    std::vector<NodeId> ids;
+    std::vector<std::byte*> to;
+    RowLease memory;
+  };
+
+  // The pool holds the sorted terms, a row of zeros, the sums and the kept rows. Until they are
+  // sorted, the terms grow down from its end.
+  SweepTerm* sorted() const { return reinterpret_cast<SweepTerm*>(pool_); }
+  SweepTerm& unsorted(std::size_t term) const {
+    return *(reinterpret_cast<SweepTerm*>(pool_ + sizes_.pool) - 1 - term);
+  }
+  float* row(std::size_t index) const {
+    const std::size_t start = round_up(tally_.terms() * sizeof(SweepTerm), Arena::alignment);
+    return reinterpret_cast<float*>(pool_ + start + (index * sizes_.float_row));
+  }
+  float* sum_row(std::size_t sum) const { return row(1 + sum); }
+  float* kept_row(NodeId node) const { return row(1 + tally_.sums() + tally_.kept().rank(node)); }
+
+  void read(std::size_t count, NodeId& next, Chunk& chunk) const {
+    std::byte* const memory = chunk.memory.staging(count * sizes_.stored_row).data();
+    chunk.ids.resize(count);
+    chunk.to.resize(count);
+    for (std::size_t i = 0; i < count; ++i) {
+      chunk.ids[i] = tally_.read().first_from(next);
+      chunk.to[i] = memory + (i * sizes_.stored_row);
+      next = chunk.ids[i] + 1;
+    }
+    source_.read(chunk.ids, chunk.to);
+  }
+
+  /// By chunk, stably, which keeps each sum's terms in order. Their rows become places in their
+  /// chunks. Returns where each chunk's terms end.
+  std::vector<std::size_t> sort_terms(std::size_t chunks) const {
+    std::vector<std::size_t> next(chunks);
+    for (std::size_t i = 0; i < tally_.terms(); ++i) {
+      SweepTerm& term = unsorted(i);
+      term.row = tally_.read().rank(term.row);
+      ++next[term.row / sizes_.chunk_rows];
+    }
+    std::exclusive_scan(next.begin(), next.end(), next.begin(), std::size_t{0});
+    for (std::size_t i = 0; i < tally_.terms(); ++i) {
+      const SweepTerm term = unsorted(i);
+      sorted()[next[term.row / sizes_.chunk_rows]++] = {
+          static_cast<NodeId>(term.row % sizes_.chunk_rows), term.sum, term.weight};
+    }
+    return next;
+  }
+
+  AnySource source_;
+  const cpu::Microkernels& micro_;
+  SweepSizes sizes_;
+  Reservation held_;
+  Arena arena_;
+  std::byte* pool_;
+  SweepTally tally_;
+  std::vector<std::uint32_t> first_sums_;  // For each sample.
+  std::array<Chunk, 2> chunks_;
+  std::size_t rows_served_ = 0;
+  std::size_t rows_read_ = 0;
+};
+
+}  // namespace sagebrush::detail
