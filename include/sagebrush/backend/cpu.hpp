@@ -19,6 +19,7 @@
 #include "sagebrush/backend/cpu/precision.hpp"
 #include "sagebrush/backend/cpu/product.hpp"
 #include "sagebrush/backend/cpu/reverse.hpp"
+#include "sagebrush/backend/cpu/sparse_weight_gradient.hpp"
 #include "sagebrush/backend/cpu/sums.hpp"
 #include "sagebrush/backend/cpu/weight_gradient.hpp"
 #include "sagebrush/backend/host_memory.hpp"
@@ -97,7 +98,13 @@ class Cpu : public detail::HostMemory, public detail::cpu::EdgeKernels {
   template <detail::cpu::Storage T = float>
   void linear_weight_gradient(Terms<T> terms, In<T> dy, kernel::Gate<T> gate,
                               std::span<float> bias_gradient) {
-    detail::cpu::WeightGradient<T>(engine_, terms, dy.by_position(), gate, bias_gradient).run();
+    const Rows<const T> rows = dy.by_position();
+    detail::cpu::SparseWeightGradient<T> sparse(engine_, terms, rows, gate, bias_gradient);
+    if (sparse.is_faster()) {
+      sparse.run();
+    } else {
+      detail::cpu::WeightGradient<T>(engine_, terms, rows, gate, bias_gradient).run();
+    }
   }
 
   template <detail::cpu::Storage T = float>

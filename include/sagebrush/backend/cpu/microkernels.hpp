@@ -38,6 +38,22 @@ struct Product {
   std::array<std::span<const float>, 3> upcoming{};
 };
 
+/// `out = transpose(left) * right`, skipping the zeros of `left`.
+struct SparseProduct {
+  static constexpr std::size_t most_depth = 64;
+  static constexpr std::size_t most_width = 112;
+
+  const float* left = nullptr;   ///< `[depth, rows]`, packed as a Product's `right` is.
+  const float* right = nullptr;  ///< `[depth, width]`, aligned.
+  std::size_t rows = 0;
+  std::size_t depth = 0;
+  std::size_t width = 0;  ///< Whole vectors: from half of `sparse_vectors` to all of them.
+  float* out = nullptr;
+  std::size_t out_stride = 0;
+  bool accumulate = false;
+  std::array<std::span<const float>, 4> upcoming{};
+};
+
 /// Packs rows of a gated gradient as a product's right operand, and adds them to `sums`.
 template <class T>
 struct GradientPack {
@@ -91,7 +107,9 @@ struct Microkernels {
   std::string_view name;
   std::size_t lanes;
   std::size_t panel_width;
+  std::size_t sparse_vectors;
   void (*multiply)(const Product&);
+  void (*multiply_sparse)(const SparseProduct&);
   void (*pack_gradient)(const GradientPack<float>&);
   ByDType sum;
   ByDType max;

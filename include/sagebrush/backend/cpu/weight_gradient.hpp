@@ -8,8 +8,8 @@
 
 #include "sagebrush/backend/arguments.hpp"
 #include "sagebrush/backend/cpu/engine.hpp"
+#include "sagebrush/backend/cpu/gradient_slabs.hpp"
 #include "sagebrush/backend/cpu/product.hpp"
-#include "sagebrush/core/bytes.hpp"
 
 namespace sagebrush::detail::cpu {
 
@@ -32,43 +32,37 @@ class WeightGradient {
     for (const auto& term : terms) inputs_ += term.input.layout.channels;
   }
 
-  /// The most scratch memory for a layer of two terms whose weights are `[out, in]`.
+  /// The most scratch memory for a layer of two terms whose weights are `[out, in]`, here or in a
+  /// SparseWeightGradient.
   static std::size_t scratch_bytes(std::size_t out, std::size_t in, std::size_t threads) {
-    const std::size_t partial = ((2 * in) + 1) * round_up(out, 16) * sizeof(float);
-    return std::min(most_slabs * partial, std::max(partial, partial_bytes)) +
-           (threads * chunk_rows * std::min(block_width, round_up(out, 16)) * sizeof(float));
+    const std::size_t columns = round_up(out, widest_vector);
+    const std::size_t partial = (round_up(2 * in, widest_vector) + 1) * columns * sizeof(float);
+    return std::min(Slabs::most * partial, std::max(partial, Slabs::most_bytes)) +
+           (threads * chunk_rows * std::min(block_width, columns) * sizeof(float));
   }
 
   void run() {
     if (dy_.count == 0) return;
-    // Padded as the widest vectors need, so that every instruction set sums in the same order.
-    const std::size_t room =
-        partial_bytes / ((inputs_ + 1) * round_up(dy_.width, 16) * sizeof(float));
-    const std::size_t chunks = ceil_div(dy_.count, chunk_rows);
-    slab_rows_ = chunk_rows * ceil_div(chunks, std::clamp<std::size_t>(room, 1, most_slabs));
-    slab_rows_ = std::max(slab_rows_, 4 * chunk_rows);
-    slabs_ = ceil_div(dy_.count, slab_rows_);
+    slabs_ = Slabs(dy_.count, chunk_rows, (inputs_ + 1) * round_up(dy_.width, widest_vector));
 
     engine_.scratch.reset();
-    partials_ = allocate<float>(engine_.scratch, slabs_ * partial_size()).data();
+    partials_ = allocate<float>(engine_.scratch, slabs_.count * partial_size()).data();
     const std::size_t packed_size = chunk_rows * std::min(block_width, stride_);
     float* const packed =
         allocate<float>(engine_.scratch, engine_.pool.size() * packed_size).data();
 
     const std::size_t down = ceil_div(inputs_, block_depth);
     const std::size_t across = ceil_div(dy_.width, block_width);
-    engine_.for_tasks(slabs_ * down * across, [&](std::size_t task, std::size_t thread) {
+    engine_.for_tasks(slabs_.count * down * across, [&](std::size_t task, std::size_t thread) {
       sum_slab(task / (down * across), task / across % down * block_depth,
                task % across * block_width, packed + (thread * packed_size));
     });
-    engine_.for_ranges(inputs_ + 1, slabs_ * stride_,
+    engine_.for_ranges(inputs_ + 1, slabs_.count * stride_,
                        [&](std::size_t first, std::size_t end) { merge(first, end); });
   }
 
  private:
   static constexpr std::size_t chunk_rows = 120;
-  static constexpr std::size_t most_slabs = 128;
-  static constexpr std::size_t partial_bytes = MiB(8);
 
   /// A partial is the transposed gradient: a row per input channel, and a last one for the bias.
   std::size_t partial_size() const { return (inputs_ + 1) * stride_; }
@@ -76,41 +70,21 @@ class WeightGradient {
     return partials_ + (slab * partial_size()) + (input * stride_);
   }
 
-  /// Calls `body(term, its first channel, that channel's row in a partial, count)` for the
-  /// channels among rows `[first, end)`.
-  template <class Body>
-  void for_channels(std::size_t first, std::size_t end, Body body) const {
-    std::size_t base = 0;
-    for (const auto& term : terms_) {
-      const std::size_t from = std::max(first, base);
-      const std::size_t to = std::min(end, base + term.input.layout.channels);
-      if (from < to) body(term, from - base, from, to - from);
-      base += term.input.layout.channels;
-    }
-  }
-
   /// One block of one slab's partial.
-  // NOLINTNEXTLINE(readability-non-const-parameter): pack() writes to it
+  // NOLINTNEXTLINE(readability-non-const-parameter): pack_gradient() writes to it
   void sum_slab(std::size_t slab, std::size_t input, std::size_t column, float* packed) const {
     const std::size_t columns = std::min(block_width, dy_.width - column);
     const std::size_t padded = std::min(block_width, stride_ - column);
-    const std::size_t begin = slab * slab_rows_;
-    const std::size_t end = std::min(begin + slab_rows_, dy_.count);
+    const std::size_t begin = slab * slabs_.rows;
+    const std::size_t end = std::min(begin + slabs_.rows, dy_.count);
     std::array<float, block_width> sums{};
     for (std::size_t row = begin; row < end; row += chunk_rows) {
       const std::size_t rows = std::min(chunk_rows, end - row);
-      const std::size_t at = (row * dy_.width) + column;
-      pack({.gradient = dy_.data + at,
-            .gate = {gate_.output == nullptr ? nullptr : gate_.output + at, gate_.scale},
-            .stride = dy_.width,
-            .rows = rows,
-            .columns = columns,
-            .packed = packed,
-            .sums = sums.data()});
+      pack_gradient(engine_.micro, dy_, gate_, {row, rows, column, columns}, packed, sums.data());
       const std::size_t next_rows = std::min(chunk_rows, end - row - rows);
       // The terms take turns to prefetch the two arrays that the next chunk's packing reads.
       std::array<const T*, 2> wanted = {dy_.data, gate_.output};
-      for_channels(input, input + block_depth,
+      for_channels(terms_, input, input + block_depth,
                    [&](const auto& term, std::size_t channel, std::size_t to, std::size_t count) {
                      const Rows<const T> x = term.input.by_position();
                      const auto next = [&](const T* array, std::size_t width) {
@@ -131,14 +105,6 @@ class WeightGradient {
                    });
     }
     if (input == 0) std::copy_n(sums.begin(), padded, partial_row(slab, inputs_) + column);
-  }
-
-  void pack(const GradientPack<T>& chunk) const {
-    if constexpr (is_float<T>) {
-      engine_.micro.pack_gradient(chunk);
-    } else {
-      half_kernels<T>(engine_.micro).pack_gradient(chunk, engine_.micro);
-    }
   }
 
   /// `product`, whose left operand is the transpose of `depth` rows that start at `x`.
@@ -171,11 +137,11 @@ class WeightGradient {
 
   /// Adds rows `[first, end)` of every partial to the gradients.
   void merge(std::size_t first, std::size_t end) const {
-    for (std::size_t slab = 1; slab < slabs_; ++slab) {
+    for (std::size_t slab = 1; slab < slabs_.count; ++slab) {
       engine_.micro.scale(
           {partial_row(slab, first), partial_row(0, first), (end - first) * stride_, true}, 1);
     }
-    for_channels(first, end,
+    for_channels(terms_, first, end,
                  [&](const auto& term, std::size_t channel, std::size_t from, std::size_t count) {
                    for (std::size_t o = 0; o < dy_.width; ++o) {
                      float* const to = &term.weight_gradient[o][channel];
@@ -194,8 +160,7 @@ class WeightGradient {
   std::span<float> bias_gradient_;
   std::size_t stride_;
   std::size_t inputs_ = 0;
-  std::size_t slab_rows_ = 0;
-  std::size_t slabs_ = 0;
+  Slabs slabs_;
   float* partials_ = nullptr;
 };
 

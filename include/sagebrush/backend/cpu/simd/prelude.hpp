@@ -9,6 +9,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -35,4 +36,4 @@
 #endif
 
 // For loops over a register tile, which -O2 would otherwise keep in memory.
-#define SAGEBRUSH_UNROLL SAGEBRUSH_PRAGMA(GCC unroll 8)
+#define SAGEBRUSH_UNROLL SAGEBRUSH_PRAGMA(GCC unroll 16)

@@ -5,6 +5,7 @@
 #include "sagebrush/backend/cpu/simd/optimizers.inl"
 #include "sagebrush/backend/cpu/simd/product.inl"
 #include "sagebrush/backend/cpu/simd/reduce.inl"
+#include "sagebrush/backend/cpu/simd/sparse_product.inl"
 
 /// In the order of DType.
 template <class Op>
@@ -17,7 +18,9 @@ inline constexpr Microkernels microkernels = {
     .name = name,
     .lanes = lanes,
     .panel_width = panel_width,
+    .sparse_vectors = sparse_vectors,
     .multiply = &multiply,
+    .multiply_sparse = &multiply_sparse,
     .pack_gradient = &pack_gradient,
     .sum = reducers<Sum>,
     .max = reducers<Max>,
