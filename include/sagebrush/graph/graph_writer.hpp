@@ -32,6 +32,7 @@ class Appender {
     for (std::size_t done = 0; done < count;) {
       const std::size_t length = std::min(count - done, buffer_.size() - held_);
       T* const to = buffer_.data() + held_;
+#pragma GCC unroll 4
       for (std::size_t i = 0; i < length; ++i) to[i] = make(done + i);
       done += length;
       held_ += length;
@@ -40,7 +41,12 @@ class Appender {
   }
 
   void push_all(std::span<const T> values) {
-    push(values.size(), [values](std::size_t i) { return values[i]; });
+    if (values.size() >= buffer_.size() - held_) {
+      for (const T value : values) push(value);
+      return;
+    }
+    std::copy(values.begin(), values.end(), buffer_.data() + held_);
+    held_ += values.size();
   }
 
   void flush() {

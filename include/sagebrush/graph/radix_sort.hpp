@@ -6,6 +6,8 @@
 #include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <limits>
+#include <numeric>
 #include <span>
 #include <utility>
 #include <vector>
@@ -88,21 +90,33 @@ class RadixSort {
 
   /// Sorts one bucket. `spare` is at least as long.
   static void finish(Keys keys, Keys spare) {
-    if (keys.size() < 512) {
+    if (keys.size() < 512 || keys.size() > std::numeric_limits<std::uint32_t>::max()) {
       std::sort(keys.begin(), keys.end());
       return;
     }
+    std::uint64_t left = varying_bits(keys);
+    if (left == 0) return;
     constexpr std::uint64_t mask = (1U << digit_bits) - 1;
+    std::array<std::uint32_t, mask + 1> counts{};
+    std::array<std::uint32_t, mask + 1> places{};
+    int shift = std::countr_zero(left);
+    for (const std::uint64_t key : keys) ++counts[(key >> shift) & mask];
     Keys from = keys;
-    Keys to = spare.first(keys.size());
-    for (std::uint64_t left = varying_bits(keys); left != 0; std::swap(from, to)) {
-      const int shift = std::countr_zero(left);
+    for (Keys to = spare.first(keys.size()); left != 0; std::swap(from, to)) {
+      std::exclusive_scan(counts.begin(), counts.end(), places.begin(), 0U);
       left &= ~(mask << shift);
-      std::array<std::size_t, mask + 1> places{};
-      for (const std::uint64_t key : from) ++places[(key >> shift) & mask];
-      std::size_t next = 0;
-      for (std::size_t& place : places) next += std::exchange(place, next);
-      for (const std::uint64_t key : from) to[places[(key >> shift) & mask]++] = key;
+      if (left == 0) {
+        for (const std::uint64_t key : from) to[places[(key >> shift) & mask]++] = key;
+        continue;
+      }
+      // Each pass but the last counts the digits of the next.
+      const int next = std::countr_zero(left);
+      counts.fill(0);
+      for (const std::uint64_t key : from) {
+        to[places[(key >> shift) & mask]++] = key;
+        ++counts[(key >> next) & mask];
+      }
+      shift = next;
     }
     if (from.data() != keys.data()) std::copy(from.begin(), from.end(), keys.begin());
   }

@@ -101,17 +101,21 @@ class GraphStage {
 
     /// Moves the edges that stay to the front, and returns their number.
     std::size_t add(std::span<Key> edges) {
-      const bool merges = stage_.merges_;
-      std::size_t kept = 0;
+      std::size_t kept = edges.size();
+      Key last = last_;
+      if (stage_.merges_) {
+        kept = 0;
+        for (const Key edge : edges) {
+          edges[kept] = edge;
+          kept += edge != std::exchange(last, edge) ? 1U : 0U;
+        }
+        last = last_;
+      }
       std::size_t repeats = 0;
       std::size_t loops = 0;
-      Key last = last_;
-      for (const Key edge : edges) {
-        const bool is_repeat = edge == std::exchange(last, edge);
-        if (is_repeat && merges) continue;
-        repeats += is_repeat ? 1 : 0;
+      for (const Key edge : edges.first(kept)) {
+        repeats += edge == std::exchange(last, edge) ? 1U : 0U;
         loops += edge == std::rotl(edge, 32) ? 1U : 0U;
-        edges[kept++] = edge;
       }
       last_ = last;
       stage_.repeated_ += repeats;
