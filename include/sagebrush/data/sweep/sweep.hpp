@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -58,6 +59,7 @@ class Sweep {
   void clear() {
     tally_.clear();
     first_sums_.clear();
+    rows_wanted_ = 0;
   }
 
   /// False if there is no room for it.
@@ -71,7 +73,7 @@ class Sweep {
                         format_bytes(sizes_.pool), " of a sweep; raise the budget");
     }
     first_sums_.push_back(sum);
-    rows_served_ += sample.nodes().size();
+    rows_wanted_ += sample.nodes().size();
     const Adjacency& edges = runs.edges();
     runs.for_each_run([&](EdgeId first, EdgeId end) {
       for (EdgeId e = first; e < end; ++e) {
@@ -108,7 +110,8 @@ class Sweep {
         sums.add(chunk.to[t.row], t.weight, sum_row(t.sum));
       }
     }
-    rows_read_ += total;
+    hits_ += rows_wanted_ - total;
+    misses_ += total;
   }
 
   /// Rows of floats, and edges, for the sample that was added as number `index`. Thread-safe.
@@ -142,8 +145,8 @@ class Sweep {
     });
   }
 
-  /// A miss is a row that was read; every other use of it is a hit.
-  CacheCounters counters() const { return {rows_served_ - rows_read_, rows_read_}; }
+  /// A miss is a row that was read; every other use of it is a hit. Thread-safe.
+  CacheCounters counters() const { return {hits_, misses_}; }
 
  private:
   struct Chunk {
@@ -204,8 +207,9 @@ class Sweep {
   SweepTally tally_;
   std::vector<std::uint32_t> first_sums_;  // For each sample.
   std::array<Chunk, 2> chunks_;
-  std::size_t rows_served_ = 0;
-  std::size_t rows_read_ = 0;
+  std::size_t rows_wanted_ = 0;  // Over the samples so far.
+  std::atomic<std::size_t> hits_ = 0;
+  std::atomic<std::size_t> misses_ = 0;
 };
 
 }  // namespace sagebrush::detail
