@@ -101,6 +101,38 @@ TEST_CASE("A sweep is chosen where it takes fewer reads than a cache") {
   CHECK(few.result.plan.cache_rows != 0);
 }
 
+TEST_CASE("A larger budget never takes away a sweep's room") {
+  const SweptToy folder(std::int8_t{100}, false, 64);
+  const auto dataset = sb::Dataset::open(folder.path());
+  const sb::NeighborSampler sampler(dataset.graph(), {.fanouts = {3, 10}});
+  sb::FitOptions options{.batch_size = 8, .steps = 2, .evaluate = false};
+  const SweptRun in_memory = run_within(0, dataset, sampler, options);
+  options.storage.cache = sb::Caching::sweep;
+  for (const double mebibytes : {9.0, 40.0, 1000.0}) {
+    const SweptRun swept = run_within(mebibytes, dataset, sampler, options);
+    CHECK(swept.result.plan.sweep_parts > 1);
+    CHECK(swept.result.plan.features < sb::MiB(100));
+    CHECK((swept.parameters == in_memory.parameters));
+  }
+}
+
+TEST_CASE("A sweep counts its rows once it has read them") {
+  const SweptToy folder(1.0F, false, 8);
+  const auto dataset = sb::Dataset::open(folder.path());
+  SweptContext ctx;
+  sb::detail::Sweep sweep(ctx.budget(), sb::detail::AnySource(dataset.features()), sb::MiB(1),
+                          microkernels_of(ctx.backend()));
+  sb::Sample sample;
+  sb::NeighborSampler(dataset.graph(), {.fanouts = {5}})
+      .sample({dataset.train(), ctx.key()}, sample);
+  sb::detail::SweepRuns runs;
+  for (int i = 0; i < 3; ++i) REQUIRE(sweep.add(sample, runs));
+  CHECK(sweep.counters().hits == 0);  // A recorder takes differences, so no count may fall.
+  sweep.run();
+  CHECK(sweep.counters().hits == 2 * sample.nodes().size());
+  CHECK(sweep.counters().misses == sample.nodes().size());
+}
+
 TEST_CASE("A sweep is refused for a model that needs each neighbour") {
   const SweptToy folder(1.0F, false, 8);
   const auto dataset = sb::Dataset::open(folder.path());

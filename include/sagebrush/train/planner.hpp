@@ -275,7 +275,8 @@ class Planner {
     for (const std::size_t percent : {110U, 125U, 150U, 200U, 400U, 1600U, 6400U}) {
       const MemoryPlan wider = divide(need.scaled(percent), choice);
       if (working(wider) > allowed(least, cached || !choice.in_place) ||
-          working(wider.device) > allowed(least.device, cached) || excess(wider) != 0)
+          working(wider.device) > allowed(least.device, cached) || excess(wider) != 0 ||
+          !leaves_room_to_sweep(job_, wider))
         break;
       plan = wider;
     }

@@ -44,19 +44,46 @@ inline SweepTally trial_sweep(const Job& job, std::size_t part_size, const Sweep
   return tally;
 }
 
-/// What a plan's share for the features leaves to a Sweep, beside the reader and each slot's
-/// redirected edges.
-inline std::size_t sweep_bytes(const Job& job, const MemoryPlan& plan) {
-  const std::size_t others = FileReader::bytes_for(job.reader(plan.budget)) +
-                             (2 * (plan.workers + 1) * (plan.part_rows + (8 * plan.part_edges)));
-  return plan.features - std::min(plan.features, others);
+/// The reader, and each slot's redirected edges.
+inline std::size_t bytes_beside_sweep(const Job& job, const MemoryPlan& plan) {
+  return FileReader::bytes_for(job.reader(plan.budget)) +
+         (2 * (plan.workers + 1) * (plan.part_rows + (8 * plan.part_edges)));
 }
 
-/// Turns a plan's cache into a Sweep of the same size, if the job asks for one, or leaves the
-/// choice open and a trial shows that it reads less.
+/// What a plan's share for the features leaves to a Sweep.
+inline std::size_t sweep_bytes(const Job& job, const MemoryPlan& plan) {
+  return plan.features - std::min(plan.features, bytes_beside_sweep(job, plan));
+}
+
+inline SweepSizes sweep_sizes(const Job& job, const MemoryPlan& plan) {
+  return {sweep_bytes(job, plan), job.store.size(), job.store.row_size(), job.store.dtype()};
+}
+
+inline bool must_sweep(const Job& job, const MemoryPlan& plan) {
+  return job.storage.cache == Caching::sweep && job.sums_with != nullptr && !plan.in_place;
+}
+
+/// A cache stops growing once it holds the whole store, but a sweep's rows are floats, and its sums
+/// need room too.
+inline MemoryPlan grown_for_sweep(const Job& job, MemoryPlan plan) {
+  const std::size_t floats = (job.store.size() + plan.part_rows) * job.store.row_size();
+  const std::size_t ample = bytes_beside_sweep(job, plan) + (2 * floats * sizeof(float)) + MiB(4);
+  const std::size_t taken = std::min(plan.budget, plan.fixed + plan.activations + plan.batches);
+  plan.features = std::min(ample, plan.budget - taken);
+  return plan;
+}
+
+/// False if the job asks for a sweep, which could not hold the largest part that the plan allows.
+inline bool leaves_room_to_sweep(const Job& job, const MemoryPlan& plan) {
+  return !must_sweep(job, plan) ||
+         sweep_sizes(job, grown_for_sweep(job, plan)).holds(plan.part_rows);
+}
+
+/// Turns a plan's cache into a Sweep, if the job asks for one, or leaves the choice open and a
+/// trial shows that it reads less.
 [[gnu::noinline]] inline void consider_sweeping(const Job& job, MemoryPlan& plan) {
   const AnyFeatureStore& store = job.store;
-  const bool asked = job.storage.cache == Caching::sweep;
+  const bool asked = must_sweep(job, plan);
   if (plan.in_place || job.sums_with == nullptr) return;
   // Ranks that swept at different steps would each wait for all of the others' sweeps.
   if (!asked &&
@@ -64,7 +91,8 @@ inline std::size_t sweep_bytes(const Job& job, const MemoryPlan& plan) {
        store.row_bytes() >= request_cost || !StoreAccess::encoding(store).positions.empty()))
     return;
 
-  const SweepSizes sizes(sweep_bytes(job, plan), store.size(), store.row_size(), store.dtype());
+  if (asked) plan = grown_for_sweep(job, plan);
+  const SweepSizes sizes = sweep_sizes(job, plan);
   if (!sizes.holds(plan.part_rows)) {
     if (!asked) return;
     fail<BudgetError>(store.path(), ": the memory budget of ", format_bytes(plan.budget),
