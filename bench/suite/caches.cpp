@@ -11,7 +11,7 @@
 namespace bench {
 
 std::string caches(const Bench& bench) {
-  constexpr std::array policies = {"look-ahead", "degree", "presample", "sieve", "lru"};
+  constexpr std::array policies = {"look-ahead", "degree", "presample", "sieve", "lru", "sweep"};
   report::LineChart chart{"Rows read from the disk",
                           {"Skew: the Zipf exponent of the degrees"},
                           {.label = "% of the rows that batches ask for", .from_zero = true}};
@@ -28,8 +28,8 @@ std::string caches(const Bench& bench) {
       const Run run =
           bench.train(words("--cache ", policies.at(i), " --memory 48MiB --workers 0 --threads 1",
                             " --fanouts 5,5 --batch-size 16 --hidden 8 --epochs 1 --no-eval"));
-      const double misses = run["cache_misses"];
-      chart.lines[i].points.push_back({skew, 100 * misses / (misses + run["cache_hits"])});
+      const double requests = run.rows_read() * run["steps"];
+      chart.lines[i].points.push_back({skew, 100 * run["cache_misses"] / requests});
       std::printf("  %s %.0f, %.0f", policies.at(i), run["cache_rows"], run["split_steps"]);
     }
     std::printf("\n");
