@@ -189,9 +189,10 @@ dd{margin:0;overflow-wrap:anywhere}
     add_row(rows, {"activations", format_bytes(plan.activations)});
     add_row(rows, {text("batches, for ", count_text(plan.workers, "worker")),
                    format_bytes(plan.batches)});
-    add_row(rows,
-            {plan.in_place ? "features" : text("a cache of ", count_text(plan.cache_rows, "row")),
-             format_bytes(plan.features)});
+    std::string features = "features";
+    if (plan.cache_rows != 0) features = text("a cache of ", count_text(plan.cache_rows, "row"));
+    if (plan.sweep_parts != 0) features = text("sweeps of about ", plan.sweep_parts, " batches");
+    add_row(rows, {features, format_bytes(plan.features)});
     add_row(rows, {"seeds at a time",
                    text(std::min(plan.part_size, plan.batch_size), " of ", plan.batch_size)});
     if (!plan.in_place) add_row(rows, {"reader", name_of(result_.storage.reader)});
