@@ -287,3 +287,19 @@ TEST_CASE("A loader reads a store beyond its budget through a cache and halves w
   }
   CHECK(loader.stalled_seconds() > 0);
 }
+
+TEST_CASE("Evaluation goes layer by layer where its parts would each cover much of the graph") {
+  const test::ToyDataset folder({3, 8, 8});
+  const auto dataset = sb::Dataset::open(folder.path());
+  const auto evaluate = [&](double mebibytes, std::size_t nodes, const char* scratch) {
+    sb::Context<sb::Cpu> ctx({.memory = sb::MiB(mebibytes), .threads = 1});
+    const sb::GraphSage model(ctx, {.in = 3, .hidden = 8, .classes = 3, .layers = 3});
+    return sb::evaluate(model, dataset, dataset.train().first(nodes),
+                        {.storage = {.scratch = folder / scratch}});
+  };
+  // Only a pass layer by layer needs the scratch folder.
+  constexpr double tight = 2.25;
+  CHECK(evaluate(tight, 3, "absent").nodes == 3);
+  CHECK_FAILS(evaluate(tight, 150, "absent"), "absent");
+  CHECK(evaluate(tight, 150, ".").accuracy == evaluate(64, 150, "absent").accuracy);
+}

@@ -62,6 +62,7 @@ class EngineOn : public Engine {
     sb::Tensor<Ctx> operator()(const sb::Tensor<Ctx>& x, std::span<const sb::Block> blocks) const {
       return history ? (*history)(x, blocks) : Plain::operator()(x, blocks);
     }
+    bool keeps_history() const { return history.has_value(); }
 
     std::optional<sb::ControlVariates<Plain>> history;
   };

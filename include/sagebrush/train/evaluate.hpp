@@ -77,12 +77,22 @@ inline std::span<const NodeId> own_run(const Ranks& ranks, std::span<const NodeI
   return nodes.first(start(ranks.rank() + 1)).subspan(start(ranks.rank()));
 }
 
-/// Each batch through the whole model. With `only_in_place`, nothing if the features do not fit.
+/// Whether a plan's parts are so small that they would go over the whole graph several times at
+/// each layer. Layer by layer, it is once at most.
+inline bool repeats_the_graph(const Job& job, const MemoryPlan& plan) {
+  if (plan.part_size >= plan.batch_size) return false;
+  const std::size_t rows =
+      saturating_mul(ceil_div(job.seeds.size(), plan.part_size), plan.part_rows);
+  return rows / (4 * job.sampler.layers()) > job.store.size();
+}
+
+/// Each batch through the whole model. With `only_if_quick`, nothing where layer by layer is
+/// better.
 template <Model M>
 std::optional<Evaluation> evaluate_batches(const M& model, const Dataset& dataset,
                                            std::span<const NodeId> nodes,
                                            const std::vector<int>& fanouts,
-                                           const EvaluateOptions& options, bool only_in_place) {
+                                           const EvaluateOptions& options, bool only_if_quick) {
   auto& ctx = model.context();
   using T = typename ContextOf<M>::Scalar;
   const Footprint footprint(fanouts.size(), Job::row_layout(dataset.features(), options.transform),
@@ -110,7 +120,7 @@ std::optional<Evaluation> evaluate_batches(const M& model, const Dataset& datase
                 0,
                 dataset.classes() * sizeof(T)};
   const MemoryPlan plan = Planner(ctx.budget(), job).plan();
-  if (only_in_place && !plan.in_place) return std::nullopt;
+  if (only_if_quick && (!plan.in_place || repeats_the_graph(job, plan))) return std::nullopt;
 
   Feed feed(ctx.budget(), ctx.key(), dataset.graph(), dataset.labels(), job, plan);
   for (const Batch& batch : feed.loader().epoch(0)) {

@@ -265,8 +265,10 @@ class Learner final : public Trainee {
         job.sums_with = &microkernels_of(ctx_.backend());
     }
     if (options_.storage.cache == Caching::sweep && job.sums_with == nullptr) {
-      fail("fit: a sweep needs the Cpu backend, no transform, no pipeline, and a first layer that ",
-           "sees its neighbours only through their mean or sum; choose the cache 'auto'");
+      fail(
+          "fit: a sweep needs the Cpu backend, no transform, pipeline or control variates, and a "
+          "first layer that ",
+          "sees its neighbours only through their mean or sum; choose the cache 'auto'");
     }
     return job;
   }
