@@ -56,9 +56,10 @@ struct GradientChunk {
 
 /// See GradientPack.
 template <class T>
-// NOLINTNEXTLINE(readability-non-const-parameter): the microkernel writes to both
-void pack_gradient(const Microkernels& micro, Rows<const T> dy, kernel::Gate<T> gate,
-                   const GradientChunk& chunk, float* packed, float* sums) {
+void pack_gradient(
+    const Microkernels& micro, Rows<const T> dy, kernel::Gate<T> gate,
+    // NOLINTNEXTLINE(readability-non-const-parameter): the microkernel writes to both
+    const GradientChunk& chunk, float* packed, float* sums) {
   const std::size_t at = (chunk.row * dy.width) + chunk.column;
   const GradientPack<T> pack{
       .gradient = dy.data + at,

@@ -73,7 +73,7 @@ inline void multiply_sparse(const SparseProduct& p) {
   for (const auto& range : upcoming) floats += range.size();
   // The prefetches end in time if two in five factors are not zero.
   const std::size_t step = std::min<std::size_t>(16, ceil_div(5 * floats, 2 * p.rows * p.depth));
-  auto range = upcoming.begin();
+  std::size_t range = 0;
 
   std::array<std::uint64_t, panel_width> masks{};
   for (std::size_t first = 0; first < p.rows; first += panel_width) {
@@ -84,11 +84,11 @@ inline void multiply_sparse(const SparseProduct& p) {
     for (std::size_t i = 0; i < count; ++i) {
       SparseRow row{masks[i], panel + i, width, p.out + ((first + i) * p.out_stride), p.right, 0};
       const std::size_t share = step * static_cast<std::size_t>(std::popcount(row.mask));
-      while (range != upcoming.end() && range->size() < share) ++range;
-      if (range != upcoming.end()) {
-        row.prefetch = range->data();
+      while (range < upcoming.size() && upcoming[range].size() < share) ++range;
+      if (range < upcoming.size()) {
+        row.prefetch = upcoming[range].data();
         row.prefetch_step = step;
-        *range = range->subspan(share);
+        upcoming[range] = upcoming[range].subspan(share);
       }
       kernel(p, row);
     }
