@@ -33,8 +33,10 @@ sb::Partition partition_for(Text how, const sb::Dataset& dataset, sb::PartitionO
 }  // namespace
 
 void ShardFlags::describe(Flags& flags) {
-  flags.text("--shard", joined(partitioners(), "|") + "|FILE", how,
-             "Each rank holds one part's features, and takes its seeds");
+  flags
+      .text("--shard", joined(partitioners(), "|") + "|FILE", how,
+            "Each rank holds one part's features, and takes its seeds")
+      .excludes = "--cache";
   flags.real("--mirrors", mirrors, "The share of all rows that each rank copies from others [0]", 1)
       .needs = "--shard";
 }

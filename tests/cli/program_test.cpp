@@ -96,6 +96,7 @@ TEST_CASE("Bad usage and bad input give one message and status 1 or 2") {
       {"train . --epoch 3", 2, "--epoch"},
       {"train . --epochs -1", 2, "at least 1"},
       {"train . --epochs 1 --steps 1", 2, "excludes"},
+      {"train . --shard hash --cache lru", 2, "excludes"},
       {"train . --batch-size 0", 2, "--batch-size"},
       {"train . --fanouts 10,,10", 2, "one count for each layer"},
       {"train . --lr nan", 2, "--lr"},
