@@ -101,6 +101,32 @@ TEST_CASE("A mean over a large volume keeps its precision") {
   CHECK(std::abs(mean - 0.1F) < 1e-7F);
 }
 
+TEST_CASE("Pooling keeps channels apart when it puts positions side by side") {
+  test::for_each_cpu([](sb::Cpu& cpu) {
+    for (const std::size_t channels : {1U, 3U, 8U, 12U, 32U, 33U, 70U}) {
+      for (const std::size_t positions : {1U, 6U, 21U, 64U, 1200U}) {
+        std::vector<float> x(positions * channels);
+        std::vector<float> sums(channels);
+        std::vector<float> maxima(channels);
+        for (std::size_t i = 0; i < x.size(); ++i) {
+          x[i] = static_cast<float>(i * i % 1009);
+          sums[i % channels] += x[i];
+          maxima[i % channels] = std::max(maxima[i % channels], x[i]);
+        }
+        const auto pooled = [&](sb::Reduce reduce) {
+          std::vector<float> out(channels);
+          cpu.pool({x.data(), {1, channels, {1, 1, positions}}}, reduce,
+                   {out.data(), {1, channels}});
+          return out;
+        };
+        CAPTURE(cpu.name(), channels, positions);
+        CHECK(pooled(sb::Reduce::sum) == sums);
+        CHECK(pooled(sb::Reduce::max) == maxima);
+      }
+    }
+  });
+}
+
 TEST_CASE("Every backend reads the last row of a store past 2 to the 31 elements") {
   const test::TempDir dir;
   constexpr sb::NodeId last = 1U << 30U;

@@ -56,10 +56,10 @@ class Aggregation {
   /// With no `edges`, output row v is source row v. Only a sum may accumulate.
   Aggregation(const Microkernels& micro, SourceRows rows, const Adjacency* edges, Reduce reduce,
               Sink<T> out)
-      : micro_(micro),
+      : micro_(micro.for_width(out.view.layout.row_size())),
         rows_(rows),
         edges_(edges),
-        reducer_((reduce == Reduce::max ? micro.max : micro.sum)
+        reducer_((reduce == Reduce::max ? micro_.max : micro_.sum)
                      .at(static_cast<std::size_t>(rows.dtype()))),
         mean_(reduce == Reduce::mean),
         out_(out.view.by_node()),

@@ -131,12 +131,13 @@ class AttentionSum {
     for_heads(at, length, [&](std::size_t head, std::size_t offset, std::size_t run) {
       for (std::size_t i = 0; i < count; ++i)
         weights[i] = weight_of(edges_, first + i) * factors(first + i)[head];
-      micro_.sum[static_cast<std::size_t>(dtype_of<T>)]({.rows = {rows.data(), count},
-                                                         .weights = weights.data(),
-                                                         .first = at + offset,
-                                                         .length = run,
-                                                         .out = sum + offset,
-                                                         .resume = true});
+      micro_.for_width(run).sum[static_cast<std::size_t>(dtype_of<T>)](
+          {.rows = {rows.data(), count},
+           .weights = weights.data(),
+           .first = at + offset,
+           .length = run,
+           .out = sum + offset,
+           .resume = true});
     });
   }
 

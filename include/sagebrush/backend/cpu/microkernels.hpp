@@ -104,7 +104,14 @@ struct Stretch {
 struct Microkernels {
   using ByDType = std::array<void (*)(const Reduction&), dtype_names.size()>;
 
+  /// The kernels for rows of `width` elements. Rows that would leave every vector ragged go to a
+  /// narrower instruction set, if there is one that gives the same bits.
+  const Microkernels& for_width(std::size_t width) const {
+    return width < lanes && narrower != nullptr ? *narrower : *this;
+  }
+
   std::string_view name;
+  const Microkernels* narrower;
   std::size_t lanes;
   std::size_t panel_width;
   std::size_t sparse_vectors;

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstddef>
+#include <numeric>
 #include <span>
 
 #include "sagebrush/backend/arguments.hpp"
@@ -26,7 +28,8 @@ class PositionReducer {
   static constexpr std::size_t most_channels = 64;
 
   PositionReducer(const Microkernels& micro, Reduce reduce, Rows<const T> x, std::size_t channel)
-      : reducers_(reduce == Reduce::max ? micro.max : micro.sum),
+      : reducers_(reduce == Reduce::max ? micro.for_width(x.width).max
+                                        : micro.for_width(x.width).sum),
         x_(x),
         channel_(channel),
         channels_(std::min(most_channels, x.width - channel)) {}
@@ -57,17 +60,35 @@ class PositionReducer {
   std::size_t channels_;
 };
 
+/// Reduces some channels of `x`, from `channel` on. Where there are few, several positions go side
+/// by side as one wide row, whose parts are joined at the end.
+template <class T>
+void reduce_positions(const Microkernels& micro, Reduce reduce, Rows<const T> x,
+                      std::size_t channel, float* out) {
+  constexpr std::size_t widest = PositionReducer<T>::most_channels;
+  const float divisor = reduce == Reduce::mean ? static_cast<float>(x.count) : 1;
+  const std::size_t abreast =
+      x.width < widest ? std::gcd(x.count, std::bit_floor(widest / x.width)) : 1;
+  const Rows<const T> wide{x.data, x.count / abreast, x.width * abreast};
+  const PositionReducer<T> down(micro, reduce, wide, channel);
+  if (abreast == 1) {
+    down(0, x.count, divisor, out);
+    return;
+  }
+  Uninitialised<float, widest> parts;
+  down(0, wide.count, 1, parts.data());
+  PositionReducer<float>(micro, reduce, {parts.data(), abreast, x.width}, 0)(0, abreast, divisor,
+                                                                             out);
+}
+
 template <class T>
 void pool(Engine& engine, TensorView<const T> x, Reduce reduce, Rows<T> out) {
   constexpr std::size_t step = PositionReducer<T>::most_channels;
-  const std::size_t positions = x.layout.positions();
-  const float divisor = reduce == Reduce::mean ? static_cast<float>(positions) : 1;
   engine.for_ranges(out.count, x.layout.row_size(), [&](std::size_t first, std::size_t end) {
     for (std::size_t v = first; v < end; ++v) {
       for (std::size_t c = 0; c < out.width; c += step) {
         sum_into(engine.micro, &out[v][c], std::min(step, out.width - c), false, [&](float* to) {
-          PositionReducer<T>(engine.micro, reduce, positions_of(x, v), c)(0, positions, divisor,
-                                                                          to);
+          reduce_positions(engine.micro, reduce, positions_of(x, v), c, to);
         });
       }
     }

@@ -33,11 +33,12 @@ class TallProduct {
   TallProduct(Engine& engine, std::span<const kernel::Term<T>> terms, Weights weights,
               const kernel::Epilogue<T>& epilogue, Sink<T> out)
       : engine_(engine),
+        micro_(engine.micro.for_width(out.view.layout.channels)),
         weights_(weights),
         epilogue_(epilogue),
         out_(out.view.by_position()),
         accumulate_(out.accumulate),
-        padded_width_(round_up(out_.width, engine.micro.lanes)) {
+        padded_width_(round_up(out_.width, micro_.lanes)) {
     engine.scratch.reset();
     plan(terms);
     if (!epilogue.bias.empty()) {
@@ -104,7 +105,7 @@ class TallProduct {
   }
 
   void pack(const DepthBlock& block) const {
-    const std::size_t panel_width = engine_.micro.panel_width;
+    const std::size_t panel_width = micro_.panel_width;
     for (std::size_t column = 0; column < out_.width; column += panel_width) {
       const std::size_t width = std::min(panel_width, out_.width - column);
       const std::size_t stride = std::min(panel_width, padded_width_ - column);
@@ -136,15 +137,15 @@ class TallProduct {
       }
       const bool last = &block == &blocks_.back();
       for (std::size_t column = 0; column < out_.width; column += block_width) {
-        engine_.micro.multiply({.left = std::span(left.data(), block.count),
-                                .right = block.packed + (column * block.depth),
-                                .rows = rows,
-                                .columns = std::min(block_width, out_.width - column),
-                                .out = out + column,
-                                .out_stride = out_.width,
-                                .accumulate = accumulate_ || &block != blocks_.data(),
-                                .bias = last && !bias_.empty() ? &bias_[column] : nullptr,
-                                .relu = last && epilogue_.relu});
+        micro_.multiply({.left = std::span(left.data(), block.count),
+                         .right = block.packed + (column * block.depth),
+                         .rows = rows,
+                         .columns = std::min(block_width, out_.width - column),
+                         .out = out + column,
+                         .out_stride = out_.width,
+                         .accumulate = accumulate_ || &block != blocks_.data(),
+                         .bias = last && !bias_.empty() ? &bias_[column] : nullptr,
+                         .relu = last && epilogue_.relu});
       }
     }
     if (epilogue_.dropout.rate > 0) {
@@ -198,20 +199,21 @@ class TallProduct {
         if (i >= upcoming.size() || depth != input.width) continue;
         upcoming[i] = to_prefetch(input[next].data(), std::min(step, input.count - next) * depth);
       }
-      engine_.micro.multiply({.left = std::span(left.data(), block.count),
-                              .right = block.packed + (column * block.depth),
-                              .rows = rows,
-                              .columns = sums.width,
-                              .out = sums[done].data(),
-                              .out_stride = sums.width,
-                              .accumulate = &block != blocks_.data(),
-                              .bias = last && !bias_.empty() ? &bias_[column] : nullptr,
-                              .relu = last && epilogue_.relu,
-                              .upcoming = upcoming});
+      micro_.multiply({.left = std::span(left.data(), block.count),
+                       .right = block.packed + (column * block.depth),
+                       .rows = rows,
+                       .columns = sums.width,
+                       .out = sums[done].data(),
+                       .out_stride = sums.width,
+                       .accumulate = &block != blocks_.data(),
+                       .bias = last && !bias_.empty() ? &bias_[column] : nullptr,
+                       .relu = last && epilogue_.relu,
+                       .upcoming = upcoming});
     }
   }
 
   Engine& engine_;
+  const Microkernels& micro_;
   Weights weights_;
   kernel::Epilogue<T> epilogue_;
   Rows<T> out_;

@@ -19,7 +19,7 @@ class RowSums {
   static constexpr std::size_t most_terms = Reduction::most_rows;
 
   RowSums(const Microkernels& micro, DType stored, std::size_t length)
-      : micro_(micro), stored_(stored), converted_(length), result_(length) {}
+      : micro_(micro.for_width(length)), stored_(stored), converted_(length), result_(length) {}
 
   void convert(const std::byte* row, float* to) const {
     sum_of(stored_)({.rows = {&row, 1}, .length = result_.size(), .out = to});

@@ -20,7 +20,7 @@ class SpatialKernels : public EngineOwner {
   template <Storage T>
   void convolve(const kernel::Term<T>& term, const kernel::Window& window,
                 const kernel::Epilogue<T>& epilogue, TensorView<T> out) {
-    Convolution(engine_, table(), reader(term.input), term.weight,
+    Convolution(engine_, table(out.layout), reader(term.input), term.weight,
                 {term.input.layout, out.layout, window, false},
                 {epilogue.bias, epilogue.relu, epilogue.dropout}, writer<T>({out}))
         .run();
@@ -28,14 +28,14 @@ class SpatialKernels : public EngineOwner {
   template <Storage T>
   void convolve_input_gradient(Input<T> dy, Rows<const float> weight, const kernel::Window& window,
                                Sink<T> dx) {
-    Convolution(engine_, table(), reader(dy), weight, {dy.layout, dx.view.layout, window, true}, {},
-                writer(dx))
+    Convolution(engine_, table(dx.view.layout), reader(dy), weight,
+                {dy.layout, dx.view.layout, window, true}, {}, writer(dx))
         .run();
   }
   template <Storage T>
   void convolve_weight_gradient(const kernel::Term<T>& term, const kernel::Window& window,
                                 Input<T> dy, kernel::Gate<T> gate, std::span<float> bias_gradient) {
-    ConvolutionGradient(engine_, table(), reader(term.input),
+    ConvolutionGradient(engine_, table(dy.layout), reader(term.input),
                         {term.input.layout, dy.layout, window, false},
                         {reader(dy), reader<T>({gate.output, dy.layout}), gate.scale},
                         term.weight_gradient, bias_gradient)
@@ -76,8 +76,10 @@ class SpatialKernels : public EngineOwner {
   void use(const ConvolutionMicrokernels& table) { table_ = &table; }
 
  private:
-  const ConvolutionMicrokernels& table() const {
-    return table_ != nullptr ? *table_ : convolution_microkernels_for(engine_.micro);
+  /// The vectors run along the channels of `layout`.
+  const ConvolutionMicrokernels& table(const Layout& layout) const {
+    if (table_ != nullptr) return *table_;
+    return convolution_microkernels_for(engine_.micro.for_width(layout.channels));
   }
 
   template <class T>

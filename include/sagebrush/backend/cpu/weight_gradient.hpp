@@ -24,11 +24,12 @@ class WeightGradient {
   WeightGradient(Engine& engine, std::span<const kernel::Term<T>> terms, Rows<const T> dy,
                  kernel::Gate<T> gate, std::span<float> bias_gradient)
       : engine_(engine),
+        micro_(engine.micro.for_width(dy.width)),
         terms_(terms),
         dy_(dy),
         gate_(gate),
         bias_gradient_(bias_gradient),
-        stride_(round_up(dy.width, engine.micro.lanes)) {
+        stride_(round_up(dy.width, micro_.lanes)) {
     for (const auto& term : terms) inputs_ += term.input.layout.channels;
   }
 
@@ -80,7 +81,7 @@ class WeightGradient {
     std::array<float, block_width> sums{};
     for (std::size_t row = begin; row < end; row += chunk_rows) {
       const std::size_t rows = std::min(chunk_rows, end - row);
-      pack_gradient(engine_.micro, dy_, gate_, {row, rows, column, columns}, packed, sums.data());
+      pack_gradient(micro_, dy_, gate_, {row, rows, column, columns}, packed, sums.data());
       const std::size_t next_rows = std::min(chunk_rows, end - row - rows);
       // The terms take turns to prefetch the two arrays that the next chunk's packing reads.
       std::array<const T*, 2> wanted = {dy_.data, gate_.output};
@@ -113,7 +114,7 @@ class WeightGradient {
     product.left = std::span(&left, 1);
     if constexpr (is_float<T>) {
       left.data = x;
-      engine_.micro.multiply(product);
+      micro_.multiply(product);
     } else {
       constexpr std::size_t band = 48;  // Channels that are widened at a time.
       Uninitialised<float, chunk_rows * band> room;
@@ -124,12 +125,12 @@ class WeightGradient {
         left.step = product.rows = std::min(band, channels - first);
         const Conversion<T, float> part{x + first, stride, room.data(),
                                         left.step, depth,  left.step};
-        half_kernels<T>(engine_.micro).widen(part.joined());
+        half_kernels<T>(micro_).widen(part.joined());
         for (std::size_t i = 0; i < upcoming.size(); ++i) {
           const std::size_t share = upcoming[i].size() / channels;
           product.upcoming[i] = upcoming[i].subspan(first * share, product.rows * share);
         }
-        engine_.micro.multiply(product);
+        micro_.multiply(product);
         product.out += product.rows * product.out_stride;
       }
     }
@@ -138,8 +139,8 @@ class WeightGradient {
   /// Adds rows `[first, end)` of every partial to the gradients.
   void merge(std::size_t first, std::size_t end) const {
     for (std::size_t slab = 1; slab < slabs_.count; ++slab) {
-      engine_.micro.scale(
-          {partial_row(slab, first), partial_row(0, first), (end - first) * stride_, true}, 1);
+      micro_.scale({partial_row(slab, first), partial_row(0, first), (end - first) * stride_, true},
+                   1);
     }
     for_channels(terms_, first, end,
                  [&](const auto& term, std::size_t channel, std::size_t from, std::size_t count) {
@@ -149,11 +150,12 @@ class WeightGradient {
                    }
                  });
     if (end > inputs_ && !bias_gradient_.empty()) {
-      engine_.micro.scale({partial_row(0, inputs_), bias_gradient_.data(), dy_.width, true}, 1);
+      micro_.scale({partial_row(0, inputs_), bias_gradient_.data(), dy_.width, true}, 1);
     }
   }
 
   Engine& engine_;
+  const Microkernels& micro_;
   std::span<const kernel::Term<T>> terms_;
   Rows<const T> dy_;
   kernel::Gate<T> gate_;

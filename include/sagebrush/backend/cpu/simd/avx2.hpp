@@ -11,12 +11,24 @@ namespace sagebrush::detail::cpu::avx2 {
 
 inline constexpr std::string_view name = "avx2";
 inline constexpr std::size_t lanes = 8;
-inline constexpr std::size_t tile_vectors = 2;  // 12 accumulators of 16 registers
+inline constexpr std::size_t tile_vectors = 2;            // 12 accumulators of 16 registers
+inline constexpr const Microkernels* narrower = nullptr;  // SSE2 has no FMA, and rounds otherwise.
 
 #include "sagebrush/backend/cpu/simd/vector.inl"
 
 [[gnu::always_inline]] inline Vec fma(Vec a, Vec b, Vec c) { return _mm256_fmadd_ps(a, b, c); }
 [[gnu::always_inline]] inline Vec sqrt(Vec v) { return _mm256_sqrt_ps(v); }
+
+[[gnu::always_inline]] inline __m256i first_lanes(std::size_t count) {
+  return _mm256_cmpgt_epi32(_mm256_set1_epi32(static_cast<int>(count)),
+                            _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
+}
+[[gnu::always_inline]] inline Vec load_first(const float* from, std::size_t count) {
+  return _mm256_maskload_ps(from, first_lanes(count));
+}
+[[gnu::always_inline]] inline void store_first(float* to, std::size_t count, Vec v) {
+  _mm256_maskstore_ps(to, first_lanes(count), v);
+}
 
 [[gnu::always_inline]] inline __m128i load_16_bytes(const void* from) {
   return _mm_loadu_si128(static_cast<const __m128i*>(from));

@@ -4,6 +4,7 @@
 
 #include <immintrin.h>
 
+#include "sagebrush/backend/cpu/simd/avx2.hpp"
 #include "sagebrush/backend/cpu/simd/prelude.hpp"
 
 SAGEBRUSH_BEGIN_TARGET("avx512f,avx2,fma,f16c")
@@ -12,6 +13,7 @@ namespace sagebrush::detail::cpu::avx512 {
 inline constexpr std::string_view name = "avx512";
 inline constexpr std::size_t lanes = 16;
 inline constexpr std::size_t tile_vectors = 4;  // 24 accumulators of 32 registers
+inline constexpr const Microkernels* narrower = &avx2::microkernels;
 
 #include "sagebrush/backend/cpu/simd/vector.inl"
 
@@ -21,6 +23,16 @@ inline constexpr __mmask16 all = 0xFFFF;
 
 [[gnu::always_inline]] inline Vec fma(Vec a, Vec b, Vec c) { return _mm512_fmadd_ps(a, b, c); }
 [[gnu::always_inline]] inline Vec sqrt(Vec v) { return _mm512_maskz_sqrt_ps(all, v); }
+
+[[gnu::always_inline]] inline __mmask16 first_lanes(std::size_t count) {
+  return static_cast<__mmask16>((1U << count) - 1);
+}
+[[gnu::always_inline]] inline Vec load_first(const float* from, std::size_t count) {
+  return _mm512_maskz_loadu_ps(first_lanes(count), from);
+}
+[[gnu::always_inline]] inline void store_first(float* to, std::size_t count, Vec v) {
+  _mm512_mask_storeu_ps(to, first_lanes(count), v);
+}
 
 [[gnu::always_inline]] inline __m128i load_16_bytes(const void* from) {
   return _mm_loadu_si128(static_cast<const __m128i*>(from));

@@ -1,5 +1,5 @@
-// Walks arrays a vector at a time. The ragged end runs the same arithmetic on a padded copy, so an
-// element's result never depends on where in the array it lies.
+// Walks arrays a vector at a time. The ragged end runs the same arithmetic on a padded vector, so
+// an element's result never depends on where in the array it lies.
 
 struct WholeVector {
   std::size_t index;
@@ -12,13 +12,11 @@ struct PartialVector {
   std::size_t index;
   std::size_t count;
 
-  [[gnu::noinline]] Vec get(const float* array) const {
-    Vec v{};
-    std::memcpy(&v, array + index, count * sizeof(float));
-    return v;
+  [[gnu::always_inline]] Vec get(const float* array) const {
+    return load_first(array + index, count);
   }
-  [[gnu::noinline]] void put(float* array, Vec v) const {
-    std::memcpy(array + index, &v, count * sizeof(float));
+  [[gnu::always_inline]] void put(float* array, Vec v) const {
+    store_first(array + index, count, v);
   }
 };
 

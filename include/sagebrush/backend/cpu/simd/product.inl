@@ -127,15 +127,21 @@ class TileWalk {
   /// A tile whose last vector is ragged works on a copy.
   [[gnu::noinline]] void run_padded(void (*kernel)(const Product&, const Tile&), Tile tile,
                                     std::size_t rows, std::size_t width) const {
-    std::array<float, tile_rows * panel_width> padded{};
+    std::array<float, tile_rows * panel_width> padded;  // NOLINT(*-member-init): filled below
     float* const out = std::exchange(tile.out, padded.data());
     tile.out_stride = panel_width;
     for (std::size_t r = 0; p_.accumulate && r < rows; ++r) {
-      std::copy_n(out + (r * p_.out_stride), width, &padded[r * panel_width]);
+      for_each_vector(0, width,
+                      [to = &padded[r * panel_width], from = out + (r * p_.out_stride)](auto at) {
+                        store(to + at.index, at.get(from));
+                      });
     }
     kernel(p_, tile);
     for (std::size_t r = 0; r < rows; ++r) {
-      std::copy_n(&padded[r * panel_width], width, out + (r * p_.out_stride));
+      for_each_vector(0, width,
+                      [from = &padded[r * panel_width], to = out + (r * p_.out_stride)](auto at) {
+                        at.put(to, load(from + at.index));
+                      });
     }
   }
 

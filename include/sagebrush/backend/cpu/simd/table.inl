@@ -16,6 +16,7 @@ inline constexpr Microkernels::ByDType reducers = {
 
 inline constexpr Microkernels microkernels = {
     .name = name,
+    .narrower = narrower,
     .lanes = lanes,
     .panel_width = panel_width,
     .sparse_vectors = sparse_vectors,
