@@ -9,6 +9,7 @@
 #include "sagebrush/backend/buffer.hpp"
 #include "sagebrush/core/arena.hpp"
 #include "sagebrush/core/budget.hpp"
+#include "sagebrush/core/data_record.hpp"
 #include "sagebrush/core/error.hpp"
 #include "sagebrush/core/half.hpp"
 #include "sagebrush/core/machine.hpp"
@@ -91,6 +92,9 @@ class Context {
   /// The most that the backend's kernels may take from device_budget(), for these parameters.
   std::size_t scratch_bytes() const { return scratch_bytes_; }
 
+  /// For the library: the schema and the preprocessing of the model that has these parameters.
+  detail::DataRecord& data_record() { return data_record_; }
+
   void clear_gradients() { backend_.zero(gradients().data(), gradients().size_bytes()); }
 
   /// Gives back the memory that the largest tape so far has left in reserve.
@@ -138,6 +142,7 @@ class Context {
   detail::Buffer<B, kernel::LossScaler> scaler_{backend_, budget_, "the loss scaler's counters"};
 
   std::size_t scratch_bytes_ = KiB(64);
+  detail::DataRecord data_record_;
 
   typename B::Arena activations_{device_budget(), "a step's activations", device_budget().limit()};
   detail::Arena host_arrays_{budget_, "a step's arrays on the host"};

@@ -17,6 +17,11 @@ struct StoredRows {
   /// Whether the addresses are a device's, and not for the host to read. The list of them and the
   /// scales are in host memory either way.
   bool on_device = false;
+  /// If any, a number for each channel, in host memory. A kernel then reads each value as
+  /// `(stored - center) * scale`, so there must be scales too.
+  const float* centers = nullptr;
+  /// Whether a Standardization's transform has made these rows. A model then leaves out its own.
+  bool standardized = false;
 };
 
 }  // namespace sagebrush

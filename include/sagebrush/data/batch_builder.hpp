@@ -102,11 +102,13 @@ struct BatchBuilder {
     const std::span<const NodeId> nodes = slot.sample.nodes();
     StoredRows rows = stored_rows(source, slot.stored.addresses());
     if (transform.apply) {
-      transform_rows(transform, rows, source.row_shape(), nodes,
-                     stream(part.key, Stream::transform), training, slot.row, slot.transformed);
+      const bool standardized =
+          transform_rows(transform, rows, source.row_shape(), nodes,
+                         stream(part.key, Stream::transform), training, slot.row, slot.transformed);
       slot.stored.release();
       rows = {slot.transformed.addresses().data(), DType::float32,
               transform.shape.empty() ? rows.layout : Layout::of(nodes.size(), transform.shape)};
+      rows.standardized = standardized;
     }
     const bool own_blocks = edge_source || slot.courier || sweep != nullptr;
     if (own_blocks) slot.blocks.assign(slot.sample.blocks().begin(), slot.sample.blocks().end());

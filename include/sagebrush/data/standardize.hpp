@@ -63,6 +63,7 @@ struct Standardization {
         detail::fail("Standardization: it is for ", mean.size(), " channels, but the rows have ",
                      layout.channels, "; make it from the same features");
       }
+      if (row.standardized != nullptr) *row.standardized = true;
       const std::size_t positions = layout.positions();
       for (std::size_t c = 0; c < layout.channels; ++c) {
         const float scale = 1 / deviation[c];

@@ -17,6 +17,8 @@ struct LoadedRow {
   RowView<float> values;  ///< Channels first, as stored; converted and scaled.
   RandomKey key;          ///< This node's, in this batch.
   bool training = true;   ///< False in evaluation and inference.
+  /// A Standardization's transform sets it, so that the model does not scale the row again.
+  bool* standardized = nullptr;
 };
 
 /// Normalises, crops or augments rows as they load. The source and its cache keep the originals.
@@ -28,8 +30,9 @@ struct Transform {
 
 namespace detail {
 
-/// Transforms the rows of `nodes` into `lease`. `scratch` holds one converted row.
-inline void transform_rows(const Transform& transform, const StoredRows& rows,
+/// Transforms the rows of `nodes` into `lease`. `scratch` holds one converted row. Returns whether
+/// the transform standardised them.
+inline bool transform_rows(const Transform& transform, const StoredRows& rows,
                            std::span<const std::size_t> shape, std::span<const NodeId> nodes,
                            RandomKey key, bool training, std::vector<float>& scratch,
                            RowLease& lease) {
@@ -40,6 +43,7 @@ inline void transform_rows(const Transform& transform, const StoredRows& rows,
       reinterpret_cast<float*>(lease.staging(nodes.size() * width * sizeof(float)).data());
   scratch.resize(rows.layout.row_size());
   const std::size_t positions = rows.layout.positions();
+  bool standardized = false;
   for (std::size_t i = 0; i < nodes.size(); ++i) {
     visit_dtype(rows.dtype, [&]<class T>(T) {
       const auto* const stored = reinterpret_cast<const T*>(rows.addresses[i]);
@@ -47,10 +51,12 @@ inline void transform_rows(const Transform& transform, const StoredRows& rows,
     });
     for (std::size_t k = 0; rows.scales != nullptr && k < scratch.size(); ++k)
       scratch[k] *= rows.scales[k / positions];
-    transform.apply({nodes[i], {scratch.data(), shape}, key.derive(nodes[i]), training},
-                    {out + (i * width), width});
+    transform.apply(
+        {nodes[i], {scratch.data(), shape}, key.derive(nodes[i]), training, &standardized},
+        {out + (i * width), width});
     addresses[i] = reinterpret_cast<const std::byte*>(out + (i * width));
   }
+  return standardized;
 }
 
 }  // namespace detail

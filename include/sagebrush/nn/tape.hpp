@@ -13,6 +13,7 @@
 #include "sagebrush/backend/context.hpp"
 #include "sagebrush/core/batch.hpp"
 #include "sagebrush/core/error.hpp"
+#include "sagebrush/nn/input_scaling.hpp"
 #include "sagebrush/nn/tape_memory.hpp"
 #include "sagebrush/nn/tensor.hpp"
 
@@ -46,12 +47,12 @@ class Tape {
     ctx_.tape_is_open_ = false;
   }
 
-  /// A batch's features, not yet copied. Dropout takes its random numbers from the batch, if it has
-  /// a key.
+  /// A batch's features, not yet copied, with the model's input scaling. Dropout takes its random
+  /// numbers from the batch, if it has a key.
   Tensor<Ctx> input(const Batch& batch) {
     if (batch.key != RandomKey()) key_ = batch.key;
     if (!first_batch_.watches()) first_batch_ = batch.lifetime;
-    return input(batch.features);
+    return input(detail::with_scaling(batch.features, ctx_.data_record().inputs, memory_));
   }
 
   /// Any stored rows, such as a block's edge features, not yet copied.

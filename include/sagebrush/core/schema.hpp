@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <vector>
+
+#include "sagebrush/core/dtype.hpp"
+#include "sagebrush/core/shape.hpp"
+#include "sagebrush/core/task.hpp"
+
+namespace sagebrush {
+
+/// What a dataset's rows and labels mean. A model keeps the schema of the data that it was trained
+/// on, so that other data can be matched to it by name.
+struct Schema {
+  Extents shape{};  ///< Of one feature row.
+  DType dtype = DType::float32;
+  std::vector<std::string> feature_names{};  ///< One for each column, or none.
+  Task task = Task::multiclass;
+  std::size_t outputs = 0;                 ///< The number of classes, or of targets for each node.
+  std::vector<std::string> class_names{};  ///< One for each class or target, or none.
+
+  bool operator==(const Schema&) const = default;
+};
+
+}  // namespace sagebrush

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstddef>
+
+#include "sagebrush/core/data_record.hpp"
+#include "sagebrush/core/error.hpp"
+#include "sagebrush/core/stored_rows.hpp"
+
+namespace sagebrush::detail {
+
+/// `rows`, marked so that the kernels that read them also scale them. Nothing is copied.
+template <class Memory>
+StoredRows with_scaling(StoredRows rows, const ChannelScaling& scaling, Memory& memory) {
+  if (scaling.empty() || rows.standardized) return rows;
+  const std::size_t channels = rows.layout.channels;
+  if (channels != scaling.size()) {
+    fail("Tape::input: the rows have ", channels, " channels, but this context's model was trained ",
+         "on ", scaling.size(), "; give each model a context of its own");
+  }
+  if (rows.scales == nullptr) {
+    rows.centers = scaling.mean().data();
+    rows.scales = scaling.factors().data();
+    return rows;
+  }
+  // The store is quantised, so the mean is needed in its stored units.
+  auto* const centers = memory.template host_room<float>(channels);
+  auto* const scales = memory.template host_room<float>(channels);
+  for (std::size_t c = 0; c < channels; ++c) {
+    centers[c] = scaling.mean()[c] / rows.scales[c];
+    scales[c] = rows.scales[c] * scaling.factors()[c];
+  }
+  rows.centers = centers;
+  rows.scales = scales;
+  return rows;
+}
+
+}  // namespace sagebrush::detail
