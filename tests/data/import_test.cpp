@@ -254,9 +254,10 @@ TEST_CASE("A killed import or a full disk loses nothing") {
   CHECK(test::count_entries(dir.path()) == 2);
 }
 
-TEST_CASE("Version 1 of a prepared folder is what the docs say") {
+TEST_CASE("A prepared folder is what the docs say") {
   const test::TempDir dir;
-  const std::string manifest = "sagebrush-dataset 1\nnodes 2\nedges 1\norder rcm\nscaled yes\n";
+  const std::string manifest =
+      "sagebrush-dataset 3\nnodes 2\nedges 1\norder rcm\nscaled yes\ntask unknown\nfiles 0\n";
   const auto write_positions = [&](const std::vector<std::uint32_t>& positions) {
     test::write_file(dir / "row_positions.npy",
                      test::npy("<u4", "(2,)", test::bytes_of(positions)));
@@ -273,9 +274,11 @@ TEST_CASE("Version 1 of a prepared folder is what the docs say") {
   write_positions({1, 0});
   CHECK(open_with(manifest) == std::vector{1.0F, 63.5F});
   sb::import_dataset(dir.path(), dir / "again", {.order = sb::NodeOrder::rcm});
-  CHECK(test::read_file(dir / "again/manifest.txt").find(manifest.substr(19)) == 19);
+  CHECK(test::read_file(dir / "again/manifest.txt")
+            .starts_with(manifest.substr(0, manifest.size() - 2)));
 
-  CHECK_FAILS(open_with("sagebrush-dataset 3\n"), "version 3", "upgrade");
+  CHECK_FAILS(open_with("sagebrush-dataset 4\n"), "version 4", "upgrade");
+  CHECK_FAILS(open_with(std::string(manifest).replace(18, 1, "1")), "damaged");
   CHECK_FAILS(open_with(std::string(manifest).replace(26, 1, "3")), "2 rows", "says 3");
   CHECK_FAILS(open_with(std::string(manifest).replace(34, 1, "3")), "1 edges", "says 3");
   for (std::size_t size = 0; size < manifest.size(); ++size) {

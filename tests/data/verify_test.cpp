@@ -32,7 +32,7 @@ TEST_CASE("A manifest lists CRC-32 as other tools give it, and only within its f
   sb::detail::seal_dataset(dir.path(), {}, [](std::size_t, std::size_t) {});
   const std::string start = "nodes 0\nedges 0\norder original\nscaled no\n";
   const std::string whole =
-      "sagebrush-dataset 2\n" + start + "files 1\nfile a\nbytes 9\ncrc32 cbf43926\n";
+      "sagebrush-dataset 3\n" + start + "task unknown\nfiles 1\nfile a\nbytes 9\ncrc32 cbf43926\n";
   CHECK(test::read_file(dir / "manifest.txt") == whole);
 
   const auto verify_with = [&](const std::string& lines) {
@@ -42,7 +42,6 @@ TEST_CASE("A manifest lists CRC-32 as other tools give it, and only within its f
   for (std::size_t size = 17; size < whole.size(); ++size)
     CHECK_FAILS(verify_with(whole.substr(0, size)), "manifest is damaged");
   CHECK_FAILS(verify_with(std::string(whole).insert(whole.find("a\nbytes"), "../")), "damaged");
-  CHECK_FAILS(verify_with("sagebrush-dataset 1\n" + start), "older Sagebrush");
 }
 
 TEST_CASE("A large file's checksum is that of its bytes in one piece", "[threads]") {

@@ -6,17 +6,21 @@
 #include <filesystem>
 #include <optional>
 #include <span>
+#include <string>
 #include <utility>
 #include <vector>
 
 #include "sagebrush/core/batch.hpp"
 #include "sagebrush/core/layout.hpp"
 #include "sagebrush/core/rows.hpp"
+#include "sagebrush/core/schema.hpp"
 #include "sagebrush/data/dataset_files.hpp"
 #include "sagebrush/data/edge_data.hpp"
 #include "sagebrush/data/manifest.hpp"
+#include "sagebrush/data/name_lists.hpp"
 #include "sagebrush/data/random_split.hpp"
 #include "sagebrush/data/raw_folder.hpp"
+#include "sagebrush/data/split_overlap.hpp"
 #include "sagebrush/data/supervision.hpp"
 #include "sagebrush/graph/build.hpp"
 #include "sagebrush/graph/graph.hpp"
@@ -34,13 +38,22 @@ struct DatasetOptions {
   /// Where the graph of a plain folder is built if it does not fit its quarter.
   std::filesystem::path scratch = detail::default_scratch_folder;
 
-  /// By default, a list of labels is multiclass, a table of 0 and 1 is multi-label, and numbers
-  /// that are mostly fractions are regression.
+  /// By default, the task that import recorded. Without one, a list of labels is multiclass, a
+  /// table of 0 and 1 is multi-label, and numbers that are mostly fractions are regression.
   std::optional<Task> task{};
 
   /// If false, as for inference, labels and splits are not read, and their files may be absent.
   bool labelled = true;
 };
+
+class Dataset;
+
+namespace detail {
+/// A copy in which class or target column `i` is `new_of_old[i]` of `outputs`, which have these
+/// `names`. A negative entry drops the class, and a column that nothing becomes is all NaN.
+inline Dataset with_classes(const Dataset& dataset, std::span<const Label> new_of_old,
+                            std::size_t outputs, std::vector<std::string> names);
+}  // namespace detail
 
 /// A graph with features, labels and splits.
 ///
@@ -61,6 +74,10 @@ class Dataset {
   const AnyFeatureStore& features() const { return features_; }
   const Graph& graph() const { return graph_; }
 
+  /// What the rows and labels mean. If the labels were not read, it has the task and the class
+  /// names that import recorded, and `outputs` is the number of those names.
+  const Schema& schema() const { return schema_; }
+
   /// Reads the features from another store with the same rows, such as a staged copy.
   void set_features(AnyFeatureStore store) {
     if (store.size() != features_.size()) {
@@ -68,6 +85,7 @@ class Dataset {
                    features_.size(), " nodes; give each a row");
     }
     features_ = std::move(store);
+    describe_rows();
   }
 
   /// A row for each edge id, if it has any.
@@ -111,20 +129,69 @@ class Dataset {
     const std::size_t ids = (edge_features_ ? edge_features_->size() : 0) + train().size() +
                             val().size() + test().size() + encoding.positions.size();
     return graph_.resident_bytes() + labels().size_bytes() + targets().flat().size_bytes() +
-           (ids * sizeof(NodeId)) + (encoding.scales.size() * sizeof(float));
+           (ids * sizeof(NodeId)) + (encoding.scales.size() * sizeof(float)) +
+           detail::resident_bytes_of(schema_.feature_names) +
+           detail::resident_bytes_of(schema_.class_names);
   }
 
  private:
+  friend Dataset detail::with_classes(const Dataset&, std::span<const Label>, std::size_t,
+                                      std::vector<std::string>);
+
   Dataset(const std::filesystem::path& folder, const DatasetOptions& options)
       : folder_(folder),
         manifest_(detail::read_manifest(folder)),
         features_(open_features()),
-        truth_(options.labelled
-                   ? detail::Supervision(open_array("labels"), features_.size(), options.task)
-                   : detail::Supervision(features_.size())),
+        truth_(options.labelled ? detail::Supervision(open_array("labels"), features_.size(),
+                                                      named_task(options))
+                                : detail::Supervision(features_.size())),
         splits_(options.labelled ? read_splits() : detail::Splits()),
         graph_(open_graph(options)),
-        edge_features_(detail::open_edge_data(folder, is_prepared(), graph_)) {}
+        edge_features_(detail::open_edge_data(folder, is_prepared(), graph_)) {
+    describe_rows();
+    schema_.task = options.labelled ? task() : named_task(options).value_or(Task::multiclass);
+    schema_.outputs = classes();
+    if (!manifest_) return;
+    read_feature_names();
+    read_class_names(manifest_->task.value_or(Task::multiclass), options.labelled);
+  }
+
+  std::optional<Task> named_task(const DatasetOptions& options) const {
+    return options.task || !manifest_ ? options.task : manifest_->task;
+  }
+
+  /// Rows of another shape have other columns, so the names go.
+  void describe_rows() {
+    Extents shape(features_.row_shape().begin(), features_.row_shape().end());
+    if (shape != schema_.shape) schema_.feature_names = {};
+    schema_.shape = std::move(shape);
+    schema_.dtype = features_.dtype();
+  }
+
+  void read_feature_names() {
+    const std::filesystem::path list = folder_ / detail::feature_names_name;
+    schema_.feature_names = detail::read_names(list);
+    if (const std::size_t count = schema_.feature_names.size();
+        count != 0 && count != features_.row_size()) {
+      detail::fail(list, ": it has ", count, " names for ", features_.row_size(),
+                   " columns of features; copy or import the dataset again");
+    }
+  }
+
+  /// The names of classes do not name targets, nor the other way round.
+  void read_class_names(Task imported_as, bool labelled) {
+    if ((imported_as == Task::multiclass) != (schema_.task == Task::multiclass)) return;
+    const std::filesystem::path list = folder_ / detail::class_names_name;
+    std::vector<std::string> names = detail::read_names(list);
+    if (names.empty()) return;
+    if (!labelled) schema_.outputs = names.size();
+    if (names.size() < schema_.outputs) {
+      detail::fail(list, ": it has ", names.size(), " names, but the labels need ", schema_.outputs,
+                   "; copy or import the dataset again");
+    }
+    names.resize(schema_.outputs);
+    schema_.class_names = std::move(names);
+  }
 
   detail::Array open_array(const char* stem) const {
     return detail::open_npy_or_tensor(detail::array_path(folder_, stem));
@@ -140,7 +207,7 @@ class Dataset {
   }
 
   detail::Splits read_splits() const {
-    constexpr std::array stems = {"train_idx", "val_idx", "test_idx"};
+    const auto& stems = detail::split_stems;
     const auto is_given = [&](const char* stem) {
       return detail::is_present(detail::array_path(folder_, stem));
     };
@@ -178,6 +245,32 @@ class Dataset {
   detail::Splits splits_;
   Graph graph_;
   std::optional<AnyFeatureStore> edge_features_;
+  Schema schema_;
 };
+
+namespace detail {
+
+inline Dataset with_classes(const Dataset& dataset, std::span<const Label> new_of_old,
+                            std::size_t outputs, std::vector<std::string> names) {
+  Dataset copy = dataset;
+  copy.truth_.renumber(new_of_old, outputs);
+  copy.schema_.outputs = outputs;
+  copy.schema_.class_names = std::move(names);
+  return copy;
+}
+
+/// A sentence that names the folder and the splits that share nodes, with no cure. Empty if no node
+/// is in two splits.
+inline std::string split_overlap(const Dataset& dataset) {
+  const auto named = [&](std::size_t i, std::span<const NodeId> nodes) {
+    return NamedSplit{array_path(dataset.folder(), split_stems.at(i)).filename(), nodes};
+  };
+  const std::string overlap = describe_overlap(
+      {named(0, dataset.train()), named(1, dataset.val()), named(2, dataset.test())},
+      dataset.features().size());
+  return overlap.empty() ? overlap : text(dataset.folder(), ": ", overlap);
+}
+
+}  // namespace detail
 
 }  // namespace sagebrush

@@ -9,6 +9,7 @@
 #include <cstdint>
 #include <cstdio>
 #include <filesystem>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -17,6 +18,7 @@
 
 #include "sagebrush/core/bytes.hpp"
 #include "sagebrush/core/error.hpp"
+#include "sagebrush/core/task.hpp"
 #include "sagebrush/io/atomic_file.hpp"
 
 namespace sagebrush {
@@ -42,6 +44,7 @@ inline constexpr const char* edge_rows_name = "edge_rows.npy";
 inline constexpr const char* partition_name = "nodes.partition";
 inline constexpr const char* node_ids_name = "node_ids.txt";
 inline constexpr const char* class_names_name = "class_names.txt";
+inline constexpr const char* feature_names_name = "feature_names.txt";
 inline constexpr const char* scales_name = "scales.npy";
 
 struct ListedFile {
@@ -52,13 +55,16 @@ struct ListedFile {
 
 struct Manifest {
   static constexpr std::string_view magic = "sagebrush-dataset";
-  static constexpr std::size_t current_version = 2;
+  static constexpr std::size_t oldest_version = 2;
+  static constexpr std::size_t current_version = 3;
+  static constexpr std::string_view no_task = "unknown";
 
   std::size_t nodes = 0;
   std::size_t edges = 0;
   NodeOrder order = NodeOrder::original;
   bool scaled = false;
-  std::vector<ListedFile> files{};  ///< Version 1 lists none.
+  std::optional<Task> task{};  ///< Without it, the labels suggest one. Version 2 has none.
+  std::vector<ListedFile> files{};
 };
 
 /// A plain folder may have a `manifest.txt` of its owner's, so the contents decide.
@@ -74,17 +80,19 @@ class ManifestParser {
 
   Manifest parse() {
     const std::size_t version = number(Manifest::magic);
-    if (version < 1 || version > Manifest::current_version) {
+    if (version > Manifest::current_version) {
       fail(path_, ": the dataset has format version ", version,
            ", and this Sagebrush reads up to version ", Manifest::current_version,
            "; upgrade Sagebrush");
     }
+    if (version < Manifest::oldest_version) damaged(Manifest::magic);
     Manifest manifest{
         .nodes = number("nodes"),
         .edges = number("edges"),
         .order = static_cast<NodeOrder>(choice("order", order_names)),
         .scaled = choice("scaled", std::array<std::string_view, 2>{"no", "yes"}) == 1};
-    for (std::size_t left = version == 1 ? 0 : number("files"); left > 0; --left) {
+    if (version > 2) manifest.task = task();
+    for (std::size_t left = number("files"); left > 0; --left) {
       const std::string name(value("file"));
       if (name != printable(name) || name.find('/') != std::string::npos) damaged("file");
       manifest.files.push_back({name, number("bytes"), number("crc32", 16)});
@@ -123,6 +131,15 @@ class ManifestParser {
     damaged(key);
   }
 
+  std::optional<Task> task() {
+    const std::string_view name = value("task");
+    for (const Task task : {Task::multiclass, Task::multilabel, Task::regression}) {
+      if (name == name_of(task)) return task;
+    }
+    if (name != Manifest::no_task) damaged("task");
+    return std::nullopt;
+  }
+
   std::filesystem::path path_;
   std::string contents_;
   std::size_t at_ = 0;
@@ -132,7 +149,9 @@ inline void write_manifest(const std::filesystem::path& folder, const Manifest& 
   std::string lines =
       text(Manifest::magic, " ", Manifest::current_version, "\nnodes ", manifest.nodes, "\nedges ",
            manifest.edges, "\norder ", order_names.at(static_cast<std::size_t>(manifest.order)),
-           "\nscaled ", manifest.scaled ? "yes" : "no", "\nfiles ", manifest.files.size(), "\n");
+           "\nscaled ", manifest.scaled ? "yes" : "no", "\ntask ",
+           manifest.task ? name_of(*manifest.task) : Manifest::no_task, "\nfiles ",
+           manifest.files.size(), "\n");
   for (const auto& [name, size, crc] : manifest.files) {
     std::array<char, 17> hex{};
     std::snprintf(hex.data(), hex.size(), "%08zx", crc);

@@ -4,7 +4,9 @@
 #include <cmath>
 #include <cstddef>
 #include <filesystem>
+#include <limits>
 #include <optional>
+#include <span>
 #include <utility>
 #include <vector>
 
@@ -51,12 +53,42 @@ class Supervision {
     classes = Labels(labels).classes();
   }
 
+  /// Class or target column `i` becomes `new_of_old[i]` of `outputs`, or is dropped if that is
+  /// negative. Columns that nothing becomes are missing.
+  void renumber(std::span<const Label> new_of_old, std::size_t outputs) {
+    const auto fits = [&](Label label) { return std::cmp_less(label, outputs); };
+    if (new_of_old.size() < classes || !std::all_of(new_of_old.begin(), new_of_old.end(), fits))
+      fail("Dataset: each of ", classes, " classes needs a new number below ", outputs);
+    if (task == Task::multiclass) {
+      for (Label& label : labels) {
+        if (label >= 0) label = new_of_old[static_cast<std::size_t>(label)];
+      }
+    } else {
+      move_columns(new_of_old, outputs);
+    }
+    classes = outputs;
+  }
+
   Task task = Task::multiclass;
   std::size_t classes = 0;
   std::vector<Label> labels;
   std::vector<float> targets;
 
  private:
+  void move_columns(std::span<const Label> new_of_old, std::size_t outputs) {
+    std::vector<float> moved(labels.size() * outputs, std::numeric_limits<float>::quiet_NaN());
+    for (std::size_t node = 0; node < labels.size(); ++node) {
+      labels[node] = -1;
+      for (std::size_t column = 0; column < classes; ++column) {
+        const float value = targets[(node * classes) + column];
+        if (new_of_old[column] < 0 || std::isnan(value)) continue;
+        moved[(node * outputs) + static_cast<std::size_t>(new_of_old[column])] = value;
+        labels[node] = 0;
+      }
+    }
+    targets = std::move(moved);
+  }
+
   Task guess_task() const {
     std::size_t present = 0;
     std::size_t fractions = 0;

@@ -109,10 +109,9 @@ inline std::size_t verify_dataset(
     const std::function<void(std::size_t done, std::size_t total)>& on_progress = {}) {
   using detail::text;
   const std::optional<detail::Manifest> manifest = detail::read_manifest(folder);
-  if (!manifest || manifest->files.empty()) {
-    detail::fail(folder, ": it has no checksums, since ",
-                 manifest ? "an older Sagebrush prepared it" : "import did not prepare it",
-                 "; import it to get them");
+  if (!manifest) {
+    detail::fail(folder,
+                 ": it has no checksums, since import did not prepare it; import it to get them");
   }
   const auto progress = [&](std::size_t done, std::size_t total) {
     if (on_progress) on_progress(done, total);
