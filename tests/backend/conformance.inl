@@ -56,6 +56,49 @@ struct StoredInput {
   sb::StoredRows rows;
 };
 
+/// Rows whose channels lie far from zero and differ little, with the centers and scales that undo
+/// that. Floats are Unix times within a day or so, and doubles differ by less than a float
+/// resolves.
+struct OffsetInput {
+  OffsetInput(sb::DType dtype, const Layout& layout) {
+    test::Random random(9);
+    sb::detail::visit_dtype(dtype, [&]<class S>(S) {
+      constexpr std::array<std::array<double, 2>, 7> by_dtype = {{{1.7e9, 86400},
+                                                                  {1.7e9, 20},
+                                                                  {30000, 900},
+                                                                  {1e6, 1e5},
+                                                                  {-70, 30},
+                                                                  {180, 40},
+                                                                  {26000, 300}}};
+      const auto [middle, spread] = by_dtype.at(static_cast<std::size_t>(dtype));
+      for (std::size_t c = 0; c < layout.channels; ++c) {
+        centers.push_back(static_cast<float>(middle * (1 + (random.real() / 8))));
+        scales.push_back(static_cast<float>((1.5 + random.real()) / spread));
+      }
+      for (std::size_t v = 0; v < layout.rows; ++v) {
+        auto* const row =
+            reinterpret_cast<S*>(bytes.emplace_back(layout.row_size() * sizeof(S)).data());
+        for (std::size_t i = 0; i < layout.row_size(); ++i) {
+          const double value = centers[i / layout.positions()] + (spread * random.real());
+          row[i] = S(static_cast<sb::detail::Arithmetic<S>>(value));
+        }
+        addresses.push_back(bytes.back().data());
+      }
+    });
+    rows = {.addresses = addresses.data(),
+            .dtype = dtype,
+            .layout = layout,
+            .scales = scales.data(),
+            .centers = centers.data()};
+  }
+
+  std::vector<std::vector<std::byte>> bytes;
+  std::vector<const std::byte*> addresses;
+  std::vector<float> centers;
+  std::vector<float> scales;
+  sb::StoredRows rows;
+};
+
 struct ProductShape {
   std::size_t rows;
   std::vector<std::size_t> inputs;
@@ -91,6 +134,34 @@ TEST_CASE("Conformance: gather and aggregate from stored rows of every dtype") {
       test::check_conformance(scenario);
       // Rounding comes after the conversion, so two dtypes will do: one of them has scales.
       if (code == 0 || stored.rows.scales != nullptr) test::check_half_conformance(scenario);
+    }
+  }
+}
+
+TEST_CASE("Conformance: stored rows are centered before they are summed or rounded") {
+  for (const Layout& row : row_layouts()) {
+    for (std::size_t code = 0; code < sb::detail::dtype_names.size(); ++code) {
+      const auto dtype = static_cast<sb::DType>(code);
+      // The drivers' tiles do not depend on the dtype.
+      if (row.size() > 1000 && dtype != sb::DType::float32) continue;
+      INFO(sb::detail::layout_text(row) << " of " << name_of(dtype));
+      const OffsetInput stored(dtype, row.with_rows(4));
+      // No edges, a few, and a hub.
+      const std::size_t hub = row.size() > 10 ? 18 : 300;
+      const std::vector<sb::EdgeId> offsets = {0, 0, 3, 3 + hub};
+      test::Random random(5);
+      const std::vector<sb::NodeId> sources = random.ids(offsets.back(), 4);
+      const std::vector<float> weights = random.reals(code % 2 == 0 ? sources.size() : 0);
+      const auto scenario = [&](auto& b, auto& m) {
+        b.gather(stored.rows, m.output(row.with_rows(2)));
+        for (const Reduce reduce : {Reduce::mean, Reduce::sum, Reduce::max}) {
+          b.gather_aggregate(stored.rows, {offsets, sources, weights}, reduce,
+                             m.output(row.with_rows(3)));
+        }
+      };
+      test::check_conformance(scenario);
+      if (dtype == sb::DType::float32 || dtype == sb::DType::int16)
+        test::check_half_conformance(scenario);
     }
   }
 }

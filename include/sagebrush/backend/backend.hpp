@@ -58,7 +58,7 @@ concept Backend =
       b.move(to, from, bytes);
       b.zero(to, bytes);
 
-      // The first rows of `stored`, converted to T and to channels-last.
+      // The first rows of `stored`, centered and scaled, then converted to T and to channels-last.
       b.gather(stored, out);
       // The same conversion and an aggregation in one pass, with no copy of the sources.
       b.gather_aggregate(stored, edges, reduce, out);

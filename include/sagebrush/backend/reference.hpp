@@ -259,12 +259,14 @@ class Reference : public detail::HostMemory,
     std::vector<T> values(rows.layout.row_size());
     detail::visit_dtype(rows.dtype, [&]<class Stored>(Stored) {
       const auto* from = reinterpret_cast<const Stored*>(rows.addresses[v]);
-      std::transform(from, from + values.size(), values.begin(),
-                     [](Stored value) { return static_cast<T>(value); });
+      for (std::size_t i = 0; i < values.size(); ++i) {
+        const std::size_t channel = i / rows.layout.positions();
+        auto value = static_cast<double>(from[i]);
+        if (rows.centers != nullptr) value -= rows.centers[channel];
+        if (rows.scales != nullptr) value *= rows.scales[channel];
+        values[i] = static_cast<T>(value);
+      }
     });
-    for (std::size_t i = 0; rows.scales != nullptr && i < values.size(); ++i) {
-      values[i] *= rows.scales[i / rows.layout.positions()];
-    }
     return as_matrix(Rows<T>{values.data(), rows.layout.channels, rows.layout.positions()})
         .transpose();
   }

@@ -20,7 +20,8 @@ struct StoredRows {
   /// If any, a number for each channel, in host memory. A kernel then reads each value as
   /// `(stored - center) * scale`, so there must be scales too.
   const float* centers = nullptr;
-  /// Whether a Standardization's transform has made these rows. A model then leaves out its own.
+  /// Whether these rows already have their input scaling, from a Standardization's transform or a
+  /// sweep. A model then leaves out its own.
   bool standardized = false;
 };
 

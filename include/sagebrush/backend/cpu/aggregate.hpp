@@ -6,6 +6,7 @@
 #include <span>
 
 #include "sagebrush/backend/arguments.hpp"
+#include "sagebrush/backend/cpu/element_scaling.hpp"
 #include "sagebrush/backend/cpu/engine.hpp"
 #include "sagebrush/backend/cpu/precision.hpp"
 #include "sagebrush/backend/cpu/transpose.hpp"
@@ -19,6 +20,7 @@ class SourceRows {
  public:
   explicit SourceRows(const StoredRows& stored)
       : addresses_(stored.addresses),
+        centers_(stored.centers),
         scales_(stored.scales),
         dtype_(stored.dtype),
         channels_first_(true) {}
@@ -29,6 +31,7 @@ class SourceRows {
         dtype_(dtype_of<T>) {}
 
   DType dtype() const { return dtype_; }
+  const float* centers() const { return centers_; }
   const float* scales() const { return scales_; }
   bool channels_first() const { return channels_first_; }
 
@@ -42,6 +45,7 @@ class SourceRows {
 
  private:
   const std::byte* const* addresses_ = nullptr;
+  const float* centers_ = nullptr;
   const float* scales_ = nullptr;
   const std::byte* base_ = nullptr;
   std::size_t stride_ = 0;
@@ -87,6 +91,7 @@ class Aggregation {
   static constexpr std::size_t shortest_span = 256;  // Shorter reads waste the prefetchers.
   static constexpr std::size_t group_size = Reduction::most_rows;
   static constexpr std::size_t lookahead = 16;  // Edges between a prefetch and its use.
+  using Scaling = ElementScaling<tile_size>;
 
   EdgeId first_edge(std::size_t v) const { return edges_ != nullptr ? edges_->offsets[v] : v; }
   std::size_t source(EdgeId e) const { return edges_ != nullptr ? edges_->sources[e] : e; }
@@ -95,6 +100,7 @@ class Aggregation {
   void run_task(std::size_t first, std::size_t end, std::size_t position) const {
     const std::size_t length = std::min(span_, positions_ - position);
     const std::size_t element = size_of(rows_.dtype());
+    Scaling scaling({rows_.centers(), rows_.scales()}, out_positions_);
 
     const EdgeId last = first_edge(end);
     EdgeId ahead = first_edge(first);
@@ -107,19 +113,21 @@ class Aggregation {
         prefetch_row(rows_[source(ahead)] + (position * element), length * element);
       }
       if (channels_ != 1) {
-        reduce_and_turn(v, position, length);
+        reduce_and_turn(v, position, length, scaling);
       } else if constexpr (is_float<T>) {
-        reduce(v, position, length, out_[v].data() + position);
+        reduce(v, position, length, scaling, out_[v].data() + position);
       } else {
         Room<T, tile_size> room;
-        reduce(v, position, length, room.data());
+        reduce(v, position, length, scaling, room.data());
         narrow(micro_, room.data(), length, out_[v].data() + position, accumulate_);
       }
     }
   }
 
   /// Elements `[first, first + length)` of output row v, in the sources' order of elements.
-  void reduce(std::size_t v, std::size_t first, std::size_t length, float* to) const {
+  void reduce(std::size_t v, std::size_t first, std::size_t length, Scaling& scaling,
+              float* to) const {
+    const auto [centers, scales] = scaling.of(first, length);
     const EdgeId begin = first_edge(v);
     const EdgeId end = first_edge(v + 1);
     const bool resume = is_float<T> && accumulate_;  // Halves are added to when they are rounded.
@@ -135,22 +143,25 @@ class Aggregation {
                 .length = length,
                 .out = to,
                 .resume = resume || e != begin,
-                .divisor = mean_ && e + count == end ? static_cast<float>(end - begin) : 1});
+                .divisor = mean_ && e + count == end ? static_cast<float>(end - begin) : 1,
+                .centers = centers});
     }
-    if (rows_.scales() != nullptr) rescale(first, length, to);
+    // A positive factor commutes with every reduction, so only the result needs it.
+    if (scales != nullptr) micro_.scale_each({to, to, length}, scales);
   }
 
   /// Reduces in the stored order, `[channels, positions]`, and transposes only the result.
-  void reduce_and_turn(std::size_t v, std::size_t position, std::size_t length) const {
+  void reduce_and_turn(std::size_t v, std::size_t position, std::size_t length,
+                       Scaling& scaling) const {
     alignas(64) std::array<float, tile_size> tile;  // NOLINT(*-member-init): filled below
     const std::size_t step = tile_size / length;
     for (std::size_t channel = 0; channel < channels_; channel += step) {
       const std::size_t count = std::min(step, channels_ - channel);
       if (length == positions_) {
-        reduce(v, channel * positions_, count * length, tile.data());
+        reduce(v, channel * positions_, count * length, scaling, tile.data());
       } else {
         for (std::size_t c = 0; c < count; ++c) {
-          reduce(v, ((channel + c) * positions_) + position, length, &tile[c * length]);
+          reduce(v, ((channel + c) * positions_) + position, length, scaling, &tile[c * length]);
         }
       }
       T* const to = &out_[v][(position * channels_) + channel];
@@ -161,18 +172,6 @@ class Aggregation {
         narrow(micro_, tile.data(), count * length, rounded.data());
         transpose<T>(rounded.data(), length, count, length, to, channels_);
       }
-    }
-  }
-
-  /// A positive factor commutes with every reduction, so only the result needs it.
-  void rescale(std::size_t first, std::size_t length, float* values) const {
-    const float* scale = rows_.scales() + (first / out_positions_);
-    std::size_t position = first % out_positions_;
-    for (float& value : std::span(values, length)) {
-      value *= *scale;
-      if (++position != out_positions_) continue;
-      position = 0;
-      ++scale;
     }
   }
 

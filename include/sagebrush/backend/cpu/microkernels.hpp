@@ -80,6 +80,9 @@ struct Reduction {
   float* out = nullptr;
   bool resume = false;  ///< Whether `out` already holds the result of earlier rows.
   float divisor = 1;
+  /// If any, a number for each element of `out`, which is subtracted from the rows as they load.
+  /// Subtracting from the sum instead would lose the signal of rows that lie far from zero.
+  const float* centers = nullptr;
 };
 
 /// Adds `factor * shares` to `out` where `weight * x` is the maximum. Null shares are all 1.
@@ -122,6 +125,7 @@ struct Microkernels {
   ByDType max;
   void (*add_to_winners)(const Winners&);
   void (*scale)(const Stretch&, float factor);
+  void (*scale_each)(const Stretch&, const float* factors);
   void (*relu)(const Stretch&);
   void (*gate)(const Stretch&, kernel::Gate<float>);
   void (*dropout)(const Stretch&, const kernel::Dropout&, std::size_t first_index);

@@ -18,15 +18,20 @@ class RowSums {
   /// An Aggregation starts a new sum after this many edges, and then adds the sums.
   static constexpr std::size_t most_terms = Reduction::most_rows;
 
-  RowSums(const Microkernels& micro, DType stored, std::size_t length)
-      : micro_(micro.for_width(length)), stored_(stored), converted_(length), result_(length) {}
+  /// `centers`, if any, has a number for each element, which is subtracted from every row.
+  RowSums(const Microkernels& micro, DType stored, std::size_t length, const float* centers)
+      : micro_(micro.for_width(length)),
+        stored_(stored),
+        centers_(centers),
+        converted_(length),
+        result_(length) {}
 
   void convert(const std::byte* row, float* to) const {
-    sum_of(stored_)({.rows = {&row, 1}, .length = result_.size(), .out = to});
+    sum_of(stored_)({.rows = {&row, 1}, .length = result_.size(), .out = to, .centers = centers_});
   }
 
   void add(const std::byte* row, float weight, float* sum) {
-    if (stored_ != DType::float32) {
+    if (stored_ != DType::float32 || centers_ != nullptr) {
       convert(row, converted_.data());
       row = reinterpret_cast<const std::byte*>(converted_.data());
     }
@@ -44,6 +49,7 @@ class RowSums {
 
   const Microkernels& micro_;
   DType stored_;
+  const float* centers_;
   std::vector<float> converted_;
   std::vector<float> result_;
   [[maybe_unused]] FlushSubnormals flush_;

@@ -11,6 +11,8 @@
 #include <utility>
 #include <vector>
 
+#include "sagebrush/core/data_record.hpp"
+#include "sagebrush/core/stored_rows.hpp"
 #include "sagebrush/data/prefetcher.hpp"
 #include "sagebrush/data/sweep/tally.hpp"
 #include "sagebrush/store/any_source.hpp"
@@ -43,17 +45,38 @@ struct SweptEdges {
 ///
 /// A batch keeps its shape. The first edge of each run leads to the run's sum, and the others to a
 /// row of zeros, so the model's own aggregation gives the same bits as it would from the rows.
+/// With input scaling, the sweep subtracts the centers, and leaves the scales to the model's
+/// kernels.
 class Sweep {
  public:
-  /// It takes all of `bytes` from the budget. The model must run on `micro`.
-  Sweep(Budget& budget, AnySource source, std::size_t bytes, const cpu::Microkernels& micro)
+  /// It takes all of `bytes` from the budget. The model must run on `micro`, and scale its inputs
+  /// by `scaling`.
+  Sweep(Budget& budget, AnySource source, std::size_t bytes, const cpu::Microkernels& micro,
+        const ChannelScaling& scaling = {})
       : source_(std::move(source)),
         micro_(micro),
         sizes_(bytes, source_.size(), element_count(source_.row_shape()), source_.dtype()),
         held_(budget, "the sweep's lists", sizes_.beside_pool),
         arena_(budget, "the swept rows", sizes_.pool),
         pool_(arena_.allocate(sizes_.pool)),
-        tally_(sizes_) {}
+        tally_(sizes_) {
+    const std::span<const float> stored = source_.scales();
+    const std::size_t positions = Layout::of(1, source_.row_shape()).positions();
+    if (scaling.empty()) return;
+    if (scaling.size() * positions != element_count(source_.row_shape())) {
+      fail("Loader: the rows have ", element_count(source_.row_shape()) / positions,
+           " channels, but the model was trained on ", scaling.size(),
+           "; give each model a context of its own");
+    }
+    centers_.reserve(scaling.size() * positions);
+    scales_.reserve(scaling.size());
+    for (std::size_t c = 0; c < scaling.size(); ++c) {
+      // As Tape::input has them: in the stored units of a quantised source.
+      const float unit = stored.empty() ? 1 : stored[c];
+      centers_.insert(centers_.end(), positions, scaling.mean()[c] / unit);
+      scales_.push_back(unit * scaling.factors()[c]);
+    }
+  }
 
   /// Forgets the samples so far. Their rows must be out of use.
   void clear() {
@@ -98,7 +121,8 @@ class Sweep {
     const std::vector<std::size_t> ends = sort_terms(chunks);
     std::memset(row(0), 0, (1 + tally_.sums()) * sizes_.float_row);
 
-    cpu::RowSums sums(micro_, source_.dtype(), sizes_.float_row / sizeof(float));
+    cpu::RowSums sums(micro_, source_.dtype(), sizes_.float_row / sizeof(float),
+                      centers_.empty() ? nullptr : centers_.data());
     for (std::size_t number = 0, term = 0; number < chunks; ++number) {
       reader.advance_to(number);
       const Chunk& chunk = chunks_[number % chunks_.size()];
@@ -143,6 +167,16 @@ class Sweep {
       out.sources[first] = next_place();
       point(out.sources[first], sum_row(sum++));
     });
+  }
+
+  /// How to read the rows that lend() gives, when the source's own would be read as `rows`.
+  StoredRows describe(StoredRows rows) const {
+    rows.dtype = DType::float32;
+    if (!scales_.empty()) {
+      rows.scales = scales_.data();
+      rows.standardized = true;
+    }
+    return rows;
   }
 
   /// A miss is a row that was read; every other use of it is a hit. Thread-safe.
@@ -205,6 +239,8 @@ class Sweep {
   Arena arena_;
   std::byte* pool_;
   SweepTally tally_;
+  std::vector<float> centers_;             // For each element of a row.
+  std::vector<float> scales_;              // For each channel.
   std::vector<std::uint32_t> first_sums_;  // For each sample.
   std::array<Chunk, 2> chunks_;
   std::size_t rows_wanted_ = 0;  // Over the samples so far.

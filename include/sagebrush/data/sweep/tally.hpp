@@ -19,7 +19,7 @@ struct SweepSizes {
     constexpr std::size_t lists_per_row = 48;  // Its id, its address, and the reader's request.
     chunk_rows = std::max<std::size_t>(
         std::min<std::size_t>(bytes / 64, MiB(16)) / (stored_row + lists_per_row), 1);
-    beside_pool = (2 * NodeSet::bytes_for(rows)) + (2 * float_row) +
+    beside_pool = (2 * NodeSet::bytes_for(rows)) + (4 * float_row) +
                   (2 * chunk_rows * (stored_row + lists_per_row)) +
                   (ceil_div(rows, chunk_rows) * sizeof(std::size_t)) + (bytes / 1024) + KiB(16);
     pool = bytes - std::min(bytes, beside_pool);

@@ -14,6 +14,10 @@ inline void scale(const Stretch& s, float factor) {
   transform(s, [x = s.x, factor](auto at) { return at.get(x) * factor; });
 }
 
+inline void scale_each(const Stretch& s, const float* factors) {
+  transform(s, [x = s.x, factors](auto at) { return at.get(x) * at.get(factors); });
+}
+
 inline void relu(const Stretch& s) {
   transform(s, [x = s.x](auto at) { return at_least(Vec{}, at.get(x)); });
 }

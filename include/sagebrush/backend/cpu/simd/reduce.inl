@@ -13,8 +13,22 @@ struct Max {
   }
 };
 
+template <class Stored>
+[[gnu::always_inline]] inline Vec load_centered(const Stored* from, Vec center) {
+  return load(from) - center;
+}
+
+/// Doubles are centered before they are rounded, since the digits that a float lacks may be all
+/// that they differ in.
+[[gnu::always_inline]] inline Vec load_centered(const double* from, Vec center) {
+  using Doubles [[gnu::vector_size(8 * lanes)]] = double;
+  Doubles values;
+  std::memcpy(&values, from, sizeof(values));
+  return __builtin_convertvector(values - __builtin_convertvector(center, Doubles), Vec);
+}
+
 /// The whole reduction, V vectors at a time. Its length is a multiple of that.
-template <class Op, class Stored, std::size_t V>
+template <class Op, class Stored, std::size_t V, bool Centered>
 void reduce_vectors(const Reduction& reduction) {
   const Reduction r = reduction;
   for (std::size_t index = 0; index < r.length; index += V * lanes) {
@@ -26,7 +40,12 @@ void reduce_vectors(const Reduction& reduction) {
       const Vec weight = splat(r.weights[i]);
       SAGEBRUSH_UNROLL
       for (std::size_t v = 0; v < V; ++v) {
-        total[v] = Op::fold(total[v], weight, load(row + (v * lanes)));
+        if constexpr (Centered) {
+          const Vec center = load(r.centers + index + (v * lanes));
+          total[v] = Op::fold(total[v], weight, load_centered(row + (v * lanes), center));
+        } else {
+          total[v] = Op::fold(total[v], weight, load(row + (v * lanes)));
+        }
       }
     }
     SAGEBRUSH_UNROLL
@@ -60,8 +79,16 @@ struct ReductionLoops {
   }
   std::array<float, lanes> out{};
   if (r.resume) std::copy_n(r.out, r.length, out.begin());
-  loops.single(
-      {{rows.data(), r.rows.size()}, r.weights, 0, lanes, out.data(), r.resume, r.divisor});
+  std::array<float, lanes> centers{};
+  if (r.centers != nullptr) std::copy_n(r.centers, r.length, centers.begin());
+  loops.single({{rows.data(), r.rows.size()},
+                r.weights,
+                0,
+                lanes,
+                out.data(),
+                r.resume,
+                r.divisor,
+                centers.data()});
   std::copy_n(out.begin(), r.length, r.out);
 }
 
@@ -71,8 +98,9 @@ struct ReductionLoops {
     return;
   }
   const auto run = [&r](auto loop, std::size_t begin, std::size_t end, float* out) {
-    if (begin != end)
-      loop({r.rows, r.weights, r.first + begin, end - begin, out, r.resume, r.divisor});
+    if (begin == end) return;
+    loop({r.rows, r.weights, r.first + begin, end - begin, out, r.resume, r.divisor,
+          r.centers != nullptr ? r.centers + begin : nullptr});
   };
   const std::size_t whole = r.length / lanes * lanes;
   const std::size_t unrolled = whole - (whole % (ReductionLoops::unroll * lanes));
@@ -91,10 +119,12 @@ template <class Op, class Stored>
 void reduce(const Reduction& r) {
   // Elsewhere, unrolling would cost more compile time than it saves run time.
   constexpr bool common = std::is_same_v<Stored, float> || (std::is_same_v<Op, Sum> && lanes > 4);
-  static constexpr ReductionLoops loops = {&reduce_vectors < Op, Stored,
-                                           common ? ReductionLoops::unroll : 1 >,
-                                           &reduce_vectors<Op, Stored, 1>, sizeof(Stored)};
-  reduce_with(r, loops);
+  constexpr std::size_t unroll = common ? ReductionLoops::unroll : 1;
+  static constexpr ReductionLoops plain = {&reduce_vectors<Op, Stored, unroll, false>,
+                                           &reduce_vectors<Op, Stored, 1, false>, sizeof(Stored)};
+  static constexpr ReductionLoops centered = {&reduce_vectors<Op, Stored, unroll, true>,
+                                              &reduce_vectors<Op, Stored, 1, true>, sizeof(Stored)};
+  reduce_with(r, r.centers != nullptr ? centered : plain);
 }
 
 inline void add_to_winners(const Winners& winners) {

@@ -27,6 +27,7 @@ inline constexpr Microkernels microkernels = {
     .max = reducers<Max>,
     .add_to_winners = &add_to_winners,
     .scale = &scale,
+    .scale_each = &scale_each,
     .relu = &relu,
     .gate = &gate,
     .dropout = &dropout,
