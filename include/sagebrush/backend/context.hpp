@@ -13,6 +13,7 @@
 #include "sagebrush/core/error.hpp"
 #include "sagebrush/core/half.hpp"
 #include "sagebrush/core/machine.hpp"
+#include "sagebrush/core/parameter_groups.hpp"
 #include "sagebrush/core/random.hpp"
 
 namespace sagebrush {
@@ -94,6 +95,7 @@ class Context {
 
   /// For the library: the schema and the preprocessing of the model that has these parameters.
   detail::DataRecord& data_record() { return data_record_; }
+  detail::ParameterGroups& parameter_groups() { return parameter_groups_; }
 
   void clear_gradients() { backend_.zero(gradients().data(), gradients().size_bytes()); }
 
@@ -143,6 +145,7 @@ class Context {
 
   std::size_t scratch_bytes_ = KiB(64);
   detail::DataRecord data_record_;
+  detail::ParameterGroups parameter_groups_;
 
   typename B::Arena activations_{device_budget(), "a step's activations", device_budget().limit()};
   detail::Arena host_arrays_{budget_, "a step's arrays on the host"};

@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "sagebrush/core/layout.hpp"
 #include "sagebrush/core/schema.hpp"
 
 namespace sagebrush::detail {
@@ -37,8 +38,36 @@ class ChannelScaling {
 /// parameters, so that a hand-written model has one too.
 struct DataRecord {
   std::optional<Schema> schema{};
-  ChannelScaling inputs{};  ///< Tape::input() applies it to a batch's features.
-  ChannelScaling targets{};
+  ChannelScaling inputs{};   ///< Tape::input() applies it to a batch's features,
+  ChannelScaling edges{};    ///< and Tape::edge_input() to a block's edge features.
+  ChannelScaling targets{};  ///< The model's outputs are in these units, until they are restored.
+
+  /// Whether the weights have been trained or loaded. Their scaling may then not change.
+  bool is_settled = false;
+  /// The parameters of the model that `targets` and the schema's outputs describe. A model with
+  /// another number has a new head.
+  std::size_t parameters = 0;
+  /// Whether that model is a built-in one, which then restores its targets in its forward pass.
+  bool is_built_in = false;
+
+  // The library clears these two for a while, with a ScopedFlag.
+  bool reads_features = true;    ///< False while batches hold a hidden layer's rows.
+  bool restores_targets = true;  ///< False while the library wants the scaled outputs.
+
+  Layout last_input{};  ///< Tells the row shape of a model that was trained by a hand-written loop.
+};
+
+/// Gives a flag a value until the end of the scope.
+class ScopedFlag {
+ public:
+  ScopedFlag(bool& flag, bool value) : flag_(flag), before_(std::exchange(flag, value)) {}
+  ScopedFlag(const ScopedFlag&) = delete;
+  ScopedFlag& operator=(const ScopedFlag&) = delete;
+  ~ScopedFlag() { flag_ = before_; }
+
+ private:
+  bool& flag_;
+  bool before_;
 };
 
 }  // namespace sagebrush::detail

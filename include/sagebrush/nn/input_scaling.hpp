@@ -14,8 +14,8 @@ StoredRows with_scaling(StoredRows rows, const ChannelScaling& scaling, Memory& 
   if (scaling.empty() || rows.standardized) return rows;
   const std::size_t channels = rows.layout.channels;
   if (channels != scaling.size()) {
-    fail("Tape::input: the rows have ", channels, " channels, but this context's model was trained ",
-         "on ", scaling.size(), "; give each model a context of its own");
+    fail("Tape: the rows have ", channels, " channels, but this context's model was trained on ",
+         scaling.size(), "; give it data like its own, and give each model its own context");
   }
   if (rows.scales == nullptr) {
     rows.centers = scaling.mean().data();
@@ -32,6 +32,14 @@ StoredRows with_scaling(StoredRows rows, const ChannelScaling& scaling, Memory& 
   rows.centers = centers;
   rows.scales = scales;
   return rows;
+}
+
+/// A batch's rows as the model is to read them.
+template <class Memory>
+StoredRows model_input(const StoredRows& rows, DataRecord& record, Memory& memory) {
+  if (!record.reads_features) return rows;
+  record.last_input = rows.layout;
+  return with_scaling(rows, record.inputs, memory);
 }
 
 }  // namespace sagebrush::detail

@@ -39,6 +39,7 @@ class Parameter {
     }
     ctx.gradients_.grow(detail::saturating_add(offset_, size));
     ctx.parameters_.grow(offset_ + size);
+    index_ = ctx.parameter_groups_.add(offset_, rows, columns);
     ctx.scratch_bytes_ = std::max(ctx.scratch_bytes_, ctx.backend().scratch_bytes(rows, columns));
     if (init == Init::zeros) return;
     const RandomKey key = detail::stream(ctx.key(), detail::Stream::parameters).derive(offset_);
@@ -69,6 +70,7 @@ class Parameter {
   /// Its offset. A tape learns from this which gradients its operations can change.
   std::size_t use() const {
     ctx_->parameters_used_ = std::max(ctx_->parameters_used_, offset_ + (rows_ * columns_));
+    if (ctx_->tape_is_open_) ctx_->parameter_groups_.note_use(index_, ctx_->generation_);
     return offset_;
   }
 
@@ -76,6 +78,7 @@ class Parameter {
   std::size_t offset_;
   std::size_t rows_;
   std::size_t columns_;
+  std::size_t index_ = 0;  // Among the context's parameters.
 };
 
 /// A parameter as a saved model lists it. `shape` is PyTorch's for the same values in the same

@@ -52,10 +52,15 @@ class Tape {
   Tensor<Ctx> input(const Batch& batch) {
     if (batch.key != RandomKey()) key_ = batch.key;
     if (!first_batch_.watches()) first_batch_ = batch.lifetime;
-    return input(detail::with_scaling(batch.features, ctx_.data_record().inputs, memory_));
+    return input(detail::model_input(batch.features, ctx_.data_record(), memory_));
   }
 
-  /// Any stored rows, such as a block's edge features, not yet copied.
+  /// A block's edge features, not yet copied, with the model's scaling of them.
+  Tensor<Ctx> edge_input(const StoredRows& rows) {
+    return input(detail::with_scaling(rows, ctx_.data_record().edges, memory_));
+  }
+
+  /// Any stored rows, not yet copied, and with no scaling.
   Tensor<Ctx> input(const StoredRows& rows) {
     if (rows.on_device && &ctx_.device_budget() == &ctx_.budget()) {
       detail::fail("Tape::input: the rows are on a device, but this context computes on the host; ",
