@@ -44,6 +44,7 @@ inline void write_partition_file(const std::filesystem::path& path,
                                         .nodes = part_of.size(),
                                         .graph = graph,
                                         .body_checksum = fnv1a(std::as_bytes(part_of))});
+  check_replaceable(path);
   AtomicFile file(path);
   file.write(sizeof(header), std::as_bytes(part_of));
   file.commit(header.bytes());

@@ -9,35 +9,38 @@
 #include <cstdio>
 #include <filesystem>
 #include <span>
-#include <string_view>
-#include <system_error>
 #include <utility>
 
 #include "sagebrush/core/error.hpp"
 #include "sagebrush/io/file.hpp"
+#include "sagebrush/io/input_files.hpp"
+#include "sagebrush/io/leftovers.hpp"
 
 namespace sagebrush::detail {
 
-inline constexpr std::string_view partial_suffix = ".partial";
+/// Locks an open draft. False if another writer has it. The name must still lead to what was
+/// locked, because its last owner may just have committed it.
+inline bool lock_draft(const File& draft) {
+  const bool busy = ::flock(draft.descriptor(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+  struct stat named{};
+  return !busy && ::stat(draft.path().c_str(), &named) == 0 &&
+         named.st_ino == draft.status().st_ino;
+}
 
 /// A file that appears whole or not at all. Until commit() it is `<path>.partial`, and whatever
 /// was at `path` is untouched. The next writer takes over what a killed one left behind.
 class AtomicFile {
  public:
-  explicit AtomicFile(std::filesystem::path path)
-      : path_(std::move(path)), draft_(text(path_, partial_suffix), O_RDWR | O_CREAT | O_NOFOLLOW) {
-    // The name must still lead to the file we locked: its last owner may just have committed it.
-    const bool busy = ::flock(draft_.descriptor(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
-    struct stat named{};
-    if (busy || ::stat(draft_.path().c_str(), &named) != 0 ||
-        named.st_ino != draft_.status().st_ino) {
-      fail(path_, ": another writer is creating this file; wait for it, or choose another name");
-    }
+  explicit AtomicFile(const std::filesystem::path& path)
+      : AtomicFile(path, text(path, partial_suffix)) {}
+  AtomicFile(std::filesystem::path path, const std::filesystem::path& draft)
+      : path_(std::move(path)), draft_(open_draft(draft)), leftovers_({draft.native()}) {
     if (::ftruncate(draft_.descriptor(), 0) != 0) fail_io(draft_.path(), "empty it");
   }
   AtomicFile(const AtomicFile&) = delete;
   AtomicFile& operator=(const AtomicFile&) = delete;
   ~AtomicFile() {
+    leftovers_.withdraw();
     if (!committed_) ::unlink(draft_.path().c_str());
   }
 
@@ -55,26 +58,29 @@ class AtomicFile {
   void commit(std::span<const std::byte> header) {
     draft_.write(0, header);
     draft_.sync();
+    leftovers_.withdraw();
     if (std::rename(draft_.path().c_str(), path_.c_str()) != 0) fail_io(path_, "put it in place");
     committed_ = true;
     File(path_.has_parent_path() ? path_.parent_path() : ".", O_RDONLY | O_DIRECTORY).sync();
   }
 
  private:
+  File open_draft(const std::filesystem::path& name) const {
+    for (;;) {
+      File draft(name, O_RDWR | O_CREAT | O_NOFOLLOW);
+      if (!lock_draft(draft))
+        fail(path_, ": another writer is creating this file; wait for it, or choose another name");
+      if (draft.status().st_nlink <= 1) return draft;
+      // Writing to it would change the file under its other names too.
+      if (::unlink(name.c_str()) != 0) fail_io(name, "remove it");
+    }
+  }
+
   std::filesystem::path path_;
   File draft_;
+  Leftovers leftovers_;
   bool committed_ = false;
 };
-
-/// Throws if an AtomicFile would only find at commit() that it should not take this name.
-inline void check_replaceable(const std::filesystem::path& path) {
-  std::error_code ignored;
-  const auto status = std::filesystem::status(path, ignored);
-  if ((exists(status) && !is_regular_file(status)) || path.native().ends_with('/'))
-    fail(path, ": this is a folder or a device; give the path of a file");
-  if (path.native().ends_with(partial_suffix))
-    fail(path, ": that ending marks an unfinished file; choose another name");
-}
 
 /// Opens a file for reading, unless it is an AtomicFile's draft.
 inline File open_finished(const std::filesystem::path& path) {

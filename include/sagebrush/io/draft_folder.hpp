@@ -1,7 +1,6 @@
 #pragma once
 
 #include <fcntl.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -15,9 +14,11 @@
 #include <string_view>
 #include <system_error>
 #include <utility>
+#include <vector>
 
 #include "sagebrush/core/error.hpp"
 #include "sagebrush/io/atomic_file.hpp"
+#include "sagebrush/io/leftovers.hpp"
 
 namespace sagebrush::detail {
 
@@ -28,6 +29,31 @@ inline std::filesystem::path resolved(const std::filesystem::path& path) {
   if (!error) whole = std::filesystem::weakly_canonical(whole, error);
   if (error) fail_io(path, "resolve this path", error.value());
   return whole.has_filename() ? whole : whole.parent_path();
+}
+
+/// Throws if a folder written at `out`, which is resolved(), would take `input` away with the old
+/// folder or its draft. `input` is a file or a folder of files, and may be a link or hold links.
+inline void check_folder_spares(const std::filesystem::path& out,
+                                const std::filesystem::path& input) {
+  const auto check = [&](const std::filesystem::path& place) {
+    if (place != out && place != text(out, partial_suffix)) return;
+    fail(out, ": the output would replace the source ", input, "; choose another folder");
+  };
+  const auto check_links = [&](std::filesystem::path name) {
+    std::error_code error;
+    for (int links = 0; !error && links <= 40; ++links) {  // As many as the kernel follows.
+      const std::filesystem::path folder = directory_entry_of(name).parent_path();
+      check(folder);
+      name = folder / read_symlink(name, error);
+    }
+  };
+  const std::filesystem::path whole = resolved(input);
+  check(whole);
+  if (std::error_code ignored; !is_directory(whole, ignored)) check_links(input);
+  std::error_code error;
+  for (const auto& entry : std::filesystem::directory_iterator(whole, error)) {
+    if (entry.is_symlink(error) && !entry.is_directory(error)) check_links(entry.path());
+  }
 }
 
 struct FolderKind {
@@ -53,10 +79,14 @@ class DraftFolder {
     lock_.emplace(locked(draft_));
     check_only_ours(draft_);
     remove_files(draft_);
+    std::vector<std::string> paths = files_in(draft_);
+    paths.push_back(draft_);
+    leftovers_.emplace(std::move(paths));
   }
   DraftFolder(const DraftFolder&) = delete;
   DraftFolder& operator=(const DraftFolder&) = delete;
   ~DraftFolder() {
+    leftovers_.reset();
     if (!committed_) remove(draft_);
   }
 
@@ -64,6 +94,7 @@ class DraftFolder {
 
   /// When this returns, the folder survives a power cut, if its files were flushed.
   void commit() {
+    leftovers_.reset();
     const File parent(path_.parent_path(), O_RDONLY | O_DIRECTORY);
     if (!check_destination()) {
       move(draft_, path_);
@@ -90,11 +121,17 @@ class DraftFolder {
     if (std::rename(from.c_str(), to.c_str()) != 0) fail_io(to, "put it in place");
   }
 
-  void remove_files(const std::filesystem::path& folder) const {
+  std::vector<std::string> files_in(const std::filesystem::path& folder) const {
+    std::vector<std::string> files;
     for (const std::string_view name : kind_.names) {
-      ::unlink((folder / name).c_str());
-      ::unlink(text(folder / name, partial_suffix).c_str());
+      files.push_back(folder / name);
+      files.push_back(text(folder / name, partial_suffix));
     }
+    return files;
+  }
+
+  void remove_files(const std::filesystem::path& folder) const {
+    for (const std::string& file : files_in(folder)) ::unlink(file.c_str());
   }
 
   void remove(const std::filesystem::path& folder) const {
@@ -118,10 +155,7 @@ class DraftFolder {
 
   File locked(const std::filesystem::path& folder) const {
     File file(folder, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
-    // The name must still lead to the folder we locked: its last owner may just have committed it.
-    const bool busy = ::flock(file.descriptor(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
-    struct stat named{};
-    if (busy || ::stat(folder.c_str(), &named) != 0 || named.st_ino != file.status().st_ino) {
+    if (!lock_draft(file)) {
       fail(path_, ": another ", kind_.writer,
            " is creating this folder; wait for it, or choose another name");
     }
@@ -154,6 +188,7 @@ class DraftFolder {
   std::filesystem::path draft_;
   bool overwrite_;
   std::optional<File> lock_;
+  std::optional<Leftovers> leftovers_;
   bool committed_ = false;
 };
 

@@ -284,6 +284,7 @@ inline void write_views(const std::filesystem::path& path, const WeightViews& te
     fail(path, ": the header would have ", length, " bytes; keep large data in tensors");
   header.insert(0, reinterpret_cast<const char*>(&length), sizeof(length));
 
+  check_replaceable(path);
   AtomicFile file(path);
   offset = header.size();
   for (const auto& entry : tensors) {
