@@ -70,6 +70,13 @@ class Flags {
     return std::any_of(flags_.begin(), flags_.end(), [&](const Flag& f) { return f.name == name; });
   }
 
+  /// Whether the help shows this flag's value as a FILE.
+  bool takes_file(Text name) const {
+    return std::any_of(flags_.begin(), flags_.end(), [&](const Flag& f) {
+      return f.name == name && f.type.find("FILE") != std::string::npos;
+    });
+  }
+
   /// As if this had been given too, unless it was, or one that it cannot go with.
   void assume(Text name, Text value);
 

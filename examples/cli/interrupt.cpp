@@ -6,6 +6,7 @@
 #include <csignal>
 #include <cstdint>
 #include <ctime>
+#include <sagebrush/io/leftovers.hpp>
 #include <string_view>
 
 namespace cli {
@@ -17,11 +18,19 @@ std::atomic<bool> speaking = true;
 std::atomic<int> first_signal = 0;
 std::atomic<std::int64_t> first_signal_ms = 0;
 
+void clean_up_and_die(int number) {
+  // The recordings of a run that has taken steps are worth keeping, even unfinished.
+  if (!deferring) sagebrush::detail::Leftovers::remove_all();
+  std::signal(number, SIG_DFL);
+  std::raise(number);
+}
+
 void on_interrupt(int number) {
   if (!deferring) {
     constexpr std::string_view message = "sagebrush: interrupted before the first step\n";
     [[maybe_unused]] const auto written =
         ::write(STDERR_FILENO, message.data(), speaking ? message.size() : 0);
+    sagebrush::detail::Leftovers::remove_all();
     ::_exit(128 + number);
   }
   timespec now{};
@@ -36,6 +45,17 @@ void on_interrupt(int number) {
 }
 
 }  // namespace
+
+void clean_up_on_interrupt() {
+  struct sigaction action{};
+  action.sa_handler = clean_up_and_die;
+  ::sigfillset(&action.sa_mask);
+  for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
+    struct sigaction before{};
+    ::sigaction(number, nullptr, &before);
+    if (before.sa_handler != SIG_IGN) ::sigaction(number, &action, nullptr);
+  }
+}
 
 void exit_on_interrupt(bool with_message) {
   speaking = with_message;

@@ -11,6 +11,10 @@ class Interrupted : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+/// From now on, SIGINT, SIGTERM and SIGHUP remove the unfinished outputs before they kill. One that
+/// the caller ignores, as nohup does, stays ignored.
+void clean_up_on_interrupt();
+
 /// From now on, SIGINT and SIGTERM end the program at once, with a status and perhaps a message.
 void exit_on_interrupt(bool with_message);
 

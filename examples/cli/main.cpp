@@ -70,6 +70,7 @@ int main(int argc, char** argv) {
   // A closed pipe and a file size limit become errors from the write.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
+  cli::clean_up_on_interrupt();
 #ifdef M_MMAP_THRESHOLD
   // glibc would otherwise keep freed blocks of up to 32 MiB resident, outside the budget.
   ::mallopt(M_MMAP_THRESHOLD, 128 * 1024);  // NOLINT(concurrency-mt-unsafe): no threads yet

@@ -6,6 +6,7 @@
 
 #include "commands.hpp"
 #include "output.hpp"
+#include "outputs.hpp"
 #include "parts.hpp"
 #include "progress.hpp"
 
@@ -74,8 +75,7 @@ void cli::partition(Flags& flags) {
     sb::detail::fail("partition: the budget is ", sb::format_bytes(budget), "; raise it to ",
                      sb::format_bytes(2 * reserve), " at least");
   }
-  // A path that cannot be written should not wait for the end of a long run to say so.
-  if (!arguments.out.empty()) const sb::detail::AtomicFile trial(arguments.out);
+  const Claims claims = claim_outputs(flags);
   const sb::Graph graph = open_graph(arguments, budget);
   const sb::PartitionOptions options{.parts = arguments.parts,
                                      .method = parse_partitioner(arguments.method),

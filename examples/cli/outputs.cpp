@@ -1,0 +1,83 @@
+#include "outputs.hpp"
+
+#include <algorithm>
+#include <array>
+#include <filesystem>
+#include <sagebrush/data/dataset_paths.hpp>
+#include <string>
+#include <string_view>
+#include <system_error>
+#include <vector>
+
+namespace cli {
+namespace {
+
+/// A file, and the flag that names it or its dataset.
+struct NamedFile {
+  std::string flag;
+  std::filesystem::path path;
+};
+
+constexpr std::array<std::string_view, 5> output_flags = {"--metrics", "--trace", "--report",
+                                                          "--save", "--out"};
+
+std::vector<NamedFile> outputs_of(const Flags& flags) {
+  std::vector<NamedFile> outputs;
+  for (const std::string_view name : output_flags) {
+    const std::string flag(name);
+    if (flags.has(flag)) {
+      outputs.push_back({flag, flags.given().at(flag)});
+    } else if (flag == "--save" && flags.has("--resume")) {
+      outputs.push_back({flag, flags.given().at("--resume")});
+    }
+  }
+  return outputs;
+}
+
+/// The files of the dataset that `path` is, or is a file of. Else just `path`.
+std::vector<std::filesystem::path> files_of(const std::filesystem::path& path) {
+  if (std::error_code ignored; is_directory(path, ignored))
+    return sagebrush::detail::dataset_paths(path);
+  auto siblings = sagebrush::detail::dataset_paths(path.parent_path());
+  if (std::count(siblings.begin(), siblings.end(), path) != 0) return siblings;
+  return {path};
+}
+
+std::vector<NamedFile> inputs_of(const Flags& flags) {
+  std::vector<NamedFile> inputs;
+  for (const auto& [flag, value] : flags.given()) {
+    if (std::count(output_flags.begin(), output_flags.end(), flag) != 0) continue;
+    if (!flag.starts_with('-')) {
+      for (const std::filesystem::path& file : files_of(value)) inputs.push_back({flag, file});
+    } else if (flags.takes_file(flag) && sagebrush::detail::is_present(value)) {
+      inputs.push_back({flag, value});
+    }
+  }
+  return inputs;
+}
+
+}  // namespace
+
+Claims claim_outputs(const Flags& flags) {
+  const std::vector<NamedFile> outputs = outputs_of(flags);
+  const std::vector<NamedFile> inputs = inputs_of(flags);
+  for (const NamedFile& output : outputs) {
+    for (const NamedFile& input : inputs) {
+      const bool goes_on = output.flag == "--save" && input.flag == "--resume";
+      if (goes_on || !sagebrush::detail::would_replace(output.path, input.path)) continue;
+      throw UsageError(sagebrush::detail::text(output.flag, ": it would replace ", input.path,
+                                               ", which is read for ", input.flag,
+                                               "; name another file"));
+    }
+    for (const NamedFile& other : outputs) {
+      if (&other == &output || !sagebrush::detail::is_same_file(output.path, other.path)) continue;
+      throw UsageError(output.flag + ": it would replace the file of " + other.flag +
+                       "; name another");
+    }
+  }
+  Claims claims;
+  for (const NamedFile& output : outputs) claims.emplace_back(output.path);
+  return claims;
+}
+
+}  // namespace cli

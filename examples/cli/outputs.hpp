@@ -1,0 +1,18 @@
+#pragma once
+
+#include <list>
+#include <sagebrush/io/output_claim.hpp>
+
+#include "flags.hpp"
+
+namespace cli {
+
+/// While they last, no other run can claim the same files.
+using Claims = std::list<sagebrush::OutputClaim>;
+
+/// Claims every file that a command will write, after its flags are parsed and before its work.
+/// Throws if one cannot be written, is another run's, is named twice, or would replace an input.
+/// The inputs are the dataset's files, and all other files that the flags name.
+[[nodiscard]] Claims claim_outputs(const Flags& flags);
+
+}  // namespace cli
