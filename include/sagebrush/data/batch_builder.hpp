@@ -113,7 +113,7 @@ struct BatchBuilder {
     const bool own_blocks = edge_source || slot.courier || sweep != nullptr;
     if (own_blocks) slot.blocks.assign(slot.sample.blocks().begin(), slot.sample.blocks().end());
     if (sweep != nullptr) {
-      rows.dtype = DType::float32;
+      rows = sweep->describe(rows);
       slot.blocks.front() = slot.swept.in(slot.blocks.front());
     }
     if (edge_source) lend_edges(*edge_source, slot);

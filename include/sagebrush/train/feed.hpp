@@ -97,7 +97,7 @@ class Feed {
     if (plan.in_place) return AnySource(ResidentStore(budget_, job.store));
     if (plan.sweep_parts != 0) {
       AnySource file(reader_.emplace(budget_, job.store, job.reader(plan.budget)));
-      sweep_.emplace(budget_, file, sweep_bytes(job, plan), *job.sums_with);
+      sweep_.emplace(budget_, file, sweep_bytes(job, plan), *job.sums_with, job.input_scaling);
       return file;
     }
     const CachePolicy policy = job.host_policy(plan.place);

@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "sagebrush/core/data_record.hpp"
 #include "sagebrush/data/loader.hpp"
 #include "sagebrush/train/footprint.hpp"
 #include "sagebrush/train/storage.hpp"
@@ -30,6 +31,7 @@ struct Job {
   std::size_t least_parts = 1;  ///< Of a batch.
   /// Set if a Sweep may sum the first layer's neighbours for the model, which runs on these.
   const cpu::Microkernels* sums_with = nullptr;
+  ChannelScaling input_scaling{};  ///< The model's. A Sweep must center rows before it sums them.
 
   std::size_t batch_size() const { return sampler.batch_size(seeds.size(), loader.batch_size); }
 
