@@ -121,13 +121,12 @@ struct BatchBuilder {
                      slot.edge_rows.bytes() + slot.swept.bytes() +
                      capacity_bytes(slot.seeds, slot.labels, slot.row, slot.edges));
 
-    const RandomKey key = stream(part.key, Stream::model);
     slot.batch = {.seeds = slot.sample.seeds(),
                   .nodes = nodes,
                   .blocks = own_blocks ? slot.blocks : slot.sample.blocks(),
                   .features = rows,
                   .labels = labels_of(part, slot),
-                  .key = part.count == part.batch.size() ? key : key.derive(~part.first),
+                  .key = stream(part.key, Stream::model),
                   .index = part.index,
                   .ends_step = part.ends_batch(),
                   .step_seeds = part.batch};
