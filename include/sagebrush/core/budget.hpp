@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <list>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -34,6 +35,9 @@ class Budget {
   std::size_t limit() const { return limit_; }
   std::size_t used() const { return used_.load(); }
   std::size_t peak() const { return peak_.load(); }
+
+  /// used(), but with each Reservation that has a Nominal size counted at that size.
+  std::size_t nominal_used() const { return nominal_used_.load(); }
 
   /// Every purpose that has had a reservation, in the order of their first.
   std::vector<Pool> pools() const {
@@ -93,9 +97,16 @@ class Budget {
 
   std::size_t limit_;
   std::atomic<std::size_t> used_ = 0;
+  std::atomic<std::size_t> nominal_used_ = 0;
   std::atomic<std::size_t> peak_ = 0;
   mutable std::mutex mutex_;
   std::list<Account> accounts_;
+};
+
+/// What a reservation counts as when fit() decides how to split batches. Give one to memory whose
+/// real size must not change a result, such as the stacks of however many threads there are.
+struct Nominal {
+  std::size_t bytes = 0;
 };
 
 /// A share of a budget, given back on destruction.
@@ -106,9 +117,17 @@ class Reservation {
       : budget_(&budget), account_(&budget.account_for(purpose)) {
     resize(bytes);
   }
+  Reservation(Budget& budget, const char* purpose, std::size_t bytes, Nominal nominal)
+      : budget_(&budget), account_(&budget.account_for(purpose)), nominal_(nominal.bytes) {
+    resize(bytes);
+    budget.nominal_used_ += nominal.bytes;
+  }
   Reservation(const Reservation&) = delete;
   Reservation& operator=(const Reservation&) = delete;
-  ~Reservation() { budget_->give(bytes_, *account_); }
+  ~Reservation() {
+    budget_->give(bytes_, *account_);
+    budget_->nominal_used_ -= nominal_.value_or(bytes_);
+  }
 
   std::size_t bytes() const { return bytes_; }
 
@@ -119,6 +138,7 @@ class Reservation {
     } else {
       budget_->give(bytes_ - bytes, *account_);
     }
+    if (!nominal_) budget_->nominal_used_ += bytes - bytes_;  // It wraps around to shrink.
     bytes_ = bytes;
   }
 
@@ -126,6 +146,7 @@ class Reservation {
   Budget* budget_;
   Budget::Account* account_;
   std::size_t bytes_ = 0;
+  std::optional<std::size_t> nominal_;
 };
 
 }  // namespace sagebrush

@@ -32,6 +32,7 @@ struct Job {
   /// Set if a Sweep may sum the first layer's neighbours for the model, which runs on these.
   const cpu::Microkernels* sums_with = nullptr;
   ChannelScaling input_scaling{};  ///< The model's. A Sweep must center rows before it sums them.
+  std::size_t thread_bytes = 0;    ///< The part of `later_bytes` that one thread would not need.
 
   std::size_t batch_size() const { return sampler.batch_size(seeds.size(), loader.batch_size); }
 
@@ -99,6 +100,20 @@ struct Job {
     return {storage.reader, queue_depth_within(budget)};
   }
 };
+
+/// For Job::thread_bytes: how much smaller `ctx.scratch_bytes()` would be with one thread.
+template <class Ctx>
+std::size_t thread_scratch_bytes([[maybe_unused]] Ctx& ctx) {
+  using B = typename Ctx::BackendType;
+  if constexpr (requires { B::scratch_bytes(1, 1, 1); }) {
+    std::size_t alone = 0;
+    for (const auto& matrix : ctx.parameter_groups().entries())
+      alone = std::max(alone, B::scratch_bytes(matrix.rows, matrix.columns, 1));
+    return ctx.scratch_bytes() - alone;
+  } else {
+    return 0;
+  }
+}
 
 inline bool is_table(FeaturePlace place) {
   return place != FeaturePlace::host && place != FeaturePlace::cached;
