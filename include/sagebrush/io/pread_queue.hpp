@@ -8,6 +8,8 @@
 #include <cstddef>
 #include <mutex>
 
+#include "sagebrush/core/bytes.hpp"
+#include "sagebrush/core/machine.hpp"
 #include "sagebrush/core/threads.hpp"
 #include "sagebrush/io/read_queue.hpp"
 
@@ -18,7 +20,8 @@ class PreadQueue final : public ReadQueue {
  public:
   PreadQueue(int descriptor, std::size_t depth)
       : descriptor_(descriptor), waiting_(depth), done_(depth) {
-    constexpr std::size_t most_threads = 32;
+    // Each thread's stack takes 8 MiB of what `ulimit -v` allows.
+    const std::size_t most_threads = std::clamp<std::size_t>(address_limit() / 16 / MiB(8), 1, 32);
     threads_.start(
         std::min(depth, most_threads), "reader", [this](std::size_t) { serve(); },
         [this] {
