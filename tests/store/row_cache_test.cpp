@@ -269,9 +269,11 @@ TEST_CASE("A cache keeps nothing from a read that failed") {
       rows.cache(sb::FileReader(rows.budget, rows.store), 4, {.policy = policy});
   const std::vector<sb::NodeId> ids = {1, 39, 20};
   sb::RowLease lease;
+  const auto time = test::fs::last_write_time(rows.dir / "f.npy");
   test::fs::resize_file(rows.dir / "f.npy", 8192);
   CHECK_FAILS(cache.lend(ids, lease), "shrank");
   test::patch_file(rows.dir / "f.npy", 0, whole);
+  test::fs::last_write_time(rows.dir / "f.npy", time);
   cache.lend(ids, lease);
   CHECK(rows.holds(lease, ids));
 }

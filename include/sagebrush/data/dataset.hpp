@@ -123,6 +123,14 @@ class Dataset {
     return Partition::open(folder_ / detail::partition_name, graph_);
   }
 
+  /// Throws if the features, the edge features or the graph's file were written to or cut since
+  /// they were opened. It takes a system call for each. Call it before keeping a model or a result.
+  void check_unchanged() const {
+    features_.check_unchanged();
+    if (edge_features_) edge_features_->check_unchanged();
+    graph_.check_file();
+  }
+
   /// The most memory that all but the feature rows can keep resident.
   std::size_t resident_bytes() const {
     const RowEncoding& encoding = detail::StoreAccess::encoding(features_);

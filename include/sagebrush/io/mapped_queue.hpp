@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <cstddef>
 #include <cstring>
 #include <utility>
@@ -21,7 +22,7 @@ class MappedQueue final : public ReadQueue {
   static constexpr std::size_t window = MiB(2);
 
   MappedQueue(File file, std::size_t depth) : map_(std::move(file)), waiting_(depth) {
-    map_.advise(MADV_RANDOM);
+    if (map_.data() != nullptr) map_.advise(MADV_RANDOM);
   }
 
   void submit(const Read& read) override {
@@ -37,6 +38,7 @@ class MappedQueue final : public ReadQueue {
         {read.offset + read.buffer.size(), start + window, map_.size(), map_.file().size()});
     if (end <= read.offset) return {read.tag, 0};
     std::memcpy(read.buffer.data(), map_.data() + read.offset, end - read.offset);
+    if (map_.take_fault()) return {read.tag, map_.file().size() < end ? 0 : -EIO};
     return {read.tag, static_cast<std::ptrdiff_t>(end - read.offset)};
   }
 

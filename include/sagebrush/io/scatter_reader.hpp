@@ -12,6 +12,7 @@
 #include "sagebrush/core/bytes.hpp"
 #include "sagebrush/core/error.hpp"
 #include "sagebrush/io/file.hpp"
+#include "sagebrush/io/file_watch.hpp"
 #include "sagebrush/io/read_queue.hpp"
 
 namespace sagebrush::detail {
@@ -62,8 +63,8 @@ class ScatterReader {
       complete(queue_.wait());
     }
     if (error_ == truncated) {
-      fail(file_.path(), ": the file shrank to ", file_.size(),
-           " bytes while it was open; restore it, and replace open files by renaming over them");
+      fail(file_.path(), ": the file shrank to ", file_.size(), " bytes while it was open",
+           changed_file_cure);
     }
     if (error_ != 0) fail_io(file_.path(), "read it", error_);
   }

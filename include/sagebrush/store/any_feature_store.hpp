@@ -1,7 +1,5 @@
 #pragma once
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <cmath>
 #include <cstddef>
@@ -97,21 +95,27 @@ class AnyFeatureStore {
   std::size_t row_size() const { return row_bytes() / size_of(dtype()); }
   std::size_t row_bytes() const { return state_->row_bytes; }
 
+  /// Throws if the file was written to or cut since it was opened. gather() and lend() call it.
+  /// Call it once more before keeping a result that was made from lent rows.
+  void check_unchanged() const { state_->map.check_unchanged(); }
+
   /// Copies rows `ids` into `out`, in the order given, converting to U. Throws if a value would
   /// not survive: an integer must be exact, and a finite number must stay finite.
   template <Element U>
   void gather(std::span<const NodeId> ids, Rows<U> out) const {
     detail::check_gather_room(path(), ids.size(), row_size(), out);
-    state_->map.check_not_truncated();
+    check_unchanged();
+    std::vector<std::byte> copy(state_->is_mapped ? 0 : row_bytes());
     detail::visit_dtype(dtype(), [&]<class T>(T) {
       constexpr std::size_t lookahead = 8;
       for (std::size_t i = 0; i < ids.size(); ++i) {
-        if (i + lookahead < ids.size())
+        if (state_->is_mapped && i + lookahead < ids.size())
           detail::prefetch_row(address(ids[i + lookahead]), row_bytes());
-        const auto* row = reinterpret_cast<const T*>(address(ids[i]));
+        const auto* row = reinterpret_cast<const T*>(fetch(ids[i], copy.data()));
         detail::decode_values(path(), ids[i], row, scales(), out[i]);
       }
     });
+    check_unchanged();
   }
 
   /// The same, into a new vector.
@@ -120,35 +124,62 @@ class AnyFeatureStore {
     return detail::gather_to_vector<U>(*this, ids);
   }
 
-  /// See FeatureSource. The rows are lent where they lie in the map.
+  /// See FeatureSource. The rows are lent where they lie in the map. Those of a file that takes
+  /// over half of what `ulimit -v` allows are copied instead.
   void lend(std::span<const NodeId> ids, RowLease& lease) const {
-    state_->map.check_not_truncated();
+    check_unchanged();
     const std::span<const std::byte*> addresses = lease.start(ids.size());
-    for (std::size_t i = 0; i < ids.size(); ++i) addresses[i] = address(ids[i]);
+    if (state_->is_mapped) {
+      const std::byte* const first = data();
+      for (std::size_t i = 0; i < ids.size(); ++i)
+        addresses[i] = first + (position(ids[i]) * row_bytes());
+      return;
+    }
+    std::byte* const copies = lease.staging(ids.size() * row_bytes()).data();
+    for (std::size_t i = 0; i < ids.size(); ++i)
+      addresses[i] = fetch(ids[i], copies + (i * row_bytes()));
+    check_unchanged();
   }
 
  protected:
-  const std::byte* data() const { return state_->map.data() + state_->format.data_offset; }
-
-  const std::byte* address(std::size_t row) const { return data() + (position(row) * row_bytes()); }
+  /// The first row in the file, for a view that the user gets.
+  const std::byte* exposed_data() const {
+    state_->map.expose();
+    return data();
+  }
 
  private:
   friend struct detail::StoreAccess;
 
+  const std::byte* data() const { return state_->map.data() + state_->format.data_offset; }
+
+  const std::byte* address(std::size_t row) const { return data() + (position(row) * row_bytes()); }
+
+  /// A row where it lies in the map, or else read into `copy`.
+  const std::byte* fetch(std::size_t row, std::byte* copy) const {
+    if (state_->is_mapped) return address(row);
+    state_->map.file().read(state_->format.data_offset + (position(row) * row_bytes()),
+                            {copy, row_bytes()});
+    return copy;
+  }
+
   struct State {
     State(detail::File file, detail::RowFormat rows)
-        : map(std::move(file)), format(std::move(rows)), row_bytes(format.row_bytes()) {}
+        : map(std::move(file)),
+          format(std::move(rows)),
+          row_bytes(format.row_bytes()),
+          is_mapped(map.size() <= detail::address_limit() / 2) {
+      map.expect_scattered_reads();
+    }
 
     detail::Mapping map;
     detail::RowFormat format;
     std::size_t row_bytes;
+    bool is_mapped;  ///< If not, only a view maps the file.
   };
 
   AnyFeatureStore(detail::File file, detail::RowFormat format)
-      : state_(std::make_shared<const State>(std::move(file), std::move(format))) {
-    // Read-ahead warms a file that will stay in memory, and only evicts rows of one that will not.
-    if (state_->map.size() > detail::usable_memory() / 2) state_->map.advise(MADV_RANDOM);
-  }
+      : state_(std::make_shared<const State>(std::move(file), std::move(format))) {}
 
   std::shared_ptr<const State> state_;
   std::shared_ptr<const RowEncoding> encoding_ = std::make_shared<const RowEncoding>();

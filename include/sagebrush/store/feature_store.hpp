@@ -65,11 +65,13 @@ class FeatureStore : public AnyFeatureStore {
 
   /// One row, without a copy. Throws if there is no such row.
   RowView<T, S> row(std::size_t id) const {
-    return {reinterpret_cast<const T*>(address(id)), row_shape()};
+    return {reinterpret_cast<const T*>(exposed_data() + (position(id) * row_bytes())), row_shape()};
   }
 
   /// Every row, in the file's order, without a copy.
-  Rows<const T> rows() const { return {reinterpret_cast<const T*>(data()), size(), row_size()}; }
+  Rows<const T> rows() const {
+    return {reinterpret_cast<const T*>(exposed_data()), size(), row_size()};
+  }
 
  private:
   static void check_shape(const std::filesystem::path& path, std::span<const std::size_t> shape) {

@@ -92,6 +92,7 @@ class FileReader {
     std::sort(s.fetches.begin(), s.fetches.end(),
               [](const auto& a, const auto& b) { return a.offset < b.offset; });
     s.reader.read(s.fetches, s.store.row_bytes());
+    s.store.check_unchanged();
   }
 
   /// See FeatureSource. Each distinct row is read once, into the lease's staging buffer.

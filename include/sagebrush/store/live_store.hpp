@@ -1,6 +1,5 @@
 #pragma once
 
-#include <sys/mman.h>
 #include <sys/stat.h>
 
 #include <algorithm>
@@ -14,7 +13,6 @@
 
 #include "sagebrush/core/bytes.hpp"
 #include "sagebrush/core/error.hpp"
-#include "sagebrush/core/machine.hpp"
 #include "sagebrush/core/rows.hpp"
 #include "sagebrush/io/atomic_file.hpp"
 #include "sagebrush/io/mapping.hpp"
@@ -56,6 +54,7 @@ class LiveStore {
   template <Element T>
   RowView<T> row(std::size_t id) const {
     detail::check_view_dtype(path(), dtype(), dtype_of<T>);
+    state_->map.expose();
     return {reinterpret_cast<const T*>(address(id)), row_shape()};
   }
 
@@ -68,6 +67,7 @@ class LiveStore {
     for (std::size_t i = 0; i < ids.size(); ++i) {
       detail::decode_values(path(), ids[i], address(ids[i]), dtype(), out[i]);
     }
+    state_->map.check_readable();
   }
 
   /// The same, into a new vector.
@@ -104,7 +104,11 @@ class LiveStore {
 
   struct State {
     State(detail::File file, detail::RowFormat rows, detail::LiveIndex places)
-        : map(std::move(file)), format(std::move(rows)), index(std::move(places)) {}
+        : map(std::move(file), detail::Mapping::Writes::expected),
+          format(std::move(rows)),
+          index(std::move(places)) {
+      map.expect_scattered_reads();
+    }
 
     detail::Mapping map;
     detail::RowFormat format;
@@ -125,7 +129,6 @@ class LiveStore {
     index.advance(file, mark);
     // Mapped after the mark was read, so that the map covers the commit.
     state_ = std::make_shared<const State>(std::move(file), std::move(format), std::move(index));
-    if (mark.end > detail::usable_memory() / 2) state_->map.advise(MADV_RANDOM);
   }
 
   static bool same_file(const detail::File& a, const detail::File& b) {
@@ -143,6 +146,7 @@ class LiveStore {
 
   /// The map's own check would not do: a writer may cut off what was never committed.
   void check_not_truncated() const {
+    state_->map.check_readable();
     if (const std::size_t now = file().size(); now < state_->index.mark().end) {
       detail::fail(path(), ": the file shrank to ", now, " bytes while it was open; restore it, ",
                    "and change it only through a LiveWriter");

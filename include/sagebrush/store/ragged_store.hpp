@@ -1,7 +1,5 @@
 #pragma once
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
@@ -14,7 +12,6 @@
 #include "sagebrush/core/arithmetic.hpp"
 #include "sagebrush/core/convert.hpp"
 #include "sagebrush/core/error.hpp"
-#include "sagebrush/core/machine.hpp"
 #include "sagebrush/core/rows.hpp"
 #include "sagebrush/io/atomic_file.hpp"
 #include "sagebrush/io/mapping.hpp"
@@ -48,9 +45,9 @@ class RaggedFile {
     if (values > map_.size() || ragged_values_start + round_up(values, 8) + table != map_.size()) {
       wrong_size();
     }
+    map_.expect_scattered_reads();
     offsets_ = reinterpret_cast<const std::uint64_t*>(map_.data() + (map_.size() - table));
     if (offsets_[0] != 0) wrong_size();
-    if (map_.size() > usable_memory() / 2) map_.advise(MADV_RANDOM);
   }
 
   const Mapping& map() const { return map_; }
@@ -62,6 +59,7 @@ class RaggedFile {
     check_row_exists(map_.file().path(), id, format_.rows);
     const std::size_t begin = offsets_[id];
     const std::size_t end = offsets_[id + 1];
+    map_.check_readable();
     if (begin > end || end > total_length_ || end - begin > format_.row_shape.back()) {
       fail(map_.file().path(), ": the offsets of row ", id, " are damaged (", begin, " to ", end,
            ", of ", total_length_, "); copy the file again");
@@ -128,6 +126,7 @@ class RaggedStore {
   template <Element T>
   Rows<const T> row(std::size_t id) const {
     detail::check_view_dtype(path(), dtype(), dtype_of<T>);
+    file_->map().expose();
     const auto [values, stored] = file_->row(id);
     return {reinterpret_cast<const T*>(values), lines(), stored};
   }
@@ -137,7 +136,7 @@ class RaggedStore {
   template <Element U>
   void gather(std::span<const NodeId> ids, Rows<U> out) const {
     detail::check_gather_room(path(), ids.size(), row_size(), out);
-    file_->map().check_not_truncated();
+    file_->map().check_unchanged();
     const U padding = padding_as<U>();
     const std::size_t element_bytes = size_of(dtype());
     for (std::size_t i = 0; i < ids.size(); ++i) {
@@ -150,6 +149,7 @@ class RaggedStore {
         std::fill_n(padded[line].data() + kept, padded.width - kept, padding);
       }
     }
+    file_->map().check_unchanged();
   }
 
   /// The same, into a new vector.
