@@ -15,6 +15,7 @@
 #include "sagebrush/core/rows.hpp"
 #include "sagebrush/core/schema.hpp"
 #include "sagebrush/data/dataset_files.hpp"
+#include "sagebrush/data/dataset_paths.hpp"
 #include "sagebrush/data/edge_data.hpp"
 #include "sagebrush/data/manifest.hpp"
 #include "sagebrush/data/name_lists.hpp"
@@ -84,6 +85,7 @@ class Dataset {
       detail::fail(store.path(), ": it has ", store.size(), " rows, but the dataset has ",
                    features_.size(), " nodes; give each a row");
     }
+    features_file_ = detail::InputFiles({store.path()});
     features_ = std::move(store);
     describe_rows();
   }
@@ -247,6 +249,8 @@ class Dataset {
   }
 
   std::filesystem::path folder_;
+  detail::InputFiles files_{detail::dataset_paths(folder_)};  ///< No output may replace these,
+  detail::InputFiles features_file_;                          ///< or that of set_features().
   std::optional<detail::Manifest> manifest_;
   AnyFeatureStore features_;
   detail::Supervision truth_;

@@ -54,7 +54,7 @@ class FileImporter {
           &sources_.test, &sources_.splits, &sources_.edge_weights, &sources_.edge_features}) {
       if (file->path.empty()) continue;
       open_finished_or_folder(file->path);
-      job_.check_spares(resolved(file->path).parent_path());
+      check_folder_spares(job_.out, file->path);
     }
     const auto& [train, val, test] = sources_.split;
     if (const bool valid = train > 0 && val >= 0 && test >= 0 && train + val + test < 1.000001;

@@ -28,9 +28,7 @@ class FolderImporter {
         rows_(job, features_, source, prepared_) {}
 
   void run() {
-    job_.check_spares(resolved(source_));
-    // The features may be a link into the output.
-    job_.check_spares(resolved(source_ / "features.npy").parent_path());
+    check_folder_spares(job_.out, source_);
     rows_.check_memory(array_bytes());
     DraftFolder folder(job_.out, prepared_folder, job_.options.overwrite);
     const std::filesystem::path& draft = folder.draft();

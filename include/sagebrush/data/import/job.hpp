@@ -37,6 +37,7 @@ struct ImportJob {
       fail(out, ": import cannot convert to ", name_of(options.dtype.value_or(DType::uint8)),
            "; choose a float type or int8");
     }
+    if (!options.partition_file.empty()) check_folder_spares(out, options.partition_file);
     if (!std::isfinite(options.fill.value_or(0)))
       fail(out, ": the fill is not finite; give a number");
   }
@@ -52,13 +53,6 @@ struct ImportJob {
   template <class... Parts>
   void note(const Parts&... parts) {
     summary.notes.push_back(text(parts...));
-  }
-
-  /// Throws if the output would take the place of a folder that is read.
-  void check_spares(const std::filesystem::path& folder) const {
-    if (folder == out || folder == text(out, partial_suffix)) {
-      fail(out, ": the output would replace the source; choose another folder");
-    }
   }
 
   const ImportOptions& options;
