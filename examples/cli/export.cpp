@@ -4,6 +4,7 @@
 #include "commands.hpp"
 #include "model_file.hpp"
 #include "output.hpp"
+#include "outputs.hpp"
 
 namespace sb = sagebrush;
 
@@ -15,8 +16,7 @@ void cli::export_model(Flags& flags) {
   flags.choice("--as", library, {"pyg", "tgraphx"}, "Whose names to use").required = true;
   flags.text("--out", "WEIGHTS.safetensors", out, "The state dict to write").required = true;
   if (!flags.parse()) return;
-  check_distinct(out, file);
-  check_writable(out);
+  const Claims claims = claim_outputs(flags);
 
   sb::Safetensors contents = sb::read_safetensors(file);
   if (!sb::SavedModel::is_in(contents))

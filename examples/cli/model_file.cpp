@@ -1,9 +1,7 @@
 #include "model_file.hpp"
 
 #include <cstdio>
-#include <filesystem>
 #include <sagebrush/train/import_weights.hpp>
-#include <system_error>
 
 #include "output.hpp"
 
@@ -75,16 +73,6 @@ void ModelFile::check_input(const sb::Dataset& dataset) const {
   std::fprintf(stderr, "sagebrush: warning: the dataset has %sedge weights, but the model %s %s\n",
                info.edge_weights ? "no " : "", foreign ? "may have been trained" : "was trained",
                info.edge_weights ? "with some" : "without");
-}
-
-void check_writable(Text path) {
-  sb::detail::check_replaceable(path);
-  const sb::detail::AtomicFile trial(path);
-}
-
-void check_distinct(Text out, Text input) {
-  if (std::error_code ignored; std::filesystem::equivalent(out, input, ignored))
-    throw UsageError("--out: it would replace " + input);
 }
 
 }  // namespace cli

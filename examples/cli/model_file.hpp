@@ -23,10 +23,4 @@ struct ModelFile : sagebrush::SavedModel {
   bool foreign = false;
 };
 
-/// Fails now, and not after a long run, unless a file can be put at `path`.
-void check_writable(Text path);
-
-/// For a command that reads `input` and would replace it.
-void check_distinct(Text out, Text input);
-
 }  // namespace cli

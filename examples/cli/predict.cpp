@@ -7,6 +7,7 @@
 #include "model_file.hpp"
 #include "model_flags.hpp"
 #include "output.hpp"
+#include "outputs.hpp"
 #include "predictions.hpp"
 
 void cli::predict(Flags& flags) {
@@ -26,19 +27,13 @@ void cli::predict(Flags& flags) {
   describe_layers(flags, model);
   machine.describe(flags);
   if (!flags.parse()) return;
-  check_distinct(out, file);
-  for (const char* input : {"features", "edge_index", "labels", "train_idx", "val_idx", "test_idx",
-                            "edge_weight", "edge_features", "edge_rows", "row_positions", "scales"})
-    check_distinct(out, folder + "/" + input + ".npy");
-  for (const char* input : {"features.bin", "metadata.json", "edge_index.pt", "labels.pt"})
-    check_distinct(out, folder + "/" + input);
+  const Claims claims = claim_outputs(flags);
 
   machine.measure_program();
   ModelFile saved = ModelFile::open(file, model);
   saved.training.reset();
   saved.impose(flags, model);
   machine.settle(flags);
-  check_writable(out);
   const sb::Dataset dataset = machine.open_dataset(folder, {.labelled = false});
   saved.check_input(dataset);
 

@@ -1,21 +1,11 @@
 #include "record_flags.hpp"
 
-#include <filesystem>
-#include <system_error>
+#include <sagebrush/io/draft_folder.hpp>
 #include <utility>
 
-#include "model_file.hpp"
+namespace sb = sagebrush;
 
 namespace cli {
-namespace {
-
-/// The files need not exist.
-std::filesystem::path resolved(Text path) {
-  std::error_code ignored;
-  return weakly_canonical(std::filesystem::absolute(path, ignored), ignored);
-}
-
-}  // namespace
 
 void RecordFlags::describe(Flags& flags) {
   flags.group("Recording");
@@ -24,24 +14,11 @@ void RecordFlags::describe(Flags& flags) {
   flags.text("--report", "FILE", report, "Write a page of charts, which names the bottleneck");
 }
 
-void RecordFlags::check(const Flags& flags) const {
-  for (const auto& [flag, path] :
-       {std::pair{"--metrics", metrics}, {"--trace", trace}, {"--report", report}}) {
-    if (path.empty()) continue;
-    check_writable(path);
-    for (const std::string other : {"--trace", "--report", "--save", "--resume", "--init"}) {
-      if (other == flag || !flags.has(other)) continue;
-      if (resolved(flags.given().at(other)) == resolved(path))
-        throw UsageError(flag + (": it would replace the file of " + other + "; name another"));
-    }
-  }
-}
-
 std::unique_ptr<sb::Recorder> RecordFlags::make_recorder(Text dataset, const Flags& flags,
                                                          Text kernels) const {
   if (metrics.empty() && trace.empty() && report.empty()) return nullptr;
   sb::RecorderOptions options{.metrics = metrics, .trace = trace, .report = report};
-  options.title = "Training on " + resolved(dataset).filename().native();
+  options.title = "Training on " + sb::detail::resolved(dataset).filename().native();
   options.notes = {{"dataset", dataset}, {"kernels", kernels}};
   for (const auto& [name, value] : flags.given()) {
     if (name.starts_with("--")) options.notes[name] = value.empty() ? "on" : value;

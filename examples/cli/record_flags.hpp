@@ -16,9 +16,6 @@ struct RecordFlags {
 
   void describe(Flags& flags);
 
-  /// Throws if a file cannot be written, or would take the place of another of the command's.
-  void check(const Flags& flags) const;
-
   /// Null if there is nothing to record. The report lists the `flags` that were given.
   std::unique_ptr<sagebrush::Recorder> make_recorder(Text dataset, const Flags& flags,
                                                      Text kernels) const;

@@ -108,9 +108,7 @@ void TrainFlags::settle(Flags& flags) {
         "out");
   training.check(flags, machine.launch.ranks);
   machine.settle(flags);
-  if (!machine.launch.speaks()) return;
-  if (!save.empty()) check_writable(save);
-  recording.check(flags);
+  if (machine.launch.speaks()) claims = claim_outputs(flags);
 }
 
 sb::ModelInfo TrainFlags::meet(const sb::Dataset& dataset, const Flags& flags) {

@@ -7,6 +7,7 @@
 #include "engine_flags.hpp"
 #include "fit_flags.hpp"
 #include "model_file.hpp"
+#include "outputs.hpp"
 #include "record_flags.hpp"
 #include "sampler_flags.hpp"
 #include "shard_flags.hpp"
@@ -29,6 +30,7 @@ struct TrainFlags {
   EngineFlags machine;
 
   std::optional<ModelFile> start;  ///< That of --resume or --init.
+  Claims claims;                   ///< Of rank 0, which alone writes.
 
   void describe(Flags& flags);
 
