@@ -11,7 +11,7 @@
 #include <sagebrush/nn/tensor_graph_sage.hpp>
 #include <sagebrush/sample/any_sampler.hpp>
 #include <sagebrush/train/fit_options.hpp>
-#include <sagebrush/train/layerwise.hpp>
+#include <sagebrush/train/inference.hpp>
 #include <span>
 #include <string>
 #include <vector>
@@ -67,6 +67,8 @@ class Engine {
                             const sb::FitOptions& options) = 0;
   virtual void infer(const sb::Dataset& dataset, std::span<const sb::NodeId> nodes,
                      const std::filesystem::path& out, const sb::InferOptions& options) = 0;
+  virtual void infer_rows(const sb::Dataset& dataset, std::span<const sb::NodeId> nodes,
+                          const sb::InferOptions& options, sb::detail::OutputSink sink) = 0;
 };
 
 using MakeEngine = std::unique_ptr<Engine>(const EngineOptions& options);

@@ -43,13 +43,20 @@ void cli::predict(Flags& flags) {
   const auto engine = machine.make_engine(model, 0);
   engine->load(saved.weights, file);
   saved.weights.clear();
-  const bool as_table = out.ends_with(".csv") || out.ends_with(".CSV");
-  const PredictionTable table(dataset, saved.info.task,
-                              saved.foreign ? class_names(dataset) : remembered_classes(saved.info),
-                              out);
-  engine->infer(dataset, nodes, as_table ? table.logits_path().native() : out,
-                {.transform = saved.info.standardization.transform(), .storage = machine.storage});
-  if (as_table) table.write();
+  const sb::InferOptions options{.transform = saved.info.standardization.transform(),
+                                 .storage = machine.storage};
+  if (out.ends_with(".csv") || out.ends_with(".CSV")) {
+    PredictionTable table(dataset, saved.info.task,
+                          saved.foreign ? class_names(dataset) : remembered_classes(saved.info),
+                          out);
+    engine->infer_rows(dataset, nodes, options,
+                       [&](std::size_t node, const sb::Layout&, std::span<const float> row) {
+                         table.set(node, row);
+                       });
+    table.write();
+  } else {
+    engine->infer(dataset, nodes, out, options);
+  }
 
   if (json) {
     print_line(Json{

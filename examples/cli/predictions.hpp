@@ -2,8 +2,6 @@
 
 // Predictions as a table, with the user's own ids and class names.
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <array>
 #include <charconv>
@@ -11,6 +9,7 @@
 #include <cstddef>
 #include <filesystem>
 #include <sagebrush/data/names.hpp>
+#include <sagebrush/io/scratch_file.hpp>
 #include <sagebrush/io/text/fields.hpp>
 #include <sagebrush/train/saved_model.hpp>
 #include <span>
@@ -69,25 +68,27 @@ inline std::string csv_field(std::string_view text) {
 /// Writes a line for each node: its id, and its class with its probability, or else its targets.
 class PredictionTable {
  public:
+  /// `names` are those of the classes or the targets, if they have any.
   PredictionTable(const sagebrush::Dataset& dataset, sagebrush::Task task,
-                  std::vector<std::string> classes, std::filesystem::path path)
+                  std::vector<std::string> names, std::filesystem::path path)
       : dataset_(dataset),
         task_(task),
-        classes_(std::move(classes)),
+        names_(std::move(names)),
         path_(std::move(path)),
-        logits_(sagebrush::detail::text(path_, ".", ::getpid(), ".npy")) {}
-  PredictionTable(const PredictionTable&) = delete;
-  PredictionTable& operator=(const PredictionTable&) = delete;
-  ~PredictionTable() { ::unlink(logits_.c_str()); }
+        rows_(
+            sagebrush::detail::scratch_file(path_.has_parent_path() ? path_.parent_path() : ".")) {}
 
-  /// Where write() expects the model's outputs. The file goes with this object.
-  const std::filesystem::path& logits_path() const { return logits_; }
+  /// Keeps a node's outputs until write(), in a file with no name. Nodes may come in any order.
+  void set(std::size_t node, std::span<const float> row) {
+    width_ = row.size();
+    rows_.write(node * row.size_bytes(), std::as_bytes(row));
+  }
 
+  /// Puts the table in place, once every node has been set().
   void write() const {
-    const sagebrush::detail::NpyReader logits(logits_);
     sagebrush::detail::AtomicFile file(path_);
-    const std::size_t width = logits.size() / std::max<std::size_t>(logits.shape().at(0), 1);
-    std::string lines = header(width);
+    const std::size_t total = dataset_.features().size() * width_;
+    std::string lines = header();
     std::size_t written = 0;
     std::vector<float> rows;
     std::size_t read = 0;
@@ -100,25 +101,25 @@ class PredictionTable {
     sagebrush::detail::for_each_node_id(dataset_, [&](std::string_view id) {
       if (used == rows.size()) {
         flush();
-        rows.resize(std::min(width * (1 + (8192 / width)), logits.size() - read));
-        logits.read(read, std::span(rows));
+        rows.resize(std::min(width_ * (1 + (8192 / width_)), total - read));
+        rows_.read(read * sizeof(float), std::as_writable_bytes(std::span(rows)));
         read += rows.size();
         used = 0;
       }
-      lines += csv_field(id) + outputs(std::span(rows).subspan(used, width)) + '\n';
-      used += width;
+      lines += csv_field(id) + outputs(std::span(rows).subspan(used, width_)) + '\n';
+      used += width_;
     });
     flush();
     file.commit({});
   }
 
  private:
-  std::string header(std::size_t width) const {
+  std::string header() const {
     if (task_ == sagebrush::Task::multiclass) return "id,class,probability\n";
+    const char* const unnamed = task_ == sagebrush::Task::multilabel ? "probability_" : "target_";
     std::string line = "id";
-    for (std::size_t i = 0; i < width; ++i)
-      line +=
-          (task_ == sagebrush::Task::multilabel ? ",probability_" : ",target_") + std::to_string(i);
+    for (std::size_t i = 0; i < width_; ++i)
+      line += ',' + (i < names_.size() ? csv_field(names_[i]) : unnamed + std::to_string(i));
     return line + '\n';
   }
 
@@ -138,15 +139,16 @@ class PredictionTable {
         static_cast<std::size_t>(std::max_element(row.begin(), row.end()) - row.begin());
     float total = 0;
     for (const float x : row) total += std::exp(x - row[best]);
-    return "," + (best < classes_.size() ? csv_field(classes_[best]) : std::to_string(best)) +
+    return "," + (best < names_.size() ? csv_field(names_[best]) : std::to_string(best)) +
            number_field(1 / total);
   }
 
   const sagebrush::Dataset& dataset_;
   sagebrush::Task task_;
-  std::vector<std::string> classes_;
+  std::vector<std::string> names_;
   std::filesystem::path path_;
-  std::filesystem::path logits_;
+  sagebrush::detail::File rows_;
+  std::size_t width_ = 0;
 };
 
 }  // namespace cli

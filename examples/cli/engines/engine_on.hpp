@@ -47,6 +47,10 @@ class EngineOn : public Engine {
              const std::filesystem::path& out, const sb::InferOptions& options) override {
     sb::infer(model_, dataset, nodes, out, options);
   }
+  void infer_rows(const sb::Dataset& dataset, std::span<const sb::NodeId> nodes,
+                  const sb::InferOptions& options, sb::detail::OutputSink sink) override {
+    sb::detail::infer_rows(model_, dataset, nodes, options, sink);
+  }
 
  protected:
   sb::Context<Backend, T>& context() { return ctx_; }
