@@ -33,6 +33,7 @@ struct EngineOptions {
   std::string kernels;
   std::size_t program_bytes = 0;  ///< Code, stacks and the like: in the budget, not the library's.
   GpuOptions gpu;
+  std::size_t variable_bytes = 0;  ///< More of the same, which must not change how batches split.
 };
 
 /// A TensorGraphSage in its context.
@@ -45,7 +46,7 @@ class Engine {
 
   virtual std::string kernels() = 0;
   virtual sb::Budget& budget() = 0;
-  /// The most that fit() takes from budget() for the kernels and the weights, whatever its plan.
+  /// The most that fit() takes from budget() for the weights and one thread's kernels.
   virtual std::size_t fit_bytes() = 0;
 
   /// As load_weights() and weights_of().

@@ -16,7 +16,9 @@ class EngineOn : public Engine {
  public:
   explicit EngineOn(const EngineOptions& options, const typename Backend::Options& backend = {})
       : ctx_(options.context, backend),
-        program_(ctx_.budget(), "the program's own pages", options.program_bytes),
+        program_(ctx_.budget(), "the program's own pages",
+                 options.program_bytes + options.variable_bytes,
+                 sb::Nominal{options.program_bytes}),
         model_(ctx_, options.model) {}
 
   std::string kernels() override { return std::string(ctx_.backend().name()); }
@@ -24,7 +26,8 @@ class EngineOn : public Engine {
   std::size_t fit_bytes() override {
     constexpr std::size_t copies = 7;  // Two moments, four to save, and one in transit.
     const bool on_host = &ctx_.device_budget() == &ctx_.budget();
-    return (on_host ? ctx_.scratch_bytes() : 0) + (copies * ctx_.parameters().size_bytes());
+    const std::size_t scratch = ctx_.scratch_bytes() - sb::detail::thread_scratch_bytes(ctx_);
+    return (on_host ? scratch : 0) + (copies * ctx_.parameters().size_bytes());
   }
 
   void load(const sb::Weights& weights, const std::string& source) override {

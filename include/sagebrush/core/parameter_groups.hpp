@@ -26,6 +26,8 @@ class ParameterGroups {
     return entries_.size() - 1;
   }
 
+  std::span<const Entry> entries() const { return entries_; }
+
   void note_use(std::size_t index, std::uint64_t tape) {
     const std::size_t group = entries_[index].group;
     if (tape_ != tape) {

@@ -74,7 +74,8 @@ class Learner final : public Trainee {
         // The best weights, and the last with the optimizer's two arrays.
         copies_(ctx_.budget(), "the copies of the weights",
                 ctx_.parameters().size() * sizeof(float) *
-                    ((options.on_checkpoint ? 4U : 0U) + (options.keep_best ? 1U : 0U))),
+                    ((options.on_checkpoint ? 4U : 0U) + (options.keep_best ? 1U : 0U)),
+                Nominal{ctx_.parameters().size() * sizeof(float) * 5}),
         objective_(dataset, options.class_weights),
         losses_(ctx_),
         optimizer_(std::visit([&](const auto& settings) { return make_optimizer(settings); },
@@ -258,6 +259,7 @@ class Learner final : public Trainee {
             0,
             accelerator_of(ctx_),
             team_.ranks().size() > 1 ? Replicas<Ctx>::host_bytes(ctx_) : 0};
+    job.thread_bytes = thread_scratch_bytes(ctx_);
     team_.assign(job);
     if constexpr (std::derived_from<typename Ctx::BackendType, cpu::EngineOwner>) {
       if (sums_its_input() && !footprint.copies_input() && !options_.transform.apply &&

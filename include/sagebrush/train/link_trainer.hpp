@@ -34,7 +34,8 @@ class LinkTrainer {
         held_(ctx_.budget(), "the graph and the held-out links",
               resident_bytes(split, features, options.edge_features)),
         copies_(ctx_.budget(), "the copies of the weights",
-                options.keep_best ? ctx_.parameters().size_bytes() : 0),
+                options.keep_best ? ctx_.parameters().size_bytes() : 0,
+                Nominal{ctx_.parameters().size_bytes()}),
         reading_{options.transform, options.storage,
                  training_edge_features(split, options.edge_features)},
         sampler_(split.train(), options.pairs),
@@ -86,7 +87,7 @@ class LinkTrainer {
         });
     ctx_.clear_gradients();
     ctx_.trim();
-    return {features_,
+    Job job{features_,
             sampler_,
             {},
             {.workers = options_.workers,
@@ -97,6 +98,8 @@ class LinkTrainer {
             optimizer_bytes(ctx_, options_.optimizer) + ctx_.scratch_bytes(),
             0,
             accelerator_};
+    job.thread_bytes = thread_scratch_bytes(ctx_);
+    return job;
   }
 
   std::size_t total_steps() const { return saturating_mul(options_.epochs, sampler_.batches()); }
