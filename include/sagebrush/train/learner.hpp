@@ -261,6 +261,7 @@ class Learner final : public Trainee {
             team_.ranks().size() > 1 ? Replicas<Ctx>::host_bytes(ctx_) : 0};
     job.thread_bytes = thread_scratch_bytes(ctx_);
     team_.assign(job);
+    job.input_scaling = ctx_.data_record().inputs;
     if constexpr (std::derived_from<typename Ctx::BackendType, cpu::EngineOwner>) {
       if (sums_its_input() && !footprint.copies_input() && !options_.transform.apply &&
           team_.stages() == 1)
