@@ -50,11 +50,14 @@ class Cpu : public detail::HostMemory, public detail::cpu::EdgeKernels {
   std::size_t threads() const { return engine_.pool.size(); }
 
   std::size_t scratch_bytes(std::size_t rows, std::size_t columns) const {
+    return scratch_bytes(rows, columns, threads());
+  }
+  static std::size_t scratch_bytes(std::size_t rows, std::size_t columns, std::size_t threads) {
     const std::size_t packed =
         detail::round_up(rows, 16) * detail::round_up(columns, 16) * sizeof(float);
     return Arena::footprint(KiB(16) +
                             std::max(packed, detail::cpu::WeightGradient<float>::scratch_bytes(
-                                                 rows, columns, threads())));
+                                                 rows, columns, threads)));
   }
   void trim() { engine_.scratch.release(); }
 
