@@ -94,6 +94,14 @@ add_test(NAME "The layering check finds planted faults"
 set_tests_properties("The layering check finds planted faults" PROPERTIES
   PASS_REGULAR_EXPRESSION "may not include nn.*may not include train.*names CUDA.*needs Eigen")
 
+foreach(option -ffast-math -ffinite-math-only)
+  add_test(NAME "A build with ${option} is refused"
+    COMMAND ${CMAKE_CXX_COMPILER} -std=c++20 ${option} -fsyntax-only -x c++ -I${PROJECT_SOURCE_DIR}/include
+      ${PROJECT_SOURCE_DIR}/include/sagebrush/core/error.hpp)
+  set_tests_properties("A build with ${option} is refused" PROPERTIES
+    PASS_REGULAR_EXPRESSION "error.*remove its tests for NaN")
+endforeach()
+
 add_test(NAME "The README shows the quickstart as it is"
   COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -P ${CMAKE_CURRENT_SOURCE_DIR}/readme.cmake)
 

@@ -9,6 +9,13 @@
 #include <string>
 #include <string_view>
 
+// These options let the compiler assume that no number is NaN or infinite. It then removes the
+// library's tests for bad data, missing targets and overflowed gradients.
+#if defined(__FAST_MATH__) || (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__)
+#error \
+    "Sagebrush: -ffast-math, -Ofast and -ffinite-math-only remove its tests for NaN; leave them out for the files that include it, or add -fno-fast-math after them"
+#endif
+
 namespace sagebrush {
 
 /// What the library throws. The message says what went wrong, where, and how to mend it.
