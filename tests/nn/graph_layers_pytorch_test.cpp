@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 #include <numeric>
+#include <tuple>
 
 #include "graph_layers.hpp"
 #include "support/files.hpp"
@@ -146,14 +147,18 @@ TEST_CASE("GcnLayer matches PyG's GCNConv on the whole graph and on a part of it
     std::vector<sb::NodeId> destinations;
     for (sb::NodeId v = 0; v + 1 < peer.offsets.size(); ++v)
       destinations.resize(peer.offsets[v + 1], v);
-    sb::Degrees degrees = sb::Degrees::of(sb::Graph::from_edges(peer.sources, destinations));
+    sb::Graph graph = sb::Graph::from_edges(peer.sources, destinations);
     if (!peer.weights.empty()) {
-      degrees = sb::Degrees({{.edges = 4, .weight = 5.25F},
-                             {},
-                             {.edges = 3, .loop = 3, .weight = 4.75F},
-                             {.edges = 1, .weight = 2.25F},
-                             {.edges = 2, .loop = 2, .weight = 2.5F},
-                             {.edges = 1, .weight = 2}});
+      // A graph lists each node's edges by source.
+      std::vector<std::size_t> order(peer.sources.size());
+      std::iota(order.begin(), order.end(), 0);
+      std::sort(order.begin(), order.end(), [&](std::size_t a, std::size_t b) {
+        return std::tuple(destinations[a], peer.sources[a], a) <
+               std::tuple(destinations[b], peer.sources[b], b);
+      });
+      std::vector<float> weights(order.size());
+      for (std::size_t e = 0; e < order.size(); ++e) weights[e] = peer.weights[order[e]];
+      graph = graph.with_weights(weights);
     }
     sb::Context<sb::Cpu> ctx;
     sb::GcnLayerOptions options{.in = peer.shape("x").front(),
@@ -161,7 +166,7 @@ TEST_CASE("GcnLayer matches PyG's GCNConv on the whole graph and on a part of it
     if (peer.block().num_destinations() == peer.block().num_sources()) {
       peer.check(ctx, sb::GcnLayer(ctx, options));
     }
-    options.degrees = degrees;
+    options.degrees = sb::Degrees::of(graph);
     peer.check(ctx, sb::GcnLayer(ctx, options));
   }
 }

@@ -195,6 +195,59 @@ TEST_CASE("GCN over every possible sample averages to the whole graph's result")
                              std::array{whole, whole, whole}) < 1e-6);
 }
 
+TEST_CASE("GCN on a sampler's block of a weighted graph follows the dense formula") {
+  constexpr std::size_t n = 20;
+  test::Random random(8);
+  sb::Graph graph = sb::Graph::from_edges(test::Random(1).ids(90, n), test::Random(2).ids(90, n),
+                                          {.num_nodes = n});
+  std::vector<float> weights = random.reals(90);
+  for (float& weight : weights) weight = 5 * std::abs(weight);
+  graph = graph.with_weights(weights);
+  const std::vector<float> x = random.reals(n);
+
+  // D^-1/2 A D^-1/2 x, where a node's loop has the weight of its last one, or 1.
+  std::array<std::array<double, n>, n> a{};
+  std::array<double, n> degrees{};
+  for (sb::NodeId v = 0; v < n; ++v) {
+    a[v][v] = 1;
+    const auto [first, count] = graph.in_edges(v);
+    for (sb::EdgeId e = first; e < first + count; ++e) {
+      const sb::NodeId u = graph.source(e);
+      a[v][u] = weights[e] + (u == v ? 0 : a[v][u]);
+    }
+    for (const double weight : a[v]) degrees[v] += weight;
+  }
+  const std::vector<sb::NodeId> seeds = {13, 2, 7, 19, 0};
+  std::vector<double> expected(seeds.size());
+  for (std::size_t i = 0; i < seeds.size(); ++i) {
+    for (std::size_t u = 0; u < n; ++u)
+      expected[i] += a[seeds[i]][u] * x[u] / std::sqrt(degrees[u] * degrees[seeds[i]]);
+  }
+
+  sb::Sample sample;
+  sb::NeighborSampler(graph, {.fanouts = {90}}).sample({seeds, sb::RandomKey(1)}, sample);
+  std::vector<float> rows;
+  for (const sb::NodeId node : sample.nodes()) rows.push_back(x[node]);
+  OnCpu ctx;
+  sb::Tape tape(ctx);
+  const sb::Block block = gcn_normalized(tape, sample.blocks()[0], sb::Degrees::of(graph));
+  const auto y = aggregate(tape.constant({rows.size(), 1}, rows), block, sb::Reduce::sum);
+  CHECK(test::relative_error(y.to_vector(), expected) < 1e-6);
+}
+
+TEST_CASE("GCN refuses weights that give a node a negative degree") {
+  const std::vector<sb::NodeId> sources = {1};
+  const std::vector<sb::EdgeId> offsets = {0, 1, 1};
+  const std::vector<float> weights = {-3};
+  const auto graph =
+      sb::Graph::from_edges(sources, std::vector<sb::NodeId>{0}).with_weights(weights);
+  CHECK_FAILS(sb::Degrees::of(graph), "node 0", "-2", "square root");
+  OnCpu ctx;
+  sb::Tape tape(ctx);
+  CHECK_FAILS(gcn_normalized(tape, sb::Block(2, {offsets, sources, weights})), "row 0",
+              "square root");
+}
+
 TEST_CASE("Attention and maxima ignore a sampler's corrections") {
   const test::RandomBlock edges = positive_block(7, 5);
   const std::vector<float> corrected(edges.sources.size(), 0);

@@ -29,20 +29,36 @@ class Degrees {
  public:
   Degrees() = default;
 
-  /// By node id. This is the way for a graph whose edges have weights.
+  /// By node id.
   explicit Degrees(std::vector<Degree> degrees)
       : degrees_(std::make_shared<const std::vector<Degree>>(std::move(degrees))) {}
 
-  /// Those of a Graph, in one pass over its edges.
+  /// Those of a Graph, with its weights if it has any, in one pass over its edges.
   template <class AnyGraph>
   static Degrees of(const AnyGraph& graph) {
     std::vector<Degree> degrees(graph.num_nodes());
+    const std::span<const float> weights = graph.weights();
     std::vector<NodeId> buffer;
     for (NodeId v = 0; v < degrees.size(); ++v) {
       const std::span<const NodeId> sources = graph.neighbors(v, buffer);
-      const auto others = std::ssize(sources) - std::count(sources.begin(), sources.end(), v);
-      degrees[v] = {.edges = static_cast<float>(sources.size()),
-                    .weight = static_cast<float>(others + 1)};
+      const EdgeId first = weights.empty() ? 0 : graph.in_edges(v).first;
+      float loop = 1;
+      double others = 0;
+      for (std::size_t i = 0; i < sources.size(); ++i) {
+        const float weight = weights.empty() ? 1 : weights[first + i];
+        if (sources[i] == v) {
+          loop = weight;
+        } else {
+          others += weight;
+        }
+      }
+      if (others + loop < 0) {
+        detail::fail(
+            "Degrees::of: the weights of the edges into node ", v,
+            " and of its self-loop add up to ", others + loop,
+            ", but GCN takes the square root of that; use weights of at least 0, or another layer");
+      }
+      degrees[v] = {static_cast<float>(sources.size()), loop, static_cast<float>(others + loop)};
     }
     return Degrees(std::move(degrees));
   }
@@ -91,6 +107,12 @@ class LoopedEdges {
     for (std::size_t v = 0; v < rows(); ++v) {
       double degree = 0;
       for (EdgeId e = offsets_[v]; e < offsets_[v + 1]; ++e) degree += weights_[e];
+      if (degree < 0) {
+        fail(
+            "gcn_normalized: the weights of the edges into row ", v,
+            " and of its self-loop add up to ", degree,
+            ", but GCN takes the square root of that; use weights of at least 0, or another layer");
+      }
       roots[v] = inverse_root(static_cast<float>(degree));
     }
     for (std::size_t v = 0; v < rows(); ++v) scale(offsets_[v], offsets_[v + 1], roots[v], roots);
