@@ -225,6 +225,7 @@ TEST_CASE("Conformance: the product and its gradients", "[threads]") {
   const bool variant = GENERATE(false, true);
   for (const ProductShape& shape : product_shapes()) {
     INFO(shape.rows << " rows of " << shape.inputs.front() << " to " << shape.out);
+    const std::vector<sb::NodeId> nodes = test::Random(4).ids(shape.rows, 1U << 30U);
     const auto scenario = [&](auto& b, auto& m) {
       using T = ScalarOf<decltype(m)>;
       const Layout out{shape.rows, shape.out};
@@ -239,7 +240,8 @@ TEST_CASE("Conformance: the product and its gradients", "[threads]") {
       sb::kernel::Gate<T> gate;
       std::span<sb::Real<T>> bias_gradient;
       if (variant) {
-        epilogue = {m.real_input({1, shape.out}).flat(), true, {0.25F, sb::RandomKey(1)}};
+        epilogue = {
+            m.real_input({1, shape.out}).flat(), true, {0.25F, sb::RandomKey(1), nodes, shape.out}};
         gate = {m.coarse_input(out).data, 1.5};
         bias_gradient = m.real_sink({1, shape.out}, true).view.flat();
       }
@@ -257,6 +259,7 @@ TEST_CASE("Conformance: the product and its gradients", "[threads]") {
 TEST_CASE("Conformance: elementwise kernels", "[threads]") {
   const Layout layout{GENERATE(0U, 1U, 11U, 23'001U), 3};
   const bool accumulate = GENERATE(false, true);
+  const std::vector<sb::NodeId> nodes = test::Random(4).ids(layout.rows, 1U << 30U);
   test::check_every_precision([&](auto& b, auto& m) {
     using T = ScalarOf<decltype(m)>;
     const auto x = m.input(layout);
@@ -266,6 +269,7 @@ TEST_CASE("Conformance: elementwise kernels", "[threads]") {
     b.scale(m.real_input(layout), {0.7F}, m.sink(layout, accumulate));
     b.relu(x, m.output(layout));
     b.dropout(x, {0.3F, sb::RandomKey(2)}, m.sink(layout, accumulate));
+    b.dropout(x, {0.3F, sb::RandomKey(2), nodes, layout.row_size()}, m.sink(layout, accumulate));
     const sb::kernel::Gate<T> gate{m.coarse_input(layout).data, 2};
     b.relu_backward(gate, x, m.sink(layout, accumulate));
     const auto in_place = m.sink(layout, true).view;

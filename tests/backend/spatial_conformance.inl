@@ -49,8 +49,11 @@ struct SpatialScenario {
     sb::kernel::Epilogue<T> epilogue;
     sb::kernel::Gate<T> gate;
     std::span<sb::Real<T>> bias_gradient;
+    const std::vector<sb::NodeId> nodes = test::Random(4).ids(in.rows, 1U << 30U);
     if (fused) {
-      epilogue = {operands.real_input({1, out}).flat(), true, {0.25F, sb::RandomKey(3)}};
+      epilogue = {operands.real_input({1, out}).flat(),
+                  true,
+                  {0.25F, sb::RandomKey(3), nodes, layout.row_size()}};
       gate = {operands.input(layout).data, 2};
       bias_gradient = operands.real_sink({1, out}, true).view.flat();
     }

@@ -42,18 +42,21 @@ struct Reversed {
   operator Adjacency() const { return {offsets, sources, weights}; }
 };
 
-/// A dropout mask. It is a function of the element's index, so it is never stored.
+/// A dropout mask. It is a function of the element's place, so it is never stored.
+///
+/// Elements come in runs, each with 64 bits of the key. With `ids`, a run is a row, and its bits
+/// follow from the row's id, wherever in the tensor the row lies.
 struct Dropout {
   float rate = 0;
   RandomKey key{};
-
-  /// Elements come in runs of this many, each with 64 bits of the key.
-  static constexpr std::size_t run = 1U << 16U;
+  /// One for each run, which may be in host memory. Empty: runs count from 0.
+  std::span<const NodeId> ids{};
+  std::size_t run_size = std::size_t{1} << 16U;
 
   /// Turns a place in a run into 32 random bits. Its 32-bit steps suit any SIMD unit.
-  static constexpr std::uint32_t hash(std::uint32_t place, std::uint64_t run_bits) {
-    std::uint32_t x = place + static_cast<std::uint32_t>(run_bits);
-    x = ((x ^ (x >> 16U)) * first_multiplier) ^ static_cast<std::uint32_t>(run_bits >> 32U);
+  static constexpr std::uint32_t hash(std::uint32_t place, std::uint64_t bits) {
+    std::uint32_t x = place + static_cast<std::uint32_t>(bits);
+    x = ((x ^ (x >> 16U)) * first_multiplier) ^ static_cast<std::uint32_t>(bits >> 32U);
     x = (x ^ (x >> 15U)) * second_multiplier;
     return x ^ (x >> 16U);
   }
@@ -62,8 +65,12 @@ struct Dropout {
 
   constexpr std::uint32_t threshold() const { return static_cast<std::uint32_t>(rate * 0x1p32F); }
   constexpr float scale() const { return 1 / (1 - rate); }
+  constexpr std::uint64_t run_bits(std::size_t run) const {
+    return key.bits(ids.empty() ? run : ids[run]);
+  }
   constexpr bool keeps(std::size_t index) const {
-    return hash(static_cast<std::uint32_t>(index % run), key.bits(index / run)) >= threshold();
+    return hash(static_cast<std::uint32_t>(index % run_size), run_bits(index / run_size)) >=
+           threshold();
   }
 };
 

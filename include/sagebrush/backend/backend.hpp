@@ -19,9 +19,9 @@ namespace sagebrush {
 /// Each sums in an order that depends on its arguments alone, so that results repeat exactly.
 /// Sums are in Real<T>, and are rounded to T once, at their end.
 ///
-/// Blocks, labels, targets, pairs and lists of stored rows may be in host memory. A backend whose
-/// memory is not the host's has a `device_budget()`, and may say how many `queued_steps` it likes
-/// to have in flight before their losses are read.
+/// Blocks, labels, targets, pairs, masks' ids and lists of stored rows may be in host memory. A
+/// backend whose memory is not the host's has a `device_budget()`, and may say how many
+/// `queued_steps` it likes to have in flight before their losses are read.
 template <class B, class T = float>
 concept Backend =
     std::constructible_from<B, Budget&, std::size_t /*threads*/, typename B::Options> &&

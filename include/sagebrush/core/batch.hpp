@@ -44,7 +44,7 @@ struct Batch {
   std::span<const Block> blocks{};  ///< In the order the layers run: the last ends at the seeds.
   StoredRows features{};            ///< The rows of `nodes`.
   Labels labels{};                  ///< The labels of `seeds`.
-  RandomKey key{};                  ///< This batch's own random numbers.
+  RandomKey key{};                  ///< Random numbers that all of its parts share.
   std::size_t index = 0;            ///< Its place in the epoch.
   bool ends_step = true;            ///< False for a part of a batch, other than its last.
   std::span<const NodeId> step_seeds{};  ///< The seeds of all of its parts.

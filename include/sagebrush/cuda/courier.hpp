@@ -38,6 +38,8 @@ class SlotCourier final : public Courier {
     held_.resize(addresses_.capacity() * sizeof(void*));
 
     pack(batch.features);
+    // Dropout masks a layer's output by its nodes.
+    if (!blocks.empty()) pack(batch.nodes.first(blocks.front().num_destinations()));
     pack(batch.labels.values());
     pack(batch.labels.weights());
     for (Block& block : blocks) {

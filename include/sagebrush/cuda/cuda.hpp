@@ -121,7 +121,8 @@ class Cuda : public detail::gpu::EdgeKernels {
   }
   template <detail::gpu::Activation T = float>
   void dropout(In<T> x, kernel::Dropout mask, Sink<T> out) {
-    each(x, {.dropout = mask}, out);
+    const detail::gpu::Engine::Call call(engine_, "dropout");
+    each(x, {.dropout = engine_.mirror(mask)}, out);
   }
 
   template <detail::gpu::Activation T = float>

@@ -1,5 +1,6 @@
-#include <cstdint>
+#include <cstddef>
 
+#include "sagebrush/cuda/dropout.cuh"
 #include "sagebrush/cuda/kernels.hpp"
 #include "sagebrush/cuda/narrow.hpp"
 #include "sagebrush/cuda/packs.cuh"
@@ -30,16 +31,7 @@ __device__ Floats<N> apply(const Elementwise& steps, In x, std::size_t index) {
 #pragma unroll
     for (unsigned i = 0; i < N; ++i) values[i] = gate[i] > 0 ? values[i] : 0;
   }
-  if (const kernel::Dropout& mask = steps.dropout; mask.rate != 0) {
-    using kernel::Dropout;
-    const std::uint64_t bits = mask.key.bits((steps.first + index) / Dropout::run);
-    const auto place = static_cast<std::uint32_t>((steps.first + index) % Dropout::run);
-    const float scale = mask.scale();
-#pragma unroll
-    for (unsigned i = 0; i < N; ++i) {
-      values[i] *= Dropout::hash(place + i, bits) >= mask.threshold() ? scale : 0;
-    }
-  }
+  if (steps.dropout.rate != 0) drop(values, steps.dropout, steps.first + index);
   return values;
 }
 

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <span>
 
+#include "sagebrush/backend/arguments.hpp"
 #include "sagebrush/core/block.hpp"
 #include "sagebrush/core/budget.hpp"
 #include "sagebrush/cuda/arena.hpp"
@@ -79,6 +80,10 @@ struct Engine {
   }
   Adjacency mirror(const Adjacency& edges) {
     return {mirror(edges.offsets), mirror(edges.sources), mirror(edges.weights)};
+  }
+  kernel::Dropout mirror(kernel::Dropout mask) {
+    mask.ids = mirror(mask.ids);
+    return mask;
   }
 
   Device device;

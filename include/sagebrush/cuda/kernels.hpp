@@ -46,7 +46,7 @@ struct Elementwise {
   bool relu = false;
   In gate{};  ///< If any, elements become zero where it is not positive.
   kernel::Dropout dropout{};
-  std::size_t first = 0;  ///< The first element's index in the mask: a multiple of 8.
+  std::size_t first = 0;  ///< The first element's index in the mask.
 };
 void elementwise(Engine& engine, In x, std::size_t size, const Elementwise& steps, Out out);
 

@@ -61,6 +61,7 @@ void linear(Engine& engine, std::span<const kernel::Term<T>> terms,
   std::size_t size = 0;
   for (const auto& term : terms) size += padded(term);
   T* const weights = engine.temporary<T>(size).data();
+  const kernel::Dropout mask = engine.mirror(epilogue.dropout);
 
   for (std::size_t first = 0; first < out.count; first += slab) {
     const Rows<T> y = slab_of(out, first, slab);
@@ -78,12 +79,10 @@ void linear(Engine& engine, std::span<const kernel::Term<T>> terms,
       copy += padded(term);
     }
     if (in_place && !has_epilogue) continue;
-    elementwise(engine, in_place ? In(y.data) : In(sums), y.size(),
-                {.bias = epilogue.bias,
-                 .relu = epilogue.relu,
-                 .dropout = epilogue.dropout,
-                 .first = first * out.width},
-                y.data);
+    elementwise(
+        engine, in_place ? In(y.data) : In(sums), y.size(),
+        {.bias = epilogue.bias, .relu = epilogue.relu, .dropout = mask, .first = first * out.width},
+        y.data);
   }
 }
 

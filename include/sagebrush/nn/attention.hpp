@@ -93,9 +93,10 @@ Tensor<Ctx> edge_softmax(const Tensor<Ctx>& scores, const Block& block) {
   const auto y = tape.allocate(scores.layout());
   const Adjacency edges = block.uncorrected_edges();
   tape.backend().edge_softmax(scores.values(), edges, y);
-  return tape.record(y, scores.needs_gradient(), [&tape, scores, y, edges](auto dy) {
+  const auto backward = [&tape, scores, y, edges](auto dy) {
     tape.backend().edge_softmax_backward(y, dy, edges, tape.gradient_of(scores));
-  });
+  };
+  return tape.record(y, scores.needs_gradient(), backward).of_edges(block);
 }
 
 /// For each destination and head, the sum of its in-edges' sources, each times the edge's
@@ -116,7 +117,7 @@ Tensor<Ctx> attend(const Tensor<Ctx>& x, const Block& block, const Tensor<Ctx>& 
   tape.backend().attend(x.values(), block.uncorrected_edges(),
                         kernel::Attention<T>{attention.values().by_node()}, Sink<T>{y});
   const bool needs_gradient = x.needs_gradient() || attention.needs_gradient();
-  return tape.record(y, needs_gradient, [&tape, x, block, attention](auto dy) {
+  const auto backward = [&tape, x, block, attention](auto dy) {
     const Adjacency& edges = block.uncorrected_edges();
     if (attention.needs_gradient()) {
       tape.backend().edge_dot(x.values(), dy, edges, tape.gradient_of(attention));
@@ -126,7 +127,8 @@ Tensor<Ctx> attend(const Tensor<Ctx>& x, const Block& block, const Tensor<Ctx>& 
     const kernel::Attention<T> by_source{
         attention.values().by_node(), detail::edge_lists(tape, block, kernel::End::source).sources};
     tape.backend().attend(dy, reversed, by_source, tape.gradient_of(x));
-  });
+  };
+  return tape.record(y, needs_gradient, backward).of_nodes(detail::nodes_of(block, x));
 }
 
 }  // namespace sagebrush

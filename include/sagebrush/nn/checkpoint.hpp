@@ -21,8 +21,9 @@ class Checkpoint {
   static auto run(const Function& function, const Tensor<Ctx, U>& x) {
     Tape<Ctx>& tape = x.tape();
     const Checkpoint start(tape);
-    const auto y = function(x);
+    auto y = function(x);
     tape.check_owns(y, "checkpoint");
+    if (!start.outlasts(*y.owners_)) y.owners_ = &unknown_owners;
     if (!start.precedes(y.node())) {
       start.rewind(start.mark_, [](auto) {});
       return y;
@@ -30,11 +31,13 @@ class Checkpoint {
     const bool needs_gradient = y.needs_gradient();
     auto values = y.values();
     values.data = static_cast<decltype(values.data)>(start.keep_only(y.node()));
-    return tape.record(values, needs_gradient, [start, function, x](auto dy) {
+    auto result = tape.record(values, needs_gradient, [start, function, x](auto dy) {
       const Checkpoint now = start.resume();
       const auto again = function(x);
       start.finish_replay(now, again.node(), dy.layout, dy.data);
     });
+    result.owners_ = y.owners_;
+    return result;
   }
 
  private:
@@ -43,7 +46,17 @@ class Checkpoint {
         last_(tape.last_),
         mark_(tape.memory_.used()),
         key_(tape.key_),
-        keys_drawn_(tape.keys_drawn_) {}
+        step_key_(tape.step_key_),
+        keys_drawn_(tape.keys_drawn_) {
+    tape.last_read_ = {};  // A replay would not see the same.
+  }
+
+  /// False if they lie in memory that was taken after this point.
+  bool outlasts(const RowOwners& owners) const {
+    const auto is_freed = [&](const void* array) { return tape_->memory_.lies_past(mark_, array); };
+    return !is_freed(owners.nodes.data()) && !is_freed(owners.edges.offsets.data()) &&
+           !is_freed(owners.edges.sources.data());
+  }
 
   bool precedes(const TapeNode& node) const {
     const TapeNode* n = tape_->last_;
@@ -62,6 +75,7 @@ class Checkpoint {
     const Checkpoint now(*tape_);
     tape_->last_ = last_;
     tape_->key_ = key_;
+    tape_->step_key_ = step_key_;
     tape_->keys_drawn_ = keys_drawn_;
     forget_copies();
     return now;
@@ -89,6 +103,7 @@ class Checkpoint {
     });
     tape_->last_ = now.last_;
     tape_->key_ = now.key_;
+    tape_->step_key_ = now.step_key_;
     tape_->keys_drawn_ = now.keys_drawn_;
   }
 
@@ -122,6 +137,7 @@ class Checkpoint {
   TapeNode* last_;
   std::size_t mark_;
   RandomKey key_;
+  RandomKey step_key_;
   std::uint64_t keys_drawn_;
 };
 

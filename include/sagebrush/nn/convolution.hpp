@@ -42,7 +42,8 @@ class Conv {
     }
     const Layout layout = output(x.layout());
     // Only ReLU's output shows the dropout mask, which the fused backward pass relies on.
-    const kernel::Dropout mask = detail::next_mask(tape, activation.relu ? activation.dropout : 0);
+    const kernel::Dropout mask =
+        detail::next_mask(x, layout.row_size(), activation.relu ? activation.dropout : 0);
     const auto y = tape.allocate(layout);
     kernel::Epilogue<T> epilogue{.relu = activation.relu, .dropout = mask};
     if (bias_) epilogue.bias = bias_->values().flat();

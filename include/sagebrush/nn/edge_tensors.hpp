@@ -42,9 +42,10 @@ Tensor<Ctx> to_edges(const Tensor<Ctx>& x, const Block& block, kernel::End end) 
   Tape<Ctx>& tape = x.tape();
   const auto y = tape.allocate(x.layout().with_rows(block.num_edges()));
   tape.backend().copy_to_edges(x.values(), block.edges(), end, y);
-  return tape.record(y, x.needs_gradient(), [&tape, x, block, end](auto dy) {
+  const auto backward = [&tape, x, block, end](auto dy) {
     tape.backend().aggregate_backward(dy, edge_lists(tape, block, end), tape.gradient_of(x));
-  });
+  };
+  return tape.record(y, x.needs_gradient(), backward).of_edges(block);
 }
 
 }  // namespace detail
@@ -78,10 +79,10 @@ Tensor<Ctx> aggregate_edges(const Tensor<Ctx>& x, const Block& block,
   const auto y = tape.allocate(x.layout().with_rows(block.num_destinations()));
   if (const StoredRows* stored = x.stored()) {
     tape.backend().gather_aggregate(*stored, lists, reduce, y);
-    return tape.record(y);
+    return tape.record(y).of_nodes(block.nodes());
   }
   tape.backend().aggregate(x.values(), lists, reduce, y);
-  return tape.record(y, x.needs_gradient(), [&tape, x, y, lists, reduce](auto dy) {
+  const auto backward = [&tape, x, y, lists, reduce](auto dy) {
     const Adjacency reversed = tape.reversed(lists, x.rows(), reduce);
     if (reduce == Reduce::max) {
       tape.backend().aggregate_max_backward(x.values(), y, dy, lists, reversed,
@@ -89,7 +90,8 @@ Tensor<Ctx> aggregate_edges(const Tensor<Ctx>& x, const Block& block,
     } else {
       tape.backend().aggregate_backward(dy, reversed, tape.gradient_of(x));
     }
-  });
+  };
+  return tape.record(y, x.needs_gradient(), backward).of_nodes(block.nodes());
 }
 
 }  // namespace sagebrush

@@ -3,23 +3,11 @@
 #include <type_traits>
 
 #include "sagebrush/core/error.hpp"
+#include "sagebrush/nn/dropout_mask.hpp"
 #include "sagebrush/nn/tape.hpp"
 
 namespace sagebrush {
 namespace detail {
-
-inline void check_dropout_rate(float rate) {
-  const bool valid = rate >= 0 && rate < 1;
-  if (!valid) fail("dropout: a rate of ", rate, "; give one of at least 0 and below 1");
-}
-
-/// The mask for this use of dropout. It drops nothing unless the tape is training.
-template <class Ctx>
-kernel::Dropout next_mask(Tape<Ctx>& tape, float rate) {
-  check_dropout_rate(rate);
-  if (rate == 0 || !tape.training()) return {};
-  return {rate, tape.next_key()};
-}
 
 /// `factor * x`, as a tensor of To.
 template <class To, class Ctx, class From>
@@ -92,11 +80,12 @@ Tensor<Ctx, U> concat_rows(const Tensor<Ctx, U>& a, const Tensor<Ctx, U>& b) {
   const auto y = tape.template allocate<U>(a.layout().with_rows(a.rows() + b.rows()));
   tape.backend().add(a.values(), Sink<U>{{y.data, a.layout()}});
   tape.backend().add(b.values(), Sink<U>{{y.data + a.layout().size(), b.layout()}});
-  return tape.record(y, a.needs_gradient() || b.needs_gradient(), [&tape, a, b](auto dy) {
+  const auto backward = [&tape, a, b](auto dy) {
     if (a.needs_gradient()) tape.backend().add({dy.data, a.layout()}, tape.gradient_of(a));
     if (!b.needs_gradient()) return;
     tape.backend().add({dy.data + a.layout().size(), b.layout()}, tape.gradient_of(b));
-  });
+  };
+  return tape.record(y, a.needs_gradient() || b.needs_gradient(), backward).of_nodes(a.nodes());
 }
 
 template <class Ctx>
@@ -114,7 +103,7 @@ Tensor<Ctx> relu(const Tensor<Ctx>& x) {
 template <class Ctx>
 Tensor<Ctx> dropout(const Tensor<Ctx>& x, float rate) {
   Tape<Ctx>& tape = x.tape();
-  const kernel::Dropout mask = detail::next_mask(tape, rate);
+  const kernel::Dropout mask = detail::next_mask(x, x.layout().row_size(), rate);
   if (mask.rate == 0) return x;
   const auto y = tape.allocate(x.layout());
   tape.backend().dropout(x.values(), mask, Sink<typename Ctx::Scalar>{y});

@@ -39,9 +39,11 @@ class Affine {
   Tensor<Ctx> operator()(const char* layer, Activation activation) const {
     check(layer);
     Tape<Ctx>& tape = inputs[0].x.tape();
+    const Layout layout = inputs[0].x.layout().with_channels(inputs[0].weight.rows());
     // Only ReLU's output shows the dropout mask, which the fused backward pass relies on.
-    const kernel::Dropout mask = next_mask(tape, activation.relu ? activation.dropout : 0);
-    const auto y = tape.allocate(inputs[0].x.layout().with_channels(inputs[0].weight.rows()));
+    const kernel::Dropout mask =
+        next_mask(inputs[0].x, layout.row_size(), activation.relu ? activation.dropout : 0);
+    const auto y = tape.allocate(layout);
     kernel::Epilogue<T> epilogue{.relu = activation.relu, .dropout = mask};
     if (bias) epilogue.bias = bias->values().flat();
     tape.backend().linear(terms(), epilogue, y);

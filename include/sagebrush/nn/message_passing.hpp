@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <span>
 
 #include "sagebrush/core/block.hpp"
 #include "sagebrush/core/error.hpp"
@@ -16,6 +17,12 @@ inline Layout output_layout(const char* operation, const Layout& input, const Bl
          block.num_sources(), " sources; give each layer its own block, in order");
   }
   return input.with_rows(block.num_destinations());
+}
+
+/// The nodes of a block's sources, which are the rows of `x`. Its destinations come first.
+template <class Ctx>
+std::span<const NodeId> nodes_of(const Block& block, const Tensor<Ctx>& x) {
+  return block.nodes().empty() ? x.nodes() : block.nodes();
 }
 
 inline Adjacency edges_for(const Block& block, Reduce reduce) {
@@ -36,20 +43,22 @@ Tensor<Ctx> destinations(const Tensor<Ctx>& x, const Block& block) {
   using T = typename Ctx::Scalar;
   Tape<Ctx>& tape = x.tape();
   const Layout layout = detail::output_layout("destinations", x.layout(), block);
+  const std::span<const NodeId> nodes = detail::nodes_of(block, x);
   if (const StoredRows* stored = x.stored()) {
     const auto y = tape.allocate(layout);
     tape.backend().gather(*stored, y);
-    return tape.record(y);
+    return tape.record(y).of_nodes(nodes);
   }
-  if (layout == x.layout()) return x;
-  return tape.record({x.values().data, layout}, x.needs_gradient(), [&tape, x](TensorView<T> dy) {
+  if (layout == x.layout()) return x.of_nodes(nodes);
+  const auto backward = [&tape, x](TensorView<T> dy) {
     const Sink<T> dx = tape.gradient_of(x);
     if (!dx.accumulate) {
       const auto rest = dx.view.flat().subspan(dy.layout.size());
       tape.backend().zero(rest.data(), rest.size_bytes());
     }
     tape.backend().add(dy, Sink<T>{{dx.view.data, dy.layout}, dx.accumulate});
-  });
+  };
+  return tape.record({x.values().data, layout}, x.needs_gradient(), backward).of_nodes(nodes);
 }
 
 /// For each destination, reduces the rows of its in-edges' sources, times the edges' weights.
@@ -58,12 +67,13 @@ template <class Ctx>
 Tensor<Ctx> aggregate(const Tensor<Ctx>& x, const Block& block, Reduce reduce = Reduce::mean) {
   Tape<Ctx>& tape = x.tape();
   const auto y = tape.allocate(detail::output_layout("aggregate", x.layout(), block));
+  const std::span<const NodeId> nodes = detail::nodes_of(block, x);
   if (const StoredRows* stored = x.stored()) {
     tape.backend().gather_aggregate(*stored, detail::edges_for(block, reduce), reduce, y);
-    return tape.record(y);
+    return tape.record(y).of_nodes(nodes);
   }
   tape.backend().aggregate(x.values(), detail::edges_for(block, reduce), reduce, y);
-  return tape.record(y, x.needs_gradient(), [&tape, x, y, block, reduce](auto dy) {
+  const auto backward = [&tape, x, y, block, reduce](auto dy) {
     const Adjacency reversed = detail::reversed(tape, block, reduce);
     if (reduce == Reduce::max) {
       tape.backend().aggregate_max_backward(x.values(), y, dy, block.uncorrected_edges(), reversed,
@@ -71,7 +81,8 @@ Tensor<Ctx> aggregate(const Tensor<Ctx>& x, const Block& block, Reduce reduce = 
     } else {
       tape.backend().aggregate_backward(dy, reversed, tape.gradient_of(x));
     }
-  });
+  };
+  return tape.record(y, x.needs_gradient(), backward).of_nodes(nodes);
 }
 
 }  // namespace sagebrush

@@ -34,14 +34,15 @@ Loss<Ctx> pair_scores(const Tensor<Ctx>& embeddings, std::span<const NodeId> lef
   const auto scores = tape.template allocate<Real<typename Ctx::Scalar>>(Layout{left.size(), 1});
   tape.backend().pair_scores(embeddings.values(), pairs, scores);
 
-  return tape.record(scores, embeddings.needs_gradient(), [&tape, embeddings, pairs](auto dscores) {
+  const auto backward = [&tape, embeddings, pairs](auto dscores) {
     // A row's gradient is a weighted sum of its partners, which is an aggregation.
     const kernel::Reversed partners{tape.template allocate<EdgeId>(embeddings.rows() + 1),
                                     tape.template allocate<NodeId>(2 * pairs.left.size()),
                                     tape.template allocate<float>(2 * pairs.left.size())};
     tape.backend().list_partners(pairs, dscores, partners);
     tape.backend().aggregate_backward(embeddings.values(), partners, tape.gradient_of(embeddings));
-  });
+  };
+  return tape.record(scores, embeddings.needs_gradient(), backward).of_nodes({});
 }
 
 }  // namespace sagebrush

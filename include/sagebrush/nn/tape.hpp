@@ -39,6 +39,7 @@ class Tape {
       : ctx_(opened(ctx)),
         mode_(mode),
         key_(detail::stream(ctx.key(), detail::Stream::tapes).derive(ctx.generation_)),
+        step_key_(key_),
         memory_(ctx.backend(), ctx.activations_, ctx.host_arrays_, ctx.records_) {}
   Tape(const Tape&) = delete;
   Tape& operator=(const Tape&) = delete;
@@ -50,9 +51,13 @@ class Tape {
   /// A batch's features, not yet copied, with the model's input scaling. Dropout takes its random
   /// numbers from the batch, if it has a key.
   Tensor<Ctx> input(const Batch& batch) {
-    if (batch.key != RandomKey()) key_ = batch.key;
+    if (batch.key != RandomKey()) {
+      step_key_ = batch.key;
+      key_ = key_of_part(batch);
+    }
     if (!first_batch_.watches()) first_batch_ = batch.lifetime;
-    return input(detail::model_input(batch.features, ctx_.data_record(), memory_));
+    return input(detail::model_input(batch.features, ctx_.data_record(), memory_))
+        .of_nodes(batch.nodes);
   }
 
   /// A block's edge features, not yet copied, with the model's scaling of them.
@@ -131,8 +136,10 @@ class Tape {
   Ctx& context() const { return ctx_; }
   typename Ctx::BackendType& backend() const { return ctx_.backend(); }
 
-  /// A key that no other call on this tape returns.
+  /// A key that no other call returns, on this tape or on that of another part of its batch.
   RandomKey next_key() { return key_.derive(keys_drawn_++); }
+  /// The same, but every part of the batch gets the same key from this call. Index it by node id.
+  RandomKey next_step_key() { return step_key_.derive(keys_drawn_++); }
   std::uint64_t keys_drawn() const { return keys_drawn_; }
 
   /// Uninitialised backend memory, which lasts until the tape, or the checkpoint around it, ends.
@@ -182,20 +189,20 @@ class Tape {
     static_assert(std::is_trivially_destructible_v<Backward>,
                   "A backward closure is never destroyed: capture tensors, views and numbers.");
     if (!needs_gradient || !training()) return record(values);
-    return push<U>({.layout = values.layout,
-                    .values = values.data,
-                    .needs_gradient = true,
-                    .closure = memory_.keep(backward),
-                    .backward = [](const Node& node) {
-                      (*static_cast<const Backward*>(node.closure))(
-                          TensorView<U>{static_cast<U*>(node.gradient), node.layout});
-                    }});
+    return push_result<U>({.layout = values.layout,
+                           .values = values.data,
+                           .needs_gradient = true,
+                           .closure = memory_.keep(backward),
+                           .backward = [](const Node& node) {
+                             (*static_cast<const Backward*>(node.closure))(
+                                 TensorView<U>{static_cast<U*>(node.gradient), node.layout});
+                           }});
   }
 
   /// Makes `values` a tensor with no gradient.
   template <class V = const Scalar, class U = std::remove_const_t<V>>
   Tensor<Ctx, U> record(TensorView<V> values) {
-    return push<U>({.layout = values.layout, .values = values.data});
+    return push_result<U>({.layout = values.layout, .values = values.data});
   }
 
   /// Where a backward closure must put its part of the gradient of `x`.
@@ -220,6 +227,11 @@ class Tape {
   friend class detail::Checkpoint<Ctx>;
   using Node = detail::TapeNode;
 
+  struct Read {
+    const detail::RowOwners* owners = &detail::unknown_owners;
+    std::size_t rows = 0;
+  };
+
   static Ctx& opened(Ctx& ctx) {
     if (ctx.tape_is_open_) {
       detail::fail("Tape: this context's last tape is alive; let it go out of scope first");
@@ -227,6 +239,14 @@ class Tape {
     ctx.tape_is_open_ = true;
     ctx.parameters_used_ = 0;
     return ctx;
+  }
+
+  /// The parts of a batch share its key, and differ in their seeds.
+  static RandomKey key_of_part(const Batch& batch) {
+    if (batch.seeds.size() >= batch.step_seeds.size()) return batch.key;
+    std::uint64_t hash = 0;
+    for (const NodeId seed : batch.seeds) hash = (31 * hash) + batch.key.bits(seed);
+    return batch.key.derive(~hash);
   }
 
   static Layout checked(const Layout& layout) {
@@ -243,7 +263,23 @@ class Tape {
     node.parameters_used = ctx_.parameters_used_;
     node.previous = last_;
     last_ = memory_.keep(node);
+    last_read_ = {};
     return {ctx_, *this, *last_};
+  }
+
+  void note_read(const detail::RowOwners& owners, std::size_t rows) {
+    if (owners.are_edges() || !owners.nodes.empty()) last_read_ = {&owners, rows};
+  }
+
+  /// An operation's result has the rows of the last tensor that it read, or its first nodes.
+  template <class U>
+  Tensor<Ctx, U> push_result(const Node& node) {
+    const auto [owners, rows] = last_read_;
+    Tensor<Ctx, U> result = push<U>(node);
+    if (owners->are_edges() ? node.layout.rows == rows : node.layout.rows <= rows) {
+      result.owners_ = owners;
+    }
+    return result;
   }
 
   template <class V>
@@ -329,10 +365,12 @@ class Tape {
   Ctx& ctx_;
   Mode mode_;
   RandomKey key_;
+  RandomKey step_key_;
   detail::TapeMemory<typename Ctx::BackendType> memory_;
   std::uint64_t keys_drawn_ = 0;
   detail::Lifetime first_batch_;
   Node* last_ = nullptr;
+  Read last_read_;                      // Since the last tensor was made.
   Real<Scalar>* loss_scale_ = nullptr;  // In the backend's memory.
   std::function<void(std::size_t)> listener_;
   bool spent_ = false;

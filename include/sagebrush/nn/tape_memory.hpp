@@ -82,6 +82,13 @@ class TapeMemory {
     return static_cast<std::size_t>(static_cast<const std::byte*>(memory) - base_);
   }
 
+  /// Whether `memory`, which may be anywhere, is on the stack and at or past `mark`.
+  bool lies_past(std::size_t mark, const void* memory) const {
+    const std::size_t offset =
+        reinterpret_cast<std::uintptr_t>(memory) - reinterpret_cast<std::uintptr_t>(base_);
+    return offset >= mark && offset < used_;
+  }
+
   /// Frees all past `mark`, but for what `survivors(save)` passes to `save(memory, bytes)`, from
   /// the lowest address up. That moves it down the stack, and returns where to.
   template <class Survivors>

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <type_traits>
 #include <vector>
 
@@ -12,6 +14,16 @@
 
 namespace sagebrush {
 namespace detail {
+
+/// What a tensor's rows stand for, as far as that is known. Dropout draws its masks by it.
+struct RowOwners {
+  /// The nodes of the first rows. For a tensor on edges, those of the block's sources.
+  std::span<const NodeId> nodes{};
+  Adjacency edges{};  ///< If any, the tensor has a row for each of these.
+
+  bool are_edges() const { return !edges.offsets.empty(); }
+};
+inline constexpr RowOwners unknown_owners{};
 
 /// One value on a tape, of any element type.
 struct TapeNode {
@@ -50,10 +62,35 @@ class Tensor {
     return *tape_;
   }
 
+  /// The node of each row, for as many of the first rows as that is known of.
+  ///
+  /// A batch's input and the results of a block's operations know theirs. Any other operation's
+  /// result takes those of the last tensor that it read, unless it has more rows than that.
+  std::span<const NodeId> nodes() const {
+    const std::size_t count = rows();
+    return owners_->nodes.first(owners_->are_edges() ? 0 : std::min(count, owners_->nodes.size()));
+  }
+
+  /// The same tensor, with row i as node `ids[i]`'s, so that dropout masks it as it would in any
+  /// other part of the batch. `ids` must live until Tape::backward has returned.
+  Tensor of_nodes(std::span<const NodeId> ids) const {
+    return owned_by({.nodes = ids.first(std::min(rows(), ids.size()))});
+  }
+
+  /// The same for a tensor with a row for each of the block's edges.
+  Tensor of_edges(const Block& block) const {
+    if (rows() != block.num_edges()) {
+      detail::fail("Tensor::of_edges: ", detail::layout_text(layout()), " for a block of ",
+                   block.num_edges(), " edges; give a row for each edge");
+    }
+    return owned_by({block.nodes(), block.edges()});
+  }
+
   /// The values, channels-last, in the backend's memory. For a batch's input, the first call copies
   /// every row; operations that can read rows where they lie ask stored() first.
   [[gnu::noinline]] TensorView<const U> values() const {
     const detail::TapeNode& n = node();
+    tape_->note_read(*owners_, n.layout.rows);
     if constexpr (std::is_same_v<U, typename Ctx::Scalar>) {
       if (stored() != nullptr) {
         const TensorView<U> copy = tape_->allocate(n.layout);
@@ -67,6 +104,7 @@ class Tensor {
   /// A batch's input rows, as long as nothing has copied them. Otherwise null.
   const StoredRows* stored() const {
     const detail::TapeNode& n = node();
+    tape_->note_read(*owners_, n.layout.rows);
     return n.values == nullptr && n.stored.addresses != nullptr ? &n.stored : nullptr;
   }
 
@@ -105,9 +143,16 @@ class Tensor {
  private:
   friend class Tape<Ctx>;
   friend class detail::Checkpoint<Ctx>;
+  friend const detail::RowOwners& owners_of(const Tensor& x) { return *x.owners_; }
 
   Tensor(Ctx& ctx, Tape<Ctx>& tape, detail::TapeNode& node)
       : ctx_(&ctx), tape_(&tape), node_(&node), generation_(ctx.generation_) {}
+
+  Tensor owned_by(const detail::RowOwners& owners) const {
+    Tensor same = *this;
+    same.owners_ = tape_->memory_.keep(owners);
+    return same;
+  }
 
   [[gnu::noinline]] detail::TapeNode& node() const {
     if (generation_ != ctx_->generation_) {
@@ -135,6 +180,7 @@ class Tensor {
   Tape<Ctx>* tape_;
   detail::TapeNode* node_;
   std::uint64_t generation_;
+  const detail::RowOwners* owners_ = &detail::unknown_owners;
 };
 
 /// A tensor in full precision, as losses are. Unless the activations are halves, it is Tensor<Ctx>.

@@ -139,7 +139,7 @@ class TensorSageLayer {
       detail::fail("TensorSageLayer: the block has no edge features; give the loader a store of ",
                    "them, or make the layer with .edge_channels = 0");
     }
-    return (*this)(x, x.tape().edge_input(rows), block, activation);
+    return (*this)(x, x.tape().edge_input(rows).of_edges(block), block, activation);
   }
 
   /// The same with other edge features, such as learned ones: a row for each of the block's edges.

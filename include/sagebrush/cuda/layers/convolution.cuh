@@ -4,6 +4,7 @@
 
 #include <cstddef>
 
+#include "sagebrush/cuda/dropout.cuh"
 #include "sagebrush/cuda/layers/patches.cuh"
 
 namespace sagebrush::detail::gpu::layers {
@@ -186,12 +187,16 @@ class ConvolutionTile {
       if (channel + j >= job_.channels) continue;
       if (!epilogue.bias.empty()) values[j] += epilogue.bias.data()[channel + j];
       if (epilogue.relu && values[j] < 0) values[j] = 0;
-      if (epilogue.dropout.rate > 0) {
-        values[j] *= epilogue.dropout.keeps(index + j) ? epilogue.dropout.scale() : 0;
-      }
-      if (job_.pack == 1) store(job_.result, index + j, values[j]);
     }
-    if (job_.pack == 4) store(job_.result, index, values);
+    if (epilogue.dropout.rate > 0) drop(values, epilogue.dropout, index, job_.channels - channel);
+    if (job_.pack == 4) {
+      store(job_.result, index, values);
+      return;
+    }
+#pragma unroll
+    for (unsigned j = 0; j < 4; ++j) {
+      if (channel + j < job_.channels) store(job_.result, index + j, values[j]);
+    }
   }
 
   const Convolution& job_;

@@ -37,7 +37,7 @@ void run_convolution(Engine& engine, const Sweep& sweep, bool backward, In from,
                   .patches = backward ? patches_of(from, g.out, g.out_channels)
                                       : patches_of(from, g.in, g.in_channels),
                   .weights = packed.data(),
-                  .epilogue = epilogue,
+                  .epilogue = {epilogue.bias, epilogue.relu, engine.mirror(epilogue.dropout)},
                   .result = to,
                   .grid = backward ? g.in : g.out,
                   .channels = channels,

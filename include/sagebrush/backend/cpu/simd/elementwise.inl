@@ -43,14 +43,16 @@ inline void gate(const Stretch& s, kernel::Gate<float> g) {
   return x ^ (x >> 16U);
 }
 
-inline void dropout(const Stretch& s, const kernel::Dropout& mask, std::size_t first_index) {
-  constexpr std::size_t run = kernel::Dropout::run;
+inline void dropout(const Stretch& stretch, const kernel::Dropout& given, std::size_t first_index) {
+  const Stretch s = stretch;
+  const kernel::Dropout mask = given;
   const std::uint32_t threshold = mask.threshold();
   const float factor = mask.scale();
-  for (std::size_t done = 0; done < s.length;) {
-    const std::size_t place = (first_index + done) % run;
-    const std::uint64_t bits = mask.key.bits((first_index + done) / run);
-    const Stretch part{s.x + done, s.out + done, std::min(s.length - done, run - place),
+  std::size_t run = first_index / mask.run_size;
+  std::size_t place = first_index % mask.run_size;
+  for (std::size_t done = 0; done < s.length; ++run, place = 0) {
+    const std::uint64_t bits = mask.run_bits(run);
+    const Stretch part{s.x + done, s.out + done, std::min(s.length - done, mask.run_size - place),
                        s.accumulate};
     transform(part, [x = part.x, place, bits, threshold, factor](auto at) {
       return at.get(x) *
