@@ -142,6 +142,29 @@ TEST_CASE("GAT follows the CPU on the GPU") {
   SECTION("in fp16") { check_layers<sb::fp16>(make); }
 }
 
+TEST_CASE("An input scaling is copied to the GPU once for as long as it stays the same") {
+  SKIP_WITHOUT_EMULATOR();
+  const test::LentRows values({1, 2}, {10, 20});
+  std::vector<float> centers = {1, 2};
+  const std::vector<float> scales = {2, 3};
+  sb::StoredRows rows = values.rows();
+  rows.centers = centers.data();
+  rows.scales = scales.data();
+  sb::Context<sb::Cuda> ctx;
+  const auto bytes_copied = [&] {
+    sb::Tape tape(ctx);
+    const std::size_t before = emulator::counts().bytes_to_device;
+    CHECK(tape.input(rows).to_vector() == std::vector{2 * (10 - centers[0]), 54.0F});
+    return emulator::counts().bytes_to_device - before;
+  };
+  // More of them than it keeps, and then the first again.
+  for (const float center : {1.0F, 2.0F, 3.0F, 4.0F, 5.0F, 6.0F, 1.0F}) {
+    centers[0] = center;
+    CHECK(bytes_copied() == 6 * sizeof(float));
+    CHECK(bytes_copied() == 2 * sizeof(float));
+  }
+}
+
 TEST_CASE("A block with self-loops is charged to both budgets and copied to the GPU once") {
   SKIP_WITHOUT_EMULATOR();
   const std::vector<sb::NodeId> sources(20000, 1);

@@ -7,8 +7,9 @@
 namespace sagebrush::detail::gpu {
 namespace {
 
-/// The weighted rows of type S that the edges come from.
-template <class S, unsigned N>
+/// The weighted rows of type S that the edges come from. Their centers take registers, so rows
+/// that have none get a kernel of their own.
+template <class S, unsigned N, bool Centered>
 struct Messages {  // NOLINT(*-member-init): a Turn has no default
   static constexpr unsigned pack_size = N;
   static constexpr unsigned depth = 4;  ///< Loads that a thread has in flight.
@@ -19,6 +20,10 @@ struct Messages {  // NOLINT(*-member-init): a Turn has no default
   __device__ void add(Floats<N>& total, const Adjacency& edges, EdgeId edge, EdgeId end,
                       std::size_t /*row*/, Turn::Place at) const {
     const std::size_t column = turn.stored_index(at);
+    const Floats<N> centers = Centered ? turn.centers_at<N>(at) : filled<N>(0);
+    const auto message = [&](const Pack<S, N>& pack) {
+      return Centered ? centered(pack, centers) : widen(pack);
+    };
     while (edge < end) {
       // Past the end, the last edge repeats, so that no load waits on a branch.
       std::array<const S*, depth> from{};
@@ -32,7 +37,7 @@ struct Messages {  // NOLINT(*-member-init): a Turn has no default
         bits |= reinterpret_cast<std::uintptr_t>(from[k]);
       }
       if (!holds_packs<S, N>(bits)) {
-        combine(total, load_singly<N>(from[0]), weights[0], is_max());
+        combine(total, message(load_singly<N>(from[0])), weights[0], is_max());
         ++edge;
         continue;
       }
@@ -41,7 +46,7 @@ struct Messages {  // NOLINT(*-member-init): a Turn has no default
       for (unsigned k = 0; k < depth; ++k) packs[k] = *reinterpret_cast<const Pack<S, N>*>(from[k]);
 #pragma unroll
       for (unsigned k = 0; k < depth; ++k) {
-        if (edge + k < end) combine(total, widen(packs[k]), weights[k], is_max());
+        if (edge + k < end) combine(total, message(packs[k]), weights[k], is_max());
       }
       edge += depth;
     }
@@ -113,8 +118,13 @@ void fold_messages(Engine& engine, RowAddresses rows, DType dtype, const Turn& t
                    const Adjacency& edges, Reduce reduce, Out out) {
   const Adjacency mirrored = engine.mirror(edges);
   visit_packs(dtype, turn, out, [&]<class S, unsigned N>(S, PackSize<N>) {
-    fold_edges(engine, "aggregate", Messages<S, N>{rows, turn, reduce, out}, mirrored,
-               turn.width());
+    if (turn.centers != nullptr) {
+      fold_edges(engine, "aggregate", Messages<S, N, true>{rows, turn, reduce, out}, mirrored,
+                 turn.width());
+    } else {
+      fold_edges(engine, "aggregate", Messages<S, N, false>{rows, turn, reduce, out}, mirrored,
+                 turn.width());
+    }
   });
 }
 
@@ -124,8 +134,7 @@ void aggregate(Engine& engine, const StoredRows& rows, const Adjacency& edges, R
                Out out) {
   const Engine::Call call(engine, "gather_aggregate");
   const RowAddresses from = mirror_rows(engine, rows, rows.layout.rows);
-  fold_messages(engine, from, rows.dtype, mirror_turn(engine, rows.layout, rows.scales), edges,
-                reduce, out);
+  fold_messages(engine, from, rows.dtype, mirror_turn(engine, rows), edges, reduce, out);
 }
 
 void aggregate(Engine& engine, In x, std::size_t width, const Adjacency& edges, Reduce reduce,

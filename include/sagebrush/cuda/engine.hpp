@@ -13,6 +13,7 @@
 #include "sagebrush/cuda/device.hpp"
 #include "sagebrush/cuda/mirrors.hpp"
 #include "sagebrush/cuda/nvtx.hpp"
+#include "sagebrush/cuda/scaling_copies.hpp"
 #include "sagebrush/cuda/stack.hpp"
 #include "sagebrush/cuda/stream.hpp"
 #include "sagebrush/cuda/uploader.hpp"
@@ -94,6 +95,7 @@ struct Engine {
   DeviceArena scratch{budget, "the kernels' scratch buffers"};
   Uploader uploader;
   Mirrors mirrors;
+  ScalingCopies scalings;
 
  private:
   [[gnu::noinline]] const void* mirror_bytes(const void* array, std::size_t bytes) {

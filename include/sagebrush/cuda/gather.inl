@@ -29,17 +29,21 @@ __global__ void gather_kernel(RowAddresses rows, Turn turn, std::size_t items, O
       from[k] = rows.row<S>(row[k]) + turn.stored_index(place[k]);
       bits |= reinterpret_cast<std::uintptr_t>(from[k]);
     }
-    std::array<Floats<N>, gather_depth> values{};
+    std::array<Pack<S, N>, gather_depth> read{};
     if (holds_packs<S, N>(bits)) {
 #pragma unroll
-      for (unsigned k = 0; k < gather_depth; ++k) values[k] = load<N>(from[k]);
+      for (unsigned k = 0; k < gather_depth; ++k)
+        read[k] = *reinterpret_cast<const Pack<S, N>*>(from[k]);
     } else {
 #pragma unroll
-      for (unsigned k = 0; k < gather_depth; ++k) values[k] = load_singly<N>(from[k]);
+      for (unsigned k = 0; k < gather_depth; ++k) read[k] = load_singly<N>(from[k]);
     }
 #pragma unroll
     for (unsigned k = 0; k < gather_depth; ++k) {
-      if (first + (k * gather_threads) < items) turn.write(out, row[k], place[k], values[k]);
+      if (first + (k * gather_threads) >= items) continue;
+      turn.write(out, row[k], place[k],
+                 turn.centers != nullptr ? centered(read[k], turn.centers_at<N>(place[k]))
+                                         : widen(read[k]));
     }
   }
 }
@@ -107,7 +111,7 @@ __global__ void scatter_kernel(In x, Turn turn, std::size_t items, std::byte* co
 void gather(Engine& engine, const StoredRows& rows, std::size_t count, Out out) {
   const Engine::Call call(engine, "gather");
   const RowAddresses from = mirror_rows(engine, rows, count);
-  const Turn turn = mirror_turn(engine, rows.layout, rows.scales);
+  const Turn turn = mirror_turn(engine, rows);
   visit_packs(rows.dtype, turn, out, [&]<class S, unsigned N>(S, PackSize<N>) {
     const std::size_t items = count * (turn.width() / N);
     const std::size_t blocks = ceil_div(items, gather_threads * gather_depth);

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <cstring>
 #include <span>
+#include <type_traits>
 
 #include "sagebrush/core/stored_rows.hpp"
 #include "sagebrush/cuda/engine.hpp"
@@ -49,10 +50,25 @@ __device__ bool holds_packs(std::uintptr_t address) {
 
 /// From any address.
 template <unsigned N, class S>
-__device__ Floats<N> load_singly(const S* from) {
+__device__ Pack<S, N> load_singly(const S* from) {
+  Pack<S, N> pack{};
+#pragma unroll
+  for (unsigned i = 0; i < N; ++i) pack[i] = from[i];
+  return pack;
+}
+
+/// `pack - centers`. Doubles are centered before they are rounded.
+template <class S, unsigned N>
+__device__ Floats<N> centered(const Pack<S, N>& pack, const Floats<N>& centers) {
   Floats<N> values;
 #pragma unroll
-  for (unsigned i = 0; i < N; ++i) values[i] = widen(from[i]);
+  for (unsigned i = 0; i < N; ++i) {
+    if constexpr (std::is_same_v<S, double>) {
+      values[i] = static_cast<float>(pack[i] - centers[i]);
+    } else {
+      values[i] = widen(pack[i]) - centers[i];
+    }
+  }
   return values;
 }
 
@@ -61,8 +77,11 @@ __device__ Floats<N> load_singly(const S* from) {
 /// A warp takes a few packs from each of 8 channels, so that both its loads and its stores cover
 /// whole sectors with no pass through shared memory.
 struct Turn {
-  Turn(const Layout& layout, const float* channel_scales)
-      : channels(layout.channels), positions(layout.positions()), scales(channel_scales) {}
+  Turn(const Layout& layout, const float* channel_scales, const float* channel_centers = nullptr)
+      : channels(layout.channels),
+        positions(layout.positions()),
+        scales(channel_scales),
+        centers(channel_centers) {}
 
   /// Where a pack starts.
   struct Place {
@@ -96,6 +115,12 @@ struct Turn {
     return scales[positions == 1 ? place.channel + i : place.channel];
   }
 
+  /// Of a whole pack. There must be centers.
+  template <unsigned N>
+  __device__ Floats<N> centers_at(Place place) const {
+    return positions == 1 ? load<N>(centers + place.channel) : filled<N>(centers[place.channel]);
+  }
+
   template <unsigned N>
   __device__ void write(Out out, std::size_t row, Place place, Floats<N> values) const {
     if (scales != nullptr) {
@@ -117,6 +142,7 @@ struct Turn {
   std::size_t channels;
   std::size_t positions;
   const float* scales;
+  const float* centers;  ///< Aligned for packs.
 
  private:
   /// Only stored rows turn, and nothing adds those to an output.
@@ -129,6 +155,16 @@ struct Turn {
 
 inline Turn mirror_turn(Engine& engine, const Layout& layout, const float* scales) {
   return {layout, engine.mirror(std::span(scales, scales != nullptr ? layout.channels : 0)).data()};
+}
+
+inline Turn mirror_turn(Engine& engine, const StoredRows& rows) {
+  if (rows.centers == nullptr) return mirror_turn(engine, rows.layout, rows.scales);
+  const std::size_t channels = rows.layout.channels;
+  const float* const copy = on_device_budget([&] {
+    return engine.scalings.find(engine.budget, engine.uploader, {rows.centers, channels},
+                                {rows.scales, channels});
+  });
+  return {rows.layout, copy + channels, copy};
 }
 
 /// Calls `body(S, PackSize)` with the stored type, and the longest pack that the rows allow: 16
