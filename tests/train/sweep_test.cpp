@@ -73,6 +73,27 @@ TEST_CASE("Sweeps give the bits of training in memory", "[threads]") {
   }
 }
 
+TEST_CASE("Sweeps give the bits of training in memory when the model scales its inputs") {
+  const bool weighted = GENERATE(false, true);
+  const std::unique_ptr<SweptToy> folder =
+      weighted ? std::make_unique<SweptToy>(std::int16_t{9000}, true, 80)
+               : std::make_unique<SweptToy>(5e4F, false, 80);
+  const auto dataset = sb::Dataset::open(folder->path());
+  const sb::NeighborSampler sampler(dataset.graph(), {.fanouts = {3, 20}});
+  const auto parameters_with = [&](sb::Caching cache, double mebibytes) {
+    SweptContext ctx({.seed = 1, .memory = sb::MiB(mebibytes), .threads = 1});
+    const sb::GraphSage model(ctx, {.in = 3, .hidden = 2, .classes = 3, .layers = 2});
+    ctx.data_record().inputs = {{700.5F, -90.25F, 3000}, {5000, 3000, 7000}};
+    const sb::FitResult result =
+        sb::fit(model, dataset, sampler,
+                {.batch_size = 8, .steps = 6, .evaluate = false, .storage = {.cache = cache}});
+    CHECK((result.plan.sweep_parts > 1) == (cache == sb::Caching::sweep));
+    REQUIRE(!ctx.data_record().inputs.empty());
+    return test::vector_of(ctx.parameters());
+  };
+  CHECK((parameters_with(sb::Caching::sweep, 9) == parameters_with(sb::Caching::automatic, 0)));
+}
+
 TEST_CASE("A sweep is chosen where it takes fewer reads than a cache") {
   const SweptToy folder(1.0F, false, 4000);
   const auto dataset = sb::Dataset::open(folder.path());
