@@ -79,7 +79,7 @@ TEST_CASE("Mirrors go to the hottest remote rows") {
   }
 }
 
-TEST_CASE("Heat counts the batches that read a row, and breaks ties by degree") {
+TEST_CASE("Heat counts the batches that read a row, and breaks ties by out-degree") {
   const std::vector<sb::NodeId> from = {1, 1, 2, 4, 5};
   const std::vector<sb::NodeId> to = {0, 2, 3, 3, 3};
   const auto graph = sb::Graph::from_edges(from, to);
@@ -88,8 +88,13 @@ TEST_CASE("Heat counts the batches that read a row, and breaks ties by degree") 
   const std::vector<float> heat =
       sampled_heat(graph, sampler, seeds, {.batch_size = 1, .batches = 6});
   CHECK(std::vector<int>(heat.begin(), heat.end()) == std::vector{3, 6, 3, 0, 0, 0});
-  CHECK(heat[3] > heat[4]);
+  // Node 3 has three in-edges, but no batch can read its row unless it is a seed.
+  CHECK(heat[4] > heat[3]);
+  CHECK(heat[4] == heat[5]);
   CHECK(sampled_heat(graph, sampler, {})[3] == heat[3]);
+  const std::vector<float> unsampled = sampled_heat(graph, sampler, seeds, {.batches = 0});
+  CHECK(sb::detail::hottest_remote(sb::Ownership::ranges(6, 2), 1, unsampled, 2) ==
+        std::vector<sb::NodeId>{1, 2});
 }
 
 TEST_CASE("A table's owners answer while their own threads read", "[threads]") {

@@ -7,6 +7,7 @@
 #include "sagebrush/core/error.hpp"
 #include "sagebrush/core/ids.hpp"
 #include "sagebrush/data/schedule.hpp"
+#include "sagebrush/graph/edge_scan.hpp"
 #include "sagebrush/graph/graph.hpp"
 #include "sagebrush/sample/any_sampler.hpp"
 
@@ -14,11 +15,12 @@ namespace sagebrush {
 
 struct HeatOptions {
   std::size_t batch_size = 1024;  ///< This rank's.
-  std::size_t batches = 16;       ///< With 0, the heat goes by degree alone.
+  std::size_t batches = 16;       ///< With 0, the heat goes by out-degree alone.
 };
 
 /// How much this rank will want each row, for ShardOptions::heat: the number of trial batches of
-/// its `seeds` that read the row, plus a fraction that grows with the node's degree.
+/// its `seeds` that read the row, plus a fraction that grows with the node's out-degree,
+/// since a row is read for the edges that leave its node. Reads every edge.
 inline std::vector<float> sampled_heat(const Graph& graph, const AnySampler& sampler,
                                        std::span<const NodeId> seeds,
                                        const HeatOptions& options = {}) {
@@ -26,16 +28,16 @@ inline std::vector<float> sampled_heat(const Graph& graph, const AnySampler& sam
   std::vector<float> heat(graph.num_nodes());
   const float mean =
       static_cast<float>(graph.num_edges() + 1) / static_cast<float>(heat.size() + 1);
-  for (NodeId node = 0; node < heat.size(); ++node) {
-    const auto degree = static_cast<float>(graph.degree(node) + 1);
-    heat[node] = degree / (degree + mean);
-  }
+  std::vector<NodeId> room;
+  // Counting in floats stops at 2^24, which is far past where the fraction still grows.
+  detail::for_each_source(graph, {0, graph.num_edges()}, room,
+                          [&](NodeId source) { ++heat[source]; });
+  for (float& degree : heat) degree = (degree + 1) / (degree + 1 + mean);
   if (seeds.empty()) return heat;
 
   detail::Schedule schedule(sampler, seeds, RandomKey(),
                             {.batch_size = options.batch_size, .shuffle = true});
   Sample sample;
-  std::vector<NodeId> room;
   for (std::size_t batch = 0; batch < options.batches && schedule.batches() != 0; ++batch) {
     schedule.set_epoch(batch / schedule.batches());
     sampler.sample(schedule.part(batch % schedule.batches(), room).request(), sample);
