@@ -6,12 +6,11 @@
 #include <algorithm>
 #include <array>
 #include <cstdio>
-#include <cstdlib>
 #include <exception>
-#include <initializer_list>
 #include <optional>
 #include <sagebrush/core/machine.hpp>
 #include <sagebrush/dist/collectives.hpp>
+#include <sagebrush/dist/launcher.hpp>
 #include <utility>
 #include <vector>
 
@@ -25,21 +24,6 @@ namespace sb = sagebrush;
 
 namespace cli {
 namespace {
-
-/// The first of these variables that is set: Open MPI's, then those of MPICH's launcher and Slurm.
-std::optional<long> launcher_number(std::initializer_list<const char*> names) {
-  for (const char* name : names) {
-    // NOLINTNEXTLINE(concurrency-mt-unsafe): nothing sets one
-    if (const char* const value = std::getenv(name)) return std::strtol(value, nullptr, 10);
-  }
-  return std::nullopt;
-}
-
-bool is_launched() {
-  if (const auto size = launcher_number({"OMPI_COMM_WORLD_SIZE", "PMI_SIZE"})) return *size > 1;
-  // PMIx does not say how many there are.
-  return launcher_number({"PMIX_RANK"}) && launcher_number({"SLURM_STEP_NUM_TASKS"}) != 1;
-}
 
 /// Collective. A rank that is bound to some cores shares them only with those that are too.
 [[maybe_unused]] Launch share_machines(const sb::Ranks& ranks) {
@@ -74,11 +58,13 @@ bool is_launched() {
 }  // namespace
 
 bool is_launched_follower() {
-  return launcher_number({"OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK"}).value_or(0) != 0;
+  const std::optional<sb::detail::Launcher> launcher = sb::detail::find_launcher();
+  return launcher && launcher->rank != 0;
 }
 
 void run_launched(const std::function<void(const Launch&)>& command) {
-  if (!is_launched()) {
+  const std::optional<sb::detail::Launcher> launcher = sb::detail::find_launcher();
+  if (!launcher) {
     command(Launch());
     return;
   }
@@ -94,10 +80,9 @@ void run_launched(const std::function<void(const Launch&)>& command) {
     if (launch.speaks()) throw;
   }
 #else
-  if (is_launched_follower()) return;
-  throw UsageError(
-      "an MPI launcher started this program, but it was built without MPI, so every rank would "
-      "train alone; install libopenmpi-dev and build it again, or start it directly");
+  throw UsageError(launcher->refusal(
+      "this program was built without MPI",
+      "install an MPI, such as libopenmpi-dev, and build it again, or start one process"));
 #endif
 }
 

@@ -60,3 +60,10 @@ expect_failure("leaves early" "caught: rank 1 has ended while rank 0 waits")
 expect_failure("leaves before a split" "caught: rank 1 has ended while rank 0 waits")
 expect_failure("throws past a table" "caught: the disk is on fire")
 expect_failure("leaves with a table" "caught: rank 1 has dropped a sharded table while rank 0")
+expect_failure("drops tables in another order" "has dropped another sharded table")
+
+# No MPI can join a launcher that is only a variable.
+add_test(NAME "Mpi refuses another MPI's launcher" COMMAND sagebrush_rank_failures)
+set_tests_properties("Mpi refuses another MPI's launcher" PROPERTIES LABELS ranks TIMEOUT 60
+  ENVIRONMENT "${mpi_environment};MV2_COMM_WORLD_SIZE=2"
+  PASS_REGULAR_EXPRESSION "caught: MVAPICH's launcher started 2 processes, but .* cannot join them")

@@ -212,6 +212,10 @@ class Ranks {
   /// offers this call can then end a wait() for anything else with an error.
   void stand_by() const { self_->stand_by(); }
 
+  /// For a rank that stands by: whether `other` has stood by as often, or has ended, so long ago
+  /// that all it sent until then has arrived. False if the communicator cannot tell.
+  bool is_overdue(int other) const { return self_->is_overdue(other); }
+
   struct Interface {
     virtual ~Interface() = default;
     virtual int rank() const = 0;
@@ -221,6 +225,7 @@ class Ranks {
     virtual std::vector<std::uint64_t> bytes_sent() const = 0;
     virtual void abort(std::string_view message) const = 0;
     virtual void stand_by() const = 0;
+    virtual bool is_overdue(int other) const = 0;
   };
 
   template <class C>
@@ -236,6 +241,10 @@ class Ranks {
     void abort(std::string_view message) const override { c.abort(message); }
     void stand_by() const override {
       if constexpr (requires { c.stand_by(); }) c.stand_by();
+    }
+    bool is_overdue([[maybe_unused]] int other) const override {
+      if constexpr (requires { c.is_overdue(other); }) return c.is_overdue(other);
+      return false;
     }
     C c;
   };

@@ -12,7 +12,9 @@
 #include <memory>
 #include <mutex>
 #include <numeric>
+#include <optional>
 #include <span>
+#include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -20,6 +22,7 @@
 #include "sagebrush/core/bytes.hpp"
 #include "sagebrush/core/error.hpp"
 #include "sagebrush/dist/communicator.hpp"
+#include "sagebrush/dist/launcher.hpp"
 #include "sagebrush/dist/mpi_job.hpp"
 
 namespace sagebrush {
@@ -183,6 +186,10 @@ class MpiCommunicator {
     job_->stand_by(channel_->in_job);
   }
 
+  bool is_overdue(int other) const {
+    return job_->is_overdue(channel_->in_job[static_cast<std::size_t>(other)]);
+  }
+
   [[noreturn]] void abort(std::string_view message) const {
     std::fprintf(stderr, "rank %d: %.*s\n", job_->rank, static_cast<int>(message.size()),
                  message.data());
@@ -224,7 +231,8 @@ class MpiCommunicator {
 
 }  // namespace detail
 
-/// Starts MPI, unless the program has, and ends what it started. Every rank makes one.
+/// Starts MPI, unless the program has, and ends what it started. Every rank makes one. Throws
+/// if a launcher has started several processes that this MPI cannot join.
 ///
 /// If an exception passes it, the other ranks are not waited for: the program's handler reports the
 /// error, and the whole job ends when this process exits. A rank that just leaves early is an Error
@@ -238,7 +246,9 @@ class Mpi {
     if (detail::mpi_finished()) {
       detail::fail("MPI has ended, and cannot start again; keep one Mpi for the whole program");
     }
+    const std::optional<detail::Launcher> launcher = detail::find_launcher();
     start();
+    if (launcher) check_joined(*launcher);
     int rank = 0;
     int size = 0;
     MPI_Comm comm = MPI_COMM_NULL;
@@ -279,6 +289,19 @@ class Mpi {
       detail::fail("MPI does not allow calls from several threads; start it with MPI_Init_thread ",
                    "and MPI_THREAD_MULTIPLE, from a build that offers that");
     }
+  }
+
+  /// Under another MPI's launcher, MPI starts without complaint, as a job of one process.
+  void check_joined(const detail::Launcher& launcher) const {
+    int size = 0;
+    MPI_Comm_size(MPI_COMM_WORLD, &size);
+    if (size > 1 || (launcher.processes == 0 && launcher.rank == 0)) return;
+    const std::string library = detail::mpi_library_name();
+    if (started_) MPI_Finalize();
+    detail::fail(launcher.refusal(
+        "this program's MPI (" + library + ") cannot join them",
+        "start it with that MPI's own mpirun, or with the srun --mpi= that it supports, or build "
+        "it with the launcher's MPI"));
   }
 
   std::shared_ptr<detail::MpiJob> job_;

@@ -20,6 +20,7 @@
 #include <mutex>
 #include <optional>
 #include <span>
+#include <sstream>
 #include <string>
 #include <vector>
 
@@ -40,6 +41,18 @@ inline bool mpi_finished() {
   int finished = 0;
   MPI_Finalized(&finished);
   return finished != 0;
+}
+
+/// Such as "Open MPI v4.1.4".
+inline std::string mpi_library_name() {
+  std::array<char, MPI_MAX_LIBRARY_VERSION_STRING> words{};
+  int length = 0;
+  MPI_Get_library_version(words.data(), &length);
+  const std::string all = words.data();
+  std::istringstream first_clause(all.substr(0, all.find_first_of(",\n")));
+  std::string name;
+  for (std::string word; first_clause >> word;) name += (name.empty() ? "" : " ") + word;
+  return name;
 }
 
 [[noreturn]] inline void abort_mpi() {
@@ -84,11 +97,21 @@ class MpiJob {
     const std::lock_guard lock(mutex_);
     for (const int member : members) {
       if (member == rank) continue;
-      --news_[static_cast<std::size_t>(member)].ahead;
+      News& news = news_[static_cast<std::size_t>(member)];
+      --news.ahead;
+      news.since = Backoff::Clock::now();
       MPI_Request request = MPI_REQUEST_NULL;
       MPI_Isend(nullptr, 0, MPI_BYTE, member, standing_by, farewells_, &request);
       MPI_Request_free(&request);
     }
+  }
+
+  /// See Ranks::is_overdue().
+  bool is_overdue(int other) {
+    const std::lock_guard lock(mutex_);
+    listen();
+    const auto& [said, ahead, since] = news_[static_cast<std::size_t>(other)];
+    return (said || ahead >= 0) && Backoff::Clock::now() - since > patience;
   }
 
   /// Says farewell, and waits for that of every other rank.
@@ -127,7 +150,7 @@ class MpiJob {
   struct News {
     std::optional<Counts> last_words;
     int ahead = 0;  ///< How many more times it has stood by for this rank than this one for it.
-    Backoff::Clock::time_point since;
+    Backoff::Clock::time_point since;  ///< When either of those last changed.
   };
 
   static constexpr int leaving = 0;
@@ -145,12 +168,12 @@ class MpiJob {
       MPI_Recv(&counts, sizeof(Counts), MPI_BYTE, status.MPI_SOURCE, status.MPI_TAG, farewells_,
                &status);
       News& news = news_[static_cast<std::size_t>(status.MPI_SOURCE)];
+      news.since = Backoff::Clock::now();
       if (status.MPI_TAG == leaving) {
         news.last_words = counts;
         ++left_;
       } else {
         ++news.ahead;
-        news.since = Backoff::Clock::now();
       }
     }
   }

@@ -53,8 +53,9 @@ class RowService {
       for (int to = 0; to < questions_.size(); ++to) {
         if (to != questions_.rank()) sends.push_back({to, bytes_of(farewell)});
       }
-      questions_.stand_by();
       const Request leaving = questions_.start(sends, {});
+      questions_.stand_by();
+      is_leaving_ = true;
       if (std::uncaught_exceptions() > exceptions_) {
         give_up_at_ = Clock::now() + std::chrono::seconds(2);
       }
@@ -128,7 +129,7 @@ class RowService {
       for (int present = questions_.size() - 1; present > 0 && !has_given_up(); backoff.pause()) {
         for (int from = 0; from < questions_.size(); ++from) {
           Asker& asker = askers_[static_cast<std::size_t>(from)];
-          if (!asker.listening || !asker.listening->test()) continue;
+          if (!asker.listening || !has_spoken(from, *asker.listening)) continue;
           if (asker.count == farewell) {
             asker.listening.reset();
             --present;
@@ -141,6 +142,18 @@ class RowService {
     } catch (const std::exception& error) {  // The asker cannot be told, and must not wait.
       questions_.abort(error.what());
     }
+  }
+
+  /// Throws if that rank waits for this one to drop another table, since neither could go on.
+  bool has_spoken(int from, Request& listening) const {
+    const bool is_overdue = is_leaving_ && questions_.is_overdue(from);
+    if (listening.test()) return true;
+    if (is_overdue) {
+      fail("rank ", from, " has dropped another sharded table, or has ended, while this rank ",
+           "waits for it to drop this one; drop tables in the same order on every rank, and ",
+           "before the Mpi");
+    }
+    return false;
   }
 
   void listen(int from) {
@@ -184,6 +197,7 @@ class RowService {
   Request transfer_;
 
   int exceptions_ = std::uncaught_exceptions();
+  std::atomic<bool> is_leaving_ = false;
   std::atomic<Clock::time_point> give_up_at_ = Clock::time_point::max();
   std::thread thread_;
 };

@@ -27,10 +27,19 @@ void fail_by(std::string_view way, const sb::Ranks& world) {
     throw sb::Error("the disk is on fire");
   }
   sb::Budget budget(sb::MiB(16));
+  const auto make_table = [&] {
+    return sb::ShardedTable::zeros(budget, world, sb::DType::int8, {1},
+                                   sb::Ownership::ranges(2, world.size()));
+  };
   std::optional<sb::ShardedTable> table;
+  if (way == "drops tables in another order") {
+    table = make_table();
+    const sb::ShardedTable second = make_table();
+    if (culprit) table.reset();
+    return;
+  }
   if (way.ends_with("a table")) {
-    table = sb::ShardedTable::zeros(budget, world, sb::DType::int8, {1},
-                                    sb::Ownership::ranges(2, world.size()));
+    table = make_table();
     if (culprit && way.starts_with("throws")) throw sb::Error("the disk is on fire");
   }
   if (way.starts_with("leaves") && culprit) return;
