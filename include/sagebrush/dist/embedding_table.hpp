@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstddef>
 #include <filesystem>
@@ -13,6 +14,7 @@
 #include "sagebrush/core/budget.hpp"
 #include "sagebrush/core/random.hpp"
 #include "sagebrush/dist/routing.hpp"
+#include "sagebrush/dist/shared_settings.hpp"
 #include "sagebrush/dist/together.hpp"
 #include "sagebrush/nn/optimizer_base.hpp"
 #include "sagebrush/store/embedding_folder.hpp"
@@ -59,8 +61,7 @@ inline void check_embedding(const EmbeddingHeader& header) {
   const SparseRule& rule = header.rule;
   check_setting("Embedding", "the learning rate", rule.lr);
   check_setting("Embedding", "beta1", rule.mean_decay, 1);
-  check_setting("Embedding", rule.kind == SparseRule::Kind::adam ? "beta2" : "alpha",
-                rule.square_decay, 1);
+  check_setting("Embedding", rule.square_decay_name(), rule.square_decay, 1);
   if (!std::isnormal(rule.epsilon) || rule.epsilon < 0) {
     fail("Embedding: epsilon is ", rule.epsilon, "; give a small positive number");
   }
@@ -211,13 +212,18 @@ class EmbeddingTable {
     together([&] { check_embedding(header_); });
     Ownership ownership =
         storage.ownership.value_or(Ownership::hashed(header_.rows, ranks_.size()));
-    const RandomKey options =
-        start.key.derive(start.random ? 1 : 0)
-            .derive(Checksummed<EmbeddingManifest>::of(EmbeddingManifest::of(header_)).checksum);
-    if (!agree(ranks_, options.bits(ownership.fingerprint()))) {
-      fail(
-          "Embedding: the ranks' options, ownerships or contexts' seeds differ; give all the same");
-    }
+    SharedSettings settings;
+    settings.add("number of rows", header_.rows);
+    settings.add("width", header_.width);
+    settings.add("optimizer", header_.rule.kind);
+    settings.add("learning rate", header_.rule.lr);
+    settings.add("beta1", header_.rule.mean_decay);
+    settings.add(header_.rule.square_decay_name(), header_.rule.square_decay);
+    settings.add("epsilon", header_.rule.epsilon);
+    settings.add("initial values", start.random ? "random" : "zeros");
+    settings.add_hash("seed, or its context's", std::array{start.key.bits(0)});
+    settings.add_hash("ownership", std::array{ownership.fingerprint()});
+    settings.check(ranks_, "Embedding");
     if (ownership.size() != header_.rows || ownership.ranks() != ranks_.size()) {
       fail("Embedding: the ownership has ", ownership.size(), " rows on ", ownership.ranks(),
            " ranks; give one of ", header_.rows, " rows on ", ranks_.size());
@@ -268,7 +274,16 @@ class EmbeddingTable {
     return alone() ? holds : all_reduce(ranks_, holds ? 1 : 0) != 0;
   }
 
+  /// What the constructor could not compare: set_lr() is each rank's own call.
+  void check_same_step(bool checks_overflow) const {
+    SharedSettings settings;
+    settings.add("learning rate", header_.rule.lr);
+    settings.add("loss scaling", checks_overflow);
+    settings.check(ranks_, "Embedding::step");
+  }
+
   bool try_step(bool checks_overflow) {
+    if (!alone()) check_same_step(checks_overflow);
     const std::span<const float> own = gradient_.sums().flat();
     const auto finite = [](float g) { return std::isfinite(g); };
     if (checks_overflow && on_any_rank(!std::all_of(own.begin(), own.end(), finite))) return false;

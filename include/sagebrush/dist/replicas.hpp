@@ -1,6 +1,8 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -10,6 +12,7 @@
 
 #include "sagebrush/core/budget.hpp"
 #include "sagebrush/core/bytes.hpp"
+#include "sagebrush/core/random.hpp"
 #include "sagebrush/data/schedule.hpp"
 #include "sagebrush/dist/collectives.hpp"
 #include "sagebrush/dist/errands.hpp"
@@ -84,20 +87,26 @@ class Replicas {
     tape.on_gradients([this](std::size_t offset) { send_from(std::max<std::size_t>(offset, 1)); });
   }
 
-  /// Collective. Replaces the context's gradients by their sums over the ranks.
+  /// Collective. Replaces the context's gradients by their sums over the ranks. Throws on all of
+  /// them if it finds that their parameters have moved apart, as under different optimizers.
   void sum_gradients() {
     send_from(0);
     unsent_ = size_;
     if (reducer_) {
       reducer_->finish();
-      return;
+    } else {
+      errands_.wait();
+      upload(ctx_.gradients());
     }
-    errands_.wait();
-    upload(ctx_.gradients());
+    // Often at first, when a wrong set-up shows, and then seldom: it waits for a device.
+    const std::uint64_t steps = sums_++;
+    if (!averages_ && steps != 0 && (std::has_single_bit(steps) || steps % 1024 == 0))
+      check_same_parameters(steps);
   }
 
   /// Collective. For ranks that have each stepped by their own gradients (Stich, 2019).
   void average_parameters() {
+    averages_ = true;
     check_size();
     errands_.wait();
     const std::span<R> values = download(ctx_.parameters(), 0, size_);
@@ -128,6 +137,36 @@ class Replicas {
     }
   }
 
+  /// Collective. Compares the sum of the parameters under random signs. Two such sums differ by
+  /// about the distance between their parameters, which different processors may make a little
+  /// more than 0.
+  void check_same_parameters(std::uint64_t steps) {
+    constexpr double tolerance = 1e-3;
+    const Ranks& ranks = errands_.ranks();
+    if (ranks.size() == 1) return;
+    struct Sketch {
+      double signed_sum = 0;
+      double squares = 0;
+    };
+    Sketch own;
+    const RandomKey signs(steps);
+    const std::span<const R> values = download(ctx_.parameters(), 0, size_);
+    for (std::size_t i = 0; i < size_; ++i) {
+      const double value = values[i];
+      own.signed_sum += value * (static_cast<double>(signs.bits(i) & 2U) - 1);
+      own.squares += value * value;
+    }
+    const std::vector<Sketch> all = all_gather(ranks, own);
+    for (std::size_t rank = 1; rank < all.size(); ++rank) {
+      if (std::abs(all[rank].signed_sum - all[0].signed_sum) >
+          tolerance * std::sqrt(all[0].squares)) {
+        detail::fail("Replicas: after step ", steps, ", the parameters of rank ", rank,
+                     " differ from those of rank 0; give every rank the same optimizer, with the ",
+                     "same learning rate and other settings");
+      }
+    }
+  }
+
   void check_size() const {
     if (ctx_.parameters().size() != size_)
       detail::fail("Replicas: the context has new parameters; make the whole model first");
@@ -146,6 +185,8 @@ class Replicas {
   Ctx& ctx_;
   std::size_t size_;
   std::size_t unsent_ = size_;  // The gradients before this offset.
+  std::uint64_t sums_ = 0;
+  bool averages_ = false;  // If so, the ranks have stepped apart on purpose.
   Reservation held_;
   std::vector<R> staged_;
   std::unique_ptr<detail::Reducer> reducer_;

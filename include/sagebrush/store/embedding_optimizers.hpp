@@ -69,6 +69,13 @@ struct SparseRule {
     return kind == Kind::adam ? 2 : 1;
   }
 
+  const char* square_decay_name() const { return kind == Kind::adam ? "beta2" : "alpha"; }
+
+  friend const char* name_of(Kind kind) {
+    constexpr std::array names = {"SparseSgd", "SparseAdam", "SparseAdaGrad", "SparseRmsProp"};
+    return names.at(static_cast<std::size_t>(kind));
+  }
+
   Kind kind = Kind::sgd;
   float lr = 0;
   float mean_decay = 0;

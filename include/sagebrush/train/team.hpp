@@ -15,6 +15,7 @@
 #include "sagebrush/dist/collectives.hpp"
 #include "sagebrush/dist/pipeline.hpp"
 #include "sagebrush/train/fit_options.hpp"
+#include "sagebrush/train/fit_settings.hpp"
 #include "sagebrush/train/job.hpp"
 
 namespace sagebrush::detail {
@@ -43,29 +44,27 @@ class Team {
         sent_before_(options.ranks.bytes_sent()),
         ranks_(options.ranks.split(0, options.ranks.rank())),
         alarm_(ranks_) {
-    check_same({{"seed", key.bits(0)},
-                {"model", parameters},
-                {"dataset", dataset.graph().num_edges()},
-                {"training nodes", dataset.train().size()},
-                {"batch size", options.batch_size},
-                {"accumulation", options.accumulate},
-                {"epochs", options.epochs},
-                {"steps", options.steps},
-                {"warm-up", options.warmup},
-                {"evaluation", options.evaluate ? 1 : 0},
-                {"patience", options.patience},
-                {"run to resume", options.resume ? options.resume->steps : 0},
-                {"recorder", options.recorder != nullptr ? 1 : 0},
-                {"stages", options_.stages},
-                {"micro-batches", options_.micro_batches},
-                {"averaging", options_.average_every},
-                {"shards", options_.shards ? options_.shards->ranks : 0}});
+    check_same([&](SharedSettings& settings) {
+      settings.add_hash("seed", std::array{key.bits(0)});
+      add_fit_options(settings, options);
+      add_dataset(settings, dataset);
+      settings.add("model's number of parameters", parameters);
+    });
     if (stages() == 0 || size() % stages() != 0) {
       fail("fit: ", size(), size() == 1 ? " rank" : " ranks", " cannot form pipelines of ",
            stages(), " stages; start a multiple of the stages");
     }
     if (stages() > 1 && options_.average_every != 0)
       fail("fit: a pipeline's stages sum their gradients at every step; leave the averaging out");
+  }
+
+  /// Collective. Throws on every rank if they differ in a setting that `describe` adds, since they
+  /// would wait for each other for ever, or learn nonsense. One process alone does not call it.
+  void check_same(FunctionRef<void(SharedSettings&)> describe) const {
+    if (size() == 1) return;
+    SharedSettings settings;
+    together(ranks_, [&] { describe(settings); });
+    settings.check(ranks_, "fit");
   }
 
   const Ranks& ranks() const { return ranks_; }
@@ -147,8 +146,6 @@ class Team {
   }
 
  private:
-  using Setting = std::pair<const char*, std::uint64_t>;
-
   std::size_t rank() const { return static_cast<std::size_t>(ranks_.rank()); }
   std::size_t size() const { return static_cast<std::size_t>(ranks_.size()); }
 
@@ -165,19 +162,6 @@ class Team {
     job.loader.share.owner = [owner = shards.owner, stages = stages()](NodeId seed) {
       return owner(seed) / stages;
     };
-  }
-
-  /// Ranks that differ in one of these would wait for each other for ever, or learn nonsense.
-  void check_same(const std::vector<Setting>& settings) const {
-    std::vector<std::uint64_t> values;
-    values.reserve(settings.size());
-    for (const Setting& setting : settings) values.push_back(setting.second);
-    values = all_gather(ranks_, values);
-    for (std::size_t i = 0; i < values.size(); ++i) {
-      if (values[i] == values[i % settings.size()]) continue;
-      fail("fit: rank ", i / settings.size(), " differs from rank 0 in its ",
-           settings[i % settings.size()].first, "; give every rank the same");
-    }
   }
 
   const ParallelOptions& options_;

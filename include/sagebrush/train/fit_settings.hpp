@@ -1,0 +1,243 @@
+#pragma once
+
+// What the ranks of one fit() must agree on. They may differ in all that changes no result: the
+// budget, threads, workers, storage and callbacks.
+
+#include <algorithm>
+#include <array>
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "sagebrush/data/dataset.hpp"
+#include "sagebrush/dist/shared_settings.hpp"
+#include "sagebrush/nn/tensor_graph_sage.hpp"
+#include "sagebrush/sample/any_sampler.hpp"
+#include "sagebrush/store/accelerator.hpp"
+#include "sagebrush/store/file_reader.hpp"
+#include "sagebrush/train/fit_options.hpp"
+#include "sagebrush/train/model.hpp"
+
+namespace sagebrush::detail {
+
+inline void add_optimizer(SharedSettings& settings, const AdamOptions& adam) {
+  settings.add("optimizer", adam.decoupled ? "AdamW" : "Adam");
+  settings.add("learning rate", adam.lr);
+  settings.add("beta1", adam.beta1);
+  settings.add("beta2", adam.beta2);
+  settings.add("epsilon", adam.epsilon);
+  settings.add("weight decay", adam.weight_decay);
+  settings.add("clipping norm", adam.clip_norm);
+}
+
+inline void add_optimizer(SharedSettings& settings, const SgdOptions& sgd) {
+  settings.add("optimizer", "SGD");
+  settings.add("learning rate", sgd.lr);
+  settings.add("momentum", sgd.momentum);
+  settings.add("weight decay", sgd.weight_decay);
+  settings.add("clipping norm", sgd.clip_norm);
+}
+
+inline void add_resumed_run(SharedSettings& settings, const TrainingState& state, bool averages) {
+  settings.add("resumed step", state.steps);
+  settings.add("resumed epoch", state.epoch);
+  settings.add("resumed batch", state.batch);
+  settings.add_hash("resumed weights", state.parameters);
+  settings.add("resumed best epoch", state.best_epoch);
+  settings.add("resumed best validation loss", state.val ? text(state.val->loss) : "none");
+  settings.add_hash("resumed best weights", state.best_parameters);
+  if (averages) return;  // Each rank then has an optimizer of its own.
+  for (const auto& [name, value] : state.optimizer.numbers)
+    settings.add("resumed optimizer's " + printable(name), value);
+  for (const auto& [name, values] : state.optimizer.arrays)
+    settings.add_hash("resumed optimizer's " + printable(name), values);
+}
+
+inline void add_fit_options(SharedSettings& settings, const FitOptions& options) {
+  settings.add("batch size", options.batch_size);
+  settings.add("accumulation", options.accumulate);
+  settings.add("epochs", options.epochs);
+  settings.add("steps", options.steps);
+  settings.add("warm-up", options.warmup);
+  std::visit([&](const auto& optimizer) { add_optimizer(settings, optimizer); }, options.optimizer);
+  settings.add("learning rate's decay", options.schedule.decay);
+  settings.add("learning rate's warm-up", options.schedule.warmup);
+  settings.add("learning rate's floor", options.schedule.floor);
+  settings.add("learning rate's period", options.schedule.period);
+  settings.add("learning rate's gamma", options.schedule.gamma);
+  settings.add_hash("class weights", options.class_weights);
+  settings.add("evaluation", options.evaluate);
+  settings.add("patience", options.patience);
+  settings.add("keep_best", options.keep_best);
+  settings.add("transform", static_cast<bool>(options.transform.apply));
+  settings.add("transform's shape", shape_text(options.transform.shape));
+  settings.add("recorder", options.recorder != nullptr);
+  settings.add("stages", options.parallel.stages);
+  settings.add("micro-batches", options.parallel.micro_batches);
+  settings.add("averaging", options.parallel.average_every);
+  settings.add("shards", options.parallel.shards ? options.parallel.shards->ranks : 0);
+  settings.add("run to resume", options.resume ? "given" : "none");
+  if (options.resume)
+    add_resumed_run(settings, *options.resume, options.parallel.average_every != 0);
+}
+
+/// Up to `most` ids below `count`, evenly spread from the first to the last.
+inline std::vector<NodeId> spread_ids(std::size_t count, std::size_t most) {
+  std::vector<NodeId> ids(std::min(count, most));
+  for (std::size_t i = 1; i < ids.size(); ++i)
+    ids[i] = static_cast<NodeId>(i * (count - 1) / (ids.size() - 1));
+  return ids;
+}
+
+/// The values are compared in a few hundred rows, since the file may be of any size.
+inline void add_store(SharedSettings& settings, const std::string& name,
+                      const AnyFeatureStore& store) {
+  settings.add(name + "' shape", shape_text(store.row_shape()));
+  settings.add(name + "' type", store.dtype());
+  settings.add_hash(name + "' scales", store.scales());
+  const FileReaderOptions options{.method = ReadMethod::pread, .queue_depth = 2};
+  Budget budget(FileReader::bytes_for(options));
+  const FileReader reader(budget, store, options);
+  const std::size_t rows = std::clamp<std::size_t>(MiB(16) / store.row_bytes(), 2, 256);
+  std::vector<std::byte> row(store.row_bytes());
+  std::byte* const to = row.data();
+  std::vector<std::uint64_t> hashes;
+  for (const NodeId id : spread_ids(store.size(), rows)) {
+    reader.read({&id, 1}, {&to, 1});
+    hashes.push_back(fnv1a(row));
+  }
+  settings.add_hash(name, hashes);
+}
+
+/// The edges are compared at a few thousand nodes: their degrees, and their first and last sources.
+inline void add_graph(SharedSettings& settings, const Graph& graph) {
+  settings.add("number of nodes", graph.num_nodes());
+  settings.add("number of edges", graph.num_edges());
+  graph.check_file();
+  std::vector<EdgeId> words;
+  for (const NodeId node : spread_ids(graph.num_nodes(), 4096)) {
+    const auto [first, count] = graph.in_edges(node);
+    if (count != 0)
+      words.insert(words.end(), {first, graph.source(first), graph.source(first + count - 1)});
+  }
+  settings.add_hash("edges", words);
+  settings.add_hash("edge weights", graph.weights());
+}
+
+inline void add_dataset(SharedSettings& settings, const Dataset& dataset) {
+  add_graph(settings, dataset.graph());
+  add_store(settings, "features", dataset.features());
+  const std::optional<AnyFeatureStore>& edge_features = dataset.edge_features();
+  settings.add("edge features", edge_features ? "present" : "none");
+  if (edge_features) add_store(settings, "edge features", *edge_features);
+  settings.add("task", dataset.task());
+  settings.add("number of classes", dataset.classes());
+  settings.add_hash("labels", dataset.labels());
+  settings.add_hash("targets", dataset.targets().flat());
+  settings.add_hash("training nodes", dataset.train());
+  settings.add_hash("validation nodes", dataset.val());
+  settings.add_hash("test nodes", dataset.test());
+}
+
+/// A sampler may be of any type, so it is known by what it draws for a few seeds of a trial batch.
+/// It draws for one at a time, which any memory plan has room for.
+inline void add_sampler(SharedSettings& settings, const AnySampler& sampler,
+                        std::span<const NodeId> seeds, std::size_t batch_size) {
+  settings.add("sampler's layers", sampler.layers());
+  settings.add("sampler's batches in an epoch", sampler.batches(seeds.size(), batch_size));
+  settings.add_hash("sampler or its fanouts", sampler.most_rows_per_seed());
+  SampleRequest request;
+  std::vector<NodeId> chosen;
+  if (sampler.forms_batches()) sampler.choose(request, chosen);
+  settings.add_hash("sampler's subgraphs", chosen);
+  request.batch = sampler.forms_batches() ? std::span<const NodeId>(chosen)
+                                          : seeds.first(std::min(batch_size, seeds.size()));
+  Sample sample;
+  for (const NodeId place : spread_ids(request.batch.size(), 8)) {
+    constexpr const char* name = "sampler or its settings";
+    request.seeds = request.batch.subspan(place, 1);
+    sampler.sample(request, sample);
+    settings.add_hash(name, sample.nodes());
+    for (const Block& block : sample.blocks()) settings.add_hash(name, block.edges().sources);
+  }
+}
+
+template <class Options>
+  requires std::same_as<Options, GraphSageOptions> || std::same_as<Options, TensorGraphSageOptions>
+void add_architecture(SharedSettings& settings, const Options& options) {
+  settings.add("model's layers", options.layers);
+  settings.add("model's hidden size", options.hidden);
+  settings.add("model's aggregation", options.reduce);
+  settings.add("dropout", options.dropout);
+  settings.add("model's head", options.head);
+  if constexpr (std::same_as<Options, TensorGraphSageOptions>) {
+    settings.add("model's encoder", shape_text(options.encoder));
+    settings.add("encoder's kernel", options.encoder_kernel);
+    settings.add("encoder's stride", options.encoder_stride);
+    settings.add("model's kernel", options.kernel);
+    settings.add("model's max_after_weights", options.max_after_weights);
+    settings.add("model's normalisation", options.normalize);
+    settings.add("model's residual", options.residual);
+  }
+}
+
+inline void add_data_record(SharedSettings& settings, const DataRecord& record) {
+  if (record.schema) {
+    settings.add_hash("features' names", record.schema->feature_names);
+    settings.add_hash("classes' names", record.schema->class_names);
+  }
+  settings.add_hash("input scaling", record.inputs.mean());
+  settings.add_hash("input scaling", record.inputs.deviation());
+  settings.add_hash("target scaling", record.targets.mean());
+  settings.add_hash("target scaling", record.targets.deviation());
+}
+
+template <class Ctx>
+void add_context(SharedSettings& settings, Ctx& ctx, bool resumes) {
+  settings.add("backend", accelerator_of(ctx) != nullptr ? "a GPU" : "the CPU");
+  settings.add("precision", dtype_of<typename Ctx::Scalar>);
+  settings.add("loss scaling", ctx.loss_scaler() != nullptr);
+  if (ctx.loss_scaler() != nullptr) {
+    kernel::LossScaler scaler;
+    ctx.backend().copy(&scaler, ctx.loss_scaler(), sizeof(scaler));
+    settings.add("loss scale", scaler.scale);
+    settings.add("loss scale's growth interval", scaler.growth_interval);
+  }
+  settings.add("model's number of parameters", ctx.parameters().size());
+  add_data_record(settings, ctx.data_record());
+  if (resumes) return;
+  const Reservation held(ctx.budget(), "a copy of the weights", ctx.parameters().size_bytes());
+  std::vector<std::byte> weights(held.bytes());
+  ctx.backend().copy(weights.data(), ctx.parameters().data(), weights.size());
+  settings.add_hash("initial weights", weights);
+}
+
+/// All that a model tells of itself. If the run `resumes`, its present weights do not count.
+template <Model M>
+void add_model(SharedSettings& settings, const M& model, bool resumes) {
+  if constexpr (requires { add_architecture(settings, model.options()); })
+    add_architecture(settings, model.options());
+  if constexpr (LayerwiseModel<M>) {
+    settings.add("model's layers", model.depth());
+    for (std::size_t layer = 0; layer < model.depth(); ++layer) {
+      const std::optional<Reduce> reduce = model.neighbor_reduce(layer);
+      settings.add_hash("model's aggregation", std::array{reduce ? static_cast<int>(*reduce) : -1});
+    }
+  }
+  if constexpr (requires { model.keeps_history(); })
+    settings.add("control variates", model.keeps_history());
+  if constexpr (requires { model.named_parameters(); }) {
+    std::vector<std::string> names;
+    for (const auto& entry : model.named_parameters())
+      names.push_back(entry.name + shape_text(entry.shape));
+    settings.add_hash("parameters' names or shapes", names);
+  }
+  add_context(settings, model.context(), resumes);
+}
+
+}  // namespace sagebrush::detail
