@@ -137,6 +137,8 @@ inline void add_dataset(SharedSettings& settings, const Dataset& dataset) {
   if (edge_features) add_store(settings, "edge features", *edge_features);
   settings.add("task", dataset.task());
   settings.add("number of classes", dataset.classes());
+  settings.add_hash("features' names", dataset.schema().feature_names);
+  settings.add_hash("classes' names", dataset.schema().class_names);
   settings.add_hash("labels", dataset.labels());
   settings.add_hash("targets", dataset.targets().flat());
   settings.add_hash("training nodes", dataset.train());
@@ -186,15 +188,9 @@ void add_architecture(SharedSettings& settings, const Options& options) {
   }
 }
 
-inline void add_data_record(SharedSettings& settings, const DataRecord& record) {
-  if (record.schema) {
-    settings.add_hash("features' names", record.schema->feature_names);
-    settings.add_hash("classes' names", record.schema->class_names);
-  }
-  settings.add_hash("input scaling", record.inputs.mean());
-  settings.add_hash("input scaling", record.inputs.deviation());
-  settings.add_hash("target scaling", record.targets.mean());
-  settings.add_hash("target scaling", record.targets.deviation());
+inline void add_scaling(SharedSettings& settings, const char* name, const ChannelScaling& scaling) {
+  settings.add_hash(name, scaling.mean());
+  settings.add_hash(name, scaling.deviation());
 }
 
 template <class Ctx>
@@ -209,7 +205,9 @@ void add_context(SharedSettings& settings, Ctx& ctx, bool resumes) {
     settings.add("loss scale's growth interval", scaler.growth_interval);
   }
   settings.add("model's number of parameters", ctx.parameters().size());
-  add_data_record(settings, ctx.data_record());
+  add_scaling(settings, "input scaling", ctx.data_record().inputs);
+  add_scaling(settings, "edge features' scaling", ctx.data_record().edges);
+  add_scaling(settings, "target scaling", ctx.data_record().targets);
   if (resumes) return;
   const Reservation held(ctx.budget(), "a copy of the weights", ctx.parameters().size_bytes());
   std::vector<std::byte> weights(held.bytes());
