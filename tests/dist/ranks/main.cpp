@@ -31,7 +31,8 @@ struct AbortOnFailure : Listener {
     std::ostringstream out;
     out << result.getSourceInfo() << ": FAILED in \""
         << Catch::getResultCapture().getCurrentTestName() << "\"\n  "
-        << result.getExpressionInMacro() << "\n  " << result.getExpandedExpression();
+        << result.getExpressionInMacro() << "\n  " << result.getExpandedExpression() << "\n  "
+        << result.getMessage();
     for (const auto& info : stats.infoMessages) out << "\n  " << info.message;
     test::world().abort(out.str());
   }
