@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <deque>
@@ -76,7 +77,7 @@ class PipelineStage {
            FunctionRef<void(const Tensor<Ctx>&)> learn) {
     if (part.seeds.empty()) return;
     const int stage = errands_.ranks().rank();
-    const bool is_back = !waiting_.empty() && waiting_.front().key == part.key;
+    const bool is_back = !waiting_.empty() && waiting_.front().is(part);
     std::shared_ptr<const Parcel> input;
     if (is_back) {
       input = std::move(waiting_.front().input);
@@ -99,7 +100,7 @@ class PipelineStage {
       tape.backward(y, gradient->values<R>());
     } else {
       send(stage + 1, tape, y.layout(), std::span(y.values().data, y.layout().size()));
-      waiting_.push_back({part.key, std::move(input)});
+      waiting_.push_back({{part.seeds.begin(), part.seeds.end()}, std::move(input)});
       return;
     }
     if (stage == 0) return;
@@ -109,7 +110,11 @@ class PipelineStage {
 
  private:
   struct Waiting {
-    RandomKey key;
+    bool is(const Batch& part) const {
+      return std::equal(seeds.begin(), seeds.end(), part.seeds.begin(), part.seeds.end());
+    }
+
+    std::vector<NodeId> seeds;
     std::shared_ptr<const Parcel> input;
   };
 
