@@ -20,17 +20,17 @@ std::atomic<std::int64_t> first_signal_ms = 0;
 
 void clean_up_and_die(int number) {
   // The recordings of a run that has taken steps are worth keeping, even unfinished.
-  if (!deferring) sagebrush::detail::Leftovers::remove_all();
+  if (!deferring && !sagebrush::detail::Leftovers::remove_all(number)) return;
   std::signal(number, SIG_DFL);
   std::raise(number);
 }
 
 void on_interrupt(int number) {
   if (!deferring) {
+    if (!sagebrush::detail::Leftovers::remove_all(number)) return;
     constexpr std::string_view message = "sagebrush: interrupted before the first step\n";
     [[maybe_unused]] const auto written =
         ::write(STDERR_FILENO, message.data(), speaking ? message.size() : 0);
-    sagebrush::detail::Leftovers::remove_all();
     ::_exit(128 + number);
   }
   timespec now{};

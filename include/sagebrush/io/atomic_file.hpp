@@ -34,14 +34,16 @@ class AtomicFile {
   explicit AtomicFile(const std::filesystem::path& path)
       : AtomicFile(path, text(path, partial_suffix)) {}
   AtomicFile(std::filesystem::path path, const std::filesystem::path& draft)
-      : path_(std::move(path)), draft_(open_draft(draft)), leftovers_({draft.native()}) {
+      : path_(std::move(path)), draft_(open_draft(draft)) {
     if (::ftruncate(draft_.descriptor(), 0) != 0) fail_io(draft_.path(), "empty it");
   }
   AtomicFile(const AtomicFile&) = delete;
   AtomicFile& operator=(const AtomicFile&) = delete;
   ~AtomicFile() {
-    leftovers_.withdraw();
-    if (!committed_) ::unlink(draft_.path().c_str());
+    if (committed_) return;
+    const Leftovers::Hold hold;
+    leftovers_.withdraw(hold);
+    ::unlink(draft_.path().c_str());
   }
 
   const std::filesystem::path& path() const { return path_; }
@@ -58,27 +60,36 @@ class AtomicFile {
   void commit(std::span<const std::byte> header) {
     draft_.write(0, header);
     draft_.sync();
-    leftovers_.withdraw();
-    if (std::rename(draft_.path().c_str(), path_.c_str()) != 0) fail_io(path_, "put it in place");
-    committed_ = true;
+    put_in_place();
     File(path_.has_parent_path() ? path_.parent_path() : ".", O_RDONLY | O_DIRECTORY).sync();
   }
 
  private:
-  File open_draft(const std::filesystem::path& name) const {
+  File open_draft(const std::filesystem::path& name) {
+    const Leftovers::Hold hold;
     for (;;) {
       File draft(name, O_RDWR | O_CREAT | O_NOFOLLOW);
       if (!lock_draft(draft))
         fail(path_, ": another writer is creating this file; wait for it, or choose another name");
-      if (draft.status().st_nlink <= 1) return draft;
+      if (draft.status().st_nlink <= 1) {
+        leftovers_.list(hold, {name.native()});
+        return draft;
+      }
       // Writing to it would change the file under its other names too.
       if (::unlink(name.c_str()) != 0) fail_io(name, "remove it");
     }
   }
 
+  void put_in_place() {
+    const Leftovers::Hold hold;
+    if (std::rename(draft_.path().c_str(), path_.c_str()) != 0) fail_io(path_, "put it in place");
+    leftovers_.withdraw(hold);
+    committed_ = true;
+  }
+
   std::filesystem::path path_;
-  File draft_;
   Leftovers leftovers_;
+  File draft_;
   bool committed_ = false;
 };
 

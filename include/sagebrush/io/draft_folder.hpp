@@ -75,18 +75,20 @@ class DraftFolder {
         draft_(text(path_, partial_suffix)),
         overwrite_(overwrite) {
     check_destination();
+    const Leftovers::Hold hold;
     if (::mkdir(draft_.c_str(), 0777) != 0 && errno != EEXIST) fail_io(draft_, "create it");
     lock_.emplace(locked(draft_));
     check_only_ours(draft_);
     remove_files(draft_);
     std::vector<std::string> paths = files_in(draft_);
     paths.push_back(draft_);
-    leftovers_.emplace(std::move(paths));
+    leftovers_.list(hold, std::move(paths));
   }
   DraftFolder(const DraftFolder&) = delete;
   DraftFolder& operator=(const DraftFolder&) = delete;
   ~DraftFolder() {
-    leftovers_.reset();
+    const Leftovers::Hold hold;
+    leftovers_.withdraw(hold);
     if (!committed_) remove(draft_);
   }
 
@@ -94,7 +96,8 @@ class DraftFolder {
 
   /// When this returns, the folder survives a power cut, if its files were flushed.
   void commit() {
-    leftovers_.reset();
+    const Leftovers::Hold hold;
+    leftovers_.withdraw(hold);
     const File parent(path_.parent_path(), O_RDONLY | O_DIRECTORY);
     if (!check_destination()) {
       move(draft_, path_);
@@ -188,7 +191,7 @@ class DraftFolder {
   std::filesystem::path draft_;
   bool overwrite_;
   std::optional<File> lock_;
-  std::optional<Leftovers> leftovers_;
+  Leftovers leftovers_;
   bool committed_ = false;
 };
 

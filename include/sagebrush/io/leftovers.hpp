@@ -4,64 +4,80 @@
 
 #include <unistd.h>
 
-#include <array>
 #include <atomic>
-#include <memory>
+#include <csignal>
 #include <string>
 #include <utility>
 #include <vector>
 
 namespace sagebrush::detail {
 
-/// Lists paths for remove_all(), for as long as it lives.
+/// A draft's paths, listed for remove_all().
 class Leftovers {
  public:
-  /// A folder must come after its files.
-  explicit Leftovers(std::vector<std::string> paths)
-      : paths_(std::make_unique<const Paths>(std::move(paths))) {
-    // If every slot is taken, the files wait for their next writer, as they do after SIGKILL.
-    for (Slot& slot : slots()) {
-      if (const Paths* empty = nullptr; slot.compare_exchange_strong(empty, paths_.get())) {
-        slot_ = &slot;
-        return;
-      }
+  /// Makes a change to the files and to the list one step for a handler. Holds do not nest.
+  class Hold {
+   public:
+    Hold() {
+      while (shared().held.exchange(true)) ::usleep(100);
     }
-  }
+    Hold(const Hold&) = delete;
+    Hold& operator=(const Hold&) = delete;
+    ~Hold() {
+      shared().held = false;
+      if (const int signal = shared().put_off.exchange(0)) std::raise(signal);
+    }
+  };
+
+  Leftovers() = default;
   Leftovers(const Leftovers&) = delete;
   Leftovers& operator=(const Leftovers&) = delete;
-  ~Leftovers() { withdraw(); }
-
-  /// Call this before a path is renamed or removed, since its name may then become another
-  /// writer's. If a handler on another thread has the paths, it waits for the process to end.
-  void withdraw() {
-    Slot* const slot = std::exchange(slot_, nullptr);
-    const Paths* own = paths_.get();
-    if (slot == nullptr || slot->compare_exchange_strong(own, nullptr)) return;
-    for (;;) ::pause();
+  ~Leftovers() {
+    if (!paths_.empty()) withdraw(Hold());
   }
 
-  /// Safe in a signal handler, which must then end the process.
-  static void remove_all() {
-    for (Slot& slot : slots()) {
-      const Paths* const paths = slot.exchange(nullptr);
-      if (paths == nullptr) continue;
-      for (const std::string& path : *paths) {
+  /// Call it once. A folder must come after its files.
+  void list(const Hold&, std::vector<std::string> paths) {
+    paths_ = std::move(paths);
+    next_ = std::exchange(shared().first, this);
+  }
+
+  /// For when the draft is renamed or removed, since its name may then become another writer's.
+  void withdraw(const Hold&) {
+    if (paths_.empty()) return;
+    paths_.clear();
+    Leftovers** link = &shared().first;
+    while (*link != this) link = &(*link)->next_;
+    *link = next_;
+  }
+
+  /// For the handler of `signal`. If this returns true, the handler must end the process. If not,
+  /// a Hold is in the way: the handler must return, and the signal is raised again after the Hold.
+  static bool remove_all(int signal) {
+    shared().put_off = signal;
+    if (shared().held.exchange(true)) return false;
+    for (const Leftovers* draft = shared().first; draft != nullptr; draft = draft->next_) {
+      for (const std::string& path : draft->paths_) {
         if (::unlink(path.c_str()) != 0) ::rmdir(path.c_str());
       }
     }
+    return true;
   }
 
  private:
-  using Paths = std::vector<std::string>;
-  using Slot = std::atomic<const Paths*>;
+  struct Shared {
+    std::atomic<bool> held = false;
+    std::atomic<int> put_off = 0;
+    Leftovers* first = nullptr;
+  };
 
-  static std::array<Slot, 64>& slots() {
-    static constinit std::array<Slot, 64> all{};
-    return all;
+  static Shared& shared() {
+    static constinit Shared state;
+    return state;
   }
 
-  std::unique_ptr<const Paths> paths_;
-  Slot* slot_ = nullptr;
+  std::vector<std::string> paths_;
+  Leftovers* next_ = nullptr;
 };
 
 }  // namespace sagebrush::detail
