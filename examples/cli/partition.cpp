@@ -1,5 +1,7 @@
+#include <algorithm>
 #include <chrono>
 #include <filesystem>
+#include <optional>
 #include <sagebrush/data/dataset.hpp>
 #include <sagebrush/graph/partitioners.hpp>
 #include <system_error>
@@ -48,12 +50,50 @@ void describe_partition(cli::Flags& flags, PartitionArguments& a) {
 /// For the program's code and small buffers.
 constexpr std::size_t reserve = sb::MiB(8);
 
-/// The graph gets at most a quarter of the budget, as in training.
-sb::Graph open_graph(const PartitionArguments& arguments, std::size_t budget) {
-  if (std::error_code ignored; std::filesystem::is_regular_file(arguments.dataset, ignored)) {
-    return sb::Graph::open(arguments.dataset, {.memory = budget / 4});
+/// Where the edges are, and the node count, if anything but the edges gives one.
+struct EdgeSource {
+  std::filesystem::path path;
+  std::optional<std::size_t> nodes;
+};
+
+/// Of a dataset, only the edges are read: labels and edge weights would take memory for nothing.
+EdgeSource find_edges(const std::filesystem::path& path) {
+  if (std::error_code ignored; is_regular_file(path, ignored)) return {path, std::nullopt};
+  if (const auto manifest = sb::detail::read_manifest(path))
+    return {path / sb::detail::graph_name, manifest->nodes};
+  const sb::AnyFeatureStore features =
+      sb::detail::is_raw_folder(path) ? sb::open_with_metadata(path / sb::detail::raw_features_name)
+                                      : sb::AnyFeatureStore::open(path / "features.npy");
+  return {sb::detail::array_path(path, "edge_index"), features.size()};
+}
+
+/// What the graph may keep resident: a quarter of the budget, or less if the nodes need the rest.
+/// Throws if they need more than all of it.
+std::size_t graph_share(const EdgeSource& source, std::size_t nodes,
+                        const sb::PartitionOptions& options, std::size_t budget) {
+  sb::detail::check_partition_options(nodes, options);
+  const std::size_t need = reserve + sb::detail::partition_bytes(nodes, options);
+  if (need > budget) {
+    sb::detail::fail(source.path, ": partitioning ", nodes, " nodes needs ",
+                     sb::format_bytes(sb::detail::round_up(need, sb::MiB(1))),
+                     ", but the budget is ", sb::format_bytes(budget), "; raise it (--memory)",
+                     source.nodes ? "" : ", or number the nodes from 0 without gaps");
   }
-  return sb::Dataset::open(arguments.dataset, {budget, arguments.scratch}).graph();
+  return std::clamp(budget - need, sb::detail::never_map, budget / 4);
+}
+
+/// Counts the nodes first, so that a budget that is too small is refused before anything is built.
+sb::Graph open_graph(const EdgeSource& source, const sb::PartitionOptions& options,
+                     std::size_t budget) {
+  if (sb::detail::open_finished(source.path).starts_with(sb::detail::graph_magic)) {
+    const std::size_t nodes =
+        sb::Graph::open(source.path, {source.nodes, sb::detail::never_map}).num_nodes();
+    return sb::Graph::open(source.path, {nodes, graph_share(source, nodes, options, budget)});
+  }
+  const sb::detail::EdgeIndex list(sb::detail::open_npy_or_tensor(source.path));
+  const std::size_t nodes = source.nodes ? *source.nodes : list.count_nodes();
+  return sb::detail::build_within(list, nodes, graph_share(source, nodes, options, budget),
+                                  options.scratch);
 }
 
 sb::Partition cut_with_bar(const sb::Graph& graph, const sb::PartitionOptions& options) {
@@ -76,14 +116,14 @@ void cli::partition(Flags& flags) {
                      sb::format_bytes(2 * reserve), " at least");
   }
   const Claims claims = claim_outputs(flags);
-  const sb::Graph graph = open_graph(arguments, budget);
-  const sb::PartitionOptions options{.parts = arguments.parts,
-                                     .method = parse_partitioner(arguments.method),
-                                     .seed = arguments.seed,
-                                     .memory = budget - reserve - graph.resident_bytes(),
-                                     .scratch = arguments.scratch,
-                                     .imbalance = arguments.imbalance,
-                                     .one_pass = arguments.one_pass};
+  sb::PartitionOptions options{.parts = arguments.parts,
+                               .method = parse_partitioner(arguments.method),
+                               .seed = arguments.seed,
+                               .scratch = arguments.scratch,
+                               .imbalance = arguments.imbalance,
+                               .one_pass = arguments.one_pass};
+  const sb::Graph graph = open_graph(find_edges(arguments.dataset), options, budget);
+  options.memory = budget - reserve - graph.resident_bytes();
   const auto start = std::chrono::steady_clock::now();
   const sb::Partition parts = cut_with_bar(graph, options);
   const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;

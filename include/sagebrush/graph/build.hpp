@@ -109,6 +109,18 @@ inline Graph scratch_graph(const std::filesystem::path& scratch, std::size_t mem
   return GraphAccess::open(std::move(file), memory);
 }
 
+/// Builds a graph that keeps at most `memory` resident, or any amount for 0. One that does not fit
+/// is sorted into a file in `scratch`.
+inline Graph build_within(const EdgeIndex& list, std::size_t nodes, std::size_t memory,
+                          const std::filesystem::path& scratch) {
+  if (memory == 0 || csr_bytes(nodes, list.size()) <= memory)
+    return GraphAccess::build(list, {.num_nodes = nodes, .memory = memory});
+  return scratch_graph(scratch, memory, [&](WriteAt write) {
+    return write_sorted(list, {.num_nodes = nodes, .memory = memory, .scratch = scratch}, write,
+                        no_progress);
+  });
+}
+
 }  // namespace detail
 
 /// Writes a file for Graph::open in bounded memory, atomically. `edges` is a `[2, E]` .npy edge

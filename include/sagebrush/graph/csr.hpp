@@ -70,9 +70,10 @@ class CsrBuilder {
   CsrBuilder(std::string origin, std::optional<std::size_t> num_nodes)
       : origin_(std::move(origin)), num_nodes_(num_nodes) {}
 
-  Csr build(EdgeScan scan) && {
+  /// Without a node count, `least_nodes` spares the offsets their growth, which copies them.
+  Csr build(EdgeScan scan, std::size_t least_nodes = 0) && {
     auto& [offsets, sources] = *arrays_;
-    extend(num_nodes_.value_or(0));
+    extend(num_nodes_.value_or(least_nodes));
     scan([&](auto from, auto to) { count(from, to); });
     std::partial_sum(offsets.begin(), offsets.end(), offsets.begin());
     check_memory(offsets.size(), edges_);

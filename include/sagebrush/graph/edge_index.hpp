@@ -47,6 +47,20 @@ class EdgeIndex {
     }
   }
 
+  /// The largest id plus one. Reads every edge.
+  std::size_t count_nodes() const {
+    std::size_t nodes = 0;
+    std::size_t edge = 0;
+    scan([&](auto from, auto to) {
+      for (std::size_t i = 0; i < from.size(); ++i, ++edge) {
+        const NodeId largest = std::max(from[i], to[i]);
+        if (largest == no_node) fail_no_such_end(path().native(), edge, largest, nodes);
+        nodes = std::max(nodes, std::size_t{largest} + 1);
+      }
+    });
+    return nodes;
+  }
+
  private:
   Array array_;
 };

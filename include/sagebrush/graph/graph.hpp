@@ -224,13 +224,18 @@ class Graph {
 
   static Graph build(const detail::EdgeIndex& list, const GraphOptions& options) {
     detail::CsrBuilder builder(list.path().native(), options.num_nodes);
-    const std::size_t bytes = detail::csr_bytes(options.num_nodes.value_or(0), list.size());
-    if (options.memory != 0 && bytes > options.memory) {
-      detail::fail(list.path(), ": the graph needs ", format_bytes(bytes), ", and may take ",
-                   format_bytes(options.memory), "; write it with build_graph_file, and open that");
+    std::size_t nodes = 0;
+    if (options.memory != 0) {
+      nodes = options.num_nodes ? *options.num_nodes : list.count_nodes();
+      if (const std::size_t bytes = detail::csr_bytes(nodes, list.size()); bytes > options.memory) {
+        detail::fail(list.path(), ": the graph needs ", format_bytes(bytes), " for ", nodes,
+                     " nodes and ", list.size(), " edges, and may take ",
+                     format_bytes(options.memory),
+                     "; write it with build_graph_file, and open that");
+      }
     }
     return Graph(
-        std::move(builder).build([&](detail::EdgeChunkVisitor visit) { list.scan(visit); }));
+        std::move(builder).build([&](detail::EdgeChunkVisitor visit) { list.scan(visit); }, nodes));
   }
 
   NodeId checked(NodeId node) const {
