@@ -7,6 +7,7 @@
 #include <cstdio>
 #include <exception>
 #include <new>
+#include <sagebrush/core/machine.hpp>
 #include <sagebrush/core/version.hpp>
 #include <string>
 
@@ -74,6 +75,9 @@ int main(int argc, char** argv) {
 #ifdef M_MMAP_THRESHOLD
   // glibc would otherwise keep freed blocks of up to 32 MiB resident, outside the budget.
   ::mallopt(M_MMAP_THRESHOLD, 128 * 1024);  // NOLINT(concurrency-mt-unsafe): no threads yet
+  // It would also reserve 64 MiB of addresses for each thread's heap, which ulimit -v counts.
+  if (sagebrush::detail::address_limit() != RLIM_INFINITY)
+    ::mallopt(M_ARENA_MAX, 1);  // NOLINT(concurrency-mt-unsafe): no threads yet
 #endif
   try {
     dispatch({argv + 1, argv + argc});
