@@ -30,7 +30,7 @@ struct Csr {
   std::span<const EdgeId> offsets{};    ///< Empty if the file is not mapped.
   std::span<const NodeId> sources{};    ///< Empty if there is a reader.
   const GraphReader* reader = nullptr;  ///< Null if both arrays are in memory.
-  const Mapping* map = nullptr;
+  const Mapping* map = nullptr;  ///< Of the file, if there is one, even if it is read with pread.
   std::size_t resident_bytes = 0;
   bool count_is_inferred = false;
   std::shared_ptr<const void> owner{};

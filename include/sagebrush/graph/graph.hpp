@@ -93,6 +93,7 @@ class Graph {
 
   /// Atomic and durable. A compressed graph stays compressed. Weights are not saved.
   void save(const std::filesystem::path& path) const {
+    check_file();
     if (is_in_memory()) {
       detail::write_graph_file(path, csr_);
     } else {
@@ -120,6 +121,8 @@ class Graph {
         csr_.offsets.empty() ? csr_.reader->bounds(node)
                              : std::array{csr_.offsets[node], csr_.offsets[std::size_t{node} + 1]};
     if (first > end || end > num_edges()) damaged();
+    // A map whose file was cut reads as zeros, in which no node has an edge.
+    if (first == end && csr_.map != nullptr) csr_.map->check_readable();
     return {first, end - first};
   }
 
@@ -188,6 +191,7 @@ class Graph {
   /// The same, unchecked, for a graph that is_in_memory().
   std::span<const NodeId> neighbors(NodeId node) const {
     if (!is_in_memory()) not_in_memory("give neighbors() a buffer");
+    if (csr_.map != nullptr) csr_.map->expose();
     const EdgeRange edges = in_edges(node);
     return csr_.sources.subspan(edges.first, edges.count);
   }
@@ -196,13 +200,13 @@ class Graph {
   /// Reads every edge.
   Block block() const {
     if (!is_in_memory()) not_in_memory("sample it, or open it uncompressed with more memory");
+    if (csr_.map != nullptr) csr_.map->expose();
     return {num_nodes(), {.offsets = csr_.offsets, .sources = csr_.sources, .weights = weights()}};
   }
 
-  /// Throws if a mapped file has shrunk, where reading on would be a SIGBUS. Samplers call it
-  /// first.
+  /// Throws if the graph's file was written to or cut since it was opened. Samplers call it first.
   void check_file() const {
-    if (csr_.map != nullptr) csr_.map->check_not_truncated();
+    if (csr_.map != nullptr) csr_.map->check_unchanged();
   }
 
   /// Hints, for samplers, that in_edges(node), source(edge) or neighbors(node) will be called soon.
@@ -243,7 +247,10 @@ class Graph {
     return node;
   }
 
-  [[noreturn]] void damaged() const { detail::fail_damaged_graph(csr_.origin); }
+  [[noreturn]] void damaged() const {
+    check_file();
+    detail::fail_damaged_graph(csr_.origin);
+  }
 
   [[noreturn, gnu::noinline]] void not_in_memory(const char* cure) const {
     detail::fail(csr_.origin, ": the graph is compressed, or larger than its share of memory; ",

@@ -7,7 +7,6 @@
 #include <cstring>
 #include <filesystem>
 #include <memory>
-#include <optional>
 #include <span>
 #include <string>
 #include <utility>
@@ -32,18 +31,17 @@ class GraphReader {
   static constexpr std::size_t window = 1024;
 
   /// Maps the file, unless it is larger than a `memory` other than 0.
-  GraphReader(File file, std::size_t memory) : header_(read_graph_header(file)) {
-    if (memory == 0 || header_.file_bytes() <= memory) {
-      file_ = &map_.emplace(std::move(file)).file();
-    } else {
-      file_ = &unmapped_.emplace(std::move(file));
-    }
-  }
+  GraphReader(File file, std::size_t memory)
+      : map_(std::move(file)),
+        header_(read_graph_header(map_.file())),
+        mapped_(memory == 0 || header_.file_bytes() <= memory ? map_.data() : nullptr) {}
 
   const GraphHeader& header() const { return header_; }
 
-  /// Null unless the file is mapped.
-  const Mapping* mapping() const { return map_ ? &*map_ : nullptr; }
+  const Mapping& mapping() const { return map_; }
+
+  /// The file's bytes. Null unless it is mapped.
+  const std::byte* mapped() const { return mapped_; }
 
   /// Where the edges of `node`, which must exist, start and end. Unchecked.
   [[gnu::noinline]] std::array<EdgeId, 2> bounds(NodeId node) const {
@@ -89,9 +87,10 @@ class GraphReader {
     std::array<std::byte, 1U << 16U> buffer{};
     for (std::size_t at = sizeof(header_); at < header_.file_bytes(); at += buffer.size()) {
       const std::span part(buffer.data(), std::min(buffer.size(), header_.file_bytes() - at));
-      file_->read(at, part);
+      map_.file().read(at, part);
       file.write(at, part);
     }
+    map_.check_unchanged();
     file.commit(header_.bytes());
   }
 
@@ -99,13 +98,16 @@ class GraphReader {
   static constexpr std::size_t group = GraphHeader::group;
   static constexpr std::size_t most_groups = (window / group) + 1;
 
-  [[noreturn]] void damaged() const { fail_damaged_graph(file_->path().native()); }
+  [[noreturn]] void damaged() const {
+    map_.check_unchanged();
+    fail_damaged_graph(map_.file().path().native());
+  }
 
   void copy(std::size_t offset, void* out, std::size_t bytes) const {
-    if (!map_) {
-      file_->read(offset, {static_cast<std::byte*>(out), bytes});
+    if (mapped_ == nullptr) {
+      map_.file().read(offset, {static_cast<std::byte*>(out), bytes});
     } else if (bytes != 0) {
-      std::memcpy(out, map_->data() + offset, bytes);
+      std::memcpy(out, mapped_ + offset, bytes);
     }
   }
 
@@ -149,10 +151,9 @@ class GraphReader {
     damaged();
   }
 
+  Mapping map_;
   GraphHeader header_;
-  std::optional<Mapping> map_;
-  std::optional<File> unmapped_;
-  const File* file_ = nullptr;
+  const std::byte* mapped_;
 };
 
 inline Csr open_graph_file(File file, std::size_t memory) {
@@ -164,9 +165,8 @@ inline Csr open_graph_file(File file, std::size_t memory) {
   csr.count_is_inferred = header.has(GraphHeader::count_is_inferred);
   csr.reader = reader.get();
   csr.owner = reader;
-  csr.map = reader->mapping();
-  if (csr.map != nullptr) {
-    const std::byte* const map = csr.map->data();
+  csr.map = &reader->mapping();
+  if (const std::byte* const map = reader->mapped()) {
     csr.resident_bytes = header.file_bytes();
     csr.offsets = {reinterpret_cast<const EdgeId*>(map + GraphHeader::offsets_at), csr.nodes + 1};
     if (!header.has(GraphHeader::compressed)) {

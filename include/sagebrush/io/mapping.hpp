@@ -77,7 +77,6 @@ class Mapping {
     if (watch_) watch_->check(file_);
     if (faulted) fail_unreadable();
   }
-  void check_not_truncated() const { check_unchanged(); }
 
   /// Whether the map has turned to zeros. If so, the caller must report it.
   bool take_fault() const {
