@@ -127,8 +127,9 @@ void cli::partition(Flags& flags) {
   const auto start = std::chrono::steady_clock::now();
   const sb::Partition parts = cut_with_bar(graph, options);
   const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
-  if (!arguments.out.empty()) parts.save(arguments.out);
   const sb::PartitionQuality quality = quality_of(parts, graph);
+  graph.check_file();
+  if (!arguments.out.empty()) parts.save(arguments.out);
   const std::size_t peak = peak_rss_bytes();
   if (arguments.json) {
     Json json{

@@ -114,7 +114,9 @@ class Run {
     } else {
       place_by_hash(part_of, limits_, key_);
     }
-    return {directions_[0], std::move(part_of), options_.parts};
+    Partition result(directions_[0], std::move(part_of), options_.parts);
+    directions_[0].check_file();
+    return result;
   }
 
  private:
