@@ -76,7 +76,7 @@ int main(int argc, char** argv) {
   // glibc would otherwise keep freed blocks of up to 32 MiB resident, outside the budget.
   ::mallopt(M_MMAP_THRESHOLD, 128 * 1024);  // NOLINT(concurrency-mt-unsafe): no threads yet
   // It would also reserve 64 MiB of addresses for each thread's heap, which ulimit -v counts.
-  if (sagebrush::detail::address_limit() != RLIM_INFINITY)
+  if (sagebrush::detail::address_limit() != sagebrush::detail::too_large)
     ::mallopt(M_ARENA_MAX, 1);  // NOLINT(concurrency-mt-unsafe): no threads yet
 #endif
   try {

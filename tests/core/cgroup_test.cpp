@@ -91,7 +91,7 @@ TEST_CASE("A container's limits are found where its group's path is not visible"
   CHECK(limits_with("4:memory:/docker/abc", mount, files).first == 2000);
 }
 
-TEST_CASE("The default budget keeps to a quarter of ulimit -v") {
+TEST_CASE("The default budget keeps to half of ulimit -v") {
 #ifdef SAGEBRUSH_SANITIZED
   SKIP_IF(true, "a sanitizer reserves terabytes");
 #endif
@@ -100,7 +100,7 @@ TEST_CASE("The default budget keeps to a quarter of ulimit -v") {
     const std::size_t bytes =
         sb::detail::read_proc_bytes("/proc/self/status", "VmSize:").value_or(0) + sb::MiB(64);
     const rlimit limit{bytes, bytes};
-    return ::setrlimit(RLIMIT_AS, &limit) == 0 && sb::default_memory() <= bytes / 4 &&
+    return ::setrlimit(RLIMIT_AS, &limit) == 0 && sb::default_memory() <= bytes / 2 &&
            sb::default_memory() > 0 && sb::detail::usable_memory() <= bytes;
   });
   CHECK(child.succeeds());

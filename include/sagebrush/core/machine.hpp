@@ -13,6 +13,7 @@
 #include <string_view>
 
 #include "sagebrush/core/arithmetic.hpp"
+#include "sagebrush/core/bytes.hpp"
 #include "sagebrush/core/cgroup.hpp"
 
 namespace sagebrush::detail {
@@ -32,10 +33,19 @@ inline std::size_t address_limit() {
   return ::getrlimit(RLIMIT_AS, &limit) == 0 ? limit.rlim_cur : too_large;
 }
 
+/// The memory that fits under `ulimit -v`, where code, thread stacks and malloc's reserves take
+/// addresses too.
+inline std::size_t addressable_memory() {
+  const std::size_t limit = address_limit();
+  if (limit == too_large) return limit;
+  const std::size_t stacks = std::min(usable_cores() * MiB(8), limit / 2);
+  return (limit - stacks) / 8 * 5;
+}
+
 /// The machine's memory in bytes, capped by the limits of this process and its cgroups.
 inline std::size_t usable_memory() {
   const auto bytes = static_cast<std::size_t>(::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE));
-  return std::min({bytes, cgroup_limits().memory, address_limit()});
+  return std::min({bytes, cgroup_limits().memory, addressable_memory()});
 }
 
 /// A figure in bytes from a /proc file of "Key: 123 kB" lines. Nothing if it is absent.
@@ -57,13 +67,12 @@ inline std::optional<std::size_t> read_proc_bytes(const char* path, std::string_
 namespace sagebrush {
 
 /// The budget of a run that names none: four fifths of the memory that the machine has available,
-/// or of the limit of its container or job. Under `ulimit -v` it is at most a quarter of that
-/// limit, because each of a run's large arenas reserves a whole budget of addresses.
+/// or of the limit of its container or job. Under `ulimit -v`, it is under half of that limit.
 inline std::size_t default_memory() {
   const std::size_t usable = detail::usable_memory();
   const std::size_t available =
       detail::read_proc_bytes("/proc/meminfo", "MemAvailable:").value_or(usable);
-  return std::min(std::min(usable, available) / 5 * 4, detail::address_limit() / 4);
+  return std::min(usable, available) / 5 * 4;
 }
 
 }  // namespace sagebrush
