@@ -48,6 +48,7 @@ struct Batch {
   std::size_t index = 0;            ///< Its place in the epoch.
   bool ends_step = true;            ///< False for a part of a batch, other than its last.
   std::span<const NodeId> step_seeds{};  ///< The seeds of all of its parts.
+  std::size_t first_seed = 0;            ///< Where `seeds` start among those.
   detail::Lifetime lifetime{};
 };
 
