@@ -1,5 +1,6 @@
 #include "fit_flags.hpp"
 
+#include <sagebrush/data/standardize.hpp>
 #include <sagebrush/train/objective.hpp>
 
 #include "values.hpp"
@@ -34,7 +35,16 @@ void FitFlags::describe(Flags& flags) {
     fit.class_weights = parse_list(list, "1,0.5,2 with a weight for each class, or 'balanced'",
                                    [](Text item) { return parse_real(item); });
   });
-  flags.toggle("--standardize", standardize, "Give each channel a mean of 0 and a deviation of 1");
+  flags.toggle("--standardize", standardize,
+               "Standardise every channel, even if it is well scaled");
+  flags.add("--no-auto-scale", "", "Leave badly scaled features and targets as they are",
+            [this](Text) { fit.auto_scale = false; });
+  flags.add("--no-auto-balance", "", "Leave the loss as it is when a class is rare",
+            [this](Text) { fit.auto_balance = false; });
+  flags.choice("--select", fit.select,
+               {"auto", "accuracy", "loss", "micro_f1", "macro_f1", "roc_auc"},
+               "Picks the best epoch [macro_f1 if a class is rare, else the task's usual]");
+  flags.toggle("--allow-overlap", fit.allow_overlap, "Accept splits that share nodes");
   flags.count("--seed", seed, 0, "Decides the whole run [0]");
   flags.count("--workers", fit.workers, 0, "Loader threads [2]", 1024);
   flags.add("--no-eval", "", "Skip validation and testing", [this](Text) { fit.evaluate = false; });
@@ -72,6 +82,9 @@ sb::FitOptions FitFlags::options_for(const sb::Dataset& dataset) const {
                                         .decoupled = optimizer == "adamw",
                                         .clip_norm = rates.clip_norm};
   }
+  options.keep_best = false;  // The checkpoints have the best weights.
+  if (standardize)
+    options.transform = sb::Standardization::of(dataset.features(), dataset.train()).transform();
   if (balanced) options.class_weights = sb::balanced_class_weights(dataset);
   return options;
 }

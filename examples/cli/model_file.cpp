@@ -1,9 +1,10 @@
 #include "model_file.hpp"
 
-#include <cstdio>
+#include <sagebrush/train/data_match.hpp>
 #include <sagebrush/train/import_weights.hpp>
 
 #include "output.hpp"
+#include "warning.hpp"
 
 namespace sb = sagebrush;
 
@@ -49,10 +50,14 @@ void ModelFile::impose(const Flags& flags, sb::TensorGraphSageOptions& model) co
   }
 }
 
-void ModelFile::check_input(const sb::Dataset& dataset) const {
+sb::Extents ModelFile::check_input(const sb::Dataset& dataset) const {
   const sb::TensorGraphSageOptions& model = architecture();
-  const auto rows = dataset.features().row_shape();
-  if (!takes_rows(*this, {rows.begin(), rows.end()})) {
+  sb::Schema named = weights.schema.value_or(sb::Schema());
+  named.shape = {};  // The architecture says more of that.
+  const sb::Transform columns = sb::detail::match_features({.schema = named}, dataset, {});
+  const auto shape = sb::detail::transformed_shape(columns, dataset.features().row_shape());
+  sb::Extents rows(shape.begin(), shape.end());
+  if (!takes_rows(*this, rows)) {
     sb::detail::fail(path, ": its model takes rows of shape ", shape_text(model.shape), ", but ",
                      dataset.folder(), " has ", shape_text(rows),
                      "; give it a dataset like its own");
@@ -66,13 +71,18 @@ void ModelFile::check_input(const sb::Dataset& dataset) const {
                        "; give it a dataset like its own");
     }
   } else if (edges) {
-    std::fputs("sagebrush: warning: the model takes no edge features, so the dataset's go unused\n",
-               stderr);
+    warn("the model takes no edge features, so the dataset's go unused");
   }
-  if (dataset.graph().weights().empty() != info.edge_weights) return;
-  std::fprintf(stderr, "sagebrush: warning: the dataset has %sedge weights, but the model %s %s\n",
-               info.edge_weights ? "no " : "", foreign ? "may have been trained" : "was trained",
-               info.edge_weights ? "with some" : "without");
+  if (!named.feature_names.empty() && dataset.schema().feature_names.empty()) {
+    warn("the dataset's columns have no names, so they are taken to be the model's, in its order: ",
+         sb::detail::some_names(named.feature_names));
+  }
+  if (dataset.graph().weights().empty() == info.edge_weights) {
+    warn("the dataset has ", info.edge_weights ? "no " : "", "edge weights, but the model ",
+         foreign ? "may have been" : "was", " trained ",
+         info.edge_weights ? "with some" : "without");
+  }
+  return rows;
 }
 
 }  // namespace cli

@@ -17,8 +17,9 @@ struct ModelFile : sagebrush::SavedModel {
   /// and checkpointing are left to the flags.
   void impose(const Flags& flags, sagebrush::TensorGraphSageOptions& model) const;
 
-  /// Throws unless the model can read the dataset's rows and edges.
-  void check_input(const sagebrush::Dataset& dataset) const;
+  /// Throws unless the model can read the dataset's rows and edges. Returns the shape of the
+  /// rows, once the model's columns have been picked from them.
+  sagebrush::Extents check_input(const sagebrush::Dataset& dataset) const;
 
   bool foreign = false;
 };

@@ -43,12 +43,12 @@ void cli::predict(Flags& flags) {
   const auto engine = machine.make_engine(model, 0);
   engine->load(saved.weights, file);
   saved.weights.clear();
-  const sb::InferOptions options{.transform = saved.info.standardization.transform(),
-                                 .storage = machine.storage};
+  const sb::InferOptions options{.storage = machine.storage};
   if (out.ends_with(".csv") || out.ends_with(".CSV")) {
-    PredictionTable table(dataset, saved.info.task,
-                          saved.foreign ? class_names(dataset) : remembered_classes(saved.info),
-                          out);
+    // Another library's weights say nothing of their task or their classes.
+    const sb::Schema own = saved.weights.schema.value_or(sb::Schema{.task = saved.info.task});
+    const sb::Schema& schema = saved.foreign ? dataset.schema() : own;
+    PredictionTable table(dataset, schema.task, schema.class_names, out);
     engine->infer_rows(dataset, nodes, options,
                        [&](std::size_t node, const sb::Layout&, std::span<const float> row) {
                          table.set(node, row);

@@ -11,7 +11,6 @@
 #include <sagebrush/data/names.hpp>
 #include <sagebrush/io/scratch_file.hpp>
 #include <sagebrush/io/text/fields.hpp>
-#include <sagebrush/train/saved_model.hpp>
 #include <span>
 #include <string>
 #include <string_view>
@@ -19,42 +18,6 @@
 #include <vector>
 
 namespace cli {
-
-inline constexpr const char* class_names_note = "class_names";
-
-/// A model may later be run on a dataset that has other labels, or none. The note has a line for
-/// each name, with %XX for bytes past ASCII, because the names need not be UTF-8.
-inline void remember_classes(const sagebrush::Dataset& dataset, sagebrush::ModelInfo& info) {
-  constexpr std::string_view hex = "0123456789ABCDEF";
-  std::string lines;
-  for (const std::string& name : sagebrush::class_names(dataset)) {
-    for (const char c : name) {
-      const auto byte = static_cast<unsigned char>(c);
-      lines += c == '%' || byte > '~' ? std::string{'%', hex[byte / 16], hex[byte % 16]}
-                                      : std::string{c};
-    }
-    lines += '\n';
-  }
-  if (!lines.empty()) info.notes[class_names_note] = lines;
-}
-
-inline std::vector<std::string> remembered_classes(const sagebrush::ModelInfo& info) {
-  const auto note = info.notes.find(class_names_note);
-  if (note == info.notes.end()) return {};
-  const std::string& lines = note->second;
-  std::vector<std::string> names;
-  std::string name;
-  for (std::size_t i = 0; i < lines.size(); ++i) {
-    auto byte = static_cast<unsigned char>(lines[i]);
-    if (byte == '%' && i + 2 < lines.size()) {
-      std::from_chars(&lines[i + 1], &lines[i + 3], byte, 16);
-      i += 2;
-    }
-    byte == '\n' ? names.push_back(std::exchange(name, {}))
-                 : name.push_back(static_cast<char>(byte));
-  }
-  return names;
-}
 
 /// A field that CSV readers give back as it was, and that no spreadsheet runs as a formula.
 inline std::string csv_field(std::string_view text) {
@@ -68,7 +31,7 @@ inline std::string csv_field(std::string_view text) {
 /// Writes a line for each node: its id, and its class with its probability, or else its targets.
 class PredictionTable {
  public:
-  /// `names` are those of the classes or the targets, if they have any.
+  /// `names` are those of the classes, if they have any.
   PredictionTable(const sagebrush::Dataset& dataset, sagebrush::Task task,
                   std::vector<std::string> names, std::filesystem::path path)
       : dataset_(dataset),
@@ -116,10 +79,9 @@ class PredictionTable {
  private:
   std::string header() const {
     if (task_ == sagebrush::Task::multiclass) return "id,class,probability\n";
-    const char* const unnamed = task_ == sagebrush::Task::multilabel ? "probability_" : "target_";
+    const char* const stem = task_ == sagebrush::Task::multilabel ? ",probability_" : ",target_";
     std::string line = "id";
-    for (std::size_t i = 0; i < width_; ++i)
-      line += ',' + (i < names_.size() ? csv_field(names_[i]) : unnamed + std::to_string(i));
+    for (std::size_t i = 0; i < width_; ++i) line += stem + std::to_string(i);
     return line + '\n';
   }
 

@@ -10,6 +10,7 @@
 #include "progress.hpp"
 #include "train_flags.hpp"
 #include "train_output.hpp"
+#include "warning.hpp"
 
 namespace cli {
 namespace {
@@ -21,12 +22,7 @@ std::shared_ptr<const sb::TrainingState> load_start(const TrainFlags& a, Engine&
   if (a.resume.empty()) return nullptr;
   // Control variates take their history from the weights, before fit() restores any.
   engine.load(engine.weights(a.start->training->parameters), a.start->path);
-  if (a.training.fit.evaluate) return a.start->training;
-  // With no evaluation, the last step takes the place of any earlier best.
-  auto state = std::make_shared<sb::TrainingState>(*a.start->training);
-  state->best_parameters = {};
-  state->val = state->test = std::nullopt;
-  return state;
+  return a.start->training;
 }
 
 void show_progress(const TrainOutput& output, ProgressBar& bar, sb::FitOptions& options) {
@@ -65,7 +61,6 @@ struct Run {
     sb::FitOptions fit = a.training.options_for(dataset);
     fit.ranks = a.machine.launch.ranks;
     fit.storage = a.machine.storage;
-    fit.transform = info.standardization.transform();
     fit.resume = load_start(a, *engine);
     a.start.reset();
     if (a.sampling.keeps_history()) {
@@ -138,6 +133,8 @@ void carry_out(const TrainFlags& a, Run& run) {
     remote = {all_reduce(options.ranks, own.hits), all_reduce(options.ranks, own.misses)};
   }
   output.print_result(result, run.engine->kernels(), remote);
+  for (const std::string& warning : speaks ? result.warnings : std::vector<std::string>())
+    warn(warning);
   if (run.recorder) output.print_bottleneck(run.recorder->metrics().bottleneck);
   if (run.unrecorded) std::rethrow_exception(run.unrecorded);
   if (result.ending == sb::Ending::interrupted) {

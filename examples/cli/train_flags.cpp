@@ -2,13 +2,13 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdio>
 #include <filesystem>
+#include <sagebrush/train/data_match.hpp>
 #include <string_view>
 
 #include "model_flags.hpp"
 #include "output.hpp"
-#include "predictions.hpp"
+#include "warning.hpp"
 
 namespace cli {
 namespace {
@@ -40,21 +40,25 @@ void restore_flags(const ModelFile& file, Flags& flags) {
   }
 }
 
-void check_same_data(const ModelFile& file, const sb::Dataset& dataset) {
+/// fit() compares the data itself, if the run has a fingerprint.
+void check_same_sizes(const ModelFile& file, const sb::Dataset& dataset) {
   const auto compare = [&](const char* what, Text saved, Text found) {
     if (saved == found) return;
     sb::detail::fail(file.path, ": its run had ", what, " ", sb::detail::printable(saved), ", but ",
                      dataset.folder(), " has ", found,
                      "; resume on the same data, or start from its weights with --init");
   };
-  compare("rows of shape", shape_text(file.architecture().shape),
-          shape_text(dataset.features().row_shape()));
+  if (dataset.schema().feature_names.empty()) {
+    compare("rows of shape", shape_text(file.architecture().shape),
+            shape_text(dataset.features().row_shape()));
+  }
   compare("the task", std::string(name_of(file.info.task)), std::string(name_of(dataset.task())));
   if (const auto nodes = file.info.notes.find("nodes"); nodes != file.info.notes.end())
     compare("a node count of", nodes->second, std::to_string(dataset.features().size()));
 }
 
 void check_outputs(const ModelFile& file, const sb::Dataset& dataset) {
+  if (sb::detail::match_labels({.schema = file.weights.schema}, dataset)) return;
   const std::size_t outputs = file.architecture().classes;
   // The last classes need not occur in the labels.
   if (dataset.task() == sb::Task::multiclass ? outputs >= dataset.classes()
@@ -114,26 +118,19 @@ void TrainFlags::settle(Flags& flags) {
 sb::ModelInfo TrainFlags::meet(const sb::Dataset& dataset, const Flags& flags) {
   sb::ModelInfo info{.task = dataset.task(), .edge_weights = !dataset.graph().weights().empty()};
   if (start) {
-    if (!resume.empty()) check_same_data(*start, dataset);
-    start->check_input(dataset);
+    if (!resume.empty()) check_same_sizes(*start, dataset);
+    model.shape = start->check_input(dataset);
     check_outputs(*start, dataset);
-    model.shape.assign(dataset.features().row_shape().begin(),
-                       dataset.features().row_shape().end());
-    info.standardization = start->info.standardization;
+    if (!start->info.standardization.mean.empty()) training.standardize = false;  // It has its own.
   } else {
     suit_to(dataset, model);
   }
   if (machine.launch.speaks() && sampling.keeps_history() &&
       (model.reduce != sb::Reduce::mean || !model.edge_shape.empty())) {
-    std::fputs(
-        "sagebrush: warning: control variates correct only plain means, so this model's layers are "
-        "sampled as they are; consider larger --fanouts\n",
-        stderr);
+    warn("control variates correct only plain means, so this model's layers are sampled as they ",
+         "are; consider larger --fanouts");
   }
-  if (training.standardize && info.standardization.mean.empty())
-    info.standardization = sb::Standardization::of(dataset.features(), dataset.train());
   info.architecture = model;
-  remember_classes(dataset, info);
 
   info.notes["nodes"] = std::to_string(dataset.features().size());
   for (const auto& [name, value] : flags.given()) {

@@ -25,12 +25,16 @@ void add_scores(Json& json, const std::string& split, sb::Task task, const Score
   if (scores->roc_auc) json[split + "_roc_auc"] = *scores->roc_auc;
 }
 
-/// The figure that picks the best epoch.
-std::string merit_text(const std::string& split, sb::Task task, const Scored& scores) {
-  if (!scores) return "";
-  if (task == sb::Task::regression) return "  " + split + " loss " + fixed(scores->loss, 4);
-  if (task == sb::Task::multilabel) return "  " + split + " micro F1 " + fixed(scores->micro_f1, 4);
-  return "  " + split + " accuracy " + fixed(scores->accuracy, 4);
+/// The task's usual figure, and the one that picks the best epoch if that is another.
+std::string merit_text(const std::string& split, sb::Task task, sb::Metric selected,
+                       const Scored& scores) {
+  const auto shown = [&](sb::Metric metric) -> std::string {
+    const std::optional<double> value = scores ? sb::detail::figure(metric, *scores) : std::nullopt;
+    if (!value) return "";
+    return sb::detail::text("  ", split, " ", sb::detail::words_for(metric), " ", fixed(*value, 4));
+  };
+  const sb::Metric usual = sb::detail::usual_metric(task);
+  return (selected == usual ? "" : shown(selected)) + shown(usual);
 }
 
 void print_scores(const char* split, sb::Task task, const Scored& scores) {
@@ -49,7 +53,10 @@ Json result_json(const sb::FitResult& fit, sb::Task task, const std::string& ker
   if (task != sb::Task::multiclass) json["task"] = name_of(task);
   add_scores(json, "val", task, fit.val);
   add_scores(json, "test", task, fit.test);
-  json.update(Json{{"best_epoch", fit.val || fit.test ? Json(fit.best_epoch + 1) : Json()},
+  if (fit.val_baseline) add_scores(json, "baseline_val", task, fit.val_baseline);
+  if (fit.test_baseline) add_scores(json, "baseline_test", task, fit.test_baseline);
+  json.update(Json{{"select", name_of(fit.metric)},
+                   {"best_epoch", fit.val || fit.test ? Json(fit.best_epoch + 1) : Json()},
                    {"ending", name_of(fit.ending)},
                    {"nodes_per_second", fit.nodes_per_second},
                    {"edges_per_second", fit.edges_per_second},
@@ -112,7 +119,8 @@ void TrainOutput::print_epoch(const sb::EpochReport& report) const {
     return;
   }
   print_line("epoch ", report.epoch + 1, "  loss ", fixed(report.loss, 4),
-             merit_text("val", task, report.val), "  ", fixed(report.seconds, 2), " s");
+             merit_text("val", task, report.metric, report.val), "  ", fixed(report.seconds, 2),
+             " s");
 }
 
 void TrainOutput::print_result(const sb::FitResult& fit, const std::string& kernels,
@@ -146,8 +154,11 @@ void TrainOutput::print_result(const sb::FitResult& fit, const std::string& kern
   if (!fit.val && !fit.test) return;
   print_scores("val ", task, fit.val);
   print_scores("test", task, fit.test);
-  print_line("best epoch ", fit.best_epoch + 1, merit_text("val", task, fit.val),
-             merit_text("test", task, fit.test));
+  const auto merits = [&](const Scored& val, const Scored& test) {
+    return merit_text("val", task, fit.metric, val) + merit_text("test", task, fit.metric, test);
+  };
+  print_line(sb::detail::guess_words(task), ":", merits(fit.val_baseline, fit.test_baseline));
+  print_line("best epoch ", fit.best_epoch + 1, merits(fit.val, fit.test));
 }
 
 void TrainOutput::print_bottleneck(const sb::Bottleneck& bottleneck) const {

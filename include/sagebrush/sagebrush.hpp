@@ -23,6 +23,7 @@
 #include "sagebrush/graph/graph.hpp"
 #include "sagebrush/graph/subgraph.hpp"
 #include "sagebrush/io/npy.hpp"
+#include "sagebrush/io/output_claim.hpp"
 #include "sagebrush/nn/checkpoint.hpp"
 #include "sagebrush/nn/elementwise.hpp"
 #include "sagebrush/nn/gat_layer.hpp"

@@ -39,7 +39,7 @@ TEST_CASE("A run resumed from any checkpoint ends with the same bits") {
                          .schedule = {.decay = sb::Decay::cosine, .warmup = 2},
                          .checkpoint_steps = 1};
   const Resumable whole = fit_resumably(dataset, options);
-  REQUIRE(whole.checkpoints.size() == 6);
+  REQUIRE(whole.checkpoints.size() == 6 + 2);  // After each step, and after each evaluation.
   for (const auto& checkpoint : whole.checkpoints) {
     options.resume = checkpoint;
     const Resumable rest = fit_resumably(dataset, options);
@@ -110,7 +110,7 @@ TEST_CASE("Accumulated batches step as one large batch") {
   CHECK_FAILS(fit_resumably(dataset, options), "accumulate at least 1");
 }
 
-TEST_CASE("Early stopping waits out its patience and can keep the best weights") {
+TEST_CASE("Early stopping waits out its patience and keeps the best weights") {
   const test::ToyDataset folder;
   const auto dataset = sb::Dataset::open(folder.path());
   // The rate drops to 0 after two epochs, so no later one is better.
@@ -121,15 +121,13 @@ TEST_CASE("Early stopping waits out its patience and can keep the best weights")
                               .schedule = {.decay = sb::Decay::step, .period = 6, .gamma = 0},
                               .patience = 2});
   CHECK(run.result.ending == sb::Ending::early);
-  CHECK(run.checkpoints.size() == run.result.best_epoch + 3);
-  CHECK(run.weights == run.checkpoints[1]->parameters);
+  CHECK(run.checkpoints.back()->epoch == run.result.best_epoch + 3);
+  CHECK(run.weights == run.checkpoints[2 * run.result.best_epoch]->parameters);
 
   // A rate this high gets worse at some point.
-  const Resumable wild = fit_resumably(dataset, {.fanouts = {2, 2},
-                                                 .epochs = 50,
-                                                 .optimizer = sb::AdamOptions{.lr = 1},
-                                                 .patience = 1,
-                                                 .keep_best = true});
-  CHECK(wild.weights == wild.checkpoints[wild.result.best_epoch]->parameters);
+  const Resumable wild = fit_resumably(
+      dataset,
+      {.fanouts = {2, 2}, .epochs = 50, .optimizer = sb::AdamOptions{.lr = 1}, .patience = 1});
+  CHECK(wild.weights == wild.checkpoints[2 * wild.result.best_epoch]->parameters);
   CHECK(wild.weights != wild.checkpoints.back()->parameters);
 }

@@ -75,7 +75,7 @@ TEST_CASE("A saved model of version 1 opens") {
   CHECK(saved.architecture() ==
         sb::TensorGraphSageOptions{
             .shape = {5}, .hidden = 4, .classes = 3, .reduce = sb::Reduce::sum});
-  CHECK(saved.weights.size() == 6);
+  CHECK(saved.weights.size() == 6 + 2);  // With the mean and the deviation.
   CHECK(saved.info.standardization.deviation.size() == 5);
   CHECK(saved.training->steps == 3);
   CHECK(saved.training->optimizer.arrays.at("square").size() == 71);

@@ -1,14 +1,22 @@
 #pragma once
 
+#include <algorithm>
+#include <cmath>
 #include <cstddef>
 #include <optional>
 #include <utility>
 #include <vector>
 
+#include "sagebrush/core/error.hpp"
 #include "sagebrush/core/layout.hpp"
 #include "sagebrush/core/schema.hpp"
 
 namespace sagebrush::detail {
+
+template <class Values>
+bool all_finite(const Values& values) {
+  return std::all_of(values.begin(), values.end(), [](auto x) { return std::isfinite(x); });
+}
 
 /// `(x - mean) / deviation` for each channel. Empty: values stay as they are.
 class ChannelScaling {
@@ -17,6 +25,17 @@ class ChannelScaling {
   ChannelScaling(std::vector<float> mean, std::vector<float> deviation)
       : mean_(std::move(mean)), deviation_(std::move(deviation)) {
     for (const float value : deviation_) factors_.push_back(1 / value);
+    if (mean_.size() != deviation_.size() || !all_finite(mean_) || !all_finite(factors_) ||
+        std::any_of(factors_.begin(), factors_.end(), [](float factor) { return factor <= 0; })) {
+      fail("Standardization: ", mean_.size(), " means and ", deviation_.size(),
+           " deviations; give each channel a finite mean and a finite, positive deviation");
+    }
+  }
+
+  void check_size(std::size_t channels) const {
+    if (channels == size()) return;
+    fail("Standardization: it is for ", size(), " channels, but the rows have ", channels,
+         "; make it from the same features");
   }
 
   bool empty() const { return mean_.empty(); }

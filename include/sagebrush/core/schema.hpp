@@ -19,8 +19,17 @@ struct Schema {
   Task task = Task::multiclass;
   std::size_t outputs = 0;                 ///< The number of classes, or of targets for each node.
   std::vector<std::string> class_names{};  ///< One for each class or target, or none.
+  bool edge_weights = false;               ///< Whether the graph has them.
 
   bool operator==(const Schema&) const = default;
 };
 
+namespace detail {
+
+/// A class's name, or else its number.
+inline std::string class_name(const Schema& schema, std::size_t index) {
+  return index < schema.class_names.size() ? schema.class_names[index] : std::to_string(index);
+}
+
+}  // namespace detail
 }  // namespace sagebrush

@@ -30,6 +30,12 @@ struct Transform {
 
 namespace detail {
 
+/// The shape of the rows that a model gets.
+inline std::span<const std::size_t> transformed_shape(const Transform& transform,
+                                                      std::span<const std::size_t> stored) {
+  return transform.apply && !transform.shape.empty() ? transform.shape : stored;
+}
+
 /// Transforms the rows of `nodes` into `lease`. `scratch` holds one converted row. Returns whether
 /// the transform standardised them.
 inline bool transform_rows(const Transform& transform, const StoredRows& rows,

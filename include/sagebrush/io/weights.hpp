@@ -1,9 +1,11 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "sagebrush/core/schema.hpp"
 #include "sagebrush/core/shape.hpp"
 
 namespace sagebrush {
@@ -17,6 +19,11 @@ struct FloatArray {
 };
 
 /// Arrays by name, as in a PyTorch state dict.
-using Weights = std::map<std::string, FloatArray>;
+struct Weights : std::map<std::string, FloatArray> {
+  using map::map;
+
+  /// For a model's weights: the data that they were trained on, if that is known.
+  std::optional<Schema> schema;
+};
 
 }  // namespace sagebrush

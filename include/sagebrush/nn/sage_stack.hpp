@@ -9,6 +9,7 @@
 #include "sagebrush/nn/checkpoint.hpp"
 #include "sagebrush/nn/linear.hpp"
 #include "sagebrush/nn/pooling.hpp"
+#include "sagebrush/nn/target_scaling.hpp"
 
 namespace sagebrush {
 
@@ -41,10 +42,12 @@ class SageStack {
       const auto layer = [this](std::size_t i, const Tensor<Ctx>& h, const Block& block) {
         return apply_layer(i, h, block);
       };
-      return checkpoint_layers(layer, x, blocks);
+      x = checkpoint_layers(layer, x, blocks);
+    } else {
+      for (std::size_t i = 0; i < depth(); ++i) x = apply_layer(i, x, blocks[i]);
     }
-    for (std::size_t i = 0; i < depth(); ++i) x = apply_layer(i, x, blocks[i]);
-    return x;
+    // Within a larger model, these outputs are not the targets.
+    return ctx_->data_record().is_built_in ? restore_targets(x) : x;
   }
 
   // These three make it a LayerwiseModel. The last layer includes the head. It includes the pooling
@@ -66,6 +69,7 @@ class SageStack {
   }
 
   Ctx& context() const { return *ctx_; }
+  const GraphSageOptions& options() const { return options_; }
   std::span<const Layer> layers() const { return layers_; }
   const std::optional<Linear<Ctx>>& head() const { return head_; }
 

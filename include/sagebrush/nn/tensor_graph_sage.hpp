@@ -116,4 +116,7 @@ class TensorGraphSage {
   Stack stack_;
 };
 
+template <class Ctx>
+inline constexpr bool detail::is_built_in_model<TensorGraphSage<Ctx>> = true;
+
 }  // namespace sagebrush

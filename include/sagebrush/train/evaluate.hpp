@@ -1,19 +1,27 @@
 #pragma once
 
+#include <memory>
 #include <algorithm>
+#include <cmath>
 #include <cstddef>
+#include <functional>
 #include <optional>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "sagebrush/data/dataset.hpp"
 #include "sagebrush/nn/loss.hpp"
 #include "sagebrush/nn/tape.hpp"
+#include "sagebrush/nn/target_scaling.hpp"
 #include "sagebrush/sample/neighbor_sampler.hpp"
+#include "sagebrush/train/data_match.hpp"
 #include "sagebrush/train/feed.hpp"
 #include "sagebrush/train/layerwise.hpp"
 #include "sagebrush/train/metrics.hpp"
 #include "sagebrush/train/model.hpp"
+#include "sagebrush/train/non_finite.hpp"
+#include "sagebrush/train/stop_poll.hpp"
 
 namespace sagebrush {
 
@@ -35,8 +43,12 @@ namespace detail {
 /// Scores a model's output rows against a dataset's labels or targets.
 class Judge {
  public:
-  Judge(Budget& budget, const Dataset& dataset, std::size_t rows)
-      : dataset_(dataset), scores_(budget, dataset.task(), dataset.classes(), rows) {}
+  template <class Ctx>
+  Judge(Ctx& ctx, const Dataset& dataset, std::size_t rows, std::size_t layers)
+      : dataset_(dataset),
+        targets_(ctx.data_record().targets),
+        layers_(layers),
+        scores_(ctx.budget(), dataset.task(), dataset.classes(), rows) {}
 
   template <class T>
   void add(NodeId node, const Layout& row, std::span<const T> values) {
@@ -44,16 +56,21 @@ class Judge {
     add(node, row);
   }
 
-  Evaluation result(const Ranks& ranks) && {
+  /// Collective. Empty if a rank has stopped: that one calls stop() instead.
+  std::optional<Evaluation> result(const Ranks& ranks) && {
+    if (all_reduce(ranks, 0) != 0) return std::nullopt;
     scores_.merge(ranks);
     return std::move(scores_).result();
   }
+
+  static void stop(const Ranks& ranks) { static_cast<void>(all_reduce(ranks, 1)); }
 
  private:
   void add(NodeId node, const Layout& row) {
     const Label label = dataset_.labels()[node];
     check_logits("evaluate", row, Labels(std::span(&label, 1)));
     if (label < 0) return;
+    if (!all_finite(outputs_)) refuse_non_finite(dataset_, node, layers_);
     if (dataset_.task() == Task::multiclass) {
       scores_.add(outputs_, label);
       return;
@@ -62,10 +79,13 @@ class Judge {
       fail("evaluate: the model has ", row.channels, " outputs, but each node has ",
            dataset_.classes(), " targets; give it as many");
     }
+    restore_target_row(targets_, row, std::span(outputs_));
     scores_.add(outputs_, dataset_.targets()[node]);
   }
 
   const Dataset& dataset_;
+  const ChannelScaling& targets_;
+  std::size_t layers_;
   Scores scores_;
   std::vector<double> outputs_;
 };
@@ -86,27 +106,39 @@ inline bool repeats_the_graph(const Job& job, const MemoryPlan& plan) {
   return rows / (4 * job.sampler.layers()) > job.store.size();
 }
 
-/// Each batch through the whole model. With `only_if_quick`, nothing where layer by layer is
-/// better.
 template <Model M>
-std::optional<Evaluation> evaluate_batches(const M& model, const Dataset& dataset,
-                                           std::span<const NodeId> nodes,
-                                           const std::vector<int>& fanouts,
-                                           const EvaluateOptions& options, bool only_if_quick) {
+std::size_t default_depth([[maybe_unused]] const M& model) {
+  if constexpr (LayerwiseModel<M>) return model.depth();
+  return 2;
+}
+
+template <class Ctx>
+bool may_fit_whole_neighborhoods(Ctx& ctx, const Dataset& dataset) {
+  const Accelerator* const accelerator = accelerator_of(ctx);
+  const bool is_loaded = accelerator != nullptr && accelerator->place_of(dataset.features());
+  const std::size_t features = is_loaded ? 0 : ResidentStore::bytes_for(dataset.features());
+  return features + (8 * dataset.graph().num_edges()) < ctx.budget().limit() - ctx.budget().used();
+}
+
+/// Each batch of this rank's `nodes` through the whole model. With `only_if_quick`, it does nothing
+/// and returns false where layer by layer is better.
+template <Model M>
+bool judge_batches(const M& model, const Dataset& dataset, std::span<const NodeId> nodes,
+                   const std::vector<int>& fanouts, const EvaluateOptions& options,
+                   bool only_if_quick, Judge& judge, StopPoll& poll) {
   auto& ctx = model.context();
   using T = typename ContextOf<M>::Scalar;
   const Footprint footprint(fanouts.size(), Job::row_layout(dataset.features(), options.transform),
                             Job::edge_layout(dataset.edge_features()), [&](const Batch& batch) {
                               Tape tape(ctx, Mode::evaluate);
-                              model(tape.input(batch), batch.blocks);
+                              scaled_outputs(model, tape.input(batch), batch.blocks);
                               return Footprint::Peaks(tape.bytes(), tape.host_bytes());
                             });
   ctx.trim();
-  Judge judge(ctx.budget(), dataset, nodes.size());
   const std::size_t usual = fanouts.size() > 2 ? 8192 : 256;
   const Job job{dataset.features(),
                 NeighborSampler(dataset.graph(), {.fanouts = fanouts}),
-                own_run(options.ranks, nodes),
+                nodes,
                 {.batch_size = options.batch_size != 0 ? options.batch_size : usual,
                  .shuffle = false,
                  .transform = options.transform,
@@ -120,70 +152,93 @@ std::optional<Evaluation> evaluate_batches(const M& model, const Dataset& datase
                 0,
                 dataset.classes() * sizeof(T)};
   const MemoryPlan plan = Planner(ctx.budget(), job).plan();
-  if (only_if_quick && (!plan.in_place || repeats_the_graph(job, plan))) return std::nullopt;
+  if (only_if_quick && (!plan.in_place || repeats_the_graph(job, plan))) return false;
 
   Feed feed(ctx.budget(), ctx.key(), dataset.graph(), dataset.labels(), job, plan);
   for (const Batch& batch : feed.loader().epoch(0)) {
     Tape tape(ctx, Mode::evaluate);
-    const auto logits = model(tape.input(batch), batch.blocks);
+    const auto logits = scaled_outputs(model, tape.input(batch), batch.blocks);
     check_logits("evaluate", logits.layout(), batch.labels);
     const std::vector<T> values = logits.to_vector();
     const Rows<const T> rows{values.data(), logits.rows(), logits.channels()};
-    for (std::size_t i = 0; i < rows.count; ++i)
+    for (std::size_t i = 0; i < rows.count; ++i) {
+      poll();
       judge.add(batch.seeds[i], logits.layout().with_rows(1), rows[i]);
+    }
   }
   ctx.trim();
-  return std::move(judge).result(options.ranks);
+  return true;
 }
 
-/// evaluate(), for a caller that has charged the dataset to the budget.
+/// Scores this rank's run of the nodes, in whichever way suits the budget.
 template <Model M>
-Evaluation evaluate_resident(const M& model, const Dataset& dataset, std::span<const NodeId> nodes,
-                             const EvaluateOptions& options) {
-  if (nodes.empty()) return {};
+std::unique_ptr<Judge> judge_own_nodes(const M& model, const Dataset& dataset, std::span<const NodeId> nodes,
+                      const EvaluateOptions& options, StopPoll& poll) {
   const std::span<const NodeId> own = own_run(options.ranks, nodes);
-  if (own.empty())
-    return Judge(model.context().budget(), dataset, nodes.size()).result(options.ranks);
   std::vector<int> fanouts = options.fanouts;
+  if (fanouts.empty()) fanouts.assign(default_depth(model), all_neighbors);
+  const auto new_judge = [&] {
+    return std::make_unique<Judge>(model.context(), dataset, nodes.size(), fanouts.size());
+  };
+  if (own.empty()) return new_judge();
   if constexpr (LayerwiseModel<M>) {
-    if (fanouts.empty()) fanouts.assign(model.depth(), all_neighbors);
     if (fanouts == std::vector<int>(model.depth(), all_neighbors)) {
       // Whole neighbourhoods are quickest where they fit in memory, and need no scratch files.
-      const Budget& budget = model.context().budget();
-      const Accelerator* const accelerator = accelerator_of(model.context());
-      const bool is_loaded = accelerator != nullptr && accelerator->place_of(dataset.features());
-      const std::size_t features = is_loaded ? 0 : ResidentStore::bytes_for(dataset.features());
       try {
-        if (features + (8 * dataset.graph().num_edges()) < budget.limit() - budget.used()) {
-          if (const auto result = evaluate_batches(model, dataset, nodes, fanouts, options, true))
-            return *result;
+        if (may_fit_whole_neighborhoods(model.context(), dataset)) {
+          auto judge = new_judge();
+          if (judge_batches(model, dataset, own, fanouts, options, true, *judge, poll)) return judge;
         }
       } catch (const BudgetError&) {
         model.context().trim();
       }
-      Judge judge(model.context().budget(), dataset, nodes.size());
-      run_layerwise(model, dataset, own,
-                    {.transform = options.transform, .storage = options.storage},
-                    [&](std::size_t index, const Layout& row, auto logits) {
-                      judge.add(own[index], row, logits);
-                    });
-      return std::move(judge).result(options.ranks);
+      auto judge = new_judge();
+      run_layerwise(
+          model, dataset, own, {.transform = options.transform, .storage = options.storage},
+          [&](std::size_t index, const Layout& row, auto logits) {
+            judge->add(own[index], row, logits);
+          },
+          std::ref(poll));
+      return judge;
     }
   }
-  if (fanouts.empty()) fanouts.assign(2, all_neighbors);
-  return evaluate_batches(model, dataset, nodes, fanouts, options, false).value_or(Evaluation());
+  auto judge = new_judge();
+  judge_batches(model, dataset, own, fanouts, options, false, *judge, poll);
+  return judge;
+}
+
+/// evaluate(), for a caller that has matched the dataset to the model and charged it to the budget.
+/// Empty if `poll` stopped it, on any rank.
+template <Model M>
+std::optional<Evaluation> evaluate_resident(const M& model, const Dataset& dataset,
+                                            std::span<const NodeId> nodes,
+                                            const EvaluateOptions& options, StopPoll poll = {}) {
+  if (nodes.empty()) return Evaluation();
+  try {
+    const auto judge = judge_own_nodes(model, dataset, nodes, options, poll);
+    dataset.check_unchanged();
+    return std::move(*judge).result(options.ranks);
+  } catch (const EvaluationStopped&) {
+    model.context().trim();
+    Judge::stop(options.ranks);
+    return std::nullopt;
+  }
 }
 
 }  // namespace detail
 
 /// Scores the model on `nodes`, with dropout off, within the context's budget. With every neighbour
-/// the result is that of a pass over the whole graph.
+/// the result is that of a pass over the whole graph. It matches the dataset's columns and classes
+/// to the model's by name, and throws if it cannot.
 template <Model M>
 Evaluation evaluate(const M& model, const Dataset& dataset, std::span<const NodeId> nodes,
-                    const EvaluateOptions& options = {}) {
-  const Reservation held(model.context().budget(), "the graph and the labels",
-                         dataset.resident_bytes());
-  return detail::evaluate_resident(model, dataset, nodes, options);
+                    EvaluateOptions options = {}) {
+  auto& ctx = model.context();
+  const Reservation held(ctx.budget(), "the graph and the labels", dataset.resident_bytes());
+  const detail::MatchedDataset matched(ctx.budget(), ctx.data_record(), dataset);
+  options.transform =
+      detail::match_features(ctx.data_record(), dataset, std::move(options.transform));
+  return detail::evaluate_resident(model, matched.get(), nodes, options).value_or(Evaluation());
 }
 
 }  // namespace sagebrush

@@ -100,6 +100,9 @@ LinkEvaluation evaluate_resident_links(const M& model, const AnyFeatureStore& fe
                         {.transform = options.transform, .storage = options.storage});
   for (std::size_t i = 0; i < stages.size(); ++i)
     chain.keep(stages[i], reach, stages.size() - 1 - i, [](std::size_t, const Layout&, auto) {});
+  features.check_unchanged();
+  if (options.edge_features) options.edge_features->check_unchanged();
+  split.train().check_file();
   const AnyFeatureStore& rows = chain.rows();
   const auto auc = [&](const HeldOutLinks& links) {
     return roc_auc(dot_products<typename Ctx::Scalar>(rows, links.positives),

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -7,6 +8,7 @@
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "sagebrush/train/saved_model.hpp"
 
@@ -34,7 +36,6 @@ inline std::string missing_in(Library library, const SavedModel& model) {
   };
   add(!o.encoder.empty(), "an encoder");
   add(o.kernel != 1, "kernels longer than 1");
-  add(!model.info.standardization.mean.empty(), "standardised input");
   if (library == Library::tgraphx) {
     add(o.reduce == Reduce::sum, "a sum of neighbours");
     add(o.reduce == Reduce::max && !o.max_after_weights, "a maximum before the weights");
@@ -54,24 +55,67 @@ inline std::string shared_arguments(const TensorGraphSageOptions& o) {
               o.normalize ? ", normalize=True" : "");
 }
 
+/// The modules that scale an export's inputs, edge features and outputs, as in `scaling_tensors`.
+inline constexpr std::array<const char*, 3> scaling_modules = {"scale_inputs", "scale_edges",
+                                                               "restore_targets"};
+
+/// Adds a scaling as a batch norm in evaluation mode, which is PyTorch's only module for a factor
+/// and a shift for each channel. Returns its expression, or nothing if the model has no such
+/// scaling.
+///
+/// The first layer's weights cannot absorb the shift: a node with no neighbours would then see one
+/// whose raw features are all 0.
+inline std::string add_scaling(const SavedModel& model, std::size_t which, std::size_t axes,
+                               Weights& out) {
+  const ChannelScaling scaling =
+      record_in(model.weights, model.path.native()).*scaling_tensors.at(which).scaling;
+  if (scaling.empty()) return "";
+  const auto add = [&](const char* name, const std::vector<float>& values) {
+    out[text(scaling_modules.at(which), ".", name)] = {{values.size()}, values};
+  };
+  const bool restores = scaling_tensors.at(which).scaling == &DataRecord::targets;
+  const std::vector<float> zeros(scaling.size());
+  add("running_mean", restores ? zeros : scaling.mean());
+  add("running_var", std::vector<float>(scaling.size(), 1));
+  add("weight", restores ? scaling.deviation() : scaling.factors());
+  add("bias", restores ? scaling.mean() : zeros);
+  return text("BatchNorm", std::max<std::size_t>(axes, 1), "d(", scaling.size(), ", eps=1e-12)");
+}
+
 inline std::string to_pyg(const SavedModel& model, Weights& out) {
   const TensorGraphSageOptions& o = model.architecture();
+  const std::string inputs = add_scaling(model, 0, 0, out);
+  const std::string targets = add_scaling(model, 2, 0, out);
+  const bool is_plain = out.empty();
   for (std::size_t i = 0; i < o.layers; ++i) {
     for (const auto& [ours, theirs] : pyg_names) {
       const auto found = model.weights.find(text("layers.", i, ".", ours));
       if (found == model.weights.end())
         fail(model.path, ": layer ", i, " has no ", ours, "; save it again");
-      out[text("convs.", i, ".", theirs)] = found->second;
+      out[text(is_plain ? "" : "sage.", "convs.", i, ".", theirs)] = found->second;
     }
   }
-  return text("GraphSAGE(", Layout::of(0, o.shape).channels, ", ", o.hidden, ", ", o.layers, ", ",
-              o.classes, ", ", shared_arguments(o), ")");
+  std::string sage = text("GraphSAGE(", Layout::of(0, o.shape).channels, ", ", o.hidden, ", ",
+                          o.layers, ", ", o.classes, ", ", shared_arguments(o), ")");
+  if (is_plain) return sage;
+  return text("Sequential(\"x, edge_index\", OrderedDict(",
+              inputs.empty() ? "" : text(scaling_modules[0], "=(", inputs, ", \"x -> x\"), "),
+              "sage=(", sage, ", \"x, edge_index -> x\")",
+              targets.empty() ? "" : text(", ", scaling_modules[2], "=(", targets, ", \"x -> x\")"),
+              ")).eval()");
 }
 
 inline std::string to_tgraphx(const SavedModel& model, Weights& out) {
   const TensorGraphSageOptions& o = model.architecture();
   const std::size_t rank = o.shape.size() > 3 ? 3 : 2;
   out = model.weights;
+  std::erase_if(out, [](const auto& entry) { return is_scaling_tensor(entry.first); });
+  const std::array<std::size_t, 3> axes = {rank, o.edge_shape.size() > 1 ? rank : 0, 0};
+  std::string scalings;
+  for (std::size_t i = 0; i < axes.size(); ++i) {
+    if (const std::string module = add_scaling(model, i, axes.at(i), out); !module.empty())
+      scalings += text(", \"", scaling_modules.at(i), "\": ", module);
+  }
   for (auto& [name, array] : out) {
     if (name.ends_with("W_self.weight") || name.ends_with("W_neigh.weight") ||
         name.ends_with("res_proj.weight")) {
@@ -90,7 +134,8 @@ inline std::string to_tgraphx(const SavedModel& model, Weights& out) {
   if (!o.head) widths.back() = o.classes;
   return text("ModuleDict({\"layers\": ModuleList(TensorGraphSAGELayer(i, o, ", arguments,
               ") for i, o in pairwise(", shape_text(widths), "))",
-              o.head ? text(", \"head\": Linear(", o.hidden, ", ", o.classes, ")") : "", "})");
+              o.head ? text(", \"head\": Linear(", o.hidden, ", ", o.classes, ")") : "", scalings,
+              "})", scalings.empty() ? "" : ".eval()");
 }
 
 }  // namespace detail

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "sagebrush/train/link_trainer.hpp"
+#include "sagebrush/train/model_record.hpp"
 
 namespace sagebrush {
 
@@ -11,10 +12,18 @@ namespace sagebrush {
 /// fits. A batch that is too large goes through the model in parts of whole pairs.
 template <LayerwiseModel M>
 FitLinksResult fit_links(const M& model, const AnyFeatureStore& features, const LinkSplit& split,
-                         const FitLinksOptions& options = {}) {
+                         FitLinksOptions options = {}) {
   if (options.epochs == 0) detail::fail("fit_links: 0 epochs; ask for at least 1");
   detail::check_covers(features, split.train());
-  return detail::LinkTrainer<M>(model, features, split, options).run();
+  detail::DataRecord& record = model.context().data_record();
+  if (!record.is_settled) record = {};
+  detail::forget_outputs(record);
+  detail::choose_input_scaling(
+      record, features, detail::evenly_spaced(features.size(), detail::rows_to_sample(features)),
+      options.edge_features, options.transform, options.auto_scale);
+  detail::LinkTrainer<M> trainer(model, features, split, options);
+  record.is_settled = true;
+  return trainer.run();
 }
 
 /// Unsupervised GraphSAGE (Hamilton, Ying and Leskovec, 2017): the same, but the positives are the

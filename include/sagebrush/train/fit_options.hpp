@@ -6,10 +6,12 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <string>
 #include <string_view>
 #include <variant>
 #include <vector>
 
+#include "sagebrush/core/schema.hpp"
 #include "sagebrush/data/transform.hpp"
 #include "sagebrush/dist/communicator.hpp"
 #include "sagebrush/nn/lr_schedule.hpp"
@@ -39,6 +41,7 @@ struct EpochReport {
   std::optional<Evaluation> val{};
   double nodes = 0;  ///< The sums over the steps in those `seconds`.
   double edges = 0;
+  Metric metric = Metric::accuracy;  ///< The figure of `val` that picks the best epoch.
 };
 
 namespace detail {
@@ -92,7 +95,7 @@ struct FitOptions {
   std::vector<float> class_weights{};  ///< For a multi-class loss: one for each class, or none.
   bool evaluate = true;
   std::size_t patience = 0;  ///< Stops after this many epochs with no better validation. 0: never.
-  bool keep_best = false;    ///< Whether the model ends with its best epoch's weights, or its last.
+  bool keep_best = true;     ///< Whether the model ends with its best epoch's weights, or its last.
   std::size_t workers = 2;   ///< The loader's: one can sample while the other waits for the disk.
   Transform transform{};
   StorageOptions storage{};
@@ -106,17 +109,26 @@ struct FitOptions {
   /// A Recorder, from train/recorder.hpp: metrics, a trace and a report. On all ranks, or on none.
   detail::FitObserver* recorder = nullptr;
 
-  /// After each epoch, after every `checkpoint_steps` steps if that is not 0, and at the end.
+  /// After each epoch's last step and again after its evaluation, after every `checkpoint_steps`
+  /// steps if that is not 0, and at the end.
   std::function<void(const TrainingState&)> on_checkpoint{};
   std::size_t checkpoint_steps = 0;
   double checkpoint_seconds = 0;  ///< If not 0, a step that ends this long after one makes another.
   /// About the most of the time that checkpoints may take. An epoch that is too short for that ends
   /// without one, unless it is the last.
   double checkpoint_share = 1;
-  std::function<bool()> should_stop{};  ///< Asked after each step.
+  /// Asked after each step, and about ten times a second during an evaluation.
+  std::function<bool()> should_stop{};
   /// A checkpoint to go on from. With the same seed and options, the result is the same as if the
   /// run had never stopped. `epochs` and `steps` count from the first start.
   std::shared_ptr<const TrainingState> resume{};
+
+  Metric select = Metric::automatic;  ///< Picks the best epoch, and decides `patience`.
+  /// Standardises a new model's inputs and regression targets, if they are badly scaled.
+  bool auto_scale = true;
+  /// If a class is rare and there are no `class_weights`, shifts the loss so that it is found.
+  bool auto_balance = true;
+  bool allow_overlap = false;  ///< Accepts splits that share nodes, which inflates the scores.
 };
 
 enum class Ending : std::uint8_t {
@@ -137,8 +149,7 @@ struct FitResult {
   double nodes_per_second = 0;  ///< Input rows, in the time that `step_ms` counts.
   double edges_per_second = 0;
   double loss = 0;  ///< The last step's.
-  /// At the first epoch with the best validation accuracy, micro F1 for multi-label or loss for
-  /// regression; with no validation nodes, at the last.
+  /// At the first epoch with the best validation `metric`; with no validation nodes, at the last.
   /// Empty for a split that was not evaluated.
   std::optional<double> val_accuracy{};
   std::optional<double> test_accuracy{};
@@ -156,6 +167,14 @@ struct FitResult {
   /// What each rank sent to each rank of the job during the call. The fields from `plan` to here,
   /// and `step_ms`, are this rank's own.
   std::vector<std::vector<std::uint64_t>> bytes_sent{};
+
+  Metric metric = Metric::accuracy;  ///< What picked the best epoch.
+  /// The figures of always guessing the training nodes' commonest class, or their mean target.
+  std::optional<Evaluation> val_baseline{};
+  std::optional<Evaluation> test_baseline{};
+  /// Sentences for the user, if the model does no better than that or never predicts some class.
+  std::vector<std::string> warnings{};
+  Schema schema{};  ///< The model's. It names the classes of the figures above.
 };
 
 }  // namespace sagebrush

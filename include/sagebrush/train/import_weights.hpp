@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <cstddef>
 #include <string>
 #include <string_view>
@@ -32,8 +33,11 @@ class WeightImporter {
 
   SavedModel run() && {
     const bool factory = left_.contains("gnn_layers.0.W_self.weight");
+    take_scaling();
     if (left_.contains("convs.0.lin_l.weight")) {
-      take_pyg();
+      take_pyg("convs.");
+    } else if (left_.contains("sage.convs.0.lin_l.weight")) {
+      take_pyg("sage.convs.");
     } else if (factory) {
       take_tgraphx("gnn_layers.", "out_linear.");
     } else if (left_.contains("layers.0.W_self.weight")) {
@@ -63,10 +67,38 @@ class WeightImporter {
     return !entry.empty();
   }
 
-  void take_pyg() {
-    for (; left_.contains(text("convs.", o_.layers, ".lin_l.weight")); ++o_.layers) {
+  /// The batch norms of one of our exports, perhaps trained further.
+  void take_scaling() {
+    DataRecord record;
+    for (std::size_t i = 0; i < scaling_modules.size(); ++i) {
+      const auto part = [&](const char* name) {
+        return saved::take(left_, text(scaling_modules.at(i), ".", name));
+      };
+      std::vector<float> mean = part("running_mean");
+      std::vector<float> deviation = part("running_var");
+      const std::vector<float> weight = part("weight");
+      const std::vector<float> bias = part("bias");
+      const std::size_t size = mean.size();
+      if (deviation.size() != size || weight.size() != size || bias.size() != size)
+        fail(model_.path, ": its ", scaling_modules.at(i),
+             " is not whole; save the whole state dict");
+      const auto member = scaling_tensors.at(i).scaling;
+      const bool restores = member == &DataRecord::targets;
+      for (std::size_t c = 0; c < size; ++c) {
+        const float factor = weight[c] / std::sqrt(deviation[c] + 1e-12F);
+        mean[c] = restores ? bias[c] - (mean[c] * factor) : mean[c] - (bias[c] / factor);
+        deviation[c] = restores ? factor : 1 / factor;
+      }
+      record.*member = {std::move(mean), std::move(deviation)};
+    }
+    put_record(model_.weights, record);
+    model_.info.standardization = {record.inputs.mean(), record.inputs.deviation()};
+  }
+
+  void take_pyg(std::string_view convs) {
+    for (; left_.contains(text(convs, o_.layers, ".lin_l.weight")); ++o_.layers) {
       for (const auto& [ours, theirs] : pyg_names)
-        take(text("convs.", o_.layers, ".", theirs), own(o_.layers, ours));
+        take(text(convs, o_.layers, ".", theirs), own(o_.layers, ours));
     }
   }
 

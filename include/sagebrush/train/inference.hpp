@@ -4,10 +4,14 @@
 #include <filesystem>
 #include <optional>
 #include <span>
+#include <utility>
 #include <vector>
 
+#include "sagebrush/nn/target_scaling.hpp"
 #include "sagebrush/store/feature_store.hpp"
+#include "sagebrush/train/data_match.hpp"
 #include "sagebrush/train/layerwise.hpp"
+#include "sagebrush/train/non_finite.hpp"
 
 namespace sagebrush {
 namespace detail {
@@ -18,15 +22,21 @@ using OutputSink = FunctionRef<void(std::size_t index, const Layout& row, std::s
 /// As infer(), but gives the rows to `sink`.
 template <LayerwiseModel M>
 void infer_rows(const M& model, const Dataset& dataset, std::span<const NodeId> nodes,
-                const InferOptions& options, OutputSink sink) {
+                InferOptions options, OutputSink sink) {
   const Reservation held(model.context().budget(), "the graph and the labels",
                          dataset.resident_bytes());
+  const DataRecord& record = model.context().data_record();
+  options.transform = match_features(record, dataset, std::move(options.transform));
+  const bool gives_targets = options.layers == 0 || options.layers == model.depth();
   std::vector<float> stored;
   run_layerwise(model, dataset, nodes, options,
                 [&](std::size_t index, const Layout& row, auto values) {
                   to_channels_first(row, values, stored);
+                  if (gives_targets) restore_target_row(record.targets, row, std::span(stored));
+                  if (!all_finite(stored)) refuse_non_finite(dataset, nodes[index], model.depth());
                   sink(index, row, stored);
                 });
+  dataset.check_unchanged();
 }
 
 }  // namespace detail
@@ -35,14 +45,15 @@ void infer_rows(const M& model, const Dataset& dataset, std::span<const NodeId> 
 ///
 /// The result is that of a pass over the whole graph with every neighbour, and dropout off. It
 /// goes layer by layer from store to store, so it keeps to the context's budget at any size.
+/// It matches the dataset's columns to the model's by name, and applies the model's scaling. If an
+/// output is NaN or infinite, it throws and writes nothing.
 template <LayerwiseModel M>
 FeatureStore<float> infer(const M& model, const Dataset& dataset, std::span<const NodeId> nodes,
                           const std::filesystem::path& out, const InferOptions& options = {}) {
   if (nodes.empty()) detail::fail(out, ": there are no nodes to write outputs for; list some");
   detail::check_replaceable(out);
-  const bool reshaped = options.transform.apply && !options.transform.shape.empty();
   const std::size_t rank =
-      reshaped ? options.transform.shape.size() : dataset.features().row_shape().size();
+      detail::transformed_shape(options.transform, dataset.features().row_shape()).size();
   std::optional<FeatureWriter<float>> writer;
   detail::infer_rows(model, dataset, nodes, options,
                      [&](std::size_t index, const Layout& row, std::span<const float> values) {

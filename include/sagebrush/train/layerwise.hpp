@@ -15,6 +15,7 @@
 #include "sagebrush/data/dataset.hpp"
 #include "sagebrush/train/layer_pass.hpp"
 #include "sagebrush/train/model.hpp"
+#include "sagebrush/train/stored_shape.hpp"
 
 namespace sagebrush {
 
@@ -26,25 +27,6 @@ struct InferOptions {
 };
 
 namespace detail {
-
-/// The stored shape of a tensor's row: its channels, then as many spatial axes as the input had.
-inline Extents stored_shape(const Layout& row, std::size_t input_rank) {
-  if (row.positions() == 1) return {row.channels};
-  if (input_rank > 3 || row.grid.depth > 1)
-    return {row.channels, row.grid.depth, row.grid.height, row.grid.width};
-  if (input_rank > 2 || row.grid.height > 1) return {row.channels, row.grid.height, row.grid.width};
-  return {row.channels, row.grid.width};
-}
-
-template <class T, class U>
-void to_channels_first(const Layout& row, std::span<const T> values, std::vector<U>& out) {
-  out.resize(values.size());
-  const std::size_t positions = row.positions();
-  for (std::size_t p = 0; p < positions; ++p) {
-    for (std::size_t c = 0; c < row.channels; ++c)
-      out[(c * positions) + p] = static_cast<U>(values[(p * row.channels) + c]);
-  }
-}
 
 /// The nodes within some hops of the targets, as one byte for each node of the graph.
 class Reach {
@@ -136,6 +118,7 @@ class StageChain {
   /// Keeps the stage's outputs for the nodes within `hops`, in a sparse scratch file with a place
   /// for every node. `sink` sees each, with its node.
   void keep(const Stage<Ctx>& stage, const Reach& reach, std::size_t hops, RowSink<T> sink) {
+    const ScopedFlag scales(ctx_->data_record().reads_features, reads_features_);
     const LayerPass<Ctx> pass(*ctx_, graph_, stage, loader_, storage_);
     const std::size_t stint = std::min(stint_, rows_.size());
     const Reservation held(ctx_->budget(), "the lists of nodes", stint * sizeof(NodeId));
@@ -154,12 +137,14 @@ class StageChain {
     if (::ftruncate(output.descriptor(), static_cast<off_t>(format.bytes())) != 0)
       fail_io(output.path(), "extend it");
     rows_ = StoreAccess::open(std::move(output), std::move(format));
+    reads_features_ = false;
     loader_.transform = {};
     storage_.place = FeaturePlace::automatic;  // A place is named for the features.
   }
 
   /// Gives `sink` the stage's output for each of `nodes`, with its place among them.
   void emit(const Stage<Ctx>& stage, std::span<const NodeId> nodes, RowSink<T> sink) const {
+    const ScopedFlag scales(ctx_->data_record().reads_features, reads_features_);
     const LayerPass<Ctx> pass(*ctx_, graph_, stage, loader_, storage_);
     for (std::size_t first = 0; first < nodes.size(); first += stint_) {
       pass.run(rows_, nodes.subspan(first, std::min(stint_, nodes.size() - first)),
@@ -175,6 +160,7 @@ class StageChain {
   AnyFeatureStore rows_;
   LoaderOptions loader_;
   StorageOptions storage_;
+  bool reads_features_ = true;
   std::size_t stint_;  ///< Nodes at a time, whose three lists take a fiftieth of the free budget.
 };
 
@@ -196,13 +182,16 @@ void run_stages(Ctx& ctx, const Dataset& dataset, std::span<const Stage<Ctx>> st
 }
 
 /// The model's outputs for `nodes`, with every neighbour, within its context's budget.
+/// `on_row` is called for each row of each layer.
 template <LayerwiseModel M, class T = typename ContextOf<M>::Scalar>
 void run_layerwise(const M& model, const Dataset& dataset, std::span<const NodeId> nodes,
-                   const InferOptions& options, std::type_identity_t<RowSink<T>> sink) {
+                   const InferOptions& options, std::type_identity_t<RowSink<T>> sink,
+                   const std::function<void()>& on_row = {}) {
   const auto stages = stages_of(model, options.layers != 0 ? options.layers : model.depth());
   run_stages<ContextOf<M>>(
       model.context(), dataset, stages, nodes, options,
       [&](std::size_t stage, std::size_t index, const Layout& row, std::span<const T> values) {
+        if (on_row) on_row();
         if (stage + 1 == stages.size()) sink(index, row, values);
       });
 }

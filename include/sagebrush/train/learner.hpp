@@ -76,7 +76,8 @@ class Learner final : public Trainee {
                 ctx_.parameters().size() * sizeof(float) *
                     ((options.on_checkpoint ? 4U : 0U) + (options.keep_best ? 1U : 0U)),
                 Nominal{ctx_.parameters().size() * sizeof(float) * 5}),
-        objective_(dataset, options.class_weights),
+        objective_(dataset, options.class_weights, options.auto_balance,
+                   ctx_.data_record().targets),
         losses_(ctx_),
         optimizer_(std::visit([&](const auto& settings) { return make_optimizer(settings); },
                               options.optimizer)),
@@ -103,7 +104,9 @@ class Learner final : public Trainee {
     team_.settle(job_, plan_);
     job_.loader.observer = options_.recorder;
     if (team_.ranks().size() > 1) replicas_.emplace(ctx_, team_.ranks());
-    if (team_.stages() > 1) stage_.emplace(ctx_.budget(), team_.pipeline(), options_.recorder);
+    if (team_.stages() == 1) return;
+    stage_.emplace(ctx_.budget(), team_.pipeline(), options_.recorder);
+    ctx_.parameter_groups().join_all();
   }
 
   const MemoryPlan& plan() const { return plan_; }
@@ -115,11 +118,12 @@ class Learner final : public Trainee {
                                   job_, plan_);
   }
 
-  Evaluation evaluate(std::span<const NodeId> nodes) override {
-    return evaluate(nodes, team_.ranks());
+  std::optional<Evaluation> evaluate(std::span<const NodeId> nodes) override {
+    return evaluate(nodes, team_.ranks(), StopPoll(options_.should_stop));
   }
 
   void learn(const Batch& batch, float share, bool is_last) override {
+    const ScopedFlag scales(ctx_.data_record().reads_features, team_.stage() == 0);
     Tape tape(ctx_);
     // A later stage has yet to pass its gradient back, and a device may hold that up behind a sum.
     if (replicas_ && is_last && !averages() && team_.stage() == 0) replicas_->watch(tape);
@@ -156,7 +160,11 @@ class Learner final : public Trainee {
     return losses_.end_step();
   }
 
-  std::vector<double> take_losses() override { return losses_.take(); }
+  std::vector<double> take_losses() override {
+    std::vector<double> losses = losses_.take();
+    for (double& loss : losses) loss *= objective_.loss_unit();
+    return losses;
+  }
 
   std::vector<std::uint64_t> device_bytes_sent() const {
     return replicas_ ? replicas_->device_bytes_sent() : std::vector<std::uint64_t>();
@@ -203,13 +211,15 @@ class Learner final : public Trainee {
 
   bool averages() const { return team_.average_every() != 0; }
 
-  Evaluation evaluate(std::span<const NodeId> nodes, const Ranks& ranks) {
+  std::optional<Evaluation> evaluate(std::span<const NodeId> nodes, const Ranks& ranks,
+                                     StopPoll poll = {}) {
     ctx_.trim();
     return evaluate_resident(model_, dataset_, nodes,
                              {.fanouts = std::vector<int>(job_.sampler.layers(), all_neighbors),
                               .transform = options_.transform,
                               .storage = options_.storage,
-                              .ranks = ranks});
+                              .ranks = ranks},
+                             poll);
   }
 
   /// The whole model, or one stage's layers. The first stages, whose layers have the most rows, get
@@ -226,7 +236,7 @@ class Learner final : public Trainee {
         return x;
       }
     }
-    return model_(x, blocks);
+    return scaled_outputs(model_, x, blocks);
   }
 
   Loss<Ctx> take_gradients(const Tensor<Ctx>& output, const Batch& batch, float share) {

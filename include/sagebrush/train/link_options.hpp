@@ -24,7 +24,7 @@ struct FitLinksOptions {
   AdamOptions optimizer{};
   LrSchedule schedule{};
   std::size_t patience = 0;
-  bool keep_best = false;
+  bool keep_best = true;
   std::size_t workers = 2;
   Transform transform{};
   StorageOptions storage{};
@@ -33,6 +33,7 @@ struct FitLinksOptions {
   std::function<void(const StepReport&)> on_step{};
   std::function<void(const LinkEpochReport&)> on_epoch{};
   std::function<bool()> should_stop{};
+  bool auto_scale = true;
 };
 
 struct FitLinksResult {

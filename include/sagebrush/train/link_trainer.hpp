@@ -61,6 +61,7 @@ class LinkTrainer {
       }
     }
     close_feed();
+    features_.check_unchanged();
     if (!best_.empty())
       ctx_.backend().copy(ctx_.parameters().data(), best_.data(), ctx_.parameters().size_bytes());
     ctx_.trim();
@@ -148,6 +149,7 @@ class LinkTrainer {
   /// Those since the last call.
   void report_steps(LinkEpochReport& report) {
     const std::vector<double> losses = losses_.take();
+    if (!all_finite(losses)) features_.check_unchanged();
     const Clock::time_point now = Clock::now();
     use_.add(std::chrono::duration<double>(now - std::exchange(mark_, now)).count());
     std::size_t done = result_.steps - losses.size();

@@ -13,6 +13,7 @@
 #include "sagebrush/core/ids.hpp"
 #include "sagebrush/core/task.hpp"
 #include "sagebrush/dist/collectives.hpp"
+#include "sagebrush/train/evaluation.hpp"
 
 namespace sagebrush {
 
@@ -35,25 +36,7 @@ inline std::optional<double> roc_auc(std::vector<float> positives, std::vector<f
   return wins / static_cast<double>(positives.size()) / static_cast<double>(negatives.size());
 }
 
-/// A model's figures on some nodes. Those that mean nothing for its task are 0, or empty.
-struct Evaluation {
-  double accuracy = 0;    ///< For multi-label, over every label of every node.
-  double loss = 0;        ///< The task's, with no class weights.
-  std::size_t nodes = 0;  ///< The nodes that counted: those with a label.
-  double micro_f1 = 0;
-  double macro_f1 = 0;  ///< Over the classes that occur or are predicted.
-  /// For two classes, and averaged over the labels for multi-label. It keeps every score, so it is
-  /// left out if those would take more than an eighth of the free budget.
-  std::optional<double> roc_auc{};
-};
-
 namespace detail {
-
-/// What picks the best epoch: higher is better.
-inline double merit(Task task, const Evaluation& evaluation) {
-  if (task == Task::regression) return -evaluation.loss;
-  return task == Task::multilabel ? evaluation.micro_f1 : evaluation.accuracy;
-}
 
 /// Sums over the rows scored so far.
 class Scores {
@@ -76,17 +59,22 @@ class Scores {
         static_cast<std::size_t>(std::max_element(logits.begin(), logits.end()) - logits.begin());
     double sum = 0;
     for (const double logit : logits) sum += std::exp(logit - logits[best]);
-    add_loss(std::log(sum) + logits[best] - logits[truth]);
-    ++rows_;
     classes_.resize(std::max(classes_.size(), logits.size()));
-    if (best == truth) {
-      ++correct_;
-      ++classes_[truth].hits;
-    } else {
-      ++classes_[truth].errors;
-      ++classes_[best].errors;
-    }
+    add_class(truth, best, std::log(sum) + logits[best] - logits[truth]);
     if (!ranked_.empty() && logits.size() == 2) ranked_[0].add(truth == 1, logits[1] - logits[0]);
+  }
+
+  void add_class(std::size_t truth, std::size_t predicted, double loss) {
+    add_loss(loss);
+    ++rows_;
+    ++classes_[truth].nodes;
+    ++classes_[predicted].predicted;
+    if (predicted == truth) {
+      ++correct_;
+      ++classes_[truth].correct;
+    }
+    if (!fit_confusion()) return;
+    ++confusion_[(truth * classes_.size()) + predicted];
   }
 
   /// A target that is NaN is missing.
@@ -101,12 +89,10 @@ class Scores {
       }
       add_loss(std::max(y, 0.0) - (y * targets[k]) + std::log1p(std::exp(-std::abs(y))));
       const bool truth = targets[k] > 0.5F;
-      if ((y > 0) == truth) {
-        ++correct_;
-        classes_[k].hits += truth ? 1 : 0;
-      } else {
-        ++classes_[k].errors;
-      }
+      const bool predicted = y > 0;
+      if (predicted == truth) ++correct_;
+      classes_[k] = classes_[k] +
+                    ClassCounts{truth ? 1U : 0U, predicted ? 1U : 0U, truth && predicted ? 1U : 0U};
       if (!ranked_.empty()) ranked_[k].add(truth, y);
     }
   }
@@ -117,6 +103,7 @@ class Scores {
     for (const std::size_t classes : all_gather(ranks, classes_.size()))
       classes_.resize(std::max(classes_.size(), classes));
     all_reduce(ranks, std::span(classes_));
+    if (fit_confusion()) all_reduce(ranks, std::span(confusion_));
     rows_ = all_reduce(ranks, rows_);
     for (double* const sum : {&terms_, &correct_, &loss_}) *sum = all_reduce(ranks, *sum);
     for (const std::size_t ranked : all_gather(ranks, ranked_.size()))
@@ -128,35 +115,24 @@ class Scores {
   Evaluation result() && {
     const double terms = std::max(terms_, 1.0);
     Evaluation out{.accuracy = correct_ / terms, .loss = loss_ / terms, .nodes = rows_};
-    Counts all;
+    ClassCounts all;
     Mean macro;
-    for (const Counts& counts : classes_) {
+    for (const ClassCounts& counts : classes_) {
       all = all + counts;
-      macro.add(counts.f1());
+      if (counts.nodes + counts.predicted != 0) macro.add(counts.f1());
     }
-    out.micro_f1 = all.f1().value_or(0);
+    out.micro_f1 = all.f1();
     out.macro_f1 = macro.value().value_or(0);
     Mean area;
     for (Ranked& scores : ranked_)
       area.add(roc_auc(std::move(scores.positives), std::move(scores.negatives)));
     out.roc_auc = area.value();
+    if (task_ != Task::regression) out.classes = std::move(classes_);
+    out.confusion = std::move(confusion_);
     return out;
   }
 
  private:
-  struct Counts {
-    double hits = 0;    // True positives.
-    double errors = 0;  // False positives and false negatives.
-
-    Counts operator+(const Counts& other) const {
-      return {hits + other.hits, errors + other.errors};
-    }
-
-    std::optional<double> f1() const {
-      return hits + errors == 0 ? std::nullopt : std::optional(2 * hits / ((2 * hits) + errors));
-    }
-  };
-
   struct Ranked {
     std::vector<float> positives;
     std::vector<float> negatives;
@@ -180,6 +156,13 @@ class Scores {
     }
   };
 
+  /// Makes room for the confusion matrix. Returns false if there is to be none.
+  bool fit_confusion() {
+    if (task_ != Task::multiclass || classes_.size() > 128) return false;
+    confusion_.resize(classes_.size() * classes_.size());
+    return true;
+  }
+
   void add_loss(double term) {
     loss_ += term;
     ++terms_;
@@ -189,7 +172,8 @@ class Scores {
   }
 
   Task task_;
-  std::vector<Counts> classes_;
+  std::vector<ClassCounts> classes_;
+  std::vector<std::size_t> confusion_;
   std::vector<Ranked> ranked_;
   Reservation held_;
   std::size_t rows_ = 0;

@@ -60,6 +60,13 @@ TensorOf<M> encode(const M& model, const TensorOf<M>& x) {
   return x;
 }
 
+/// The forward pass, with regression targets still in the units that the model learns in.
+template <class M>
+TensorOf<M> scaled_outputs(const M& model, const TensorOf<M>& x, std::span<const Block> blocks) {
+  const ScopedFlag scaled(model.context().data_record().restores_targets, false);
+  return model(x, blocks);
+}
+
 template <class M>
 void check_stages([[maybe_unused]] const M& model, [[maybe_unused]] std::size_t blocks,
                   std::size_t stages) {

@@ -4,13 +4,16 @@
 
 #include <algorithm>
 #include <array>
+#include <charconv>
 #include <cstddef>
 #include <limits>
 #include <nlohmann/json.hpp>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <type_traits>
+#include <vector>
 
 #include "sagebrush/nn/tensor_graph_sage.hpp"
 #include "sagebrush/train/training_state.hpp"
@@ -47,21 +50,35 @@ void visit_fields(TensorGraphSageOptions& options, Visit visit) {
 }
 
 template <class Visit>
+void visit_fields(Schema& schema, Visit visit) {
+  auto& [shape, dtype, feature_names, task, outputs, class_names, edge_weights] = schema;
+  visit("shape", shape);
+  visit("dtype", dtype);
+  visit("feature_names", feature_names);
+  visit("task", task);
+  visit("outputs", outputs);
+  visit("class_names", class_names);
+  visit("edge_weights", edge_weights);
+}
+
+template <class Visit>
 void visit_fields(Evaluation& evaluation, Visit visit) {
-  auto& [accuracy, loss, nodes, micro_f1, macro_f1, auc] = evaluation;
+  auto& [accuracy, loss, nodes, micro_f1, macro_f1, auc, classes, confusion] = evaluation;
   visit("accuracy", accuracy);
   visit("loss", loss);
   visit("nodes", nodes);
   visit("micro_f1", micro_f1);
   visit("macro_f1", macro_f1);
   visit("roc_auc", auc);
+  visit.if_present("classes", classes);
+  visit.if_present("confusion", confusion);
 }
 
-/// All but the arrays, which are tensors.
+/// All but the arrays, which are tensors, and the record, which goes with the weights.
 template <class State, class Visit>
 void visit_position(State& state, Visit visit) {
   auto& [steps, epoch, batch, batches, loss, epoch_loss, best_epoch, val, test, best_parameters,
-         parameters, optimizer] = state;
+         parameters, optimizer, fingerprint, record] = state;
   visit("steps", steps);
   visit("epoch", epoch);
   visit("batch", batch);
@@ -72,10 +89,41 @@ void visit_position(State& state, Visit visit) {
   visit("val", val);
   visit("test", test);
   visit("optimizer", optimizer.numbers);
+  visit.if_present("fingerprint", fingerprint);
 }
 
 template <class T>
-concept HasFields = std::is_same_v<T, TensorGraphSageOptions> || std::is_same_v<T, Evaluation>;
+concept HasFields = std::is_same_v<T, TensorGraphSageOptions> || std::is_same_v<T, Evaluation> ||
+                    std::is_same_v<T, Schema>;
+
+inline std::span<const std::string_view> value_names(Reduce) { return reduce_names; }
+inline std::span<const std::string_view> value_names(Task) { return task_names; }
+inline std::span<const std::string_view> value_names(DType) { return dtype_names; }
+
+/// A user's name need not be UTF-8, so `%` and the bytes past ASCII are written as %XX.
+inline std::string percent_encoded(std::string_view name) {
+  constexpr std::string_view hex = "0123456789ABCDEF";
+  std::string out;
+  for (const char c : name) {
+    const auto byte = static_cast<unsigned char>(c);
+    out +=
+        c == '%' || byte > '~' ? std::string{'%', hex[byte / 16], hex[byte % 16]} : std::string{c};
+  }
+  return out;
+}
+
+inline std::string percent_decoded(std::string_view code) {
+  std::string name;
+  for (std::size_t i = 0; i < code.size(); ++i) {
+    auto byte = static_cast<unsigned char>(code[i]);
+    if (byte == '%' && i + 2 < code.size()) {
+      std::from_chars(code.data() + i + 1, code.data() + i + 3, byte, 16);
+      i += 2;
+    }
+    name.push_back(static_cast<char>(byte));
+  }
+  return name;
+}
 
 /// Adds the fields that it visits to an object.
 struct JsonWriter {
@@ -87,8 +135,14 @@ struct JsonWriter {
       T copy = value;
       visit_fields(copy, JsonWriter{object[name]});
     } else if constexpr (std::is_enum_v<T>) {
-      const auto& names = std::is_same_v<T, Task> ? task_names : reduce_names;
-      object[name] = names.at(static_cast<std::size_t>(value));
+      object[name] = value_names(value)[static_cast<std::size_t>(value)];
+    } else if constexpr (std::is_same_v<T, std::vector<std::string>>) {
+      nlohmann::json& list = object[name] = nlohmann::json::array();
+      for (const std::string& item : value) list.push_back(percent_encoded(item));
+    } else if constexpr (std::is_same_v<T, std::vector<ClassCounts>>) {
+      nlohmann::json& list = object[name] = nlohmann::json::array();
+      for (const auto& [nodes, predicted, correct] : value)
+        list.push_back({nodes, predicted, correct});
     } else {
       object[name] = value;
     }
@@ -97,6 +151,11 @@ struct JsonWriter {
   template <class T>
   void operator()(const char* name, const std::optional<T>& value) const {
     if (value) (*this)(name, *value);
+  }
+
+  /// A field that older files lack.
+  void if_present(const char* name, const auto& value) const {
+    if (!value.empty()) (*this)(name, value);
   }
 };
 
@@ -110,10 +169,16 @@ struct JsonReader {
     if constexpr (HasFields<T>) {
       visit_fields(value, JsonReader{json});
     } else if constexpr (std::is_enum_v<T>) {
-      const auto& names = std::is_same_v<T, Task> ? task_names : reduce_names;
+      const auto names = value_names(value);
       const auto found = std::find(names.begin(), names.end(), json.get<std::string>());
       if (found == names.end()) fail("\"", name, "\" has an unknown value");
       value = static_cast<T>(found - names.begin());
+    } else if constexpr (std::is_same_v<T, std::vector<std::string>>) {
+      for (const std::string& item : json.get<T>()) value.push_back(percent_decoded(item));
+    } else if constexpr (std::is_same_v<T, std::vector<ClassCounts>>) {
+      for (const auto& [nodes, predicted, correct] :
+           json.get<std::vector<std::array<std::size_t, 3>>>())
+        value.push_back({nodes, predicted, correct});
     } else if constexpr (std::is_floating_point_v<T>) {
       // JSON has no NaN or infinity, and writes null for them.
       value = json.is_null() ? std::numeric_limits<T>::quiet_NaN() : json.get<T>();
@@ -127,6 +192,10 @@ struct JsonReader {
   template <class T>
   void operator()(const char* name, std::optional<T>& value) const {
     if (object.contains(name)) (*this)(name, value.emplace());
+  }
+
+  void if_present(const char* name, auto& value) const {
+    if (object.contains(name)) (*this)(name, value);
   }
 };
 

@@ -142,7 +142,12 @@ class Recorder final : public detail::FitObserver {
   void end_epoch(const EpochReport& epoch) override {
     const RankTotals end = read_clock();
     const std::lock_guard lock(mutex_);
-    log_->epochs.add(epoch);
+    EpochReport kept = epoch;
+    if (kept.val) {  // The history has no room for the figures of each class.
+      kept.val->classes = std::vector<ClassCounts>();
+      kept.val->confusion = std::vector<std::size_t>();
+    }
+    log_->epochs.add(std::move(kept));
     if (log_->lines) log_->lines->add(epoch, log_->epoch_start, end);
     if (log_->trace) log_->trace->add_epoch(epoch.epoch, log_->epoch_start.seconds, end.seconds);
   }

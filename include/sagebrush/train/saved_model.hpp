@@ -2,6 +2,8 @@
 
 // Models in safetensors files. docs/saving.md has the format.
 
+#include <algorithm>
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
@@ -9,6 +11,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -18,17 +21,20 @@
 #include "sagebrush/nn/graph_sage.hpp"
 #include "sagebrush/train/model_json.hpp"
 #include "sagebrush/train/model_weights.hpp"
+#include "sagebrush/train/stored_shape.hpp"
 
 namespace sagebrush {
 
-/// What a file says of its weights.
+/// What a file says of its weights. The weights of a model that fit() trained know their task,
+/// their scaling and their edge weights already.
 struct ModelInfo {
   Task task = Task::multiclass;
-  Standardization standardization{};  ///< What the model expects to be done to its input.
-  bool edge_weights = false;          ///< Whether it was trained on a graph that has them.
-  Metadata notes{};                   ///< The caller's own.
-  /// save_model() fills it in for a TensorGraphSage. Also for a GraphSage, which it takes to read
-  /// vectors, with no dropout.
+  /// The model's input scaling, which it applies itself. Set it to save a model that a hand-written
+  /// loop trained through that Standardization's transform.
+  Standardization standardization{};
+  bool edge_weights = false;  ///< Whether it was trained on a graph that has them.
+  Metadata notes{};           ///< The caller's own.
+  /// save_model() fills it in for a TensorGraphSage or a GraphSage.
   std::optional<TensorGraphSageOptions> architecture{};
 };
 
@@ -52,7 +58,7 @@ struct SavedModel {
                  "make that model, and call load_weights()");
   }
 
-  /// The model, with its weights. It gives a saved GraphSage's bits.
+  /// The model, with its weights, its schema and its scaling. It gives a saved GraphSage's bits.
   template <class Ctx>
   TensorGraphSage<Ctx> rebuild(Ctx& ctx) const {
     TensorGraphSage model(ctx, architecture());
@@ -71,8 +77,6 @@ inline constexpr const char* version_key = "sagebrush.version";
 inline constexpr const char* checksum_key = "sagebrush.checksum";
 inline constexpr const char* model_key = "sagebrush.model";
 inline constexpr const char* training_key = "sagebrush.training";
-inline constexpr const char* mean = "sagebrush.standardization.mean";
-inline constexpr const char* deviation = "sagebrush.standardization.deviation";
 inline constexpr const char* parameters = "sagebrush.training.parameters";
 inline constexpr const char* best_parameters = "sagebrush.training.best_parameters";
 inline constexpr std::string_view optimizer = "sagebrush.training.optimizer.";
@@ -118,7 +122,7 @@ inline void check_intact(Safetensors& file) {
 }
 
 inline nlohmann::json parse(const std::string& json) {
-  if (const std::string fault = JsonAudit::fault_in(json, 4); !fault.empty()) fail("it ", fault);
+  if (const std::string fault = JsonAudit::fault_in(json, 5); !fault.empty()) fail("it ", fault);
   return nlohmann::json::parse(json);
 }
 
@@ -131,6 +135,11 @@ inline std::vector<float> take(Weights& tensors, const std::string& name) {
 inline TrainingState take_training(Weights& tensors, const nlohmann::json& json) {
   TrainingState state;
   visit_position(state, JsonReader{json});
+  for (const std::optional<Evaluation>* scores : {&state.val, &state.test}) {
+    const std::size_t cells = *scores ? (*scores)->confusion.size() : 0;
+    if (cells != 0 && cells != (*scores)->classes.size() * (*scores)->classes.size())
+      fail("its confusion matrix is not square");
+  }
   state.parameters = take(tensors, parameters);
   state.best_parameters = take(tensors, best_parameters);
   for (auto at = tensors.begin(); at != tensors.end();) {
@@ -152,15 +161,56 @@ void describe(const TensorGraphSage<Ctx>& model, ModelInfo& info) {
 template <class Ctx>
 void describe(const GraphSage<Ctx>& model, ModelInfo& info) {
   if (info.architecture) return;
-  const SageLayer<Ctx>& first = model.layers().front();
-  const auto& head = model.head();
-  info.architecture = {
-      .shape = {first.self_weight().columns()},
-      .hidden = first.self_weight().rows(),
-      .classes = head ? head->weight().rows() : model.layers().back().self_weight().rows(),
-      .layers = model.depth(),
-      .reduce = first.neighbor_reduce(),
-      .head = head.has_value()};
+  const GraphSageOptions& o = model.options();
+  // Its options do not have the rows' positions, but its context has seen them.
+  const DataRecord& record = model.context().data_record();
+  Extents shape = record.schema ? record.schema->shape : stored_shape(record.last_input, 1);
+  if (shape.empty() || shape.front() != o.in) shape = {o.in};
+  info.architecture = {shape,    o.hidden,  o.classes, o.layers,
+                       o.reduce, o.dropout, o.head,    o.checkpointing};
+}
+
+/// Throws if the model has run with a parameter that its named_parameters() does not list.
+template <class M>
+void check_complete(const std::filesystem::path& path, const M& model) {
+  const auto named = model.named_parameters();
+  if (named.empty()) fail(path, ": the model's named_parameters() lists nothing; add its layers");
+  // A built-in model lists all of its own, and may be a part of a larger one.
+  if (is_built_in_model<M>) return;
+  auto& ctx = named.front().parameter.context();
+  std::vector<std::size_t> offsets;
+  offsets.reserve(named.size());
+  for (const auto& entry : named)
+    offsets.push_back(
+        static_cast<std::size_t>(entry.parameter.values().data - ctx.parameters().data()));
+  const auto missing = ctx.parameter_groups().left_out_of(offsets);
+  if (!missing) return;
+  fail(path, ": the model uses a parameter of ", missing->rows, " by ", missing->columns,
+       " that its named_parameters() leaves out, so the file would hold another model; add its ",
+       "layer there, or save a part on purpose with save_weights(path, weights_of(part))");
+}
+
+/// The first release's program kept no schema, but its notes and its architecture tell most of one.
+inline std::optional<Schema> schema_from_notes(const ModelInfo& info) {
+  if (!info.architecture || !info.notes.contains("nodes")) return std::nullopt;
+  Schema schema{.shape = info.architecture->shape,
+                .task = info.task,
+                .outputs = info.architecture->classes,
+                .edge_weights = info.edge_weights};
+  const auto note = info.notes.find("class_names");
+  std::string_view lines = note == info.notes.end() ? "" : std::string_view(note->second);
+  for (std::size_t end = 0; (end = lines.find('\n')) != std::string_view::npos;) {
+    schema.class_names.push_back(percent_decoded(lines.substr(0, end)));
+    lines.remove_prefix(end + 1);
+  }
+  return schema;
+}
+
+inline void check_finite(const std::filesystem::path& path, const std::string& name,
+                         std::span<const float> values) {
+  if (all_finite(values)) return;
+  fail(path, ": \"", name, "\" has a NaN or an infinite value, so nothing was saved; look for ",
+       "such features, or lower the learning rate");
 }
 
 }  // namespace detail::saved
@@ -174,14 +224,19 @@ inline SavedModel SavedModel::of(Safetensors file) {
   namespace saved = detail::saved;
   saved::check_intact(file);
   SavedModel model{file.path, std::move(file.tensors)};
-  model.info.standardization = {saved::take(model.weights, saved::mean),
-                                saved::take(model.weights, saved::deviation)};
   try {
-    saved::visit_info(model.info,
-                      detail::JsonReader{saved::parse(file.metadata[saved::model_key])});
+    const nlohmann::json description = saved::parse(file.metadata[saved::model_key]);
+    const detail::JsonReader read{description};
+    saved::visit_info(model.info, read);
+    read("schema", model.weights.schema);
+    if (!model.weights.schema) model.weights.schema = saved::schema_from_notes(model.info);
+    const detail::DataRecord record = detail::record_in(model.weights, "its scaling");
+    model.info.standardization = {record.inputs.mean(), record.inputs.deviation()};
     if (file.metadata.contains(saved::training_key)) {
-      model.training = std::make_shared<const TrainingState>(
-          saved::take_training(model.weights, saved::parse(file.metadata[saved::training_key])));
+      TrainingState state =
+          saved::take_training(model.weights, saved::parse(file.metadata[saved::training_key]));
+      state.record = record;
+      model.training = std::make_shared<const TrainingState>(std::move(state));
     }
     if (model.info.architecture && model.info.architecture->layers > model.weights.size())
       detail::fail("it has more layers than tensors");
@@ -194,27 +249,40 @@ inline SavedModel SavedModel::of(Safetensors file) {
 
 /// save_model(), for weights that are on the host already. `training` may be null.
 inline void save_weights(const std::filesystem::path& path, const Weights& weights,
-                         const ModelInfo& info = {}, const TrainingState* training = nullptr) {
+                         ModelInfo info = {}, const TrainingState* training = nullptr) {
   namespace saved = detail::saved;
   for (const auto& entry : weights) {
-    if (entry.first.starts_with(saved::prefix))
+    if (entry.first.starts_with(saved::prefix) && !detail::is_scaling_tensor(entry.first))
       detail::fail(path, ": the format reserves the name \"", entry.first, "\"; pick another");
+    saved::check_finite(path, entry.first, entry.second.values);
   }
   detail::WeightViews tensors = detail::views_of(weights);
   const auto add = [&](const std::string& name, const std::vector<float>& values) {
     if (!values.empty()) tensors[name] = {{values.size()}, values};
   };
-  add(saved::mean, info.standardization.mean);
-  add(saved::deviation, info.standardization.deviation);
+  const detail::ChannelScaling given(info.standardization.mean, info.standardization.deviation);
+  const detail::ChannelScaling own = detail::record_in(weights, path.native()).inputs;
+  if (!given.empty() && !own.empty() && given != own) {
+    detail::fail(path, ": the standardisation to save is not the one that the model was trained ",
+                 "with; leave it out, since the model has its own");
+  }
+  add(detail::input_scaling_tensors.mean, given.mean());
+  add(detail::input_scaling_tensors.deviation, given.deviation());
+  if (const std::optional<Schema>& schema = weights.schema) {
+    if (schema->outputs != 0) info.task = schema->task;
+    info.edge_weights = schema->edge_weights;
+  }
 
   nlohmann::json model;
   saved::visit_info(info, detail::JsonWriter{model});
+  detail::JsonWriter{model}("schema", weights.schema);
   Metadata metadata = {{saved::version_key, saved::version},
                        {saved::model_key, detail::json_text(model, path)}};
   if (training != nullptr) {
     nlohmann::json position;
     detail::visit_position(*training, detail::JsonWriter{position});
     metadata[saved::training_key] = detail::json_text(position, path);
+    saved::check_finite(path, saved::parameters, training->parameters);
     add(saved::parameters, training->parameters);
     add(saved::best_parameters, training->best_parameters);
     for (const auto& [name, values] : training->optimizer.arrays)
@@ -228,8 +296,9 @@ inline void save_weights(const std::filesystem::path& path, const Weights& weigh
 /// Saves the present weights of anything with named_parameters(), atomically.
 template <class M>
 void save_model(const std::filesystem::path& path, const M& model, ModelInfo info = {}) {
+  detail::saved::check_complete(path, model);
   detail::saved::describe(model, info);
-  save_weights(path, weights_of(model), info);
+  save_weights(path, weights_of(model), std::move(info));
 }
 
 /// For FitOptions::on_checkpoint: saves `state`, and as the named tensors the best validation
@@ -237,9 +306,10 @@ void save_model(const std::filesystem::path& path, const M& model, ModelInfo inf
 template <class M>
 void save_checkpoint(const std::filesystem::path& path, const M& model, const TrainingState& state,
                      ModelInfo info = {}) {
+  detail::saved::check_complete(path, model);
   detail::saved::describe(model, info);
   const auto& shown = state.best_parameters.empty() ? state.parameters : state.best_parameters;
-  save_weights(path, weights_of(model, shown), info, &state);
+  save_weights(path, weights_of(model, shown), std::move(info), &state);
 }
 
 }  // namespace sagebrush

@@ -16,7 +16,9 @@
 #include "sagebrush/train/feed.hpp"
 #include "sagebrush/train/fit_observer.hpp"
 #include "sagebrush/train/fit_options.hpp"
+#include "sagebrush/train/fit_setup.hpp"
 #include "sagebrush/train/metrics.hpp"
+#include "sagebrush/train/non_finite.hpp"
 #include "sagebrush/train/team.hpp"
 #include "sagebrush/train/training_state.hpp"
 
@@ -32,7 +34,8 @@ class Trainee {
 
   virtual Accelerator* accelerator() = 0;
   virtual std::unique_ptr<Feed> open_feed() = 0;
-  virtual Evaluation evaluate(std::span<const NodeId> nodes) = 0;
+  /// Empty if `should_stop` ended it.
+  virtual std::optional<Evaluation> evaluate(std::span<const NodeId> nodes) = 0;
 
   /// Adds the gradient of `share` times the batch's loss. A step follows if it `is_last`.
   virtual void learn(const Batch& batch, float share, bool is_last) = 0;
@@ -49,34 +52,37 @@ class Trainee {
 /// The loop of fit().
 class Trainer {
  public:
-  Trainer(const Dataset& dataset, const FitOptions& options, const Team& team, std::size_t batches)
-      : dataset_(dataset),
-        options_(options),
+  Trainer(const FitSetup& setup, const DataRecord& record, const Team& team, std::size_t batches)
+      : dataset_(setup.dataset()),
+        options_(setup.options()),
         team_(team),
-        state_(options.resume ? *options.resume : TrainingState{.batches = batches}),
-        total_(options.steps != 0 ? saturating_add(options.steps, options.warmup)
-                                  : saturating_mul(options.epochs, steps_in(batches))),
-        first_timed_(state_.steps + options.warmup) {
-    const auto labelled = [&](NodeId node) { return dataset.labels()[node] >= 0; };
-    if (std::none_of(dataset.train().begin(), dataset.train().end(), labelled)) {
-      fail(dataset.folder() / "train_idx.npy", ": it lists no node with a label; add some");
+        state_(options_.resume ? *options_.resume : TrainingState{.batches = batches}),
+        total_(options_.steps != 0 ? saturating_add(options_.steps, options_.warmup)
+                                   : saturating_mul(options_.epochs, steps_in(batches))),
+        first_timed_(state_.steps + options_.warmup) {
+    const auto labelled = [&](NodeId node) { return dataset_.labels()[node] >= 0; };
+    if (std::none_of(dataset_.train().begin(), dataset_.train().end(), labelled)) {
+      fail(dataset_.folder() / "train_idx.npy", ": it lists no node with a label; add some");
     }
-    if (total_ <= options.warmup) {
-      fail("fit: ", total_, " steps in all, and a warm-up of ", options.warmup,
+    if (total_ <= options_.warmup) {
+      fail("fit: ", total_, " steps in all, and a warm-up of ", options_.warmup,
            "; ask for more epochs or steps");
     }
     if (state_.batches != batches || state_.batch > batches ||
-        (state_.batch % options.accumulate != 0 && state_.batch != batches)) {
+        (state_.batch % options_.accumulate != 0 && state_.batch != batches)) {
       fail("fit: the run to resume is at batch ", state_.batch, " of ", state_.batches,
-           " an epoch, but this one has ", batches, " in steps of ", options.accumulate,
+           " an epoch, but this one has ", batches, " in steps of ", options_.accumulate,
            "; give it the same data, sampler, batch size and accumulation");
     }
-    if (options.steps != 0 && state_.steps < total_) {  // Only the last step's evaluation counts.
+    // An earlier best does not count if only the last step is evaluated, or none is.
+    if (!options_.evaluate || (options_.steps != 0 && state_.steps < total_)) {
       state_.val = state_.test = std::nullopt;
       state_.best_parameters = {};
     }
     state_.parameters = {};
     state_.optimizer = {};
+    state_.fingerprint = setup.fingerprint();
+    state_.record = record;
   }
 
   FitResult run(Trainee& trainee) {
@@ -89,13 +95,12 @@ class Trainer {
         break;
       }
       train_epoch();
-      if (result_.ending == Ending::finished) end_epoch();
       unsaved_ = true;
-      const double idle = seconds_since(saved_);
-      if (is_checkpoint_due() || saving_ <= options_.checkpoint_share * (saving_ + idle))
-        checkpoint();
+      if (result_.ending == Ending::finished) end_epoch();
+      if (is_checkpoint_due() || is_worth_saving(0)) checkpoint();
     }
     if (unsaved_) checkpoint();
+    if (!options_.on_checkpoint) checked_parameters();
     close_feed();
 
     const auto timed = static_cast<double>(std::max<std::size_t>(result_.steps, 1));
@@ -110,6 +115,7 @@ class Trainer {
       result_.peak_device_bytes = accelerator->budget().peak();
     result_.device_use = use_.mean();
     result_.loss = state_.loss;
+    result_.metric = options_.select;
     result_.best_epoch = state_.best_epoch;
     result_.val = state_.val;
     result_.test = state_.test;
@@ -233,10 +239,7 @@ class Trainer {
     std::size_t step = state_.steps - losses_.size();
     const auto steps = static_cast<double>(losses_.size());
     for (const double loss : losses_) {
-      if (!std::isfinite(loss)) {
-        fail(dataset_.folder(), ": the loss is ", loss, " at step ", step + 1,
-             "; look for NaN or infinite features, or lower the learning rate");
-      }
+      if (!std::isfinite(loss)) refuse_loss(dataset_, loss, step + 1);
       state_.loss = loss;
       state_.epoch_loss += loss;
       ++step;
@@ -286,14 +289,26 @@ class Trainer {
                        .loss = state_.epoch_loss / static_cast<double>(steps_in(state_.batch)),
                        .seconds = epoch_.seconds,
                        .nodes = epoch_.nodes,
-                       .edges = epoch_.edges};
+                       .edges = epoch_.edges,
+                       .metric = options_.select};
     const bool is_last = state_.steps >= total_;
     if (options_.evaluate && (options_.steps == 0 || is_last)) {
       close_feed();  // Evaluation plans the whole budget for itself.
-      report.val = evaluate(dataset_.val());
-      report.val_accuracy = accuracy_of(report.val);
-      if (report.val ? is_best(*report.val) : is_last) record_best(report.val);
+      // An evaluation may fail, or outlast a scheduler's patience, so the epoch is saved first.
+      if (is_worth_saving(evaluating_)) checkpoint();
+      const Clock::time_point start = Clock::now();
+      try {
+        if (!evaluate_epoch(report, is_last)) {
+          result_.ending = Ending::interrupted;
+          return;
+        }
+      } catch (const Error&) {
+        if (unsaved_) checkpoint();
+        throw;
+      }
+      evaluating_ = seconds_since(start);
     }
+    unsaved_ = true;
     if (state_.batch == state_.batches) {
       ++state_.epoch;
       state_.batch = 0;
@@ -303,22 +318,47 @@ class Trainer {
     if (options_.on_epoch) options_.on_epoch(report);
   }
 
-  std::optional<Evaluation> evaluate(std::span<const NodeId> nodes) const {
+  /// Returns false, and changes nothing, if it was stopped.
+  bool evaluate_epoch(EpochReport& report, bool is_last) {
     const InPhase phase(recorder_, Phase::evaluate);
-    const Evaluation evaluation = trainee_->evaluate(nodes);
-    return evaluation.nodes == 0 ? std::nullopt : std::optional(evaluation);
+    const std::optional<Evaluation> val = trainee_->evaluate(dataset_.val());
+    if (!val) return false;
+    if (val->nodes != 0) report.val = val;
+    report.val_accuracy = accuracy_of(report.val);
+    if (report.val ? !is_best(*val) : !is_last) return true;
+
+    const std::optional<Evaluation> test = trainee_->evaluate(dataset_.test());
+    if (!test) return false;
+    if (report.val && (options_.keep_best || options_.on_checkpoint))
+      state_.best_parameters = checked_parameters();
+    state_.val = report.val;
+    state_.test = test->nodes != 0 ? test : std::nullopt;
+    state_.best_epoch = state_.epoch;
+    return true;
   }
 
   bool is_best(const Evaluation& val) const {
-    return !state_.val || merit(dataset_.task(), val) > merit(dataset_.task(), *state_.val);
+    if (!figure(options_.select, val)) {
+      fail(dataset_.folder(),
+           ": the validation nodes have no ROC AUC, because they are all of one ",
+           "class or their scores do not fit the budget; select macro_f1");
+    }
+    return !state_.val || is_better(options_.select, val, *state_.val);
   }
 
-  void record_best(const std::optional<Evaluation>& val) {
-    state_.val = val;
-    state_.test = evaluate(dataset_.test());
-    state_.best_epoch = state_.epoch;
-    if (val && (options_.keep_best || options_.on_checkpoint))
-      state_.best_parameters = trainee_->parameters();
+  /// Throws if they are unfit to keep. A step's loss shows only the weights before that step.
+  std::vector<float> checked_parameters() const {
+    std::vector<float> values = trainee_->parameters();
+    dataset_.check_unchanged();
+    if (all_finite(values)) return values;
+    fail(dataset_.folder(), ": a weight is NaN or infinite after step ", state_.steps,
+         "; look for NaN or infinite features, or lower the learning rate");
+  }
+
+  /// Whether a checkpoint keeps to its share of the time, if `seconds` more will pass after it.
+  bool is_worth_saving(double seconds) const {
+    return unsaved_ &&
+           saving_ <= options_.checkpoint_share * (saving_ + seconds_since(saved_) + seconds);
   }
 
   bool is_checkpoint_due() const {
@@ -333,7 +373,7 @@ class Trainer {
     if (!options_.on_checkpoint) return;
     const InPhase phase(recorder_, Phase::checkpoint);
     const Clock::time_point start = Clock::now();
-    state_.parameters = trainee_->parameters();
+    state_.parameters = checked_parameters();
     state_.optimizer = trainee_->optimizer_state();
     options_.on_checkpoint(state_);
     saving_ = seconds_since(start);
@@ -376,7 +416,8 @@ class Trainer {
   Work timed_;
   Clock::time_point saved_ = Clock::now();
   std::size_t saved_steps_ = state_.steps;
-  double saving_ = 0;  // The seconds that the last checkpoint took.
+  double saving_ = 0;             // The seconds that the last checkpoint took.
+  double evaluating_ = HUGE_VAL;  // And the last evaluation, once there has been one.
   bool unsaved_ = false;
   DeviceUse use_;
   FitResult result_;

@@ -1,11 +1,15 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
+#include <map>
 #include <optional>
+#include <string>
 #include <vector>
 
+#include "sagebrush/core/data_record.hpp"
 #include "sagebrush/nn/optimizer_state.hpp"
-#include "sagebrush/train/metrics.hpp"
+#include "sagebrush/train/evaluation.hpp"
 
 namespace sagebrush {
 
@@ -27,6 +31,10 @@ struct TrainingState {
 
   std::vector<float> parameters{};  ///< As Context::parameters().
   OptimizerState optimizer{};
+
+  /// Checksums of the dataset's parts. If there are any, resuming on other data is refused.
+  std::map<std::string, std::uint64_t> fingerprint{};
+  detail::DataRecord record{};  ///< The model's schema and scaling.
 };
 
 }  // namespace sagebrush

@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "sagebrush/core/version.hpp"
+#include "sagebrush/train/report/class_tables.hpp"
 #include "sagebrush/train/report/run_charts.hpp"
 
 namespace sagebrush::detail::report {
@@ -28,6 +29,7 @@ class Page {
     add_header(escaped(title));
     add_figures();
     add_section("Learning", {learning_charts(run)});
+    add_classes();
     add_section("Time", {phase_chart(run), step_chart(run, "Time per step", "milliseconds",
                                                       &StepRange::seconds, 1e3, half_width)});
     if (run.ranks.size() > 1)
@@ -113,28 +115,49 @@ dd{margin:0;overflow-wrap:anywhere}
     if (result_.ending == Ending::interrupted) html_ += ", and then interrupted";
     append(html_, {"</p></header>\n<p class='card verdict'><b>", escaped(run_.bottleneck.cause),
                    "</b><br>", with_code(run_.bottleneck.cure), "</p>\n"});
+    for (const std::string& warning : result_.warnings)
+      append(html_, {"<p class='card verdict'><b>Warning:</b> ", escaped(warning), ".</p>\n"});
   }
 
   void add_tile(std::string_view label, std::string_view value, std::string_view detail) {
     append(html_, {"<div>", label, "<b>", value, "</b><small>", detail, "</small></div>\n"});
   }
 
-  [[gnu::cold]] void add_score(std::string_view split, const std::optional<Evaluation>& scores) {
+  [[gnu::cold]] void add_score(std::string_view split, const std::optional<Evaluation>& scores,
+                               const std::optional<Evaluation>& guess) {
     if (!scores) return;
-    const std::string when = text("at epoch ", result_.best_epoch + 1);
-    if (run_.task == Task::regression) {
-      add_tile(text(split, " loss"), rounded(scores->loss), when);
-    } else {
-      add_tile(text(split, run_.task == Task::multilabel ? " micro F1" : " accuracy"),
-               decimal(100 * merit(run_.task, *scores), 1) + "%", when);
-    }
+    const Metric metric = result_.metric;
+    const auto shown = [&](const Evaluation& of) {
+      const double value = detail::figure(metric, of).value_or(0.5);  // A guess's ROC AUC.
+      return metric == Metric::loss ? rounded(value) : decimal(100 * value, 1) + "%";
+    };
+    if (!detail::figure(metric, *scores)) return;
+    add_tile(text(split, " ", words_for(metric)), shown(*scores),
+             text("at epoch ", result_.best_epoch + 1,
+                  guess ? "; a constant guess has " + shown(*guess) : ""));
+  }
+
+  [[gnu::cold]] void add_classes() {
+    const std::optional<Evaluation>& scores = result_.test ? result_.test : result_.val;
+    if (!scores || scores->classes.empty()) return;
+    const char* const split = result_.test ? "the test nodes" : "the validation nodes";
+    const std::size_t all = classes_to_show(*scores, SIZE_MAX).size();
+    const auto titled = [&](const char* what, std::size_t most, auto rows) {
+      return table(
+          text(what, split, all > most ? text(", for the ", most, " commonest classes") : ""),
+          rows(*scores, result_.schema, classes_to_show(*scores, most)));
+    };
+    add_section(
+        "Classes",
+        {titled("Each class among ", 128, class_rows),
+         scores->confusion.empty() ? "" : titled("Confusion matrix of ", 32, confusion_rows)});
   }
 
   [[gnu::cold]] void add_figures() {
     const RankTotals& totals = run_.last.totals;
     html_ += "<section class='tiles'>\n";
-    add_score("Validation", result_.val);
-    add_score("Test", result_.test);
+    add_score("Validation", result_.val, result_.val_baseline);
+    add_score("Test", result_.test, result_.test_baseline);
     add_tile("Step", time_text(result_.step_ms / 1e3), "last loss " + rounded(result_.loss));
     add_tile("Nodes per second", rate_text(result_.nodes_per_second),
              rate_text(result_.edges_per_second) + " edges");

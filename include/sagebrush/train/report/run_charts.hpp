@@ -85,7 +85,8 @@ inline constexpr double chart_height = 310;
     if (!epoch.val) continue;
     loss.lines[1].points.push_back({x, epoch.val->loss});
     if (run.task == Task::regression) continue;
-    scores.lines[0].points.push_back({x, 100 * merit(run.task, *epoch.val)});
+    scores.lines[0].points.push_back(
+        {x, 100 * (run.task == Task::multilabel ? epoch.val->micro_f1 : epoch.val->accuracy)});
     scores.lines[1].points.push_back({x, 100 * epoch.val->macro_f1});
     if (epoch.val->roc_auc) scores.lines[2].points.push_back({x, 100 * *epoch.val->roc_auc});
   }

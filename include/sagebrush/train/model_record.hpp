@@ -1,0 +1,56 @@
+#pragma once
+
+// How training fills in a model's DataRecord.
+
+#include <cstddef>
+#include <optional>
+#include <span>
+
+#include "sagebrush/core/data_record.hpp"
+#include "sagebrush/data/standardize.hpp"
+#include "sagebrush/nn/target_scaling.hpp"
+#include "sagebrush/train/auto_scaling.hpp"
+
+namespace sagebrush::detail {
+
+template <class M>
+std::size_t parameter_count(const M& model) {
+  if constexpr (requires { model.named_parameters(); }) {
+    std::size_t count = 0;
+    for (const auto& entry : model.named_parameters())
+      count += entry.parameter.rows() * entry.parameter.columns();
+    return count;
+  } else {
+    return model.context().parameters().size();
+  }
+}
+
+/// Keeps what the record says of the inputs, for a model that has a new head.
+inline void forget_outputs(DataRecord& record) {
+  record.targets = {};
+  record.parameters = 0;
+  if (!record.schema) return;
+  record.schema->outputs = 0;
+  record.schema->class_names = {};
+}
+
+/// Chooses the scaling of a new model's inputs, from the rows `ids`. A trained model keeps its own.
+/// If `transform` only standardises, the model takes over its work, and it is cleared.
+inline void choose_input_scaling(DataRecord& record, const AnyFeatureStore& features,
+                                 std::span<const std::size_t> ids,
+                                 const std::optional<AnyFeatureStore>& edge_features,
+                                 Transform& transform, bool automatic) {
+  const bool chooses = automatic && !record.is_settled;
+  if (const ChannelScaling* given = scaling_in(transform)) {
+    given->check_size(Layout::of(0, features.row_shape()).channels);
+    record.inputs = *given;
+    transform = {};
+  } else if (chooses) {
+    record.inputs = scaling_for_inputs(channel_statistics(features, ids, transform));
+  }
+  if (!chooses || !edge_features) return;
+  const auto edges = evenly_spaced(edge_features->size(), rows_to_sample(*edge_features));
+  record.edges = scaling_for_inputs(channel_statistics(*edge_features, edges));
+}
+
+}  // namespace sagebrush::detail

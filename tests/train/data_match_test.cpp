@@ -1,0 +1,157 @@
+// A model meets data other than its own.
+
+#include <sagebrush/data/import.hpp>
+#include <sagebrush/sagebrush.hpp>
+#include <sagebrush/train/saved_model.hpp>
+
+#include "support/array_folder.hpp"
+
+namespace {
+
+using MatchContext = sb::Context<sb::Cpu>;
+using NameList = std::vector<std::string>;
+
+/// Imports tables of animals. Kind k has a high value in the k-th of age, income and height.
+class Zoo : public test::TempDir {
+ public:
+  /// `kinds` names the three classes; one with no name has no labels.
+  sb::Dataset with(const NameList& columns, const NameList& kinds = {"bird", "cat", "dog"}) {
+    const NameList signals = {"age", "income", "height"};
+    test::Random random(1);
+    std::string edges = "source,target\n";
+    std::string nodes = "id,label";
+    for (const std::string& column : columns) nodes += "," + column;
+    for (std::size_t v = 0; v < 150; ++v) {
+      edges += sb::detail::text("n", random.below(150), ",n", v, "\n");
+      nodes += sb::detail::text("\nn", v, ",", kinds[v % 3]);
+      const std::vector<float> noise = random.reals(4);
+      for (const std::string& column : columns) {
+        const auto k = static_cast<std::size_t>(std::find(signals.begin(), signals.end(), column) -
+                                                signals.begin());
+        nodes += sb::detail::text(
+            ",", (100.0 * static_cast<double>(k)) + noise[k] + (k == v % 3 ? 3 : 0));
+      }
+    }
+    const test::fs::path out = path() / std::to_string(count_++);
+    sb::import_files({.edges = {test::write_file(*this / "edges.csv", edges)},
+                      .features = {test::write_file(*this / "nodes.csv", nodes + "\n")},
+                      .labels = {.columns = {"label"}}},
+                     out);
+    return sb::Dataset::open(out);
+  }
+
+ private:
+  int count_ = 0;
+};
+
+const NameList zoo_columns = {"age", "income", "height"};
+constexpr sb::GraphSageOptions zoo_model{.in = 3, .hidden = 8, .classes = 3};
+
+/// A trained model, as it comes back from its file.
+sb::TensorGraphSage<MatchContext> zoo_keeper(MatchContext& ctx, Zoo& zoo) {
+  MatchContext first({.threads = 1});
+  const sb::GraphSage model(first, zoo_model);
+  sb::fit(model, zoo.with(zoo_columns), {.epochs = 20, .optimizer = sb::AdamOptions{.lr = 0.02F}});
+  sb::save_model(zoo / "model", model);
+  return sb::SavedModel::open(zoo / "model").rebuild(ctx);
+}
+
+}  // namespace
+
+TEST_CASE("Feature columns are matched to a model's by name") {
+  Zoo zoo;
+  MatchContext ctx({.threads = 1});
+  const auto model = zoo_keeper(ctx, zoo);
+  const auto logits = [&](const sb::Dataset& dataset) {
+    sb::infer(model, dataset, std::vector<sb::NodeId>{0, 1, 2, 77}, zoo / "out.npy");
+    return sb::load_npy<float>(zoo / "out.npy");
+  };
+  const std::vector<float> expected = logits(zoo.with(zoo_columns));
+  for (const NameList& columns :
+       {NameList{"income", "height", "age"}, NameList{"height", "shoe", "age", "income"}}) {
+    const sb::Dataset other = zoo.with(columns);
+    CHECK(test::relative_error(logits(other), expected) < 1e-5);
+    CHECK(sb::evaluate(model, other, other.test()).accuracy == 1);
+  }
+
+  const sb::Dataset renamed = zoo.with({"age", "salary", "height"});
+  CHECK_FAILS(logits(renamed), "\"income\"", "\"salary\"");
+  CHECK_FAILS(sb::evaluate(model, renamed, renamed.test()), "\"income\"", "\"salary\"");
+  CHECK_FAILS(sb::fit(model, renamed), "\"income\"", "\"salary\"");
+  const sb::FitOptions still{.epochs = 1, .optimizer = sb::SgdOptions{.lr = 1e-6F}};
+  CHECK(sb::fit(model, zoo.with({"height", "income", "age"}), still).test_accuracy == 1);
+}
+
+TEST_CASE("Classes are matched to a model's by name") {
+  Zoo zoo;
+  MatchContext ctx({.threads = 1});
+  const auto model = zoo_keeper(ctx, zoo);
+  const sb::Dataset no_birds = zoo.with(zoo_columns, {"", "cat", "dog"});
+  REQUIRE(no_birds.classes() == 2);
+  CHECK(sb::evaluate(model, no_birds, no_birds.test()).accuracy == 1);
+  const sb::FitResult tuned =
+      sb::fit(model, no_birds,
+              {.epochs = 1, .optimizer = sb::SgdOptions{.lr = 1e-6F}, .class_weights = {1, 2}});
+  CHECK(tuned.test_accuracy == 1);
+  CHECK(tuned.schema.class_names == NameList{"bird", "cat", "dog"});
+
+  CHECK_FAILS(sb::fit(model, zoo.with(zoo_columns, {"wren", "cat", "dog"})), "\"wren\"",
+              "\"bird\"");
+  CHECK_FAILS(sb::fit(model, zoo.with(zoo_columns, {"0", "1", "2"})), "are numbers", "\"bird\"");
+  CHECK_FAILS(sb::fit(model, zoo.with(zoo_columns, {"0.5", "1.5", "2.5"})), "task is regression");
+}
+
+TEST_CASE("A run resumes only on its own data") {
+  test::Random random(8);
+  const std::vector<float> features = random.reals(200);
+  std::vector<sb::Label> labels(100);
+  for (sb::Label& label : labels) label = static_cast<sb::Label>(random.below(2));
+  const test::ArrayFolder folder(features, {2}, labels);
+  const test::TempDir saved;
+  const auto run = [&](const test::fs::path& data, std::size_t epochs) {
+    MatchContext ctx({.threads = 1});
+    const sb::GraphSage model(ctx, {.in = 2, .hidden = 4, .classes = 2});
+    sb::FitOptions options{.epochs = epochs};
+    if (epochs > 1) options.resume = sb::SavedModel::open(saved / "run").training;
+    options.on_checkpoint = [&](const sb::TrainingState& state) {
+      if (epochs == 1) sb::save_checkpoint(saved / "run", model, state);
+    };
+    return sb::fit(model, sb::Dataset::open(data), options).steps;
+  };
+  run(folder.path(), 1);
+  sb::import_dataset(folder.path(), saved / "imported", {.order = sb::NodeOrder::rcm});
+  CHECK(run(saved / "imported", 2) == 1);
+
+  std::vector<float> other_features = features;
+  other_features[131] += 1;
+  CHECK_FAILS(run(test::ArrayFolder(other_features, {2}, labels).path(), 2),
+              "whose features differ");
+  std::vector<sb::Label> other_labels = labels;
+  other_labels[99] ^= 1;
+  CHECK_FAILS(run(test::ArrayFolder(features, {2}, other_labels).path(), 2), "whose labels differ");
+  sb::save_npy(folder / "edge_index.npy", random.ids(594, 100), {2, 297});
+  sb::save_npy(folder / "val_idx.npy", std::vector<sb::NodeId>{61, 62, 63});
+  CHECK_FAILS(run(folder.path(), 2), "whose edges, splits differ");
+}
+
+TEST_CASE("Splits that overlap are refused, unless they are allowed") {
+  const test::ArrayFolder folder(test::Random(1).reals(50), {1}, std::vector<sb::Label>(50));
+  sb::save_npy(folder / "test_idx.npy", std::vector<sb::NodeId>{3, 4, 45});
+  MatchContext ctx({.threads = 1});
+  const sb::GraphSage model(ctx, {.in = 1, .hidden = 2, .classes = 1});
+  CHECK_FAILS(sb::fit(model, folder.open()), "overlap", "2 nodes", "--allow-overlap");
+  CHECK(sb::fit(model, folder.open(), {.epochs = 1, .allow_overlap = true}).steps == 1);
+}
+
+TEST_CASE("A NaN feature is named, and no output is written from it") {
+  std::vector<float> features = test::Random(1).reals(100);
+  features[91] = NAN;
+  const test::ArrayFolder folder(features, {2}, std::vector<sb::Label>(50));
+  const sb::Dataset dataset = folder.open();
+  MatchContext ctx({.threads = 1});
+  const sb::GraphSage model(ctx, {.in = 2, .hidden = 2, .classes = 2});
+  const test::TempDir out;
+  CHECK_FAILS(sb::infer(model, dataset, dataset.test(), out / "y.npy"), "node 45 has a NaN");
+  CHECK_FAILS(sb::evaluate(model, dataset, dataset.test()), "features.npy", "node 45 has a NaN");
+  CHECK(test::count_entries(out.path()) == 0);
+}
