@@ -78,7 +78,7 @@ void visit_fields(Evaluation& evaluation, Visit visit) {
 template <class State, class Visit>
 void visit_position(State& state, Visit visit) {
   auto& [steps, epoch, batch, batches, loss, epoch_loss, best_epoch, val, test, best_parameters,
-         parameters, optimizer, fingerprint, record] = state;
+         parameters, optimizer, history, fingerprint, record] = state;
   visit("steps", steps);
   visit("epoch", epoch);
   visit("batch", batch);

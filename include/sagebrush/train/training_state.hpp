@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "sagebrush/core/data_record.hpp"
+#include "sagebrush/io/blob.hpp"
 #include "sagebrush/nn/optimizer_state.hpp"
 #include "sagebrush/train/evaluation.hpp"
 
@@ -31,6 +32,8 @@ struct TrainingState {
 
   std::vector<float> parameters{};  ///< As Context::parameters().
   OptimizerState optimizer{};
+  /// That of ControlVariates. It may exceed memory, so it is read on demand.
+  std::optional<detail::Blob> history{};
 
   /// Checksums of the dataset's parts. If there are any, resuming on other data is refused.
   std::map<std::string, std::uint64_t> fingerprint{};
