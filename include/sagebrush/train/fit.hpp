@@ -50,6 +50,10 @@ FitResult fit(const M& model, const Dataset& given, const AnySampler& sampler,
                     sampler.batches(dataset.train().size(), options.batch_size));
     learner.emplace(model, dataset, sampler, options, team);
   });
+  team.check_same([&](detail::SharedSettings& settings) {
+    add_sampler(settings, sampler, dataset.train(), options.batch_size);
+    add_model(settings, model, options.resume != nullptr);
+  });
   record.is_settled = true;
   setup->drop_resumed_state();
   const detail::Observation observation(

@@ -19,7 +19,7 @@
 #include "sagebrush/nn/tensor_graph_sage.hpp"
 #include "sagebrush/sample/any_sampler.hpp"
 #include "sagebrush/store/accelerator.hpp"
-#include "sagebrush/store/file_reader.hpp"
+#include "sagebrush/train/fingerprint.hpp"
 #include "sagebrush/train/fit_options.hpp"
 #include "sagebrush/train/model.hpp"
 
@@ -74,6 +74,8 @@ inline void add_fit_options(SharedSettings& settings, const FitOptions& options)
   settings.add("evaluation", options.evaluate);
   settings.add("patience", options.patience);
   settings.add("keep_best", options.keep_best);
+  settings.add("metric for the best epoch", options.select);
+  settings.add("auto_balance", options.auto_balance);
   settings.add("transform", static_cast<bool>(options.transform.apply));
   settings.add("transform's shape", shape_text(options.transform.shape));
   settings.add("recorder", options.recorder != nullptr);
@@ -86,64 +88,19 @@ inline void add_fit_options(SharedSettings& settings, const FitOptions& options)
     add_resumed_run(settings, *options.resume, options.parallel.average_every != 0);
 }
 
-/// Up to `most` ids below `count`, evenly spread from the first to the last.
-inline std::vector<NodeId> spread_ids(std::size_t count, std::size_t most) {
-  std::vector<NodeId> ids(std::min(count, most));
-  for (std::size_t i = 1; i < ids.size(); ++i)
-    ids[i] = static_cast<NodeId>(i * (count - 1) / (ids.size() - 1));
-  return ids;
-}
-
-/// The values are compared in a few hundred rows, since the file may be of any size.
-inline void add_store(SharedSettings& settings, const std::string& name,
-                      const AnyFeatureStore& store) {
-  settings.add(name + "' shape", shape_text(store.row_shape()));
-  settings.add(name + "' type", store.dtype());
-  settings.add_hash(name + "' scales", store.scales());
-  const FileReaderOptions options{.method = ReadMethod::pread, .queue_depth = 2};
-  Budget budget(FileReader::bytes_for(options));
-  const FileReader reader(budget, store, options);
-  const std::size_t rows = std::clamp<std::size_t>(MiB(16) / store.row_bytes(), 2, 256);
-  std::vector<std::byte> row(store.row_bytes());
-  std::byte* const to = row.data();
-  std::vector<std::uint64_t> hashes;
-  for (const NodeId id : spread_ids(store.size(), rows)) {
-    reader.read({&id, 1}, {&to, 1});
-    hashes.push_back(fnv1a(row));
-  }
-  settings.add_hash(name, hashes);
-}
-
-/// The edges are compared at a few thousand nodes: their degrees, and their first and last sources.
-inline void add_graph(SharedSettings& settings, const Graph& graph) {
-  settings.add("number of nodes", graph.num_nodes());
-  settings.add("number of edges", graph.num_edges());
-  graph.check_file();
-  std::vector<EdgeId> words;
-  for (const NodeId node : spread_ids(graph.num_nodes(), 4096)) {
-    const auto [first, count] = graph.in_edges(node);
-    if (count != 0)
-      words.insert(words.end(), {first, graph.source(first), graph.source(first + count - 1)});
-  }
-  settings.add_hash("edges", words);
-  settings.add_hash("edge weights", graph.weights());
-}
-
 inline void add_dataset(SharedSettings& settings, const Dataset& dataset) {
-  add_graph(settings, dataset.graph());
-  add_store(settings, "features", dataset.features());
-  const std::optional<AnyFeatureStore>& edge_features = dataset.edge_features();
-  settings.add("edge features", edge_features ? "present" : "none");
-  if (edge_features) add_store(settings, "edge features", *edge_features);
+  settings.add("number of nodes", dataset.graph().num_nodes());
+  settings.add("number of edges", dataset.graph().num_edges());
+  settings.add("features' shape", shape_text(dataset.features().row_shape()));
+  settings.add("features' type", dataset.features().dtype());
   settings.add("task", dataset.task());
   settings.add("number of classes", dataset.classes());
   settings.add_hash("features' names", dataset.schema().feature_names);
   settings.add_hash("classes' names", dataset.schema().class_names);
-  settings.add_hash("labels", dataset.labels());
-  settings.add_hash("targets", dataset.targets().flat());
   settings.add_hash("training nodes", dataset.train());
   settings.add_hash("validation nodes", dataset.val());
   settings.add_hash("test nodes", dataset.test());
+  for (const auto& [part, sum] : fingerprint_of(dataset)) settings.add_hash(part, std::array{sum});
 }
 
 /// A sampler may be of any type, so it is known by what it draws for a few seeds of a trial batch.
@@ -160,7 +117,7 @@ inline void add_sampler(SharedSettings& settings, const AnySampler& sampler,
   request.batch = sampler.forms_batches() ? std::span<const NodeId>(chosen)
                                           : seeds.first(std::min(batch_size, seeds.size()));
   Sample sample;
-  for (const NodeId place : spread_ids(request.batch.size(), 8)) {
+  for (const std::size_t place : evenly_spaced(request.batch.size(), 8)) {
     constexpr const char* name = "sampler or its settings";
     request.seeds = request.batch.subspan(place, 1);
     sampler.sample(request, sample);
