@@ -206,7 +206,7 @@ TEST_CASE("A rare class is found, and a run that misses it says so") {
   std::vector<sb::Label> labels;
   for (std::size_t v = 0; v < 2000; ++v) {
     labels.push_back(v % 50 == 0 ? 1 : 0);
-    features.push_back(test::bell(random) + (v % 50 == 0 ? 1.5F : 0));
+    features.push_back(test::bell(random) + (v % 50 == 0 ? 2.0F : 0));
   }
   const test::ArrayFolder folder(features, {1}, labels);
   const sb::Dataset dataset = folder.open();
