@@ -24,11 +24,12 @@ namespace gpu = sagebrush::detail::gpu;
 class Kernels {
  public:
   explicit Kernels(std::size_t bytes) : bytes_(bytes) {
-    cuda_.zero(table_.data(), bytes_);
+    fill_table();
     copy_rate_ =
         rate(2 * bytes_, [&] { cuda_.engine().stream.copy(out_.data(), table_.data(), bytes_); });
     std::printf("{\"kernel\": \"copy\", \"device\": \"%s\", \"gb_per_s\": %g}\n",
                 cuda_.engine().device.name.c_str(), copy_rate_ / 1e9);
+    std::fflush(stdout);
   }
 
   void measure(const sb::Extents& shape) {
@@ -73,6 +74,18 @@ class Kernels {
   }
 
  private:
+  /// With random values: zeros draw less power, so a GPU runs faster on them than on real data.
+  void fill_table() {
+    constexpr sb::RandomKey key(3);
+    const std::span<float> table = table_.as<float>();
+    std::vector<float> piece;
+    for (std::size_t first = 0; first < table.size(); first += piece.size()) {
+      piece.resize(std::min(sb::MiB(4) / sizeof(float), table.size() - first));
+      for (std::size_t i = 0; i < piece.size(); ++i) piece[i] = (2 * key.uniform(first + i)) - 1;
+      cuda_.copy(table.data() + first, piece.data(), piece.size() * sizeof(float));
+    }
+  }
+
   /// In bytes a second: the median of several runs, after one that is not timed.
   double rate(std::size_t bytes, sb::detail::FunctionRef<void()> work) {
     gpu::Event start(gpu::Event::Timing::on);
@@ -93,6 +106,7 @@ class Kernels {
     std::printf("{\"kernel\": \"%s\", \"row\": \"%s\", \"gb_per_s\": %g, \"of_copy\": %g}\n",
                 kernel, sb::detail::shape_text(shape).c_str(), bytes_per_second / 1e9,
                 bytes_per_second / copy_rate_);
+    std::fflush(stdout);
   }
 
   std::size_t bytes_;
@@ -131,7 +145,7 @@ void time_steps(const char* precision, bool tf32, const sb::Dataset& dataset, st
 
 int run(const std::vector<std::string>& words) {
   if (words.size() == 2 && words[0] == "kernels") {
-    const std::size_t bytes = sb::MiB(std::stod(words[1]));
+    const std::size_t bytes = sb::MiB(std::stod(words[1])) / sizeof(float) * sizeof(float);
     Kernels kernels(bytes);
     for (const sb::Extents& shape : {sb::Extents{100}, {512}, {8, 16, 16}, {4, 32, 32, 32}}) {
       if (10 * sb::detail::element_count(shape) * sizeof(float) <= bytes) kernels.measure(shape);
@@ -151,7 +165,7 @@ int run(const std::vector<std::string>& words) {
                          .steps = steps,
                          .warmup = steps / 4,
                          .evaluate = false,
-                         .workers = std::min<std::size_t>(sb::detail::usable_cores(), 8)};
+                         .workers = sb::detail::usable_cores()};
   for (std::size_t i = 5; i < words.size(); ++i) options.fanouts.push_back(std::stoi(words[i]));
   time_steps<float>("fp32", false, dataset, hidden, options);
   time_steps<float>("tf32", true, dataset, hidden, options);

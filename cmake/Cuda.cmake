@@ -42,11 +42,19 @@ target_link_libraries(sagebrush_cuda PUBLIC sagebrush::sagebrush CUDA::cublas ${
 option(SAGEBRUSH_USE_NCCL "Move data between GPUs with NCCL, if it is installed" ON)
 add_library(sagebrush_nccl_header INTERFACE)
 if(SAGEBRUSH_USE_NCCL)
-  find_path(SAGEBRUSH_NCCL_INCLUDE_DIR nccl.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
-  find_library(SAGEBRUSH_NCCL_LIBRARY NAMES nccl libnccl.so.2 HINTS ${CUDAToolkit_LIBRARY_DIR})
+  # CUDAToolkit_LIBRARY_DIR is wherever CMake found the runtime, which may be outside the Toolkit.
+  cmake_path(GET CUDAToolkit_BIN_DIR PARENT_PATH sagebrush_toolkit)
+  find_path(SAGEBRUSH_NCCL_INCLUDE_DIR nccl.h
+    HINTS ${sagebrush_toolkit}/include ${CUDAToolkit_INCLUDE_DIRS})
+  find_library(SAGEBRUSH_NCCL_LIBRARY NAMES nccl libnccl.so.2
+    HINTS ${sagebrush_toolkit}/lib64 ${sagebrush_toolkit}/lib ${CUDAToolkit_LIBRARY_DIR})
   if(SAGEBRUSH_NCCL_INCLUDE_DIR AND SAGEBRUSH_NCCL_LIBRARY)
     target_compile_definitions(sagebrush_nccl_header INTERFACE SAGEBRUSH_HAS_NCCL)
     target_include_directories(sagebrush_nccl_header SYSTEM INTERFACE ${SAGEBRUSH_NCCL_INCLUDE_DIR})
     target_link_libraries(sagebrush_cuda PUBLIC sagebrush_nccl_header ${SAGEBRUSH_NCCL_LIBRARY})
+    message(STATUS "Sagebrush: using NCCL, ${SAGEBRUSH_NCCL_LIBRARY}")
+  else()
+    message(STATUS "Sagebrush: NCCL was not found, so data between GPUs will go through the host. "
+      "To use it, add the folder with its include/ and lib/ to CMAKE_PREFIX_PATH")
   endif()
 endif()

@@ -31,9 +31,10 @@ if(SAGEBRUSH_SANITIZERS)
 endif()
 
 if(SAGEBRUSH_CUDA)
-  # A kernel that spills registers to memory fails to build.
+  option(SAGEBRUSH_SPILLS_AS_ERRORS "Fail on a kernel that spills registers to memory" ON)
   add_library(sagebrush_kernel_checks INTERFACE)
-  target_compile_options(sagebrush_kernel_checks INTERFACE -Xptxas=-warn-spills,-Werror
+  target_compile_options(sagebrush_kernel_checks INTERFACE
+    -Xptxas=-warn-spills$<$<BOOL:${SAGEBRUSH_SPILLS_AS_ERRORS}>:,-Werror>
     $<$<BOOL:${SAGEBRUSH_WARNINGS_AS_ERRORS}>:-Werror=all-warnings>)
   if(PROJECT_IS_TOP_LEVEL)
     target_link_libraries(sagebrush_cuda PRIVATE sagebrush_kernel_checks)

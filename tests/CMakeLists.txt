@@ -102,6 +102,12 @@ foreach(option -ffast-math -ffinite-math-only)
     PASS_REGULAR_EXPRESSION "error.*remove its tests for NaN")
 endforeach()
 
+find_package(Python3 3.11 QUIET COMPONENTS Interpreter)
+if(Python3_FOUND AND NOT SAGEBRUSH_SANITIZERS)
+  add_test(NAME "gpu-check keeps going, and keeps its results"
+    COMMAND ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/bench/gpu_check_test.py)
+endif()
+
 add_test(NAME "The README shows the quickstart as it is"
   COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -P ${CMAKE_CURRENT_SOURCE_DIR}/readme.cmake)
 

@@ -2,9 +2,9 @@
 
     python train_gpu_peer.py WORKLOAD DIR [--device cpu] [--steps N]
 
-The model is train_peer.py's. The graph and the features are on the GPU, and PyTorch's own
-operations sample there, since PyG's samplers run on the CPU. `step_ms` includes sampling, and
-`model_ms` is the same step on batches that were sampled beforehand.
+The model is train_peer.py's. The graph and the features are on the GPU. `step_ms` is a step on
+blocks that were sampled beforehand, which no sampler can beat, so it is the figure to compare with.
+`with_sampling_ms` adds a sampler made of PyTorch's operations, which Python's overhead slows.
 """
 
 import argparse
@@ -163,8 +163,8 @@ def main() -> None:
             report = {
                 "peer": peer,
                 "precision": precision,
-                "step_ms": run.step_ms(model, precision, sampling=True),
-                "model_ms": run.step_ms(model, precision, sampling=False),
+                "step_ms": run.step_ms(model, precision, sampling=False),
+                "with_sampling_ms": run.step_ms(model, precision, sampling=True),
                 "rows": rows,
             }
             print(json.dumps(report), flush=True)
