@@ -12,13 +12,19 @@
 
 namespace test {
 
-/// A backend and unified memory. Its budget is small, so that kernels cut small inputs up.
+/// A backend and mapped pinned memory. Its budget is small, so that kernels cut small inputs up.
+///
+/// Unified memory would serve too, but it can hang a card.
 class SmallGpu final : public SharedMemory {
  public:
   explicit SmallGpu(bool tf32 = false) : cuda(host_, 1, {.memory = budget(), .tf32 = tf32}) {}
 
   std::byte* allocate(std::size_t bytes) override {
-    return arrays_.emplace_back(unlimited_, "a test's arrays", bytes).data();
+    std::byte* const array = arrays_.emplace_back(unlimited_, "a test's arrays", bytes).data();
+    // Or the backend would take it for the host's, and copy it before queued kernels had written
+    // it.
+    cuda.engine().mirrors.add({array, bytes}, array);
+    return array;
   }
   void wait() override { cuda.engine().stream.synchronize(); }
 
@@ -27,7 +33,7 @@ class SmallGpu final : public SharedMemory {
 
   sb::Budget host_{sb::MiB(4)};
   sb::Budget unlimited_{sb::detail::too_large};
-  std::list<gpu::ManagedMemory> arrays_;
+  std::list<gpu::PinnedMemory> arrays_;
 
  public:
   sb::Cuda cuda;
