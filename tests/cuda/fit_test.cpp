@@ -62,9 +62,7 @@ void fitting_check_same(const sb::FitResult& result, const sb::FitResult& expect
 void fitting_check_two_ranks(int gpus) {
   const FittingData folder(300);
   test::GpuRank alone(0);
-  sb::FitOptions in_halves = fitting_options();
-  in_halves.parallel.micro_batches = 2;  // So that it drops out what the ranks do.
-  const sb::FitResult expected = fitting_run(alone.ctx, folder.open(), in_halves);
+  const sb::FitResult expected = fitting_run(alone.ctx, folder.open(), fitting_options());
 
   std::vector<sb::FitResult> results(2);
   std::vector<std::vector<float>> parameters(2);

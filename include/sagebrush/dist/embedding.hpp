@@ -56,7 +56,7 @@ class Embedding {
   bool is_in_memory() const { return table_->is_in_memory(); }
 
   /// The rows of `ids`, as a tensor. Their gradients add up in this table until step(), so it must
-  /// live until the tape's backward() has returned. Blocks.
+  /// live until the tape's backward() has returned. Dropout masks each row by its id. Blocks.
   template <class Ctx>
   Tensor<Ctx> operator()(Tape<Ctx>& tape, std::span<const NodeId> ids) const {
     using T = typename Ctx::Scalar;
@@ -82,11 +82,12 @@ class Embedding {
     if (!tape.training()) return tape.record(y);
 
     std::copy(ids.begin(), ids.end(), kept);
-    return tape.record(y, true, [&tape, table = table_.get(), kept, host](TensorView<T> dy) {
+    const auto backward = [&tape, table = table_.get(), kept, host](TensorView<T> dy) {
       if (!computes_on_host<Ctx>) tape.backend().copy(host, dy.data, dy.flat().size_bytes());
       table->gradient().add({kept, dy.layout.rows}, computes_on_host<Ctx> ? dy.data : host,
                             1 / tape.context().loss_scale());
-    });
+    };
+    return tape.record(y, true, backward).of_nodes({kept, ids.size()});
   }
 
   /// Sums each row's gradients, over the ranks too, updates those rows, and clears the gradients.

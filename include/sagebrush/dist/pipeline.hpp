@@ -88,7 +88,7 @@ class PipelineStage {
 
     Tensor<Ctx> x = tape.input(part);
     if (input) {
-      x = tape.variable(input->header.layout, input->values<T>());
+      x = tape.variable(input->header.layout, input->values<T>()).of_nodes(part.nodes);
       while (tape.keys_drawn() < input->header.keys_drawn) tape.next_key();
     }
     const Tensor<Ctx> y = layers(x);

@@ -162,7 +162,7 @@ TEST_CASE("An overflow on one rank skips an embedding's step on all") {
   CHECK(ctx.loss_scale() == 512);
 }
 
-TEST_CASE("A sharded embedding under replicas of a model follows one process") {
+TEST_CASE("A sharded embedding under replicas of a model follows one process, with dropout") {
   const test::ToyDataset folder;
   const auto dataset = sb::Dataset::open(folder.path());
   const auto trained_on = [&](const sb::Ranks& ranks) {
@@ -180,7 +180,9 @@ TEST_CASE("A sharded embedding under replicas of a model follows one process") {
     for (const sb::Batch& batch : loader.epoch(0)) {
       sb::Tape tape(ctx);
       replicas.watch(tape);
-      tape.backward(cross_entropy(model(table(tape, batch.nodes), batch.blocks), batch.labels));
+      tape.input(batch);  // For its random numbers.
+      const auto rows = dropout(table(tape, batch.nodes), 0.3F);
+      tape.backward(cross_entropy(model(rows, batch.blocks), batch.labels));
       table.step();
       // In fp16, that step marks an overflow here, so no sum may be writing to it.
       const float own = std::exchange(ctx.gradients()[0], 1.F);

@@ -156,19 +156,26 @@ TEST_CASE("4,097 seeds at a batch size of 1,024 each count once") {
   }
 }
 
-TEST_CASE("Ranks drop out what one process does with as many micro-batches") {
+TEST_CASE("Ranks drop out what one process does") {
   const test::ToyDataset folder({2, 4, 4});
   const auto dataset = sb::Dataset::open(folder.path());
   Recipe recipe{.model = {.hidden = 4, .dropout = 0.3F, .head = true, .encoder = {3}}};
   recipe.fit.fanouts = {2, 1, 1, 1};
   recipe.fit.steps = 3;
   recipe.fit.evaluate = false;
-  const Fitted alone = fit_on({}, dataset, recipe, {.micro_batches = 4});
+  const Fitted alone = fit_on({}, dataset, recipe);
   for (std::size_t stages = 1; stages <= rank_count(); stages *= 2) {
     CAPTURE(stages);
-    const sb::ParallelOptions parallel{stages, 4 * stages / rank_count()};
-    check_follows(fit_on(test::world(), dataset, recipe, parallel), alone);
+    check_follows(fit_on(test::world(), dataset, recipe, {.stages = stages}), alone);
   }
+  sb::Budget budget(sb::MiB(64));
+  const auto shards =
+      sb::ShardedTable::load(budget, test::world(), dataset.features(),
+                             sb::Ownership::hashed(test::ToyDataset::nodes, test::world().size()));
+  check_follows(fit_on(test::world(), dataset, recipe, {.shards = shards}), alone);
+
+  recipe.model.dropout = 0;  // The masks matter far more than the tolerance.
+  CHECK(test::relative_error(fit_on({}, dataset, recipe).parameters, alone.parameters) > 1e-3);
 }
 
 TEST_CASE("Ranks follow one process where one of them must split its batches") {
@@ -317,7 +324,7 @@ TEST_CASE("A loop of one's own sums its gradients during the backward pass") {
   CHECK(test::relative_error(gradient_on(test::world()), gradient_on({})) < 1e-5);
 }
 
-TEST_CASE("A pipeline goes on when the loader halves its parts") {
+TEST_CASE("A pipeline goes on, with the same dropout, when the loader halves its parts") {
   using Tensor = sb::Tensor<RankContext>;
   const test::ToyDataset folder;
   const auto dataset = sb::Dataset::open(folder.path());
@@ -337,7 +344,7 @@ TEST_CASE("A pipeline goes on when the loader halves its parts") {
       sb::Tape tape(ctx);
       const auto layers = [&](Tensor x) {
         for (std::size_t i = 4 * stage / stages; i < 4 * (stage + 1) / stages; ++i)
-          x = model.apply_layer(i, x, part.blocks[i]);
+          x = model.apply_layer(i, dropout(x, 0.3F), part.blocks[i]);
         return x;
       };
       pipeline.run(tape, part, layers,
