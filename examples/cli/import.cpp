@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <chrono>
+#include <cstdio>
 #include <optional>
 #include <sagebrush/data/import.hpp>
 
@@ -81,13 +82,15 @@ std::optional<sb::DType> parse_dtype(const std::string& name) {
   cli::refuse(name, "one of keep|float32|fp16|bf16|int8");
 }
 
-/// Whether a flag says how to read files, or what to make of them.
-bool has_source_flags(const cli::Flags& flags) {
+/// Whether a flag says how to read files, or what to make of them. A prepared folder can take a new
+/// task as it is.
+bool has_source_flags(const cli::Flags& flags, bool is_prepared) {
   sb::ImportSources unused;
   cli::Flags sources("", "", {});
   cli::describe_sources(sources, unused);
-  return std::any_of(flags.given().begin(), flags.given().end(),
-                     [&](const auto& given) { return sources.knows(given.first); });
+  return std::any_of(flags.given().begin(), flags.given().end(), [&](const auto& given) {
+    return sources.knows(given.first) && !(is_prepared && given.first == "--task");
+  });
 }
 
 sb::ImportSummary import_with_bar(const cli::Flags& flags, ImportArguments& a) {
@@ -104,11 +107,13 @@ sb::ImportSummary import_with_bar(const cli::Flags& flags, ImportArguments& a) {
                                   .seed = a.seed,
                                   .partition_file = a.partition,
                                   .fill = a.fill,
+                                  .task = a.files.task,
                                   .on_progress = [&](const sb::ImportProgress& progress) {
                                     bar.update(progress.stage, progress.done, progress.total);
                                   }};
   if (a.source.empty()) return sb::import_files(a.files, a.out, options);
-  if (!has_source_flags(flags)) return sb::import_dataset(a.source, a.out, options);
+  if (!has_source_flags(flags, sb::detail::has_manifest(a.source)))
+    return sb::import_dataset(a.source, a.out, options);
 
   const auto known =
       sb::detail::describe_source(a.source, sb::detail::ImportJob(a.out, options).scratch, true);
@@ -136,6 +141,8 @@ void cli::import_folder(Flags& flags) {
   const sb::ImportSummary summary = import_with_bar(flags, arguments);
   const double seconds = seconds_since(start);
   const std::size_t peak = peak_rss_bytes();
+  for (const std::string& warning : summary.warnings)
+    std::fprintf(stderr, "sagebrush: warning: %s\n", warning.c_str());
   if (arguments.json) {
     const sb::EdgeCounts& counts = summary.edge_counts;
     Json json{{"nodes", summary.nodes},
@@ -165,5 +172,8 @@ void cli::import_folder(Flags& flags) {
   print_line("graph      ", summary.nodes, " nodes, ", summary.edges, " edges, ",
              sb::format_bytes(summary.graph_bytes), arguments.compress_graph ? " compressed" : "");
   if (summary.parts != 0) print_parts(summary.parts, summary.quality);
-  for (const std::string& note : summary.notes) print_line("note       ", note);
+  for (const std::string& note : summary.notes) {
+    if (std::count(summary.warnings.begin(), summary.warnings.end(), note) == 0)
+      print_line("note       ", note);
+  }
 }

@@ -100,13 +100,14 @@ void describe_sources(Flags& flags, ImportSources& s) {
   flags.add("--first-id", "N", "The id of the first of rows that have none [0]", [&s](Text given) {
     s.first_id = parse_integer(given, std::numeric_limits<std::int64_t>::min());
   });
-  flags.add("--task", "multiclass|regression", "What whole-numbered labels are", [&s](Text given) {
-    for (const auto task :
-         {sagebrush::Task::multiclass, sagebrush::Task::multilabel, sagebrush::Task::regression}) {
-      if (given == name_of(task)) s.task = task;
-    }
-    if (!s.task) refuse(given, "one of multiclass|multilabel|regression");
-  });
+  flags.add("--task", "multiclass|multilabel|regression",
+            "What the labels are; the folder keeps it", [&s](Text given) {
+              for (const auto task : {sagebrush::Task::multiclass, sagebrush::Task::multilabel,
+                                      sagebrush::Task::regression}) {
+                if (given == name_of(task)) s.task = task;
+              }
+              if (!s.task) refuse(given, "one of multiclass|multilabel|regression");
+            });
   flags.add("--split", "A,B,C", "The shares of splits that are made here [0.6,0.2,0.2]",
             [&s](Text given) { s.split = parse_shares(given); });
 

@@ -1,6 +1,10 @@
+#include <algorithm>
+#include <cstdio>
 #include <sagebrush/core/bytes.hpp>
 #include <sagebrush/data/dataset.hpp>
 #include <sagebrush/data/verify.hpp>
+#include <string>
+#include <vector>
 
 #include "commands.hpp"
 #include "output.hpp"
@@ -17,6 +21,17 @@ std::size_t verify_with_bar(const std::string& folder) {
       folder, [&](std::size_t done, std::size_t total) { bar.update("checksums", done, total); });
 }
 
+/// The first few of a list of names, on one line.
+void print_names(const char* title, const std::vector<std::string>& names) {
+  constexpr std::size_t most = 12;
+  if (names.empty()) return;
+  std::string line;
+  for (std::size_t i = 0; i < std::min(names.size(), most); ++i)
+    line += (i == 0 ? "" : ", ") + names[i];
+  if (names.size() > most) line += sb::detail::text(" and ", names.size() - most, " more");
+  cli::print_line(title, line);
+}
+
 }  // namespace
 
 void cli::info(Flags& flags) {
@@ -26,7 +41,7 @@ void cli::info(Flags& flags) {
   sb::Task task{};
   flags.positional("DATASET", folder, "A dataset folder");
   flags.choice("--task", task, {"multiclass", "multilabel", "regression"},
-               "[as the labels suggest]");
+               "[as imported, or as the labels suggest]");
   flags.toggle("--verify", verify, "Check a prepared dataset's files against their checksums");
   flags.toggle("--json", as_json, "Print JSON");
   if (!flags.parse()) return;
@@ -35,6 +50,10 @@ void cli::info(Flags& flags) {
   const auto dataset =
       sb::Dataset::open(folder, {.memory = sb::detail::usable_memory(),
                                  .task = flags.has("--task") ? std::optional(task) : std::nullopt});
+  if (const std::string overlap = sb::detail::split_overlap(dataset); !overlap.empty())
+    std::fprintf(stderr, "sagebrush: warning: %s%s\n", overlap.c_str(),
+                 sb::detail::split_overlap_cure);
+  const sb::Schema& schema = dataset.schema();
   const auto& edges = dataset.edge_features();
   const bool weighted = !dataset.graph().weights().empty();
   const sb::AnyFeatureStore& features = dataset.features();
@@ -56,12 +75,15 @@ void cli::info(Flags& flags) {
               {"scaled", !features.scales().empty()},
               {"task", name_of(dataset.task())},
               {"edge_weights", weighted},
-              {"edge_shape", nullptr}};
+              {"edge_shape", nullptr},
+              {"feature_names", schema.feature_names},
+              {"class_names", schema.class_names}};
     if (edges)
       json["edge_shape"] = sb::Extents(edges->row_shape().begin(), edges->row_shape().end());
     if (parts) add_parts(json, parts->num_parts(), quality);
     if (verify) json["verified_files"] = verified;
-    print_line(json);
+    // Names need not be UTF-8.
+    print_line(json.dump(-1, ' ', false, Json::error_handler_t::replace));
     return;
   }
   print_line("nodes      ", features.size());
@@ -73,9 +95,11 @@ void cli::info(Flags& flags) {
   print_line("dtype      ", name_of(features.dtype()),
              features.scales().empty() ? "" : ", scaled per channel");
   print_line("features   ", sb::format_bytes(bytes));
+  print_names("columns    ", schema.feature_names);
   print_line("task       ", name_of(dataset.task()));
   print_line(dataset.task() == sb::Task::regression ? "targets    " : "classes    ",
              dataset.classes());
+  print_names("named      ", schema.class_names);
   print_line("splits     ", dataset.train().size(), " train, ", dataset.val().size(), " val, ",
              dataset.test().size(), " test");
   if (dataset.is_prepared()) print_line("prepared   in ", name_of(dataset.order()), " order");

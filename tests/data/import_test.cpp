@@ -275,7 +275,7 @@ TEST_CASE("A prepared folder is what the docs say") {
   CHECK(open_with(manifest) == std::vector{1.0F, 63.5F});
   sb::import_dataset(dir.path(), dir / "again", {.order = sb::NodeOrder::rcm});
   CHECK(test::read_file(dir / "again/manifest.txt")
-            .starts_with(manifest.substr(0, manifest.size() - 2)));
+            .starts_with(manifest.substr(0, manifest.find("unknown")) + "multiclass\nfiles "));
 
   CHECK_FAILS(open_with("sagebrush-dataset 4\n"), "version 4", "upgrade");
   CHECK_FAILS(open_with(std::string(manifest).replace(18, 1, "1")), "damaged");

@@ -36,7 +36,8 @@ struct DatasetOptions {
   /// The whole run's budget; 0 for no limit. The graph gets at most a quarter, or stays on disk.
   std::size_t memory = 0;
 
-  /// Where the graph of a plain folder is built if it does not fit its quarter.
+  /// Where the graph of a plain folder is built if it does not fit its quarter, and where edge
+  /// features from a .pt file are kept.
   std::filesystem::path scratch = detail::default_scratch_folder;
 
   /// By default, the task that import recorded. Without one, a list of labels is multiclass, a
@@ -62,11 +63,12 @@ inline Dataset with_classes(const Dataset& dataset, std::span<const Label> new_o
 /// those splits, `val_idx.npy` and `test_idx.npy`. It may have `edge_weight.npy` and
 /// `edge_features.npy`, in the order of its edge list. Or it is one that import_dataset() prepared.
 ///
-/// Or it has `features.bin` with its metadata. The other arrays may then be .pt files, and without
-/// `train_idx` the labelled nodes are split 60/20/20 within each class, always in the same way.
+/// Any array but the features may be a .pt file. The features may be `features.bin` with its
+/// metadata. Then, without `train_idx`, the labelled nodes are split 60/20/20 within each class,
+/// always in the same way.
 class Dataset {
  public:
-  /// Maps the features, reads the rest, and checks that the files agree. Writes nothing there.
+  /// Opens the features, reads the rest, and checks that the files agree. Writes nothing there.
   static Dataset open(const std::filesystem::path& folder, const DatasetOptions& options = {}) {
     return {folder, options};
   }
@@ -157,13 +159,22 @@ class Dataset {
                                 : detail::Supervision(features_.size())),
         splits_(options.labelled ? read_splits() : detail::Splits()),
         graph_(open_graph(options)),
-        edge_features_(detail::open_edge_data(folder, is_prepared(), graph_)) {
+        edge_features_(detail::open_edge_data(folder, is_prepared(), options.scratch, graph_)) {
     describe_rows();
     schema_.task = options.labelled ? task() : named_task(options).value_or(Task::multiclass);
     schema_.outputs = classes();
     if (!manifest_) return;
+    // These were read whole. The features and the graph are not, and only verify_dataset() checks
+    // them.
+    detail::check_checksums(folder_, *manifest_,
+                            {detail::positions_name, detail::scales_name, detail::edge_weights_name,
+                             detail::edge_rows_name});
+    if (options.labelled) {
+      detail::check_checksums(folder_, *manifest_,
+                              {"labels.npy", "train_idx.npy", "val_idx.npy", "test_idx.npy"});
+    }
     read_feature_names();
-    read_class_names(manifest_->task.value_or(Task::multiclass), options.labelled);
+    read_class_names(manifest_->task, options.labelled);
   }
 
   std::optional<Task> named_task(const DatasetOptions& options) const {
@@ -189,8 +200,8 @@ class Dataset {
   }
 
   /// The names of classes do not name targets, nor the other way round.
-  void read_class_names(Task imported_as, bool labelled) {
-    if ((imported_as == Task::multiclass) != (schema_.task == Task::multiclass)) return;
+  void read_class_names(std::optional<Task> imported_as, bool labelled) {
+    if (detail::has_classes(imported_as) != detail::has_classes(schema_.task)) return;
     const std::filesystem::path list = folder_ / detail::class_names_name;
     std::vector<std::string> names = detail::read_names(list);
     if (names.empty()) return;
@@ -274,13 +285,11 @@ inline Dataset with_classes(const Dataset& dataset, std::span<const Label> new_o
 /// A sentence that names the folder and the splits that share nodes, with no cure. Empty if no node
 /// is in two splits.
 inline std::string split_overlap(const Dataset& dataset) {
-  const auto named = [&](std::size_t i, std::span<const NodeId> nodes) {
-    return NamedSplit{array_path(dataset.folder(), split_stems.at(i)).filename(), nodes};
-  };
-  const std::string overlap = describe_overlap(
-      {named(0, dataset.train()), named(1, dataset.val()), named(2, dataset.test())},
-      dataset.features().size());
-  return overlap.empty() ? overlap : text(dataset.folder(), ": ", overlap);
+  SplitOverlap overlap(dataset.features().size());
+  const std::array splits{dataset.train(), dataset.val(), dataset.test()};
+  for (std::size_t i = 0; i < splits.size(); ++i)
+    overlap.add(array_path(dataset.folder(), split_stems.at(i)).filename(), splits.at(i));
+  return overlap.found() ? text(dataset.folder(), ": ", overlap.description()) : "";
 }
 
 }  // namespace detail

@@ -6,15 +6,19 @@
 #include <cmath>
 #include <cstddef>
 #include <filesystem>
+#include <initializer_list>
 #include <optional>
 #include <span>
+#include <string_view>
 #include <system_error>
+#include <utility>
 #include <vector>
 
 #include "sagebrush/core/error.hpp"
 #include "sagebrush/core/ids.hpp"
 #include "sagebrush/data/manifest.hpp"
 #include "sagebrush/graph/graph.hpp"
+#include "sagebrush/io/crc32.hpp"
 #include "sagebrush/io/npy.hpp"
 #include "sagebrush/store/any_feature_store.hpp"
 
@@ -35,6 +39,36 @@ inline std::optional<Manifest> read_manifest(const std::filesystem::path& folder
          ", so its import or its copy did not finish; import or copy it again");
   }
   return std::nullopt;
+}
+
+/// The file, if it is one whose bytes should be those that import wrote. Lists of names may be
+/// edited. A file of another size was replaced on purpose, or else its own header shows that it
+/// is cut short.
+inline std::optional<File> open_if_as_imported(const std::filesystem::path& folder,
+                                               const ListedFile& listed) {
+  if (listed.name == class_names_name || listed.name == feature_names_name ||
+      !is_present(folder / listed.name)) {
+    return std::nullopt;
+  }
+  File file(folder / listed.name);
+  if (file.size() != listed.size) return std::nullopt;
+  return file;
+}
+
+[[noreturn]] inline void fail_checksum(const std::filesystem::path& path) {
+  fail(path, ": it does not match its checksum in ", manifest_name,
+       ", so it was damaged or edited; copy or import the dataset again");
+}
+
+/// Checks those of the named files that the manifest lists against their checksums.
+inline void check_checksums(const std::filesystem::path& folder, const Manifest& manifest,
+                            std::initializer_list<std::string_view> names) {
+  for (const ListedFile& listed : manifest.files) {
+    if (std::find(names.begin(), names.end(), listed.name) == names.end()) continue;
+    std::optional<File> file = open_if_as_imported(folder, listed);
+    if (file && Crc32::of(Blob(std::move(*file))) != listed.crc)
+      fail_checksum(folder / listed.name);
+  }
 }
 
 inline bool is_list(const Extents& shape) {

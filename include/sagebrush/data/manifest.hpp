@@ -67,6 +67,11 @@ struct Manifest {
   std::vector<ListedFile> files{};
 };
 
+/// Whether a folder's `class_names.txt` names classes, and not targets.
+inline bool has_classes(std::optional<Task> task) {
+  return task.value_or(Task::multiclass) == Task::multiclass;
+}
+
 /// A plain folder may have a `manifest.txt` of its owner's, so the contents decide.
 inline bool has_manifest(const std::filesystem::path& folder) {
   return file_starts_with(folder / manifest_name, Manifest::magic);

@@ -24,6 +24,8 @@ inline void for_each_node_id(const Dataset& dataset, FunctionRef<void(std::strin
   }
   if (const std::size_t count = for_each_name(list, [](std::string_view) {}); count != nodes)
     fail(list, ": it has ", count, " ids for ", nodes, " nodes; copy or import the dataset again");
+  if (const auto manifest = read_manifest(dataset.folder()))
+    check_checksums(dataset.folder(), *manifest, {node_ids_name});
   for_each_name(list, visit);
 }
 
@@ -36,9 +38,10 @@ inline std::vector<std::string> node_ids(const Dataset& dataset) {
   return ids;
 }
 
-/// The name of each class or target. Empty if the labels had none.
+/// The name of each class. Empty if the labels were class numbers or targets.
 inline std::vector<std::string> class_names(const Dataset& dataset) {
-  return dataset.schema().class_names;
+  const Schema& schema = dataset.schema();
+  return schema.task == Task::multiclass ? schema.class_names : std::vector<std::string>();
 }
 
 }  // namespace sagebrush

@@ -1,12 +1,14 @@
 #pragma once
 
-// A dataset folder with `features.bin` and its metadata, whose other arrays may be .pt files.
+// The files of a folder that import did not prepare. Its features may be `features.bin` with its
+// metadata, and its other arrays may be .pt files.
 
 #include <filesystem>
 #include <string_view>
 #include <utility>
 
 #include "sagebrush/data/dataset_files.hpp"
+#include "sagebrush/io/crc32.hpp"
 #include "sagebrush/io/npy.hpp"
 #include "sagebrush/io/torch_file.hpp"
 
@@ -22,11 +24,12 @@ inline constexpr const char* raw_features_name = "features.bin";
 [[gnu::cold]] inline std::filesystem::path array_path(const std::filesystem::path& folder,
                                                       std::string_view stem) {
   const std::filesystem::path npy = folder / text(stem, ".npy");
-  return is_present(npy) || !is_raw_folder(folder) ? npy : folder / text(stem, ".pt");
+  const std::filesystem::path pt = folder / text(stem, ".pt");
+  return !is_present(npy) && (is_present(pt) || is_raw_folder(folder)) ? pt : npy;
 }
 
 /// Unlike ArrayFile it needs no zlib, so it takes only what torch.save writes, which is not
-/// compressed, and leaves the checksums unchecked.
+/// compressed.
 [[gnu::cold]] inline Array open_npy_or_tensor(const std::filesystem::path& path) {
   Blob file(path);
   if (path.extension() != ".pt") return open_npy(file);
@@ -34,6 +37,8 @@ inline constexpr const char* raw_features_name = "features.bin";
   if (!is_zip(file)) fail(path, ": this is not what torch.save writes; save a tensor with that");
   const TorchFile torch(ZipArchive(std::move(file)), [&](const ZipMember& member) {
     if (member.deflated) fail(path, ": it has been compressed; prepare its folder with import");
+    if (!lacks_checksum(member) && Crc32::of(member.packed) != member.crc)
+      fail_damaged_member(member, "its checksum is wrong");
     return member.packed;
   });
   if (torch.size() != 1) fail(path, ": it holds ", torch.size(), " tensors; save one to a file");

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "sagebrush/core/error.hpp"
@@ -13,31 +14,46 @@ namespace sagebrush::detail {
 
 inline constexpr std::array<const char*, 3> split_stems = {"train_idx", "val_idx", "test_idx"};
 
-/// One of the three splits, and what messages call it.
-struct NamedSplit {
-  std::string name;
-  std::span<const NodeId> nodes;
-};
+inline constexpr const char* split_overlap_cure = "; put each node in one split";
 
-/// Says which splits share how many of the `nodes`. Empty if they share none.
-[[gnu::cold]] inline std::string describe_overlap(const std::array<NamedSplit, 3>& splits,
-                                                  std::size_t nodes) {
-  std::string pairs;
-  for (std::size_t first = 0; first < splits.size(); ++first) {
-    for (std::size_t second = first + 1; second < splits.size(); ++second) {
-      std::vector<bool> in_first(nodes);
-      for (const NodeId node : splits.at(first).nodes) in_first[node] = true;
-      std::size_t shared = 0;
-      for (const NodeId node : splits.at(second).nodes) {
-        shared += in_first[node] ? 1U : 0U;
-        in_first[node] = false;
-      }
-      if (shared == 0) continue;
-      pairs += text(pairs.empty() ? "" : ", ", splits.at(first).name, " and ",
-                    splits.at(second).name, " share ", shared, shared == 1 ? " node" : " nodes");
+/// Finds the nodes that splits share, with a bit for each node and split.
+class SplitOverlap {
+ public:
+  explicit SplitOverlap(std::size_t nodes) : nodes_(nodes) {}
+
+  /// `name` is what the description calls the split.
+  [[gnu::cold]] void add(const std::string& name, std::span<const NodeId> split) {
+    std::vector<bool> members(nodes_);
+    std::vector<std::size_t> shared(earlier_.size());
+    for (const NodeId node : split) {
+      if (members[node]) continue;
+      members[node] = true;
+      for (std::size_t i = 0; i < shared.size(); ++i)
+        shared[i] += earlier_[i].members[node] ? 1U : 0U;
     }
+    for (std::size_t i = 0; i < shared.size(); ++i) {
+      if (shared[i] == 0) continue;
+      pairs_ += text(found() ? ", " : "", earlier_[i].name, " and ", name, " share ", shared[i],
+                     shared[i] == 1 ? " node" : " nodes");
+    }
+    earlier_.push_back({name, std::move(members)});
   }
-  return pairs.empty() ? pairs : text("the splits overlap, which inflates the scores: ", pairs);
-}
+
+  bool found() const { return !pairs_.empty(); }
+
+  std::string description() const {
+    return "the splits overlap, which inflates the scores: " + pairs_;
+  }
+
+ private:
+  struct Split {
+    std::string name;
+    std::vector<bool> members;
+  };
+
+  std::size_t nodes_;
+  std::vector<Split> earlier_;
+  std::string pairs_;
+};
 
 }  // namespace sagebrush::detail

@@ -17,6 +17,65 @@
 
 namespace sagebrush::detail {
 
+/// How many classes have a node.
+inline std::size_t count_used_classes(std::span<const Label> labels) {
+  std::vector<Label> sorted(labels.begin(), labels.end());
+  std::erase_if(sorted, [](Label label) { return label < 0; });
+  std::sort(sorted.begin(), sorted.end());
+  return static_cast<std::size_t>(std::unique(sorted.begin(), sorted.end()) - sorted.begin());
+}
+
+/// A model has an output for each number up to the largest class. Throws if that one is so far
+/// above the rest that it must be a stray value, a marker for "none", or a target.
+inline void check_class_numbers(const std::filesystem::path& path, std::span<const Label> labels) {
+  const auto largest = std::max_element(labels.begin(), labels.end());
+  if (largest == labels.end() || *largest < 0xFFFF) return;
+  const std::size_t used = count_used_classes(labels);
+  if (std::cmp_less(*largest / 16, used)) return;
+  fail(
+      path, ": node ", largest - labels.begin(), " has the label ", *largest, ", but only ", used,
+      " classes have a node; number the classes from 0, with -1 for no label, or name the task as ",
+      "regression");
+}
+
+/// The task that rows of `width` targets suggest.
+inline Task suggested_task(std::span<const float> targets, std::size_t width) {
+  std::size_t present = 0;
+  std::size_t fractions = 0;
+  for (const float value : targets) {
+    present += std::isnan(value) ? 0U : 1U;
+    fractions += value > std::floor(value) ? 1U : 0U;
+  }
+  if (2 * fractions > present) return Task::regression;
+  return width == 1 ? Task::multiclass : Task::multilabel;
+}
+
+/// Why a task cannot take this value in a row of `width`, and the cure. Null if it can.
+inline const char* target_problem(Task task, std::size_t width, float value) {
+  if (std::isnan(value)) return nullptr;
+  if (std::isinf(value)) return "which is no target; mark missing ones with NaN";
+  if (task == Task::multilabel && (value < 0 || value > 1))
+    return "but a multi-label target is 0 or 1; correct it, or name the task as regression";
+  if (task != Task::multiclass) return nullptr;
+  if (width != 1) return "among several columns; a multiclass task needs one class number a node";
+  if (value != std::floor(value) || std::abs(value) >= 0x1p24F)
+    return "which is no class number; correct it, or name the task as regression";
+  return nullptr;
+}
+
+inline bool fit_task(Task task, std::span<const float> targets, std::size_t width) {
+  return std::none_of(targets.begin(), targets.end(),
+                      [&](float value) { return target_problem(task, width, value) != nullptr; });
+}
+
+inline void check_targets(const std::filesystem::path& path, Task task,
+                          std::span<const float> targets, std::size_t width) {
+  for (std::size_t i = 0; i < targets.size(); ++i) {
+    if (const char* problem = target_problem(task, width, targets[i]))
+      fail(path, ": node ", i / width, " has ", targets[i], ", ", problem);
+  }
+}
+
 /// What a labels.npy holds: a class for each node, or a row of targets.
 class Supervision {
  public:
@@ -42,14 +101,17 @@ class Supervision {
       labels = array.read_all<Label>();
     } else {
       targets = array.read_all<float>();
-      task = given ? *given : guess_task();
+      task = given ? *given : suggested_task(targets, classes);
+      check_targets(path, task, targets, classes);
       labels.resize(nodes, -1);
       for (std::size_t i = 0; i < targets.size(); ++i) {
-        if (!std::isnan(targets[i])) labels[i / classes] = label_for(path, i);
+        if (std::isnan(targets[i])) continue;
+        labels[i / classes] = task == Task::multiclass ? static_cast<Label>(targets[i]) : 0;
       }
     }
     if (task != Task::multiclass) return;
-    targets = {};
+    targets = std::vector<float>();
+    check_class_numbers(path, labels);
     classes = Labels(labels).classes();
   }
 
@@ -87,35 +149,6 @@ class Supervision {
       }
     }
     targets = std::move(moved);
-  }
-
-  Task guess_task() const {
-    std::size_t present = 0;
-    std::size_t fractions = 0;
-    for (const float value : targets) {
-      present += std::isnan(value) ? 0U : 1U;
-      fractions += value > std::floor(value) ? 1U : 0U;
-    }
-    if (2 * fractions > present) return Task::regression;
-    return classes == 1 ? Task::multiclass : Task::multilabel;
-  }
-
-  Label label_for(const std::filesystem::path& path, std::size_t i) const {
-    const float value = targets[i];
-    const auto refuse = [&](const char* problem) {
-      fail(path, ": node ", i / classes, " has ", value, ", ", problem);
-    };
-    if (std::isinf(value)) refuse("which is no target; mark missing ones with NaN");
-    if (task == Task::multilabel && (value < 0 || value > 1)) {
-      refuse("but a multi-label target is 0 or 1; correct it, or name the task as regression");
-    }
-    if (task != Task::multiclass) return 0;
-    if (classes != 1)
-      refuse("among several columns; a multiclass task needs one class number a node");
-    if (value != std::floor(value) || std::abs(value) >= 0x1p24F) {
-      refuse("which is no class number; correct it, or name the task as regression");
-    }
-    return static_cast<Label>(value);
   }
 };
 

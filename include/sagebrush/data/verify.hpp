@@ -85,6 +85,16 @@ class Checksummer {
   std::vector<std::byte> buffers_;  ///< A piece for each thread.
 };
 
+/// Keeps import from giving new checksums to a damaged folder.
+inline void check_source_checksums(const std::filesystem::path& folder, const Manifest& manifest,
+                                   FunctionRef<void(std::size_t, std::size_t)> progress) {
+  Checksummer checksummer(manifest.files, progress);
+  for (const ListedFile& listed : manifest.files) {
+    const std::optional<File> file = open_if_as_imported(folder, listed);
+    if (file && checksummer.crc_of(*file) != listed.crc) fail_checksum(file->path());
+  }
+}
+
 /// Writes the manifest of a folder that is otherwise complete, with a checksum of each file in it.
 inline void seal_dataset(const std::filesystem::path& folder, Manifest manifest,
                          FunctionRef<void(std::size_t, std::size_t)> progress) {

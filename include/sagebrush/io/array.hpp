@@ -32,7 +32,7 @@ class Array {
       fail(path(), ": the array has ", shape_.size(), " axes, and the limit is ", most_axes,
            "; merge some");
     }
-    bytes_ = strides.empty() ? bytes.slice(0, saturating_mul(size(), type.size))
+    bytes_ = strides.empty() ? bytes.leading(saturating_mul(size(), type.size))
                              : in_c_order(bytes, type.size, shape_, std::move(strides));
   }
 

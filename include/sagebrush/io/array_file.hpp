@@ -153,8 +153,7 @@ class ArrayFile {
   void list_torch(ZipArchive archive) {
     const auto torch = std::make_shared<const TorchFile>(
         std::move(archive), [scratch = scratch_](const ZipMember& member) {
-          // PyTorch can be told to leave the checksums out.
-          return member.crc == 0 && !member.deflated ? member.packed : unzipped(member, scratch);
+          return lacks_checksum(member) ? member.packed : unzipped(member, scratch);
         });
     for (std::size_t i = 0; i < torch->size(); ++i)
       arrays_.push_back({torch->name(i), [torch, i] { return torch->open(i); }});

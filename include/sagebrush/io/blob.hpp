@@ -50,6 +50,13 @@ class Blob {
     return part;
   }
 
+  /// The first `length` bytes, for a reader that wants no others. A zip member's checksum is
+  /// checked when its end is read, so this reads the end now if it is left out.
+  [[gnu::noinline]] Blob leading(std::size_t length) const {
+    if (length < size_) read_text(size_ - 1, 1);
+    return slice(0, length);
+  }
+
   /// The same bytes, which messages call `path[name]`.
   [[gnu::noinline]] Blob labelled(std::string_view name) const {
     if (name.empty()) return *this;

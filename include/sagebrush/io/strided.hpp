@@ -120,7 +120,7 @@ class StridedReader {
 [[gnu::noinline]] inline Blob in_c_order(const Blob& source, std::size_t width,
                                          const Extents& shape, Extents strides) {
   const std::size_t size = saturating_mul(element_count(shape), width);
-  if (size == 0) return source.slice(0, 0);
+  if (size == 0) return source.leading(0);
   std::size_t end = width;
   bool in_order = true;
   for (std::size_t axis = shape.size(); axis-- > 0;) {
@@ -128,7 +128,7 @@ class StridedReader {
     in_order = in_order && (shape[axis] == 1 || strides[axis] == end);
     end = saturating_add(end, saturating_mul(shape[axis] - 1, strides[axis]));
   }
-  Blob used = source.slice(0, end);
+  Blob used = source.leading(end);
   if (size > std::max(end, GiB(16))) {
     fail(source.path(), ": it repeats ", end, " bytes to fill the shape ", shape_text(shape),
          ", and the limit for that is 16 GiB; save a contiguous copy");

@@ -34,6 +34,9 @@ inline void refuse_bare_pickle(const Blob& file) {
     fail_torch(file.path(), "this is PyTorch's legacy format, from before version 1.6", "x");
 }
 
+/// PyTorch can be told to leave the checksums out.
+inline bool lacks_checksum(const ZipMember& member) { return member.crc == 0 && !member.deflated; }
+
 /// The plain tensors of a .pt file: the one that it is, or those in its dicts, lists and tuples.
 class TorchFile {
  public:
@@ -56,8 +59,7 @@ class TorchFile {
         unpack_(std::move(unpack)),
         folder_(folder_in(archive_).value_or("")),
         pickle_(member("data.pkl", "")),
-        big_endian_(archive_.entries().contains(folder_ + "byteorder") &&
-                    member("byteorder", "").starts_with("big")) {
+        big_endian_(says_big_endian()) {
     if (const PickleValue& root = pickle_.root(); root.kind == Kind::call && !is_dict(root))
       plain_tensor(root, "");  // Says what the object is, if it is not one.
     collect(pickle_.root(), "", 0);
@@ -106,6 +108,11 @@ class TorchFile {
 
   [[gnu::noinline]] Blob member(const std::string& name, std::string_view label) const {
     return unpack_(archive_.member(folder_ + name, label));
+  }
+
+  bool says_big_endian() const {
+    if (!archive_.entries().contains(folder_ + "byteorder")) return false;
+    return member("byteorder", "").leading(3).starts_with("big");
   }
 
   // NOLINTNEXTLINE(misc-no-recursion): at most `deepest` deep

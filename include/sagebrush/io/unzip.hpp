@@ -97,10 +97,7 @@ class Unzipper {
     return Blob(std::move(file));
   }
 
-  [[noreturn]] void damaged(const char* problem) const {
-    fail(member_.packed.path(), ": this part of the zip archive is damaged: ", problem,
-         "; copy or save the file again");
-  }
+  [[noreturn]] void damaged(const char* problem) const { fail_damaged_member(member_, problem); }
 
   ZipMember member_;
   std::filesystem::path scratch_;

@@ -27,6 +27,11 @@ struct ZipMember {
   std::size_t crc;
 };
 
+[[noreturn]] inline void fail_damaged_member(const ZipMember& member, const char* problem) {
+  fail(member.packed.path(), ": this part of the zip archive is damaged: ", problem,
+       "; copy or save the file again");
+}
+
 class ZipArchive {
  public:
   static constexpr std::size_t longest_directory = MiB(64);

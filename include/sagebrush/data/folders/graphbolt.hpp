@@ -2,13 +2,10 @@
 
 // DGL GraphBolt's OnDiskDataset, with one type of node and of edge.
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <array>
 #include <cmath>
 #include <cstddef>
-#include <cstdlib>
 #include <filesystem>
 #include <initializer_list>
 #include <limits>
@@ -155,8 +152,11 @@ class GraphBoltFolder {
       scatter(seeds, labels, width, merged);
     }
     if (merged.empty()) return;
-    save_npy(temporary_file(scratch), merged, width == 1 ? Extents{nodes} : Extents{nodes, width});
-    found_.sources.labels = {*found_.temporary};
+    found_.temporary = std::make_shared<const File>(scratch_file(scratch));
+    const std::string header = format_npy_header(NpyType::of<float>(), Extents{nodes, width});
+    found_.temporary->write(0, std::as_bytes(std::span(header)));
+    found_.temporary->write(header.size(), std::as_bytes(std::span(merged)));
+    found_.sources.labels = {text("/proc/self/fd/", found_.temporary->descriptor())};
   }
 
   static void scatter(const Array& seeds, const Array& labels, std::size_t width,
@@ -186,18 +186,6 @@ class GraphBoltFolder {
         label = rows[i];
       }
     }
-  }
-
-  const std::filesystem::path& temporary_file(const std::filesystem::path& scratch) {
-    std::string name = scratch / "graphbolt-labels-XXXXXX";
-    const int descriptor = ::mkstemp(name.data());
-    if (descriptor < 0) fail_io(scratch, "create a scratch file in it");
-    ::close(descriptor);
-    found_.temporary = {new std::filesystem::path(name), [](const std::filesystem::path* path) {
-                          ::unlink(path->c_str());
-                          delete path;
-                        }};
-    return *found_.temporary;
   }
 
   std::filesystem::path folder_;

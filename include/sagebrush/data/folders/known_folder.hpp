@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "sagebrush/data/import/sources.hpp"
+#include "sagebrush/io/file.hpp"
 
 namespace sagebrush::detail {
 
@@ -14,8 +15,8 @@ struct KnownFolder {
   ImportSources sources{};
   std::vector<std::string> notes{};  ///< What it was taken for, and what is left out.
 
-  /// A file made for `sources`, which is deleted with the last copy of this.
-  std::shared_ptr<const std::filesystem::path> temporary{};
+  /// A file made for `sources`, which has no name, and goes with the last copy of this.
+  std::shared_ptr<const File> temporary{};
 };
 
 /// A table of numbers as programs write it: commas, no header and no ids.

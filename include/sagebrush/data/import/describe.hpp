@@ -2,6 +2,8 @@
 
 // Turns one path, of a folder or a file, into the files to import.
 
+#include <algorithm>
+#include <array>
 #include <filesystem>
 #include <optional>
 #include <system_error>
@@ -29,8 +31,8 @@ inline KnownFolder describe_file(const std::filesystem::path& path,
   return found;
 }
 
-/// Nothing for a prepared folder, or a folder that is not known. A whole plain folder needs no
-/// reading, and is described only if `always`.
+/// Nothing for a prepared folder, or a folder that is not known. A whole plain folder of .npy files
+/// needs no reading, and is described only if `always`.
 inline std::optional<KnownFolder> describe_source(const std::filesystem::path& path,
                                                   const std::filesystem::path& scratch,
                                                   bool always) {
@@ -38,8 +40,15 @@ inline std::optional<KnownFolder> describe_source(const std::filesystem::path& p
     return describe_file(path, scratch);
   if (std::optional<KnownFolder> known = recognise_folder(path, scratch)) return known;
   const auto has = [&](const char* name) { return is_present(path / name); };
-  const bool is_whole = has("features.npy") && has("labels.npy") && has("train_idx.npy");
-  if (has_manifest(path) || !has("edge_index.npy") || (is_whole && !always)) return std::nullopt;
+  const auto is_tensor = [&](const char* stem) {
+    return array_path(path, stem).extension() == ".pt";
+  };
+  constexpr std::array stems = {"edge_index", "val_idx", "test_idx", "edge_weight",
+                                "edge_features"};
+  const bool is_whole = has("features.npy") && has("labels.npy") && has("train_idx.npy") &&
+                        std::none_of(stems.begin(), stems.end(), is_tensor);
+  const bool has_edges = has("edge_index.npy") || (has("edge_index.pt") && has("features.npy"));
+  if (has_manifest(path) || !has_edges || (is_whole && !always)) return std::nullopt;
   KnownFolder plain = describe_raw_folder(path);
   plain.sources.features.path = has("features.npy") ? path / "features.npy" : "";
   return plain;

@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "sagebrush/data/import/column_precision.hpp"
 #include "sagebrush/data/import/edge_file.hpp"
 #include "sagebrush/data/import/node_table.hpp"
 
@@ -40,6 +41,7 @@ class FeatureTable {
 
   Table& table() { return table_; }
   std::size_t width() const { return features_.values.size(); }
+  std::vector<std::string> names() const { return column_names(table_, features_.values); }
 
   /// Their values are empty unless this table is to give them.
   NodeColumns labels() const { return {features_.id, labels_}; }
@@ -49,6 +51,7 @@ class FeatureTable {
   void read(FunctionRef<void(std::span<const float>)> visit) {
     const auto progress = intake_.job.stage("table");
     std::vector<float> row(width());
+    std::vector<ColumnPrecision> precisions(width());
     std::size_t rows = 0;
     for (; table_.next(); ++rows) {
       if (features_.id) {
@@ -60,7 +63,8 @@ class FeatureTable {
                         "column of ids (--features-id)");
         }
       }
-      for (std::size_t i = 0; i < row.size(); ++i) row[i] = value_in(features_.values[i]);
+      for (std::size_t i = 0; i < row.size(); ++i)
+        row[i] = value_in(features_.values[i], precisions[i]);
       visit(row);
       if (rows % ceil_div(edges_per_report, width()) == 0) report_lines(progress, table_.lines());
     }
@@ -74,9 +78,30 @@ class FeatureTable {
       intake_.job.note(table_.path(), ": ", filled_, " values that were missing or not finite ",
                        "were filled in, the first in line ", first_filled_);
     }
+    warn_of_rounding(precisions);
   }
 
  private:
+  DType stored_type() const { return intake_.job.options.dtype.value_or(DType::float32); }
+
+  void warn_of_rounding(const std::vector<ColumnPrecision>& precisions) const {
+    const auto is_lost = [&](const ColumnPrecision& column) {
+      return column.is_lost(stored_type());
+    };
+    const auto first = std::find_if(precisions.begin(), precisions.end(), is_lost);
+    if (first == precisions.end()) return;
+    const auto more = std::count_if(first + 1, precisions.end(), is_lost);
+    const std::size_t column =
+        features_.values[static_cast<std::size_t>(first - precisions.begin())];
+    intake_.job.warn(table_.path(), ": the values in ", table_.describe(column), " lie within ",
+                     first->span(), " of each other near ", first->least(),
+                     ", and are rounded by up to ", first->error(stored_type()),
+                     " when they are stored",
+                     more == 0 ? "" : text(" (and so in ", more, " more columns)"),
+                     "; subtract a fixed base from them",
+                     size_of(stored_type()) < sizeof(float) ? ", or store float32" : "");
+  }
+
   bool is_linqs() const { return kind_of_file(table_.path()) == ".content"; }
 
   bool ends_in_words() const {
@@ -146,10 +171,13 @@ class FeatureTable {
     return is_linqs() || ends_in_words() ? std::optional(last) : std::nullopt;
   }
 
-  float value_in(std::size_t column) {
+  float value_in(std::size_t column, ColumnPrecision& precision) {
     const std::string_view field = table_[column];
     const std::optional<double> number = table_.number(field);
-    if (number && std::isfinite(static_cast<float>(*number))) return static_cast<float>(*number);
+    if (number && std::isfinite(static_cast<float>(*number))) {
+      precision.add(*number, stored_type());
+      return static_cast<float>(*number);
+    }
     if (const std::optional<bool> truth = parse_truth(field)) return *truth ? 1 : 0;
     if (!number && !is_missing(field)) {
       table_.refuse("has ", in_quotes(field), " in ", table_.describe(column), ", which is no ",

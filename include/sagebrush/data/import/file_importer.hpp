@@ -23,6 +23,7 @@
 #include "sagebrush/data/import/row_stage.hpp"
 #include "sagebrush/data/import/splits.hpp"
 #include "sagebrush/data/prepared_folder.hpp"
+#include "sagebrush/data/split_overlap.hpp"
 
 namespace sagebrush::detail {
 
@@ -41,7 +42,7 @@ class FileImporter {
     RowStage rows(job_, features, sources_.edges.path);
     rows.check_memory(0);
     rows.check_space(draft);
-    rows.finish(draft);
+    rows.finish(draft, task_);
     folder.commit();
   }
 
@@ -53,8 +54,7 @@ class FileImporter {
          {&sources_.edges, &sources_.features, &sources_.labels, &sources_.train, &sources_.val,
           &sources_.test, &sources_.splits, &sources_.edge_weights, &sources_.edge_features}) {
       if (file->path.empty()) continue;
-      open_finished_or_folder(file->path);
-      check_folder_spares(job_.out, file->path);
+      if (has_name(file->path)) check_folder_spares(job_.out, file->path);
     }
     const auto& [train, val, test] = sources_.split;
     if (const bool valid = train > 0 && val >= 0 && test >= 0 && train + val + test < 1.000001;
@@ -66,9 +66,11 @@ class FileImporter {
       fail(job_.out, ": some splits are given, but not the one to train on; add it (--train)");
   }
 
-  /// So that a wrong path fails before the work starts.
-  static void open_finished_or_folder(const std::filesystem::path& path) {
-    if (std::error_code ignored; !std::filesystem::is_directory(path, ignored)) open_finished(path);
+  /// False for a scratch file. A wrong path throws, and so fails before the work starts.
+  static bool has_name(const std::filesystem::path& path) {
+    std::error_code ignored;
+    return std::filesystem::is_directory(path, ignored) ||
+           open_finished(path).status().st_nlink != 0;
   }
 
   static bool is_given(const SourceFile& file) {
@@ -112,6 +114,7 @@ class FileImporter {
       write_names(draft / node_ids_name, nodes_.size(),
                   [&](NodeId node) { return nodes_.id(node); });
     });
+    if (feature_table_) write_names(draft / feature_names_name, feature_table_->names());
     write_labels_and_splits(draft);
     return_freed_memory();
     graph.write(draft, !sources_.edge_features.path.empty());
@@ -246,22 +249,18 @@ class FileImporter {
       save_npy(draft / "labels.npy", labels.targets,
                width == 1 ? Extents{nodes} : Extents{nodes, width});
     }
-    if (!labels.names.empty()) {
-      write_names(draft / class_names_name, labels.names.size(),
-                  [&](NodeId label) { return Name{0, labels.names[label]}; });
-    }
+    write_names(draft / class_names_name, labels.names);
+    task_ = labels.task;
     const Splits splits = find_splits(labels.classes);
-    std::vector<bool> taken(nodes);
-    std::size_t repeats = 0;
+    SplitOverlap overlap(nodes);
     for (std::size_t i = 0; i < splits.size(); ++i) {
       if (i == 0 || !splits.at(i).empty())
         save_npy(draft / text(split_parts.at(i), "_idx.npy"), splits.at(i));
-      for (const NodeId node : splits.at(i)) {
-        repeats += taken[node] ? 1U : 0U;
-        taken[node] = true;
-      }
+      const std::filesystem::path& source = parts_.at(i)->path;
+      overlap.add(text(split_parts.at(i), source.empty() ? "" : text(" (", source, ")")),
+                  splits.at(i));
     }
-    if (repeats != 0) job_.note("the splits overlap: ", repeats, " entries repeat an earlier one");
+    if (overlap.found()) job_.warn(overlap.description(), split_overlap_cure);
   }
 
   Splits find_splits(std::span<const Label> classes) {
@@ -327,6 +326,7 @@ class FileImporter {
   std::unique_ptr<FeatureTable> feature_table_;
   std::unique_ptr<Table> label_table_;
   std::unique_ptr<LabelFile> labels_;
+  std::optional<Task> task_;
 };
 
 }  // namespace sagebrush::detail

@@ -5,12 +5,15 @@
 #include <cstddef>
 #include <filesystem>
 #include <optional>
+#include <string>
 #include <string_view>
 #include <system_error>
+#include <vector>
 
 #include "sagebrush/data/edge_data.hpp"
 #include "sagebrush/data/import/row_stage.hpp"
 #include "sagebrush/data/prepared_folder.hpp"
+#include "sagebrush/data/split_overlap.hpp"
 #include "sagebrush/data/supervision.hpp"
 #include "sagebrush/graph/build.hpp"
 
@@ -33,10 +36,14 @@ class FolderImporter {
     DraftFolder folder(job_.out, prepared_folder, job_.options.overwrite);
     const std::filesystem::path& draft = folder.draft();
     rows_.check_space(draft);
-    copy_labels_and_splits(draft);
+    if (prepared_) check_source_checksums(source_, *prepared_, job_.stage("source checksums"));
+    const std::optional<Task> task = copy_labels(draft);
+    copy_splits(draft);
+    return_freed_memory();
+    copy_names(draft, task);
     write_graph(draft / graph_name);
     copy_edge_data(draft);
-    rows_.finish(draft);
+    rows_.finish(draft, task);
     folder.commit();
   }
 
@@ -54,17 +61,21 @@ class FolderImporter {
     return arrays;
   }
 
-  /// Targets stay as they are, since their task is chosen when the dataset is opened.
-  void copy_labels(const std::filesystem::path& draft) const {
+  /// Returns the task to record. If nobody names one, a table stays as it is for whoever opens it.
+  std::optional<Task> copy_labels(const std::filesystem::path& draft) const {
     const NpyReader reader(source_ / "labels.npy");
-    const bool is_table = !is_list(reader.header().shape);
-    const Supervision truth(reader.path(), nodes_,
-                            is_table ? std::optional(Task::regression) : std::nullopt);
-    if (is_table || reader.header().type.kind == NpyType::Kind::real) {
+    const std::optional<Task> named =
+        job_.options.task || !prepared_ ? job_.options.task : prepared_->task;
+    const bool is_undecided = !named && !is_list(reader.header().shape);
+    const Supervision truth(reader, nodes_, is_undecided ? Task::regression : named);
+    if (truth.task != Task::multiclass || reader.header().type.kind == NpyType::Kind::real) {
       copy_file(reader.path(), draft / "labels.npy");
     } else {
       save_npy(draft / "labels.npy", truth.labels);
     }
+    if (!is_undecided) return truth.task;
+    const Task guess = suggested_task(truth.targets, truth.classes);
+    return fit_task(guess, truth.targets, truth.classes) ? std::optional(guess) : std::nullopt;
   }
 
   static void copy_file(const std::filesystem::path& from, const std::filesystem::path& to) {
@@ -80,7 +91,7 @@ class FolderImporter {
         std::max((job_.memory - rows_.fixed_bytes() - edge_bytes()) / 2, never_map);
     Graph graph = Graph::open(draft / graph_name, {.memory = share});
     save_npy(draft / edge_rows_name, read_edge_rows(source_, prepared_.has_value(), graph));
-    open_edge_data(source_, prepared_.has_value(), graph);  // For its checks.
+    open_edge_data(source_, prepared_.has_value(), job_.scratch, graph);  // For its checks.
     for (const char* name : {edge_weights_name, edge_features_name}) {
       if (is_present(source_ / name)) copy_file(source_ / name, draft / name);
     }
@@ -92,16 +103,27 @@ class FolderImporter {
     return 13 * (prepared_ ? prepared_->edges : EdgeIndex(source_ / "edge_index.npy").size());
   }
 
-  void copy_labels_and_splits(const std::filesystem::path& draft) const {
-    copy_labels(draft);
+  void copy_splits(const std::filesystem::path& draft) const {
+    SplitOverlap overlap(nodes_);
     for (const std::string_view name : split_names) {
       if (name != split_names[0] && !is_present(source_ / name)) continue;
-      save_npy(draft / name, read_split(source_ / name, nodes_));
       return_freed_memory();
+      const std::vector<NodeId> split = read_split(source_ / name, nodes_);
+      save_npy(draft / name, split);
+      overlap.add(std::string(name), split);
     }
-    for (const char* name : {node_ids_name, class_names_name}) {
-      if (prepared_ && is_present(source_ / name)) copy_file(source_ / name, draft / name);
-    }
+    if (overlap.found()) job_.warn(source_, ": ", overlap.description(), split_overlap_cure);
+  }
+
+  /// The names of classes do not name targets, nor the other way round.
+  void copy_names(const std::filesystem::path& draft, std::optional<Task> task) const {
+    if (!prepared_) return;
+    const auto copy = [&](const char* name) {
+      if (is_present(source_ / name)) copy_file(source_ / name, draft / name);
+    };
+    copy(node_ids_name);
+    copy(feature_names_name);
+    if (has_classes(task) == has_classes(prepared_->task)) copy(class_names_name);
   }
 
   void write_graph(const std::filesystem::path& path) const {

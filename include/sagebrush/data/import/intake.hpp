@@ -12,6 +12,7 @@
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "sagebrush/data/import/nodes.hpp"
 #include "sagebrush/data/import/sources.hpp"
@@ -149,6 +150,11 @@ inline void write_names(const std::filesystem::path& path, std::size_t count,
   }
   out.flush();
   file.sync();
+}
+
+/// Writes no file if there are no names.
+inline void write_names(const std::filesystem::path& path, const std::vector<std::string>& names) {
+  if (!names.empty()) write_names(path, names.size(), [&](NodeId i) { return Name{0, names[i]}; });
 }
 
 }  // namespace sagebrush::detail

@@ -55,6 +55,12 @@ struct ImportJob {
     summary.notes.push_back(text(parts...));
   }
 
+  template <class... Parts>
+  void warn(const Parts&... parts) {
+    note(parts...);
+    summary.warnings.push_back(summary.notes.back());
+  }
+
   const ImportOptions& options;
   std::filesystem::path out;
   std::filesystem::path scratch;

@@ -15,6 +15,7 @@
 #include <vector>
 
 #include "sagebrush/data/import/node_table.hpp"
+#include "sagebrush/data/supervision.hpp"
 #include "sagebrush/io/npy_text.hpp"
 
 namespace sagebrush::detail {
@@ -22,8 +23,9 @@ namespace sagebrush::detail {
 struct ImportedLabels {
   /// For each node its class, or 0 if it has targets, or -1.
   std::vector<Label> classes{};
-  std::vector<std::string> names{};  ///< Empty if the classes are their own numbers.
+  std::vector<std::string> names{};  ///< Of the classes or the targets, if they have any.
   std::vector<float> targets{};      ///< A row for each node. Empty if there are classes.
+  std::optional<Task> task{};        ///< Nothing if the labels fit none without being told.
 };
 
 /// Reads labels from a table or an array.
@@ -136,6 +138,7 @@ class LabelFile {
       read_names(labels);
     }
     if (!names_.empty() && labels.names.empty() && labels.targets.empty()) attach_names(labels);
+    settle_task(labels);
     const auto missing = std::count_if(labels.classes.begin(), labels.classes.end(),
                                        [](Label label) { return label < 0; });
     if (missing != 0) {
@@ -146,8 +149,45 @@ class LabelFile {
   }
 
  private:
-  std::optional<Task> task() const { return intake_.sources.task; }
+  std::optional<Task> task() const {
+    return intake_.sources.task ? intake_.sources.task : intake_.job.options.task;
+  }
   std::string_view field(std::size_t i) const { return (*table_)[columns_.values[i]]; }
+
+  void settle_task(ImportedLabels& labels) const {
+    // Columns are the targets, or else the classes of one-hot rows.
+    if (table_ != nullptr && (width_ != 1 || !labels.targets.empty()))
+      labels.names = column_names(*table_, columns_.values);
+    if (labels.targets.empty()) {
+      labels.task = Task::multiclass;
+      check_class_numbers(path_, labels.classes);
+      note_unused_classes(labels);
+    } else if (const std::optional<Task> given = task()) {
+      check_targets(path_, *given, labels.targets, width_);
+      labels.task = given;
+    } else {
+      const Task guess = suggested_task(labels.targets, width_);
+      if (fit_task(guess, labels.targets, width_)) {
+        labels.task = guess;
+      } else {
+        labels.names.clear();
+      }
+    }
+  }
+
+  void note_unused_classes(const ImportedLabels& labels) const {
+    const std::size_t classes = Labels(labels.classes).classes();
+    if (!labels.names.empty() || classes < 16) return;
+    std::vector<bool> has_node(classes);
+    for (const Label label : labels.classes) {
+      if (label >= 0) has_node[static_cast<std::size_t>(label)] = true;
+    }
+    const auto used = static_cast<std::size_t>(std::count(has_node.begin(), has_node.end(), true));
+    if (2 * used >= classes) return;
+    intake_.job.warn(path_, ": its labels make ", classes, " classes, of which only ", used,
+                     " have a node; for targets, say --task regression; for codes, ",
+                     array_ ? "number the classes from 0" : "say --task multiclass");
+  }
 
   /// R numbers its rows from 1 and pandas from 0. As the ids of edges that count from the other,
   /// they would move every label by one node.

@@ -4,9 +4,11 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "sagebrush/data/import/intake.hpp"
@@ -114,6 +116,25 @@ inline std::vector<std::size_t> other_columns(const Table& table, std::optional<
     if (i != id && !is_old_index) columns.push_back(i);
   }
   return columns;
+}
+
+/// What the header calls these columns, or nothing if there is none. Models match columns by these
+/// names, so each is made fit for one line, and a repeat gets a number, as in pandas: `a`, `a.1`.
+inline std::vector<std::string> column_names(const Table& table,
+                                             const std::vector<std::size_t>& columns) {
+  const std::vector<std::string>& header = table.layout().names;
+  std::vector<std::string> names;
+  if (header.empty()) return names;
+  std::map<std::string, std::size_t> repeats;
+  for (const std::size_t column : columns) {
+    std::string stem = header.at(column).substr(0, longest_name);
+    std::replace_if(stem.begin(), stem.end(), [](unsigned char c) { return c < ' '; }, ' ');
+    if (stem.empty()) stem = "unnamed";
+    std::string name = stem;
+    while (!repeats.try_emplace(name, 0).second) name = text(stem, ".", ++repeats[stem]);
+    names.push_back(std::move(name));
+  }
+  return names;
 }
 
 struct RowCount {

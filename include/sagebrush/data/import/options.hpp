@@ -48,6 +48,10 @@ struct ImportOptions {
   /// What a NaN, an infinite or an empty feature becomes. By default it is an error.
   std::optional<float> fill{};
 
+  /// The task to record, unless the sources name one. By default, a prepared source keeps its own,
+  /// and other labels suggest one.
+  std::optional<Task> task{};
+
   /// If it throws, the import stops and leaves nothing.
   std::function<void(const ImportProgress&)> on_progress{};
 };
@@ -76,6 +80,9 @@ struct ImportSummary {
   /// the paths. Show them to the user.
   std::vector<std::string> notes{};
   EdgeCounts edge_counts{};
+
+  /// Those of the notes that put a later result in doubt, such as splits that overlap.
+  std::vector<std::string> warnings{};
 };
 
 }  // namespace sagebrush

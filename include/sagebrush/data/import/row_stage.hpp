@@ -81,8 +81,8 @@ class RowStage {
     }
   }
 
-  /// The draft has its graph already.
-  void finish(const std::filesystem::path& draft) {
+  /// The draft has all its other files already.
+  void finish(const std::filesystem::path& draft, std::optional<Task> task) {
     return_freed_memory();
     write_features(draft);
     if (const std::string note = features_.filling_note(); !note.empty()) job_.note(note);
@@ -95,7 +95,8 @@ class RowStage {
     summary.dtype = format.dtype;
     summary.feature_bytes = format.bytes();
     summary.graph_bytes = graph.size();
-    seal_dataset(draft, {nodes_, summary.edges, job_.options.order, !features_.scales().empty()},
+    seal_dataset(draft,
+                 {nodes_, summary.edges, job_.options.order, !features_.scales().empty(), task},
                  job_.stage("checksums"));
   }
 
