@@ -86,6 +86,17 @@ TEST_CASE("A signal handler can remove every draft, and removes nothing else") {
   CHECK(test::fs::exists(dir / "done.partial"));
 }
 
+TEST_CASE("The next writer of a folder removes the old one that a killed writer set aside") {
+  static constexpr std::array<std::string_view, 1> names = {"manifest"};
+  const sb::detail::FolderKind kind{names, "magic", "a test", "rows"};
+  const test::TempDir dir;
+  test::fs::create_directory(dir / "out.partial.partial");
+  test::write_file(dir / "out.partial.partial/manifest", "magic");
+  sb::detail::DraftFolder(dir / "out", kind, false).commit();
+  CHECK(test::count_entries(dir.path()) == 1);
+  CHECK_FAILS(sb::detail::DraftFolder(dir / "new.partial", kind, false), "unfinished folder");
+}
+
 TEST_CASE("A folder may not replace a source that lies in it, by any chain of links") {
   const test::TempDir dir;
   for (const char* name : {"out", "out.partial", "source", "other"})

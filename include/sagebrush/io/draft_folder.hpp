@@ -36,7 +36,8 @@ inline std::filesystem::path resolved(const std::filesystem::path& path) {
 inline void check_folder_spares(const std::filesystem::path& out,
                                 const std::filesystem::path& input) {
   const auto check = [&](const std::filesystem::path& place) {
-    if (place != out && place != text(out, partial_suffix)) return;
+    const std::string draft = text(out, partial_suffix);
+    if (place != out && place != draft && place != text(draft, partial_suffix)) return;
     fail(out, ": the output would replace the source ", input, "; choose another folder");
   };
   const auto check_links = [&](std::filesystem::path name) {
@@ -74,12 +75,17 @@ class DraftFolder {
         path_(std::move(path)),
         draft_(text(path_, partial_suffix)),
         overwrite_(overwrite) {
+    if (path_.native().ends_with(partial_suffix))
+      fail(path_, ": that ending marks an unfinished folder; choose another name");
     check_destination();
     const Leftovers::Hold hold;
     if (::mkdir(draft_.c_str(), 0777) != 0 && errno != EEXIST) fail_io(draft_, "create it");
     lock_.emplace(locked(draft_));
     check_only_ours(draft_);
     remove_files(draft_);
+    // A writer that was killed in commit() may have left the folder that it replaced.
+    const std::filesystem::path aside = text(draft_, partial_suffix);
+    if (std::error_code ignored; is_directory(symlink_status(aside, ignored))) remove(aside);
     std::vector<std::string> paths = files_in(draft_);
     paths.push_back(draft_);
     leftovers_.list(hold, std::move(paths));
@@ -110,7 +116,7 @@ class DraftFolder {
     std::filesystem::path aside = draft_;
     if (::renameat2(AT_FDCWD, draft_.c_str(), AT_FDCWD, path_.c_str(), RENAME_EXCHANGE) != 0) {
       if (errno != EINVAL && errno != ENOSYS) fail_io(path_, "put it in place");
-      aside = text(path_, ".replaced");  // Network file systems cannot exchange two names.
+      aside = text(draft_, partial_suffix);  // Network file systems cannot exchange two names.
       move(path_, aside);
       move(draft_, path_);
     }
