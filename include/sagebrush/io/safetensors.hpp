@@ -30,6 +30,9 @@ struct Safetensors {
   std::filesystem::path path{};
   Weights tensors{};
   Metadata metadata{};
+  /// The library's own U8 tensors, which may exceed memory. They stay in the file until they are
+  /// read.
+  std::map<std::string, detail::Blob> blobs{};
 };
 
 namespace detail {
@@ -118,12 +121,15 @@ class SafetensorsReader {
   Safetensors read_floats() const {
     Safetensors out{file_.path(), {}, metadata_};
     for (const Entry& entry : entries_) {
-      if (entry.dtype.find('F') == std::string::npos) {
+      if (entry.dtype == "U8" && entry.name.starts_with("sagebrush.")) {
+        out.blobs.emplace(entry.name, file_.slice(data_ + entry.begin, entry.end - entry.begin));
+      } else if (entry.dtype.find('F') == std::string::npos) {
         fail(file_.path(), ": \"", printable(entry.name), "\" has the dtype ", entry.dtype,
              "; save only F32, F16, BF16 or F64");
       }
     }
     for (const auto& [name, open] : arrays()) {
+      if (out.blobs.contains(name)) continue;
       const Array array = open();
       out.tensors[name] = {array.shape(), array.read_all<float>()};
     }
@@ -264,7 +270,7 @@ inline std::string json_text(const nlohmann::json& json, const std::filesystem::
 }
 
 inline void write_views(const std::filesystem::path& path, const WeightViews& tensors,
-                        const Metadata& metadata) {
+                        const Metadata& metadata, const std::map<std::string, Blob>& blobs = {}) {
   auto json = nlohmann::json::object();
   if (!metadata.empty()) json[metadata_key] = metadata;
   std::size_t offset = 0;
@@ -276,6 +282,11 @@ inline void write_views(const std::filesystem::path& path, const WeightViews& te
     }
     const std::size_t begin = std::exchange(offset, offset + array.values.size_bytes());
     json[name] = {{"dtype", "F32"}, {"shape", array.shape}, {"data_offsets", {begin, offset}}};
+  }
+  for (const auto& [name, blob] : blobs) {
+    const std::size_t begin = std::exchange(offset, offset + blob.size());
+    json[name] = {
+        {"dtype", "U8"}, {"shape", Extents{blob.size()}}, {"data_offsets", {begin, offset}}};
   }
   std::string header = json_text(json, path);
   header.resize(round_up(header.size(), 8), ' ');
@@ -290,6 +301,14 @@ inline void write_views(const std::filesystem::path& path, const WeightViews& te
   for (const auto& entry : tensors) {
     file.write(offset, std::as_bytes(entry.second.values));
     offset += entry.second.values.size_bytes();
+  }
+  std::vector<std::byte> chunk;
+  for (const auto& entry : blobs) {
+    for (std::size_t done = 0; done < entry.second.size(); done += chunk.size()) {
+      chunk.resize(std::min(KiB(64), entry.second.size() - done));
+      entry.second.read(done, chunk);
+      file.write_behind(std::exchange(offset, offset + chunk.size()), chunk);
+    }
   }
   file.commit(std::as_bytes(std::span(header)));
 }
