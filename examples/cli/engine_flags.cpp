@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstdio>
 #include <sagebrush/store/staging.hpp>
 
@@ -63,7 +64,8 @@ void EngineFlags::describe(Flags& flags) {
                "Of the activations [fp32]");
   flags.choice("--kernels", kernels, {"best", "baseline", "avx2", "avx512"},
                "The cpu backend's instruction set [best]");
-  flags.count("--threads", threads, 1, "Compute threads [one per core]", 1024);
+  flags.count("--threads", threads, 1,
+              "Compute threads [one per core, and at most one per 4 MiB of the budget]", 1024);
   flags.memory(memory);
   flags.choice("--reader", storage.reader, {"auto", "uring", "pread", "mmap"},
                "For features beyond the budget [auto]");
@@ -84,10 +86,13 @@ void EngineFlags::describe(Flags& flags) {
 }
 
 void EngineFlags::measure_program() {
-  // The pages touched so far, and the other code. The first vary by a few from run to run, and a
-  // plan must not, so they count as a round number above their usual one.
+  // The pages touched so far, and the other code. The first vary by a few from run to run, so
+  // batches are split for their usual number, or for a power of two in a build that has far more.
   const std::size_t usual = sb::MiB(launch.ranks.size() > 1 ? 18 : 8);
-  program_bytes = std::max(usual, sb::detail::round_up(peak_rss_bytes(), sb::MiB(2))) + sb::MiB(2);
+  const std::size_t touched = std::max(usual, peak_rss_bytes());
+  const std::size_t counted = touched <= usual + sb::MiB(4) ? usual : std::bit_ceil(touched);
+  program_bytes = counted + sb::MiB(2);
+  variable_bytes = touched - std::min(touched, counted);
 }
 
 bool is_for_gpu(Text flag) {
@@ -103,10 +108,13 @@ void EngineFlags::settle(const Flags& flags) {
   if (backend != "cpu" && kernels != "best")
     throw UsageError("--kernels: it applies only to --backend cpu");
   maker_for(*this);
-  if (threads == 0) threads = launch.cores;
   if (memory == 0) memory = launch.memory != 0 ? launch.memory : sb::default_memory();
+  // A plan leaves a sixteenth of the budget for the threads' stacks and scratch space.
+  const std::size_t affordable = std::max<std::size_t>(memory / sb::MiB(4), 2);
+  if (threads == 0)
+    threads = std::min(launch.cores != 0 ? launch.cores : sb::detail::usable_cores(), affordable);
   gpu.place = launch.place;
-  program_bytes += threads * sb::KiB(64);  // Their stacks.
+  variable_bytes += threads * sb::KiB(64);  // Their stacks.
 }
 
 sb::Dataset EngineFlags::open_dataset(Text folder, sb::DatasetOptions options) const {
@@ -132,8 +140,12 @@ sb::Dataset EngineFlags::open_dataset(Text folder, sb::DatasetOptions options) c
 
 std::unique_ptr<Engine> EngineFlags::make_engine(const sb::TensorGraphSageOptions& model,
                                                  std::uint64_t seed) const {
-  return maker_for(*this)(
-      {{.seed = seed, .memory = memory, .threads = threads}, model, kernels, program_bytes, gpu});
+  return maker_for(*this)({{.seed = seed, .memory = memory, .threads = threads},
+                           model,
+                           kernels,
+                           program_bytes,
+                           gpu,
+                           variable_bytes});
 }
 
 }  // namespace cli

@@ -39,6 +39,9 @@ struct EngineFlags {
                                       std::uint64_t seed) const;
 
   std::size_t program_bytes = 0;  ///< What the budget must allow for besides the library.
+  /// More of the same, which varies with the threads or from run to run, and so must not change a
+  /// result.
+  std::size_t variable_bytes = 0;
 };
 
 }  // namespace cli
