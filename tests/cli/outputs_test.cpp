@@ -8,7 +8,9 @@
 
 namespace {
 
-const std::string short_training = "train --hidden 4 --steps 1 --no-eval --threads 1 ";
+std::string short_training(const std::string& rest) {
+  return "train . --hidden 4 --steps 1 --no-eval --threads 1 " + rest;
+}
 
 std::map<test::fs::path, std::string> contents_of_tree(const test::fs::path& folder) {
   std::map<test::fs::path, std::string> files;
@@ -59,7 +61,7 @@ class RunningProgram {
 TEST_CASE("No output of any command replaces an input or another output") {
   SKIP_IF(*test::program_path == '\0', "the program is not built");
   const test::ToyDataset folder;
-  for (const std::string& command : {short_training + ". --save m", std::string("import . p"),
+  for (const std::string& command : {short_training("--save m"), std::string("import . p"),
                                      std::string("partition . --parts 3 --out nodes.partition")})
     REQUIRE(run_program(folder, command).err == test::nothing);
   test::fs::create_directory_symlink("p", folder / "alias");
@@ -81,7 +83,7 @@ TEST_CASE("No output of any command replaces an input or another output") {
         "--save draft", "--save edge_weight.npy", "--report manifest.txt", "--init m --save m",
         "--resume m --metrics m", "--resume m --save n --trace m", "--save p/n --report alias/n",
         "--sampler cluster --partition nodes.partition --save nodes.partition"})
-    commands.push_back(short_training + ". " + rest);
+    commands.push_back(short_training(rest));
   for (const std::string& command : commands) {
     const test::Ran ran = run_program(folder, command);
     INFO(command);
@@ -104,14 +106,14 @@ TEST_CASE("A run keeps its outputs from other runs until it ends, however it end
                        "train . --hidden 4 --threads 1 --epochs 1000000 --save m --report r");
   first.wait_for(folder / "m");
   for (const std::string& command :
-       {short_training + ". --save m", short_training + ". --metrics r",
+       {short_training("--save m"), short_training("--metrics r"),
         std::string("train . --resume m"), std::string("partition . --parts 2 --out m")}) {
     const test::Ran ran = run_program(folder, command);
     CHECK(ran.out == test::nothing);
     CHECK(test::lacking(ran.err, {"another run is writing"}) == test::nothing);
   }
   first.end_with(SIGKILL);
-  CHECK(run_program(folder, short_training + ". --save m --report r").status == 0);
+  CHECK(run_program(folder, short_training("--save m --report r")).status == 0);
   CHECK(test::count_entries(folder.path()) == 6 + 2);
 }
 
@@ -125,7 +127,7 @@ TEST_CASE("An interrupted command leaves no temporary file") {
   sb::save_npy(folder / "edge_index.npy", random.ids(2 * nodes, nodes), {2, nodes});
   sb::save_npy(folder / "labels.npy", random.ids(nodes, 3));
   sb::save_npy(folder / "train_idx.npy", std::vector{2, 3, 4});
-  REQUIRE(run_program(folder, short_training + ". --save m").status == 0);
+  REQUIRE(run_program(folder, short_training("--save m")).status == 0);
   for (const auto& [command, out, signal] :
        {std::tuple{"predict . --model m --out ", "o.csv", SIGINT},
         std::tuple{"predict . --model m --out ", "o.npy", SIGTERM},

@@ -9,9 +9,9 @@ TEST_CASE("An id far beyond the edges is refused before its nodes take memory") 
   CHECK_FAILS(sb::Graph::open(folder / "e.npy", {.memory = sb::MiB(64)}), "e.npy",
               "200000001 nodes", "may take 64");
   SKIP_IF(*test::program_path == '\0', "the program is not built");
-  for (const std::string method : {"fennel", "ldg --one-pass", "hash"}) {
-    const test::Ran ran =
-        run_program(folder, "partition e.npy --parts 2 --memory 64MiB --method " + method);
+  for (const char* method : {"fennel", "ldg --one-pass", "hash"}) {
+    const test::Ran ran = run_program(
+        folder, sb::detail::text("partition e.npy --parts 2 --memory 64MiB --method ", method));
     CHECK(ran.status == 1);
     CHECK(test::lacking(ran.err, {"e.npy", "200000001 nodes", "--memory", "gaps"}) ==
           test::nothing);

@@ -30,7 +30,8 @@ MemoryAndCores limits_with(const std::string& groups, const std::string& mounts,
   return {limits.memory, limits.cores};
 }
 
-const std::string unified_mount = "30 22 0:26 / /sys/fs/cgroup rw shared:4 - cgroup2 cgroup2 rw";
+constexpr const char* unified_mount =
+    "30 22 0:26 / /sys/fs/cgroup rw shared:4 - cgroup2 cgroup2 rw";
 
 }  // namespace
 
