@@ -13,6 +13,7 @@
 #include "sagebrush/cuda/engine.hpp"
 #include "sagebrush/cuda/sampling_lane.hpp"
 #include "sagebrush/graph/graph.hpp"
+#include "sagebrush/sample/expansion.hpp"
 #include "sagebrush/sample/fanouts.hpp"
 #include "sagebrush/sample/sampler.hpp"
 
@@ -40,6 +41,10 @@ class DeviceNeighborSampler {
 
   std::vector<std::size_t> most_rows_per_seed() const {
     return detail::most_rows_per_seed(options_.fanouts, graph_.num_nodes());
+  }
+
+  detail::Expansion expansion(std::size_t /*batch_seeds*/) const {
+    return {graph_, options_.fanouts, options_.replace};
   }
 
   /// Blocks. Thread-safe: calls at the same time each have a stream of their own.

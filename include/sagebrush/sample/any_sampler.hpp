@@ -4,10 +4,12 @@
 #include <concepts>
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <utility>
 #include <vector>
 
 #include "sagebrush/core/arithmetic.hpp"
+#include "sagebrush/sample/expansion.hpp"
 #include "sagebrush/sample/sampler.hpp"
 
 namespace sagebrush {
@@ -32,6 +34,11 @@ class AnySampler {
     if constexpr (requires { owned->resident_bytes(); }) resident_bytes_ = owned->resident_bytes();
     if constexpr (requires { owned->most_rows_per_seed(); })
       most_rows_ = owned->most_rows_per_seed();
+    if constexpr (requires { owned->expansion(std::size_t{1}); }) {
+      expansion_ = [](const void* s, std::size_t batch_seeds) -> std::optional<detail::Expansion> {
+        return static_cast<const S*>(s)->expansion(batch_seeds);
+      };
+    }
   }
 
   std::size_t layers() const { return layers_; }
@@ -39,6 +46,12 @@ class AnySampler {
   const std::vector<std::size_t>& most_rows_per_seed() const { return most_rows_; }
   void sample(const SampleRequest& request, Sample& out) const {
     sample_(sampler_.get(), request, out);
+  }
+
+  /// For the planner, with batches of at most `batch_seeds`. The library's samplers all have one.
+  std::optional<detail::Expansion> expansion(std::size_t batch_seeds) const {
+    if (expansion_ == nullptr) return std::nullopt;
+    return expansion_(sampler_.get(), batch_seeds);
   }
 
   /// Whether it is a SubgraphSampler. Only then may choose() be called.
@@ -60,10 +73,27 @@ class AnySampler {
   std::shared_ptr<const void> sampler_;
   void (*sample_)(const void*, const SampleRequest&, Sample&) = nullptr;
   void (*choose_)(const void*, const SampleRequest&, std::vector<NodeId>&) = nullptr;
+  std::optional<detail::Expansion> (*expansion_)(const void*, std::size_t) = nullptr;
   std::size_t layers_;
   std::size_t batches_ = 0;
   std::size_t resident_bytes_ = 0;
   std::vector<std::size_t> most_rows_;
 };
 
+namespace detail {
+
+/// False, with `out` emptied, if the sample has more edges than the limits allow.
+inline bool sample_within(const AnySampler& sampler, const SampleRequest& request,
+                          const SampleLimits& limits, Sample& out) {
+  out.scratch().limits = limits;
+  try {
+    sampler.sample(request, out);
+    return true;
+  } catch (const SampleTooLarge&) {
+    out = Sample();
+    return false;
+  }
+}
+
+}  // namespace detail
 }  // namespace sagebrush

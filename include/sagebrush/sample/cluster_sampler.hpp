@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <numeric>
 #include <optional>
 #include <span>
@@ -50,6 +51,17 @@ class ClusterSampler {
   std::size_t resident_bytes() const { return partition_.resident_bytes(); }
   const Partition& partition() const { return partition_; }
 
+  detail::Expansion expansion(std::size_t /*batch_seeds*/) const {
+    std::vector<std::size_t> nodes(partition_.num_parts());
+    std::vector<std::size_t> edges(partition_.num_parts());
+    for (NodeId node = 0; node < graph_.num_nodes(); ++node) {
+      ++nodes[partition_.assignment()[node]];
+      edges[partition_.assignment()[node]] += graph_.degree(node);
+    }
+    return detail::subgraph_expansion(graph_, layers_,
+                                      {most_in_a_batch(nodes), most_in_a_batch(edges)});
+  }
+
   void choose(const SampleRequest& request, std::vector<NodeId>& out) const {
     std::vector<std::uint32_t> order;
     out.clear();
@@ -81,6 +93,14 @@ class ClusterSampler {
     PartitionOptions how = options.partitioning;
     if (how.parts == 0) how.parts = std::min(parts, graph.num_nodes());
     return sagebrush::partition(graph, how);
+  }
+
+  /// The sum of the largest of `sizes`, which has one for each part, and is reordered.
+  std::size_t most_in_a_batch(std::vector<std::size_t>& sizes) const {
+    const auto end =
+        sizes.begin() + static_cast<std::ptrdiff_t>(detail::ceil_div(sizes.size(), batches_));
+    std::partial_sort(sizes.begin(), end, sizes.end(), std::greater());
+    return std::accumulate(sizes.begin(), end, std::size_t{0});
   }
 
   /// The batch's share of the epoch's order of parts, which is made in `order`.

@@ -3,6 +3,7 @@
 // Ways to draw some of a list's items. Those that are constexpr also run in a GPU's kernels.
 
 #include <algorithm>
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <numeric>
@@ -81,25 +82,43 @@ inline std::size_t item_at(std::span<const double> totals, double fraction) {
       std::upper_bound(totals.begin(), totals.end(), fraction * totals.back()) - totals.begin());
 }
 
-/// Turns scores, none negative, into probabilities `min(1, c * score)` that add up to `count`. If
-/// no more than that many are positive, those become 1.
-[[gnu::noinline]] inline void to_inclusion_probabilities(std::span<double> scores, double count) {
+/// A value that a sum of independent terms, each from 0 to `largest`, passes less than once in
+/// 10^13 times (Bernstein's inequality).
+inline std::size_t sum_never_exceeded(double mean, std::size_t largest) {
+  const auto term = static_cast<double>(largest);
+  return static_cast<std::size_t>(std::ceil(mean + (8 * std::sqrt(mean * term)) + (22 * term)));
+}
+
+/// The c for which the probabilities `min(1, c * score)` add up to `count`. If no more than that
+/// many scores are positive, it takes those to 1. `for_each_score(visit)` lists them, none
+/// negative.
+template <class ForEachScore>
+double inclusion_factor(ForEachScore for_each_score, double count) {
   // Capping some at 1 raises the factor for the rest, which may cap more.
   double factor = 0;
   for (std::size_t capped_before = ~std::size_t{0};;) {
     std::size_t capped = 0;
     double rest = 0;
-    for (const double score : scores) {
+    for_each_score([&](double score) {
       if (score * factor >= 1) {
         ++capped;
       } else {
         rest += score;
       }
-    }
-    if (capped == capped_before || rest == 0) break;
+    });
+    if (capped == capped_before || rest == 0) return factor;
     factor = std::max(factor, (count - static_cast<double>(capped)) / rest);
     capped_before = capped;
   }
+}
+
+/// Turns scores into those probabilities.
+[[gnu::noinline]] inline void to_inclusion_probabilities(std::span<double> scores, double count) {
+  const double factor = inclusion_factor(
+      [&](auto visit) {
+        for (const double score : scores) visit(score);
+      },
+      count);
   for (double& score : scores) score = std::min(1.0, score * factor);
 }
 

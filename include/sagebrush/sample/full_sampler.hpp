@@ -24,6 +24,10 @@ class FullSampler {
   std::size_t layers() const { return layers_; }
   static std::size_t batches() { return 1; }
 
+  detail::Expansion expansion(std::size_t /*batch_seeds*/) const {
+    return {graph_, std::vector<int>(layers_, all_neighbors)};
+  }
+
   void choose(const SampleRequest& /*request*/, std::vector<NodeId>& out) const {
     out.resize(graph_.num_nodes());
     std::iota(out.begin(), out.end(), NodeId{0});

@@ -21,6 +21,7 @@ class HopWriter {
       : weights_(graph.weights()), keeps_ids_(request.edge_ids), hop_(hop) {}
 
   void add(EdgeId edge, NodeId source) const {
+    hop_.check_room(1);
     hop_.sources.push_back(source);
     if (keeps_ids_) hop_.edge_ids.push_back(edge);
     if (!weights_.empty()) hop_.weights.push_back(weights_[edge]);

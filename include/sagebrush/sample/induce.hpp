@@ -5,8 +5,12 @@
 #include <algorithm>
 #include <cstddef>
 #include <span>
+#include <vector>
 
+#include "sagebrush/graph/edge_scan.hpp"
 #include "sagebrush/graph/graph.hpp"
+#include "sagebrush/sample/expansion.hpp"
+#include "sagebrush/sample/fanouts.hpp"
 #include "sagebrush/sample/hop_writer.hpp"
 #include "sagebrush/sample/sampler.hpp"
 
@@ -23,6 +27,19 @@ inline void check_has_nodes(const char* sampler, const Graph& graph) {
   if (graph.num_nodes() == 0) fail(sampler, ": the graph has no nodes; give it its num_nodes");
 }
 
+/// Sizes that no batch's subgraph exceeds.
+struct SubgraphSize {
+  std::size_t nodes = 0;
+  std::size_t edges = 0;
+};
+
+inline Expansion subgraph_expansion(const Graph& graph, std::size_t layers, SubgraphSize largest) {
+  return {.graph = graph,
+          .fanouts = std::vector<int>(layers, all_neighbors),
+          .most_rows = std::vector<std::size_t>(layers, largest.nodes),
+          .most_edges = largest.edges};
+}
+
 /// Builds the seeds' blocks from the edges whose source `is_inside`. Means are over those edges.
 template <class IsInside>
 void induce(const Graph& graph, const SampleRequest& request, std::size_t layers, Sample& out,
@@ -34,10 +51,10 @@ void induce(const Graph& graph, const SampleRequest& request, std::size_t layers
         const HopWriter writer(graph, request, hop);
         for_each_destination(graph, destinations, [&](NodeId, EdgeRange edges) {
           EdgeId edge = edges.first;
-          for (const NodeId source : graph.sources(edges, out.scratch().neighbors)) {
+          for_each_source(graph, edges, out.scratch().neighbors, [&](NodeId source) {
             if (is_inside(source)) writer.add(edge, source);
             ++edge;
-          }
+          });
           writer.end_destination();
         });
       },

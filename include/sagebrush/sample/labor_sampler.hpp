@@ -10,6 +10,7 @@
 
 #include "sagebrush/graph/graph.hpp"
 #include "sagebrush/sample/draws.hpp"
+#include "sagebrush/sample/expansion.hpp"
 #include "sagebrush/sample/fanouts.hpp"
 #include "sagebrush/sample/hop_writer.hpp"
 #include "sagebrush/sample/sampler.hpp"
@@ -44,6 +45,12 @@ class LaborSampler {
 
   std::vector<std::size_t> most_rows_per_seed() const {
     return detail::most_rows_per_seed(options_.fanouts, graph_.num_nodes());
+  }
+
+  detail::Expansion expansion(std::size_t /*batch_seeds*/) const {
+    return {.graph = graph_,
+            .fanouts = options_.fanouts,
+            .bytes_per_neighbor = detail::buffer_per_neighbor(graph_)};
   }
 
   void sample(const SampleRequest& request, Sample& out) const {

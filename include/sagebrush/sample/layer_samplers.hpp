@@ -7,11 +7,15 @@
 #include <utility>
 #include <vector>
 
+#include "sagebrush/graph/edge_scan.hpp"
 #include "sagebrush/graph/graph.hpp"
 #include "sagebrush/sample/draws.hpp"
+#include "sagebrush/sample/expansion.hpp"
+#include "sagebrush/sample/fanouts.hpp"
 #include "sagebrush/sample/hop_writer.hpp"
 #include "sagebrush/sample/influence.hpp"
 #include "sagebrush/sample/sampler.hpp"
+#include "sagebrush/sample/source_merge.hpp"
 
 namespace sagebrush {
 
@@ -33,6 +37,18 @@ class LayerSampler {
   std::size_t layers() const { return options_.layers; }
   std::size_t resident_bytes() const { return global_ ? global_->size() * sizeof(float) : 0; }
 
+  Expansion expansion(std::size_t batch_seeds) const {
+    Expansion most{.graph = graph_,
+                   .fanouts = std::vector<int>(layers(), all_neighbors),
+                   .lists_candidates = true};
+    const std::size_t nodes = graph_.num_nodes();
+    const std::size_t added =
+        sum_never_exceeded(std::min(budget(batch_seeds), static_cast<double>(nodes)), 1);
+    for (std::size_t hop = 1; hop <= layers(); ++hop)
+      most.most_rows.push_back(batch_seeds + std::min(hop * added, nodes));
+    return most;
+  }
+
   void sample(const SampleRequest& request, Sample& out) const {
     graph_.check_file();
     out.start(request.seeds, graph_.num_nodes());
@@ -46,11 +62,12 @@ class LayerSampler {
         const HopWriter writer(graph_, request, hop);
         for_each_destination(graph_, destinations, [&](NodeId, EdgeRange edges) {
           EdgeId edge = edges.first;
-          for (const NodeId source : graph_.sources(edges, scratch.neighbors)) {
-            const double probability = scratch.scores[scratch.index.find(source)];
-            if (probability > 0) writer.add(edge, source, probability);
+          for_each_source(graph_, edges, scratch.neighbors, [&](NodeId source) {
+            const NodeId local = scratch.index.find(source);
+            if (local != no_node && scratch.scores[local] > 0)
+              writer.add(edge, source, scratch.scores[local]);
             ++edge;
-          }
+          });
           writer.end_destination(edges.count);
         });
       });
@@ -73,22 +90,71 @@ class LayerSampler {
     return static_cast<double>(std::max<std::size_t>(512, seeds * degree));
   }
 
-  /// Extends `s.nodes`. Leaves them and all their neighbours in `s.index`, and in `s.scores` the
-  /// probability of each that was kept, or 0.
-  void keep_some_neighbors(RandomKey key, double count, SamplerScratch& s) const {
-    const std::size_t above = s.nodes.size();
-    s.index.reset(s.nodes, graph_.num_nodes());
-    s.scores.assign(above, 0);
-    for_each_destination(graph_, s.nodes, [&](NodeId, EdgeRange edges) {
-      const std::span<const NodeId> sources = graph_.sources(edges, s.neighbors);
-      if (sources.data() != s.neighbors.data() || sources.empty())
-        s.neighbors.assign(sources.begin(), sources.end());
-      s.index.relabel(s.neighbors);
-      s.scores.resize(s.index.nodes().size());
-      const auto degree = static_cast<double>(edges.count);
-      for (const NodeId local : s.neighbors) s.scores[local] += 1 / (degree * degree);
-    });
+  static double share_of(std::size_t degree) {
+    return 1 / (static_cast<double>(degree) * static_cast<double>(degree));
+  }
 
+  /// Extends `s.nodes`. Leaves them in `s.index`, perhaps among neighbours that were not kept, and
+  /// in `s.scores` the probability of each that was kept, or 0.
+  void keep_some_neighbors(RandomKey key, double count, SamplerScratch& s) const {
+    const bool is_listed = list_candidates(s);
+    s.candidates = std::max(s.candidates, s.index.nodes().size());
+    if (is_listed) {
+      keep_from_list(key, count, s);
+    } else {
+      keep_without_list(key, count, s);
+    }
+  }
+
+  /// Puts `s.nodes` and their neighbours in `s.index`, with their scores. False if they are too
+  /// many.
+  bool list_candidates(SamplerScratch& s) const {
+    s.index.reset(s.nodes, graph_.num_nodes());
+    s.scores.assign(s.nodes.size(), 0);
+    const auto fits = [&] { return s.scores.size() <= s.limits.candidates; };
+    for_each_destination(graph_, s.nodes, [&](NodeId, EdgeRange edges) {
+      constexpr EdgeId chunk = SampleLimits::candidate_chunk;
+      for (EdgeId done = 0; done < edges.count && fits(); done += chunk) {
+        const std::span<const NodeId> sources =
+            graph_.sources({edges.first + done, std::min(chunk, edges.count - done)}, s.neighbors);
+        if (sources.data() != s.neighbors.data())
+          s.neighbors.assign(sources.begin(), sources.end());
+        s.index.relabel(s.neighbors);
+        s.scores.resize(s.index.nodes().size());
+        const double share = share_of(edges.count);
+        for (const NodeId local : s.neighbors) s.scores[local] += share;
+      }
+    });
+    return fits();
+  }
+
+  /// Computes the candidates' scores again for each pass over them.
+  [[gnu::noinline]] void keep_without_list(RandomKey key, double count, SamplerScratch& s) const {
+    s.index.reset(s.nodes, graph_.num_nodes());
+    const auto for_each_candidate = [&](auto visit) {
+      for (SourceMerge edges(graph_, s.index.nodes()); !edges.done();) {
+        const NodeId node = edges.source();
+        double score = 0;
+        for (; !edges.done() && edges.source() == node; edges.next())
+          score += share_of(edges.degree());
+        if (s.index.find(node) == no_node) visit(node, global_ ? (*global_)[node] : score);
+      }
+    };
+    const double factor = inclusion_factor(
+        [&](auto visit) { for_each_candidate([&](NodeId, double score) { visit(score); }); },
+        count);
+    s.scores.assign(s.nodes.size(), 1);
+    for_each_candidate([&](NodeId node, double score) {
+      const double probability = std::min(1.0, score * factor);
+      if (fine_uniform(key, node) >= probability) return;
+      s.nodes.push_back(node);
+      s.scores.push_back(probability);
+    });
+    s.index.reset(s.nodes, graph_.num_nodes());
+  }
+
+  void keep_from_list(RandomKey key, double count, SamplerScratch& s) const {
+    const std::size_t above = s.nodes.size();
     const std::span<const NodeId> candidates = s.index.nodes().subspan(above);
     const std::span<double> scores = std::span(s.scores).subspan(above);
     for (std::size_t i = 0; global_ && i < scores.size(); ++i)

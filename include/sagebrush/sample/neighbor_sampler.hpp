@@ -10,6 +10,7 @@
 
 #include "sagebrush/graph/graph.hpp"
 #include "sagebrush/sample/draws.hpp"
+#include "sagebrush/sample/expansion.hpp"
 #include "sagebrush/sample/fanouts.hpp"
 #include "sagebrush/sample/hop_writer.hpp"
 #include "sagebrush/sample/importance.hpp"
@@ -58,6 +59,19 @@ class NeighborSampler {
     return detail::most_rows_per_seed(options_.fanouts, graph_.num_nodes());
   }
 
+  detail::Expansion expansion(std::size_t /*batch_seeds*/) const {
+    detail::Expansion most{graph_, options_.fanouts, options_.replace};
+    if (options_.fanout_rule) {
+      most.fanout_of = [rule = options_.fanout_rule, fanouts = options_.fanouts](
+                           NodeId node, std::size_t degree, std::size_t hop) {
+        return rule({node, degree, hop, fanouts[hop]});
+      };
+    }
+    if (!options_.importance.is_uniform())
+      most.bytes_per_neighbor = (2 * sizeof(double)) + detail::buffer_per_neighbor(graph_);
+    return most;
+  }
+
   /// Thread-safe. A seed that is listed twice gets two output rows.
   void sample(const SampleRequest& request, Sample& out) const {
     graph_.check_file();
@@ -97,6 +111,7 @@ class NeighborSampler {
       if (i + lookahead < destinations.size()) graph_.prefetch_node(destinations[i + lookahead]);
       const EdgeRange edges = graph_.in_edges(destinations[i]);
       const detail::Draw draw = draw_for(destinations[i], edges, depth, key);
+      hop.check_room(used + draw.count);
       if (picked.size() < used + draw.count) picked.resize(chunk + draw.count);
       const std::span<EdgeId> mine(picked.data() + used, draw.count);
       detail::draw_uniformly(draw, edges.first, edges.count, mine);

@@ -86,6 +86,15 @@ class PairSampler {
   std::size_t resident_bytes() const { return inner_.resident_bytes() + tables_->bytes(); }
   std::vector<std::size_t> most_rows_per_seed() const { return inner_.most_rows_per_seed(); }
 
+  std::optional<detail::Expansion> expansion(std::size_t batch_seeds) const {
+    std::optional<detail::Expansion> most = inner_.expansion(batch_seeds);
+    if (most) {
+      most->copies_sample = options_.hide_positives;
+      most->group = group();
+    }
+    return most;
+  }
+
   /// A group depends on the epoch's key and its place in the epoch alone.
   void choose(const SampleRequest& request, std::vector<NodeId>& out) const {
     graph_.check_file();

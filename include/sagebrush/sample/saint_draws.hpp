@@ -15,6 +15,7 @@
 #include "sagebrush/graph/edge_scan.hpp"
 #include "sagebrush/graph/graph.hpp"
 #include "sagebrush/sample/draws.hpp"
+#include "sagebrush/sample/induce.hpp"
 #include "sagebrush/sample/influence.hpp"
 
 namespace sagebrush::detail {
@@ -42,6 +43,7 @@ class SaintDraw {
   /// How many of a node's in-edges can be drawn at all.
   virtual std::size_t possible(EdgeRange edges) const { return edges.count; }
 
+  virtual SubgraphSize largest(const Graph& graph) const = 0;
   virtual std::size_t bytes() const = 0;
 };
 
@@ -57,8 +59,22 @@ class IndependentDraws : public SaintDraw {
     return in_any_draw(u) + in_any_draw(v) - in_any_draw(u + v - both_in_one_draw(edge));
   }
 
+  /// A subgraph's edges are among the in-edges of its draws.
+  SubgraphSize largest(const Graph& graph) const final {
+    double in_edges = 0;
+    std::size_t degree = 0;
+    for (NodeId node = 0; node < graph.num_nodes(); ++node) {
+      const std::size_t own = graph.degree(node);
+      in_edges += in_one_draw(node) * static_cast<double>(own);
+      degree = std::max(degree, own);
+    }
+    return {draws_ * nodes_per_draw_,
+            sum_never_exceeded(in_edges * static_cast<double>(draws_), degree * nodes_per_draw_)};
+  }
+
  protected:
-  explicit IndependentDraws(std::size_t draws) : draws_(draws) {}
+  IndependentDraws(std::size_t draws, std::size_t nodes_per_draw)
+      : draws_(draws), nodes_per_draw_(nodes_per_draw) {}
   std::size_t draws() const { return draws_; }
 
  private:
@@ -70,12 +86,13 @@ class IndependentDraws : public SaintDraw {
   }
 
   std::size_t draws_;
+  std::size_t nodes_per_draw_;
 };
 
 /// Half of the odds follow influence() and half are even, so a node that sends nothing trains too.
 class NodeDraws final : public IndependentDraws {
  public:
-  NodeDraws(const Graph& graph, std::size_t nodes) : IndependentDraws(nodes) {
+  NodeDraws(const Graph& graph, std::size_t nodes) : IndependentDraws(nodes, 1) {
     const std::vector<float> scores = influence(graph);
     const double total = std::accumulate(scores.begin(), scores.end(), 0.0);
     const double even = total > 0 ? total / static_cast<double>(scores.size()) : 1;
@@ -115,7 +132,7 @@ inline void walk(const Graph& graph, RandomKey key, std::size_t steps, std::vect
 class EdgeDraws final : public IndependentDraws {
  public:
   EdgeDraws(Graph graph, std::size_t nodes)
-      : IndependentDraws(ceil_div(nodes, 2)),
+      : IndependentDraws(ceil_div(nodes, 2), 2),
         graph_(std::move(graph)),
         visits_(graph_.num_nodes(), 1) {
     std::vector<NodeId> buffer;
@@ -184,15 +201,20 @@ class WalkDraws final : public SaintDraw {
       std::sort(nodes.begin(), nodes.end());
       nodes.erase(std::unique(nodes.begin(), nodes.end()), nodes.end());
       for (const NodeId node : nodes) inside[node] = true;
+      std::size_t induced = 0;
       for_each_destination(graph_, nodes, [&](NodeId node, EdgeRange edges) {
         ++node_counts_[node];
         EdgeId edge = edges.first;
         for_each_source(graph_, edges, buffer, [&](NodeId source) {
-          if (inside[source]) ++edge_counts_[edge];
+          if (inside[source]) {
+            ++edge_counts_[edge];
+            ++induced;
+          }
           ++edge;
         });
       });
       for (const NodeId node : nodes) inside[node] = false;
+      largest_ = {std::max(largest_.nodes, nodes.size()), std::max(largest_.edges, induced)};
     }
   }
 
@@ -209,6 +231,7 @@ class WalkDraws final : public SaintDraw {
     const auto counts = std::span(edge_counts_).subspan(edges.first, edges.count);
     return counts.size() - static_cast<std::size_t>(std::count(counts.begin(), counts.end(), 0));
   }
+  SubgraphSize largest(const Graph& /*graph*/) const override { return largest_; }
   std::size_t bytes() const override { return bytes_for(graph_); }
 
  private:
@@ -225,6 +248,7 @@ class WalkDraws final : public SaintDraw {
   Graph graph_;
   Options options_;
   std::size_t pool_;
+  SubgraphSize largest_;
   std::vector<Count> node_counts_;
   std::vector<Count> edge_counts_;
 };

@@ -54,6 +54,10 @@ class SaintSampler {
   std::size_t batches() const { return batches_; }
   std::size_t resident_bytes() const { return draws_->bytes(); }
 
+  detail::Expansion expansion(std::size_t /*batch_seeds*/) const {
+    return detail::subgraph_expansion(graph_, layers_, draws_->largest(graph_));
+  }
+
   void choose(const SampleRequest& request, std::vector<NodeId>& out) const {
     graph_.check_file();
     out.clear();
@@ -82,11 +86,11 @@ class SaintSampler {
           detail::for_each_destination(graph_, destinations, [&](NodeId node, EdgeRange edges) {
             const double given = draws_->probability(node);
             EdgeId edge = edges.first;
-            for (const NodeId source : graph_.sources(edges, scratch.neighbors)) {
+            detail::for_each_source(graph_, edges, scratch.neighbors, [&](NodeId source) {
               if (is_inside(source))
                 writer.add(edge, source, draws_->probability({edge, source, node}) / given);
               ++edge;
-            }
+            });
             writer.end_destination(draws_->possible(edges));
           });
         },

@@ -1,16 +1,43 @@
 #pragma once
 
+#include <algorithm>
 #include <concepts>
 #include <cstddef>
 #include <span>
 #include <vector>
 
+#include "sagebrush/core/arithmetic.hpp"
 #include "sagebrush/core/block.hpp"
+#include "sagebrush/core/budget.hpp"
 #include "sagebrush/core/error.hpp"
 #include "sagebrush/core/ids.hpp"
 #include "sagebrush/graph/node_index.hpp"
 
 namespace sagebrush {
+namespace detail {
+
+/// A sample's memory is charged only once it is drawn, so these keep a sampler within the budget.
+struct SampleLimits {
+  /// A sampler may pass `candidates` by this many before it notices.
+  static constexpr std::size_t candidate_chunk = 1024;
+
+  std::size_t edges = too_large;  ///< Over all hops. Past them, it throws SampleTooLarge.
+  /// The nodes that a layer-wise sampler may list to choose from. With more, it makes the same
+  /// choice in a slower way that needs no list.
+  std::size_t candidates = too_large;
+};
+
+class SampleTooLarge : public BudgetError {
+ public:
+  using BudgetError::BudgetError;
+};
+
+[[noreturn, gnu::noinline]] inline void fail_sample_too_large() {
+  fail<SampleTooLarge>("a sample has more edges than the memory budget has room for; raise the ",
+                       "budget, or lower the fanouts");
+}
+
+}  // namespace detail
 
 /// The edges that a sampler picks for one layer, destination by destination. The last three arrays
 /// are optional.
@@ -22,6 +49,13 @@ struct Hop {
   /// Factors that make the mean over the picked edges estimate the mean over all. For an edge that
   /// was picked with probability p, as one of s out of d, that is `s / (d p)`.
   std::vector<float> corrections;
+  std::size_t most_edges = detail::too_large;  ///< What the memory budget has room for.
+
+  /// Call it before adding `edges` more. If they do not fit it throws, and the loader tries again
+  /// with fewer seeds.
+  void check_room(std::size_t edges) const {
+    if (sources.size() + edges > most_edges) detail::fail_sample_too_large();
+  }
 };
 
 namespace detail {
@@ -40,6 +74,8 @@ struct SamplerScratch {
   std::vector<EdgeId> words;
   std::vector<double> scores;
   std::size_t device_bytes = 0;  ///< What a sampler took on a device to draw this sample.
+  SampleLimits limits;
+  std::size_t candidates = 0;  ///< The most that a layer-wise sampler has listed here.
 
   std::size_t bytes() const {
     return index.bytes() + capacity_bytes(nodes, neighbors, words, scores);
@@ -124,7 +160,10 @@ class Sample {
  private:
   [[gnu::noinline]] Hop& next_hop() {
     if (hops_.size() == hops_used_) hops_.emplace_back();
+    std::size_t room = scratch_.limits.edges;
+    for (std::size_t i = 0; i < hops_used_; ++i) room -= std::min(room, hops_[i].sources.size());
     Hop& hop = hops_[hops_used_++];
+    hop.most_edges = room;
     hop.offsets.assign(1, 0);
     hop.sources.clear();
     hop.edge_ids.clear();
@@ -147,6 +186,7 @@ class Sample {
 
   [[gnu::noinline]] void relabel(Hop& hop, std::size_t first_edge) {
     check_offsets(hop);
+    hop.check_room(0);
     index_.relabel(std::span(hop.sources).subspan(first_edge));
     rows_.push_back(nodes().size());
   }
