@@ -60,6 +60,7 @@ struct BatchBuilder {
   AnySource source;
   std::span<const Label> labels;
   std::function<bool(const Sample&)> fits;
+  SampleLimits limits;
   Transform transform;
   bool training;
   bool edge_ids;
@@ -73,7 +74,7 @@ struct BatchBuilder {
   bool sample(const Part& part, Sample& out) const {
     const Range range(accelerator, "sample");
     const InPhase phase(observer, Phase::sample, part.index);
-    sampler.sample(part.request(edge_ids), out);
+    if (!sample_within(sampler, part.request(edge_ids), limits, out)) return false;
     if (!std::equal(out.seeds().begin(), out.seeds().end(), part.seeds().begin(),
                     part.seeds().end())) {
       // Other nodes' labels may be validation or test labels.

@@ -52,9 +52,12 @@ struct LoaderOptions {
   std::vector<std::size_t> part_order{};
 
   detail::PhaseObserver* observer = nullptr;  ///< For fit(), which times the phases with it.
+  detail::SampleLimits limits{};  ///< For fit(): a part that passes them is halved, as with `fits`.
 };
 
 namespace detail {
+
+inline constexpr std::size_t most_workers = 1024;
 
 /// Edge features are read in place if they take at most a quarter of the budget. An edge seldom
 /// comes twice, so larger ones get no cache.
@@ -138,6 +141,7 @@ class Loader {
                  std::move(source),
                  labels,
                  options.fits,
+                 options.limits,
                  options.transform,
                  options.training,
                  options.edge_ids || options.edge_features,
@@ -166,10 +170,9 @@ class Loader {
  private:
   static detail::Schedule::Options checked(const LoaderOptions& options,
                                            const AnySampler& sampler) {
-    constexpr std::size_t most_workers = 1024;
     if (options.batch_size == 0) detail::fail("Loader: a batch size of 0; give at least 1");
-    if (options.workers > most_workers) {
-      detail::fail("Loader: ", options.workers, " workers; ask for at most ", most_workers);
+    if (options.workers > detail::most_workers) {
+      detail::fail("Loader: ", options.workers, " workers; ask for at most ", detail::most_workers);
     }
     if (options.group != 0 && !sampler.forms_batches())
       detail::fail("Loader: groups of seeds come from a SubgraphSampler; give one, or no group");

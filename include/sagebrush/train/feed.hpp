@@ -16,16 +16,18 @@
 namespace sagebrush::detail {
 
 /// The `count` nodes that trial batches read most often. They read about four times that many.
-inline std::vector<NodeId> nodes_by_presampling(const Job& job, std::size_t part_size,
+inline std::vector<NodeId> nodes_by_presampling(const Job& job, const MemoryPlan& plan,
                                                 std::size_t count) {
   std::vector<std::uint8_t> reads(job.store.size());
   Schedule schedule(job.sampler, job.seeds, RandomKey(),
-                    {job.batch_size(), part_size, true, false});
+                    {job.batch_size(), plan.part_size, true, false});
   schedule.set_epoch(0);
   Sample sample;
   std::vector<NodeId> seeds;
   for (std::size_t part = 0, total = 0; part < schedule.parts() && total < 4 * count; ++part) {
-    job.sampler.sample(schedule.part(part, seeds).request(), sample);
+    if (!sample_within(job.sampler, schedule.part(part, seeds).request(), sample_limits(plan),
+                       sample))
+      continue;
     for (const NodeId node : sample.nodes()) {
       if (node < reads.size() && reads[node] != UINT8_MAX) ++reads[node];
     }
@@ -115,18 +117,17 @@ class Feed {
     // Cold rows of the batches in flight need slots too.
     const std::size_t count = slots - std::min(slots / 2, (plan.workers + 1) * plan.part_rows);
     return {.policy = policy,
-            .hot = job.storage.cache == Caching::degree
-                       ? nodes_by_degree(graph, count)
-                       : nodes_by_presampling(job, plan.part_size, count)};
+            .hot = job.storage.cache == Caching::degree ? nodes_by_degree(graph, count)
+                                                        : nodes_by_presampling(job, plan, count)};
   }
 
   static LoaderOptions loader_options(const Job& job, const MemoryPlan& plan) {
     LoaderOptions options = job.loader;
     options.workers = plan.workers;
     options.part_size = plan.part_size;
+    options.limits = sample_limits(plan);
     options.fits = [&job, plan](const Sample& sample) {
-      return sample.nodes().size() <= plan.part_rows &&
-             (!job.loader.edge_features || count_edges(sample) <= plan.part_edges) &&
+      return sample.nodes().size() <= plan.part_rows && count_edges(sample) <= plan.part_edges &&
              job.footprint.bytes(sample.blocks()) <=
                  (job.accelerator != nullptr ? plan.device.activations : plan.activations);
     };

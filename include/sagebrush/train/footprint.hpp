@@ -73,6 +73,12 @@ class Footprint {
     return fixed + largest([&](std::size_t i) { return rows[i % (layers_ + 1)]; });
   }
 
+  /// For these rows at each layer, and these edges in each block.
+  std::size_t bytes(std::span<const std::size_t> rows, std::span<const std::size_t> edges) const {
+    return fixed +
+           largest([&](std::size_t i) { return i > layers_ ? edges[i - layers_ - 1] : rows[i]; });
+  }
+
   /// What a step on a device takes from the host's budget, with at most these rows in any layer and
   /// these edges in all.
   std::size_t host_bytes(std::size_t rows, std::size_t edges) const {

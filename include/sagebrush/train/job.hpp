@@ -33,6 +33,10 @@ struct Job {
   const cpu::Microkernels* sums_with = nullptr;
   ChannelScaling input_scaling{};  ///< The model's. A Sweep must center rows before it sums them.
   std::size_t thread_bytes = 0;    ///< The part of `later_bytes` that one thread would not need.
+  std::size_t slot_bytes = 0;      ///< What each batch in flight holds that the trials cannot see.
+  NodeId largest_seed = no_node;   ///< The node that `least_rows` is for, to name in a refusal.
+  /// For a pass that does not train, and has no other way to go if a hub stops it.
+  bool bounds_seeds = false;
 
   std::size_t batch_size() const { return sampler.batch_size(seeds.size(), loader.batch_size); }
 
@@ -113,6 +117,13 @@ std::size_t thread_scratch_bytes([[maybe_unused]] Ctx& ctx) {
   } else {
     return 0;
   }
+}
+
+/// The limits at which a sampler gives up on one of a plan's parts. They leave room for the edges
+/// that a PairSampler draws and then hides.
+inline SampleLimits sample_limits(const MemoryPlan& plan) {
+  return {plan.part_edges + (plan.part_edges / 4) + 1024,
+          plan.part_candidates != 0 ? plan.part_candidates : too_large};
 }
 
 inline bool is_table(FeaturePlace place) {

@@ -56,24 +56,28 @@ class LayerPass {
 
     // A hub is a node whose neighbours' rows would crowd the budget. Hubs go last, in pieces.
     const std::size_t buffers = row.row_size() * 24;
+    // Pieces round differently, so their size must not follow the threads.
+    const std::size_t scratch = ctx_.scratch_bytes() - thread_scratch_bytes(ctx_);
     const auto room = [&](const Budget& budget) {
       const std::size_t taken =
-          budget.used() + buffers + (&budget == &ctx_.device_budget() ? ctx_.scratch_bytes() : 0);
+          budget.nominal_used() + buffers + (&budget == &ctx_.device_budget() ? scratch : 0);
       return budget.limit() - std::min(budget.limit(), taken);
     };
     const std::size_t free = std::min(room(ctx_.budget()), room(ctx_.device_budget()));
     const std::size_t row_cost = input.row_bytes() +
                                  Job::transformed_bytes(input, loader_.transform) +
-                                 footprint.per_input_row() + (3 * Planner::bytes_per_row);
+                                 footprint.per_input_row() + (3 * PartNeed::bytes_per_row);
     const std::size_t most_rows = std::max<std::size_t>(2, free / 8 / row_cost);
     const Reservation held(ctx_.budget(), "the lists of nodes", nodes.size_bytes());
     std::vector<NodeId> ordinary;
     ordinary.reserve(nodes.size());
     std::vector<std::size_t> hubs;
     std::size_t least_rows = 0;
+    NodeId largest = no_node;
     for (std::size_t i = 0; i < nodes.size(); ++i) {
       const std::size_t rows = stage_.reads_edges ? graph_.degree(nodes[i]) + 1 : 1;
       const bool is_hub = rows > most_rows && stage_.reduce;
+      if (!is_hub && rows > least_rows) largest = nodes[i];
       least_rows = std::max(least_rows, is_hub ? most_rows : rows);
       if (is_hub) {
         hubs.push_back(i);
@@ -82,17 +86,18 @@ class LayerPass {
       }
     }
 
-    const Job job{input,
-                  NeighborSampler(graph_, {.fanouts = {stage_.reads_edges ? all_neighbors : 0}}),
-                  ordinary,
-                  loader_,
-                  storage_,
-                  footprint,
-                  ctx_.scratch_bytes(),
-                  least_rows,
-                  accelerator,
-                  buffers,
-                  output_bytes};
+    Job job{input,
+            NeighborSampler(graph_, {.fanouts = {stage_.reads_edges ? all_neighbors : 0}}),
+            ordinary,
+            loader_,
+            storage_,
+            footprint,
+            ctx_.scratch_bytes(),
+            least_rows,
+            accelerator,
+            buffers,
+            output_bytes};
+    job.largest_seed = largest;
     Feed feed(ctx_.budget(), ctx_.key(), graph_, {}, job, Planner(ctx_.budget(), job).plan());
     std::size_t index = 0;
     auto hub = hubs.begin();

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <memory>
 #include <numeric>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -26,6 +27,10 @@ struct NumberedPairs {
     return rows;
   }
 
+  std::optional<Expansion> expansion(std::size_t batch_pairs) const {
+    return pairs.expansion(batch_pairs * pairs.group());
+  }
+
   void sample(SampleRequest request, Sample& out) const {
     std::vector<NodeId> batch;
     pairs.choose(request, batch);
@@ -42,7 +47,7 @@ class PairFeeds {
  public:
   /// `job` has all but the sampler's own settings and the seeds.
   PairFeeds(Budget& budget, const PairSampler& sampler, Job job)
-      : budget_(budget), held_(budget, "the lists of nodes"), job_(std::move(job)) {
+      : budget_(budget), held_(budget, "the lists of nodes", 0, Nominal{}), job_(std::move(job)) {
     job_.loader = for_pairs(sampler, job_.loader);
     if (job_.storage.cache == Caching::presample) {  // It counts reads for the job's seeds alone.
       held_.resize(job_.store.size() * sizeof(NodeId));
@@ -57,11 +62,14 @@ class PairFeeds {
     trial.sampler = NumberedPairs{sampler};
     trial.seeds = first_pairs;
     trial.loader.shuffle = false;
-    // The real schedule's lists, and each slot's seeds and labels, with room to grow.
+    // Each slot's seeds and labels, with room to grow. A trial makes them too, so try for them
+    // first.
+    trial.slot_bytes = saturating_mul(sampler.batch_size(), sampler.group() * 12);
+    Reservation lists(budget, "the lists of pairs", trial.slot_bytes, Nominal{});
+    // The real schedule's lists. Only the cache decides whether it has seeds.
+    lists.resize(2 * job_.seeds.size_bytes());
     trial.later_host_bytes +=
-        schedule_bytes(job_.sampler, job_.seeds, job_.store.size(), false) -
-        sampler.resident_bytes() +
-        ((job_.loader.workers + 2) * sampler.batch_size() * sampler.group() * 12);
+        schedule_bytes(job_.sampler, {}, job_.store.size(), false) - sampler.resident_bytes();
     plan_ = Planner(budget, trial).plan();
   }
 

@@ -66,6 +66,7 @@ struct MemoryPlan {
   std::size_t part_size = 0;    ///< Seeds at a time. Below the batch size, gradients accumulate.
   std::size_t part_rows = 0;    ///< The most input rows in a part.
   std::size_t part_edges = 0;
+  std::size_t part_candidates = 0;  ///< The most nodes that a layer-wise sampler lists at once.
   std::size_t workers = 0;
 
   FeaturePlace place = FeaturePlace::host;

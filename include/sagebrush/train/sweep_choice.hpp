@@ -28,16 +28,18 @@ inline std::size_t cost_of_pass(const NodeSet& rows, std::size_t row_bytes) {
 }
 
 /// As many of an epoch's parts as one sweep holds.
-inline SweepTally trial_sweep(const Job& job, std::size_t part_size, const SweepSizes& sizes) {
+inline SweepTally trial_sweep(const Job& job, const MemoryPlan& plan, const SweepSizes& sizes) {
   Schedule schedule(job.sampler, job.seeds, RandomKey(),
-                    {job.batch_size(), part_size, job.loader.shuffle, false});
+                    {job.batch_size(), plan.part_size, job.loader.shuffle, false});
   schedule.set_epoch(0);
   SweepTally tally(sizes);
   SweepRuns runs;
   Sample sample;
   std::vector<NodeId> seeds;
   for (std::size_t part = 0; part < schedule.parts(); ++part) {
-    job.sampler.sample(schedule.part(part, seeds).request(), sample);
+    if (!sample_within(job.sampler, schedule.part(part, seeds).request(), sample_limits(plan),
+                       sample))
+      break;
     runs.find(sample, sizes.float_row);
     if (!tally.add(runs)) break;
   }
@@ -99,7 +101,7 @@ inline bool leaves_room_to_sweep(const Job& job, const MemoryPlan& plan) {
                       " leaves no room to sweep one batch's ", plan.part_rows,
                       " rows as floats; raise the budget, or choose the cache 'auto'");
   }
-  const SweepTally trial = trial_sweep(job, plan.part_size, sizes);
+  const SweepTally trial = trial_sweep(job, plan, sizes);
   if (!asked) {
     // Over the same batches, a cache would start with about half of its rows of use.
     const std::size_t rows = trial.read().size();
