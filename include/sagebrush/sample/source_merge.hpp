@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <span>
-#include <tuple>
+#include <utility>
 #include <vector>
 
 #include "sagebrush/graph/graph.hpp"
@@ -32,14 +32,14 @@ class SourceMerge {
   std::size_t degree() const { return heap_.front().edges.count; }
 
   void next() {
-    std::pop_heap(heap_.begin(), heap_.end(), comes_later);
-    Cursor& cursor = heap_.back();
-    if (++cursor.done == cursor.edges.count) {
+    Cursor& cursor = heap_.front();
+    if (++cursor.done != cursor.edges.count) {
+      cursor.source = graph_.source(cursor.edges.first + cursor.done);
+    } else {
+      cursor = heap_.back();
       heap_.pop_back();
-      return;
     }
-    cursor.source = graph_.source(cursor.edges.first + cursor.done);
-    std::push_heap(heap_.begin(), heap_.end(), comes_later);
+    sink_first();
   }
 
  private:
@@ -51,7 +51,17 @@ class SourceMerge {
   };
 
   static bool comes_later(const Cursor& a, const Cursor& b) {
-    return std::tie(a.source, a.place) > std::tie(b.source, b.place);
+    return a.source != b.source ? a.source > b.source : a.place > b.place;
+  }
+
+  /// Mends the heap from its top. A hub's cursor mostly stays there, and std::pop_heap would take
+  /// it to the bottom for each edge.
+  void sink_first() {
+    for (std::size_t at = 0, child = 1; child < heap_.size(); at = child, child = (2 * at) + 1) {
+      if (child + 1 < heap_.size() && comes_later(heap_[child], heap_[child + 1])) ++child;
+      if (!comes_later(heap_[at], heap_[child])) return;
+      std::swap(heap_[at], heap_[child]);
+    }
   }
 
   const Graph& graph_;

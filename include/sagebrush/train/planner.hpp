@@ -36,7 +36,7 @@ class Planner {
   }
 
  private:
-  /// The best first. Extra workers are not worth a slower place for the features.
+  /// The best first. Workers beyond the usual are not worth taking the features out of place.
   std::vector<Placement> placements(const std::optional<Placement>& usual) const {
     std::vector<Placement> all;
     for (std::size_t fewer = 0; fewer <= std::min(job_.loader.workers, most_workers); ++fewer) {
@@ -46,7 +46,7 @@ class Planner {
     if (!usual) return all;
     std::stable_partition(all.begin(), all.end(), [&](const Placement& placement) {
       return placement.workers >= usual->workers && placement.place == usual->place &&
-             placement.in_place == usual->in_place;
+             placement.in_place;
     });
     return all;
   }
