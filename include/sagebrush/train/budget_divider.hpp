@@ -122,8 +122,8 @@ class BudgetDivider {
     const std::size_t slots = plan.workers + 1;
     const std::size_t couriers = slots + (job_.least_rows != 0 ? 1 : 0);  // One for the hubs.
 
-    // Each row has an address, a label and offsets; each edge a source and two weights.
-    std::size_t per_row = 16 + (8 * job_.sampler.layers());
+    // Each row has an address, an id, a label and offsets; each edge a source and two weights.
+    std::size_t per_row = 20 + (8 * job_.sampler.layers());
     if (job_.loader.transform.apply) {
       per_row += Job::transformed_bytes(store, job_.loader.transform);
     } else if (plan.place == FeaturePlace::host) {

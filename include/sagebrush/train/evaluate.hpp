@@ -1,10 +1,10 @@
 #pragma once
 
-#include <memory>
 #include <algorithm>
 #include <cmath>
 #include <cstddef>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <span>
 #include <utility>
@@ -136,21 +136,22 @@ bool judge_batches(const M& model, const Dataset& dataset, std::span<const NodeI
                             });
   ctx.trim();
   const std::size_t usual = fanouts.size() > 2 ? 8192 : 256;
-  const Job job{dataset.features(),
-                NeighborSampler(dataset.graph(), {.fanouts = fanouts}),
-                nodes,
-                {.batch_size = options.batch_size != 0 ? options.batch_size : usual,
-                 .shuffle = false,
-                 .transform = options.transform,
-                 .training = false,
-                 .edge_features = dataset.edge_features()},
-                options.storage,
-                footprint,
-                ctx.scratch_bytes(),
-                0,
-                accelerator_of(ctx),
-                0,
-                dataset.classes() * sizeof(T)};
+  Job job{dataset.features(),
+          NeighborSampler(dataset.graph(), {.fanouts = fanouts}),
+          nodes,
+          {.batch_size = options.batch_size != 0 ? options.batch_size : usual,
+           .shuffle = false,
+           .transform = options.transform,
+           .training = false,
+           .edge_features = dataset.edge_features()},
+          options.storage,
+          footprint,
+          ctx.scratch_bytes(),
+          0,
+          accelerator_of(ctx),
+          0,
+          dataset.classes() * sizeof(T)};
+  job.bounds_seeds = !only_if_quick;
   const MemoryPlan plan = Planner(ctx.budget(), job).plan();
   if (only_if_quick && (!plan.in_place || repeats_the_graph(job, plan))) return false;
 
@@ -172,8 +173,9 @@ bool judge_batches(const M& model, const Dataset& dataset, std::span<const NodeI
 
 /// Scores this rank's run of the nodes, in whichever way suits the budget.
 template <Model M>
-std::unique_ptr<Judge> judge_own_nodes(const M& model, const Dataset& dataset, std::span<const NodeId> nodes,
-                      const EvaluateOptions& options, StopPoll& poll) {
+std::unique_ptr<Judge> judge_own_nodes(const M& model, const Dataset& dataset,
+                                       std::span<const NodeId> nodes,
+                                       const EvaluateOptions& options, StopPoll& poll) {
   const std::span<const NodeId> own = own_run(options.ranks, nodes);
   std::vector<int> fanouts = options.fanouts;
   if (fanouts.empty()) fanouts.assign(default_depth(model), all_neighbors);
@@ -187,7 +189,8 @@ std::unique_ptr<Judge> judge_own_nodes(const M& model, const Dataset& dataset, s
       try {
         if (may_fit_whole_neighborhoods(model.context(), dataset)) {
           auto judge = new_judge();
-          if (judge_batches(model, dataset, own, fanouts, options, true, *judge, poll)) return judge;
+          if (judge_batches(model, dataset, own, fanouts, options, true, *judge, poll))
+            return judge;
         }
       } catch (const BudgetError&) {
         model.context().trim();

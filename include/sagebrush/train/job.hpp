@@ -48,9 +48,7 @@ struct Job {
 
   /// The rows as the model sees them.
   static Layout row_layout(const AnyFeatureStore& store, const Transform& transform) {
-    const bool reshaped = transform.apply && !transform.shape.empty();
-    return Layout::of(1,
-                      reshaped ? std::span<const std::size_t>(transform.shape) : store.row_shape());
+    return Layout::of(1, transformed_shape(transform, store.row_shape()));
   }
 
   /// One edge's features. With none, it has no channels.

@@ -110,7 +110,10 @@ class StageChain {
                 .training = false,
                 .edge_features = std::move(edge_features)},
         storage_(options.storage),
-        stint_(std::max<std::size_t>((ctx.budget().limit() - ctx.budget().used()) / 640, 1)) {}
+        stint_(std::max<std::size_t>(
+            (ctx.budget().limit() - std::min(ctx.budget().limit(), ctx.budget().nominal_used())) /
+                640,
+            1)) {}
 
   /// The features, or the last rows that were kept.
   const AnyFeatureStore& rows() const { return rows_; }

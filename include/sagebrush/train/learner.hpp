@@ -15,6 +15,7 @@
 #include "sagebrush/dist/pipeline.hpp"
 #include "sagebrush/dist/replicas.hpp"
 #include "sagebrush/nn/optimizers.hpp"
+#include "sagebrush/train/check_evaluation.hpp"
 #include "sagebrush/train/evaluate.hpp"
 #include "sagebrush/train/model.hpp"
 #include "sagebrush/train/objective.hpp"
@@ -85,12 +86,11 @@ class Learner final : public Trainee {
         plan_(Planner(ctx_.budget(), job_).plan()) {
     // A table stays through evaluation, so that it is loaded once.
     if (is_table(plan_.place)) table_ = job_.accelerator->table(job_.store, plan_.place);
-    if (options.evaluate &&
-        (table_ || job_.source || !plan_.in_place || plan_.part_size < plan_.batch_size)) {
+    if (options.evaluate) {
       // Evaluation has a plan of its own. If that cannot fit, say so now and not after an epoch.
       const Reservation later(ctx_.device_budget(), "the optimizer's moments", optimizer_bytes());
-      const auto nodes = dataset.val().empty() ? dataset.test() : dataset.val();
-      evaluate(nodes.first(std::min<std::size_t>(nodes.size(), 1)), Ranks());
+      for (const std::span<const NodeId> nodes : {dataset.val(), dataset.test()})
+        check_evaluation(model_, dataset, nodes, evaluate_options());
     }
     if (options.resume) {
       std::visit([&](auto& optimizer) { optimizer.restore(options.resume->optimizer); },
@@ -119,7 +119,9 @@ class Learner final : public Trainee {
   }
 
   std::optional<Evaluation> evaluate(std::span<const NodeId> nodes) override {
-    return evaluate(nodes, team_.ranks(), StopPoll(options_.should_stop));
+    ctx_.trim();
+    return evaluate_resident(model_, dataset_, nodes, evaluate_options(),
+                             StopPoll(options_.should_stop));
   }
 
   void learn(const Batch& batch, float share, bool is_last) override {
@@ -211,15 +213,11 @@ class Learner final : public Trainee {
 
   bool averages() const { return team_.average_every() != 0; }
 
-  std::optional<Evaluation> evaluate(std::span<const NodeId> nodes, const Ranks& ranks,
-                                     StopPoll poll = {}) {
-    ctx_.trim();
-    return evaluate_resident(model_, dataset_, nodes,
-                             {.fanouts = std::vector<int>(job_.sampler.layers(), all_neighbors),
-                              .transform = options_.transform,
-                              .storage = options_.storage,
-                              .ranks = ranks},
-                             poll);
+  EvaluateOptions evaluate_options() const {
+    return {.fanouts = std::vector<int>(job_.sampler.layers(), all_neighbors),
+            .transform = options_.transform,
+            .storage = options_.storage,
+            .ranks = team_.ranks()};
   }
 
   /// The whole model, or one stage's layers. The first stages, whose layers have the most rows, get
