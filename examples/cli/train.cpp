@@ -19,10 +19,7 @@ namespace {
 std::shared_ptr<const sb::TrainingState> load_start(const TrainFlags& a, Engine& engine) {
   if (!a.start) return nullptr;
   engine.load(a.start->weights, a.start->path);
-  if (a.resume.empty()) return nullptr;
-  // Control variates take their history from the weights, before fit() restores any.
-  engine.load(engine.weights(a.start->training->parameters), a.start->path);
-  return a.start->training;
+  return a.resume.empty() ? nullptr : a.start->training;
 }
 
 void show_progress(const TrainOutput& output, ProgressBar& bar, sb::FitOptions& options) {

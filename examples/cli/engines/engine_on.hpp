@@ -70,6 +70,12 @@ class EngineOn : public Engine {
       return history ? (*history)(x, blocks) : Plain::operator()(x, blocks);
     }
     bool keeps_history() const { return history.has_value(); }
+    sb::detail::History* kept_history() const {
+      return history ? history->kept_history() : nullptr;
+    }
+    void start_history(const sb::TrainingState* resume, const sb::Transform& transform) const {
+      if (history) history->start_history(resume, transform);
+    }
 
     std::optional<sb::ControlVariates<Plain>> history;
   };

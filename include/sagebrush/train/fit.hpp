@@ -48,6 +48,8 @@ FitResult fit(const M& model, const Dataset& given, const AnySampler& sampler,
   detail::together(team.ranks(), [&] {
     trainer.emplace(*setup, record, team,
                     sampler.batches(dataset.train().size(), options.batch_size));
+    if constexpr (requires { model.kept_history(); })
+      model.start_history(options.resume.get(), options.transform);
     learner.emplace(model, dataset, sampler, options, team);
   });
   team.check_same([&](detail::SharedSettings& settings) {

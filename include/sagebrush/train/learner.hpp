@@ -17,6 +17,7 @@
 #include "sagebrush/nn/optimizers.hpp"
 #include "sagebrush/train/check_evaluation.hpp"
 #include "sagebrush/train/evaluate.hpp"
+#include "sagebrush/train/history.hpp"
 #include "sagebrush/train/model.hpp"
 #include "sagebrush/train/objective.hpp"
 #include "sagebrush/train/trainer.hpp"
@@ -125,6 +126,7 @@ class Learner final : public Trainee {
   }
 
   void learn(const Batch& batch, float share, bool is_last) override {
+    if (history_ != nullptr) history_->hold_updates(!is_last || team_.ranks().size() > 1);
     const ScopedFlag scales(ctx_.data_record().reads_features, team_.stage() == 0);
     Tape tape(ctx_);
     // A later stage has yet to pass its gradient back, and a device may hold that up behind a sum.
@@ -151,6 +153,7 @@ class Learner final : public Trainee {
       replicas_->sum_gradients();
     }
     const InPhase phase(options_.recorder, Phase::optimize);
+    if (history_ != nullptr) history_->commit(team_.ranks());
     const float lr =
         std::visit([](const auto& settings) { return settings.lr; }, options_.optimizer);
     std::visit(
@@ -193,6 +196,10 @@ class Learner final : public Trainee {
 
   OptimizerState optimizer_state() override {
     return std::visit([](const auto& optimizer) { return optimizer.state(); }, optimizer_);
+  }
+
+  std::optional<Blob> history() override {
+    return history_ != nullptr ? std::optional(history_->snapshot()) : std::nullopt;
   }
 
  private:
@@ -323,6 +330,7 @@ class Learner final : public Trainee {
 
   const M& model_;
   Ctx& ctx_;
+  History* history_ = history_of(model_);
   const Dataset& dataset_;
   const FitOptions& options_;
   const Team& team_;

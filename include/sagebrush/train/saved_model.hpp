@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -79,6 +80,7 @@ inline constexpr const char* model_key = "sagebrush.model";
 inline constexpr const char* training_key = "sagebrush.training";
 inline constexpr const char* parameters = "sagebrush.training.parameters";
 inline constexpr const char* best_parameters = "sagebrush.training.best_parameters";
+inline constexpr const char* history = "sagebrush.training.history";  // It has its own checksum.
 inline constexpr std::string_view optimizer = "sagebrush.training.optimizer.";
 
 template <class Info, class Visit>
@@ -236,6 +238,7 @@ inline SavedModel SavedModel::of(Safetensors file) {
       TrainingState state =
           saved::take_training(model.weights, saved::parse(file.metadata[saved::training_key]));
       state.record = record;
+      if (file.blobs.contains(saved::history)) state.history = file.blobs.at(saved::history);
       model.training = std::make_shared<const TrainingState>(std::move(state));
     }
     if (model.info.architecture && model.info.architecture->layers > model.weights.size())
@@ -278,7 +281,9 @@ inline void save_weights(const std::filesystem::path& path, const Weights& weigh
   detail::JsonWriter{model}("schema", weights.schema);
   Metadata metadata = {{saved::version_key, saved::version},
                        {saved::model_key, detail::json_text(model, path)}};
+  std::map<std::string, detail::Blob> blobs;
   if (training != nullptr) {
+    if (training->history) blobs.emplace(saved::history, *training->history);
     nlohmann::json position;
     detail::visit_position(*training, detail::JsonWriter{position});
     metadata[saved::training_key] = detail::json_text(position, path);
@@ -290,7 +295,7 @@ inline void save_weights(const std::filesystem::path& path, const Weights& weigh
   }
   const std::string checksum = saved::checksum(tensors, metadata);
   metadata[saved::checksum_key] = checksum;
-  detail::write_views(path, tensors, metadata);
+  detail::write_views(path, tensors, metadata, blobs);
 }
 
 /// Saves the present weights of anything with named_parameters(), atomically.

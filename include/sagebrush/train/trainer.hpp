@@ -47,6 +47,7 @@ class Trainee {
 
   virtual std::vector<float> parameters() = 0;
   virtual OptimizerState optimizer_state() = 0;
+  virtual std::optional<Blob> history() = 0;
 };
 
 /// The loop of fit().
@@ -81,6 +82,7 @@ class Trainer {
     }
     state_.parameters = {};
     state_.optimizer = {};
+    state_.history.reset();
     state_.fingerprint = setup.fingerprint();
     state_.record = record;
   }
@@ -375,7 +377,9 @@ class Trainer {
     const Clock::time_point start = Clock::now();
     state_.parameters = checked_parameters();
     state_.optimizer = trainee_->optimizer_state();
+    state_.history = trainee_->history();
     options_.on_checkpoint(state_);
+    state_.history.reset();  // Or the next step would have to copy it.
     saving_ = seconds_since(start);
     saved_ = Clock::now();
     saved_steps_ = state_.steps;
