@@ -175,7 +175,8 @@ TEST_CASE("fit says why it cannot train") {
   CHECK_FAILS(run({.epochs = 1, .warmup = 3}), "warm-up of 3");
   test::patch_file(folder / "features.npy", 4096 + (200 * 24),
                    test::bytes_of<float>({std::nanf("")}));
-  CHECK_FAILS(run(), "the loss is", "nan", "node 200 has NaN or infinite features");
+  CHECK_FAILS(run({.evaluate = false}), "the loss is", "nan",
+              "node 200 has NaN or infinite features");
   sb::save_npy(folder / "labels.npy", std::vector(300, -1));
   CHECK_FAILS(run(), "train_idx.npy", "no node with a label");
 }
