@@ -25,8 +25,8 @@ struct FittingData {
     sb::save_npy(folder / "features.npy", random.reals(nodes * 16), {nodes, 16});
     sb::save_npy(folder / "edge_index.npy", random.ids(1800, 300), {2, 900});
     sb::save_npy(folder / "labels.npy", random.ids(nodes, 3));
-    sb::save_npy(folder / "train_idx.npy", random.ids(24, 300));
-    sb::save_npy(folder / "val_idx.npy", random.ids(5, 300));
+    sb::save_npy(folder / "train_idx.npy", random.ids(24, 295));
+    sb::save_npy(folder / "val_idx.npy", std::vector{295, 296, 297, 298, 299});
   }
 
   sb::Dataset open() const { return sb::Dataset::open(folder.path()); }

@@ -144,6 +144,7 @@ TEST_CASE("4,097 seeds at a batch size of 1,024 each count once") {
   const auto dataset = sb::Dataset::open(folder.path());
 
   Recipe recipe;
+  recipe.fit.allow_overlap = true;
   recipe.fit.batch_size = 1024;
   recipe.fit.epochs = 1;
   const Fitted alone = fit_on({}, dataset, recipe);
