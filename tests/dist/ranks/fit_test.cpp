@@ -1,6 +1,8 @@
 // fit() on several ranks. The oracle is the same call in one process.
 
 #include <algorithm>
+#include <atomic>
+#include <chrono>
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
@@ -14,6 +16,7 @@
 #include <sagebrush/sagebrush.hpp>
 #include <span>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include "support/check.hpp"
@@ -208,11 +211,10 @@ TEST_CASE("A run that one rank stops goes on, with any number of ranks") {
 
   Recipe stopped = recipe;
   std::vector<std::size_t> saved;
-  int asked = 0;
-  stopped.fit.should_stop = [&] { return test::world().rank() == 1 && ++asked == 7; };
+  stopped.fit.should_stop = [&] { return test::world().rank() == 1 && saved.size() == 6; };
   stopped.fit.checkpoint_seconds = test::world().rank() == 0 ? 1e-9 : 1e9;
   stopped.fit.on_checkpoint = [&](const sb::TrainingState& state) {
-    saved.push_back(state.steps);
+    if (saved.empty() || saved.back() != state.steps) saved.push_back(state.steps);
     recipe.fit.resume = std::make_shared<sb::TrainingState>(state);
   };
   CHECK(fit_on(test::world(), dataset, stopped).result.ending == sb::Ending::interrupted);
@@ -220,6 +222,34 @@ TEST_CASE("A run that one rank stops goes on, with any number of ranks") {
 
   CHECK(fit_on(test::world(), dataset, recipe).parameters == whole.parameters);
   CHECK(test::relative_error(fit_on({}, dataset, recipe).parameters, whole.parameters) < 1e-5);
+}
+
+TEST_CASE("A stop on one rank during an evaluation stops all") {
+  const test::ToyDataset folder;
+  const auto dataset = sb::Dataset::open(folder.path());
+  Recipe recipe;
+  recipe.fit.epochs = 1;
+  std::atomic<bool> stalls = false;
+  recipe.fit.transform.apply = [&](const sb::LoadedRow& row, std::span<float> out) {
+    // Only an evaluation that takes some time asks whether to stop.
+    if (stalls.exchange(false)) std::this_thread::sleep_for(std::chrono::milliseconds(150));
+    std::copy_n(row.values.data(), out.size(), out.begin());
+  };
+  const Fitted whole = fit_on(test::world(), dataset, recipe);
+
+  Recipe stopped = recipe;
+  stopped.fit.should_stop = [&] { return test::world().rank() == 1 && recipe.fit.resume; };
+  stopped.fit.on_checkpoint = [&](const sb::TrainingState& state) {
+    stalls = !recipe.fit.resume;  // The first checkpoint comes just before the evaluation.
+    recipe.fit.resume = std::make_shared<sb::TrainingState>(state);
+  };
+  const Fitted cut = fit_on(test::world(), dataset, stopped);
+  CHECK(cut.result.ending == sb::Ending::interrupted);
+  CHECK(!cut.result.val);
+
+  const Fitted resumed = fit_on(test::world(), dataset, recipe);
+  CHECK(resumed.parameters == whole.parameters);
+  CHECK(resumed.result.test_accuracy == whole.result.test_accuracy);
 }
 
 TEST_CASE("Ranks that average their parameters send less, and still learn") {
