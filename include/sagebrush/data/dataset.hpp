@@ -163,18 +163,21 @@ class Dataset {
     describe_rows();
     schema_.task = options.labelled ? task() : named_task(options).value_or(Task::multiclass);
     schema_.outputs = classes();
-    if (!manifest_) return;
+    if (manifest_) finish_prepared(*manifest_, options.labelled);
+  }
+
+  void finish_prepared(const detail::Manifest& manifest, bool labelled) {
     // These were read whole. The features and the graph are not, and only verify_dataset() checks
     // them.
-    detail::check_checksums(folder_, *manifest_,
+    detail::check_checksums(folder_, manifest,
                             {detail::positions_name, detail::scales_name, detail::edge_weights_name,
                              detail::edge_rows_name});
-    if (options.labelled) {
-      detail::check_checksums(folder_, *manifest_,
+    if (labelled) {
+      detail::check_checksums(folder_, manifest,
                               {"labels.npy", "train_idx.npy", "val_idx.npy", "test_idx.npy"});
     }
     read_feature_names();
-    read_class_names(manifest_->task, options.labelled);
+    read_class_names(manifest.task, labelled);
   }
 
   std::optional<Task> named_task(const DatasetOptions& options) const {
