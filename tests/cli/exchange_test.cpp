@@ -34,7 +34,7 @@ TEST_CASE("predict gives PyG's and TGraphX's logits, and export the weights that
   const test::TempDir folder;
   write_exchange_datasets(given.tensors, folder);
   const auto cases = nlohmann::json::parse(given.metadata.at("cases"));
-  REQUIRE(cases.size() == 13);
+  REQUIRE(cases.size() == 17);
   for (const auto& item : cases.items()) {
     const auto field = [&](const char* key) { return item.value().at(key).get<std::string>(); };
     test::fs::path model = exchange_fixture(item.key());

@@ -43,7 +43,7 @@ struct Evaluation {
   /// For two classes, and averaged over the labels for multi-label. It keeps every score, so it is
   /// left out if those would take more than an eighth of the free budget.
   std::optional<double> roc_auc{};
-  std::vector<ClassCounts> classes{};
+  std::vector<ClassCounts> classes{};  ///< One for each, if there are at most 4,096.
   /// `confusion[truth * classes.size() + predicted]`, for a multiclass task of up to 128 classes.
   std::vector<std::size_t> confusion{};
 };

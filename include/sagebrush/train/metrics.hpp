@@ -127,7 +127,7 @@ class Scores {
     for (Ranked& scores : ranked_)
       area.add(roc_auc(std::move(scores.positives), std::move(scores.negatives)));
     out.roc_auc = area.value();
-    if (task_ != Task::regression) out.classes = std::move(classes_);
+    if (task_ != Task::regression && classes_.size() <= 4096) out.classes = std::move(classes_);
     out.confusion = std::move(confusion_);
     return out;
   }

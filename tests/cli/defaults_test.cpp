@@ -1,0 +1,110 @@
+// A user's whole job with no flags: from tables, through a saved model, to predictions.
+
+#include <sstream>
+
+#include "run_program.hpp"
+#include "support/array_folder.hpp"
+
+namespace {
+
+/// Imports 300 nodes whose lines `describe` gives, after their ids.
+void import_nodes(const test::TempDir& folder, const std::string& name, const std::string& header,
+                  const std::function<std::string(std::size_t)>& describe,
+                  const std::string& flags = "") {
+  std::string edges = "source,target\n";
+  std::string nodes = "id," + header + "\n";
+  for (std::size_t v = 0; v < 300; ++v) {
+    edges += sb::detail::text("n", (7 * v + 1) % 300, ",n", v, "\n");
+    nodes += sb::detail::text("n", v, ",", describe(v), "\n");
+  }
+  test::write_file(folder / "edges.csv", edges);
+  test::write_file(folder / "nodes.csv", nodes);
+  const test::Ran ran =
+      run_program(folder, "import --edges edges.csv --features nodes.csv " + flags + " " + name);
+  REQUIRE(ran.status == 0);
+}
+
+/// The second field of each line but the header.
+std::vector<std::string> predicted_column(const test::TempDir& folder, const std::string& dataset) {
+  const test::Ran ran = run_program(folder, "predict " + dataset + " --model m --out p.csv");
+  REQUIRE(ran.err == test::nothing);
+  std::istringstream lines(test::read_file(folder / "p.csv"));
+  std::vector<std::string> column;
+  for (std::string line; std::getline(lines, line);) {
+    const std::size_t start = line.find(',') + 1;
+    column.push_back(line.substr(start, line.find(',', start) - start));
+  }
+  return {column.begin() + 1, column.end()};
+}
+
+}  // namespace
+
+TEST_CASE("The program learns from Unix times, and matches columns and classes by name") {
+  SKIP_IF(*test::program_path == '\0', "the program is not built");
+  const test::TempDir folder;
+  const auto joined = [](std::size_t v) {
+    return std::to_string(1'700'000'000 + (v % 2 * 5'000'000) + (v * 1000));
+  };
+  const auto kind = [](std::size_t v) { return v % 2 == 0 ? "old" : "new"; };
+  import_nodes(folder, "a", "joined,posts,label", [&](std::size_t v) {
+    return sb::detail::text(joined(v), ",", v % 7, ",", kind(v));
+  });
+  import_nodes(folder, "b", "posts,joined,label", [&](std::size_t v) {
+    return sb::detail::text(v % 7, ",", joined(v), ",", kind(v));
+  });
+  import_nodes(folder, "c", "joined,posts,label", [&](std::size_t v) {
+    return sb::detail::text(joined(v), ",", v % 7, v % 2 == 0 ? ",ancient" : ",new");
+  });
+  import_nodes(folder, "d", "left,posts,label", [&](std::size_t v) {
+    return sb::detail::text(joined(v), ",", v % 7, ",", kind(v));
+  });
+
+  const test::Ran trained = run_program(folder, "train a --save m --json");
+  CHECK(trained.err == test::nothing);
+  CHECK(trained.last_json()["test_accuracy"] == 1);
+  CHECK(trained.last_json()["baseline_test_accuracy"] == 0.5);
+  std::vector<std::string> truth;
+  for (std::size_t v = 0; v < 300; ++v) truth.emplace_back(kind(v));
+  CHECK(predicted_column(folder, "a") == truth);
+  CHECK(predicted_column(folder, "b") == truth);
+  CHECK(run_program(folder, "train b --init m --lr 0 --epochs 1 --json")
+            .last_json()["test_accuracy"] == 1);
+
+  const auto refusal = [&](const char* arguments) { return run_program(folder, arguments).err; };
+  CHECK(test::lacking(refusal("predict d --model m --out p.csv"), {"\"joined\"", "\"left\""}) ==
+        test::nothing);
+  CHECK(test::lacking(refusal("train c --resume m --epochs 11"), {"\"ancient\""}) == test::nothing);
+  CHECK(test::lacking(refusal("train c --init m"), {"\"ancient\""}) == test::nothing);
+  CHECK(test::lacking(refusal("train b --resume m --epochs 11"), {"features differ", "--init"}) ==
+        test::nothing);
+}
+
+TEST_CASE("The program predicts large targets in their own units") {
+  SKIP_IF(*test::program_path == '\0', "the program is not built");
+  const test::TempDir folder;
+  const auto price = [](std::size_t v) { return 200'000 + (v % 10 * 25'000); };
+  import_nodes(
+      folder, "houses", "rooms,label",
+      [&](std::size_t v) { return sb::detail::text(v % 10, ",", price(v)); }, "--task regression");
+  CHECK(run_program(folder, "train houses --save m").err == test::nothing);
+  const std::vector<std::string> column = predicted_column(folder, "houses");
+  double worst = 0;
+  for (std::size_t v = 0; v < column.size(); ++v)
+    worst = std::max(worst, std::abs(std::stod(column[v]) - static_cast<double>(price(v))));
+  CHECK(column.size() == 300);
+  CHECK(worst < 25'000);
+}
+
+TEST_CASE("The program warns on standard error when a run learns nothing") {
+  SKIP_IF(*test::program_path == '\0', "the program is not built");
+  std::vector<sb::Label> labels(200);
+  for (std::size_t v = 0; v < labels.size(); v += 20) labels[v] = 1;
+  const test::ArrayFolder folder(std::vector<float>(200, 1), {1}, labels);
+  const test::Ran ran = run_program(folder, "train . --json --no-auto-balance");
+  CHECK(ran.status == 0);
+  CHECK(ran.last_json()["select"] == "macro_f1");
+  CHECK(test::lacking(ran.err, {"warning: the model does no better", "never predicts"}) ==
+        test::nothing);
+  CHECK(test::lacking(run_program(folder, "train . --select roc_auc").out,
+                      {"always guessing the commonest class:", "val ROC AUC"}) == test::nothing);
+}
