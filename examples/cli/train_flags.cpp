@@ -117,6 +117,8 @@ void TrainFlags::settle(Flags& flags) {
 
 sb::ModelInfo TrainFlags::meet(const sb::Dataset& dataset, const Flags& flags) {
   sb::ModelInfo info{.task = dataset.task(), .edge_weights = !dataset.graph().weights().empty()};
+  // Before the model is made, with an output for each number.
+  sb::detail::check_class_numbers(dataset.folder() / "labels.npy", dataset.labels());
   if (start) {
     if (!resume.empty()) check_same_sizes(*start, dataset);
     model.shape = start->check_input(dataset);

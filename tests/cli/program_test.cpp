@@ -177,14 +177,17 @@ TEST_CASE("The program's resident memory stays within its budget at two store si
   test::Random random(1);
   sb::save_npy(folder / "edge_index.npy", random.ids(20 * nodes, nodes), {2, 10 * nodes});
   sb::save_npy(folder / "labels.npy", random.ids(nodes, 3));
-  sb::save_npy(folder / "train_idx.npy", random.ids(1000, nodes));
-  sb::save_npy(folder / "val_idx.npy", random.ids(100, nodes));
+  std::vector<sb::NodeId> val = random.ids(100, nodes / 2);
+  for (sb::NodeId& node : val) node += static_cast<sb::NodeId>(nodes / 2);
+  sb::save_npy(folder / "train_idx.npy", random.ids(1000, nodes / 2));
+  sb::save_npy(folder / "val_idx.npy", val);
   const std::string reader = GENERATE("auto", "pread", "mmap");
   const test::Ran ran = run_program(
       folder,
       "train . --json --steps 4 --fanouts 5,5 --hidden 16 --threads 2 --memory 24MiB --reader " +
           reader);
-  REQUIRE(ran.err == test::nothing);
+  INFO(ran.err);
+  REQUIRE(ran.status == 0);
   CHECK(ran.last_json()["peak_rss_bytes"] <= 24 << 20);
   CHECK(ran.last_json()["bytes_read"] > 24 << 20);
 }

@@ -160,6 +160,8 @@ class Dataset {
         splits_(options.labelled ? read_splits() : detail::Splits()),
         graph_(open_graph(options)),
         edge_features_(detail::open_edge_data(folder, is_prepared(), options.scratch, graph_)) {
+    // Import has checked a prepared folder. One from the first release opens whatever it holds.
+    if (!manifest_) detail::check_class_numbers(detail::array_path(folder, "labels"), labels());
     describe_rows();
     schema_.task = options.labelled ? task() : named_task(options).value_or(Task::multiclass);
     schema_.outputs = classes();

@@ -111,7 +111,6 @@ class Supervision {
     }
     if (task != Task::multiclass) return;
     targets = std::vector<float>();
-    check_class_numbers(path, labels);
     classes = Labels(labels).classes();
   }
 

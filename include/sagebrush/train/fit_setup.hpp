@@ -27,6 +27,7 @@ class FitSetup {
       fail(overlap,
            "; make them disjoint, or allow it with --allow-overlap (allow_overlap in C++)");
     }
+    check_class_numbers(given.folder() / "labels.npy", given.labels());
     DataRecord next = record_to_start_from(record, parameters);
     const Dataset& dataset = dataset_.emplace(budget, next, given).get();
     options_.transform = match_features(next, dataset, std::move(options_.transform));

@@ -68,6 +68,7 @@ class FolderImporter {
         job_.options.task || !prepared_ ? job_.options.task : prepared_->task;
     const bool is_undecided = !named && !is_list(reader.header().shape);
     const Supervision truth(reader, nodes_, is_undecided ? Task::regression : named);
+    check_class_numbers(reader.path(), truth.labels);
     if (truth.task != Task::multiclass || reader.header().type.kind == NpyType::Kind::real) {
       copy_file(reader.path(), draft / "labels.npy");
     } else {
