@@ -71,9 +71,9 @@ struct SparseRule {
 
   const char* square_decay_name() const { return kind == Kind::adam ? "beta2" : "alpha"; }
 
-  friend const char* name_of(Kind kind) {
+  friend const char* name_of(Kind which) {
     constexpr std::array names = {"SparseSgd", "SparseAdam", "SparseAdaGrad", "SparseRmsProp"};
-    return names.at(static_cast<std::size_t>(kind));
+    return names.at(static_cast<std::size_t>(which));
   }
 
   Kind kind = Kind::sgd;
