@@ -141,7 +141,8 @@ TEST_CASE("Under mpirun, a failure ends the job with one message") {
   sb::save_npy(folder / "features.npy", features, {test::ToyDataset::nodes, 6});
   sb::save_npy(folder / "train_idx.npy", std::vector<int>{0, 1, 2});
   sb::save_npy(folder / "val_idx.npy", std::vector<int>{3, 4, 299});
-  check("train . --fanouts 2", 1, "rank 2: evaluate: the loss is");
+  sb::save_npy(folder / "test_idx.npy", std::vector<int>{5, 6});
+  check("train . --fanouts 2", 1, "rank 2: ./features.npy: node 299 has a NaN");
 }
 
 }  // namespace
