@@ -18,11 +18,13 @@ namespace {
 using FittingContext = sb::Context<sb::Cuda>;
 using sb::FeaturePlace;
 
-/// Rows of 64 bytes, of which a batch reads few.
+/// Rows of 64 bytes, of which a batch reads few. The first column has Unix times, so fit scales it.
 struct FittingData {
   explicit FittingData(std::size_t nodes) {
     test::Random random(1);
-    sb::save_npy(folder / "features.npy", random.reals(nodes * 16), {nodes, 16});
+    std::vector<float> features = random.reals(nodes * 16);
+    for (std::size_t v = 0; v < nodes; ++v) features[v * 16] = 1.7e9F + (86400 * features[v * 16]);
+    sb::save_npy(folder / "features.npy", features, {nodes, 16});
     sb::save_npy(folder / "edge_index.npy", random.ids(1800, 300), {2, 900});
     sb::save_npy(folder / "labels.npy", random.ids(nodes, 3));
     sb::save_npy(folder / "train_idx.npy", random.ids(24, 295));
