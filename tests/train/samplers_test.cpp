@@ -164,7 +164,7 @@ TEST_CASE("Every sampler trains under a budget that its batches and the features
     const sb::FitOptions options{.steps = 3, .evaluate = false};
     // NOLINTBEGIN(misc-const-correctness): each model changes its context
     SampledRun roomy(dataset);
-    SampledRun tight(dataset, 2, sb::KiB(3600));
+    SampledRun tight(dataset, 2, sb::KiB(4100));
     // NOLINTEND(misc-const-correctness)
     const sb::FitResult result = sb::fit(tight.model, dataset, sampler, options);
     CHECK(result.split_steps > 0);

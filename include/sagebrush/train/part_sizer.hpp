@@ -34,7 +34,7 @@ class PartSizer {
       : job_(job),
         allowance_(job.loader.training ? std::min(budget.limit() / 16, MiB(256)) : 0),
         usual_(usual_job(job), budget.limit(), used(budget)),
-        costliest_(costliest_job(job, budget.limit()), budget.limit(), used(budget)),
+        costliest_(costliest_job(job), budget.limit(), used(budget) + window_bytes(budget.limit())),
         trials_(job, budget.limit(),
                 budget.limit() - std::min(budget.limit(), usual_.fixed() - allowance_)),
         most_seeds_(trials_.most_seeds_worth_trying()) {}
@@ -60,13 +60,19 @@ class PartSizer {
     return job;
   }
 
-  /// Under the smallest budgets, parts do not shrink to make room for the `mmap` reader's window.
-  static Job costliest_job(const Job& original, std::size_t limit) {
+  static Job costliest_job(const Job& original) {
     Job job = usual_job(original);
     if (!job.loader.training) return job;
     job.storage.cache = Caching::sweep;  // Without a sweep, it is sized as the look-ahead cache.
-    job.storage.reader = MappedQueue::window <= limit / 8 ? ReadMethod::mmap : ReadMethod::pread;
+    job.storage.reader = ReadMethod::pread;
     return job;
+  }
+
+  /// What the `mmap` reader's window takes beyond the allowance. Under the smallest budgets, parts
+  /// do not shrink for its sake.
+  std::size_t window_bytes(std::size_t limit) const {
+    if (!job_.loader.training || MappedQueue::window > limit / 8) return 0;
+    return MappedQueue::window - std::min(MappedQueue::window, allowance_);
   }
 
   std::size_t used(const Budget& budget) const {
