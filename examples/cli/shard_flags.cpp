@@ -52,7 +52,10 @@ ShardedFeatures::ShardedFeatures(const ShardFlags& flags, const EngineFlags& mac
   const auto mirrors =
       static_cast<std::size_t>(double{flags.mirrors} * static_cast<double>(store.size()));
   // To the partitioner and to the table, 0 would mean no limit.
-  const auto free = [&] { return std::max<std::size_t>(budget.limit() - budget.used(), 1); };
+  // It decides the parts and where the shard lies, so the threads must not change it.
+  const auto free = [&] {
+    return budget.limit() - std::min(budget.limit() - 1, budget.nominal_used());
+  };
 
   sb::Reservation passing(budget, "the graph, the labels and the rows' heat");
   auto ownership = sb::Ownership::ranges(store.size(), ranks.size());
