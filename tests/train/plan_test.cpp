@@ -146,7 +146,7 @@ TEST_CASE("A sampler either runs an epoch past a hub or is refused before it sta
       {"labor", sb::LaborSampler(graph)},
       {"importance",
        sb::NeighborSampler(graph, {.importance = sb::Importance::by_source(influence(graph))})},
-      {"saint", sb::SaintSampler(graph, {.method = sb::Saint::edge, .nodes = 2000})},
+      {"saint", sb::SaintSampler(graph, {.method = sb::Saint::edge, .nodes = 2000, .batches = 4})},
       {"full", sb::FullSampler(graph)}};
   for (const test::NamedSampler& named : samplers) {
     INFO(named.name);
@@ -172,6 +172,23 @@ TEST_CASE("A huge fanout with replacement is refused without being drawn") {
                                     {.fanouts = {1'000'000'000, 1'000'000'000}, .replace = true});
   CHECK_FAILS(fit_planned(dataset, sampler, sb::MiB(8), {}), "one seed at a time",
               "lower the fanouts");
+}
+
+TEST_CASE("A scratch folder that evaluation cannot use is refused before the first step") {
+  const test::ToyDataset folder;
+  const auto dataset = sb::Dataset::open(folder.path());
+  bool planned = false;
+  const sb::FitOptions options{.storage = {.scratch = folder / "absent"},
+                               .on_plan = [&](const auto&) { planned = true; }};
+  CHECK_FAILS(fit_planned(dataset, sb::NeighborSampler(dataset.graph()), 0, options), "absent",
+              "evaluation");
+  CHECK_FALSE(planned);
+
+  // Rows of 3,000 bytes: those of nodes 0 and 1 touch two blocks, and node 10's touches two more.
+  sb::Budget budget(sb::MiB(1));
+  const std::vector<sb::NodeId> nodes = {0, 1, 10};
+  const sb::detail::Reach reach(budget, dataset.graph(), test::ToyDataset::nodes, nodes, 0);
+  CHECK(sb::detail::sparse_file_bytes(reach, 0, 3000) == 4 * sb::KiB(4));
 }
 
 TEST_CASE("A hub that evaluation cannot hold is refused before the first step") {

@@ -64,17 +64,18 @@ template <Model M>
 std::vector<NodeId> hardest_to_evaluate(const M& model, const Dataset& dataset,
                                         std::span<const NodeId> nodes,
                                         const std::vector<int>& fanouts) {
-  Budget& budget = model.context().budget();
   std::vector<NodeId> hardest = {nodes.front()};
   if constexpr (LayerwiseModel<M>) {
     // A layer that reduces its neighbours takes a hub in pieces. Any other must hold all of them.
     for (std::size_t layer = 0; layer < model.depth(); ++layer) {
       if (model.neighbor_reduce(layer)) continue;
       const std::size_t hops = model.depth() - 1 - layer;
-      const Reach reach(budget, dataset.graph(), dataset.features().size(), nodes, hops);
+      const Reach reach(model.context().budget(), dataset.graph(), dataset.features().size(), nodes,
+                        hops);
       hardest.push_back(target_of_largest_node(dataset.graph(), reach, hops));
     }
   } else {
+    const Budget& budget = model.context().budget();
     const Expansion expansion{dataset.graph(), fanouts};
     const NodeId node =
         SeedSearch(expansion, (budget.limit() - budget.used()) / 16).bound(nodes).node;
@@ -132,6 +133,22 @@ std::size_t evaluation_scratch_bytes(const M& model, const Dataset& dataset,
   return most;
 }
 
+/// Whether evaluation goes layer by layer whatever its nodes, and has outputs to keep on the way.
+template <Model M>
+bool evaluates_through_scratch([[maybe_unused]] const M& model,
+                               [[maybe_unused]] const Dataset& dataset,
+                               [[maybe_unused]] const StorageOptions& storage) {
+  if constexpr (LayerwiseModel<M>) {
+    const bool has_cache =
+        accelerator_of(model.context()) == nullptr && storage.cache != Caching::automatic;
+    const bool may_map =
+        storage.reader == ReadMethod::automatic || storage.reader == ReadMethod::mmap;
+    return (model.depth() > 1 || has_encoder(model)) &&
+           (has_cache || !may_map || !may_fit_whole_neighborhoods(model.context(), dataset));
+  }
+  return false;
+}
+
 /// Throws if evaluate_resident() on `nodes` would lack memory or scratch space, so that fit() can
 /// refuse before it trains. It is not collective: each rank checks its own nodes. `options` must
 /// have the fanouts.
@@ -142,16 +159,7 @@ void check_evaluation(const M& model, const Dataset& dataset, std::span<const No
   if (nodes.empty()) return;
   options.ranks = Ranks();
   const StorageOptions& storage = options.storage;
-  bool needs_scratch = false;
-  if constexpr (LayerwiseModel<M>) {
-    const bool has_cache =
-        accelerator_of(model.context()) == nullptr && storage.cache != Caching::automatic;
-    const bool may_map =
-        storage.reader == ReadMethod::automatic || storage.reader == ReadMethod::mmap;
-    needs_scratch =
-        (model.depth() > 1 || has_encoder(model)) &&
-        (has_cache || !may_map || !may_fit_whole_neighborhoods(model.context(), dataset));
-  }
+  const bool needs_scratch = evaluates_through_scratch(model, dataset, storage);
   // A hub can still turn evaluation to scratch files, so a folder that was named must work.
   if (needs_scratch || storage.scratch != default_scratch_folder)
     check_scratch(storage.scratch, 0, "evaluation");
