@@ -130,7 +130,8 @@ struct BatchBuilder {
                   .key = stream(part.key, Stream::model),
                   .index = part.index,
                   .ends_step = part.ends_batch(),
-                  .step_seeds = part.batch};
+                  .step_seeds = part.batch,
+                  .first_seed = part.first};
     if (slot.courier) slot.courier->send(slot.batch, slot.blocks);
   }
 

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <deque>
@@ -77,7 +76,7 @@ class PipelineStage {
            FunctionRef<void(const Tensor<Ctx>&)> learn) {
     if (part.seeds.empty()) return;
     const int stage = errands_.ranks().rank();
-    const bool is_back = !waiting_.empty() && waiting_.front().is(part);
+    const bool is_back = !waiting_.empty() && waiting_.front().first_seed == part.first_seed;
     std::shared_ptr<const Parcel> input;
     if (is_back) {
       input = std::move(waiting_.front().input);
@@ -100,7 +99,7 @@ class PipelineStage {
       tape.backward(y, gradient->values<R>());
     } else {
       send(stage + 1, tape, y.layout(), std::span(y.values().data, y.layout().size()));
-      waiting_.push_back({{part.seeds.begin(), part.seeds.end()}, std::move(input)});
+      waiting_.push_back({part.first_seed, std::move(input)});
       return;
     }
     if (stage == 0) return;
@@ -110,11 +109,7 @@ class PipelineStage {
 
  private:
   struct Waiting {
-    bool is(const Batch& part) const {
-      return std::equal(seeds.begin(), seeds.end(), part.seeds.begin(), part.seeds.end());
-    }
-
-    std::vector<NodeId> seeds;
+    std::size_t first_seed = 0;
     std::shared_ptr<const Parcel> input;
   };
 

@@ -182,6 +182,17 @@ TEST_CASE("Ranks drop out what one process does") {
   CHECK(test::relative_error(fit_on({}, dataset, recipe).parameters, alone.parameters) > 1e-3);
 }
 
+TEST_CASE("A pipeline tells apart micro-batches that have the same seeds") {
+  const test::ToyDataset folder;
+  sb::save_npy(folder / "train_idx.npy", std::vector(8, 200));
+  const auto dataset = sb::Dataset::open(folder.path());
+  Recipe recipe;
+  recipe.fit.fanouts = {1, 1, 1, 1};
+  recipe.fit.evaluate = false;
+  check_follows(fit_on(test::world(), dataset, recipe, {.stages = rank_count()}),
+                fit_on({}, dataset, recipe));
+}
+
 TEST_CASE("Ranks follow one process where one of them must split its batches") {
   const test::ToyDataset folder({4, 16, 16});
   const auto dataset = sb::Dataset::open(folder.path());
