@@ -1,4 +1,5 @@
 #include <cstdint>
+#include <sagebrush/nn/elementwise.hpp>
 #include <sagebrush/store/feature_store.hpp>
 #include <string>
 #include <vector>
@@ -28,6 +29,25 @@ TEST_CASE("A saved table resumes exactly, in any storage") {
   test::train_rows(ctx, table, 4, 8);
   test::train_rows(later, resumed, 4, 8);
   CHECK(test::rows_of(resumed) == test::rows_of(table));
+}
+
+TEST_CASE("Dropout after a lookup resumes exactly, and is new in each lookup") {
+  const std::vector<sb::NodeId> ids = {3, 1};
+  const auto masked = [&](sb::Context<sb::Cpu>& ctx, const sb::Embedding& table) {
+    sb::Tape tape(ctx);
+    const auto y = dropout(table(tape, ids), 0.5F);
+    tape.backward(y, std::vector<float>(y.layout().size(), 1));
+    return y.to_vector();
+  };
+  const test::TempDir dir;
+  sb::Context<sb::Cpu> ctx({.seed = 1, .threads = 1});
+  sb::Embedding table(ctx, {.rows = 4, .width = 32});
+  const std::vector<float> first = masked(ctx, table);
+  CHECK(masked(ctx, table) != first);
+  table.step();
+  table.save(dir / "table");
+  sb::Context<sb::Cpu> later({.seed = 1, .threads = 1});
+  CHECK(masked(later, sb::Embedding::open(later, dir / "table")) == masked(ctx, table));
 }
 
 TEST_CASE("A table many times its budget saves and opens") {

@@ -58,7 +58,8 @@ enum class Stream : std::uint8_t {
   sampler,
   model,
   transform,
-  embeddings
+  embeddings,
+  lookups
 };
 
 constexpr RandomKey stream(RandomKey key, Stream name) {

@@ -81,6 +81,8 @@ class Embedding {
     if (!computes_on_host<Ctx>) tape.backend().copy(y.data, host, y.flat().size_bytes());
     if (!tape.training()) return tape.record(y);
 
+    const RandomKey key = detail::stream(tape.context().key(), detail::Stream::lookups);
+    tape.offer_key(key.derive(steps()).derive(lookups_++));
     std::copy(ids.begin(), ids.end(), kept);
     const auto backward = [&tape, table = table_.get(), kept, host](TensorView<T> dy) {
       if (!computes_on_host<Ctx>) tape.backend().copy(host, dy.data, dy.flat().size_bytes());
@@ -94,7 +96,9 @@ class Embedding {
   /// In fp16, a step whose gradients overflowed is skipped, and so is the next of the context's
   /// optimizer, which lowers the loss scale: so call this first.
   void step() {
+    const std::uint64_t before = steps();
     if (!table_->step(static_cast<bool>(report_overflow_))) report_overflow_();
+    if (steps() != before) lookups_ = 0;
   }
 
   /// Forgets this rank's gradients, such as those of a backward pass that threw.
@@ -167,6 +171,7 @@ class Embedding {
   }
 
   std::unique_ptr<detail::EmbeddingTable> table_;
+  mutable std::uint64_t lookups_ = 0;      // Since the last step.
   std::function<void()> report_overflow_;  // Empty without loss scaling.
 };
 

@@ -54,6 +54,7 @@ class Tape {
     if (batch.key != RandomKey()) {
       step_key_ = batch.key;
       key_ = key_of_part(batch);
+      is_keyed_ = true;
     }
     if (!first_batch_.watches()) first_batch_ = batch.lifetime;
     return input(detail::model_input(batch.features, ctx_.data_record(), memory_))
@@ -141,6 +142,12 @@ class Tape {
   /// The same, but every part of the batch gets the same key from this call. Index it by node id.
   RandomKey next_step_key() { return step_key_.derive(keys_drawn_++); }
   std::uint64_t keys_drawn() const { return keys_drawn_; }
+
+  /// For an input that is no batch: the tape draws its random numbers from `key`, unless a batch or
+  /// an earlier call has given it one. They then do not depend on how many tapes came before.
+  void offer_key(RandomKey key) {
+    if (!std::exchange(is_keyed_, true)) key_ = step_key_ = key;
+  }
 
   /// Uninitialised backend memory, which lasts until the tape, or the checkpoint around it, ends.
   template <class U = Scalar>
@@ -368,6 +375,7 @@ class Tape {
   RandomKey step_key_;
   detail::TapeMemory<typename Ctx::BackendType> memory_;
   std::uint64_t keys_drawn_ = 0;
+  bool is_keyed_ = false;
   detail::Lifetime first_batch_;
   Node* last_ = nullptr;
   Read last_read_;                      // Since the last tensor was made.
