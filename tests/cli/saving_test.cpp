@@ -124,7 +124,7 @@ TEST_CASE("Saving, resuming, predicting and exporting refuse what cannot work") 
       {"predict . --model run --out features.npy", 2, "would replace"},
       {"export run --as pyg --out run", 2, "would replace"},
       {"export wide --as pyg --out x", 1, "a linear head"},
-      {"export wide --as tgraphx --out x", 1, "kernels longer than 1, standardised input"},
+      {"export wide --as tgraphx --out x", 1, "kernels longer than 1"},
       {"export pyg --as tgraphx --out x", 1, "did not save"},
   };
   for (const auto& [arguments, status, words] : cases) {

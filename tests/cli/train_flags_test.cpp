@@ -71,6 +71,7 @@ TEST_CASE("Cluster batches are planned for though only one has a seed") {
   SKIP_IF(*test::program_path == '\0', "the program is not built");
   const test::ToyDataset folder;
   sb::save_npy(folder / "train_idx.npy", std::vector<int>{GENERATE(0, 1, 2, 3)});
+  test::fs::remove(folder / "test_idx.npy");
   const test::Ran ran =
       run_program(folder, "train . --sampler cluster --sample-nodes 150 --epochs 1 --no-eval");
   CHECK(ran.err == test::nothing);
