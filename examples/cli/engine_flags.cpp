@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <cstdio>
 #include <sagebrush/store/staging.hpp>
 
 #include "output.hpp"
 #include "progress.hpp"
 #include "values.hpp"
+#include "warning.hpp"
 
 namespace cli {
 
@@ -130,10 +130,8 @@ sb::Dataset EngineFlags::open_dataset(Text folder, sb::DatasetOptions options) c
   }
   if (const auto kind = sb::network_file_system(dataset.features().path());
       kind && launch.speaks()) {
-    std::fprintf(stderr,
-                 "sagebrush: warning: %s is on %s, where random reads are slow; copy it to a local "
-                 "disk with --stage FOLDER\n",
-                 dataset.features().path().c_str(), kind->c_str());
+    warn(dataset.features().path(), " is on ", *kind,
+         ", where random reads are slow; copy it to a ", "local disk with --stage FOLDER");
   }
   return dataset;
 }

@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <chrono>
-#include <cstdio>
 #include <optional>
 #include <sagebrush/data/import.hpp>
 
@@ -10,6 +9,7 @@
 #include "parts.hpp"
 #include "progress.hpp"
 #include "values.hpp"
+#include "warning.hpp"
 
 namespace sb = sagebrush;
 
@@ -141,8 +141,7 @@ void cli::import_folder(Flags& flags) {
   const sb::ImportSummary summary = import_with_bar(flags, arguments);
   const double seconds = seconds_since(start);
   const std::size_t peak = peak_rss_bytes();
-  for (const std::string& warning : summary.warnings)
-    std::fprintf(stderr, "sagebrush: warning: %s\n", warning.c_str());
+  for (const std::string& warning : summary.warnings) warn(warning);
   if (arguments.json) {
     const sb::EdgeCounts& counts = summary.edge_counts;
     Json json{{"nodes", summary.nodes},

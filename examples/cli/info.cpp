@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <cstdio>
 #include <sagebrush/core/bytes.hpp>
 #include <sagebrush/data/dataset.hpp>
 #include <sagebrush/data/verify.hpp>
@@ -10,6 +9,7 @@
 #include "output.hpp"
 #include "parts.hpp"
 #include "progress.hpp"
+#include "warning.hpp"
 
 namespace sb = sagebrush;
 
@@ -51,8 +51,7 @@ void cli::info(Flags& flags) {
       sb::Dataset::open(folder, {.memory = sb::detail::usable_memory(),
                                  .task = flags.has("--task") ? std::optional(task) : std::nullopt});
   if (const std::string overlap = sb::detail::split_overlap(dataset); !overlap.empty())
-    std::fprintf(stderr, "sagebrush: warning: %s%s\n", overlap.c_str(),
-                 sb::detail::split_overlap_cure);
+    warn(overlap, sb::detail::split_overlap_cure);
   const sb::Schema& schema = dataset.schema();
   const auto& edges = dataset.edge_features();
   const bool weighted = !dataset.graph().weights().empty();

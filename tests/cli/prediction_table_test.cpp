@@ -2,7 +2,7 @@
 #include "support/check.hpp"
 #include "support/toy_dataset.hpp"
 
-TEST_CASE("A table of targets is headed by their names, and appears only when it is whole") {
+TEST_CASE("A table of predictions keeps names as text, and appears only when it is whole") {
   const test::ToyDataset folder;
   const auto dataset = sb::Dataset::open(folder.path());
   const test::TempDir out;
@@ -18,7 +18,8 @@ TEST_CASE("A table of targets is headed by their names, and appears only when it
     return lines.substr(0, lines.find("\n2,"));
   };
   CHECK(start_of_table(sb::Task::regression, {}) == "id,target_0,target_1\n0,0,0\n1,0,100");
-  CHECK(start_of_table(sb::Task::regression, {"price, \"net\"", "=SUM(A1)"}) ==
-        "id,\"price, \"\"net\"\"\",'=SUM(A1)\n0,0,0\n1,0,100");
-  CHECK(start_of_table(sb::Task::multilabel, {"cat", "dog"}) == "id,cat,dog\n0,0.5,0.5\n1,0.5,1");
+  CHECK(start_of_table(sb::Task::multiclass, {"price, \"net\"", "=SUM(A1)"}) ==
+        "id,class,probability\n0,\"price, \"\"net\"\"\",0.5\n1,'=SUM(A1),1");
+  CHECK(start_of_table(sb::Task::multilabel, {"cat", "dog"}) ==
+        "id,probability_0,probability_1\n0,0.5,0.5\n1,0.5,1");
 }

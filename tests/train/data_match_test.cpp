@@ -82,6 +82,27 @@ TEST_CASE("Feature columns are matched to a model's by name") {
   CHECK(sb::fit(model, zoo.with({"height", "income", "age"}), still).test_accuracy == 1);
 }
 
+TEST_CASE("A Standardization of reordered columns follows them into the model") {
+  Zoo zoo;
+  MatchContext ctx({.threads = 1});
+  const auto model = zoo_keeper(ctx, zoo);
+  const sb::Dataset turned = zoo.with({"height", "shoe", "age", "income"});
+  const sb::Transform transform =
+      sb::Standardization::of(turned.features(), turned.val()).transform();
+  CHECK(sb::evaluate(model, turned, turned.test(), {.transform = transform}).accuracy == 1);
+  sb::fit(model, turned, {.epochs = 1, .transform = transform});
+  const sb::Dataset usual = zoo.with(zoo_columns);
+  CHECK(sb::evaluate(model, usual, usual.test()).accuracy == 1);
+  CHECK(sb::weights_of(model).at("sagebrush.standardization.mean").values ==
+        sb::Standardization::of(usual.features(), usual.val()).mean);
+
+  // A call that is refused leaves the model as it was.
+  const sb::Weights before = sb::weights_of(model);
+  const auto other = sb::Standardization::of(usual.features(), usual.test());
+  CHECK_FAILS(sb::fit(model, usual, {.fanouts = {2}, .transform = other.transform()}), "1 blocks");
+  CHECK(sb::weights_of(model) == before);
+}
+
 TEST_CASE("Classes are matched to a model's by name") {
   Zoo zoo;
   MatchContext ctx({.threads = 1});

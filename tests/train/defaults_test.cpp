@@ -66,6 +66,24 @@ std::vector<float> called_directly(const M& model, const sb::Dataset& dataset,
   return outputs;
 }
 
+/// A model of a user's, which restores its targets in its last layer.
+struct BodyAndHead {
+  using Tensor = sb::Tensor<DefaultContext>;
+  DefaultContext& ctx;
+  sb::SageLayer<DefaultContext> first{ctx, {.in = 2, .out = 8}};
+  sb::SageLayer<DefaultContext> second{ctx, {.in = 8, .out = 2}};
+
+  DefaultContext& context() const { return ctx; }
+  static std::size_t depth() { return 2; }
+  static std::optional<sb::Reduce> neighbor_reduce(std::size_t) { return sb::Reduce::mean; }
+  Tensor apply_layer(std::size_t layer, const Tensor& x, const sb::Block& block) const {
+    return layer == 0 ? first(x, block, {.relu = true}) : restore_targets(second(x, block));
+  }
+  Tensor operator()(const Tensor& x, std::span<const sb::Block> blocks) const {
+    return apply_layer(1, apply_layer(0, x, blocks[0]), blocks[1]);
+  }
+};
+
 bool scales_inputs(const sb::Weights& weights) {
   return weights.contains("sagebrush.standardization.mean");
 }
@@ -182,6 +200,77 @@ TEST_CASE("Regression targets are scaled for training, and come back in their ow
   CHECK(test::relative_error(called_directly(saved.rebuild(other), dataset), outputs) < 1e-6);
 }
 
+TEST_CASE("Targets are restored once for a model of one's own, also one that is loaded in parts") {
+  const test::ArrayFolder folder = prices();
+  const sb::Dataset dataset = folder.open();
+  DefaultContext ctx({.threads = 1});
+  const BodyAndHead model{ctx};
+  sb::fit(model, dataset, {.optimizer = brisk_adam});
+  const std::vector<float> outputs = inferred(model, dataset);
+  CHECK(std::abs(outputs[0] - dataset.targets()[dataset.test()[0]][0]) < 30'000);
+  CHECK(test::relative_error(called_directly(model, dataset), outputs) < 1e-6);
+
+  sb::save_weights(folder / "first", sb::weights_of(model.first));
+  DefaultContext other({.seed = 1, .threads = 1});
+  const BodyAndHead copy{other};
+  sb::load_weights(copy.first, sb::SavedModel::open(folder / "first").weights);
+  CHECK(std::abs(inferred(copy, dataset)[0]) < 100);  // Its head is new, so nothing is restored.
+  sb::load_weights(copy.second, sb::weights_of(model.second));
+  CHECK(inferred(copy, dataset) == outputs);
+}
+
+TEST_CASE("A built-in model restores its targets after training with control variates") {
+  const test::ArrayFolder folder = prices();
+  const sb::Dataset dataset = folder.open();
+  DefaultContext ctx({.threads = 1});
+  const sb::GraphSage model(ctx, small_model_for(dataset));
+  sb::fit(sb::ControlVariates(model, dataset), dataset, {.epochs = 1});
+  const std::vector<float> outputs = called_directly(model, dataset);
+  CHECK(outputs[0] > 100'000);
+  CHECK(test::relative_error(outputs, inferred(model, dataset)) < 1e-6);
+}
+
+TEST_CASE("fit keeps the scaling that a hand-written loop trained with") {
+  const test::ArrayFolder folder = three_classes<float>({3}, 20, 1);
+  const sb::Dataset dataset = folder.open();
+  const auto scaling = sb::Standardization::of(dataset.features(), dataset.train());
+  const bool standardizes = GENERATE(false, true);
+  const sb::Transform transform = standardizes ? scaling.transform() : sb::Transform();
+  DefaultContext ctx({.threads = 1});
+  const sb::GraphSage model(ctx, small_model_for(dataset));
+  {
+    sb::Adam adam(ctx, brisk_adam);
+    sb::Loader loader(ctx, sb::NeighborSampler(dataset.graph(), {}), dataset.features(),
+                      dataset.labels(), dataset.train(), {.transform = transform});
+    for (const sb::Batch& batch : loader.epoch(0)) {
+      sb::Tape tape(ctx);
+      tape.backward(cross_entropy(model(tape.input(batch), batch.blocks), batch.labels));
+      adam.step();
+    }
+  }
+  const std::vector<float> before = called_directly(model, dataset, transform);
+  if (standardizes) {
+    sb::save_model(folder / "model", model, {.standardization = scaling});
+    const auto rebuilt = sb::SavedModel::open(folder / "model").rebuild(ctx);
+    CHECK(test::relative_error(inferred(rebuilt, dataset), before) < 1e-5);
+  }
+  sb::fit(model, dataset,
+          {.epochs = 1, .optimizer = sb::SgdOptions{.lr = 0}, .transform = transform});
+  CHECK(test::relative_error(inferred(model, dataset), before) < 1e-5);
+}
+
+TEST_CASE("Badly scaled edge features are scaled too") {
+  const test::ArrayFolder folder = three_classes<float>({3}, 0, 0.3F);
+  std::vector<float> times = test::Random(1).reals(3 * (default_nodes - 1));
+  for (float& time : times) time = 1.7e9F + (1e7F * time);
+  sb::save_npy(folder / "edge_features.npy", times, {times.size(), 1});
+  const sb::Dataset dataset = folder.open();
+  DefaultContext ctx({.threads = 1});
+  const sb::TensorGraphSage model(ctx,
+                                  {.shape = {3}, .hidden = 8, .classes = 3, .edge_shape = {1}});
+  CHECK(sb::fit(model, dataset, {.epochs = 20, .optimizer = brisk_adam}).test_accuracy > 0.9);
+}
+
 TEST_CASE("A model with scaling goes to PyG's and TGraphX's names and back") {
   const test::ArrayFolder folder =
       GENERATE(true, false) ? prices() : three_classes<float>({3}, 700, 30);
@@ -206,7 +295,7 @@ TEST_CASE("A rare class is found, and a run that misses it says so") {
   std::vector<sb::Label> labels;
   for (std::size_t v = 0; v < 2000; ++v) {
     labels.push_back(v % 50 == 0 ? 1 : 0);
-    features.push_back(test::bell(random) + (v % 50 == 0 ? 2.0F : 0));
+    features.push_back(test::bell(random) + (v % 50 == 0 ? 2.5F : 0));
   }
   const test::ArrayFolder folder(features, {1}, labels);
   const sb::Dataset dataset = folder.open();
@@ -235,6 +324,9 @@ TEST_CASE("A rare class is found, and a run that misses it says so") {
   CHECK(test::lacking(test::read_file(folder / "report.html"),
                       {"Confusion matrix", "<th>recall</th>", "a constant guess has 49.5%"}) ==
         test::nothing);
+
+  const sb::FitResult plain = run({.auto_balance = false});
+  CHECK(plain.test.value_or(scores).classes[1].predicted < rare.predicted);
 
   const sb::FitResult missed = run({.class_weights = {1, 0}, .select = sb::Metric::accuracy});
   REQUIRE(missed.warnings.size() == 2);

@@ -87,7 +87,8 @@ TEST_CASE("An epoch is saved before its evaluation, which may fail or be stopped
   const test::ToyDataset folder;
   const auto dataset = sb::Dataset::open(folder.path());
   std::shared_ptr<const sb::TrainingState> last;
-  sb::FitOptions options{.fanouts = {2}, .epochs = 2};
+  // The last of two steps is within an epoch.
+  sb::FitOptions options{.fanouts = {2}, .epochs = 2, .steps = GENERATE(0U, 2U)};
   options.on_checkpoint = [&](const sb::TrainingState& state) {
     last = std::make_shared<const sb::TrainingState>(state);
   };
@@ -113,7 +114,7 @@ TEST_CASE("An epoch is saved before its evaluation, which may fail or be stopped
     CHECK_FALSE(result.val);
   }
   REQUIRE(last);
-  CHECK(last->steps == 3);
+  CHECK(last->steps == (options.steps == 0 ? 3 : 2));
   CHECK_FALSE(last->val);
 
   stops = false;

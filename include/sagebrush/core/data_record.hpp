@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstddef>
 #include <optional>
+#include <span>
 #include <utility>
 #include <vector>
 
@@ -45,6 +46,22 @@ class ChannelScaling {
   /// The reciprocals of the deviations.
   const std::vector<float>& factors() const { return factors_; }
 
+  /// The mean and the factor of a channel whose stored values stand for `unit` times as much.
+  std::pair<float, float> in_stored_units(std::size_t channel, float unit) const {
+    return {mean_[channel] / unit, unit * factors_[channel]};
+  }
+
+  /// That of these channels, in this order.
+  ChannelScaling picked(std::span<const std::size_t> channels) const {
+    std::vector<float> mean;
+    std::vector<float> deviation;
+    for (const std::size_t channel : channels) {
+      mean.push_back(mean_[channel]);
+      deviation.push_back(deviation_[channel]);
+    }
+    return {std::move(mean), std::move(deviation)};
+  }
+
   bool operator==(const ChannelScaling&) const = default;
 
  private:
@@ -66,6 +83,7 @@ struct DataRecord {
   /// The parameters of the model that `targets` and the schema's outputs describe. A model with
   /// another number has a new head.
   std::size_t parameters = 0;
+  std::size_t parameters_loaded = 0;  ///< While a model is being loaded part by part.
   /// Whether that model is a built-in one, which then restores its targets in its forward pass.
   bool is_built_in = false;
 
@@ -73,7 +91,14 @@ struct DataRecord {
   bool reads_features = true;    ///< False while batches hold a hidden layer's rows.
   bool restores_targets = true;  ///< False while the library wants the scaled outputs.
 
-  Layout last_input{};  ///< Tells the row shape of a model that was trained by a hand-written loop.
+  // What is known of a model that a hand-written loop trains.
+  Layout last_input{};
+  bool last_input_was_standardized = false;
+
+  /// An optimizer has changed the weights, so they depend on the scaling that they have now.
+  void note_training(std::size_t all_parameters) {
+    if (!std::exchange(is_settled, true)) parameters = all_parameters;
+  }
 };
 
 /// Gives a flag a value until the end of the scope.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <map>
 #include <optional>
 #include <string>
@@ -24,6 +25,8 @@ struct Weights : std::map<std::string, FloatArray> {
 
   /// For a model's weights: the data that they were trained on, if that is known.
   std::optional<Schema> schema;
+  /// If they are only a part of a trained model: the number of parameters in all of it.
+  std::size_t part_of = 0;
 };
 
 }  // namespace sagebrush

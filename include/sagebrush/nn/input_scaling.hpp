@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <tuple>
 
 #include "sagebrush/core/data_record.hpp"
 #include "sagebrush/core/error.hpp"
@@ -25,10 +26,8 @@ StoredRows with_scaling(StoredRows rows, const ChannelScaling& scaling, Memory& 
   // The store is quantised, so the mean is needed in its stored units.
   auto* const centers = memory.template host_room<float>(channels);
   auto* const scales = memory.template host_room<float>(channels);
-  for (std::size_t c = 0; c < channels; ++c) {
-    centers[c] = scaling.mean()[c] / rows.scales[c];
-    scales[c] = rows.scales[c] * scaling.factors()[c];
-  }
+  for (std::size_t c = 0; c < channels; ++c)
+    std::tie(centers[c], scales[c]) = scaling.in_stored_units(c, rows.scales[c]);
   rows.centers = centers;
   rows.scales = scales;
   return rows;
@@ -39,6 +38,7 @@ template <class Memory>
 StoredRows model_input(const StoredRows& rows, DataRecord& record, Memory& memory) {
   if (!record.reads_features) return rows;
   record.last_input = rows.layout;
+  record.last_input_was_standardized = rows.standardized;
   return with_scaling(rows, record.inputs, memory);
 }
 

@@ -56,6 +56,7 @@ class OptimizerBase {
 
   /// Decides the coming step in the backend's memory, and adapts the loss scale.
   const kernel::StepControl<Value>* prepare_step(Value beta1 = 0, Value beta2 = 0) {
+    ctx_->data_record().note_training(ctx_->parameters().size());
     control_.grow(1);
     ctx_->backend().prepare_step(kernel::StepPlan<Value>{.gradients = ctx_->gradients(),
                                                          .clip_norm = clip_norm_,

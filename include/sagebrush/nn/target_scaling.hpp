@@ -1,8 +1,10 @@
 #pragma once
 
 #include <array>
+#include <cmath>
 #include <cstddef>
 #include <span>
+#include <type_traits>
 #include <vector>
 
 #include "sagebrush/core/data_record.hpp"
@@ -49,6 +51,11 @@ Tensor<Ctx> restore_targets(const Tensor<Ctx>& outputs) {
   const std::size_t width = outputs.channels();
   std::vector<Real<T>> values((width + 1) * width);
   for (std::size_t i = 0; i < width; ++i) {
+    const float largest = std::abs(record.targets.mean()[i]) + (8 * record.targets.deviation()[i]);
+    if (std::is_same_v<T, fp16> && largest > 65'504) {
+      detail::fail("restore_targets: targets may reach ", largest, ", which fp16 cannot hold; ",
+                   "use infer(), or load the model into a float context");
+    }
     values[(i * width) + i] = record.targets.deviation()[i];
     values[(width * width) + i] = record.targets.mean()[i];
   }

@@ -15,6 +15,7 @@
 #include "sagebrush/graph/edge_scan.hpp"
 #include "sagebrush/nn/elementwise.hpp"
 #include "sagebrush/nn/message_passing.hpp"
+#include "sagebrush/nn/target_scaling.hpp"
 #include "sagebrush/store/scratch_table.hpp"
 #include "sagebrush/train/data_match.hpp"
 #include "sagebrush/train/history.hpp"
@@ -99,7 +100,7 @@ class ControlVariates {
       x = apply_layer(i, concat_rows(own, estimate(i, x, blocks[i])),
                       one_each(x.tape(), own.rows()));
     }
-    return x;
+    return context().data_record().is_built_in ? restore_targets(x) : x;
   }
 
   /// Whether no table is on the disk.
@@ -283,5 +284,8 @@ class ControlVariates {
   mutable std::vector<Real<T>> sum_;
   mutable std::vector<NodeId> neighbors_;
 };
+
+template <class M>
+inline constexpr bool detail::is_built_in_model<ControlVariates<M>> = detail::is_built_in_model<M>;
 
 }  // namespace sagebrush

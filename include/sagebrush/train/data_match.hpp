@@ -80,27 +80,45 @@ inline void check_row_shape(const std::filesystem::path& data, std::span<const s
        shape_text(trained), "; give it a dataset like its own, or train a new model");
 }
 
-/// The transform through which a model reads the dataset's features: `given`, after its columns
-/// have been put in the model's order. Columns with no names go by position.
-inline Transform match_features(const DataRecord& record, const Dataset& dataset, Transform given) {
-  if (const ChannelScaling* same = scaling_in(given); same != nullptr && *same == record.inputs)
-    given = {};
-  if (!record.schema) return given;
+/// Where each of the model's columns is in the dataset. Empty if they go by position: they are in
+/// the same order, or one side has no names.
+inline std::vector<std::size_t> column_places(const DataRecord& record, const Dataset& dataset) {
+  if (!record.schema) return {};
   const std::vector<std::string>& wanted = record.schema->feature_names;
   const std::vector<std::string>& present = dataset.schema().feature_names;
-  if (!wanted.empty() && !present.empty() && wanted != present) {
-    NamePlaces columns(wanted, present);
-    if (!columns.unmatched.empty()) {
-      const NamePlaces others(present, wanted);
-      fail(dataset.folder(), ": the model was trained on the feature columns ",
-           some_names(columns.unmatched), ", which this dataset lacks or repeats",
-           others.unmatched.empty() ? "" : text(" (it has ", some_names(others.unmatched), ")"),
-           "; import it with each of the model's columns once, or train a new model");
-    }
-    given = picking_columns(std::move(columns.places), std::move(given));
+  if (wanted.empty() || present.empty() || wanted == present) return {};
+  NamePlaces columns(wanted, present);
+  if (columns.unmatched.empty()) return std::move(columns.places);
+  const NamePlaces others(present, wanted);
+  fail(dataset.folder(), ": the model was trained on the feature columns ",
+       some_names(columns.unmatched), ", which this dataset lacks or repeats",
+       others.unmatched.empty() ? "" : text(" (it has ", some_names(others.unmatched), ")"),
+       "; import it with each of the model's columns once, or train a new model");
+}
+
+/// A scaling that the caller gave, in the model's order. It is the model's own, or else was made
+/// from the dataset's columns.
+inline ChannelScaling in_model_order(const ChannelScaling& given, const DataRecord& record,
+                                     const Dataset& dataset) {
+  if (given == record.inputs) return given;
+  given.check_size(Layout::of(0, dataset.features().row_shape()).channels);
+  const std::vector<std::size_t> columns = column_places(record, dataset);
+  return columns.empty() ? given : given.picked(columns);
+}
+
+/// The transform through which a model reads the dataset's features: `given`, after the columns
+/// have been put in the model's order.
+inline Transform match_features(const DataRecord& record, const Dataset& dataset, Transform given) {
+  if (const ChannelScaling* scaling = scaling_in(given)) {
+    ChannelScaling ordered = in_model_order(*scaling, record, dataset);
+    given = ordered == record.inputs ? Transform() : Transform{StandardizeRow{std::move(ordered)}};
   }
-  check_row_shape(dataset.folder(), record.schema->shape,
-                  transformed_shape(given, dataset.features().row_shape()));
+  if (std::vector<std::size_t> columns = column_places(record, dataset); !columns.empty())
+    given = picking_columns(std::move(columns), std::move(given));
+  if (record.schema) {
+    check_row_shape(dataset.folder(), record.schema->shape,
+                    transformed_shape(given, dataset.features().row_shape()));
+  }
   return given;
 }
 

@@ -33,6 +33,7 @@ FitResult fit(const M& model, const Dataset& given, const AnySampler& sampler,
               const FitOptions& asked) {
   auto& ctx = model.context();
   detail::DataRecord& record = ctx.data_record();
+  detail::RecordRollback rollback(record);
   std::optional<detail::FitSetup> setup;
   detail::together(asked.ranks, [&] {
     setup.emplace(ctx.budget(), record, detail::parameter_count(model), given, asked);
@@ -42,7 +43,7 @@ FitResult fit(const M& model, const Dataset& given, const AnySampler& sampler,
   const FitOptions& options = setup->options();
   record.is_built_in = detail::is_built_in_model<M>;
 
-  detail::Team team(dataset, options, ctx.key(), ctx.parameters().size());
+  detail::Team team(dataset, options, ctx.key());
   std::optional<detail::Trainer> trainer;
   std::optional<detail::Learner<M>> learner;
   detail::together(team.ranks(), [&] {
@@ -56,7 +57,7 @@ FitResult fit(const M& model, const Dataset& given, const AnySampler& sampler,
     add_sampler(settings, sampler, dataset.train(), options.batch_size);
     add_model(settings, model, options.resume != nullptr);
   });
-  record.is_settled = true;
+  rollback.start_training();
   setup->drop_resumed_state();
   const detail::Observation observation(
       options.recorder, {options, team.ranks(), dataset.task(), ctx.budget(), ctx.device_budget()});

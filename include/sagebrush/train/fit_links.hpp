@@ -1,5 +1,6 @@
 #pragma once
 
+#include "sagebrush/data/standardize.hpp"
 #include "sagebrush/train/link_trainer.hpp"
 #include "sagebrush/train/model_record.hpp"
 
@@ -16,13 +17,20 @@ FitLinksResult fit_links(const M& model, const AnyFeatureStore& features, const 
   if (options.epochs == 0) detail::fail("fit_links: 0 epochs; ask for at least 1");
   detail::check_covers(features, split.train());
   detail::DataRecord& record = model.context().data_record();
+  detail::RecordRollback rollback(record);
   if (!record.is_settled) record = {};
   detail::forget_outputs(record);
-  detail::choose_input_scaling(
-      record, features, detail::evenly_spaced(features.size(), detail::rows_to_sample(features)),
-      options.edge_features, options.transform, options.auto_scale);
+  if (const detail::ChannelScaling* given = detail::scaling_in(options.transform)) {
+    record.inputs = *given;
+    options.transform = {};
+  }
+  if (options.auto_scale) {
+    detail::choose_input_scaling(
+        record, features, detail::evenly_spaced(features.size(), detail::rows_to_sample(features)),
+        options.edge_features, options.transform);
+  }
   detail::LinkTrainer<M> trainer(model, features, split, options);
-  record.is_settled = true;
+  rollback.start_training();
   return trainer.run();
 }
 

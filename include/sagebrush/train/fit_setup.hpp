@@ -30,15 +30,22 @@ class FitSetup {
     check_class_numbers(given.folder() / "labels.npy", given.labels());
     DataRecord next = record_to_start_from(record, parameters);
     const Dataset& dataset = dataset_.emplace(budget, next, given).get();
+    if (const ChannelScaling* scaling = scaling_in(options_.transform)) {
+      // The model takes it over, so that its kernels apply it and its file has it.
+      next.inputs = in_model_order(*scaling, next, dataset);
+      options_.transform = {};
+    }
     options_.transform = match_features(next, dataset, std::move(options_.transform));
     if (options_.resume || options_.on_checkpoint) fingerprint_ = fingerprint_of(given);
     if (options_.resume) check_same_data(options_.resume->fingerprint, fingerprint_, given);
     choose_metric(dataset);
     if (&dataset != &given) reorder_class_weights(given.schema(), dataset.schema());
 
-    choose_input_scaling(next, dataset.features(),
-                         evenly_spaced(dataset.train(), rows_to_sample(dataset.features())),
-                         dataset.edge_features(), options_.transform, options_.auto_scale);
+    if (options_.auto_scale) {
+      choose_input_scaling(next, dataset.features(),
+                           evenly_spaced(dataset.train(), rows_to_sample(dataset.features())),
+                           dataset.edge_features(), options_.transform);
+    }
     if (next.parameters == 0 && options_.auto_scale) next.targets = scaling_for_targets(dataset);
     next.parameters = parameters;
     complete_schema(next, dataset);

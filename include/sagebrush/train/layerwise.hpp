@@ -122,6 +122,7 @@ class StageChain {
   /// for every node. `sink` sees each, with its node.
   void keep(const Stage<Ctx>& stage, const Reach& reach, std::size_t hops, RowSink<T> sink) {
     const ScopedFlag scales(ctx_->data_record().reads_features, reads_features_);
+    const ScopedFlag restores(ctx_->data_record().restores_targets, false);
     const LayerPass<Ctx> pass(*ctx_, graph_, stage, loader_, storage_);
     const std::size_t stint = std::min(stint_, rows_.size());
     const Reservation held(ctx_->budget(), "the lists of nodes", stint * sizeof(NodeId));
@@ -148,6 +149,7 @@ class StageChain {
   /// Gives `sink` the stage's output for each of `nodes`, with its place among them.
   void emit(const Stage<Ctx>& stage, std::span<const NodeId> nodes, RowSink<T> sink) const {
     const ScopedFlag scales(ctx_->data_record().reads_features, reads_features_);
+    const ScopedFlag restores(ctx_->data_record().restores_targets, false);
     const LayerPass<Ctx> pass(*ctx_, graph_, stage, loader_, storage_);
     for (std::size_t first = 0; first < nodes.size(); first += stint_) {
       pass.run(rows_, nodes.subspan(first, std::min(stint_, nodes.size() - first)),

@@ -232,6 +232,7 @@ class Learner final : public Trainee {
   Tensor<Ctx> forward(Tensor<Ctx> x, std::span<const Block> blocks,
                       [[maybe_unused]] std::size_t stage) {
     const Range range(accelerator(), "forward");
+    const ScopedFlag restores(ctx_.data_record().restores_targets, false);
     if constexpr (LayerwiseModel<M>) {
       if (const std::size_t stages = team_.stages(); stages > 1) {
         if (stage == 0) x = encode(model_, x);
@@ -241,7 +242,7 @@ class Learner final : public Trainee {
         return x;
       }
     }
-    return scaled_outputs(model_, x, blocks);
+    return model_(x, blocks);
   }
 
   Loss<Ctx> take_gradients(const Tensor<Ctx>& output, const Batch& batch, float share) {

@@ -5,9 +5,9 @@
 #include <cstddef>
 #include <optional>
 #include <span>
+#include <utility>
 
 #include "sagebrush/core/data_record.hpp"
-#include "sagebrush/data/standardize.hpp"
 #include "sagebrush/nn/target_scaling.hpp"
 #include "sagebrush/train/auto_scaling.hpp"
 
@@ -34,23 +34,38 @@ inline void forget_outputs(DataRecord& record) {
   record.schema->class_names = {};
 }
 
-/// Chooses the scaling of a new model's inputs, from the rows `ids`. A trained model keeps its own.
-/// If `transform` only standardises, the model takes over its work, and it is cleared.
+/// Chooses the scaling of a new model's inputs from the rows `ids`, unless the caller gave one.
 inline void choose_input_scaling(DataRecord& record, const AnyFeatureStore& features,
                                  std::span<const std::size_t> ids,
                                  const std::optional<AnyFeatureStore>& edge_features,
-                                 Transform& transform, bool automatic) {
-  const bool chooses = automatic && !record.is_settled;
-  if (const ChannelScaling* given = scaling_in(transform)) {
-    given->check_size(Layout::of(0, features.row_shape()).channels);
-    record.inputs = *given;
-    transform = {};
-  } else if (chooses) {
+                                 const Transform& transform) {
+  if (record.is_settled) return;
+  if (record.inputs.empty())
     record.inputs = scaling_for_inputs(channel_statistics(features, ids, transform));
-  }
-  if (!chooses || !edge_features) return;
+  if (!edge_features) return;
   const auto edges = evenly_spaced(edge_features->size(), rows_to_sample(*edge_features));
   record.edges = scaling_for_inputs(channel_statistics(*edge_features, edges));
 }
+
+/// Puts a record back as it was, unless training starts. A call that is refused then changes
+/// nothing.
+class RecordRollback {
+ public:
+  explicit RecordRollback(DataRecord& record) : record_(record), before_(record) {}
+  RecordRollback(const RecordRollback&) = delete;
+  RecordRollback& operator=(const RecordRollback&) = delete;
+  ~RecordRollback() {
+    if (before_) record_ = std::move(*before_);
+  }
+
+  void start_training() {
+    before_.reset();
+    record_.is_settled = true;
+  }
+
+ private:
+  DataRecord& record_;
+  std::optional<DataRecord> before_;
+};
 
 }  // namespace sagebrush::detail

@@ -52,32 +52,45 @@ inline void add_shape(Shapes& shapes, const std::string& name, const Extents& sh
     fail("named_parameters: it lists \"", name, "\" twice; give each layer its own prefix");
 }
 
-/// A part of a model gets only what the record says of the inputs.
-inline void add_record(Weights& weights, DataRecord record, std::size_t parameters) {
+inline void add_record(Weights& weights, const DataRecord& record, std::size_t parameters) {
   if (!record.is_settled) return;
-  if (record.parameters != parameters) forget_outputs(record);
   put_record(weights, record);
+  if (parameters < record.parameters) weights.part_of = record.parameters;
 }
 
-/// The context's record once `weights` are loaded. `is_shared` says that the context has other
-/// parameters too, which its present record must still suit.
-inline DataRecord record_after_loading(const DataRecord& present, const Weights& weights,
-                                       bool is_shared, bool is_built_in, std::string_view source) {
+/// The record that `weights` bring. A part of a model says nothing of the outputs until all of the
+/// other parts have been loaded, since it may be meant for a model with a new head.
+inline DataRecord record_to_load(const Weights& weights, std::size_t parameters,
+                                 const DataRecord& present, std::string_view source) {
   DataRecord loaded = record_in(weights, source);
-  if (!is_shared || !present.is_settled) return loaded;
-  const bool is_part = !is_built_in && (!loaded.schema || loaded.schema->outputs == 0);
-  const auto names_differ = [&](const Schema& a, const Schema& b) {
-    return a.feature_names != b.feature_names || (!is_part && a.class_names != b.class_names);
-  };
-  const bool targets_differ =
-      (!is_part || !loaded.targets.empty()) && loaded.targets != present.targets;
-  if (loaded.inputs != present.inputs || loaded.edges != present.edges || targets_differ ||
-      (loaded.schema && present.schema && names_differ(*loaded.schema, *present.schema))) {
+  loaded.parameters = std::max(parameters, weights.part_of);
+  if (const std::size_t so_far = present.parameters_loaded + parameters; so_far < weights.part_of) {
+    forget_outputs(loaded);
+    loaded.parameters_loaded = so_far;
+  }
+  return loaded;
+}
+
+/// The one record that suits both the trained parameters that a context has, and those being
+/// loaded.
+inline DataRecord shared_record(DataRecord present, DataRecord loaded, std::string_view source) {
+  if (present.inputs.empty() && present.last_input_was_standardized) present.inputs = loaded.inputs;
+  const Schema had = present.schema.value_or(loaded.schema.value_or(Schema()));
+  const Schema has = loaded.schema.value_or(had);
+  const bool knows_outputs = loaded.is_built_in || !loaded.targets.empty() ||
+                             (loaded.schema && loaded.schema->outputs != 0);
+  const bool both_do = knows_outputs && present.parameters != 0;
+  if (loaded.inputs != present.inputs || loaded.edges != present.edges ||
+      has.feature_names != had.feature_names ||
+      (both_do && (loaded.targets != present.targets || has.class_names != had.class_names))) {
     fail(source, ": these weights were trained on other columns, classes or scaling than another ",
          "model in the same context; give each model its own context");
   }
-  if (is_part) return present;
-  if (loaded.schema != present.schema) loaded.schema.reset();
+  if (!knows_outputs) {
+    present.parameters_loaded = loaded.parameters_loaded;
+    return present;
+  }
+  if (both_do && has != had) loaded.schema.reset();
   return loaded;
 }
 
@@ -133,14 +146,11 @@ void load_weights(const M& model, const Weights& weights,
   if (named.empty()) return;
   auto& ctx = named.front().parameter.context();
   const std::size_t count = detail::parameter_count(model);
-  detail::DataRecord record =
-      detail::record_after_loading(ctx.data_record(), weights, count < ctx.parameters().size(),
-                                   detail::is_built_in_model<M>, source);
-  if (record.parameters == 0) {
-    record.parameters = count;
-    record.is_built_in = detail::is_built_in_model<M>;
-  }
-  ctx.data_record() = std::move(record);
+  detail::DataRecord& record = ctx.data_record();
+  detail::DataRecord loaded = detail::record_to_load(weights, count, record, source);
+  loaded.is_built_in = detail::is_built_in_model<M> && weights.part_of == 0;
+  const bool is_shared = record.is_settled && count < ctx.parameters().size();
+  record = is_shared ? detail::shared_record(record, std::move(loaded), source) : std::move(loaded);
   for (const auto& entry : named) {
     const std::vector<float>& values = weights.at(entry.name).values;
     using Value = typename decltype(entry.parameter)::Value;

@@ -137,9 +137,10 @@ inline std::vector<float> take(Weights& tensors, const std::string& name) {
 inline TrainingState take_training(Weights& tensors, const nlohmann::json& json) {
   TrainingState state;
   visit_position(state, JsonReader{json});
-  for (const std::optional<Evaluation>* scores : {&state.val, &state.test}) {
-    const std::size_t cells = *scores ? (*scores)->confusion.size() : 0;
-    if (cells != 0 && cells != (*scores)->classes.size() * (*scores)->classes.size())
+  for (const Evaluation& scores :
+       {state.val.value_or(Evaluation()), state.test.value_or(Evaluation())}) {
+    const std::size_t classes = scores.classes.size();
+    if (!scores.confusion.empty() && scores.confusion.size() != classes * classes)
       fail("its confusion matrix is not square");
   }
   state.parameters = take(tensors, parameters);
@@ -231,6 +232,7 @@ inline SavedModel SavedModel::of(Safetensors file) {
     const detail::JsonReader read{description};
     saved::visit_info(model.info, read);
     read("schema", model.weights.schema);
+    read.if_present("part_of", model.weights.part_of);
     if (!model.weights.schema) model.weights.schema = saved::schema_from_notes(model.info);
     const detail::DataRecord record = detail::record_in(model.weights, "its scaling");
     model.info.standardization = {record.inputs.mean(), record.inputs.deviation()};
@@ -279,6 +281,7 @@ inline void save_weights(const std::filesystem::path& path, const Weights& weigh
   nlohmann::json model;
   saved::visit_info(info, detail::JsonWriter{model});
   detail::JsonWriter{model}("schema", weights.schema);
+  if (weights.part_of != 0) model["part_of"] = weights.part_of;
   Metadata metadata = {{saved::version_key, saved::version},
                        {saved::model_key, detail::json_text(model, path)}};
   std::map<std::string, detail::Blob> blobs;

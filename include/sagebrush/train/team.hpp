@@ -39,7 +39,7 @@ struct BlankSource {
 class Team {
  public:
   /// Collective. Throws on every rank, or on none.
-  Team(const Dataset& dataset, const FitOptions& options, RandomKey key, std::size_t parameters)
+  Team(const Dataset& dataset, const FitOptions& options, RandomKey key)
       : options_(options.parallel),
         sent_before_(options.ranks.bytes_sent()),
         ranks_(options.ranks.split(0, options.ranks.rank())),
@@ -48,7 +48,6 @@ class Team {
       settings.add_hash("seed", std::array{key.bits(0)});
       add_fit_options(settings, options);
       add_dataset(settings, dataset);
-      settings.add("model's number of parameters", parameters);
     });
     if (stages() == 0 || size() % stages() != 0) {
       fail("fit: ", size(), size() == 1 ? " rank" : " ranks", " cannot form pipelines of ",

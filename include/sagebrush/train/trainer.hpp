@@ -90,8 +90,11 @@ class Trainer {
   FitResult run(Trainee& trainee) {
     trainee_ = &trainee;
     use_ = DeviceUse(trainee.accelerator());
+    // A run of `steps` may have been saved after its last step, within an epoch, and not evaluated.
+    bool is_evaluation_due = options_.evaluate && state_.batch != 0 && !state_.val && !state_.test;
     while (result_.ending == Ending::finished &&
-           (state_.steps < total_ || state_.batch == state_.batches)) {
+           (std::exchange(is_evaluation_due, false) || state_.steps < total_ ||
+            state_.batch == state_.batches)) {
       if (is_out_of_patience()) {
         result_.ending = Ending::early;
         break;
@@ -171,7 +174,7 @@ class Trainer {
   void train_epoch() {
     if (recorder_ != nullptr) recorder_->start_epoch();
     epoch_ = {};
-    if (state_.batch == state_.batches) return;
+    if (state_.batch == state_.batches || state_.steps >= total_) return;
     mark_ = Clock::now();
     if (!feed_) open_feed();
     bool split = false;

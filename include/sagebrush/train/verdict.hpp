@@ -50,11 +50,10 @@ inline Evaluation constant_guess(const Dataset& dataset, std::span<const NodeId>
 /// The classes that occur among the evaluated nodes, and that are predicted for none of them.
 inline std::vector<std::string> classes_never_predicted(const FitResult& result) {
   std::vector<ClassCounts> all;
-  for (const std::optional<Evaluation>* split : {&result.val, &result.test}) {
-    if (!*split) continue;
-    all.resize(std::max(all.size(), (*split)->classes.size()));
-    for (std::size_t k = 0; k < (*split)->classes.size(); ++k)
-      all[k] = all[k] + (*split)->classes[k];
+  for (const Evaluation& split :
+       {result.val.value_or(Evaluation()), result.test.value_or(Evaluation())}) {
+    all.resize(std::max(all.size(), split.classes.size()));
+    for (std::size_t k = 0; k < split.classes.size(); ++k) all[k] = all[k] + split.classes[k];
   }
   std::vector<std::string> names;
   for (std::size_t k = 0; k < all.size(); ++k) {

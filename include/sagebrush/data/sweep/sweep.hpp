@@ -71,10 +71,9 @@ class Sweep {
     centers_.reserve(scaling.size() * positions);
     scales_.reserve(scaling.size());
     for (std::size_t c = 0; c < scaling.size(); ++c) {
-      // As Tape::input has them: in the stored units of a quantised source.
-      const float unit = stored.empty() ? 1 : stored[c];
-      centers_.insert(centers_.end(), positions, scaling.mean()[c] / unit);
-      scales_.push_back(unit * scaling.factors()[c]);
+      const auto [center, scale] = scaling.in_stored_units(c, stored.empty() ? 1 : stored[c]);
+      centers_.insert(centers_.end(), positions, center);
+      scales_.push_back(scale);
     }
   }
 
