@@ -14,7 +14,7 @@ void import_nodes(const test::TempDir& folder, const std::string& name, const st
   std::string edges = "source,target\n";
   std::string nodes = "id," + header + "\n";
   for (std::size_t v = 0; v < 300; ++v) {
-    edges += sb::detail::text("n", (7 * v + 1) % 300, ",n", v, "\n");
+    edges += sb::detail::text("n", ((7 * v) + 1) % 300, ",n", v, "\n");
     nodes += sb::detail::text("n", v, ",", describe(v), "\n");
   }
   test::write_file(folder / "edges.csv", edges);
@@ -63,8 +63,8 @@ TEST_CASE("The program learns from Unix times, and matches columns and classes b
   CHECK(trained.err == test::nothing);
   CHECK(trained.last_json()["test_accuracy"] == 1);
   CHECK(trained.last_json()["baseline_test_accuracy"] == 0.5);
-  std::vector<std::string> truth;
-  for (std::size_t v = 0; v < 300; ++v) truth.emplace_back(kind(v));
+  std::vector<std::string> truth(300);
+  for (std::size_t v = 0; v < truth.size(); ++v) truth[v] = kind(v);
   CHECK(predicted_column(folder, "a") == truth);
   CHECK(predicted_column(folder, "b") == truth);
   CHECK(run_program(folder, "train b --init m --lr 0 --epochs 1 --json")

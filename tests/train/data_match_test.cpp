@@ -44,14 +44,15 @@ class Zoo : public test::TempDir {
   int count_ = 0;
 };
 
-const NameList zoo_columns = {"age", "income", "height"};
+NameList zoo_columns() { return {"age", "income", "height"}; }
 constexpr sb::GraphSageOptions zoo_model{.in = 3, .hidden = 8, .classes = 3};
 
 /// A trained model, as it comes back from its file.
 sb::TensorGraphSage<MatchContext> zoo_keeper(MatchContext& ctx, Zoo& zoo) {
   MatchContext first({.threads = 1});
   const sb::GraphSage model(first, zoo_model);
-  sb::fit(model, zoo.with(zoo_columns), {.epochs = 20, .optimizer = sb::AdamOptions{.lr = 0.02F}});
+  sb::fit(model, zoo.with(zoo_columns()),
+          {.epochs = 20, .optimizer = sb::AdamOptions{.lr = 0.02F}});
   sb::save_model(zoo / "model", model);
   return sb::SavedModel::open(zoo / "model").rebuild(ctx);
 }
@@ -66,7 +67,7 @@ TEST_CASE("Feature columns are matched to a model's by name") {
     sb::infer(model, dataset, std::vector<sb::NodeId>{0, 1, 2, 77}, zoo / "out.npy");
     return sb::load_npy<float>(zoo / "out.npy");
   };
-  const std::vector<float> expected = logits(zoo.with(zoo_columns));
+  const std::vector<float> expected = logits(zoo.with(zoo_columns()));
   for (const NameList& columns :
        {NameList{"income", "height", "age"}, NameList{"height", "shoe", "age", "income"}}) {
     const sb::Dataset other = zoo.with(columns);
@@ -91,7 +92,7 @@ TEST_CASE("A Standardization of reordered columns follows them into the model") 
       sb::Standardization::of(turned.features(), turned.val()).transform();
   CHECK(sb::evaluate(model, turned, turned.test(), {.transform = transform}).accuracy == 1);
   sb::fit(model, turned, {.epochs = 1, .transform = transform});
-  const sb::Dataset usual = zoo.with(zoo_columns);
+  const sb::Dataset usual = zoo.with(zoo_columns());
   CHECK(sb::evaluate(model, usual, usual.test()).accuracy == 1);
   CHECK(sb::weights_of(model).at("sagebrush.standardization.mean").values ==
         sb::Standardization::of(usual.features(), usual.val()).mean);
@@ -107,7 +108,7 @@ TEST_CASE("Classes are matched to a model's by name") {
   Zoo zoo;
   MatchContext ctx({.threads = 1});
   const auto model = zoo_keeper(ctx, zoo);
-  const sb::Dataset no_birds = zoo.with(zoo_columns, {"", "cat", "dog"});
+  const sb::Dataset no_birds = zoo.with(zoo_columns(), {"", "cat", "dog"});
   REQUIRE(no_birds.classes() == 2);
   CHECK(sb::evaluate(model, no_birds, no_birds.test()).accuracy == 1);
   const sb::FitResult tuned =
@@ -116,10 +117,10 @@ TEST_CASE("Classes are matched to a model's by name") {
   CHECK(tuned.test_accuracy == 1);
   CHECK(tuned.schema.class_names == NameList{"bird", "cat", "dog"});
 
-  CHECK_FAILS(sb::fit(model, zoo.with(zoo_columns, {"wren", "cat", "dog"})), "\"wren\"",
+  CHECK_FAILS(sb::fit(model, zoo.with(zoo_columns(), {"wren", "cat", "dog"})), "\"wren\"",
               "\"bird\"");
-  CHECK_FAILS(sb::fit(model, zoo.with(zoo_columns, {"0", "1", "2"})), "are numbers", "\"bird\"");
-  CHECK_FAILS(sb::fit(model, zoo.with(zoo_columns, {"0.5", "1.5", "2.5"})), "task is regression");
+  CHECK_FAILS(sb::fit(model, zoo.with(zoo_columns(), {"0", "1", "2"})), "are numbers", "\"bird\"");
+  CHECK_FAILS(sb::fit(model, zoo.with(zoo_columns(), {"0.5", "1.5", "2.5"})), "task is regression");
 }
 
 TEST_CASE("A run resumes only on its own data") {

@@ -188,7 +188,7 @@ TEST_CASE("Regression targets are scaled for training, and come back in their ow
   CHECK(std::sqrt(squares[0] / count) < 5'000);
   CHECK(std::sqrt(squares[1] / count) < 1e-4);
   const double loss = result.test.value_or(sb::Evaluation()).loss;
-  CHECK(std::abs(loss / ((squares[0] + squares[1]) / count / 2) - 1) < 1e-3);
+  CHECK(std::abs((loss / ((squares[0] + squares[1]) / count / 2)) - 1) < 1e-3);
   CHECK(result.test_baseline.value_or(sb::Evaluation()).loss > 20 * loss);
   CHECK(result.warnings.empty());
   CHECK(test::relative_error(called_directly(model, dataset), outputs) < 1e-6);
@@ -349,7 +349,7 @@ TEST_CASE("The selected metric picks the best epoch, whose weights the model kee
   const sb::FitResult result = sb::fit(model, dataset, options);
   const auto best = std::min_element(losses.begin(), losses.end());
   REQUIRE(best + 1 != losses.end());
-  CHECK(result.best_epoch == static_cast<std::size_t>(best - losses.begin()));
+  CHECK(losses.at(result.best_epoch) == *best);
   CHECK(sb::evaluate(model, dataset, dataset.val()).loss == *best);
   CHECK_FAILS(sb::fit(model, dataset, {.select = sb::Metric::roc_auc}), "roc_auc", "two classes");
 }

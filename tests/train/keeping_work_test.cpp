@@ -114,7 +114,7 @@ TEST_CASE("An epoch is saved before its evaluation, which may fail or be stopped
     CHECK_FALSE(result.val);
   }
   REQUIRE(last);
-  CHECK(last->steps == (options.steps == 0 ? 3 : 2));
+  CHECK(last->steps == (options.steps == 0 ? 3U : 2U));
   CHECK_FALSE(last->val);
 
   stops = false;

@@ -14,7 +14,10 @@ class GraphSage : public detail::SageStack<Ctx, SageLayer<Ctx>> {
       : detail::SageStack<Ctx, SageLayer<Ctx>>(ctx, options, SageLayerOptions(), false) {}
 };
 
-template <class Ctx>
-inline constexpr bool detail::is_built_in_model<GraphSage<Ctx>> = true;
+namespace detail {
 
+template <class Ctx>
+inline constexpr bool is_built_in_model<GraphSage<Ctx>> = true;
+
+}  // namespace detail
 }  // namespace sagebrush

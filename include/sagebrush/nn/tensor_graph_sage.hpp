@@ -116,7 +116,10 @@ class TensorGraphSage {
   Stack stack_;
 };
 
-template <class Ctx>
-inline constexpr bool detail::is_built_in_model<TensorGraphSage<Ctx>> = true;
+namespace detail {
 
+template <class Ctx>
+inline constexpr bool is_built_in_model<TensorGraphSage<Ctx>> = true;
+
+}  // namespace detail
 }  // namespace sagebrush

@@ -285,7 +285,10 @@ class ControlVariates {
   mutable std::vector<NodeId> neighbors_;
 };
 
-template <class M>
-inline constexpr bool detail::is_built_in_model<ControlVariates<M>> = detail::is_built_in_model<M>;
+namespace detail {
 
+template <class M>
+inline constexpr bool is_built_in_model<ControlVariates<M>> = is_built_in_model<M>;
+
+}  // namespace detail
 }  // namespace sagebrush

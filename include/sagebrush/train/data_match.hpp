@@ -13,6 +13,7 @@
 #include <utility>
 #include <vector>
 
+#include "sagebrush/core/budget.hpp"
 #include "sagebrush/core/data_record.hpp"
 #include "sagebrush/data/dataset.hpp"
 #include "sagebrush/data/standardize.hpp"

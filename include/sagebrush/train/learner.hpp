@@ -75,9 +75,8 @@ class Learner final : public Trainee {
         held_(ctx_.budget(), "the graph and the labels", dataset.resident_bytes()),
         // The best weights, and the last with the optimizer's two arrays.
         copies_(ctx_.budget(), "the copies of the weights",
-                ctx_.parameters().size() * sizeof(float) *
-                    ((options.on_checkpoint ? 4U : 0U) + (options.keep_best ? 1U : 0U)),
-                Nominal{ctx_.parameters().size() * sizeof(float) * 5}),
+                ctx_.parameters().size() * sizeof(float) * (options.on_checkpoint ? 4U : 2U),
+                Nominal{ctx_.parameters().size() * sizeof(float) * 4}),
         objective_(dataset, options.class_weights, options.auto_balance,
                    ctx_.data_record().targets),
         losses_(ctx_),

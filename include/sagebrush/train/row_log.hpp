@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "sagebrush/core/arithmetic.hpp"
 #include "sagebrush/core/budget.hpp"
 #include "sagebrush/core/function_ref.hpp"
 #include "sagebrush/core/ids.hpp"

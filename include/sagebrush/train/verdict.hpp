@@ -15,6 +15,7 @@
 #include "sagebrush/train/class_balance.hpp"
 #include "sagebrush/train/data_match.hpp"
 #include "sagebrush/train/fit_options.hpp"
+#include "sagebrush/train/metrics.hpp"
 
 namespace sagebrush::detail {
 
