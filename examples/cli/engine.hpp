@@ -46,6 +46,7 @@ class Engine {
 
   virtual std::string kernels() = 0;
   virtual sb::Budget& budget() = 0;
+  virtual const sb::detail::DataRecord& record() = 0;
   /// The most that fit() takes from budget() for the weights and one thread's kernels.
   virtual std::size_t fit_bytes() = 0;
 

@@ -19,8 +19,7 @@ std::atomic<int> first_signal = 0;
 std::atomic<std::int64_t> first_signal_ms = 0;
 
 void clean_up_and_die(int number) {
-  // The recordings of a run that has taken steps are worth keeping, even unfinished.
-  if (!deferring && !sagebrush::detail::Leftovers::remove_all(number)) return;
+  if (!sagebrush::detail::Leftovers::remove_all(number)) return;
   std::signal(number, SIG_DFL);
   std::raise(number);
 }
@@ -64,6 +63,9 @@ void exit_on_interrupt(bool with_message) {
   action.sa_flags = SA_RESTART;
   ::sigaction(SIGINT, &action, nullptr);
   ::sigaction(SIGTERM, &action, nullptr);
+  struct sigaction before{};
+  ::sigaction(SIGHUP, nullptr, &before);
+  if (before.sa_handler != SIG_IGN) ::sigaction(SIGHUP, &action, nullptr);  // As under nohup.
 }
 
 void defer_interrupt() { deferring = true; }

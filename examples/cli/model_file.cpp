@@ -77,6 +77,10 @@ sb::Extents ModelFile::check_input(const sb::Dataset& dataset) const {
     warn("the dataset's columns have no names, so they are taken to be the model's, in its order: ",
          sb::detail::some_names(named.feature_names));
   }
+  if (named.feature_names.empty() && !dataset.schema().feature_names.empty()) {
+    warn("the model has no names for its columns, so it takes the dataset's in their order: ",
+         sb::detail::some_names(dataset.schema().feature_names));
+  }
   if (dataset.graph().weights().empty() == info.edge_weights) {
     warn("the dataset has ", info.edge_weights ? "no " : "", "edge weights, but the model ",
          foreign ? "may have been" : "was", " trained ",

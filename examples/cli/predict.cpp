@@ -44,10 +44,11 @@ void cli::predict(Flags& flags) {
   engine->load(saved.weights, file);
   saved.weights.clear();
   const sb::InferOptions options{.storage = machine.storage};
+  // Another library's weights say nothing of their classes.
+  const bool is_unknown = saved.foreign && saved.info.task == sb::Task::multiclass;
+  const sb::Schema schema = saved.weights.schema.value_or(
+      is_unknown ? dataset.schema() : sb::Schema{.task = saved.info.task});
   if (out.ends_with(".csv") || out.ends_with(".CSV")) {
-    // Another library's weights say nothing of their task or their classes.
-    const sb::Schema own = saved.weights.schema.value_or(sb::Schema{.task = saved.info.task});
-    const sb::Schema& schema = saved.foreign ? dataset.schema() : own;
     PredictionTable table(dataset, schema.task, schema.class_names, out);
     engine->infer_rows(dataset, nodes, options,
                        [&](std::size_t node, const sb::Layout&, std::span<const float> row) {
@@ -58,10 +59,17 @@ void cli::predict(Flags& flags) {
     engine->infer(dataset, nodes, out, options);
   }
 
+  std::vector<std::string> names = schema.class_names;
+  for (std::string& name : names) name = sb::detail::printable(name);
   if (json) {
-    print_line(Json{
-        {"nodes", nodes.size()}, {"outputs", model.classes}, {"peak_rss_bytes", peak_rss_bytes()}});
+    print_line(Json{{"nodes", nodes.size()},
+                    {"outputs", model.classes},
+                    {"output_names", names},
+                    {"peak_rss_bytes", peak_rss_bytes()}});
     return;
+  }
+  if (schema.task != sb::Task::multiclass && names.size() > 1) {
+    for (std::size_t i = 0; i < names.size(); ++i) print_line("output ", i, " is ", names[i]);
   }
   print_line("wrote ", out, ": ", nodes.size(), " rows of ", model.classes, "; peak memory ",
              sb::format_bytes(peak_rss_bytes()));

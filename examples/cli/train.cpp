@@ -116,6 +116,7 @@ void carry_out(const TrainFlags& a, Run& run) {
   if (speaks) show_progress(output, bar, options);
   options.on_plan = [&](const sb::MemoryPlan& plan) {
     output.print_plan(plan);
+    output.print_scaling(run.engine->record());
     defer_interrupt();
     // A run that is over takes no step, and would leave a new file unwritten.
     if (speaks && options.resume && a.save != a.resume) options.on_checkpoint(*options.resume);

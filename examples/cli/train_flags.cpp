@@ -57,6 +57,15 @@ void check_same_sizes(const ModelFile& file, const sb::Dataset& dataset) {
     compare("a node count of", nodes->second, std::to_string(dataset.features().size()));
 }
 
+/// Whole numbers in one column may be meant as targets.
+void warn_of_unused_classes(const sb::Dataset& dataset) {
+  if (dataset.task() != sb::Task::multiclass || dataset.classes() < 100) return;
+  const std::size_t used = sb::detail::count_used_classes(dataset.labels());
+  if (2 * used > dataset.classes()) return;
+  warn("the labels are taken as ", dataset.classes(), " classes, of which only ", used,
+       " have a node; if they are numbers to predict, say --task regression");
+}
+
 void check_outputs(const ModelFile& file, const sb::Dataset& dataset) {
   if (sb::detail::match_labels({.schema = file.weights.schema}, dataset)) return;
   const std::size_t outputs = file.architecture().classes;
@@ -119,6 +128,7 @@ sb::ModelInfo TrainFlags::meet(const sb::Dataset& dataset, const Flags& flags) {
   sb::ModelInfo info{.task = dataset.task(), .edge_weights = !dataset.graph().weights().empty()};
   // Before the model is made, with an output for each number.
   sb::detail::check_class_numbers(dataset.folder() / "labels.npy", dataset.labels());
+  if (machine.launch.speaks() && !flags.has("--task")) warn_of_unused_classes(dataset);
   if (start) {
     if (!resume.empty()) check_same_sizes(*start, dataset);
     model.shape = start->check_input(dataset);

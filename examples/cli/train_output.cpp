@@ -25,13 +25,19 @@ void add_scores(Json& json, const std::string& split, sb::Task task, const Score
   if (scores->roc_auc) json[split + "_roc_auc"] = *scores->roc_auc;
 }
 
+/// Targets may be of any size, and so may a loss.
+std::string figure_text(double value) {
+  return value != 0 && value < 1e-3 ? sb::detail::text(value) : fixed(value, 4);
+}
+
 /// The task's usual figure, and the one that picks the best epoch if that is another.
 std::string merit_text(const std::string& split, sb::Task task, sb::Metric selected,
                        const Scored& scores) {
   const auto shown = [&](sb::Metric metric) -> std::string {
     const std::optional<double> value = scores ? sb::detail::figure(metric, *scores) : std::nullopt;
     if (!value) return "";
-    return sb::detail::text("  ", split, " ", sb::detail::words_for(metric), " ", fixed(*value, 4));
+    return sb::detail::text("  ", split, " ", sb::detail::words_for(metric), " ",
+                            figure_text(*value));
   };
   const sb::Metric usual = sb::detail::usual_metric(task);
   return (selected == usual ? "" : shown(selected)) + shown(usual);
@@ -111,6 +117,17 @@ void TrainOutput::print_plan(const sb::MemoryPlan& plan) const {
              name_of(plan.place), "'");
 }
 
+void TrainOutput::print_scaling(const sb::detail::DataRecord& record) const {
+  std::string parts;
+  for (const auto& [name, scaling] : {std::pair{"features", &record.inputs},
+                                      {"edge features", &record.edges},
+                                      {"edge weights", &record.edge_weights},
+                                      {"targets", &record.targets}}) {
+    if (!scaling->empty()) parts += sb::detail::text(parts.empty() ? "" : ", ", name);
+  }
+  if (!json && !parts.empty()) print_line("scaling the ", parts);
+}
+
 void TrainOutput::print_epoch(const sb::EpochReport& report) const {
   if (json) {
     Json line{{"epoch", report.epoch + 1}, {"mean_loss", report.loss}, {"seconds", report.seconds}};
@@ -118,7 +135,7 @@ void TrainOutput::print_epoch(const sb::EpochReport& report) const {
     print_line(line);
     return;
   }
-  print_line("epoch ", report.epoch + 1, "  loss ", fixed(report.loss, 4),
+  print_line("epoch ", report.epoch + 1, "  loss ", figure_text(report.loss),
              merit_text("val", task, report.metric, report.val), "  ", fixed(report.seconds, 2),
              " s");
 }

@@ -15,6 +15,7 @@ struct TrainOutput {
   bool sharded;
 
   void print_plan(const sagebrush::MemoryPlan& plan) const;
+  void print_scaling(const sagebrush::detail::DataRecord& record) const;
   void print_epoch(const sagebrush::EpochReport& report) const;
   /// `remote` counts, over all ranks, the reads of rows in another's shard.
   void print_result(const sagebrush::FitResult& fit, const std::string& kernels,

@@ -103,7 +103,7 @@ TEST_CASE("The program warns on standard error when a run learns nothing") {
   const test::Ran ran = run_program(folder, "train . --json --no-auto-balance");
   CHECK(ran.status == 0);
   CHECK(ran.last_json()["select"] == "macro_f1");
-  CHECK(test::lacking(ran.err, {"warning: the model does no better", "never predicts"}) ==
+  CHECK(test::lacking(ran.err, {"warning: the model does little or no better", "never predicts"}) ==
         test::nothing);
   CHECK(test::lacking(run_program(folder, "train . --select roc_auc").out,
                       {"always guessing the commonest class:", "val ROC AUC"}) == test::nothing);

@@ -2,7 +2,7 @@
 
 #include <sagebrush/data/import.hpp>
 #include <sagebrush/sagebrush.hpp>
-#include <sagebrush/train/saved_model.hpp>
+#include <sagebrush/train/import_weights.hpp>
 
 #include "support/array_folder.hpp"
 
@@ -79,6 +79,10 @@ TEST_CASE("Feature columns are matched to a model's by name") {
   CHECK_FAILS(logits(renamed), "\"income\"", "\"salary\"");
   CHECK_FAILS(sb::evaluate(model, renamed, renamed.test()), "\"income\"", "\"salary\"");
   CHECK_FAILS(sb::fit(model, renamed), "\"income\"", "\"salary\"");
+  sb::export_weights(sb::SavedModel::open(zoo / "model"), sb::Library::pyg, zoo / "pyg");
+  MatchContext other({.threads = 1});
+  const auto exported = sb::import_weights(sb::read_safetensors(zoo / "pyg")).rebuild(other);
+  CHECK_FAILS(sb::evaluate(exported, renamed, renamed.test()), "\"income\"", "\"salary\"");
   const sb::FitOptions still{.epochs = 1, .optimizer = sb::SgdOptions{.lr = 1e-6F}};
   CHECK(sb::fit(model, zoo.with({"height", "income", "age"}), still).test_accuracy == 1);
 }

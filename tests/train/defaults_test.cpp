@@ -131,6 +131,58 @@ TEST_CASE("Well scaled features, flags and word counts are left alone") {
   CHECK(std::abs(mean.back() - 2000) < 0.3);
 }
 
+TEST_CASE("Outliers do not decide a scaling, and are named") {
+  test::Random random(4);
+  std::vector<float> rows;
+  std::vector<float> targets;
+  for (std::size_t v = 0; v < default_nodes; ++v) {
+    rows.push_back(v % 50 == 7 ? -9999 : 40 + (2 * test::bell(random)));
+    targets.push_back(v == 9 ? 1e6F : test::bell(random));
+  }
+  const test::ArrayFolder folder(rows, {1}, targets);
+  const sb::Dataset dataset = folder.open();
+  DefaultContext ctx({.threads = 1});
+  const sb::GraphSage model(ctx, small_model_for(dataset));
+  const sb::FitResult result = sb::fit(model, dataset, {.steps = 1, .evaluate = false});
+  const sb::Weights weights = sb::weights_of(model);
+  CHECK(std::abs(weights.at("sagebrush.standardization.mean").values[0] - 40) < 0.5);
+  CHECK(std::abs(weights.at("sagebrush.standardization.deviation").values[0] - 2) < 0.5);
+  CHECK_FALSE(weights.contains("sagebrush.target_scaling.mean"));
+  REQUIRE(result.warnings.size() == 2);
+  CHECK(test::lacking(result.warnings[0], {"feature channel 0", "-9999"}) == test::nothing);
+  CHECK(test::lacking(result.warnings[1], {"target 0", "1e+06"}) == test::nothing);
+}
+
+TEST_CASE(
+    "A bag of words of 0 and 255, and weights that are counts, train as if they were near 1") {
+  const auto outputs = [](float word, float weight) {
+    test::Random random(4);
+    std::vector<float> rows(20 * default_nodes);
+    std::vector<sb::Label> labels(default_nodes);
+    for (std::size_t v = 0; v < default_nodes; ++v) {
+      labels[v] = static_cast<sb::Label>(v % 2);
+      rows[(20 * v) + (v % 2) + (2 * random.below(v < 240 ? 8 : 10))] = word;  // Some are unseen.
+    }
+    const test::ArrayFolder folder(rows, {20}, labels);
+    sb::save_npy(folder / "edge_weight.npy", std::vector(3 * (default_nodes - 1), weight));
+    const sb::Dataset dataset = folder.open();
+    DefaultContext ctx({.threads = 1});
+    const sb::GraphSage model(ctx, small_model_for(dataset));
+    sb::fit(model, dataset, {.epochs = 1});
+    sb::save_model(folder / "model", model);
+    sb::export_weights(sb::SavedModel::open(folder / "model"), sb::Library::tgraphx,
+                       folder / "theirs");
+    DefaultContext other({.threads = 1});
+    const auto back = sb::import_weights(sb::read_safetensors(folder / "theirs")).rebuild(other);
+    CHECK(test::relative_error(inferred(back, dataset), inferred(model, dataset)) < 1e-5);
+    std::vector<float> logits = inferred(model, dataset);
+    test::fs::remove(folder / "edge_weight.npy");
+    if (weight != 1) CHECK_FAILS(inferred(model, folder.open()), "no edge weights", "near 500");
+    return logits;
+  };
+  CHECK(test::relative_error(outputs(255, 500), outputs(1, 1)) < 1e-4);
+}
+
 TEST_CASE("A model's input scaling is applied once, by every path") {
   const test::ArrayFolder folder = three_classes<std::int16_t>({3, 2, 2}, 5000, 30);
   const sb::Dataset dataset = folder.open();
@@ -191,6 +243,7 @@ TEST_CASE("Regression targets are scaled for training, and come back in their ow
   CHECK(std::abs((loss / ((squares[0] + squares[1]) / count / 2)) - 1) < 1e-3);
   CHECK(result.test_baseline.value_or(sb::Evaluation()).loss > 20 * loss);
   CHECK(result.warnings.empty());
+  CHECK(ctx.budget().peak() < sb::MiB(64));  // Whatever a trial evaluation has held back.
   CHECK(test::relative_error(called_directly(model, dataset), outputs) < 1e-6);
 
   sb::save_model(folder / "model", model);

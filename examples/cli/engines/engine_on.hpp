@@ -23,6 +23,7 @@ class EngineOn : public Engine {
 
   std::string kernels() override { return std::string(ctx_.backend().name()); }
   sb::Budget& budget() override { return ctx_.budget(); }
+  const sb::detail::DataRecord& record() override { return ctx_.data_record(); }
   std::size_t fit_bytes() override {
     constexpr std::size_t copies = 7;  // Two moments, four to save, and one in transit.
     const bool on_host = &ctx_.device_budget() == &ctx_.budget();

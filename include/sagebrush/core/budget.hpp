@@ -27,6 +27,10 @@ struct Pool {
   std::size_t peak = 0;
 };
 
+namespace detail {
+class Withheld;
+}
+
 /// Counts the bytes in use against one limit. Thread-safe.
 class Budget {
  public:
@@ -53,6 +57,7 @@ class Budget {
 
  private:
   friend class Reservation;
+  friend class detail::Withheld;
 
   struct Account {
     explicit Account(const char* name) : purpose(name) {}
@@ -91,7 +96,7 @@ class Budget {
             " more; raise the budget, or lower the batch size, the fanouts or the hidden width");
       }
     } while (!used_.compare_exchange_weak(used, used + bytes));
-    raise_to(peak_, used + bytes);
+    raise_to(peak_, used + bytes - std::min(used, withheld_.load()));
     raise_to(account.peak, account.used += bytes);
   }
 
@@ -99,6 +104,7 @@ class Budget {
   std::atomic<std::size_t> used_ = 0;
   std::atomic<std::size_t> nominal_used_ = 0;
   std::atomic<std::size_t> peak_ = 0;
+  std::atomic<std::size_t> withheld_ = 0;
   mutable std::mutex mutex_;
   std::list<Account> accounts_;
 };
@@ -149,4 +155,28 @@ class Reservation {
   std::optional<std::size_t> nominal_;
 };
 
+namespace detail {
+
+/// Makes up to `bytes` of a budget unavailable during a trial. No memory is taken, so they count
+/// in no pool and no peak.
+class Withheld {
+ public:
+  Withheld(Budget& budget, std::size_t bytes)
+      : budget_(budget), bytes_(std::min(bytes, budget.limit() - budget.used())) {
+    budget_.withheld_ += bytes_;
+    budget_.used_ += bytes_;
+  }
+  Withheld(const Withheld&) = delete;
+  Withheld& operator=(const Withheld&) = delete;
+  ~Withheld() {
+    budget_.used_ -= bytes_;
+    budget_.withheld_ -= bytes_;
+  }
+
+ private:
+  Budget& budget_;
+  std::size_t bytes_;
+};
+
+}  // namespace detail
 }  // namespace sagebrush

@@ -74,8 +74,10 @@ class ChannelScaling {
 /// parameters, so that a hand-written model has one too.
 struct DataRecord {
   std::optional<Schema> schema{};
-  ChannelScaling inputs{};   ///< Tape::input() applies it to a batch's features,
-  ChannelScaling edges{};    ///< and Tape::edge_input() to a block's edge features.
+  ChannelScaling inputs{};  ///< Tape::input() applies it to a batch's features,
+  ChannelScaling edges{};   ///< and Tape::edge_input() to a block's edge features.
+  /// Of one channel, with a mean of 0. The SAGE layers apply it to what they have aggregated.
+  ChannelScaling edge_weights{};
   ChannelScaling targets{};  ///< The model's outputs are in these units, until they are restored.
 
   /// Whether the weights have been trained or loaded. Their scaling may then not change.

@@ -4,53 +4,104 @@
 #include <cmath>
 #include <cstddef>
 #include <span>
+#include <utility>
 #include <vector>
 
+#include "sagebrush/core/random.hpp"
 #include "sagebrush/data/row_sample.hpp"
 #include "sagebrush/data/transform.hpp"
 
 namespace sagebrush::detail {
 
+/// Where a channel's values lie, and how widely.
+struct Spread {
+  double mean = 0;
+  double deviation = 0;
+
+  double root_mean_square() const { return std::hypot(mean, deviation); }
+  bool varies() const { return std::isnormal(static_cast<float>(deviation)); }
+};
+
 /// A summary of the finite values of one channel.
 class ChannelStatistics {
  public:
-  void add(float value) {
+  void add(double value) {
     if (!std::isfinite(value)) {
       is_finite_ = false;
       return;
     }
     if (count_ == 0) origin_ = value;  // Sums around a typical value do not cancel.
     ++count_;
-    sum_ += value - origin_;
-    squares_ += (value - origin_) * (value - origin_);
-    zeros_ += value == 0 ? 1U : 0U;
+    const double offset = value - origin_;
+    sum_ += offset;
+    squares_ += offset * offset;
+    if (std::abs(value) > std::abs(extreme_)) extreme_ = value;
     ones_ += value == 1 ? 1U : 0U;
-    largest_ = std::max(largest_, std::abs(value));
+    if (value == 0) {
+      ++zeros_;
+      return;
+    }
+    // A reservoir sample of those that are not 0, so a bag of words takes little memory.
+    constexpr std::size_t capacity = 256;
+    if (sample_.size() < capacity) {
+      sample_.push_back(value);
+    } else if (const std::size_t at = RandomKey().below(count_, count_ - zeros_); at < capacity) {
+      sample_[at] = value;
+    }
   }
 
   /// Whether all that were added are.
   bool is_finite() const { return is_finite_; }
-  double mean() const { return origin_ + shift(); }
-  double deviation() const {
-    return std::sqrt(std::max(0.0, (squares_ / divisor()) - (shift() * shift())));
-  }
-  double root_mean_square() const { return std::hypot(mean(), deviation()); }
-  float largest_magnitude() const { return largest_; }
-  bool varies() const { return std::isnormal(static_cast<float>(deviation())); }
   bool is_binary() const { return zeros_ + ones_ == count_; }
   bool is_mostly_zero() const { return 2 * zeros_ > count_; }
+  /// The value of the largest magnitude.
+  double extreme() const { return extreme_; }
+
+  Spread of_all() const {
+    const auto count = static_cast<double>(std::max<std::size_t>(count_, 1));
+    const double shift = sum_ / count;
+    return {origin_ + shift, std::sqrt(std::max(0.0, (squares_ / count) - (shift * shift)))};
+  }
+
+  /// of_all(), unless a few far values make most of that deviation, as a missing value that is
+  /// written as -9999 does. Then it is estimated from the middle nine tenths.
+  Spread of_most() const {
+    if (is_mostly_zero() || count_ == 0) return of_all();
+    std::vector<double> values = sample_;
+    values.resize(sample_.size() * count_ / (count_ - zeros_));  // With their share of zeros.
+    std::sort(values.begin(), values.end());
+    const std::size_t cut = values.size() / 20;
+    ChannelStatistics middle;
+    for (std::size_t i = cut; i + cut < values.size(); ++i) middle.add(values[i]);
+    Spread most = middle.of_all();
+    most.deviation *= 1.27;  // What the cut takes from a normal distribution.
+    return most.varies() && of_all().deviation > 5 * most.deviation ? most : of_all();
+  }
+
+  /// The median magnitude of those that are not 0. It is 0 if there is none.
+  double typical_magnitude() const {
+    std::vector<double> magnitudes = sample_;
+    for (double& value : magnitudes) value = std::abs(value);
+    return median_of(std::move(magnitudes));
+  }
+
+  /// The lower one, or 0 of none.
+  static double median_of(std::vector<double> values) {
+    if (values.empty()) return 0;
+    const auto middle = values.begin() + static_cast<std::ptrdiff_t>((values.size() - 1) / 2);
+    std::nth_element(values.begin(), middle, values.end());
+    return *middle;
+  }
 
  private:
-  double divisor() const { return static_cast<double>(std::max<std::size_t>(count_, 1)); }
-  double shift() const { return sum_ / divisor(); }
-
   std::size_t count_ = 0;
   std::size_t zeros_ = 0;
   std::size_t ones_ = 0;
   double origin_ = 0;
   double sum_ = 0;
   double squares_ = 0;
-  float largest_ = 0;
+  double extreme_ = 0;
+  std::vector<double> sample_;
   bool is_finite_ = true;
 };
 
@@ -61,23 +112,30 @@ inline std::vector<ChannelStatistics> channel_statistics(const AnyFeatureStore& 
                                                          const Transform& transform = {}) {
   const Layout layout = Layout::of(1, transformed_shape(transform, store.row_shape()));
   std::vector<ChannelStatistics> channels(layout.channels);
-  std::vector<float> transformed(transform.apply ? layout.row_size() : 0);
-  RowProbe probe(store);
-  for (const std::size_t id : ids) {
-    std::span<const float> row = probe(id);
-    if (transform.apply) {
-      const auto node = static_cast<NodeId>(id);
-      bool standardized = false;
-      transform.apply(
-          {node, {row.data(), store.row_shape()}, RandomKey().derive(node), false, &standardized},
-          transformed);
-      if (standardized) return {};
-      row = transformed;
-    }
+  const auto add = [&](auto row) {
     for (std::size_t c = 0; c < layout.channels; ++c) {
-      for (const float value : row.subspan(c * layout.positions(), layout.positions()))
+      for (const double value : row.subspan(c * layout.positions(), layout.positions()))
         channels[c].add(value);
     }
+  };
+  if (!transform.apply) {
+    RowProbe<double> probe(store);
+    for (const std::size_t id : ids) add(probe(id));
+    return channels;
+  }
+  RowProbe probe(store);
+  std::vector<float> transformed(layout.row_size());
+  for (const std::size_t id : ids) {
+    const auto node = static_cast<NodeId>(id);
+    bool standardized = false;
+    transform.apply({node,
+                     {probe(id).data(), store.row_shape()},
+                     RandomKey().derive(node),
+                     false,
+                     &standardized},
+                    transformed);
+    if (standardized) return {};
+    add(std::span<const float>(transformed));
   }
   return channels;
 }

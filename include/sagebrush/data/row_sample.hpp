@@ -10,14 +10,15 @@
 
 namespace sagebrush::detail {
 
-/// Reads single rows as floats. It does not use the store's map, whose pages would stay resident.
+/// Reads single rows as T. It does not use the store's map, whose pages would stay resident.
+template <class T = float>
 class RowProbe {
  public:
   explicit RowProbe(const AnyFeatureStore& store)
       : store_(store), stored_(store.row_bytes()), values_(store.row_size()) {}
 
   /// Valid until the next call.
-  std::span<const float> operator()(std::size_t id) {
+  std::span<const T> operator()(std::size_t id) {
     const std::size_t start = StoreAccess::format(store_).data_offset;
     StoreAccess::map(store_).file().read(start + (store_.position(id) * stored_.size()), stored_);
     decode_values(store_.path(), id, stored_.data(), store_.dtype(), std::span(values_),
@@ -28,7 +29,7 @@ class RowProbe {
  private:
   const AnyFeatureStore& store_;
   std::vector<std::byte> stored_;
-  std::vector<float> values_;
+  std::vector<T> values_;
 };
 
 /// How many of a store's rows can be read in a moment, even from a cold disk.

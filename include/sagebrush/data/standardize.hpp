@@ -54,8 +54,9 @@ struct Standardization {
         detail::fail(store.path(), ": channel ", out.mean.size(),
                      " has a NaN or an infinite value; correct it");
       }
-      out.mean.push_back(static_cast<float>(channel.mean()));
-      out.deviation.push_back(channel.varies() ? static_cast<float>(channel.deviation()) : 1);
+      const detail::Spread spread = channel.of_all();
+      out.mean.push_back(static_cast<float>(spread.mean));
+      out.deviation.push_back(spread.varies() ? static_cast<float>(spread.deviation) : 1);
     }
     return out;
   }

@@ -5,6 +5,7 @@
 
 #include "sagebrush/core/block.hpp"
 #include "sagebrush/core/error.hpp"
+#include "sagebrush/nn/elementwise.hpp"
 #include "sagebrush/nn/tape.hpp"
 
 namespace sagebrush {
@@ -32,6 +33,13 @@ inline Adjacency edges_for(const Block& block, Reduce reduce) {
 template <class Ctx>
 Adjacency reversed(Tape<Ctx>& tape, const Block& block, Reduce reduce) {
   return tape.reversed(edges_for(block, reduce), block.num_sources(), reduce);
+}
+
+/// What a layer has aggregated, as if the edge weights had been scaled as its model's are.
+template <class Ctx>
+Tensor<Ctx> with_weight_scaling(const Tensor<Ctx>& aggregated) {
+  const ChannelScaling& scaling = aggregated.tape().context().data_record().edge_weights;
+  return scaling.empty() ? aggregated : aggregated * scaling.factors().front();
 }
 
 }  // namespace detail

@@ -33,7 +33,7 @@ class SageLayer {
                          Activation activation = {}) const {
     // In this order, the aggregate's gradient reaches x first, and x's needs no clearing.
     const Tensor<Ctx> own = destinations(x, block);
-    const Tensor<Ctx> others = aggregate(x, block, reduce_);
+    const Tensor<Ctx> others = detail::with_weight_scaling(aggregate(x, block, reduce_));
     return detail::Affine<Ctx, 2>{{{{own, self_}, {others, neighbors_}}}, bias_}("SageLayer",
                                                                                  activation);
   }

@@ -231,9 +231,9 @@ class TensorSageLayer {
   Tensor<Ctx> reduce_then_weigh(const Tensor<Ctx>& own, const Tensor<Ctx>& x, const Tensor<Ctx>* f,
                                 const Block& block, Activation activation) const {
     const auto reduced = [&](const Tensor<Ctx>& on_edges) {
-      return aggregate_edges(on_edges, block, options_.reduce);
+      return detail::with_weight_scaling(aggregate_edges(on_edges, block, options_.reduce));
     };
-    Tensor<Ctx> others = aggregate(x, block, options_.reduce);
+    Tensor<Ctx> others = detail::with_weight_scaling(aggregate(x, block, options_.reduce));
     if (has(EdgeFeatures::spatial)) others = concat(others, reduced(*f));
     const Tensor<Ctx> y = products(own, others, activation);
     if (!edge_) return y;
@@ -254,14 +254,17 @@ class TensorSageLayer {
   Tensor<Ctx> weigh_then_reduce(const Tensor<Ctx>& own, const Tensor<Ctx>& x, const Tensor<Ctx>* f,
                                 const Block& block) const {
     const Tensor<Ctx> first = self_(own);
-    if (f == nullptr) return first + aggregate(neighbors_(x), block, Reduce::max);
-    if (!edge_) {
-      return first +
-             aggregate_edges(neighbors_(concat(at_sources(x, block), *f)), block, Reduce::max);
-    }
+    return first + detail::with_weight_scaling(largest_message(x, f, block));
+  }
+
+  Tensor<Ctx> largest_message(const Tensor<Ctx>& x, const Tensor<Ctx>* f,
+                              const Block& block) const {
+    if (f == nullptr) return aggregate(neighbors_(x), block, Reduce::max);
+    if (!edge_)
+      return aggregate_edges(neighbors_(concat(at_sources(x, block), *f)), block, Reduce::max);
     const Tensor<Ctx> offsets = (*edge_)(*f, detail::ones(x.tape(), block.num_edges()));
     const Tensor<Ctx> messages = add_to_positions(at_sources(neighbors_(x), block), offsets);
-    return first + aggregate_edges(messages, block, Reduce::max);
+    return aggregate_edges(messages, block, Reduce::max);
   }
 
   TensorSageLayerOptions options_;

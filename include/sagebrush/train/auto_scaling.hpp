@@ -7,6 +7,7 @@
 #include <cmath>
 #include <cstddef>
 #include <span>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -16,40 +17,111 @@
 
 namespace sagebrush::detail {
 
-/// Standardises the channels that `picks`, and leaves the others as they are.
-template <class Picks>
-ChannelScaling standardizing(std::span<const ChannelStatistics> channels, Picks picks) {
-  std::vector<float> means(channels.size(), 0);
-  std::vector<float> deviations(channels.size(), 1);
-  for (std::size_t c = 0; c < channels.size(); ++c) {
-    if (!picks(channels[c])) continue;
-    means[c] = static_cast<float>(channels[c].mean());
-    // Other data may have another constant, which should then come out small.
-    deviations[c] = channels[c].varies() ? static_cast<float>(channels[c].deviation())
-                                         : std::max(1.0F, std::abs(means[c]));
+/// Collects a ChannelScaling, one channel at a time.
+class ScalingBuilder {
+ public:
+  void standardize(const Spread& spread) {
+    const auto mean = static_cast<float>(spread.mean);
+    // Other data may have another constant, which should then come out small. So should the part
+    // of the mean that a float cannot hold.
+    means_.push_back(mean);
+    deviations_.push_back(static_cast<float>(
+        spread.varies() ? std::max(spread.deviation, std::abs(spread.mean - mean) / 3)
+                        : std::max(1.0, std::abs(spread.mean))));
   }
-  return {std::move(means), std::move(deviations)};
+
+  void divide_by(double divisor) {
+    means_.push_back(0);
+    deviations_.push_back(static_cast<float>(divisor));
+  }
+
+  ChannelScaling finish() && { return {std::move(means_), std::move(deviations_)}; }
+
+ private:
+  std::vector<float> means_;
+  std::vector<float> deviations_;
+};
+
+inline bool is_badly_scaled(const Spread& spread) {
+  return spread.root_mean_square() > 3 ||
+         (spread.varies() &&
+          (spread.deviation < 0.2 || std::abs(spread.mean) > 3 * spread.deviation));
 }
 
-/// Empty if every channel is well scaled. Otherwise it standardises all but the flags and the word
-/// counts, since standardising those would turn each rare word into an outlier.
-inline ChannelScaling scaling_for_inputs(std::span<const ChannelStatistics> channels) {
-  float largest = 0;
-  for (const ChannelStatistics& channel : channels)
-    largest = std::max(largest, channel.largest_magnitude());
-  const bool all_are_tiny = largest < 0.01F;
-  const auto is_flag_or_count = [&](const ChannelStatistics& channel) {
-    return channel.is_binary() ||
-           (channel.is_mostly_zero() && channel.root_mean_square() <= 10 && !all_are_tiny);
-  };
-  const auto is_badly_scaled = [&](const ChannelStatistics& channel) {
-    if (is_flag_or_count(channel)) return false;
-    if (channel.root_mean_square() > 3) return true;
-    return channel.varies() &&
-           (channel.deviation() < 0.01 || std::abs(channel.mean()) > 5 * channel.deviation());
-  };
-  if (std::none_of(channels.begin(), channels.end(), is_badly_scaled)) return {};
-  return standardizing(channels, [&](const auto& channel) { return !is_flag_or_count(channel); });
+/// Flags and bags of words. Standardising them would turn each rare word into an outlier, so they
+/// are only ever divided, and by one number if they are of one kind.
+class SparseChannels {
+ public:
+  SparseChannels(std::span<const ChannelStatistics> channels, bool are_vectors)
+      : are_vectors_(are_vectors) {
+    std::vector<double> magnitudes;
+    for (const ChannelStatistics& channel : channels) {
+      if (has(channel) && channel.extreme() != 0) magnitudes.push_back(channel.typical_magnitude());
+    }
+    if (!magnitudes.empty()) usual_ = ChannelStatistics::median_of(std::move(magnitudes));
+  }
+
+  /// An image's black background does not make it a bag of words.
+  bool has(const ChannelStatistics& channel) const {
+    return channel.is_binary() || (are_vectors_ && channel.is_mostly_zero());
+  }
+
+  /// 1 if its values are of an ordinary size.
+  double divisor(const ChannelStatistics& channel) const {
+    const double own = channel.typical_magnitude();
+    const bool is_of_another_kind = own != 0 && (own > 30 * usual_ || own < usual_ / 1000 ||
+                                                 (channel.is_binary() && usual_ != 1));
+    const double size = is_of_another_kind ? own : usual_;
+    return std::isnormal(static_cast<float>(size)) && (size < 0.01 || size > 10) ? size : 1;
+  }
+
+ private:
+  bool are_vectors_;
+  double usual_ = 1;
+};
+
+/// Empty if every channel is well scaled.
+inline ChannelScaling scaling_for_inputs(std::span<const ChannelStatistics> channels,
+                                         bool are_vectors) {
+  const SparseChannels sparse(channels, are_vectors);
+  ScalingBuilder scaling;
+  bool is_needed = false;
+  for (const ChannelStatistics& channel : channels) {
+    if (sparse.has(channel)) {
+      const double divisor = sparse.divisor(channel);
+      scaling.divide_by(divisor);
+      is_needed = is_needed || divisor != 1;
+    } else {
+      const Spread spread = channel.of_most();
+      scaling.standardize(spread);
+      is_needed = is_needed || is_badly_scaled(spread);
+    }
+  }
+  return is_needed ? std::move(scaling).finish() : ChannelScaling();
+}
+
+/// Empty unless the weights are large, as counts are. Small ones are left, since they may have been
+/// made to add up to 1.
+inline ChannelScaling scaling_for_edge_weights(std::span<const float> weights) {
+  ChannelStatistics sample;
+  for (const std::size_t edge : evenly_spaced(weights.size(), 4096)) sample.add(weights[edge]);
+  const auto size = static_cast<float>(sample.of_most().root_mean_square());
+  return size > 3 ? ChannelScaling({0}, {size}) : ChannelScaling();
+}
+
+/// A sentence on the first channel that has values so far from the rest that no scaling suits both.
+/// Empty if there is none. `kind` is such as "the target".
+inline std::string outlier_warning(std::span<const ChannelStatistics> channels, const char* kind,
+                                   std::span<const std::string> names) {
+  for (std::size_t c = 0; c < channels.size(); ++c) {
+    const Spread most = channels[c].of_most();
+    if (channels[c].of_all().deviation <= 50 * most.deviation) continue;
+    return text(kind, " ", c < names.size() ? text("\"", printable(names[c]), "\"") : text(c),
+                " has values such as ", channels[c].extreme(), ", but most are within ",
+                2 * most.deviation, " of ", most.mean,
+                "; if those stand for missing values or are errors, correct them");
+  }
+  return "";
 }
 
 /// Of each column of the training nodes' targets.
@@ -62,15 +134,16 @@ inline std::vector<ChannelStatistics> target_statistics(const Dataset& dataset) 
   return columns;
 }
 
-/// Empty unless the task is regression and a target of the training nodes is badly scaled.
-inline ChannelScaling scaling_for_targets(const Dataset& dataset) {
-  if (dataset.task() != Task::regression) return {};
-  const std::vector<ChannelStatistics> columns = target_statistics(dataset);
-  const auto is_badly_scaled = [](const ChannelStatistics& column) {
-    return column.root_mean_square() > 3 || (column.varies() && column.deviation() < 1.0 / 3);
-  };
-  if (std::none_of(columns.begin(), columns.end(), is_badly_scaled)) return {};
-  return standardizing(columns, [](const auto&) { return true; });
+/// Empty if every target is well scaled.
+inline ChannelScaling scaling_for_targets(std::span<const ChannelStatistics> columns) {
+  ScalingBuilder scaling;
+  bool is_needed = false;
+  for (const ChannelStatistics& column : columns) {
+    const Spread spread = column.of_most();
+    scaling.standardize(spread);
+    is_needed = is_needed || is_badly_scaled(spread);
+  }
+  return is_needed ? std::move(scaling).finish() : ChannelScaling();
 }
 
 }  // namespace sagebrush::detail

@@ -94,8 +94,8 @@ void check_evaluation_memory(const M& model, const Dataset& dataset, std::span<c
     const std::vector<NodeId> hardest = hardest_to_evaluate(model, dataset, nodes, options.fanouts);
     // The scores take up to an eighth. Whole neighbourhoods need a wide margin too.
     const std::size_t quarter = (budget.limit() - budget.used()) / 4;
-    const Reservation rest(budget, "the lists of nodes",
-                           dataset.features().size() + (quarter * (LayerwiseModel<M> ? 1 : 3)));
+    const Withheld rest(budget,
+                        dataset.features().size() + (quarter * (LayerwiseModel<M> ? 1 : 3)));
     evaluate_resident(model, dataset, hardest, options);
     return;
   } catch (const BudgetError&) {

@@ -17,6 +17,7 @@
 #include "sagebrush/core/data_record.hpp"
 #include "sagebrush/data/dataset.hpp"
 #include "sagebrush/data/standardize.hpp"
+#include "sagebrush/train/auto_scaling.hpp"
 
 namespace sagebrush::detail {
 
@@ -81,6 +82,22 @@ inline void check_row_shape(const std::filesystem::path& data, std::span<const s
        shape_text(trained), "; give it a dataset like its own, or train a new model");
 }
 
+/// Throws if the graph's weights, or their absence, would give the model inputs of another size
+/// than it was trained on.
+inline void check_edge_weights(const DataRecord& record, const Dataset& dataset) {
+  const std::span<const float> weights = dataset.graph().weights();
+  if (!record.edge_weights.empty() && weights.empty()) {
+    fail(dataset.folder(), ": it has no edge weights, but the model was trained on weights near ",
+         record.edge_weights.deviation().front(), "; give it such weights, or train a new model");
+  }
+  if (!record.schema || record.schema->edge_weights) return;
+  if (const ChannelScaling large = scaling_for_edge_weights(weights); !large.empty()) {
+    fail(
+        dataset.folder(), ": it has edge weights near ", large.deviation().front(),
+        ", but the model was trained without; import it with --drop-weights, or train a new model");
+  }
+}
+
 /// Where each of the model's columns is in the dataset. Empty if they go by position: they are in
 /// the same order, or one side has no names.
 inline std::vector<std::size_t> column_places(const DataRecord& record, const Dataset& dataset) {
@@ -110,6 +127,7 @@ inline ChannelScaling in_model_order(const ChannelScaling& given, const DataReco
 /// The transform through which a model reads the dataset's features: `given`, after the columns
 /// have been put in the model's order.
 inline Transform match_features(const DataRecord& record, const Dataset& dataset, Transform given) {
+  check_edge_weights(record, dataset);
   if (const ChannelScaling* scaling = scaling_in(given)) {
     ChannelScaling ordered = in_model_order(*scaling, record, dataset);
     given = ordered == record.inputs ? Transform() : Transform{StandardizeRow{std::move(ordered)}};

@@ -21,6 +21,8 @@ enum class Library : std::uint8_t {
 
 namespace detail {
 
+inline constexpr const char* exported_schema_key = "sagebrush_schema";
+
 /// A layer's names, and SAGEConv's for them.
 inline constexpr std::array<std::pair<std::string_view, std::string_view>, 3> pyg_names = {
     {{"W_self.weight", "lin_r.weight"},
@@ -110,6 +112,13 @@ inline std::string to_tgraphx(const SavedModel& model, Weights& out) {
   const std::size_t rank = o.shape.size() > 3 ? 3 : 2;
   out = model.weights;
   std::erase_if(out, [](const auto& entry) { return is_scaling_tensor(entry.first); });
+  const ChannelScaling weights = record_in(model.weights, model.path.native()).edge_weights;
+  for (auto& [name, array] : out) {  // Each message is linear in these.
+    if (weights.empty() ||
+        !(name.ends_with("W_neigh.weight") || name.find("edge_bias_proj") != std::string::npos))
+      continue;
+    for (float& value : array.values) value *= weights.factors().front();
+  }
   const std::array<std::size_t, 3> axes = {rank, o.edge_shape.size() > 1 ? rank : 0, 0};
   std::string scalings;
   for (std::size_t i = 0; i < axes.size(); ++i) {
@@ -155,7 +164,16 @@ inline std::string export_weights(const SavedModel& model, Library library,
   Weights weights;
   std::string module =
       library == Library::pyg ? detail::to_pyg(model, weights) : detail::to_tgraphx(model, weights);
-  write_safetensors(out, weights, {{"format", "pt"}, {"module", module}});
+  Metadata metadata = {{"format", "pt"}, {"module", module}};
+  // For import_weights(), if there is anything to tell that the shapes do not.
+  if (const Schema schema = model.weights.schema.value_or(Schema());
+      schema.task != Task::multiclass || !schema.feature_names.empty() ||
+      !schema.class_names.empty()) {
+    nlohmann::json json;
+    detail::JsonWriter{json}("schema", schema);
+    metadata[detail::exported_schema_key] = detail::json_text(json, out);
+  }
+  write_safetensors(out, weights, metadata);
   return module;
 }
 

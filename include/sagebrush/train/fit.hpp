@@ -72,6 +72,7 @@ FitResult fit(const M& model, const Dataset& given, const AnySampler& sampler,
     team.report(result, learner->device_bytes_sent());
   });
   result.schema = *record.schema;
+  result.warnings = setup->warnings();
   // NOLINTEND(bugprone-unchecked-optional-access)
   detail::add_verdict(result, dataset);
   ctx.trim();

@@ -27,7 +27,7 @@ FitLinksResult fit_links(const M& model, const AnyFeatureStore& features, const 
   if (options.auto_scale) {
     detail::choose_input_scaling(
         record, features, detail::evenly_spaced(features.size(), detail::rows_to_sample(features)),
-        options.edge_features, options.transform);
+        split.train(), options.edge_features, options.transform);
   }
   detail::LinkTrainer<M> trainer(model, features, split, options);
   rollback.start_training();

@@ -172,7 +172,8 @@ struct FitResult {
   /// The figures of always guessing the training nodes' commonest class, or their mean target.
   std::optional<Evaluation> val_baseline{};
   std::optional<Evaluation> test_baseline{};
-  /// Sentences for the user, if the model does no better than that or never predicts some class.
+  /// Sentences for the user: if the data has gross outliers, if the model does no better than that
+  /// guess, or if it never predicts some class.
   std::vector<std::string> warnings{};
   Schema schema{};  ///< The model's. It names the classes of the figures above.
 };

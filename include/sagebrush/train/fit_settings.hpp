@@ -164,6 +164,7 @@ void add_context(SharedSettings& settings, Ctx& ctx, bool resumes) {
   settings.add("model's number of parameters", ctx.parameters().size());
   add_scaling(settings, "input scaling", ctx.data_record().inputs);
   add_scaling(settings, "edge features' scaling", ctx.data_record().edges);
+  add_scaling(settings, "edge weights' scaling", ctx.data_record().edge_weights);
   add_scaling(settings, "target scaling", ctx.data_record().targets);
   if (resumes) return;
   const Reservation held(ctx.budget(), "a copy of the weights", ctx.parameters().size_bytes());

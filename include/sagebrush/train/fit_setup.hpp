@@ -41,12 +41,7 @@ class FitSetup {
     choose_metric(dataset);
     if (&dataset != &given) reorder_class_weights(given.schema(), dataset.schema());
 
-    if (options_.auto_scale) {
-      choose_input_scaling(next, dataset.features(),
-                           evenly_spaced(dataset.train(), rows_to_sample(dataset.features())),
-                           dataset.edge_features(), options_.transform);
-    }
-    if (next.parameters == 0 && options_.auto_scale) next.targets = scaling_for_targets(dataset);
+    if (options_.auto_scale) choose_scaling(next, dataset);
     next.parameters = parameters;
     complete_schema(next, dataset);
     record = std::move(next);
@@ -56,6 +51,7 @@ class FitSetup {
   const Dataset& dataset() const { return dataset_->get(); }
   const FitOptions& options() const { return options_; }
   const Fingerprint& fingerprint() const { return fingerprint_; }
+  const std::vector<std::string>& warnings() const { return warnings_; }
 
   /// Once it is restored. The plan has no room for it.
   void drop_resumed_state() { options_.resume.reset(); }
@@ -71,6 +67,19 @@ class FitSetup {
     DataRecord kept = record.is_settled ? record : DataRecord();
     if (kept.parameters != parameters) forget_outputs(kept);
     return kept;
+  }
+
+  void choose_scaling(DataRecord& record, const Dataset& dataset) {
+    const AnyFeatureStore& features = dataset.features();
+    warnings_.push_back(choose_input_scaling(
+        record, features, evenly_spaced(dataset.train(), rows_to_sample(features)), dataset.graph(),
+        dataset.edge_features(), options_.transform, dataset.schema().feature_names));
+    if (record.parameters == 0 && dataset.task() == Task::regression) {
+      const std::vector<ChannelStatistics> columns = target_statistics(dataset);
+      record.targets = scaling_for_targets(columns);
+      warnings_.push_back(outlier_warning(columns, "the target", dataset.schema().class_names));
+    }
+    std::erase(warnings_, "");
   }
 
   void choose_metric(const Dataset& dataset) {
@@ -115,6 +124,7 @@ class FitSetup {
   FitOptions options_;
   std::optional<MatchedDataset> dataset_;
   Fingerprint fingerprint_;
+  std::vector<std::string> warnings_;
 };
 
 }  // namespace sagebrush::detail

@@ -25,6 +25,7 @@ class WeightImporter {
  public:
   WeightImporter(Safetensors file, const ImportWeightsOptions& options)
       : left_(std::move(file.tensors)),
+        metadata_(std::move(file.metadata)),
         model_{std::move(file.path)},
         o_{.layers = 0,
            .reduce = options.reduce,
@@ -34,6 +35,7 @@ class WeightImporter {
   SavedModel run() && {
     const bool factory = left_.contains("gnn_layers.0.W_self.weight");
     take_scaling();
+    take_schema();
     if (left_.contains("convs.0.lin_l.weight")) {
       take_pyg("convs.");
     } else if (left_.contains("sage.convs.0.lin_l.weight")) {
@@ -93,6 +95,22 @@ class WeightImporter {
     }
     put_record(model_.weights, record);
     model_.info.standardization = {record.inputs.mean(), record.inputs.deviation()};
+    if (!record.targets.empty()) model_.info.task = Task::regression;
+  }
+
+  void take_schema() {
+    const auto found = metadata_.find(exported_schema_key);
+    if (found == metadata_.end()) return;
+    Schema schema;
+    try {
+      JsonReader{saved::parse(found->second)}("schema", schema);
+    } catch (const std::exception& error) {
+      fail(model_.path, ": its schema is malformed (", printable(error.what()),
+           "); export it again");
+    }
+    model_.info.task = schema.task;
+    model_.info.edge_weights = schema.edge_weights;
+    model_.weights.schema = std::move(schema);
   }
 
   void take_pyg(std::string_view convs) {
@@ -167,6 +185,7 @@ class WeightImporter {
   }
 
   Weights left_;
+  Metadata metadata_;
   SavedModel model_;
   TensorGraphSageOptions o_;
 };

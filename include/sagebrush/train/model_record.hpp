@@ -5,7 +5,9 @@
 #include <cstddef>
 #include <optional>
 #include <span>
+#include <string>
 #include <utility>
+#include <vector>
 
 #include "sagebrush/core/data_record.hpp"
 #include "sagebrush/nn/target_scaling.hpp"
@@ -35,16 +37,24 @@ inline void forget_outputs(DataRecord& record) {
 }
 
 /// Chooses the scaling of a new model's inputs from the rows `ids`, unless the caller gave one.
-inline void choose_input_scaling(DataRecord& record, const AnyFeatureStore& features,
-                                 std::span<const std::size_t> ids,
-                                 const std::optional<AnyFeatureStore>& edge_features,
-                                 const Transform& transform) {
-  if (record.is_settled) return;
-  if (record.inputs.empty())
-    record.inputs = scaling_for_inputs(channel_statistics(features, ids, transform));
-  if (!edge_features) return;
-  const auto edges = evenly_spaced(edge_features->size(), rows_to_sample(*edge_features));
-  record.edges = scaling_for_inputs(channel_statistics(*edge_features, edges));
+/// Returns a warning about outliers, or nothing.
+inline std::string choose_input_scaling(DataRecord& record, const AnyFeatureStore& features,
+                                        std::span<const std::size_t> ids, const Graph& graph,
+                                        const std::optional<AnyFeatureStore>& edge_features,
+                                        const Transform& transform,
+                                        std::span<const std::string> names = {}) {
+  if (record.is_settled) return "";
+  record.edge_weights = scaling_for_edge_weights(graph.weights());
+  if (edge_features) {
+    const auto edges = evenly_spaced(edge_features->size(), rows_to_sample(*edge_features));
+    record.edges = scaling_for_inputs(channel_statistics(*edge_features, edges),
+                                      edge_features->row_shape().size() <= 1);
+  }
+  if (!record.inputs.empty()) return "";
+  const std::vector<ChannelStatistics> channels = channel_statistics(features, ids, transform);
+  record.inputs =
+      scaling_for_inputs(channels, transformed_shape(transform, features.row_shape()).size() <= 1);
+  return outlier_warning(channels, "the feature channel", transform.apply ? names.first(0) : names);
 }
 
 /// Puts a record back as it was, unless training starts. A call that is refused then changes

@@ -81,7 +81,7 @@ inline DataRecord shared_record(DataRecord present, DataRecord loaded, std::stri
                              (loaded.schema && loaded.schema->outputs != 0);
   const bool both_do = knows_outputs && present.parameters != 0;
   if (loaded.inputs != present.inputs || loaded.edges != present.edges ||
-      has.feature_names != had.feature_names ||
+      loaded.edge_weights != present.edge_weights || has.feature_names != had.feature_names ||
       (both_do && (loaded.targets != present.targets || has.class_names != had.class_names))) {
     fail(source, ": these weights were trained on other columns, classes or scaling than another ",
          "model in the same context; give each model its own context");

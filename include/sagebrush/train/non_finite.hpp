@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstddef>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -27,10 +28,23 @@ inline std::string id_for_people(const Dataset& dataset, NodeId node) {
   return found;
 }
 
+/// Throws if a sample of the edge features has a row that is not finite.
+inline void check_edge_features(const Dataset& dataset) {
+  const std::optional<AnyFeatureStore>& edges = dataset.edge_features();
+  if (!edges) return;
+  RowProbe probe(*edges);
+  for (const std::size_t id : evenly_spaced(edges->size(), 8 * rows_to_sample(*edges))) {
+    if (all_finite(probe(id))) continue;
+    fail(edges->path(), ": row ", edges->position(id),
+         " has a NaN or an infinite value; correct it");
+  }
+}
+
 /// Throws because a step's loss is NaN or infinite. It names a row at fault, if a sample has one.
 [[noreturn, gnu::cold]] inline void refuse_loss(const Dataset& dataset, double loss,
                                                 std::size_t step) {
   dataset.check_unchanged();
+  check_edge_features(dataset);
   const AnyFeatureStore& features = dataset.features();
   const std::vector<std::size_t> ids = evenly_spaced(features.size(), 8 * rows_to_sample(features));
   RowProbe probe(features);
@@ -48,6 +62,7 @@ inline std::string id_for_people(const Dataset& dataset, NodeId node) {
 [[noreturn, gnu::cold]] inline void refuse_non_finite(const Dataset& dataset, NodeId node,
                                                       std::size_t hops) {
   dataset.check_unchanged();
+  check_edge_features(dataset);
   const std::size_t most = 8 * rows_to_sample(dataset.features());
   std::vector<std::pair<NodeId, std::size_t>> queue = {{node, 0}};
   std::unordered_set<NodeId> seen = {node};

@@ -23,11 +23,12 @@ struct ScalingTensors {
 inline constexpr ScalingTensors input_scaling_tensors = {
     "sagebrush.standardization.mean", "sagebrush.standardization.deviation", &DataRecord::inputs};
 
-inline constexpr std::array<ScalingTensors, 3> scaling_tensors = {
+inline constexpr std::array<ScalingTensors, 4> scaling_tensors = {
     {input_scaling_tensors,
      {"sagebrush.edge_scaling.mean", "sagebrush.edge_scaling.deviation", &DataRecord::edges},
-     {"sagebrush.target_scaling.mean", "sagebrush.target_scaling.deviation",
-      &DataRecord::targets}}};
+     {"sagebrush.target_scaling.mean", "sagebrush.target_scaling.deviation", &DataRecord::targets},
+     {"sagebrush.edge_weight_scaling.mean", "sagebrush.edge_weight_scaling.deviation",
+      &DataRecord::edge_weights}}};
 
 inline bool is_scaling_tensor(std::string_view name) {
   return std::any_of(scaling_tensors.begin(), scaling_tensors.end(), [&](const auto& names) {

@@ -38,8 +38,8 @@ inline Evaluation constant_guess(const Dataset& dataset, std::span<const NodeId>
   }
   std::vector<double> outputs;
   for (const ChannelStatistics& column : target_statistics(dataset)) {
-    const double share = std::clamp(column.mean(), 1e-6, 1 - 1e-6);
-    outputs.push_back(dataset.task() == Task::regression ? column.mean()
+    const double share = std::clamp(column.of_all().mean, 1e-6, 1 - 1e-6);
+    outputs.push_back(dataset.task() == Task::regression ? column.of_all().mean
                                                          : std::log(share / (1 - share)));
   }
   for (const NodeId node : nodes) {
@@ -63,6 +63,15 @@ inline std::vector<std::string> classes_never_predicted(const FitResult& result)
   return names;
 }
 
+/// Whether a model's lead is more than luck would give: a hundredth of a loss, or else the standard
+/// error of the guess's accuracy.
+inline bool beats(Metric metric, const Evaluation& ours, const Evaluation& guess) {
+  if (metric == Metric::loss) return ours.loss < 0.99 * guess.loss;
+  const double luck =
+      std::sqrt(guess.accuracy * (1 - guess.accuracy) / static_cast<double>(guess.nodes));
+  return figure(metric, ours).value_or(0) > figure(metric, guess).value_or(0) + luck;
+}
+
 /// Fills in the result's baselines and warnings.
 inline void add_verdict(FitResult& result, const Dataset& dataset) {
   if (result.val) result.val_baseline = constant_guess(dataset, dataset.val());
@@ -76,13 +85,14 @@ inline void add_verdict(FitResult& result, const Dataset& dataset) {
   const bool is_of_classes = result.metric != Metric::roc_auc && result.metric != Metric::loss;
   const Metric other = task == Task::regression ? Metric::loss : Metric::macro_f1;
   const Metric metric = is_of_classes ? result.metric : other;
-  if (!is_better(metric, *ours, *guess)) {
-    result.warnings.push_back(text(
-        "the model does no better than ", guess_words(task), ": ", result.test ? "test " : "val ",
-        words_for(metric), " ", figure(metric, *ours).value_or(0), " against ",
-        figure(metric, *guess).value_or(0),
-        "; train for more --epochs, try another --lr, and check that the labels and the features "
-        "belong to the same nodes"));
+  if (!beats(metric, *ours, *guess)) {
+    result.warnings.push_back(
+        text("the model does little or no better than ", guess_words(task), ": ",
+             result.test ? "test " : "val ", words_for(metric), " ",
+             figure(metric, *ours).value_or(0), " against ", figure(metric, *guess).value_or(0),
+             "; train for more --epochs, try another --lr or --standardize, ",
+             dataset.features().row_shape().size() > 1 ? "add an --encoder to see shapes, " : "",
+             "and check that the labels and the features belong to the same nodes"));
   }
   const std::vector<std::string> missed = classes_never_predicted(result);
   if (missed.empty()) return;
