@@ -114,9 +114,9 @@ inline std::string to_tgraphx(const SavedModel& model, Weights& out) {
   std::erase_if(out, [](const auto& entry) { return is_scaling_tensor(entry.first); });
   const ChannelScaling weights = record_in(model.weights, model.path.native()).edge_weights;
   for (auto& [name, array] : out) {  // Each message is linear in these.
-    if (weights.empty() ||
-        !(name.ends_with("W_neigh.weight") || name.find("edge_bias_proj") != std::string::npos))
-      continue;
+    const bool is_of_messages =
+        name.ends_with("W_neigh.weight") || name.find("edge_bias_proj") != std::string::npos;
+    if (weights.empty() || !is_of_messages) continue;
     for (float& value : array.values) value *= weights.factors().front();
   }
   const std::array<std::size_t, 3> axes = {rank, o.edge_shape.size() > 1 ? rank : 0, 0};
