@@ -1,5 +1,6 @@
 #pragma once
 
+#include <malloc.h>
 #include <sched.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -17,6 +18,13 @@
 #include "sagebrush/core/cgroup.hpp"
 
 namespace sagebrush::detail {
+
+/// Returns freed heap pages to the OS, so that they do not count against later stages.
+inline void return_freed_memory() {
+#ifdef __GLIBC__
+  ::malloc_trim(0);
+#endif
+}
 
 /// The cores this process may use: its affinity mask, capped by its cgroups' quotas.
 inline std::size_t usable_cores() {

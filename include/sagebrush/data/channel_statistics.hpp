@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "sagebrush/core/bytes.hpp"
 #include "sagebrush/core/random.hpp"
 #include "sagebrush/data/row_sample.hpp"
 #include "sagebrush/data/transform.hpp"
@@ -25,6 +26,10 @@ struct Spread {
 /// A summary of the finite values of one channel.
 class ChannelStatistics {
  public:
+  /// It keeps a sample of the values, which is smaller if it is one of many `channels`.
+  explicit ChannelStatistics(std::size_t channels = 1)
+      : capacity_(std::clamp<std::size_t>(MiB(1) / sizeof(double) / channels, 20, 256)) {}
+
   void add(double value) {
     if (!std::isfinite(value)) {
       is_finite_ = false;
@@ -42,10 +47,10 @@ class ChannelStatistics {
       return;
     }
     // A reservoir sample of those that are not 0, so a bag of words takes little memory.
-    constexpr std::size_t capacity = 256;
-    if (sample_.size() < capacity) {
+    if (sample_.size() < capacity_) {
+      sample_.reserve(capacity_);
       sample_.push_back(value);
-    } else if (const std::size_t at = RandomKey().below(count_, count_ - zeros_); at < capacity) {
+    } else if (const std::size_t at = RandomKey().below(count_, count_ - zeros_); at < capacity_) {
       sample_[at] = value;
     }
   }
@@ -94,6 +99,7 @@ class ChannelStatistics {
   }
 
  private:
+  std::size_t capacity_;
   std::size_t count_ = 0;
   std::size_t zeros_ = 0;
   std::size_t ones_ = 0;
@@ -111,7 +117,8 @@ inline std::vector<ChannelStatistics> channel_statistics(const AnyFeatureStore& 
                                                          std::span<const std::size_t> ids,
                                                          const Transform& transform = {}) {
   const Layout layout = Layout::of(1, transformed_shape(transform, store.row_shape()));
-  std::vector<ChannelStatistics> channels(layout.channels);
+  std::vector<ChannelStatistics> channels(
+      layout.channels, ChannelStatistics(std::max<std::size_t>(layout.channels, 1)));
   const auto add = [&](auto row) {
     for (std::size_t c = 0; c < layout.channels; ++c) {
       for (const double value : row.subspan(c * layout.positions(), layout.positions()))

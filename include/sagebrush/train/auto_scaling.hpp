@@ -126,7 +126,8 @@ inline std::string outlier_warning(std::span<const ChannelStatistics> channels, 
 
 /// Of each column of the training nodes' targets.
 inline std::vector<ChannelStatistics> target_statistics(const Dataset& dataset) {
-  std::vector<ChannelStatistics> columns(dataset.classes());
+  std::vector<ChannelStatistics> columns(
+      dataset.classes(), ChannelStatistics(std::max<std::size_t>(dataset.classes(), 1)));
   for (const NodeId node : dataset.train()) {
     const std::span<const float> row = dataset.targets()[node];
     for (std::size_t k = 0; k < row.size(); ++k) columns[k].add(row[k]);

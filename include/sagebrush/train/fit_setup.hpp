@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "sagebrush/core/machine.hpp"
 #include "sagebrush/train/class_balance.hpp"
 #include "sagebrush/train/data_match.hpp"
 #include "sagebrush/train/fingerprint.hpp"
@@ -80,6 +81,7 @@ class FitSetup {
       warnings_.push_back(outlier_warning(columns, "the target", dataset.schema().class_names));
     }
     std::erase(warnings_, "");
+    return_freed_memory();
   }
 
   void choose_metric(const Dataset& dataset) {

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <malloc.h>
-
 #include <cmath>
 #include <cstddef>
 #include <filesystem>
@@ -15,13 +13,6 @@
 #include "sagebrush/io/draft_folder.hpp"
 
 namespace sagebrush::detail {
-
-/// Or vectors that are gone would stay resident beneath the later stages.
-inline void return_freed_memory() {
-#ifdef __GLIBC__
-  ::malloc_trim(0);
-#endif
-}
 
 /// What the stages of one import share.
 struct ImportJob {
