@@ -18,16 +18,21 @@ namespace sagebrush::detail {
 /// Takes 8 bytes at a time, with a table for each.
 class Crc32 {
  public:
-  static std::uint32_t of(const Blob& blob) {
+  /// The CRC of the bytes that gave `crc`, followed by `more`. That of no bytes is 0.
+  static std::uint32_t extended(std::uint32_t crc, std::span<const std::byte> more) {
     static const Crc32 tables;
-    std::uint32_t crc = ~0U;
-    std::vector<std::uint8_t> buffer;
+    return ~tables.extend(~crc, reinterpret_cast<const std::uint8_t*>(more.data()), more.size());
+  }
+
+  static std::uint32_t of(const Blob& blob) {
+    std::uint32_t crc = 0;
+    std::vector<std::byte> buffer;
     for (std::size_t at = 0; at < blob.size(); at += buffer.size()) {
       buffer.resize(std::min(blob.size() - at, KiB(64)));
-      blob.read(at, std::as_writable_bytes(std::span(buffer)));
-      crc = tables.extend(crc, buffer.data(), buffer.size());
+      blob.read(at, buffer);
+      crc = extended(crc, buffer);
     }
-    return ~crc;
+    return crc;
   }
 
  private:

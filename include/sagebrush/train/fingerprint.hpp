@@ -1,7 +1,5 @@
 #pragma once
 
-#include <zlib.h>
-
 #include <cstddef>
 #include <cstdint>
 #include <map>
@@ -12,6 +10,7 @@
 #include "sagebrush/data/dataset.hpp"
 #include "sagebrush/data/row_sample.hpp"
 #include "sagebrush/graph/edge_scan.hpp"
+#include "sagebrush/io/crc32.hpp"
 
 namespace sagebrush::detail {
 
@@ -25,9 +24,8 @@ inline Fingerprint fingerprint_of(const Dataset& dataset) {
   const auto add = [&]<class T>(const char* part, std::span<const T> values) {
     std::uint64_t& sum = sums[part];
     const std::uint64_t count = values.size();
-    sum = ::crc32_z(sum, reinterpret_cast<const Bytef*>(&count), sizeof(count));
-    if (count != 0)
-      sum = ::crc32_z(sum, reinterpret_cast<const Bytef*>(values.data()), values.size_bytes());
+    for (const auto bytes : {std::as_bytes(std::span(&count, 1)), std::as_bytes(values)})
+      sum = Crc32::extended(static_cast<std::uint32_t>(sum), bytes);
   };
   const auto add_rows = [&](const char* part, const AnyFeatureStore& store) {
     RowProbe probe(store);
