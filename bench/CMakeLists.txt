@@ -15,6 +15,7 @@ target_include_directories(benchmarks PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(benchmarks PRIVATE benchmark::benchmark_main)
 
 sagebrush_add_program(sampling_rate sampling_rate.cpp)
+sagebrush_add_program(latency latency.cpp)
 
 if(TARGET sagebrush::mpi)
   sagebrush_add_program(remote_bytes remote_bytes.cpp)

@@ -199,7 +199,6 @@ class Check:
             "-DFETCHCONTENT_FULLY_DISCONNECTED=ON",
             f"-DSAGEBRUSH_CUDA_ARCHITECTURES={architecture}-real",
             "-DSAGEBRUSH_SPILLS_AS_ERRORS=OFF",
-            "-DSAGEBRUSH_USE_LIBURING=OFF",
             "-DSAGEBRUSH_USE_METIS=OFF",
         ]
         command = ["cmake", "--preset", "cuda", "-B", self.work, *options]

@@ -104,7 +104,7 @@ class Kernels {
 
   void report(const char* kernel, const sb::Extents& shape, double bytes_per_second) const {
     std::printf("{\"kernel\": \"%s\", \"row\": \"%s\", \"gb_per_s\": %g, \"of_copy\": %g}\n",
-                kernel, sb::detail::shape_text(shape).c_str(), bytes_per_second / 1e9,
+                kernel, sb::shape_text(shape).c_str(), bytes_per_second / 1e9,
                 bytes_per_second / copy_rate_);
     std::fflush(stdout);
   }
@@ -165,7 +165,7 @@ int run(const std::vector<std::string>& words) {
                          .steps = steps,
                          .warmup = steps / 4,
                          .evaluate = false,
-                         .workers = sb::detail::usable_cores()};
+                         .workers = sb::usable_cores()};
   for (std::size_t i = 5; i < words.size(); ++i) options.fanouts.push_back(std::stoi(words[i]));
   time_steps<float>("fp32", false, dataset, hidden, options);
   time_steps<float>("tf32", true, dataset, hidden, options);

@@ -6,7 +6,7 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <sagebrush/core/arena.hpp>
+#include <sagebrush/core/detail/arena.hpp>
 #include <sagebrush/core/ids.hpp>
 #include <sagebrush/core/layout.hpp>
 #include <sagebrush/core/random.hpp>

@@ -45,7 +45,7 @@ struct Experiment {
     std::vector<float> heat;
     if (mirrors != 0) heat = sampled_heat(dataset.graph(), sampler, seeds, {batch_size});
 
-    sb::Budget budget(sb::detail::usable_memory() / static_cast<std::size_t>(ranks.size()));
+    sb::Budget budget(sb::usable_memory() / static_cast<std::size_t>(ranks.size()));
     const std::uint64_t at_start = total_sent(ranks);
     const auto table =
         sb::ShardedTable::load(budget, ranks, store, ownership,

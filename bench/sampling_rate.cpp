@@ -8,7 +8,7 @@
 #include <chrono>
 #include <cstdio>
 #include <exception>
-#include <sagebrush/core/thread_pool.hpp>
+#include <sagebrush/core/detail/thread_pool.hpp>
 #include <sagebrush/data/dataset.hpp>
 #include <sagebrush/data/schedule.hpp>
 #include <sagebrush/sample/neighbor_sampler.hpp>

@@ -29,6 +29,11 @@ if(SAGEBRUSH_SANITIZERS)
   target_compile_definitions(sagebrush_development PUBLIC _GLIBCXX_ASSERTIONS)
   target_link_options(sagebrush_development INTERFACE -fsanitize=${SAGEBRUSH_SANITIZERS})
 endif()
+target_link_libraries(sagebrush_session PRIVATE sagebrush_development)
+if(SAGEBRUSH_LINT)  # clang-tidy checks the rest of the library with the tests.
+  target_compile_options(sagebrush_session PRIVATE
+    --system-header-prefix=sagebrush/ --no-system-header-prefix=sagebrush/model/session/)
+endif()
 
 if(SAGEBRUSH_CUDA)
   option(SAGEBRUSH_SPILLS_AS_ERRORS "Fail on a kernel that spills registers to memory" ON)

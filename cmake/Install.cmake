@@ -9,8 +9,11 @@ install(EXPORT sagebrushTargets NAMESPACE sagebrush:: DESTINATION ${package_dir}
 install(FILES
   ${CMAKE_CURRENT_LIST_DIR}/sagebrushConfig.cmake
   ${CMAKE_CURRENT_LIST_DIR}/Cuda.cmake
+  ${CMAKE_CURRENT_LIST_DIR}/Dependencies.cmake
+  ${CMAKE_CURRENT_LIST_DIR}/Kernels.cmake
+  ${CMAKE_CURRENT_LIST_DIR}/Metis.cmake
   ${CMAKE_CURRENT_LIST_DIR}/Mpi.cmake
-  ${CMAKE_CURRENT_LIST_DIR}/Optional.cmake
+  ${CMAKE_CURRENT_LIST_DIR}/Session.cmake
   ${PROJECT_BINARY_DIR}/sagebrushConfigVersion.cmake
   DESTINATION ${package_dir})
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/sagebrush TYPE INCLUDE)

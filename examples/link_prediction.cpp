@@ -2,8 +2,9 @@
 
 #include <cstdio>
 #include <numeric>
+#include <optional>
 #include <sagebrush/sagebrush.hpp>
-#include <sagebrush/train/fit_links.hpp>
+#include <sagebrush/task/link_task.hpp>
 
 namespace sb = sagebrush;
 
@@ -21,15 +22,20 @@ sb::Transform channel_means(const sb::Layout& row) {
   return {apply, {row.channels}};
 }
 
+double auc_of(const std::optional<sb::Evaluation>& scores) {
+  return scores ? scores->roc_auc.value_or(0) : 0;
+}
+
 }  // namespace
 
 int main(int argc, char** argv) try {
   const auto dataset = sb::Dataset::open(argc > 1 ? argv[1] : "build/demo-data");
-  const sb::AnyFeatureStore& features = dataset.features();
-  const sb::Layout row = sb::Layout::of(1, features.row_shape());
+  const sb::Layout row = sb::Layout::of(1, dataset.source().row_shape());
 
-  // From here on, only the split is used, and it has forgotten where the held-out edges were.
-  const sb::LinkSplit split(dataset.graph(), {.val = 0.05, .test = 0.10, .seed = 7});
+  // From here on, only the task is used, and it has forgotten where the held-out edges were.
+  const sb::LinkTask task(dataset,
+                          {.split = {.val = 0.05, .test = 0.10, .seed = 7}, .negatives = 3});
+  const sb::LinkSplit& split = task.split();
   std::printf("%zu edges to train on; %zu links held out for validation and %zu for test\n",
               split.train().num_edges(), split.val().positives.size(),
               split.test().positives.size());
@@ -37,19 +43,18 @@ int main(int argc, char** argv) try {
   // The model's outputs are embeddings, and a pair's score is their dot product.
   sb::Context<sb::Cpu> ctx({.seed = 7});
   const sb::GraphSage model(ctx, {.in = row.channels, .hidden = 64, .classes = 64});
-  const auto show = [](const sb::LinkEpochReport& epoch) {
+  const auto show = [](const sb::EpochReport& epoch) {
     std::printf("epoch %2zu   validation AUC %.3f   loss %.3f   %.2f s\n", epoch.epoch + 1,
-                epoch.val_auc.value_or(0), epoch.loss, epoch.seconds);
+                auc_of(epoch.val), epoch.loss, epoch.seconds);
     std::fflush(stdout);
   };
-  const sb::FitLinksResult result = sb::fit_links(model, features, split,
-                                                  {.pairs = {.batch_size = 512, .negatives = 3},
-                                                   .epochs = 5,
-                                                   .optimizer = {.lr = 5e-3F},
-                                                   .transform = channel_means(row),
-                                                   .on_epoch = show});
-  std::printf("test AUC %.3f, after epoch %zu\n", result.test_auc.value_or(0),
-              result.best_epoch + 1);
+  const sb::FitResult result = sb::fit(model, task,
+                                       {.batch_size = 512,
+                                        .epochs = 5,
+                                        .optimizer = sb::AdamOptions{.lr = 5e-3F},
+                                        .transform = channel_means(row),
+                                        .on_epoch = show});
+  std::printf("test AUC %.3f, after epoch %zu\n", auc_of(result.test), result.best_epoch + 1);
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());
   return 1;

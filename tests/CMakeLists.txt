@@ -1,4 +1,5 @@
 set(SAGEBRUSH_TEST_DATA "" CACHE PATH "A folder of public datasets; tests that need it skip without")
+option(SAGEBRUSH_MERGE_TESTS "Compile the tests as one unit, which is quickest for a single build" OFF)
 
 find_package(Catch2 CONFIG QUIET)
 if(NOT Catch2_FOUND)
@@ -9,45 +10,64 @@ if(NOT Catch2_FOUND)
 endif()
 include(Catch)
 
-sagebrush_add_program(sagebrush_tests support/main.cpp support/allocations.cpp)
-set_target_properties(sagebrush_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+add_library(sagebrush_test_settings INTERFACE)
+target_include_directories(sagebrush_test_settings INTERFACE . ../examples)
+target_link_libraries(sagebrush_test_settings INTERFACE sagebrush_development Catch2::Catch2)
+# backends.hpp passes 64-byte vectors without AVX-512, but never out of its own unit.
+target_compile_options(sagebrush_test_settings INTERFACE -Wno-psabi)
+if(SAGEBRUSH_SANITIZERS)
+  target_compile_definitions(sagebrush_test_settings INTERFACE SAGEBRUSH_SANITIZED)
+endif()
+# For most tests, more than -Og would cost more time to compile than it saves. At that level, GCC
+# takes an empty std::optional for an uninitialised one.
+set(light_optimisation $<$<CONFIG:Release>:-Og> $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 
-# Each group of folders compiles as one unit, because the headers take longer than the tests.
-set(folders_models backend nn train)
-set(folders_data cli core data dist graph io sample store)
-foreach(unit models data)
-  list(TRANSFORM folders_${unit} APPEND "/*_test.cpp" OUTPUT_VARIABLE patterns)
-  file(GLOB files CONFIGURE_DEPENDS ${patterns})
-  if(SAGEBRUSH_SANITIZERS STREQUAL thread)  # It runs no other tests.
-    foreach(file ${files})
-      file(STRINGS ${file} tagged REGEX "\\[threads\\]")
-      if(NOT tagged)
-        list(REMOVE_ITEM files ${file})
-      endif()
-    endforeach()
+sagebrush_add_program(sagebrush_tests support/main.cpp support/allocations.cpp)
+target_link_libraries(sagebrush_tests PRIVATE sagebrush_test_settings)
+set_source_files_properties(support/main.cpp PROPERTIES COMPILE_OPTIONS -O0)
+if(TARGET sagebrush::session AND NOT SAGEBRUSH_SANITIZERS STREQUAL thread)
+  target_link_libraries(sagebrush_tests PRIVATE sagebrush::session)
+endif()
+
+# Adds `file` to a unit of tests. The files of a unit compile together, because the headers take
+# longer than the tests.
+function(add_to_unit unit file)
+  if(NOT TARGET tests_${unit})
+    add_library(tests_${unit} OBJECT)
+    set_target_properties(tests_${unit} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+    target_link_libraries(tests_${unit} PRIVATE sagebrush_test_settings)
+    if(NOT unit STREQUAL backend)  # The kernels are tested as they ship.
+      target_compile_options(tests_${unit} PRIVATE ${light_optimisation})
+    endif()
+    target_link_libraries(sagebrush_tests PRIVATE tests_${unit})
   endif()
-  target_sources(sagebrush_tests PRIVATE ${files})
-  set_source_files_properties(${files} PROPERTIES UNITY_GROUP ${unit})
+  target_sources(tests_${unit} PRIVATE ${file})
+endfunction()
+
+# The linker keeps the first copy of each inline function, so the optimised kernels go first.
+file(GLOB kernel_tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} backend/*_test.cpp)
+file(GLOB files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*_test.cpp)
+list(FILTER files EXCLUDE REGEX "^(backend|cuda)/")
+foreach(file ${kernel_tests} ${files})
+  if(SAGEBRUSH_SANITIZERS STREQUAL thread)  # That build runs no other tests.
+    file(STRINGS ${file} tagged REGEX "\\[threads\\]")
+    if(NOT tagged)
+      continue()
+    endif()
+  endif()
+  cmake_path(GET file PARENT_PATH unit)
+  # Where the build is optimised, the kernels' tests keep their own unit and its flags.
+  if(SAGEBRUSH_MERGE_TESTS AND (NOT unit STREQUAL backend OR SAGEBRUSH_SANITIZERS OR SAGEBRUSH_LINT))
+    set(unit merged)
+  endif()
+  add_to_unit(${unit} ${file})
 endforeach()
 if(SAGEBRUSH_LINT)  # Headers that no test includes are checked too.
   file(GLOB_RECURSE headers ${PROJECT_SOURCE_DIR}/include/*.hpp)
-  list(FILTER headers EXCLUDE REGEX "/include/sagebrush/(cuda/|dist/mpi|backend/cpu/simd/)")
+  list(FILTER headers EXCLUDE REGEX "/include/sagebrush/(cuda/|dist/(detail/)?mpi|backend/cpu/simd/)")
   list(TRANSFORM headers REPLACE ".+" "#include \"\\0\"\n")
-  set(every_header ${CMAKE_CURRENT_BINARY_DIR}/every_header.cpp)
-  file(WRITE ${every_header} ${headers})
-  target_sources(sagebrush_tests PRIVATE ${every_header})
-  set_source_files_properties(${every_header} PROPERTIES UNITY_GROUP models)
-endif()
-set_source_files_properties(support/main.cpp PROPERTIES COMPILE_OPTIONS -O0)
-target_include_directories(sagebrush_tests PRIVATE . ../examples)
-target_link_libraries(sagebrush_tests PRIVATE Catch2::Catch2)
-# backends.hpp passes 64-byte vectors without AVX-512, but never out of its own unit. More than -Og
-# would cost more time than it saves, as the microkernels are compiled apart. At that level, GCC takes
-# an empty std::optional for an uninitialised one.
-set(test_options -Wno-psabi $<$<CONFIG:Release>:-Og> $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
-target_compile_options(sagebrush_tests PRIVATE ${test_options})
-if(SAGEBRUSH_SANITIZERS)
-  target_compile_definitions(sagebrush_tests PRIVATE SAGEBRUSH_SANITIZED)
+  file(WRITE ${CMAKE_CURRENT_BINARY_DIR}/every_header.cpp ${headers})
+  add_to_unit(merged ${CMAKE_CURRENT_BINARY_DIR}/every_header.cpp)
 endif()
 
 # Paths go in one small file, so that changing one recompiles nothing else.
@@ -94,6 +114,24 @@ add_test(NAME "The layering check finds planted faults"
 set_tests_properties("The layering check finds planted faults" PROPERTIES
   PASS_REGULAR_EXPRESSION "may not include nn.*may not include train.*names CUDA.*needs Eigen")
 
+set(check_public -P ${CMAKE_CURRENT_SOURCE_DIR}/public_api.cmake)
+add_test(NAME "The examples use only the public API"
+  COMMAND ${CMAKE_COMMAND} -DEXAMPLES=${PROJECT_SOURCE_DIR}/examples
+    -DROOT=${PROJECT_SOURCE_DIR}/include/sagebrush ${check_public})
+set(leaky ${CMAKE_CURRENT_BINARY_DIR}/planted_private)
+file(WRITE ${leaky}/examples/a.cpp "int n = sb::detail::ceil_div(3, 2);\n")
+file(WRITE ${leaky}/examples/b.cpp "#include <sagebrush/io/text/fields.hpp>\n")
+file(WRITE ${leaky}/include/io/c.hpp
+  "#pragma once\nnamespace sagebrush::detail {\nvoid f();\n}  // namespace sagebrush::detail\n")
+add_test(NAME "The public API check finds planted faults"
+  COMMAND ${CMAKE_COMMAND} -DEXAMPLES=${leaky}/examples -DROOT=${leaky}/include ${check_public})
+set_tests_properties("The public API check finds planted faults" PROPERTIES
+  PASS_REGULAR_EXPRESSION "a.cpp names detail.*b.cpp includes private.*c.hpp has nothing public")
+
+add_test(NAME "The umbrella header stays small and leaks no macros"
+  COMMAND ${CMAKE_COMMAND} -DCOMPILER=${CMAKE_CXX_COMPILER} -DROOT=${PROJECT_SOURCE_DIR}/include
+    -DMETIS=${SAGEBRUSH_METIS_INCLUDE_DIR} -P ${CMAKE_CURRENT_SOURCE_DIR}/umbrella.cmake)
+
 foreach(option -ffast-math -ffinite-math-only)
   add_test(NAME "A build with ${option} is refused"
     COMMAND ${CMAKE_CXX_COMPILER} -std=c++20 ${option} -fsyntax-only -x c++ -I${PROJECT_SOURCE_DIR}/include
@@ -101,6 +139,13 @@ foreach(option -ffast-math -ffinite-math-only)
   set_tests_properties("A build with ${option} is refused" PROPERTIES
     PASS_REGULAR_EXPRESSION "error.*remove its tests for NaN")
 endforeach()
+
+if(NOT SAGEBRUSH_SANITIZERS)
+  set(errors ${CMAKE_CURRENT_SOURCE_DIR}/compile_errors)
+  add_test(NAME "A model that misses its concept gets one sentence that says why"
+    COMMAND ${CMAKE_COMMAND} -DCOMPILER=${CMAKE_CXX_COMPILER} -DINCLUDE=${PROJECT_SOURCE_DIR}/include
+      -DSOURCE=${errors}/models.cpp -P ${errors}/check.cmake)
+endif()
 
 find_package(Python3 3.11 QUIET COMPONENTS Interpreter)
 if(Python3_FOUND AND NOT SAGEBRUSH_SANITIZERS)
@@ -127,6 +172,13 @@ if(TARGET demo)
   add_test(NAME "Link prediction learns" COMMAND link_prediction ${data})
   set_tests_properties("Link prediction learns" PROPERTIES LABELS examples
     FIXTURES_REQUIRED demo_data PASS_REGULAR_EXPRESSION "test AUC 0\\.(7[5-9]|[89])")
+endif()
+
+if(TARGET serving)
+  set(release ${CMAKE_CURRENT_SOURCE_DIR}/fixtures/release-0.1.0)
+  add_test(NAME "The serving example answers" COMMAND serving ${release}/plain ${release}/plain.safetensors)
+  set_tests_properties("The serving example answers" PROPERTIES LABELS examples
+    PASS_REGULAR_EXPRESSION "node 0: class [0-9].*a new node like it: class [0-9]")
 endif()
 
 if(TARGET brain_regions)

@@ -5,7 +5,7 @@
 #include <cstdio>
 #include <initializer_list>
 #include <sagebrush/core/error.hpp>
-#include <sagebrush/train/report/chart.hpp>
+#include <sagebrush/report/detail/chart.hpp>
 #include <string>
 
 namespace bench {

@@ -6,7 +6,7 @@
 #include <cstdio>
 #include <exception>
 #include <filesystem>
-#include <sagebrush/io/atomic_file.hpp>
+#include <sagebrush/io/detail/atomic_file.hpp>
 #include <span>
 #include <string>
 #include <string_view>

@@ -4,6 +4,7 @@
 
 namespace cli {
 
+void evaluate(Flags& flags);
 void export_model(Flags& flags);
 void import_folder(Flags& flags);
 void info(Flags& flags);

@@ -2,7 +2,7 @@
 #include <string>
 
 #include "commands.hpp"
-#include "model_file.hpp"
+#include "message.hpp"
 #include "output.hpp"
 #include "outputs.hpp"
 
@@ -20,7 +20,7 @@ void cli::export_model(Flags& flags) {
 
   sb::Safetensors contents = sb::read_safetensors(file);
   if (!sb::SavedModel::is_in(contents))
-    sb::detail::fail(file, ": Sagebrush did not save this file; give one from train --save");
+    fail(file, ": Sagebrush did not save this file; give one from train --save");
   const std::string module =
       sb::export_weights(sb::SavedModel::of(std::move(contents)), library, out);
   print_line("wrote ", out, ", the state dict of ", module);

@@ -1,8 +1,11 @@
 #include "fit_flags.hpp"
 
+#include <numeric>
 #include <sagebrush/data/standardize.hpp>
 #include <sagebrush/train/objective.hpp>
+#include <vector>
 
+#include "message.hpp"
 #include "values.hpp"
 
 namespace sb = sagebrush;
@@ -12,9 +15,9 @@ namespace cli {
 void FitFlags::describe(Flags& flags) {
   flags.group("Training");
   flags.count("--batch-size", fit.batch_size, 1,
-              "Seeds per batch; subgraph samplers ignore it [64]");
+              "Nodes or links per batch; subgraph samplers ignore it [64; 512 links]");
   flags.count("--accumulate", fit.accumulate, 1, "Batches per step [1]");
-  flags.count("--epochs", fit.epochs, 1, "Passes over the training nodes [10]");
+  flags.count("--epochs", fit.epochs, 1, "Passes over the training nodes or links [10]");
   flags.count("--steps", fit.steps, 1, "Steps after the warm-up; evaluates once, at the end")
       .excludes = "--epochs";
   flags.count("--warmup", fit.warmup, 0, "Untimed first steps [0]");
@@ -27,7 +30,7 @@ void FitFlags::describe(Flags& flags) {
   flags.choice("--schedule", fit.schedule.decay, {"constant", "linear", "cosine", "step"},
                "How the learning rate falls [constant]");
   flags.count("--lr-warmup", fit.schedule.warmup, 0, "Steps over which it first rises [0]");
-  flags.choice("--task", task, {"multiclass", "multilabel", "regression"},
+  flags.choice("--task", task, {"multiclass", "multilabel", "regression", "links"},
                "[as the labels suggest]");
   flags.add("--class-weights", "balanced|LIST", "In the loss [all 1]", [this](Text list) {
     balanced = list == "balanced";
@@ -58,12 +61,16 @@ void FitFlags::describe(Flags& flags) {
               "Step alone, and average the parameters every N steps [0: sum the gradients]");
 }
 
-void FitFlags::check(const Flags& flags, const sb::Ranks& ranks) const {
+void FitFlags::settle(const Flags& flags, const sb::Ranks& ranks) {
+  if (is_links() && !flags.has("--batch-size")) fit.batch_size = 512;
+  if (is_links() && fit.select != sb::Metric::automatic && fit.select != sb::Metric::loss &&
+      fit.select != sb::Metric::roc_auc) {
+    throw UsageError("--select: with --task links, the best epoch goes by roc_auc or loss");
+  }
   if (const std::size_t stages = fit.parallel.stages;
       static_cast<std::size_t>(ranks.size()) % stages != 0) {
-    throw UsageError(sb::detail::text("--stages: the ranks must be a multiple of ", stages,
-                                      ", and not ", ranks.size(), "; start it with mpirun -n ",
-                                      stages));
+    throw UsageError(text("--stages: the ranks must be a multiple of ", stages, ", and not ",
+                          ranks.size(), "; start it with mpirun -n ", stages));
   }
   if (flags.has("--momentum") && optimizer != "sgd")
     throw UsageError("--momentum: it is for --optimizer sgd, not " + optimizer);
@@ -82,9 +89,12 @@ sb::FitOptions FitFlags::options_for(const sb::Dataset& dataset) const {
                                         .decoupled = optimizer == "adamw",
                                         .clip_norm = rates.clip_norm};
   }
-  options.keep_best = false;  // The checkpoints have the best weights.
-  if (standardize)
-    options.transform = sb::Standardization::of(dataset.features(), dataset.train()).transform();
+  if (standardize) {
+    std::vector<sb::NodeId> all(is_links() ? dataset.num_nodes() : 0);  // Links train every node.
+    std::iota(all.begin(), all.end(), sb::NodeId{0});
+    options.transform =
+        sb::Standardization::of(dataset.features(), is_links() ? all : dataset.train()).transform();
+  }
   if (balanced) options.class_weights = sb::balanced_class_weights(dataset);
   return options;
 }

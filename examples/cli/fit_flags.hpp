@@ -15,12 +15,15 @@ struct FitFlags {
   std::uint64_t seed = 0;
   std::string optimizer = "adam";
   sagebrush::SgdOptions rates;  ///< For every optimizer.
-  sagebrush::Task task{};       ///< Only if --task was given.
+  sagebrush::Task task{};       ///< It counts only if --task was given.
   bool balanced = false;
   bool standardize = false;
 
   void describe(Flags& flags);
-  void check(const Flags& flags, const sagebrush::Ranks& ranks) const;
+  bool is_links() const { return task == sagebrush::Task::links; }
+
+  /// Checks the parsed flags, and fills in the defaults that depend on the task.
+  void settle(const Flags& flags, const sagebrush::Ranks& ranks);
   sagebrush::FitOptions options_for(const sagebrush::Dataset& dataset) const;
 };
 

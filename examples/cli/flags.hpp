@@ -34,13 +34,14 @@ struct Flag {
   std::string needs{};
 };
 
-/// One command's words. The command describes its flags, which write to its variables, and parses.
+/// Parses one command's arguments. The command first describes its flags, each of which stores its
+/// value in a variable of the command, and then calls parse().
 class Flags {
  public:
   Flags(std::string command, std::string summary, Names words)
       : command_(std::move(command)), summary_(std::move(summary)), words_(std::move(words)) {}
 
-  /// The heading in the help for those that follow.
+  /// Sets the heading under which the help lists the flags that are described next.
   void group(std::string title) { group_ = std::move(title); }
 
   Flag& add(Text name, Text type, Text help, std::function<void(Text)> store);
@@ -77,10 +78,10 @@ class Flags {
     });
   }
 
-  /// As if this had been given too, unless it was, or one that it cannot go with.
+  /// Acts as if this flag had been given, unless the user gave it or a flag that excludes it.
   void assume(Text name, Text value);
 
-  /// Stores all that was given once more, over defaults that came to light after parsing.
+  /// Stores the given values again, so that they override defaults that were found after parsing.
   void store_again() const;
 
  private:

@@ -1,15 +1,16 @@
 #include <algorithm>
 #include <chrono>
+#include <filesystem>
 #include <optional>
 #include <sagebrush/data/import.hpp>
 
 #include "commands.hpp"
 #include "import_flags.hpp"
+#include "message.hpp"
 #include "output.hpp"
 #include "parts.hpp"
 #include "progress.hpp"
 #include "values.hpp"
-#include "warning.hpp"
 
 namespace sb = sagebrush;
 
@@ -47,11 +48,8 @@ void describe_import(cli::Flags& flags, ImportArguments& a) {
       "--parts";
   flags.choice("--dtype", a.dtype, {"keep", "float32", "fp16", "bf16", "int8"},
                "Of the rows [keep]");
-  flags.add("--fill", "X", "For features that are missing, NaN or infinite", [&a](cli::Text given) {
-    const std::optional<double> number = sb::detail::parse_number(given);
-    if (!number) cli::refuse(given, "a number");
-    a.fill = static_cast<float>(*number);
-  });
+  flags.add("--fill", "X", "For features that are missing, NaN or infinite",
+            [&a](cli::Text given) { a.fill = cli::parse_signed_real(given); });
   flags.toggle("--compress-graph", a.compress_graph, "Store the edges as varints");
   flags.text("--scratch", "FOLDER", a.scratch, "For large temporary files [beside OUT]");
   flags.toggle("--force", a.force, "Replace a prepared folder at OUT");
@@ -82,15 +80,16 @@ std::optional<sb::DType> parse_dtype(const std::string& name) {
   cli::refuse(name, "one of keep|float32|fp16|bf16|int8");
 }
 
-/// Whether a flag says how to read files, or what to make of them. A prepared folder can take a new
-/// task as it is.
-bool has_source_flags(const cli::Flags& flags, bool is_prepared) {
+/// Returns the given flags that say how to read the files, or what to make of them.
+cli::Names given_source_flags(const cli::Flags& flags) {
   sb::ImportSources unused;
   cli::Flags sources("", "", {});
   cli::describe_sources(sources, unused);
-  return std::any_of(flags.given().begin(), flags.given().end(), [&](const auto& given) {
-    return sources.knows(given.first) && !(is_prepared && given.first == "--task");
-  });
+  cli::Names names;
+  for (const auto& given : flags.given()) {
+    if (sources.knows(given.first)) names.push_back(given.first);
+  }
+  return names;
 }
 
 sb::ImportSummary import_with_bar(const cli::Flags& flags, ImportArguments& a) {
@@ -112,12 +111,15 @@ sb::ImportSummary import_with_bar(const cli::Flags& flags, ImportArguments& a) {
                                     bar.update(progress.stage, progress.done, progress.total);
                                   }};
   if (a.source.empty()) return sb::import_files(a.files, a.out, options);
-  if (!has_source_flags(flags, sb::detail::has_manifest(a.source)))
-    return sb::import_dataset(a.source, a.out, options);
+  const cli::Names source_flags = given_source_flags(flags);
+  if (source_flags.empty()) return sb::import_dataset(a.source, a.out, options);
 
-  const auto known =
-      sb::detail::describe_source(a.source, sb::detail::ImportJob(a.out, options).scratch, true);
+  const std::filesystem::path beside_out = std::filesystem::absolute(a.out) / "..";
+  const auto known = sb::find_sources(
+      a.source, a.scratch.empty() ? weakly_canonical(beside_out) : options.scratch);
   if (!known) {
+    // A prepared folder can take a new task as it is.
+    if (source_flags == cli::Names{"--task"}) return sb::import_dataset(a.source, a.out, options);
     throw cli::UsageError(a.source +
                           " is prepared already, or is no dataset, so flags cannot say " +
                           "how to read it; give the files that it came from, as in --edges FILE");

@@ -49,7 +49,8 @@ void describe_layout(Flags& flags, Text part, SourceFile& file) {
             [&file](Text given) {
               file.columns = parse_list(given, "source,target", [](Text name) { return name; });
             });
-  if (part != "--edges") flags.text(part + "-id", "COLUMN", file.id_column, "");
+  if (part != "--edges" && !flags.knows(part + "-id"))
+    flags.text(part + "-id", "COLUMN", file.id_column, "");
   flags.add(part + "-header", "yes|no", "Whether a line names the columns",
             [&file](Text given) { file.text.header = parse_yes_or_no(given); });
   flags.add(part + "-delimiter", "MARK", "Such as comma, semicolon, tab, space or '|'",
@@ -123,6 +124,13 @@ void describe_sources(Flags& flags, ImportSources& s) {
   describe_layout(flags, "--val", s.val);
   describe_layout(flags, "--test", s.test);
   describe_layout(flags, "--splits", s.splits);
+}
+
+void describe_node_list(Flags& flags, SourceFile& file) {
+  describe_path(flags, "--nodes", file, "Only these ids, in this order: text, a table or an array");
+  flags.text("--nodes-id", "COLUMN", file.id_column, "That table's column, by name or from 1");
+  flags.group("");  // Hidden.
+  describe_layout(flags, "--nodes", file);
 }
 
 }  // namespace cli

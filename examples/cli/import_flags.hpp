@@ -1,6 +1,6 @@
 #pragma once
 
-#include <sagebrush/data/import/sources.hpp>
+#include <sagebrush/data/import.hpp>
 
 #include "flags.hpp"
 
@@ -8,5 +8,8 @@ namespace cli {
 
 /// The flags that name files to import, and say how to read them.
 void describe_sources(Flags& flags, sagebrush::ImportSources& sources);
+
+/// `--nodes FILE`, and the flags that say how to read it.
+void describe_node_list(Flags& flags, sagebrush::SourceFile& file);
 
 }  // namespace cli

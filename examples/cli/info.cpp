@@ -1,15 +1,18 @@
-#include <algorithm>
+#include <filesystem>
 #include <sagebrush/core/bytes.hpp>
+#include <sagebrush/core/machine.hpp>
 #include <sagebrush/data/dataset.hpp>
 #include <sagebrush/data/verify.hpp>
+#include <sagebrush/data/warnings.hpp>
 #include <string>
-#include <vector>
+#include <system_error>
 
 #include "commands.hpp"
+#include "message.hpp"
+#include "model_info.hpp"
 #include "output.hpp"
 #include "parts.hpp"
 #include "progress.hpp"
-#include "warning.hpp"
 
 namespace sb = sagebrush;
 
@@ -21,17 +24,6 @@ std::size_t verify_with_bar(const std::string& folder) {
       folder, [&](std::size_t done, std::size_t total) { bar.update("checksums", done, total); });
 }
 
-/// The first few of a list of names, on one line.
-void print_names(const char* title, const std::vector<std::string>& names) {
-  constexpr std::size_t most = 12;
-  if (names.empty()) return;
-  std::string line;
-  for (std::size_t i = 0; i < std::min(names.size(), most); ++i)
-    line += (i == 0 ? "" : ", ") + names[i];
-  if (names.size() > most) line += sb::detail::text(" and ", names.size() - most, " more");
-  cli::print_line(title, line);
-}
-
 }  // namespace
 
 void cli::info(Flags& flags) {
@@ -39,19 +31,24 @@ void cli::info(Flags& flags) {
   bool as_json = false;
   bool verify = false;
   sb::Task task{};
-  flags.positional("DATASET", folder, "A dataset folder");
+  flags.positional("PATH", folder, "A dataset folder, or a model's file");
   flags.choice("--task", task, {"multiclass", "multilabel", "regression"},
                "[as imported, or as the labels suggest]");
   flags.toggle("--verify", verify, "Check a prepared dataset's files against their checksums");
   flags.toggle("--json", as_json, "Print JSON");
   if (!flags.parse()) return;
+  if (std::error_code ignored; std::filesystem::is_regular_file(folder, ignored)) {
+    if (flags.has("--task")) throw UsageError("--task: it is for a dataset; a model has its own");
+    if (verify) throw UsageError("--verify: it is for a dataset; a saved model is always checked");
+    print_model_info(folder, as_json);
+    return;
+  }
 
   const std::size_t verified = verify ? verify_with_bar(folder) : 0;
   const auto dataset =
-      sb::Dataset::open(folder, {.memory = sb::detail::usable_memory(),
+      sb::Dataset::open(folder, {.memory = sb::usable_memory(),
                                  .task = flags.has("--task") ? std::optional(task) : std::nullopt});
-  if (const std::string overlap = sb::detail::split_overlap(dataset); !overlap.empty())
-    warn(overlap, sb::detail::split_overlap_cure);
+  if (const auto warning = sb::split_overlap_warning(dataset)) warn(*warning);
   const sb::Schema& schema = dataset.schema();
   const auto& edges = dataset.edge_features();
   const bool weighted = !dataset.graph().weights().empty();
@@ -81,8 +78,7 @@ void cli::info(Flags& flags) {
       json["edge_shape"] = sb::Extents(edges->row_shape().begin(), edges->row_shape().end());
     if (parts) add_parts(json, parts->num_parts(), quality);
     if (verify) json["verified_files"] = verified;
-    // Names need not be UTF-8.
-    print_line(json.dump(-1, ' ', false, Json::error_handler_t::replace));
+    print_json(json);
     return;
   }
   print_line("nodes      ", features.size());

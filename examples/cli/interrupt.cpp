@@ -6,7 +6,7 @@
 #include <csignal>
 #include <cstdint>
 #include <ctime>
-#include <sagebrush/io/leftovers.hpp>
+#include <sagebrush/io/unfinished_files.hpp>
 #include <string_view>
 
 namespace cli {
@@ -19,14 +19,14 @@ std::atomic<int> first_signal = 0;
 std::atomic<std::int64_t> first_signal_ms = 0;
 
 void clean_up_and_die(int number) {
-  if (!sagebrush::detail::Leftovers::remove_all(number)) return;
+  if (!sagebrush::remove_unfinished_files(number)) return;
   std::signal(number, SIG_DFL);
   std::raise(number);
 }
 
 void on_interrupt(int number) {
   if (!deferring) {
-    if (!sagebrush::detail::Leftovers::remove_all(number)) return;
+    if (!sagebrush::remove_unfinished_files(number)) return;
     constexpr std::string_view message = "sagebrush: interrupted before the first step\n";
     [[maybe_unused]] const auto written =
         ::write(STDERR_FILENO, message.data(), speaking ? message.size() : 0);

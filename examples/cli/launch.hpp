@@ -9,10 +9,11 @@ namespace cli {
 /// This process's part in a job that a launcher such as mpirun may have started.
 struct Launch {
   sagebrush::Ranks ranks{};
-  std::size_t place = 0;   ///< Among its machine's ranks.
-  std::size_t cores = 0;   ///< Its share of the machine's. 0: all of them.
-  std::size_t memory = 0;  ///< Its share of the default budget. 0: all of it.
+  std::size_t place = 0;   ///< Its index among the ranks on its machine.
+  std::size_t cores = 0;   ///< Its share of the machine's cores, or 0 for all.
+  std::size_t memory = 0;  ///< Its share of the default budget, or 0 for all.
 
+  /// Whether this is the one rank that prints.
   bool speaks() const { return ranks.rank() == 0; }
 };
 

@@ -1,13 +1,13 @@
 // The sagebrush program: picks the command, and turns every failure into one message.
 
 #include <malloc.h>
+#include <sys/resource.h>
 
 #include <array>
 #include <csignal>
 #include <cstdio>
 #include <exception>
 #include <new>
-#include <sagebrush/core/machine.hpp>
 #include <sagebrush/core/version.hpp>
 #include <string>
 
@@ -28,12 +28,13 @@ struct Command {
 };
 
 constexpr std::array commands = {
-    Command{"train", "Train GraphSAGE to predict nodes' labels", cli::train},
-    Command{"predict", "Write a saved model's outputs for every node", cli::predict},
+    Command{"train", "Train a model to predict nodes' labels, or links", cli::train},
+    Command{"evaluate", "Score a saved model on a dataset", cli::evaluate},
+    Command{"predict", "Write a saved model's outputs or embeddings", cli::predict},
     Command{"export", "Write a saved model's weights for PyG or TGraphX", cli::export_model},
     Command{"import", "Prepare a dataset to open at once", cli::import_folder},
     Command{"partition", "Cut a graph into even parts with few edges between them", cli::partition},
-    Command{"info", "Check a dataset and describe it", cli::info},
+    Command{"info", "Check and describe a dataset or a model", cli::info},
 };
 
 void print_commands() {
@@ -45,8 +46,8 @@ void print_commands() {
 
 void dispatch(const cli::Names& words) {
   const std::string first = words.empty() ? "" : words.front();
-  // Only training is shared out. In another command, ranks would fight over the same files.
-  if (first != "train" && cli::is_launched_follower()) return;
+  // Only these are shared out. In another command, ranks would fight over the same files.
+  if (first != "train" && first != "evaluate" && cli::is_launched_follower()) return;
   if (first == "--help" || first == "-h") {
     print_commands();
     return;
@@ -62,7 +63,7 @@ void dispatch(const cli::Names& words) {
     return;
   }
   throw cli::UsageError((words.empty() ? "name a command" : "'" + first + "' is not a command") +
-                        ": predict, export, partition, train, import or info");
+                        ": evaluate, predict, export, partition, train, import or info");
 }
 
 }  // namespace
@@ -76,7 +77,7 @@ int main(int argc, char** argv) {
   // glibc would otherwise keep freed blocks of up to 32 MiB resident, outside the budget.
   ::mallopt(M_MMAP_THRESHOLD, 128 * 1024);  // NOLINT(concurrency-mt-unsafe): no threads yet
   // It would also reserve 64 MiB of addresses for each thread's heap, which ulimit -v counts.
-  if (sagebrush::detail::address_limit() != sagebrush::detail::too_large)
+  if (rlimit limit{}; ::getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY)
     ::mallopt(M_ARENA_MAX, 1);  // NOLINT(concurrency-mt-unsafe): no threads yet
 #endif
   try {

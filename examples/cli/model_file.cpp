@@ -1,92 +1,93 @@
 #include "model_file.hpp"
 
-#include <sagebrush/train/data_match.hpp>
+#include <optional>
 #include <sagebrush/train/import_weights.hpp>
+#include <string>
+#include <utility>
+#include <vector>
 
-#include "output.hpp"
-#include "warning.hpp"
+#include "message.hpp"
+#include "model_flags.hpp"
 
 namespace sb = sagebrush;
 
 namespace cli {
 namespace {
 
-bool takes_rows(const ModelFile& file, const sb::Extents& rows) {
-  const sb::TensorGraphSageOptions& model = file.architecture();
-  if (!model.encoder.empty()) return rows == model.shape;
-  // No weight depends on the number of positions.
-  return sb::Layout::of(0, rows).channels == sb::Layout::of(0, model.shape).channels &&
-         (file.foreign || rows.size() == model.shape.size());
+/// Lists each flag that shapes a model, with the value that it has in this one.
+std::vector<std::pair<std::string, std::string>> settings_of(const sb::StackOptions& model) {
+  const auto truth = [](bool value) { return value ? "true" : "false"; };
+  const bool has_hidden = model.layers > 1 || model.head;
+  return {{"--arch", text(name_of(model.arch))},
+          {"--hidden", has_hidden ? text(model.hidden) : ""},
+          {"--outputs", text(model.classes)},
+          {"--heads", text(model.heads)},
+          {"--embedding", text(model.embedding)},
+          {"--aggregator", aggregators().at(static_cast<std::size_t>(model.reduce))},
+          {"--max-after-weights", truth(model.max_after_weights)},
+          {"--normalize", truth(model.normalize)},
+          {"--residual", truth(model.residual)},
+          {"--kernel", text(model.kernel)},
+          {"--encoder", sb::shape_text(model.encoder)},
+          {"--encoder-kernel", text(model.encoder_kernel)},
+          {"--encoder-stride", text(model.encoder_stride)}};
+}
+
+/// A model that was described in C++, layer by layer, can only be taken as it is.
+sb::ModelSpec adopt_custom_model(const sb::SavedModel& file, const Flags& flags,
+                                 sb::StackOptions& model) {
+  auto settings = settings_of(model);
+  settings.emplace_back("--dropout", "");
+  for (const auto& setting : settings) {
+    if (!flags.has(setting.first)) continue;
+    fail(file.path, ": its model's layers are not all alike, so ", setting.first,
+         " cannot describe them; leave that flag out");
+  }
+  sb::ModelSpec spec = file.spec();
+  spec.checkpointing = model.checkpointing;
+  model.layers = spec.layers.size();
+  return spec;
 }
 
 }  // namespace
 
-ModelFile ModelFile::open(Text file, const sb::TensorGraphSageOptions& layers) {
+sb::SavedModel open_model(Text file, const sb::StackOptions& layers) {
   sb::Safetensors contents = sb::read_safetensors(file);
-  if (is_in(contents)) return {of(std::move(contents))};
-  return {
-      sb::import_weights(std::move(contents), {layers.reduce, layers.normalize, layers.residual}),
-      true};
+  if (sb::SavedModel::is_in(contents)) return sb::SavedModel::of(std::move(contents));
+  return sb::import_weights(std::move(contents),
+                            {layers.reduce, layers.normalize, layers.residual});
 }
 
-void ModelFile::impose(const Flags& flags, sb::TensorGraphSageOptions& model) const {
-  sb::TensorGraphSageOptions own = architecture();
-  own.dropout = 0;
-  own.checkpointing = false;
-  model = own;
+sb::ModelSpec adopt_model(const sb::SavedModel& file, const Flags& flags, sb::StackOptions& model) {
+  const std::optional<sb::StackOptions> own = file.spec().as_stack();
+  if (!own) return adopt_custom_model(file, flags, model);
+  model = *own;
+  model.dropout = 0;
+  model.checkpointing = false;
   flags.store_again();
-  own.dropout = model.dropout;
-  own.checkpointing = model.checkpointing;
 
-  nlohmann::json saved;
-  nlohmann::json asked;
-  sb::detail::visit_fields(own, sb::detail::JsonWriter{saved});
-  sb::detail::visit_fields(model, sb::detail::JsonWriter{asked});
-  for (const auto& item : saved.items()) {
-    if (asked[item.key()] == item.value()) continue;
-    sb::detail::fail(path, ": its model has ", item.key(), " ", item.value().dump(),
-                     ", but the flags ask for ", asked[item.key()].dump(),
-                     "; leave that flag out, or train a new model");
+  const auto saved = settings_of(*own);
+  const auto asked = settings_of(model);
+  for (std::size_t i = 0; i < saved.size(); ++i) {
+    if (asked[i] == saved[i]) continue;
+    fail(file.path, ": its model has ", saved[i].first.substr(2), " ", saved[i].second,
+         ", but the flags ask for ", asked[i].second,
+         "; leave that flag out, or train a new model");
   }
+  return sb::ModelSpec::stack(model);
 }
 
-sb::Extents ModelFile::check_input(const sb::Dataset& dataset) const {
-  const sb::TensorGraphSageOptions& model = architecture();
-  sb::Schema named = weights.schema.value_or(sb::Schema());
-  named.shape = {};  // The architecture says more of that.
-  const sb::Transform columns = sb::detail::match_features({.schema = named}, dataset, {});
-  const auto shape = sb::detail::transformed_shape(columns, dataset.features().row_shape());
-  sb::Extents rows(shape.begin(), shape.end());
-  if (!takes_rows(*this, rows)) {
-    sb::detail::fail(path, ": its model takes rows of shape ", shape_text(model.shape), ", but ",
-                     dataset.folder(), " has ", shape_text(rows),
-                     "; give it a dataset like its own");
-  }
-  if (const auto& edges = dataset.edge_features(); !model.edge_shape.empty()) {
-    if (!edges || sb::Layout::of(0, edges->row_shape()).channels != model.edge_shape.front() ||
-        (edges->row_shape().size() > 1) != (model.edge_shape.size() > 1)) {
-      sb::detail::fail(path, ": its model takes edge features of shape ",
-                       shape_text(model.edge_shape), ", but ", dataset.folder(), " has ",
-                       edges ? shape_text(edges->row_shape()) : "none",
-                       "; give it a dataset like its own");
-    }
-  } else if (edges) {
-    warn("the model takes no edge features, so the dataset's go unused");
-  }
-  if (!named.feature_names.empty() && dataset.schema().feature_names.empty()) {
-    warn("the dataset's columns have no names, so they are taken to be the model's, in its order: ",
-         sb::detail::some_names(named.feature_names));
-  }
-  if (named.feature_names.empty() && !dataset.schema().feature_names.empty()) {
-    warn("the model has no names for its columns, so it takes the dataset's in their order: ",
-         sb::detail::some_names(dataset.schema().feature_names));
-  }
-  if (dataset.graph().weights().empty() == info.edge_weights) {
-    warn("the dataset has ", info.edge_weights ? "no " : "", "edge weights, but the model ",
-         foreign ? "may have been" : "was", " trained ",
-         info.edge_weights ? "with some" : "without");
-  }
-  return rows;
+sb::SavedModel open_to_run(Text file, const sb::StackOptions& layers) {
+  sb::SavedModel saved = open_model(file, layers);
+  saved.training.reset();
+  return saved;
+}
+
+sb::ModelSpec checked_spec(const sb::SavedModel& file, const Flags& flags,
+                           sb::StackOptions& model) {
+  sb::ModelSpec spec = adopt_model(file, flags, model);
+  check_model(flags, model);
+  return spec;
 }
 
 }  // namespace cli

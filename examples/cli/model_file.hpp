@@ -1,27 +1,26 @@
 #pragma once
 
-#include <sagebrush/data/dataset.hpp>
+#include <sagebrush/model/spec.hpp>
 #include <sagebrush/train/saved_model.hpp>
-#include <string>
 
 #include "flags.hpp"
 
 namespace cli {
 
-/// A model to start from: one that Sagebrush saved, or PyG's or TGraphX's weights.
-struct ModelFile : sagebrush::SavedModel {
-  /// `layers` gives what another library's shapes cannot show.
-  static ModelFile open(Text file, const sagebrush::TensorGraphSageOptions& layers);
+/// Reads a model that Sagebrush saved, or PyG's or TGraphX's weights. `layers` gives what the
+/// shapes of another library's weights cannot show.
+sagebrush::SavedModel open_model(Text file, const sagebrush::StackOptions& layers);
 
-  /// Makes `model`, which `flags` write to, the file's. Throws if a flag contradicts it. Dropout
-  /// and checkpointing are left to the flags.
-  void impose(const Flags& flags, sagebrush::TensorGraphSageOptions& model) const;
+/// Returns the file's model, with the dropout and the checkpointing that the flags ask for. Throws
+/// if another flag contradicts the file. `flags` must write to `model`, which becomes the file's.
+sagebrush::ModelSpec adopt_model(const sagebrush::SavedModel& file, const Flags& flags,
+                                 sagebrush::StackOptions& model);
 
-  /// Throws unless the model can read the dataset's rows and edges. Returns the shape of the
-  /// rows, once the model's columns have been picked from them.
-  sagebrush::Extents check_input(const sagebrush::Dataset& dataset) const;
+/// open_model() for a command that does not train, which needs none of a checkpoint's state.
+sagebrush::SavedModel open_to_run(Text file, const sagebrush::StackOptions& layers);
 
-  bool foreign = false;
-};
+/// adopt_model(), which also refuses the flags that the model's architecture lacks.
+sagebrush::ModelSpec checked_spec(const sagebrush::SavedModel& file, const Flags& flags,
+                                  sagebrush::StackOptions& model);
 
 }  // namespace cli

@@ -1,25 +1,33 @@
 #include "model_flags.hpp"
 
-#include <algorithm>
+#include <sagebrush/model/spec_for.hpp>
+#include <string>
 
+#include "message.hpp"
 #include "values.hpp"
 
 namespace sb = sagebrush;
 
 namespace cli {
 
-void describe_layers(Flags& flags, sb::TensorGraphSageOptions& model) {
-  flags.choice("--aggregator", model.reduce, {"mean", "sum", "max"}, "Over neighbours [mean]");
+Names aggregators() { return {"mean", "sum", "max"}; }
+
+void describe_layers(Flags& flags, sb::StackOptions& model) {
+  flags.choice("--aggregator", model.reduce, aggregators(), "Over neighbours [mean]");
   flags.toggle("--max-after-weights", model.max_after_weights,
                "Take the maximum as TGraphX does, and not as PyG does");
   flags.toggle("--normalize", model.normalize, "Scale each layer's output to length 1");
   flags.toggle("--residual", model.residual, "Add each layer's input to its output");
 }
 
-void describe_model(Flags& flags, sb::TensorGraphSageOptions& model) {
+void describe_model(Flags& flags, sb::StackOptions& model) {
   flags.group("Model");
+  flags.choice("--arch", model.arch, {"sage", "gcn", "gat", "gatv2"}, "The kind of layer [sage]");
   flags.count("--hidden", model.hidden, 1, "Channels between layers [64]");
-  flags.real("--dropout", model.dropout, "Between layers [0]", 1);
+  flags.count("--heads", model.heads, 1, "gat, gatv2: attention heads, which share --hidden [1]");
+  flags.count("--embedding", model.embedding, 0,
+              "The width of a trainable vector for each node [0; 64 if there are no features]");
+  flags.real("--dropout", model.dropout, "Between layers, and of attention [0]", 1);
   describe_layers(flags, model);
   flags.count("--kernel", model.kernel, 1, "The layers' length along each axis; odd [1]", 255);
   flags.add("--encoder", "LIST", "Channels of convolutions that first make each row a vector",
@@ -33,7 +41,14 @@ void describe_model(Flags& flags, sb::TensorGraphSageOptions& model) {
   flags.toggle("--checkpointing", model.checkpointing, "Recompute activations, to keep fewer");
 }
 
-void check_model(const Flags& flags, const sb::TensorGraphSageOptions& model) {
+void check_model(const Flags& flags, const sb::StackOptions& model) {
+  for (const std::string name :
+       {"--aggregator", "--max-after-weights", "--normalize", "--residual", "--kernel"}) {
+    if (flags.has(name) && model.arch != sb::Arch::sage)
+      throw UsageError(text(name, ": it is for --arch sage, not ", name_of(model.arch)));
+  }
+  if (flags.has("--heads") && model.arch != sb::Arch::gat && model.arch != sb::Arch::gatv2)
+    throw UsageError(text("--heads: it is for --arch gat|gatv2, not ", name_of(model.arch)));
   if (model.max_after_weights && model.reduce != sb::Reduce::max)
     throw UsageError("--max-after-weights requires --aggregator max");
   for (const std::string name : {"--encoder-kernel", "--encoder-stride"}) {
@@ -41,15 +56,25 @@ void check_model(const Flags& flags, const sb::TensorGraphSageOptions& model) {
   }
 }
 
-void suit_to(const sb::Dataset& dataset, sb::TensorGraphSageOptions& model) {
-  const auto shape = dataset.features().row_shape();
-  model.shape.assign(shape.begin(), shape.end());
-  model.classes = std::max<std::size_t>(dataset.classes(), 1);  // With none, fit() says so.
-  model.head = shape.size() > 1;
-  if (const auto& edges = dataset.edge_features()) {
-    model.edge_shape.assign(edges->row_shape().begin(), edges->row_shape().end());
-    if (model.edge_shape.empty()) model.edge_shape = {1};
+sb::ModelSpec new_model(const Flags& flags, const sb::StackOptions& model,
+                        const sb::Dataset& dataset, bool speaks) {
+  sb::ModelSpec spec = sb::spec_for(dataset, model);
+  if (const sb::LayerSpec& first = spec.layers.front();
+      first.concat && first.out % first.heads != 0) {
+    throw UsageError(text("--heads: ", first.heads, " heads cannot share --hidden ", first.out,
+                          " evenly; make --hidden a multiple of the heads"));
   }
+  if (!dataset.has_features() && model.embedding == 0) {
+    if (flags.has("--embedding")) {
+      spec.inputs = {{.shape = dataset.schema().shape}};
+    } else if (speaks) {
+      warn(dataset.name(), " has no features, so each node gets a trainable embedding of width ",
+           spec.inputs.front().width, "; --embedding sets that width, and 0 trains without one");
+    }
+  }
+  if (speaks && dataset.edge_features() && model.arch != sb::Arch::sage)
+    warn("--arch ", name_of(model.arch), " takes no edge features, so the dataset's go unused");
+  return spec;
 }
 
 }  // namespace cli

@@ -1,22 +1,26 @@
 #pragma once
 
 #include <sagebrush/data/dataset.hpp>
-#include <sagebrush/nn/tensor_graph_sage.hpp>
+#include <sagebrush/model/spec.hpp>
 
 #include "flags.hpp"
 
 namespace cli {
 
-/// The options that the shapes of a model's weights cannot show.
-void describe_layers(Flags& flags, sagebrush::TensorGraphSageOptions& model);
+/// The values of --aggregator, in the order of sagebrush::Reduce.
+Names aggregators();
 
-/// All of them.
-void describe_model(Flags& flags, sagebrush::TensorGraphSageOptions& model);
+/// Describes the options that the shapes of a model's weights cannot show.
+void describe_layers(Flags& flags, sagebrush::StackOptions& model);
 
-/// Refuses flags that would have no effect.
-void check_model(const Flags& flags, const sagebrush::TensorGraphSageOptions& model);
+/// Describes all of a model's options.
+void describe_model(Flags& flags, sagebrush::StackOptions& model);
 
-/// Sets what follows from the data, for a new model.
-void suit_to(const sagebrush::Dataset& dataset, sagebrush::TensorGraphSageOptions& model);
+/// Refuses flags that would have no effect on this model.
+void check_model(const Flags& flags, const sagebrush::StackOptions& model);
+
+/// Describes a new model for the dataset. If `speaks`, it says what the flags did not foresee.
+sagebrush::ModelSpec new_model(const Flags& flags, const sagebrush::StackOptions& model,
+                               const sagebrush::Dataset& dataset, bool speaks);
 
 }  // namespace cli

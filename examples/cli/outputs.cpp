@@ -4,10 +4,13 @@
 #include <array>
 #include <filesystem>
 #include <sagebrush/data/dataset_paths.hpp>
+#include <sagebrush/io/file_system.hpp>
 #include <string>
 #include <string_view>
 #include <system_error>
 #include <vector>
+
+#include "message.hpp"
 
 namespace cli {
 namespace {
@@ -34,23 +37,28 @@ std::vector<NamedFile> outputs_of(const Flags& flags) {
   return outputs;
 }
 
-/// The files of the dataset that `path` is, or is a file of. Else just `path`.
+/// Lists a dataset's files if `path` is its folder or one of those files, and otherwise `path`.
 std::vector<std::filesystem::path> files_of(const std::filesystem::path& path) {
-  if (std::error_code ignored; is_directory(path, ignored))
-    return sagebrush::detail::dataset_paths(path);
-  auto siblings = sagebrush::detail::dataset_paths(path.parent_path());
+  if (std::error_code ignored; is_directory(path, ignored)) return sagebrush::dataset_paths(path);
+  auto siblings = sagebrush::dataset_paths(path.parent_path());
   if (std::count(siblings.begin(), siblings.end(), path) != 0) return siblings;
   return {path};
 }
 
 std::vector<NamedFile> inputs_of(const Flags& flags) {
   std::vector<NamedFile> inputs;
+  std::error_code ignored;
   for (const auto& [flag, value] : flags.given()) {
     if (std::count(output_flags.begin(), output_flags.end(), flag) != 0) continue;
     if (!flag.starts_with('-')) {
       for (const std::filesystem::path& file : files_of(value)) inputs.push_back({flag, file});
-    } else if (flags.takes_file(flag) && sagebrush::detail::is_present(value)) {
-      inputs.push_back({flag, value});
+    } else if (flags.takes_file(flag)) {
+      // FILE:NAME is one of a file's arrays.
+      for (const std::string& file : {value, value.substr(0, value.rfind(':'))}) {
+        if (!exists(std::filesystem::symlink_status(file, ignored))) continue;
+        inputs.push_back({flag, file});
+        break;
+      }
     }
   }
   return inputs;
@@ -63,14 +71,13 @@ Claims claim_outputs(const Flags& flags) {
   const std::vector<NamedFile> inputs = inputs_of(flags);
   for (const NamedFile& output : outputs) {
     for (const NamedFile& input : inputs) {
-      const bool goes_on = output.flag == "--save" && input.flag == "--resume";
-      if (goes_on || !sagebrush::detail::would_replace(output.path, input.path)) continue;
-      throw UsageError(sagebrush::detail::text(output.flag, ": it would replace ", input.path,
-                                               ", which is read for ", input.flag,
-                                               "; name another file"));
+      const bool resumes = output.flag == "--save" && input.flag == "--resume";
+      if (resumes || !sagebrush::would_replace(output.path, input.path)) continue;
+      throw UsageError(text(output.flag, ": it would replace ", input.path, ", which is read for ",
+                            input.flag, "; name another file"));
     }
     for (const NamedFile& other : outputs) {
-      if (&other == &output || !sagebrush::detail::is_same_file(output.path, other.path)) continue;
+      if (&other == &output || !sagebrush::would_replace(output.path, other.path)) continue;
       throw UsageError(output.flag + ": it would replace the file of " + other.flag +
                        "; name another");
     }

@@ -7,7 +7,7 @@
 
 namespace cli {
 
-/// While they last, no other run can claim the same files.
+/// No other run can claim the same files while these exist.
 using Claims = std::list<sagebrush::OutputClaim>;
 
 /// Claims every file that a command will write, after its flags are parsed and before its work.

@@ -42,9 +42,9 @@ class ProgressBar {
   ProgressBar& operator=(const ProgressBar&) = delete;
   ~ProgressBar() { clear(); }
 
-  /// The time left is estimated anew for each `stage`. `detail()` gives the end of the line.
-  template <class Detail>
-  void update(std::string_view stage, std::size_t done, std::size_t total, Detail detail) {
+  /// The time left is estimated anew for each `stage`. `suffix()` gives the end of the line.
+  template <class Suffix>
+  void update(std::string_view stage, std::size_t done, std::size_t total, Suffix suffix) {
     const Clock::time_point now = Clock::now();
     if (stage != stage_) {
       stage_ = stage;
@@ -54,7 +54,7 @@ class ProgressBar {
     const bool due = seconds(now - shown_) >= (terminal_ ? 0.1 : 30) || (terminal_ && !visible_);
     if (!due) return;
     shown_ = now;
-    std::string line = progress_text(done, total, seconds(now - start_)) + "  " + stage_ + detail();
+    std::string line = progress_text(done, total, seconds(now - start_)) + "  " + stage_ + suffix();
     if (!terminal_) {
       std::fprintf(stderr, "%s\n", line.c_str());
       return;

@@ -1,6 +1,6 @@
 #include "record_flags.hpp"
 
-#include <sagebrush/io/draft_folder.hpp>
+#include <filesystem>
 #include <utility>
 
 namespace sb = sagebrush;
@@ -18,7 +18,7 @@ std::unique_ptr<sb::Recorder> RecordFlags::make_recorder(Text dataset, const Fla
                                                          Text kernels) const {
   if (metrics.empty() && trace.empty() && report.empty()) return nullptr;
   sb::RecorderOptions options{.metrics = metrics, .trace = trace, .report = report};
-  options.title = "Training on " + sb::detail::resolved(dataset).filename().native();
+  options.title = "Training on " + std::filesystem::canonical(dataset).filename().native();
   options.notes = {{"dataset", dataset}, {"kernels", kernels}};
   for (const auto& [name, value] : flags.given()) {
     if (name.starts_with("--")) options.notes[name] = value.empty() ? "on" : value;

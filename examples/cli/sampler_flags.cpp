@@ -95,7 +95,11 @@ void SamplerFlags::describe(Flags& flags) {
   flags.count("--walk-length", walk_length, 1, "saint-walk: steps [one for each layer]");
 }
 
-void SamplerFlags::settle(const Flags& flags, std::size_t layers) {
+void SamplerFlags::settle(const Flags& flags, std::size_t layers, bool is_links) {
+  if (const Names able = {"neighbor", "labor", "ladies", "fastgcn"};
+      is_links && std::count(able.begin(), able.end(), name) == 0) {
+    throw UsageError("--sampler: --task links needs " + joined(able, "|") + ", not " + name);
+  }
   for (const auto& [flag, owners] : flag_owners()) {
     if (flags.has(flag) && std::count(owners.begin(), owners.end(), name) == 0)
       throw UsageError(flag + ": it is for --sampler " + joined(owners, "|") + ", not " + name);
@@ -109,17 +113,15 @@ std::size_t SamplerFlags::hidden_bytes(const sb::Dataset& dataset) const {
   return fanout_rule == "influence" ? dataset.graph().num_nodes() * sizeof(float) : 0;
 }
 
-sb::AnySampler SamplerFlags::make_sampler(const sb::Dataset& dataset, const EngineFlags& machine,
-                                          Engine& engine, std::uint64_t seed) const {
+sb::AnySampler SamplerFlags::make_sampler(const sb::Dataset& dataset, const MachineFlags& machine,
+                                          sb::Session& session, std::uint64_t seed) const {
   const sb::Graph& graph = dataset.graph();
   const std::size_t layers = fanouts.size();
   // To a sampler, 0 would mean no limit.
   const std::size_t free =
       machine.memory -
       std::min(machine.memory - 2, machine.program_bytes + dataset.resident_bytes());
-  if (on_gpu) {
-    if (const auto sampler = engine.gpu_sampler(graph, fanouts, replace)) return *sampler;
-  }
+  if (on_gpu) return session.gpu_sampler(graph, fanouts, replace);
   if (name == "labor")
     return sb::LaborSampler(graph, {fanouts, !independent_layers, batch_dependency});
   if (name == "ladies") return sb::LadiesSampler(graph, {layers, nodes});

@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "engine_flags.hpp"
 #include "flags.hpp"
+#include "machine_flags.hpp"
 
 namespace cli {
 
@@ -31,16 +31,17 @@ struct SamplerFlags {
 
   void describe(Flags& flags);
 
-  /// Refuses another sampler's flags. Without --fanouts, gives each of `layers` the default.
-  void settle(const Flags& flags, std::size_t layers);
+  /// Refuses another sampler's flags, and a sampler that cannot serve the task. Without --fanouts,
+  /// it gives each of `layers` the default.
+  void settle(const Flags& flags, std::size_t layers, bool is_links);
 
   bool keeps_history() const { return name == "control-variates"; }
 
   /// What the sampler will hold but not declare.
   std::size_t hidden_bytes(const sb::Dataset& dataset) const;
 
-  sb::AnySampler make_sampler(const sb::Dataset& dataset, const EngineFlags& machine,
-                              Engine& engine, std::uint64_t seed) const;
+  sb::AnySampler make_sampler(const sb::Dataset& dataset, const MachineFlags& machine,
+                              sb::Session& session, std::uint64_t seed) const;
 };
 
 }  // namespace cli

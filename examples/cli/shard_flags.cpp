@@ -1,33 +1,34 @@
 #include "shard_flags.hpp"
 
 #include <algorithm>
-#include <iterator>
 #include <optional>
 #include <sagebrush/dist/heat.hpp>
 #include <sagebrush/dist/together.hpp>
 #include <vector>
 
+#include "message.hpp"
 #include "parts.hpp"
 
 namespace cli {
 namespace {
 
-/// Every rank finds the same one. It does not depend on the run's seed.
-sb::Partition partition_for(Text how, const sb::Dataset& dataset, sb::PartitionOptions options) {
-  const Names methods = partitioners();
-  if (std::count(methods.begin(), methods.end(), how) == 0) {
-    const sb::Partition saved = sb::Partition::open(how, dataset.graph());
-    if (saved.num_parts() >= options.parts) return saved;
-    sb::detail::fail(how, ": it has ", saved.num_parts(), " parts for ", options.parts,
-                     " ranks; cut the graph into a multiple of the ranks");
-  }
-  if (how == "auto") {
-    const std::optional<sb::Partition> own = dataset.partition();
-    if (own && own->num_parts() % options.parts == 0) return *own;
-  }
-  options.method = parse_partitioner(how);
+/// Every rank makes the same partition. It does not depend on the run's seed.
+sb::Partition make_partition(Text method, const sb::Graph& graph, sb::PartitionOptions options) {
+  options.method = parse_partitioner(method);
   const OutputToErrors diverted;
-  return sb::partition(dataset.graph(), options);
+  return sb::partition(graph, options);
+}
+
+/// The seeds that a rank will take. With links, there are no splits, and any node may be a seed.
+std::vector<sb::NodeId> own_seeds(const sb::Dataset& dataset, const sb::Ownership& ownership,
+                                  int rank) {
+  const auto train = dataset.train();
+  std::vector<sb::NodeId> seeds;
+  for (std::size_t i = 0; i < (train.empty() ? dataset.num_nodes() : train.size()); ++i) {
+    const sb::NodeId node = train.empty() ? static_cast<sb::NodeId>(i) : train[i];
+    if (ownership.owner(node) == rank) seeds.push_back(node);
+  }
+  return seeds;
 }
 
 }  // namespace
@@ -41,11 +42,27 @@ void ShardFlags::describe(Flags& flags) {
       .needs = "--shard";
 }
 
-ShardedFeatures::ShardedFeatures(const ShardFlags& flags, const EngineFlags& machine,
-                                 Engine& engine, const sb::Dataset& dataset,
-                                 const sb::AnySampler& sampler, std::size_t batch_size)
-    : held_(engine.budget(), "the rows' owners") {
-  sb::Budget& budget = engine.budget();
+std::optional<sb::Partition> ShardFlags::saved_partition(const sb::Dataset& dataset,
+                                                         const sb::Ranks& ranks) const {
+  const auto count = static_cast<std::size_t>(ranks.size());
+  if (how == "auto") {
+    std::optional<sb::Partition> own = dataset.partition();
+    if (own && own->num_parts() % count == 0) return own;
+  }
+  const Names methods = partitioners();
+  if (how.empty() || std::count(methods.begin(), methods.end(), how) != 0) return std::nullopt;
+  sb::Partition saved = sb::Partition::open(how, dataset.graph());
+  if (saved.num_parts() >= count) return saved;
+  fail(how, ": it has ", saved.num_parts(), " parts for ", count,
+       " ranks; cut the graph into a multiple of the ranks");
+}
+
+ShardedFeatures::ShardedFeatures(const ShardFlags& flags, std::optional<sb::Partition> partition,
+                                 const MachineFlags& machine, const sb::Session& session,
+                                 const sb::Dataset& dataset, const sb::AnySampler& sampler,
+                                 std::size_t batch_size)
+    : held_(session.budget(), "the rows' owners") {
+  sb::Budget& budget = session.budget();
   const sb::Ranks& ranks = machine.launch.ranks;
   const sb::AnyFeatureStore& store = dataset.features();
   const auto count = static_cast<std::size_t>(ranks.size());
@@ -60,24 +77,25 @@ ShardedFeatures::ShardedFeatures(const ShardFlags& flags, const EngineFlags& mac
   sb::Reservation passing(budget, "the graph, the labels and the rows' heat");
   auto ownership = sb::Ownership::ranges(store.size(), ranks.size());
   std::vector<float> heat;
-  sb::detail::together(ranks, [&] {
+  sb::run_together(ranks, [&] {
     passing.resize(dataset.resident_bytes() + (mirrors != 0 ? store.size() * sizeof(float) : 0));
     held_.resize(2 * store.size() * sizeof(sb::NodeId));
-    ownership = sb::Ownership::parts(
-        partition_for(flags.how, dataset,
-                      {.parts = count, .memory = free(), .scratch = machine.storage.scratch}),
-        ranks.size());
+    if (!partition) {
+      partition =
+          make_partition(flags.how, dataset.graph(),
+                         {.parts = count, .memory = free(), .scratch = machine.storage.scratch});
+    }
+    ownership = sb::Ownership::parts(*partition, ranks.size());
+    partition.reset();
     if (mirrors == 0) return;
-    std::vector<sb::NodeId> seeds;
-    std::copy_if(dataset.train().begin(), dataset.train().end(), std::back_inserter(seeds),
-                 [&](sb::NodeId node) { return ownership.owner(node) == ranks.rank(); });
-    heat = sampled_heat(dataset.graph(), sampler, seeds, {sb::detail::ceil_div(batch_size, count)});
+    heat = sampled_heat(dataset.graph(), sampler, own_seeds(dataset, ownership, ranks.rank()),
+                        {1 + ((batch_size - 1) / count)});
   });
 
   // Batches, activations and evaluation keep half of what the mirrors and the model leave.
   const std::size_t mirror_bytes =
       std::min(mirrors, store.size() - ownership.count(ranks.rank())) * store.row_bytes();
-  const std::size_t left = free() - std::min(free(), mirror_bytes + engine.fit_bytes());
+  const std::size_t left = free() - std::min(free(), mirror_bytes + session.training_bytes());
   const sb::ShardOptions options{.memory = (left / 2) + 1,
                                  .scratch = machine.storage.scratch,
                                  .mirror_bytes = mirror_bytes,

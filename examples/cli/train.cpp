@@ -3,24 +3,18 @@
 #include <optional>
 #include <sagebrush/dist/together.hpp>
 #include <string>
+#include <utility>
 
 #include "commands.hpp"
 #include "interrupt.hpp"
 #include "launch.hpp"
+#include "message.hpp"
 #include "progress.hpp"
 #include "train_flags.hpp"
 #include "train_output.hpp"
-#include "warning.hpp"
 
 namespace cli {
 namespace {
-
-/// Gives the model its first weights. Returns the state to go on from, if there is one.
-std::shared_ptr<const sb::TrainingState> load_start(const TrainFlags& a, Engine& engine) {
-  if (!a.start) return nullptr;
-  engine.load(a.start->weights, a.start->path);
-  return a.resume.empty() ? nullptr : a.start->training;
-}
 
 void show_progress(const TrainOutput& output, ProgressBar& bar, sb::FitOptions& options) {
   options.on_step = [&](const sb::StepReport& step) {
@@ -35,34 +29,64 @@ void show_progress(const TrainOutput& output, ProgressBar& bar, sb::FitOptions& 
   };
 }
 
+/// The dataset as the task sees it. For links, that has no held-out edge, and the whole graph is
+/// gone once this is made.
+class TrainingData {
+ public:
+  TrainingData(const TrainFlags& a, const Flags& flags) {
+    const bool is_links = a.training.is_links();
+    sb::DatasetOptions options{.labelled = !is_links};
+    if (flags.has("--task") && !is_links) options.task = a.training.task;
+    const sb::Dataset& whole = nodes_.emplace(a.machine.open_dataset(a.folder, options));
+    partition_ = a.sharding.saved_partition(whole, a.machine.launch.ranks);
+    if (!is_links) return;
+    links_.emplace(whole, a.links.task);
+    nodes_.reset();
+  }
+
+  // NOLINTNEXTLINE(bugprone-unchecked-optional-access): it holds one of the two
+  sb::Session::TaskRef task() const { return links_ ? sb::Session::TaskRef(*links_) : *nodes_; }
+  const sb::Dataset& dataset() const { return task().dataset(); }
+  sb::Task kind() const { return links_ ? sb::Task::links : dataset().task(); }
+  std::optional<sb::Partition> take_partition() { return std::exchange(partition_, {}); }
+
+ private:
+  std::optional<sb::Dataset> nodes_;
+  std::optional<sb::LinkTask> links_;
+  std::optional<sb::Partition> partition_;  // For --shard.
+};
+
 /// All that a rank does before it meets the others.
 struct Run {
   Run(TrainFlags& a, const Flags& flags)
-      : dataset(a.machine.open_dataset(
-            a.folder,
-            {.task = flags.has("--task") ? std::optional(a.training.task) : std::nullopt})),
-        info(a.meet(dataset, flags)),
-        engine(start_engine(a)),
+      : data(a, flags),
+        notes(a.notes(data.dataset(), flags)),
+        session(start_session(a, flags)),
         options(options_for(a)),
-        sampler(a.sampling.make_sampler(dataset, a.machine, *engine, a.training.seed)),
-        recorder(a.recording.make_recorder(a.folder, flags, engine->kernels())) {
+        sampler(a.sampling.make_sampler(data.dataset(), a.machine, session, a.training.seed)),
+        recorder(a.recording.make_recorder(a.folder, flags, session.kernels())) {
     options.recorder = recorder.get();
   }
 
-  std::unique_ptr<Engine> start_engine(TrainFlags& a) const {
-    a.machine.program_bytes += a.sampling.hidden_bytes(dataset);
-    return a.machine.make_engine(a.model, a.training.seed);
+  sb::Session start_session(TrainFlags& a, const Flags& flags) const {
+    a.choose_model(data.dataset(), flags);
+    a.machine.program_bytes += a.sampling.hidden_bytes(data.dataset());
+    return sb::Session(a.spec, a.machine.session_options(a.training.seed));
   }
 
-  sb::FitOptions options_for(TrainFlags& a) const {
-    sb::FitOptions fit = a.training.options_for(dataset);
+  sb::FitOptions options_for(TrainFlags& a) {
+    sb::FitOptions fit = a.training.options_for(data.dataset());
     fit.ranks = a.machine.launch.ranks;
     fit.storage = a.machine.storage;
-    fit.resume = load_start(a, *engine);
-    a.start.reset();
+    if (a.start) {
+      session.load(*a.start);
+      if (!a.resume.empty()) fit.resume = a.start->training;
+      a.start.reset();
+    }
     if (a.sampling.keeps_history()) {
-      a.sampling.fanouts = engine->keep_history(
-          dataset, a.sampling.fanouts, {.transform = fit.transform, .storage = fit.storage});
+      session.use_control_variates(data.dataset(),
+                                   {.transform = fit.transform, .storage = fit.storage});
+      a.sampling.fanouts = session.fanouts(a.sampling.fanouts);
     }
     return fit;
   }
@@ -70,7 +94,7 @@ struct Run {
   /// A recording that could not be written does not cost the result, but waits in `unrecorded`.
   sb::FitResult fit() {
     try {
-      return engine->fit(dataset, sampler, options);
+      return session.fit(data.task(), sampler, options);
     } catch (const sb::Error&) {
       const std::optional<sb::FitResult> result =
           recorder ? recorder->metrics().result : std::nullopt;
@@ -80,9 +104,9 @@ struct Run {
     }
   }
 
-  sb::Dataset dataset;
-  sb::ModelInfo info;
-  std::unique_ptr<Engine> engine;
+  TrainingData data;
+  sb::Session::Notes notes;
+  sb::Session session;
   std::optional<ShardedFeatures> shards;
   sb::FitOptions options;
   sb::AnySampler sampler;
@@ -94,16 +118,16 @@ void carry_out(const TrainFlags& a, Run& run) {
   sb::FitOptions& options = run.options;
   const bool speaks = a.machine.launch.speaks();
   if (!a.sharding.how.empty()) {
-    options.parallel.shards = run.shards
-                                  .emplace(a.sharding, a.machine, *run.engine, run.dataset,
-                                           run.sampler, options.batch_size)
-                                  .table();
+    options.parallel.shards =
+        run.shards
+            .emplace(a.sharding, run.data.take_partition(), a.machine, run.session,
+                     run.data.dataset(), run.sampler, options.batch_size)
+            .table();
   }
   std::optional<std::size_t> saved_steps;
   if (speaks && !a.save.empty()) {
     options.on_checkpoint = [&](const sb::TrainingState& state) {
-      const auto& best = state.best_parameters.empty() ? state.parameters : state.best_parameters;
-      sb::save_weights(a.save, run.engine->weights(best), run.info, &state);
+      run.session.save_checkpoint(a.save, state, run.notes);
       saved_steps = state.steps;
     };
     options.checkpoint_steps = a.save_every;
@@ -111,12 +135,12 @@ void carry_out(const TrainFlags& a, Run& run) {
     options.checkpoint_share = 0.1;
   }
   options.should_stop = [] { return interrupt_status() != 0; };
-  const TrainOutput output{run.dataset.task(), a.json, run.shards.has_value()};
+  const TrainOutput output{run.data.kind(), a.json, run.shards.has_value()};
   ProgressBar bar;
   if (speaks) show_progress(output, bar, options);
   options.on_plan = [&](const sb::MemoryPlan& plan) {
     output.print_plan(plan);
-    output.print_scaling(run.engine->record());
+    output.print_scaling(run.session.scaled_values());
     defer_interrupt();
     // A run that is over takes no step, and would leave a new file unwritten.
     if (speaks && options.resume && a.save != a.resume) options.on_checkpoint(*options.resume);
@@ -130,14 +154,14 @@ void carry_out(const TrainFlags& a, Run& run) {
     const sb::CacheCounters own = run.shards->table().counters();
     remote = {all_reduce(options.ranks, own.hits), all_reduce(options.ranks, own.misses)};
   }
-  output.print_result(result, run.engine->kernels(), remote);
+  output.print_result(result, run.session.kernels(), remote);
   for (const std::string& warning : speaks ? result.warnings : std::vector<std::string>())
     warn(warning);
   if (run.recorder) output.print_bottleneck(run.recorder->metrics().bottleneck);
   if (run.unrecorded) std::rethrow_exception(run.unrecorded);
   if (result.ending == sb::Ending::interrupted) {
-    throw Interrupted(saved_steps ? sb::detail::text("interrupted, and saved after step ",
-                                                     *saved_steps, "; go on with --resume ", a.save)
+    throw Interrupted(saved_steps ? text("interrupted, and saved after step ", *saved_steps,
+                                         "; go on with --resume ", a.save)
                                   : "interrupted, with nothing saved; --save FILE keeps a run");
   }
   if (saved_steps && !a.json) print_line("saved ", a.save);
@@ -152,7 +176,7 @@ void train(Flags& flags) {
     a.machine.launch = launch;
     a.describe(flags);
     std::optional<Run> run;
-    sb::detail::together(launch.ranks, [&] {
+    sb::run_together(launch.ranks, [&] {
       if (!flags.parse()) return;
       a.settle(flags);
       run.emplace(a, flags);

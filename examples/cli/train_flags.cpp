@@ -3,12 +3,14 @@
 #include <algorithm>
 #include <array>
 #include <filesystem>
-#include <sagebrush/train/data_match.hpp>
+#include <sagebrush/data/warnings.hpp>
+#include <sagebrush/model/match_dataset.hpp>
 #include <string_view>
 
+#include "message.hpp"
 #include "model_flags.hpp"
 #include "output.hpp"
-#include "warning.hpp"
+#include "values.hpp"
 
 namespace cli {
 namespace {
@@ -22,60 +24,88 @@ bool is_kept(std::string_view name) {
   return name.starts_with("--") && std::count(passing.begin(), passing.end(), name) == 0;
 }
 
-void restore_flags(const ModelFile& file, Flags& flags) {
+void restore_flags(const sb::SavedModel& file, Flags& flags) {
   if (!file.training) {
-    sb::detail::fail(file.path,
-                     ": it holds weights, but no run to resume; start from them with --init");
+    fail(file.path, ": it holds weights, but no run to resume; start from them with --init");
   }
   if (flags.has("--standardize") && file.info.standardization.mean.empty())
-    sb::detail::fail(file.path, ": its run did not standardise; leave --standardize out");
+    fail(file.path, ": its run did not standardise; leave --standardize out");
   const bool leaves_gpu = flags.has("--backend") && flags.given().at("--backend") != "cuda";
   try {
     for (const auto& [name, value] : file.info.notes) {
       if (is_kept(name) && !(leaves_gpu && is_for_gpu(name))) flags.assume(name, value);
     }
   } catch (const UsageError& error) {
-    sb::detail::fail(file.path, ": among its run's flags, ", sb::detail::printable(error.what()),
-                     "; start from its weights with --init");
+    fail(file.path, ": among its run's flags, ", sb::printable(error.what()),
+         "; start from its weights with --init");
   }
 }
 
-/// fit() compares the data itself, if the run has a fingerprint.
-void check_same_sizes(const ModelFile& file, const sb::Dataset& dataset) {
+/// A model that predicts links goes on doing so, and no other model starts to.
+void adopt_task(const sb::SavedModel& file, Flags& flags) {
+  if (file.info.task == sb::Task::links) flags.assume("--task", "links");
+  if (file.is_imported && !file.weights.schema) return;  // Its task is unknown.
+  const bool asks_links = flags.has("--task") && flags.given().at("--task") == "links";
+  if (asks_links == (file.info.task == sb::Task::links)) return;
+  fail(file.path, ": its model's task is ", name_of(file.info.task), ", but the flags ask for ",
+       flags.given().at("--task"), "; leave --task out, or train a new model");
+}
+
+/// Makes a link model go on with the split that it was trained on, even with --init or another
+/// --seed. Any other split would test it on links that it has seen.
+void adopt_split(const sb::SavedModel& file, Flags& flags, sb::LinkSplitOptions& split) {
+  const std::optional<sb::LinkSplitOptions> own = split_of(file);
+  if (!own) return;
+  split.seed = own->seed;
+  for (const char* name : {"--val-links", "--test-links"}) {
+    if (file.info.notes.contains(name)) flags.assume(name, file.info.notes.at(name));
+  }
+}
+
+/// Refuses other shares on what may be the graph that the model was trained on.
+void check_same_split(const sb::SavedModel& file, const sb::Dataset& dataset,
+                      const sb::LinkSplitOptions& split) {
+  const std::optional<sb::LinkSplitOptions> own = split_of(file);
+  const auto nodes = file.info.notes.find("nodes");
+  if (!own || nodes == file.info.notes.end() || nodes->second != text(dataset.num_nodes())) return;
+  if ((split.val == own->val && split.test == own->test) || split.val + split.test == 0) return;
+  fail(file.path, ": its run held out ", own->val, " and ", own->test, " of the links, and other ",
+       "shares would test it on links that it has seen; leave out --val-links and --test-links, ",
+       "or make both 0");
+}
+
+/// Compares the sizes only. fit() compares the data itself, if the run has a fingerprint.
+void check_same_sizes(const sb::SavedModel& file, const sb::Dataset& dataset, sb::Task task) {
   const auto compare = [&](const char* what, Text saved, Text found) {
     if (saved == found) return;
-    sb::detail::fail(file.path, ": its run had ", what, " ", sb::detail::printable(saved), ", but ",
-                     dataset.folder(), " has ", found,
-                     "; resume on the same data, or start from its weights with --init");
+    fail(file.path, ": its run had ", what, " ", sb::printable(saved), ", but ", dataset.name(),
+         " has ", found, "; resume on the same data, or start from its weights with --init");
   };
-  if (dataset.schema().feature_names.empty()) {
-    compare("rows of shape", shape_text(file.architecture().shape),
-            shape_text(dataset.features().row_shape()));
+  const sb::ModelSpec spec = file.spec();
+  if (const sb::InputSpec* stored = spec.input(sb::InputKind::features);
+      stored != nullptr && dataset.schema().feature_names.empty()) {
+    compare("rows of shape", sb::shape_text(stored->shape), sb::shape_text(dataset.schema().shape));
   }
-  compare("the task", std::string(name_of(file.info.task)), std::string(name_of(dataset.task())));
+  compare("the task", text(name_of(file.info.task)), text(name_of(task)));
   if (const auto nodes = file.info.notes.find("nodes"); nodes != file.info.notes.end())
-    compare("a node count of", nodes->second, std::to_string(dataset.features().size()));
+    compare("a node count of", nodes->second, std::to_string(dataset.num_nodes()));
 }
 
-/// Whole numbers in one column may be meant as targets.
-void warn_of_unused_classes(const sb::Dataset& dataset) {
-  if (dataset.task() != sb::Task::multiclass || dataset.classes() < 100) return;
-  const std::size_t used = sb::detail::count_used_classes(dataset.labels());
-  if (2 * used > dataset.classes()) return;
-  warn("the labels are taken as ", dataset.classes(), " classes, of which only ", used,
-       " have a node; if they are numbers to predict, say --task regression");
-}
-
-void check_outputs(const ModelFile& file, const sb::Dataset& dataset) {
-  if (sb::detail::match_labels({.schema = file.weights.schema}, dataset)) return;
-  const std::size_t outputs = file.architecture().classes;
-  // The last classes need not occur in the labels.
-  if (dataset.task() == sb::Task::multiclass ? outputs >= dataset.classes()
-                                             : outputs == dataset.classes()) {
-    return;
+/// Refuses the flags that control variates cannot go with.
+void check_control_variates(const TrainFlags& a) {
+  if (a.model.arch != sb::Arch::sage) {
+    throw UsageError(text("--sampler: control variates correct a mean of neighbours, which --arch ",
+                          name_of(a.model.arch), " does not take; use another sampler"));
   }
-  sb::detail::fail(file.path, ": its model has ", outputs, " outputs, but ", dataset.folder(),
-                   " needs ", dataset.classes(), "; train a new model");
+  if (a.model.checkpointing) {
+    throw UsageError(
+        "--checkpointing: control variates run each layer once; leave one of the two out");
+  }
+  if (a.training.fit.parallel.stages > 1) {
+    throw UsageError(
+        "--stages: a pipeline cannot keep the history of control variates; leave one of the two "
+        "out");
+  }
 }
 
 }  // namespace
@@ -92,6 +122,7 @@ void TrainFlags::describe(Flags& flags) {
   sampling.describe(flags);
   training.describe(flags);
   sharding.describe(flags);
+  links.describe(flags, model);
   recording.describe(flags);
   machine.describe(flags);
 }
@@ -100,56 +131,66 @@ void TrainFlags::settle(Flags& flags) {
   machine.measure_program();
   if (save.empty()) save = resume;
   if (save.empty() && save_every != 0) throw UsageError("--save-every requires --save");
+  links.task.split.seed = training.seed;
   if (!resume.empty() || !init.empty()) {
-    start = ModelFile::open(resume.empty() ? init : resume, model);
+    start = open_model(resume.empty() ? init : resume, model);
     if (!resume.empty()) restore_flags(*start, flags);
-    start->impose(flags, model);
+    adopt_task(*start, flags);
+    adopt_split(*start, flags, links.task.split);
   }
-  sampling.settle(flags, model.layers);
+  links.settle(flags, training.is_links());
+  if (start) spec = adopt_model(*start, flags, model);
+  sampling.settle(flags, model.layers, training.is_links());
   if (start && sampling.fanouts.size() != model.layers) {
-    sb::detail::fail(start->path, ": its model has ", model.layers, " layers, but --fanouts has ",
-                     sampling.fanouts.size(), " entries; give one for each layer");
+    fail(start->path, ": its model has ", model.layers, " layers, but --fanouts has ",
+         sampling.fanouts.size(), " entries; give one for each layer");
   }
   model.layers = sampling.fanouts.size();
   check_model(flags, model);
-  if (sampling.keeps_history() && model.checkpointing)
-    throw UsageError(
-        "--checkpointing: control variates run each layer once; leave one of the two out");
-  if (sampling.keeps_history() && training.fit.parallel.stages > 1)
-    throw UsageError(
-        "--stages: a pipeline cannot keep the history of control variates; leave one of the two "
-        "out");
-  training.check(flags, machine.launch.ranks);
+  if (sampling.keeps_history()) check_control_variates(*this);
+  training.settle(flags, machine.launch.ranks);
   machine.settle(flags);
+  links.task.split.scratch = machine.storage.scratch;
   if (machine.launch.speaks()) claims = claim_outputs(flags);
 }
 
-sb::ModelInfo TrainFlags::meet(const sb::Dataset& dataset, const Flags& flags) {
-  sb::ModelInfo info{.task = dataset.task(), .edge_weights = !dataset.graph().weights().empty()};
-  // Before the model is made, with an output for each number.
-  sb::detail::check_class_numbers(dataset.folder() / "labels.npy", dataset.labels());
-  if (machine.launch.speaks() && !flags.has("--task")) warn_of_unused_classes(dataset);
+void TrainFlags::choose_model(const sb::Dataset& dataset, const Flags& flags) {
+  const bool speaks = machine.launch.speaks();
+  Names warnings;
+  if (const auto unused = flags.has("--task") ? std::nullopt : sb::unused_classes_warning(dataset))
+    warnings.push_back(*unused);
   if (start) {
-    if (!resume.empty()) check_same_sizes(*start, dataset);
-    model.shape = start->check_input(dataset);
-    check_outputs(*start, dataset);
+    if (!resume.empty())
+      check_same_sizes(*start, dataset, training.is_links() ? sb::Task::links : dataset.task());
+    check_same_split(*start, dataset, links.task.split);
+    const sb::DatasetMatch match = sb::match_dataset(*start, dataset);
+    warnings.insert(warnings.end(), match.warnings.begin(), match.warnings.end());
+    for (sb::InputSpec& input : spec.inputs) {
+      if (input.kind == sb::InputKind::features) input.shape = match.shape;
+    }
     if (!start->info.standardization.mean.empty()) training.standardize = false;  // It has its own.
   } else {
-    suit_to(dataset, model);
+    spec = new_model(flags, model, dataset, speaks);
   }
-  if (machine.launch.speaks() && sampling.keeps_history() &&
-      (model.reduce != sb::Reduce::mean || !model.edge_shape.empty())) {
-    warn("control variates correct only plain means, so this model's layers are sampled as they ",
-         "are; consider larger --fanouts");
+  if (training.standardize && spec.input(sb::InputKind::features) == nullptr)
+    throw UsageError("--standardize: the model reads no features; leave it out");
+  const sb::LayerSpec& layer = spec.layers.front();
+  if (sampling.keeps_history() && (layer.reduce != sb::Reduce::mean || !layer.edge_shape.empty())) {
+    warnings.emplace_back(
+        "control variates correct only plain means, so this model's layers are sampled as they "
+        "are; consider larger --fanouts");
   }
-  info.architecture = model;
+  for (Text warning : speaks ? warnings : Names()) warn(warning);
+}
 
-  info.notes["nodes"] = std::to_string(dataset.features().size());
+sb::Session::Notes TrainFlags::notes(const sb::Dataset& dataset, const Flags& flags) const {
+  sb::Session::Notes kept = {{"nodes", std::to_string(dataset.num_nodes())}};
+  if (training.is_links()) kept[split_seed_note] = std::to_string(links.task.split.seed);
   for (const auto& [name, value] : flags.given()) {
     if (is_kept(name))
-      info.notes[name] = name == "--partition" ? std::filesystem::absolute(value).native() : value;
+      kept[name] = name == "--partition" ? std::filesystem::absolute(value).native() : value;
   }
-  return info;
+  return kept;
 }
 
 }  // namespace cli

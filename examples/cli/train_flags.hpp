@@ -4,8 +4,9 @@
 #include <optional>
 #include <string>
 
-#include "engine_flags.hpp"
 #include "fit_flags.hpp"
+#include "link_flags.hpp"
+#include "machine_flags.hpp"
 #include "model_file.hpp"
 #include "outputs.hpp"
 #include "record_flags.hpp"
@@ -22,24 +23,28 @@ struct TrainFlags {
   std::size_t save_every = 0;
   std::string resume;
   std::string init;
-  sb::TensorGraphSageOptions model;
+  sb::StackOptions model;
   SamplerFlags sampling;
   FitFlags training;
+  LinkFlags links;
   ShardFlags sharding;
   RecordFlags recording;
-  EngineFlags machine;
+  MachineFlags machine;
 
-  std::optional<ModelFile> start;  ///< That of --resume or --init.
-  Claims claims;                   ///< Of rank 0, which alone writes.
+  std::optional<sb::SavedModel> start;  ///< The file of --resume or --init.
+  sb::ModelSpec spec;                   ///< The model to train. choose_model() completes it.
+  Claims claims;                        ///< Only rank 0 has any, because it alone writes.
 
   void describe(Flags& flags);
 
-  /// After parsing: reads `start`, fills in the defaults, and checks that they all agree.
+  /// Reads `start`, fills in the defaults, and checks that the parsed flags agree.
   void settle(Flags& flags);
 
-  /// Completes `model` for the dataset, or checks that `start` suits it. Returns what to save
-  /// with the weights.
-  sb::ModelInfo meet(const sb::Dataset& dataset, const Flags& flags);
+  /// Describes a new model for the task's dataset, or checks that `start` suits it.
+  void choose_model(const sb::Dataset& dataset, const Flags& flags);
+
+  /// What to save with the weights, so that --resume can go on.
+  sb::Session::Notes notes(const sb::Dataset& dataset, const Flags& flags) const;
 };
 
 }  // namespace cli

@@ -4,47 +4,17 @@
 #include <optional>
 #include <sagebrush/core/bytes.hpp>
 
+#include "message.hpp"
 #include "output.hpp"
+#include "values.hpp"
 
 namespace sb = sagebrush;
 
 namespace cli {
 namespace {
 
-using Scored = std::optional<sb::Evaluation>;
-
-/// The accuracy is always there, perhaps as null, and the rest where they apply.
-void add_scores(Json& json, const std::string& split, sb::Task task, const Scored& scores) {
-  json[split + "_accuracy"] = nullptr;
-  if (!scores) return;
-  json[split + "_loss"] = scores->loss;
-  if (task == sb::Task::regression) return;
-  json[split + "_accuracy"] = scores->accuracy;
-  json[split + "_micro_f1"] = scores->micro_f1;
-  json[split + "_macro_f1"] = scores->macro_f1;
-  if (scores->roc_auc) json[split + "_roc_auc"] = *scores->roc_auc;
-}
-
-/// Targets may be of any size, and so may a loss.
-std::string figure_text(double value) {
-  return value != 0 && value < 1e-3 ? sb::detail::text(value) : fixed(value, 4);
-}
-
-/// The task's usual figure, and the one that picks the best epoch if that is another.
-std::string merit_text(const std::string& split, sb::Task task, sb::Metric selected,
-                       const Scored& scores) {
-  const auto shown = [&](sb::Metric metric) -> std::string {
-    const std::optional<double> value = scores ? sb::detail::figure(metric, *scores) : std::nullopt;
-    if (!value) return "";
-    return sb::detail::text("  ", split, " ", sb::detail::words_for(metric), " ",
-                            figure_text(*value));
-  };
-  const sb::Metric usual = sb::detail::usual_metric(task);
-  return (selected == usual ? "" : shown(selected)) + shown(usual);
-}
-
 void print_scores(const char* split, sb::Task task, const Scored& scores) {
-  if (!scores || task == sb::Task::regression) return;
+  if (!scores || task == sb::Task::regression || task == sb::Task::links) return;
   print_line(split, "  loss ", fixed(scores->loss, 4), "  micro F1 ", fixed(scores->micro_f1, 4),
              "  macro F1 ", fixed(scores->macro_f1, 4),
              scores->roc_auc ? "  ROC AUC " + fixed(*scores->roc_auc, 4) : "");
@@ -57,10 +27,10 @@ Json result_json(const sb::FitResult& fit, sb::Task task, const std::string& ker
             {"rows", fit.rows},
             {"loss", fit.loss}};
   if (task != sb::Task::multiclass) json["task"] = name_of(task);
-  add_scores(json, "val", task, fit.val);
-  add_scores(json, "test", task, fit.test);
-  if (fit.val_baseline) add_scores(json, "baseline_val", task, fit.val_baseline);
-  if (fit.test_baseline) add_scores(json, "baseline_test", task, fit.test_baseline);
+  add_scores(json, "val_", task, fit.val);
+  add_scores(json, "test_", task, fit.test);
+  if (fit.val_baseline) add_scores(json, "baseline_val_", task, fit.val_baseline);
+  if (fit.test_baseline) add_scores(json, "baseline_test_", task, fit.test_baseline);
   json.update(Json{{"select", name_of(fit.metric)},
                    {"best_epoch", fit.val || fit.test ? Json(fit.best_epoch + 1) : Json()},
                    {"ending", name_of(fit.ending)},
@@ -93,23 +63,53 @@ Json result_json(const sb::FitResult& fit, sb::Task task, const std::string& ker
 
 }  // namespace
 
+void add_scores(Json& json, const std::string& prefix, sb::Task task, const Scored& scores) {
+  json[prefix + "accuracy"] = nullptr;
+  if (task == sb::Task::links)
+    json[prefix + "auc"] = scores && scores->roc_auc ? Json(*scores->roc_auc) : Json();
+  if (!scores) return;
+  json[prefix + "loss"] = scores->loss;
+  if (task == sb::Task::regression) return;
+  if (task != sb::Task::links) {
+    json[prefix + "accuracy"] = scores->accuracy;
+    json[prefix + "micro_f1"] = scores->micro_f1;
+    json[prefix + "macro_f1"] = scores->macro_f1;
+  }
+  if (scores->roc_auc) json[prefix + "roc_auc"] = *scores->roc_auc;
+}
+
+std::string figure_text(double value) {
+  return value != 0 && value < 1e-3 ? text(value) : fixed(value, 4);
+}
+
+std::string merit_text(const std::string& split, sb::Task task, sb::Metric selected,
+                       const Scored& scores) {
+  const auto shown = [&](sb::Metric metric) -> std::string {
+    const std::optional<double> value = scores ? sb::figure(metric, *scores) : std::nullopt;
+    if (!value) return "";
+    return text("  ", split, " ", sb::words_for(metric), " ", figure_text(*value));
+  };
+  const sb::Metric usual = sb::usual_metric(task);
+  return (selected == usual ? "" : shown(selected)) + shown(usual);
+}
+
 void TrainOutput::print_plan(const sb::MemoryPlan& plan) const {
   if (json) return;
   if (task != sb::Task::multiclass) print_line("task ", name_of(task));
   std::string features = sb::format_bytes(plan.features) + " for the features";
   if (plan.device.budget == 0) features += ", in place";
   if (!plan.in_place) {
-    features = sb::detail::text(sb::format_bytes(plan.features), " for a cache of ",
-                                plan.cache_rows, " rows");
+    features = text(sb::format_bytes(plan.features), " for a cache of ", plan.cache_rows, " rows");
   }
   if (plan.sweep_parts != 0) {
-    features = sb::detail::text(sb::format_bytes(plan.features), " for sweeps of about ",
-                                plan.sweep_parts, " batches");
+    features = text(sb::format_bytes(plan.features), " for sweeps of about ", plan.sweep_parts,
+                    " batches");
   }
   print_line("memory ", sb::format_bytes(plan.budget), ": ",
              sharded ? "the features are in shards" : features,
              plan.part_size < plan.batch_size
-                 ? "; batches go " + std::to_string(plan.part_size) + " seeds at a time"
+                 ? "; batches go " + std::to_string(plan.part_size) +
+                       (task == sb::Task::links ? " links" : " seeds") + " at a time"
                  : "");
   if (plan.device.budget == 0) return;
   print_line("GPU memory ", sb::format_bytes(plan.device.budget), ": ",
@@ -117,21 +117,14 @@ void TrainOutput::print_plan(const sb::MemoryPlan& plan) const {
              name_of(plan.place), "'");
 }
 
-void TrainOutput::print_scaling(const sb::detail::DataRecord& record) const {
-  std::string parts;
-  for (const auto& [name, scaling] : {std::pair{"features", &record.inputs},
-                                      {"edge features", &record.edges},
-                                      {"edge weights", &record.edge_weights},
-                                      {"targets", &record.targets}}) {
-    if (!scaling->empty()) parts += sb::detail::text(parts.empty() ? "" : ", ", name);
-  }
-  if (!json && !parts.empty()) print_line("scaling the ", parts);
+void TrainOutput::print_scaling(const std::vector<std::string>& scaled) const {
+  if (!json && !scaled.empty()) print_line("scaling the ", joined(scaled, ", "));
 }
 
 void TrainOutput::print_epoch(const sb::EpochReport& report) const {
   if (json) {
     Json line{{"epoch", report.epoch + 1}, {"mean_loss", report.loss}, {"seconds", report.seconds}};
-    add_scores(line, "val", task, report.val);
+    add_scores(line, "val_", task, report.val);
     print_line(line);
     return;
   }
@@ -174,7 +167,8 @@ void TrainOutput::print_result(const sb::FitResult& fit, const std::string& kern
   const auto merits = [&](const Scored& val, const Scored& test) {
     return merit_text("val", task, fit.metric, val) + merit_text("test", task, fit.metric, test);
   };
-  print_line(sb::detail::guess_words(task), ":", merits(fit.val_baseline, fit.test_baseline));
+  if (fit.val_baseline || fit.test_baseline)
+    print_line(sb::guess_words(task), ":", merits(fit.val_baseline, fit.test_baseline));
   print_line("best epoch ", fit.best_epoch + 1, merits(fit.val, fit.test));
 }
 

@@ -45,6 +45,14 @@ inline float parse_real(const std::string& text, float limit = std::numeric_limi
   return value;
 }
 
+/// Any number, with or without a sign.
+inline float parse_signed_real(const std::string& text) {
+  char* end = nullptr;
+  const float value = std::strtof(text.c_str(), &end);
+  if (text.empty() || *end != '\0') refuse(text, "a number");
+  return value;
+}
+
 /// Items between commas. `example` completes "a list such as".
 template <class Parse>
 auto parse_list(const std::string& text, const std::string& example, Parse parse) {

@@ -1,12 +1,14 @@
 #pragma once
 
-// All that training needs. To keep builds short, these are included by name:
+// All that training on nodes needs. A hand-written loop may need only minimal.hpp, which compiles
+// faster. To keep builds short, these are included by name:
 //
 //   core/eigen.hpp, backend/reference.hpp           Eigen maps, and the backend that uses them
 //   data/verify.hpp                                 checking a prepared dataset for damage
 //   data/import.hpp, store/staging.hpp              preparing a dataset, and copying one to a disk
 //   store/ragged_writer.hpp, store/live_writer.hpp  rows that vary in length, and rows that change
-//   train/fit_links.hpp                             link prediction and unsupervised training
+//   model/network.hpp, model/session.hpp            models that are chosen at run time
+//   task/link_task.hpp, train/fit_links.hpp         link prediction and unsupervised training
 //   dist/embedding.hpp                              trainable embedding tables
 //   train/recorder.hpp                              metrics, traces and reports of a run
 //   train/saved_model.hpp                           saving; also {export,import}_weights.hpp

@@ -1,7 +1,7 @@
 // The conformance suite. Whoever includes it first defines, for the backends that it tests,
 // test::check_conformance(), test::check_half_conformance() and test::check_every_precision().
 
-#include <sagebrush/core/convert.hpp>
+#include <sagebrush/core/detail/convert.hpp>
 
 #include "backend/operands.hpp"
 

@@ -12,26 +12,6 @@
 
 namespace {
 
-/// The variables let Open MPI run in a container, and on fewer cores than ranks.
-test::Ran run_on_ranks(const test::TempDir& folder, int ranks, const std::string& arguments) {
-  return run_program(folder, arguments,
-                     "export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 "
-                     "OMPI_MCA_rmaps_base_oversubscribe=1 OMPI_MCA_mpi_yield_when_idle=1 "
-                     "PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe "
-                     "OMPI_MCA_hwloc_base_binding_policy=none OMPI_MCA_pml=ob1 "
-                     "ASAN_OPTIONS=detect_leaks=0",
-                     "timeout 120 mpirun -n " + std::to_string(ranks));
-}
-
-bool can_launch() {
-  static const bool can = [] {
-    if (*test::program_path == '\0') return false;
-    const test::Ran ran = run_on_ranks(test::TempDir(), 2, "train --help");
-    return ran.status != 127 && ran.err.find("built without MPI") == std::string::npos;
-  }();
-  return can;
-}
-
 std::size_t occurrences(const std::string& text, const std::string& part) {
   std::size_t count = 0;
   for (auto at = text.find(part); at != std::string::npos; at = text.find(part, at + 1)) ++count;
@@ -43,7 +23,7 @@ double loss_gap(const nlohmann::json& a, const nlohmann::json& b) {
 }
 
 TEST_CASE("Under mpirun, train follows one process and speaks once") {
-  SKIP_IF(!can_launch(), "the program or MPI is missing");
+  SKIP_IF(!test::can_launch(), "the program or MPI is missing");
   const test::ToyDataset folder;
   const std::string train = "train . --json --fanouts 3,3 --hidden 8 --batch-size 50 ";
   const nlohmann::json alone = run_program(folder, train + "--epochs 2").last_json();
@@ -83,7 +63,7 @@ TEST_CASE("Under mpirun, train follows one process and speaks once") {
 }
 
 TEST_CASE("Under mpirun, stages pass on half-precision gradients, and ranks skip the same steps") {
-  SKIP_IF(!can_launch(), "the program or MPI is missing");
+  SKIP_IF(!test::can_launch(), "the program or MPI is missing");
   const test::ToyDataset folder;
   // The last batch has one seed, whose scaled gradient overflows in the one pipeline that has it.
   const std::string train =
@@ -101,7 +81,7 @@ TEST_CASE("Under mpirun, stages pass on half-precision gradients, and ranks skip
 }
 
 TEST_CASE("Under mpirun, a shard leaves room for the model") {
-  SKIP_IF(!can_launch(), "the program or MPI is missing");
+  SKIP_IF(!test::can_launch(), "the program or MPI is missing");
 #ifdef SAGEBRUSH_SANITIZED
   SKIP_IF(true, "a sanitizer's own memory passes the budget");
 #endif
@@ -115,7 +95,7 @@ TEST_CASE("Under mpirun, a shard leaves room for the model") {
 }
 
 TEST_CASE("Under mpirun, rank 0 alone runs the other commands") {
-  SKIP_IF(!can_launch(), "the program or MPI is missing");
+  SKIP_IF(!test::can_launch(), "the program or MPI is missing");
   const test::ToyDataset folder;
   const test::Ran ran = run_on_ranks(folder, 3, "import . out --json");
   CHECK(ran.err == test::nothing);
@@ -123,7 +103,7 @@ TEST_CASE("Under mpirun, rank 0 alone runs the other commands") {
 }
 
 TEST_CASE("Under mpirun, a failure ends the job with one message") {
-  SKIP_IF(!can_launch(), "the program or MPI is missing");
+  SKIP_IF(!test::can_launch(), "the program or MPI is missing");
   const test::ToyDataset folder;
   const auto check = [&](const std::string& arguments, int status, const std::string& message) {
     const test::Ran ran = run_on_ranks(folder, 3, arguments);

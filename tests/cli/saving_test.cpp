@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "run_program.hpp"
+#include "same_run.hpp"
 #include "support/toy_dataset.hpp"
 
 namespace {
@@ -39,12 +40,6 @@ int signal_saving_run(const test::TempDir& folder, const std::string& arguments,
   return status;
 }
 
-void check_same_saved_run(const test::fs::path& path, const test::fs::path& expected) {
-  CHECK(sb::read_safetensors(path).tensors == sb::read_safetensors(expected).tensors);
-  CHECK(sb::read_safetensors(path).metadata.at("sagebrush.training") ==
-        sb::read_safetensors(expected).metadata.at("sagebrush.training"));
-}
-
 }  // namespace
 
 TEST_CASE("A run that is killed or interrupted within an epoch resumes to the same bits") {
@@ -72,7 +67,7 @@ TEST_CASE("A run that is killed or interrupted within an epoch resumes to the sa
   const auto rest = run_program(folder, "train . --json --resume run --save-every 99").last_json();
   CHECK(rest["steps"] < 50);
   CHECK(rest["loss"] == whole["loss"]);
-  check_same_saved_run(folder / "run", folder / "whole");
+  test::check_same_saved_run(folder / "run", folder / "whole");
 }
 
 TEST_CASE("A finished run goes on for more epochs, and shows its best or its last weights") {
@@ -82,9 +77,9 @@ TEST_CASE("A finished run goes on for more epochs, and shows its best or its las
   const auto whole = run_program(folder, train + "--epochs 8 --save whole").last_json();
   run_program(folder, train + "--epochs 2 --save part");
   CHECK(run_program(folder, train + "--resume part --save copy").last_json()["steps"] == 0);
-  check_same_saved_run(folder / "copy", folder / "part");
+  test::check_same_saved_run(folder / "copy", folder / "part");
   CHECK(run_program(folder, train + "--resume part --epochs 8").last_json()["steps"] == 18);
-  check_same_saved_run(folder / "part", folder / "whole");
+  test::check_same_saved_run(folder / "part", folder / "whole");
 
   REQUIRE(whole["best_epoch"] < 8);
   run_program(folder, train + "--no-eval --save best --epochs " + whole["best_epoch"].dump());

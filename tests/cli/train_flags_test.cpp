@@ -67,6 +67,20 @@ TEST_CASE("Each flag of the optimizer and of the model changes the run") {
   }
 }
 
+TEST_CASE("Each flag of the architecture and of the links changes the run") {
+  SKIP_IF(*test::program_path == '\0', "the program is not built");
+  if (GENERATE(true, false)) {
+    check_flags_all_count(test::ToyDataset(), "--fanouts 2,2 ",
+                          {"", "--arch gcn", "--arch gat", "--arch gat --heads 2", "--arch gatv2",
+                           "--arch gatv2 --heads 2", "--embedding 2", "--embedding 3"});
+  } else {
+    check_flags_all_count(test::ToyDataset(), "--fanouts 2,2 --task links --batch-size 16 ",
+                          {"", "--outputs 3", "--negatives 2", "--noise degree", "--val-links 0.2",
+                           "--test-links 0.3", "--walks 1", "--walks 2", "--walks 1 --walk-steps 1",
+                           "--standardize", "--sampler labor", "--optimizer sgd"});
+  }
+}
+
 TEST_CASE("Cluster batches are planned for though only one has a seed") {
   SKIP_IF(*test::program_path == '\0', "the program is not built");
   const test::ToyDataset folder;

@@ -23,6 +23,11 @@ endif()
 add_executable(consumer ../../examples/quickstart.cpp second_unit.cpp)
 target_link_libraries(consumer PRIVATE sagebrush::sagebrush)
 
+# This target takes minutes to build, and the program's tests cover its code.
+if(NOT TARGET sagebrush::session)
+  message(FATAL_ERROR "Sagebrush did not define sagebrush::session")
+endif()
+
 add_executable(mpi_consumer ranks.cpp)
 target_link_libraries(mpi_consumer PRIVATE sagebrush::mpi)
 

@@ -1,8 +1,8 @@
 // A user's GPU code, in a .cpp file. Prints 1.5, or why it cannot.
 
 #include <cstdio>
-#include <sagebrush/cuda/blas.hpp>
-#include <sagebrush/cuda/narrow.hpp>
+#include <sagebrush/cuda/detail/blas.hpp>
+#include <sagebrush/cuda/detail/narrow.hpp>
 
 int main() try {
   namespace sb = sagebrush;

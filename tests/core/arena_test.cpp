@@ -1,5 +1,5 @@
 #include <cstring>
-#include <sagebrush/core/arena.hpp>
+#include <sagebrush/core/detail/arena.hpp>
 
 #include "support/check.hpp"
 

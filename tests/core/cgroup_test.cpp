@@ -102,7 +102,7 @@ TEST_CASE("The default budget keeps to half of ulimit -v") {
         sb::detail::read_proc_bytes("/proc/self/status", "VmSize:").value_or(0) + sb::MiB(64);
     const rlimit limit{bytes, bytes};
     return ::setrlimit(RLIMIT_AS, &limit) == 0 && sb::default_memory() <= bytes / 2 &&
-           sb::default_memory() > 0 && sb::detail::usable_memory() <= bytes;
+           sb::default_memory() > 0 && sb::usable_memory() <= bytes;
   });
   CHECK(child.succeeds());
 }

@@ -1,6 +1,6 @@
 #include <bit>
 #include <sagebrush/core/bytes.hpp>
-#include <sagebrush/core/convert.hpp>
+#include <sagebrush/core/detail/convert.hpp>
 #include <sagebrush/core/eigen.hpp>
 
 #include "support/inputs.hpp"

@@ -1,6 +1,6 @@
 #include <atomic>
 #include <chrono>
-#include <sagebrush/core/thread_pool.hpp>
+#include <sagebrush/core/detail/thread_pool.hpp>
 
 #include "support/check.hpp"
 

@@ -28,7 +28,7 @@ endfunction()
 
 function(cuda_test_program way)
   sagebrush_add_program(cuda_tests_${way})
-  target_link_libraries(cuda_tests_${way} PRIVATE ${ARGN} cuda_test_main cuda_test_settings)
+  target_link_libraries(cuda_tests_${way} PRIVATE ${ARGN} cuda_session cuda_test_main cuda_test_settings)
   catch_discover_tests(cuda_tests_${way} TEST_PREFIX "${way}: "
     PROPERTIES LABELS cuda_${way} SKIP_REGULAR_EXPRESSION "SKIPPED:")
   add_dependencies(cuda_tests cuda_tests_${way})
@@ -40,6 +40,9 @@ set_source_files_properties(../support/paths.cpp PROPERTIES COMPILE_DEFINITIONS 
 cuda_objects(cuda_test_main SOURCES ../support/main.cpp ../support/paths.cpp OPTIONS -O0)
 # Host code is the same for a card and for the emulator, so only ASan needs its own copy.
 cuda_objects(cuda_host UNITY SOURCES ${tests} OPTIONS -O0)
+# Session's models for every backend. The tests that use them compile no training loop of their own.
+get_target_property(session_units sagebrush_session SOURCES)
+cuda_objects(cuda_session UNITY SOURCES ${session_units} OPTIONS -O0 -DSAGEBRUSH_SESSION_HAS_GPU)
 
 # On a card.
 
@@ -58,11 +61,13 @@ cuda_objects(cuda_rates SOURCES ../../bench/gpu_rates.cpp OPTIONS -O0)
 add_dependencies(cuda_tests cuda_rates)
 if(TARGET sagebrush_cli)
   add_executable(sagebrush_unoptimised EXCLUDE_FROM_ALL)
-  foreach(property SOURCES LINK_LIBRARIES COMPILE_DEFINITIONS RUNTIME_OUTPUT_DIRECTORY)
-    get_target_property(value sagebrush_cli ${property})
-    set_property(TARGET sagebrush_unoptimised PROPERTY ${property} ${value})
-  endforeach()
-  set_target_properties(sagebrush_unoptimised PROPERTIES
+  sagebrush_find_cli11()  # An imported target is visible only in the folder that found it.
+  get_target_property(sources sagebrush_cli SOURCES)
+  get_target_property(libraries sagebrush_cli LINK_LIBRARIES)
+  list(REMOVE_ITEM libraries sagebrush::session)
+  target_sources(sagebrush_unoptimised PRIVATE ${sources})
+  target_link_libraries(sagebrush_unoptimised PRIVATE ${libraries} cuda_session sagebrush::cuda)
+  set_target_properties(sagebrush_unoptimised PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
     COMPILE_OPTIONS -O0 UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
   add_dependencies(cuda_tests sagebrush_unoptimised)
 endif()
@@ -95,9 +100,9 @@ set(as_nvcc -fno-strict-aliasing -Wno-unknown-pragmas)
 cuda_objects(cuda_emulator UNITY SOURCES ${emulator} OPTIONS -O2 -g1)
 
 # For clang-tidy, which spends most of its time in the headers, and so should see them once.
-file(GLOB engines ../../examples/cli/engines/cuda_*.cpp)
+set(session ${PROJECT_SOURCE_DIR}/include/sagebrush/cuda/session/gpu.cpp)
 cuda_objects(cuda_lint UNITY OPTIONS ${as_nvcc}
-  SOURCES ${kernels} ${tests} ${planted} ${engines} ../../bench/gpu_rates.cpp)
+  SOURCES ${kernels} ${tests} ${planted} ${session} ../../bench/gpu_rates.cpp)
 set_target_properties(cuda_lint PROPERTIES EXCLUDE_FROM_ALL ON)
 
 # Thrust binds references to null, on purpose.

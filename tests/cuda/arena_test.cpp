@@ -1,5 +1,5 @@
 #include <cstdint>
-#include <sagebrush/cuda/arena.hpp>
+#include <sagebrush/cuda/detail/arena.hpp>
 #include <vector>
 
 #include "cuda/check.hpp"

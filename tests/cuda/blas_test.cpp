@@ -1,5 +1,5 @@
 #include <sagebrush/core/half.hpp>
-#include <sagebrush/cuda/blas.hpp>
+#include <sagebrush/cuda/detail/blas.hpp>
 #include <vector>
 
 #include "cuda/check.hpp"

@@ -11,6 +11,7 @@
 #include "cuda/check.hpp"
 #include "cuda/many.hpp"
 #include "cuda/room.hpp"
+#include "support/estimates.hpp"
 #include "support/toy_dataset.hpp"
 
 namespace {
@@ -202,6 +203,32 @@ TEST_CASE("A pipeline of two stages follows one GPU's loss") {
           }) == test::nothing);
   test::GpuRank alone(0);
   fitting_check_same(result, fitting_run(alone.ctx, folder.open(), options));
+}
+
+TEST_CASE("fit learns the same from rows in memory or on the GPU as from a file") {
+  SKIP_WITHOUT_GPU();
+  const FittingData folder(300);
+  const sb::Dataset opened = folder.open();
+  sb::Context<sb::Cpu> cpu({.seed = 1, .threads = 1});  // The seed of a GpuRank.
+  const sb::FitResult expected = fitting_run(cpu, opened, fitting_options());
+  const sb::MemoryStore rows(opened.source().gather<float>(test::first_nodes(300)), {16});
+  for (int kind = 0; kind < 5; ++kind) {
+    CAPTURE(kind);
+    test::GpuRank self(0);
+    sb::Dataset data = opened;
+    sb::FitOptions options = fitting_options();
+    data.set_features(rows);
+    if (kind == 1) options.storage.place = FeaturePlace::cached;
+    if (kind == 2) data.set_features(sb::DeviceStore(self.ctx, rows));
+    if (kind == 3) data.set_features(sb::DeviceCache(self.ctx, rows, {.bytes = sb::MiB(4)}));
+    if (kind == 4) {
+      data.set_features(sb::DeviceShardedTable::load(self.ctx, sb::Ranks(), opened.features(),
+                                                     sb::Ownership::hashed(300, 1)));
+    }
+    const sb::FitResult result = fitting_run(self.ctx, data, options);
+    if (kind == 0) CHECK(result.plan.place == FeaturePlace::device);
+    fitting_check_same(result, expected);
+  }
 }
 
 TEST_CASE("fit learns the same from a table sharded over GPUs as from one on the host") {

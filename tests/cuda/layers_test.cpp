@@ -7,7 +7,7 @@
 #include <sagebrush/nn/layer_norm.hpp>
 #include <sagebrush/nn/tensor_graph_sage.hpp>
 #include <sagebrush/nn/window_pooling.hpp>
-#include <sagebrush/train/footprint.hpp>
+#include <sagebrush/train/plan/footprint.hpp>
 #include <vector>
 
 #include "cuda/check.hpp"
@@ -140,6 +140,17 @@ TEST_CASE("GAT follows the CPU on the GPU") {
   };
   SECTION("in float") { check_layers(make); }
   SECTION("in fp16") { check_layers<sb::fp16>(make); }
+}
+
+TEST_CASE("GATv2 follows the CPU on the GPU") {
+  SKIP_WITHOUT_GPU();
+  check_layers([](auto& ctx) {
+    const sb::Gatv2Layer first(ctx, {.in = 3, .out = 4, .heads = 2, .dropout = 0.2F});
+    const sb::Gatv2Layer second(ctx, {.in = 8, .out = 3, .heads = 2, .concat = false});
+    return [=](const auto& x, auto blocks) {
+      return second(global_pool(first(x, blocks[0])), blocks[1]);
+    };
+  });
 }
 
 TEST_CASE("An input scaling is copied to the GPU once for as long as it stays the same") {

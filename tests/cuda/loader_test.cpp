@@ -87,8 +87,8 @@ TEST_CASE("A loader brings the GPU the CPU's batches from every source") {
   const sb::AnyFeatureStore& store = d.data.features();
   const std::vector<float> expected = d.results(ctx, store);
   CHECK(test::relative_error(expected, d.expected()) < 1e-5);
-  const std::size_t hundred_rows = gpu::Lane::chunk_bytes(ctx.budget(), 24) + 2400;
-  using sb::detail::AnySource;
+  const std::size_t hundred_rows = gpu::CopyStream::chunk_bytes(ctx.budget(), 24) + 2400;
+  using sb::AnySource;
   for (const AnySource& source :
        {AnySource(sb::PinnedStore(ctx, store)), AnySource(sb::UnifiedStore(ctx, store)),
         AnySource(sb::DeviceCache(ctx, store, {.bytes = hundred_rows})),
@@ -143,7 +143,7 @@ TEST_CASE("Rows on the GPU are refused by a host backend and by a transform") {
   SKIP_WITHOUT_GPU();
   LoadingData d;
   LoadingContext ctx;
-  const sb::detail::AnySource table(sb::DeviceStore(ctx, d.data.features()));
+  const sb::AnySource table(sb::DeviceStore(ctx, d.data.features()));
   sb::Context<sb::Cpu> cpu({.threads = 1});
   CHECK_FAILS(d.results(cpu, table), "backend reads rows on the host", "give it the store");
   d.options.transform = {[](const sb::LoadedRow&, std::span<float>) {}};

@@ -2,7 +2,7 @@
 #include <cmath>
 #include <cstdint>
 #include <sagebrush/core/random.hpp>
-#include <sagebrush/cuda/narrow.hpp>
+#include <sagebrush/cuda/detail/narrow.hpp>
 #include <vector>
 
 #include "cuda/check.hpp"

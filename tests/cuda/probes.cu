@@ -1,4 +1,4 @@
-#include <sagebrush/cuda/launch.cuh>
+#include <sagebrush/cuda/kernels/launch.cuh>
 
 #include "cuda/probes.hpp"
 
@@ -50,7 +50,7 @@ void collectives(const Stream& stream, Collectives* out) {
 }
 
 void sum(const Stream& stream, std::span<const int> values, int* total) {
-  gpu::Grid grid = gpu::grid_for(values.size(), 1024);
+  gpu::LaunchGrid grid = gpu::grid_for(values.size(), 1024);
   grid.shared_bytes = 1024 * sizeof(int);
   gpu::launch("sum", sum_kernel, grid, stream, values, total);
 }

@@ -6,8 +6,8 @@
 #include <cstdint>
 #include <sagebrush/core/half.hpp>
 #include <sagebrush/core/random.hpp>
-#include <sagebrush/cuda/arena.hpp>
-#include <sagebrush/cuda/stream.hpp>
+#include <sagebrush/cuda/detail/arena.hpp>
+#include <sagebrush/cuda/detail/stream.hpp>
 #include <span>
 
 namespace probes {

@@ -1,7 +1,7 @@
 #include <thrust/sort.h>
 #include <thrust/unique.h>
 
-#include <sagebrush/cuda/thrust.cuh>
+#include <sagebrush/cuda/kernels/thrust.cuh>
 
 #include "cuda/probes.hpp"
 

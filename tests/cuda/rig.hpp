@@ -1,9 +1,9 @@
 #pragma once
 
 #include <cstddef>
-#include <sagebrush/cuda/arena.hpp>
-#include <sagebrush/cuda/device.hpp>
-#include <sagebrush/cuda/stream.hpp>
+#include <sagebrush/cuda/detail/arena.hpp>
+#include <sagebrush/cuda/detail/device.hpp>
+#include <sagebrush/cuda/detail/stream.hpp>
 #include <span>
 #include <type_traits>
 #include <vector>

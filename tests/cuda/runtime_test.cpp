@@ -1,10 +1,10 @@
 #include <array>
 #include <cstdint>
 #include <numeric>
-#include <sagebrush/cuda/memory.hpp>
-#include <sagebrush/cuda/narrow.hpp>
-#include <sagebrush/cuda/nvml.hpp>
-#include <sagebrush/cuda/nvtx.hpp>
+#include <sagebrush/cuda/detail/memory.hpp>
+#include <sagebrush/cuda/detail/narrow.hpp>
+#include <sagebrush/cuda/detail/nvml.hpp>
+#include <sagebrush/cuda/detail/nvtx.hpp>
 #include <thread>
 #include <vector>
 

@@ -58,7 +58,7 @@ class SourcesReader {
   std::size_t used_ = 0;
 };
 
-SourcesBytes sources_rows(SourcesContext& ctx, const sb::detail::AnySource& source,
+SourcesBytes sources_rows(SourcesContext& ctx, const sb::AnySource& source,
                           const std::vector<sb::NodeId>& ids) {
   SourcesReader reader(ctx, ids.size() * source.row_bytes());
   sb::RowLease lease;
@@ -67,9 +67,9 @@ SourcesBytes sources_rows(SourcesContext& ctx, const sb::detail::AnySource& sour
   return reader.take();
 }
 
-std::vector<sb::detail::AnySource> sources_of_every_kind(SourcesContext& ctx,
-                                                         const sb::AnyFeatureStore& store) {
-  using sb::detail::AnySource;
+std::vector<sb::AnySource> sources_of_every_kind(SourcesContext& ctx,
+                                                 const sb::AnyFeatureStore& store) {
+  using sb::AnySource;
   return {AnySource(sb::DeviceStore(ctx, store)), AnySource(sb::PinnedStore(ctx, store)),
           AnySource(sb::UnifiedStore(ctx, store)),
           AnySource(sb::DeviceCache(ctx, store, {.bytes = sb::KiB(256)}))};
@@ -87,7 +87,7 @@ TEST_CASE("Each place for features lends the store's rows, and gives its memory 
     const SourcesFile file(5, width);
     const std::vector<float> scales(width, 0.5F);
     const auto store = file.open().decoded({.positions = {4, 3, 2, 1, 0}, .scales = scales});
-    for (const sb::detail::AnySource& source : sources_of_every_kind(ctx, store)) {
+    for (const sb::AnySource& source : sources_of_every_kind(ctx, store)) {
       CHECK(source.on_device());
       CHECK(test::vector_of(source.scales()) == scales);
       CHECK(sources_rows(ctx, source, ids) == file.rows({0, 4, 2, 0, 3}));
@@ -107,7 +107,7 @@ TEST_CASE("A table larger than the host's budget reaches the GPU through a bound
   SourcesContext ctx({.memory = sb::KiB(400)});
   const sb::DeviceStore table(ctx, file.open());
   const std::vector<sb::NodeId> ids = {0, 1, 299, 598, 599};
-  CHECK(sources_rows(ctx, sb::detail::AnySource(table), ids) == file.rows(ids));
+  CHECK(sources_rows(ctx, sb::AnySource(table), ids) == file.rows(ids));
   CHECK_FAILS(sb::PinnedStore(ctx, file.open()), "pinned memory", "the host's budget",
               "DeviceCache");
 }
@@ -119,7 +119,7 @@ TEST_CASE("A table larger than the GPU is refused, and cached over memory and di
   CHECK_FAILS(sb::DeviceStore(ctx, file.open()), "the features take 1.1", "the GPU's budget",
               "DeviceCache");
   CHECK_FAILS(sb::UnifiedStore(ctx, file.open()), "unified memory", "the GPU's budget");
-  const sb::detail::AnySource cache = ctx.backend().accelerator().place(file.open());
+  const sb::AnySource cache = ctx.backend().accelerator().place(file.open());
   const std::vector<sb::NodeId> ids = test::Random(2).ids(60, 600);
   for (int pass = 0; pass < 2; ++pass) CHECK(sources_rows(ctx, cache, ids) == file.rows(ids));
   CHECK(cache.counters().hits >= ids.size());
@@ -129,7 +129,7 @@ TEST_CASE("A device cache does not overwrite rows that queued work will read") {
   SKIP_WITHOUT_GPU();
   SourcesContext ctx({.memory = sb::MiB(1)});
   const SourcesFile file(40, 1024);
-  const std::size_t transfer = gpu::Lane::chunk_bytes(ctx.budget(), 1024);
+  const std::size_t transfer = gpu::CopyStream::chunk_bytes(ctx.budget(), 1024);
   for (const auto& [slots, policy] : {std::pair(0U, sb::CachePolicy::lru),
                                       {3U, sb::CachePolicy::sieve},
                                       {8U, sb::CachePolicy::look_ahead},

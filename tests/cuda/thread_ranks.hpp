@@ -11,7 +11,7 @@
 #include <memory>
 #include <mutex>
 #include <numeric>
-#include <sagebrush/core/function_ref.hpp>
+#include <sagebrush/core/detail/function_ref.hpp>
 #include <sagebrush/dist/collectives.hpp>
 #include <span>
 #include <string>
@@ -24,8 +24,8 @@ namespace test {
 
 class ThreadRanks {
  public:
-  struct Job {
-    explicit Job(std::size_t size) : sent(size, std::vector<std::uint64_t>(size)) {}
+  struct SharedState {
+    explicit SharedState(std::size_t size) : sent(size, std::vector<std::uint64_t>(size)) {}
 
     void fail(std::string_view message) {
       const std::scoped_lock lock(mutex);
@@ -50,11 +50,11 @@ class ThreadRanks {
       for (const sagebrush::detail::Backoff backoff; !test();) backoff.pause();
     }
 
-    std::shared_ptr<Job> job;
+    std::shared_ptr<SharedState> job;
     std::vector<sagebrush::Request> parts{};
   };
 
-  ThreadRanks(std::shared_ptr<Job> job, std::vector<int> channel, std::vector<int> members,
+  ThreadRanks(std::shared_ptr<SharedState> job, std::vector<int> channel, std::vector<int> members,
               int self)
       : job_(std::move(job)),
         channel_(std::move(channel)),
@@ -113,7 +113,7 @@ class ThreadRanks {
     return job_->pipes[name];
   }
 
-  std::shared_ptr<Job> job_;
+  std::shared_ptr<SharedState> job_;
   std::vector<int> channel_;
   std::vector<int> members_;
   int self_;
@@ -124,7 +124,7 @@ class ThreadRanks {
 /// Catch2's macros are not for threads, so `body` checks with expect().
 inline std::string on_ranks(int size,
                             sagebrush::detail::FunctionRef<void(const sagebrush::Ranks&)> body) {
-  const auto job = std::make_shared<ThreadRanks::Job>(size);
+  const auto job = std::make_shared<ThreadRanks::SharedState>(size);
   std::vector<int> all(static_cast<std::size_t>(size));
   std::iota(all.begin(), all.end(), 0);
   std::vector<std::thread> threads;

@@ -62,7 +62,8 @@ TEST_CASE("The release's prepared datasets open whole, and import again") {
   CHECK(packed.schema() == sb::Schema{.shape = {4},
                                       .dtype = sb::DType::int8,
                                       .outputs = 3,
-                                      .class_names = {"cat", "dog", "eel"}});
+                                      .class_names = {"cat", "dog", "eel"},
+                                      .edge_weights = true});
   CHECK(packed.order() == (again ? sb::NodeOrder::original : sb::NodeOrder::rcm));
   CHECK(test::relative_error(packed.features().gather<float>(all), released_features()) < 0.004);
   CHECK(packed.graph().weights().size() == 120);

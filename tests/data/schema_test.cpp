@@ -1,5 +1,6 @@
 #include <cmath>
 #include <sagebrush/data/dataset.hpp>
+#include <sagebrush/data/warnings.hpp>
 
 #include "support/importing.hpp"
 #include "support/toy_dataset.hpp"
@@ -54,13 +55,13 @@ TEST_CASE("Classes and target columns can be renumbered") {
 
 TEST_CASE("Splits that share nodes are named with their counts") {
   const test::ToyDataset folder;
-  CHECK(sb::detail::split_overlap(sb::Dataset::open(folder.path())).empty());
+  CHECK(!sb::split_overlap_warning(sb::Dataset::open(folder.path())));
 
   sb::save_npy(folder / "train_idx.npy", std::vector{5, 6, 7, 7});
   sb::save_npy(folder / "val_idx.npy", std::vector{7, 7, 8, 9});
   sb::save_npy(folder / "test_idx.npy", std::vector{8, 9, 10});
-  CHECK(sb::detail::split_overlap(sb::Dataset::open(folder.path())) ==
+  CHECK(sb::split_overlap_warning(sb::Dataset::open(folder.path())).value_or("") ==
         folder.path().string() +
             ": the splits overlap, which inflates the scores: train_idx.npy and val_idx.npy share "
-            "1 node, val_idx.npy and test_idx.npy share 2 nodes");
+            "1 node, val_idx.npy and test_idx.npy share 2 nodes; put each node in one split");
 }

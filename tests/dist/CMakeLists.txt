@@ -14,12 +14,8 @@ set_target_properties(sagebrush_rank_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD
 set_source_files_properties(${files} PROPERTIES UNITY_GROUP ranks)
 set_source_files_properties(ranks/main.cpp PROPERTIES COMPILE_OPTIONS -O0)
 set_source_files_properties(../support/paths.cpp PROPERTIES COMPILE_DEFINITIONS "${paths}")
-target_include_directories(sagebrush_rank_tests PRIVATE .. ../../examples)
-target_link_libraries(sagebrush_rank_tests PRIVATE sagebrush::mpi Catch2::Catch2)
-target_compile_options(sagebrush_rank_tests PRIVATE ${test_options})
-if(SAGEBRUSH_SANITIZERS)
-  target_compile_definitions(sagebrush_rank_tests PRIVATE SAGEBRUSH_SANITIZED)
-endif()
+target_link_libraries(sagebrush_rank_tests PRIVATE sagebrush::mpi sagebrush_test_settings)
+target_compile_options(sagebrush_rank_tests PRIVATE ${light_optimisation})
 
 # Lets Open MPI run in a container, and on fewer cores than ranks. It never frees some memory.
 set(mpi_environment OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
@@ -30,7 +26,7 @@ set(mpi_environment OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
 # Adds the test `name`, which runs the rest of the arguments on `count` ranks.
 function(sagebrush_add_rank_test name count)
   add_test(NAME ${name} COMMAND ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG} ${count} ${ARGN})
-  set_tests_properties(${name} PROPERTIES LABELS ranks ENVIRONMENT "${mpi_environment}" TIMEOUT 300)
+  set_tests_properties(${name} PROPERTIES LABELS ranks ENVIRONMENT "${mpi_environment}" TIMEOUT 900)
 endfunction()
 
 set(rank_tests $<TARGET_FILE:sagebrush_rank_tests>)

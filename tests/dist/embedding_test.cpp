@@ -256,7 +256,7 @@ TEST_CASE("GraphSage learns a graph that has no features") {
 TEST_CASE("The embeddings' page shows the loop that is tested") {
   const test::fs::path tests = test::fs::path(test::fixtures_folder).parent_path();
   const std::string page = test::read_file(tests / "../docs/embeddings.md");
-  const std::size_t start = page.find("sb::Context", page.find("```cpp\n"));
+  const std::size_t start = page.find("sb::Context", page.find("dist/embedding.hpp"));
   REQUIRE(start != std::string::npos);
   std::istringstream lines(page.substr(start, page.find("```\n", start) - start));
   std::string indented;

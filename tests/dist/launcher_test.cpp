@@ -19,7 +19,7 @@ bool finds_launcher(const std::string& variables, const std::string& expected) {
            for (std::string name, value; std::getline(words >> std::ws, name, '=') >> value;)
              ::setenv(name.c_str(), value.c_str(), 1);
            // NOLINTEND(concurrency-mt-unsafe)
-           const std::optional<sb::detail::Launcher> found = sb::detail::find_launcher();
+           const std::optional<sb::Launcher> found = sb::find_launcher();
            if (!found) return expected == "none";
            return expected ==
                   sb::detail::text(found->variable, ": ", found->rank, " of ", found->processes);

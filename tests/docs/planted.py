@@ -27,6 +27,7 @@ namespace given { namespace sb = sagebrush; }
 | `save` | `io/save.hpp` | Saves |
 | `load` | `io/load.hpp` | Loads |
 """,
+    "docs/api-more.md": "| `walk` | `core/walk.hpp` | Walks |\n",
     "docs/saving.md": "```cpp\n#include <sagebrush/io/save.hpp>\n```\n",
     "README.md": """`sb::run` is in [a page](docs/run.md), under [a heading](docs/api.md#run).
 ```cpp
@@ -46,6 +47,7 @@ FAULTS = [
     "api.md:2: core/walk.hpp has no `restart`",
     "api.md:2: WalkOptions lacks `lazy`",
     "api.md:2: WalkOptions lacks `counter`",
+    "api.md:2: walk is also listed at docs/api-more.md:1",
     "api.md:3: core/walk.hpp has no public Hidden",
     "api.md:4: † is for",
     "api.md:5: there is no io/load.hpp",

@@ -1,4 +1,4 @@
-"""Holds docs/api.md to the headers."""
+"""Holds docs/api*.md to the headers."""
 
 import re
 from collections.abc import Iterator
@@ -6,7 +6,6 @@ from pathlib import Path
 
 from library import UMBRELLA, Library
 
-PAGE = "docs/api.md"
 ROW = re.compile(r"\| (`.*?`) \| (`[\w/]+\.hpp`.*?) \| (.*) \|")
 UNSTATED_DEFAULTS = ("0", "false", "{}", "nullptr", "default_scratch_folder")
 
@@ -39,11 +38,17 @@ def description_faults(library: Library, names: list[str], header: str, text: st
     return faults
 
 
+def rows_under(root: Path) -> Iterator[tuple[str, re.Match[str]]]:
+    """Each row of the reference, with its page and line."""
+    for page in sorted(root.glob("docs/api*.md")):
+        for number, line in enumerate(page.read_text().splitlines(), 1):
+            if row := ROW.fullmatch(line):
+                yield f"docs/{page.name}:{number}", row
+
+
 def reference_faults(root: Path, library: Library) -> Iterator[str]:
-    listed = set()
-    for number, line in enumerate((root / PAGE).read_text().splitlines(), 1):
-        if not (row := ROW.fullmatch(line)):
-            continue
+    listed: dict[tuple[str, str], str] = {}
+    for place, row in rows_under(root):
         names, headers, text = quoted(row[1]), quoted(row[2]), row[3]
         pages = [root / "docs" / page for page in re.findall(r"\]\(([\w-]+\.md)", text)]
         linked = "".join(page.read_text() for page in pages if page.exists())
@@ -56,11 +61,13 @@ def reference_faults(root: Path, library: Library) -> Iterator[str]:
                 faults.append(f"† is for what {UMBRELLA} leaves out; check {header}")
             faults += description_faults(library, names, header, text)
             for name in names:
-                listed.add((name, header))
+                if (name, header) in listed:
+                    faults.append(f"{name} is also listed at {listed[name, header]}")
+                listed[name, header] = place
                 if (name, header) not in library.names:
                     faults.append(f"{header} has no public {name}")
                 elif name.endswith("Options"):
                     faults += option_faults(library, name, header, text, linked)
-        yield from (f"{PAGE}:{number}: {fault}" for fault in faults)
-    for name, header in sorted(library.names - listed):
-        yield f"{PAGE}: add {name} of {header}, or move it to sagebrush::detail"
+        yield from (f"{place}: {fault}" for fault in faults)
+    for name, header in sorted(library.names - listed.keys()):
+        yield f"docs/api-more.md: add {name} of {header}, or move it to sagebrush::detail"

@@ -4,9 +4,9 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <sagebrush/core/detail/function_ref.hpp>
 #include <sagebrush/core/error.hpp>
-#include <sagebrush/core/function_ref.hpp>
-#include <sagebrush/io/blob.hpp>
+#include <sagebrush/io/detail/blob.hpp>
 #include <string>
 
 namespace sb = sagebrush;

@@ -1,5 +1,5 @@
 #include <array>
-#include <sagebrush/io/input.hpp>
+#include <sagebrush/io/formats/input.hpp>
 
 #include "fuzz/fuzz.hpp"
 

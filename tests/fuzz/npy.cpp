@@ -1,4 +1,4 @@
-#include <sagebrush/io/npy_text.hpp>
+#include <sagebrush/io/formats/npy_text.hpp>
 
 #include "fuzz/arrays.hpp"
 

@@ -1,5 +1,5 @@
 #include <cstdint>
-#include <sagebrush/graph/bucket_sort.hpp>
+#include <sagebrush/graph/detail/bucket_sort.hpp>
 #include <span>
 #include <vector>
 

@@ -197,7 +197,7 @@ TEST_CASE("METIS sees a simple undirected graph and is refused one that is too l
   CHECK_FAILS(sb::partition(graph, {2, Method::metis, 0, sb::MiB(1.2)}), "may need", "use fennel");
 #ifdef SAGEBRUSH_HAS_METIS
   CHECK_FAILS(sb::detail::partitioning::check_metis_fits(
-                  10, std::size_t{1} << ((8 * sizeof(idx_t)) - 1), SIZE_MAX),
+                  10, std::size_t{1} << ((8 * sizeof(sb::detail::metis::idx_t)) - 1), SIZE_MAX),
               "-bit indices", "use fennel");
   CutEdges edges;
   for (const auto& [from, to] : {std::pair(0U, 1U), {0, 1}, {1, 0}, {1, 1}, {2, 0}})

@@ -1,6 +1,6 @@
 #include <algorithm>
 #include <cstdint>
-#include <sagebrush/graph/radix_sort.hpp>
+#include <sagebrush/graph/detail/radix_sort.hpp>
 #include <vector>
 
 #include "support/inputs.hpp"

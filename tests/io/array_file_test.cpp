@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <fstream>
 #include <numeric>
-#include <sagebrush/io/array_file.hpp>
-#include <sagebrush/io/sparse_matrix.hpp>
+#include <sagebrush/io/formats/array_file.hpp>
+#include <sagebrush/io/formats/sparse_matrix.hpp>
 #include <sstream>
 #include <string>
 #include <utility>

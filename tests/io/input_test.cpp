@@ -1,5 +1,5 @@
 #include <cstddef>
-#include <sagebrush/io/input.hpp>
+#include <sagebrush/io/formats/input.hpp>
 #include <string>
 #include <utility>
 

@@ -1,7 +1,7 @@
 #include <optional>
-#include <sagebrush/io/draft_folder.hpp>
+#include <sagebrush/io/detail/draft_folder.hpp>
+#include <sagebrush/io/detail/scratch_file.hpp>
 #include <sagebrush/io/output_claim.hpp>
-#include <sagebrush/io/scratch_file.hpp>
 
 #include "support/check.hpp"
 #include "support/child_process.hpp"

@@ -1,6 +1,6 @@
 #include <cstring>
-#include <sagebrush/core/arena.hpp>
-#include <sagebrush/io/scatter_reader.hpp>
+#include <sagebrush/core/detail/arena.hpp>
+#include <sagebrush/io/detail/scatter_reader.hpp>
 
 #include "support/files.hpp"
 #include "support/inputs.hpp"

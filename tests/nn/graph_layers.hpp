@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <sagebrush/backend/reference.hpp>
 #include <sagebrush/nn/gat_layer.hpp>
+#include <sagebrush/nn/gatv2_layer.hpp>
 #include <sagebrush/nn/gcn_layer.hpp>
 #include <sagebrush/nn/tensor_sage_layer.hpp>
 #include <sagebrush/sagebrush.hpp>

@@ -130,7 +130,7 @@ TEST_CASE("Gradients of TensorSageLayer with every option") {
                });
 }
 
-TEST_CASE("Gradients of GcnLayer and GatLayer") {
+TEST_CASE("Gradients of GcnLayer, GatLayer and Gatv2Layer") {
   const bool variant = GENERATE(false, true);
   const test::RandomBlock edges = looped_block(variant);
   const sb::Layout layout{9, 3, variant ? sb::Grid{1, 4, 6} : sb::Grid{}};
@@ -141,4 +141,7 @@ TEST_CASE("Gradients of GcnLayer and GatLayer") {
   const sb::GatLayer gat(ctx, {.in = 3, .out = 5, .heads = 2, .concat = variant, .dropout = 0.3F});
   check_slopes(ctx, layout, no_input,
                [&](auto x, auto) { return gat(x, edges.block(), {.relu = true}); });
+  const sb::Gatv2Layer v2(ctx, {.in = 3, .out = 5, .heads = 2, .concat = variant, .dropout = 0.3F});
+  check_slopes(ctx, layout, no_input,
+               [&](auto x, auto) { return v2(x, edges.block(), {.relu = true}); });
 }

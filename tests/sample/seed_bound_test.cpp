@@ -1,7 +1,7 @@
 // The bound on one seed's sample. The oracle is the samples themselves.
 
 #include <sagebrush/data/schedule.hpp>
-#include <sagebrush/sample/seed_bound.hpp>
+#include <sagebrush/sample/detail/seed_bound.hpp>
 #include <vector>
 
 #include "support/inputs.hpp"

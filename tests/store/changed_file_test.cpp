@@ -1,7 +1,7 @@
 #include <sys/resource.h>
 
 #include <csignal>
-#include <sagebrush/core/arena.hpp>
+#include <sagebrush/core/detail/arena.hpp>
 #include <sagebrush/data/dataset.hpp>
 #include <sagebrush/store/feature_store.hpp>
 #include <sagebrush/store/file_reader.hpp>

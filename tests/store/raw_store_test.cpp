@@ -29,7 +29,7 @@ TEST_CASE("A raw file opens with its metadata however that is spelled") {
   const auto shape_with = [&](const std::string& json, const char* name = "metadata.json") {
     test::write_file(dir / name, json);
     const sb::FeatureStore<float> store(sb::open_with_metadata(path));
-    return sb::detail::text(store.size(), " of ", sb::detail::shape_text(store.row_shape()));
+    return sb::detail::text(store.size(), " of ", sb::shape_text(store.row_shape()));
   };
   CHECK(shape_with(R"({"shape": [2, 4], "dtype": "float32"})") == "2 of [4]");
   CHECK(shape_with(R"({"shape": [2, 4], "dtype": "torch.float32", "num_nodes": 2})") == "2 of [4]");

@@ -50,13 +50,12 @@ struct DiskRows {
   sb::RowCache cache(Source source, std::size_t slots, sb::RowCacheOptions options,
                      std::size_t window = 4096) {
     struct Sized : sb::RowCache {
-      Sized(sb::Budget& b, sb::detail::AnySource s, sb::RowCacheOptions o,
+      Sized(sb::Budget& b, sb::AnySource s, sb::RowCacheOptions o,
             const sb::detail::CacheSizes& sizes)
           : RowCache(b, std::move(s), std::move(o), &sizes) {}
     };
     const std::size_t uses = options.policy == CachePolicy::look_ahead ? window : 0;
-    const Sized sized(budget, sb::detail::AnySource(std::move(source)), std::move(options),
-                      {slots, uses});
+    const Sized sized(budget, sb::AnySource(std::move(source)), std::move(options), {slots, uses});
     return static_cast<const sb::RowCache&>(sized);
   }
 

@@ -14,8 +14,8 @@
 #include <initializer_list>
 #include <iterator>
 #include <limits>
+#include <sagebrush/core/detail/function_ref.hpp>
 #include <sagebrush/core/error.hpp>
-#include <sagebrush/core/function_ref.hpp>
 #include <string>
 #include <string_view>
 #include <vector>

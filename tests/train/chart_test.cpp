@@ -1,5 +1,5 @@
 #include <limits>
-#include <sagebrush/train/report/chart.hpp>
+#include <sagebrush/report/detail/chart.hpp>
 
 #include "support/check.hpp"
 

@@ -178,6 +178,10 @@ TEST_CASE("fit says why it cannot train") {
   CHECK_FAILS(run({.evaluate = false}), "the loss is", "nan",
               "node 200 has NaN or infinite features");
   sb::save_npy(folder / "labels.npy", std::vector(300, -1));
+  CHECK_FAILS(run(), "no node has a label", "--task links");
+  std::vector<int> one_label(300, -1);
+  one_label.front() = 0;
+  sb::save_npy(folder / "labels.npy", one_label);
   CHECK_FAILS(run(), "train_idx.npy", "no node with a label");
 }
 

@@ -19,13 +19,13 @@ struct CorrectedRun {
 
 /// Each checkpoint is kept, and also saved among `files` under its number of steps.
 CorrectedRun fit_corrected(const sb::Dataset& dataset, std::size_t memory, sb::FitOptions options,
-                           const test::TempDir* files = nullptr) {
+                           const test::TempDir* files = nullptr,
+                           sb::HistoryFill fill = sb::HistoryFill::now) {
   CorrectedRun run;
   sb::Context<sb::Cpu> ctx({.seed = 4, .memory = memory, .threads = 1});
   const sb::GraphSage model(
       ctx, {.in = dataset.features().row_shape()[0], .hidden = 6, .classes = 3, .layers = 3});
-  const sb::ControlVariates corrected(model, dataset);
-  run.is_in_memory = corrected.is_in_memory();
+  const sb::ControlVariates corrected(model, dataset, {}, fill);
   options.fanouts = corrected.fanouts({2, 2, 2});
   options.evaluate = false;
   options.on_checkpoint = [&](const sb::TrainingState& state) {
@@ -34,6 +34,7 @@ CorrectedRun fit_corrected(const sb::Dataset& dataset, std::size_t memory, sb::F
       sb::save_checkpoint(files->path() / std::to_string(state.steps), model, state);
   };
   run.result = sb::fit(corrected, dataset, options);
+  run.is_in_memory = corrected.is_in_memory();
   run.weights = test::vector_of(ctx.parameters());
   return run;
 }
@@ -57,12 +58,15 @@ TEST_CASE("Control variates resume with the same bits, from a file or from a kep
     options.resume = sb::SavedModel::open(files.path() / std::to_string(steps)).training;
     CHECK(fit_corrected(dataset, memory, options).weights == expected);
   }
-  options.resume = whole.checkpoints.at(3);
-  CHECK(fit_corrected(dataset, memory, options).weights == expected);
+  for (const auto& state : {std::shared_ptr<const sb::TrainingState>(), whole.checkpoints.at(3)}) {
+    options.resume = state;
+    CHECK(fit_corrected(dataset, memory, options, nullptr, sb::HistoryFill::in_fit).weights ==
+          expected);
+  }
 
   // With no history, it makes one from the saved weights, and so ends nearby.
   auto bare = std::make_shared<sb::TrainingState>(*options.resume);
-  bare->history.reset();
+  bare->streamed.clear();
   options.resume = bare;
   const std::vector<float> rebuilt = fit_corrected(dataset, memory, options).weights;
   CHECK(rebuilt != expected);

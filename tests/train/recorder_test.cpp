@@ -175,7 +175,7 @@ TEST_CASE("A long run's history keeps its means and its peak, and its steps allo
   const test::TempDir folder;
   recording::MetricsFile lines(folder / "run", sb::Task::multiclass, 1);
   recording::TraceFile trace(folder / "trace");
-  recording::History<sb::StepRange> steps;
+  recording::BinnedSeries<sb::StepRange> steps;
   const std::size_t before = test::allocations().value_or(0);
   for (std::size_t step = 1; step <= 5000; ++step) {
     steps.add({step, 1, static_cast<double>(step), 0.5});
@@ -193,7 +193,7 @@ TEST_CASE("A long run's history keeps its means and its peak, and its steps allo
   }
   CHECK(done == 5000);
 
-  recording::History<sb::Moment> moments;
+  recording::BinnedSeries<sb::Moment> moments;
   for (std::size_t i = 0; i < 1000; ++i)
     moments.add({.seconds = static_cast<double>(i), .pools = {i == 333 ? 9U : 1U}});
   std::size_t peak = 0;

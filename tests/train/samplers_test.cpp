@@ -192,8 +192,8 @@ TEST_CASE("Planning draws no sample that is far beyond the budget") {
   const sb::Budget budget(sb::MiB(4));
   const sb::detail::Footprint nothing(1, {1, 6}, {},
                                       [](const sb::Batch&) { return std::size_t{0}; });
-  const sb::detail::Job job{dataset.features(),  sampler, dataset.train(),
-                            {.batch_size = 150}, {},      nothing};
+  const sb::detail::PlanRequest job{dataset.features(),  sampler, dataset.train(),
+                                    {.batch_size = 150}, {},      nothing};
   CHECK(sb::detail::Planner(budget, job).plan().part_size < 8);
   CHECK(*most_seeds < 20);
 }

@@ -96,11 +96,19 @@ TEST_CASE("A saved model that is damaged or newer is refused") {
     CHECK_THROWS_AS(sb::SavedModel::open(test::write_file(folder / "f", damaged)), sb::Error);
   }
 
-  file = intact;
-  file.metadata["sagebrush.model"] = R"({"task": "ranking"})";
-  file.metadata["sagebrush.checksum"] =
-      sb::detail::saved::checksum(sb::detail::views_of(file.tensors), file.metadata);
-  CHECK_FAILS(sb::SavedModel::of(file), "malformed", "task");
+  const auto with = [&](const char* key, const nlohmann::json& value) {
+    sb::Safetensors edited = intact;
+    auto description = nlohmann::json::parse(edited.metadata["sagebrush.model"]);
+    description[key] = value;
+    edited.metadata["sagebrush.model"] = description.dump();
+    edited.metadata["sagebrush.checksum"] =
+        sb::detail::saved::checksum(sb::detail::views_of(edited.tensors), edited.metadata);
+    return sb::SavedModel::of(edited);
+  };
+  CHECK_FAILS(with("task", 3), "malformed");
+  CHECK_FAILS(with("task", "ranking"), "task = \"ranking\"", "newer");
+  // What lies outside the spec does not decide the outputs, so a later release may add to it.
+  CHECK(with("trained_on", "a later release").spec() == sb::SavedModel::of(intact).spec());
 }
 
 TEST_CASE("Weights that have no counterpart are neither imported nor exported") {
@@ -110,6 +118,9 @@ TEST_CASE("Weights that have no counterpart are neither imported nor exported") 
   CHECK_FAILS(sb::import_weights(file), "no matrix");
   file.tensors["convs.0.lin_r.weight"] = matrix;
   sb::SavedModel model = sb::import_weights(file, {.reduce = sb::Reduce::max});
+  file.tensors["convs.0.lin.weight"] = matrix;  // SAGEConv's, with project=True.
+  CHECK_FAILS(sb::import_weights(file), "GraphSAGE has no counterpart", "convs.0.lin.weight");
+  file.tensors.erase("convs.0.lin.weight");
   file.tensors["norms.0.weight"] = matrix;
   CHECK_FAILS(sb::import_weights(file), "norms.0.weight");
 

@@ -1,4 +1,5 @@
 #include <sagebrush/sagebrush.hpp>
+#include <sagebrush/task/link_task.hpp>
 
 #include "support/files.hpp"
 #include "support/inputs.hpp"
@@ -36,12 +37,13 @@ struct SweptRun {
   std::vector<float> parameters;
 };
 
-SweptRun run_within(double mebibytes, const sb::Dataset& dataset, const sb::AnySampler& sampler,
+/// `task` may be a Dataset.
+SweptRun run_within(double mebibytes, const auto& task, const sb::AnySampler& sampler,
                     const sb::FitOptions& options, sb::Reduce reduce = sb::Reduce::mean) {
   SweptContext ctx({.seed = 1, .memory = sb::MiB(mebibytes), .threads = 2});
   const sb::GraphSage model(
       ctx, {.in = 3, .hidden = 2, .classes = 3, .layers = sampler.layers(), .reduce = reduce});
-  sb::FitResult result = sb::fit(model, dataset, sampler, options);
+  sb::FitResult result = sb::fit(model, task, sampler, options);
   return {std::move(result), test::vector_of(ctx.parameters())};
 }
 
@@ -122,6 +124,23 @@ TEST_CASE("A sweep is chosen where it takes fewer reads than a cache") {
   CHECK(few.result.plan.cache_rows != 0);
 }
 
+TEST_CASE("The trial of a sweep over links goes on until the sweep is full") {
+  const SweptToy folder(1.0F, false, 8);
+  const sb::LinkTask links(sb::Dataset::open(folder.path()));
+  const sb::NeighborSampler sampler(links.dataset().graph(), {.fanouts = {3, 10}});
+  sb::FitOptions options{.batch_size = 2, .steps = 200, .evaluate = false};
+  const SweptRun swept = run_within(7, links, sampler, options);
+  // The planner sizes parts by four batches, which are too few to show that a sweep pays.
+  CHECK(swept.result.plan.sweep_parts > 8);
+  for (const sb::Caching cache : {sb::Caching::look_ahead, sb::Caching::presample}) {
+    options.storage.cache = cache;
+    const SweptRun cached = run_within(7, links, sampler, options);
+    CHECK(cached.result.storage.cache_hits != 0);
+    CHECK(2 * swept.result.storage.reads < cached.result.storage.reads);
+    CHECK((swept.parameters == cached.parameters));
+  }
+}
+
 TEST_CASE("A larger budget never takes away a sweep's room") {
   const SweptToy folder(std::int8_t{100}, false, 64);
   const auto dataset = sb::Dataset::open(folder.path());
@@ -141,8 +160,8 @@ TEST_CASE("A sweep counts its rows once it has read them") {
   const SweptToy folder(1.0F, false, 8);
   const auto dataset = sb::Dataset::open(folder.path());
   SweptContext ctx;
-  sb::detail::Sweep sweep(ctx.budget(), sb::detail::AnySource(dataset.features()), sb::MiB(1),
-                          microkernels_of(ctx.backend()));
+  sb::detail::NeighborSweep sweep(ctx.budget(), sb::AnySource(dataset.features()), sb::MiB(1),
+                                  microkernels_of(ctx.backend()));
   sb::Sample sample;
   sb::NeighborSampler(dataset.graph(), {.fanouts = {5}})
       .sample({dataset.train(), ctx.key()}, sample);
@@ -179,19 +198,29 @@ TEST_CASE("A loader halves a part that does not fit, between sweeps") {
   const auto dataset = sb::Dataset::open(folder.path());
   const sb::AnySampler sampler = sb::NeighborSampler(dataset.graph(), {.fanouts = {3, 20}});
   SweptContext ctx;
-  const sb::detail::AnySource source(dataset.features());
-  sb::detail::Sweep sweep(ctx.budget(), source, sb::KiB(400), microkernels_of(ctx.backend()));
+  const sb::AnySource source(dataset.features());
+  sb::detail::NeighborSweep sweep(ctx.budget(), source, sb::KiB(400),
+                                  microkernels_of(ctx.backend()));
   struct SweepingLoader : sb::Loader {
-    SweepingLoader(SweptContext& ctx, const sb::AnySampler& sampler,
-                   const sb::detail::AnySource& source, std::span<const sb::NodeId> seeds,
-                   const sb::LoaderOptions& options, sb::detail::Sweep* sweep)
-        : Loader(ctx.budget(), ctx.key(), sampler, source, {}, seeds, options, nullptr, sweep) {}
+    SweepingLoader(SweptContext& ctx, const sb::AnySampler& sampler, const sb::AnySource& source,
+                   std::span<const sb::NodeId> seeds, const sb::LoaderOptions& options,
+                   sb::detail::NeighborSweep* sweep)
+        : Loader(
+              sb::detail::LoaderSetup{ctx.budget(), ctx.key(),
+                                      [&](const sb::detail::StageContext& loader) {
+                                        sb::detail::LoaderStages stages;
+                                        if (sweep != nullptr)
+                                          stages.push_back(std::make_unique<sb::detail::SweepStage>(
+                                              loader, *sweep));
+                                        return stages;
+                                      }},
+              sampler, source, {}, seeds, options) {}
   };
   const sb::LoaderOptions options{.batch_size = 4, .fits = [](const sb::Sample& sample) {
                                     return sample.nodes().size() < 100;
                                   }};
   std::size_t pieces = 0;
-  const auto first_layer_inputs = [&](sb::detail::Sweep* through) {
+  const auto first_layer_inputs = [&](sb::detail::NeighborSweep* through) {
     SweepingLoader loader(ctx, sampler, source, dataset.train(), options, through);
     std::vector<std::vector<float>> inputs;
     for (const sb::Batch& batch : loader.epoch(0, 1, 14)) {

@@ -6,14 +6,14 @@
 #include <type_traits>
 
 #include "sagebrush/backend/backend.hpp"
-#include "sagebrush/backend/buffer.hpp"
-#include "sagebrush/core/arena.hpp"
+#include "sagebrush/backend/detail/buffer.hpp"
 #include "sagebrush/core/budget.hpp"
-#include "sagebrush/core/data_record.hpp"
+#include "sagebrush/core/detail/arena.hpp"
+#include "sagebrush/core/detail/data_record.hpp"
+#include "sagebrush/core/detail/parameter_groups.hpp"
 #include "sagebrush/core/error.hpp"
 #include "sagebrush/core/half.hpp"
 #include "sagebrush/core/machine.hpp"
-#include "sagebrush/core/parameter_groups.hpp"
 #include "sagebrush/core/random.hpp"
 
 namespace sagebrush {
@@ -28,7 +28,10 @@ class Parameter;
 namespace detail {
 template <class Ctx>
 class Checkpoint;
-}
+
+/// Chooses the constructor of a Context that reads another's parameters.
+struct SharingWith {};
+}  // namespace detail
 
 /// Gradients in fp16 would underflow, so Tape::backward scales them up, and optimizers down again.
 /// A step whose gradients overflow is skipped, and halves the scale.
@@ -60,9 +63,23 @@ class Context {
 
   explicit Context(const ContextOptions& options = {}, const typename B::Options& backend = {})
       : key_(options.seed),
-        budget_(options.memory != 0 ? options.memory : default_memory()),
+        own_budget_(options.memory != 0 ? options.memory : default_memory()),
+        budget_(own_budget_),
         backend_(budget_, thread_count(options.threads), backend) {
     if constexpr (scales_loss) start_scaling(options.loss_scaling);
+  }
+
+  /// For the library: a context of one thread that shares the budget of `owner`. Making the owner's
+  /// model again in it gives a model that reads the owner's parameters, and has its scaling. Its
+  /// tapes may only evaluate. The owner must outlive it, and must not train or make parameters.
+  Context(detail::SharingWith /*tag*/, Context& owner)
+      : key_(owner.key_),
+        own_budget_(0),
+        budget_(owner.budget_),
+        backend_(budget_, 1, typename B::Options()),
+        data_record_(owner.data_record_) {
+    parameters_.share(owner.parameters_);
+    gradients_.share(owner.gradients_);
   }
 
   B& backend() { return backend_; }
@@ -117,7 +134,7 @@ class Context {
   static std::size_t thread_count(std::size_t wanted) {
     constexpr std::size_t most = 1024;
     if (wanted > most) detail::fail("Context: ", wanted, " threads; ask for at most ", most);
-    return wanted != 0 ? wanted : detail::usable_cores();
+    return wanted != 0 ? wanted : usable_cores();
   }
 
   void start_scaling(const LossScaling& options) {
@@ -136,7 +153,8 @@ class Context {
   }
 
   RandomKey key_;
-  Budget budget_;
+  Budget own_budget_;
+  Budget& budget_;  // Its own, unless it shares another context's.
   B backend_;
 
   detail::Buffer<B, Real<T>> parameters_{backend_, budget_, "the parameters"};

@@ -10,7 +10,7 @@
 #include "sagebrush/backend/cpu/aggregate.hpp"
 #include "sagebrush/backend/cpu/dispatch.hpp"
 #include "sagebrush/backend/cpu/edge_kernels.hpp"
-#include "sagebrush/backend/cpu/engine.hpp"
+#include "sagebrush/backend/cpu/executor.hpp"
 #include "sagebrush/backend/cpu/isa.hpp"
 #include "sagebrush/backend/cpu/loss.hpp"
 #include "sagebrush/backend/cpu/max_backward.hpp"
@@ -22,7 +22,7 @@
 #include "sagebrush/backend/cpu/sparse_weight_gradient.hpp"
 #include "sagebrush/backend/cpu/sums.hpp"
 #include "sagebrush/backend/cpu/weight_gradient.hpp"
-#include "sagebrush/backend/host_memory.hpp"
+#include "sagebrush/backend/detail/host_memory.hpp"
 
 namespace sagebrush {
 
@@ -38,7 +38,7 @@ class Cpu : public detail::HostMemory, public detail::cpu::EdgeKernels {
   using In = std::type_identity_t<TensorView<const T>>;
   template <class T>
   using Terms = std::type_identity_t<std::span<const kernel::Term<T>>>;
-  using Stretch = detail::cpu::Stretch;
+  using ElementRun = detail::cpu::ElementRun;
 
  public:
   using Options = CpuOptions;
@@ -46,8 +46,8 @@ class Cpu : public detail::HostMemory, public detail::cpu::EdgeKernels {
   Cpu(Budget& budget, std::size_t threads, const Options& options = {})
       : Cpu(budget, threads, detail::cpu::microkernels_for(options.isa)) {}
 
-  std::string_view name() const { return engine_.micro.name; }
-  std::size_t threads() const { return engine_.pool.size(); }
+  std::string_view name() const { return executor_.micro.name; }
+  std::size_t threads() const { return executor_.pool.size(); }
 
   std::size_t scratch_bytes(std::size_t rows, std::size_t columns) const {
     return scratch_bytes(rows, columns, threads());
@@ -59,7 +59,7 @@ class Cpu : public detail::HostMemory, public detail::cpu::EdgeKernels {
                             std::max(packed, detail::cpu::WeightGradient<float>::scratch_bytes(
                                                  rows, columns, threads)));
   }
-  void trim() { engine_.scratch.release(); }
+  void trim() { executor_.scratch.release(); }
 
   template <detail::cpu::Storage T = float>
   void gather(const StoredRows& rows, TensorView<T> out) {
@@ -84,29 +84,31 @@ class Cpu : public detail::HostMemory, public detail::cpu::EdgeKernels {
   template <detail::cpu::Storage T = float>
   void aggregate_max_backward(In<T> x, In<T> y, TensorView<T> dy, const Adjacency& edges,
                               const Adjacency& reversed, Sink<T> dx) {
-    detail::cpu::aggregate_max_backward(engine_, x.by_node(), y.by_node(), dy.by_node(), edges,
+    detail::cpu::aggregate_max_backward(executor_, x.by_node(), y.by_node(), dy.by_node(), edges,
                                         reversed, dx);
   }
 
   template <detail::cpu::Storage T = float>
   void linear(Terms<T> terms, const kernel::Epilogue<T>& epilogue, TensorView<T> out) {
-    detail::cpu::TallProduct<T>(engine_, terms, detail::cpu::Weights::transposed, epilogue, {out})
+    detail::cpu::TallProduct<T>(executor_, terms, detail::cpu::WeightOrder::transposed, epilogue,
+                                {out})
         .run();
   }
   template <detail::cpu::Storage T = float>
   void linear_input_gradient(In<T> dy, Rows<const float> weight, Sink<T> dx) {
     const kernel::Term<T> term{.input = dy, .weight = weight};
-    detail::cpu::TallProduct<T>(engine_, {&term, 1}, detail::cpu::Weights::as_stored, {}, dx).run();
+    detail::cpu::TallProduct<T>(executor_, {&term, 1}, detail::cpu::WeightOrder::as_stored, {}, dx)
+        .run();
   }
   template <detail::cpu::Storage T = float>
   void linear_weight_gradient(Terms<T> terms, In<T> dy, kernel::Gate<T> gate,
                               std::span<float> bias_gradient) {
     const Rows<const T> rows = dy.by_position();
-    detail::cpu::SparseWeightGradient<T> sparse(engine_, terms, rows, gate, bias_gradient);
+    detail::cpu::SparseWeightGradient<T> sparse(executor_, terms, rows, gate, bias_gradient);
     if (sparse.is_faster()) {
       sparse.run();
     } else {
-      detail::cpu::WeightGradient<T>(engine_, terms, rows, gate, bias_gradient).run();
+      detail::cpu::WeightGradient<T>(executor_, terms, rows, gate, bias_gradient).run();
     }
   }
 
@@ -116,66 +118,66 @@ class Cpu : public detail::HostMemory, public detail::cpu::EdgeKernels {
   }
   template <class From, detail::cpu::Storage T>
   void scale(TensorView<From> x, kernel::Factor<float> factor, Sink<T> out) {
-    elementwise(x.data, out, [&](const Stretch& part, std::size_t) {
-      engine_.micro.scale(part, factor.product());
+    elementwise(x.data, out, [&](const ElementRun& part, std::size_t) {
+      executor_.micro.scale(part, factor.product());
     });
   }
   template <detail::cpu::Storage T = float>
   void relu(In<T> x, TensorView<T> out) {
     elementwise(x.data, Sink<T>{out},
-                [&](const Stretch& part, std::size_t) { engine_.micro.relu(part); });
+                [&](const ElementRun& part, std::size_t) { executor_.micro.relu(part); });
   }
   template <detail::cpu::Storage T = float>
   void relu_backward(kernel::Gate<T> gate, In<T> dy, Sink<T> dx) {
-    elementwise(dy.data, dx, [&](const Stretch& part, std::size_t first) {
+    elementwise(dy.data, dx, [&](const ElementRun& part, std::size_t first) {
       detail::cpu::Room<T> room;
       const float* const output =
-          widen(engine_.micro, gate.output + first, part.length, room.data());
-      engine_.micro.gate(part, {output, gate.scale});
+          widen(executor_.micro, gate.output + first, part.length, room.data());
+      executor_.micro.gate(part, {output, gate.scale});
     });
   }
   template <detail::cpu::Storage T = float>
   void dropout(In<T> x, kernel::Dropout mask, Sink<T> out) {
-    elementwise(x.data, out, [&](const Stretch& part, std::size_t first) {
-      engine_.micro.dropout(part, mask, first);
+    elementwise(x.data, out, [&](const ElementRun& part, std::size_t first) {
+      executor_.micro.dropout(part, mask, first);
     });
   }
 
   template <detail::cpu::Storage T = float>
   void pool(In<T> x, Reduce reduce, TensorView<T> out) {
-    detail::cpu::pool(engine_, x, reduce, out.by_node());
+    detail::cpu::pool(executor_, x, reduce, out.by_node());
   }
   template <detail::cpu::Storage T = float>
   void pool_backward(In<T> x, In<T> y, In<T> dy, Reduce reduce, Sink<T> dx) {
-    detail::cpu::pool_backward(engine_, x, y.by_node(), dy.by_node(), reduce, dx);
+    detail::cpu::pool_backward(executor_, x, y.by_node(), dy.by_node(), reduce, dx);
   }
 
   template <class T>
   void cross_entropy(TensorView<T> logits, const kernel::Classes& classes, TensorView<float> loss) {
     *loss.data =
-        detail::cpu::cross_entropy<std::remove_const_t<T>>(engine_, logits.by_node(), classes);
+        detail::cpu::cross_entropy<std::remove_const_t<T>>(executor_, logits.by_node(), classes);
   }
   template <detail::cpu::Storage T = float>
   void cross_entropy_backward(In<T> logits, const kernel::Classes& classes, In<float> dloss,
                               Sink<T> dx) {
-    detail::cpu::cross_entropy_backward(engine_, logits.by_node(), classes, *dloss.data, dx);
+    detail::cpu::cross_entropy_backward(executor_, logits.by_node(), classes, *dloss.data, dx);
   }
 
   template <class T>
   void target_loss(TensorView<T> x, const Targets& targets, kernel::Penalty penalty,
                    TensorView<float> loss) {
     *loss.data =
-        detail::cpu::target_loss<std::remove_const_t<T>>(engine_, x.by_node(), targets, penalty);
+        detail::cpu::target_loss<std::remove_const_t<T>>(executor_, x.by_node(), targets, penalty);
   }
   template <detail::cpu::Storage T = float>
   void target_loss_backward(In<T> x, const Targets& targets, kernel::Penalty penalty,
                             In<float> dloss, Sink<T> dx) {
-    detail::cpu::target_loss_backward(engine_, x.by_node(), targets, penalty, *dloss.data, dx);
+    detail::cpu::target_loss_backward(executor_, x.by_node(), targets, penalty, *dloss.data, dx);
   }
 
   template <class T>
   void pair_scores(TensorView<T> x, const kernel::Pairs& pairs, TensorView<float> scores) {
-    detail::cpu::pair_scores<std::remove_const_t<T>>(engine_, x.by_node(), pairs, scores.data);
+    detail::cpu::pair_scores<std::remove_const_t<T>>(executor_, x.by_node(), pairs, scores.data);
   }
   static void list_partners(const kernel::Pairs& pairs, In<float> weights,
                             const kernel::Reversed& out) {
@@ -183,18 +185,18 @@ class Cpu : public detail::HostMemory, public detail::cpu::EdgeKernels {
   }
 
   void prepare_step(const kernel::StepPlan<float>& plan) {
-    plan.decide(plan.needs_norm() ? detail::cpu::sum_of_squares(engine_, plan.gradients) : 0);
+    plan.decide(plan.needs_norm() ? detail::cpu::sum_of_squares(executor_, plan.gradients) : 0);
   }
   void sgd(const kernel::SgdStep<float>& step) {
     if (skipped(step)) return;
-    engine_.for_ranges(step.values.size(), 2, [&](std::size_t first, std::size_t end) {
-      engine_.micro.sgd(step, first, end - first);
+    executor_.for_ranges(step.values.size(), 2, [&](std::size_t first, std::size_t end) {
+      executor_.micro.sgd(step, first, end - first);
     });
   }
   void adam(const kernel::AdamStep<float>& step) {
     if (skipped(step)) return;
-    engine_.for_ranges(step.values.size(), 4, [&](std::size_t first, std::size_t end) {
-      engine_.micro.adam(step, first, end - first);
+    executor_.for_ranges(step.values.size(), 4, [&](std::size_t first, std::size_t end) {
+      executor_.micro.adam(step, first, end - first);
     });
   }
 
@@ -211,16 +213,16 @@ class Cpu : public detail::HostMemory, public detail::cpu::EdgeKernels {
 
   template <class T, class Source>
   void reduce_rows(const Source& rows, const Adjacency* edges, Reduce reduce, Sink<T> out) {
-    detail::cpu::Aggregation<T>(engine_.micro, detail::cpu::SourceRows(rows), edges, reduce, out)
-        .run(engine_);
+    detail::cpu::Aggregation<T>(executor_.micro, detail::cpu::SourceRows(rows), edges, reduce, out)
+        .run(executor_);
   }
 
   template <class From, class T>
   void elementwise(const From* x, Sink<T> out,
-                   detail::FunctionRef<void(const Stretch&, std::size_t)> body) {
-    engine_.for_ranges(out.view.layout.size(), 1, [&](std::size_t first, std::size_t end) {
-      in_floats(engine_.micro, x + first, out.view.data + first, end - first, out.accumulate,
-                [&](const Stretch& part, std::size_t at) { body(part, first + at); });
+                   detail::FunctionRef<void(const ElementRun&, std::size_t)> body) {
+    executor_.for_ranges(out.view.layout.size(), 1, [&](std::size_t first, std::size_t end) {
+      in_floats(executor_.micro, x + first, out.view.data + first, end - first, out.accumulate,
+                [&](const ElementRun& part, std::size_t at) { body(part, first + at); });
     });
   }
 };

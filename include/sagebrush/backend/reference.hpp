@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "sagebrush/backend/arguments.hpp"
-#include "sagebrush/backend/host_memory.hpp"
+#include "sagebrush/backend/detail/host_memory.hpp"
 #include "sagebrush/backend/reference/edge_kernels.hpp"
 #include "sagebrush/backend/reference/loss_kernels.hpp"
 #include "sagebrush/backend/reference/spatial_kernels.hpp"

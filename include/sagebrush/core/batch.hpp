@@ -49,6 +49,8 @@ struct Batch {
   bool ends_step = true;            ///< False for a part of a batch, other than its last.
   std::span<const NodeId> step_seeds{};  ///< The seeds of all of its parts.
   std::size_t first_seed = 0;            ///< Where `seeds` start among those.
+  RandomKey epoch_key{};                 ///< The one that its sampler got.
+  /// Lets a tape refuse the batch once its loader has moved on. Leave it empty in one of your own.
   detail::Lifetime lifetime{};
 };
 

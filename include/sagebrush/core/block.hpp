@@ -88,7 +88,7 @@ class Block {
   }
 
  private:
-  void check_details() const {
+  [[gnu::noinline]] void check_details() const {
     for (const std::size_t size :
          {edges_.weights.size(), details_.edge_ids.size(), details_.corrected_weights.size(),
           details_.edge_features.layout.rows}) {

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "sagebrush/core/bytes.hpp"
+#include "sagebrush/core/detail/out_of_line.hpp"
 #include "sagebrush/core/error.hpp"
 
 namespace sagebrush {
@@ -67,7 +68,7 @@ class Budget {
     std::atomic<std::size_t> peak = 0;
   };
 
-  [[gnu::noinline]] Account& account_for(const char* purpose) {
+  SAGEBRUSH_OUT_OF_LINE Account& account_for(const char* purpose) {
     const std::lock_guard lock(mutex_);
     for (Account& account : accounts_) {
       if (account.purpose == purpose) return account;
@@ -86,7 +87,7 @@ class Budget {
     used_ -= bytes;
   }
 
-  [[gnu::noinline]] void take(std::size_t bytes, Account& account) {
+  SAGEBRUSH_OUT_OF_LINE void take(std::size_t bytes, Account& account) {
     std::size_t used = used_.load();
     do {
       if (bytes > limit_ - used) {
@@ -138,7 +139,7 @@ class Reservation {
   std::size_t bytes() const { return bytes_; }
 
   /// Throws BudgetError, and changes nothing, if the budget has no room.
-  void resize(std::size_t bytes) {
+  [[gnu::noinline]] void resize(std::size_t bytes) {
     if (bytes > bytes_) {
       budget_->take(bytes - bytes_, *account_);
     } else {

@@ -5,6 +5,7 @@
 #include <cstdio>
 #include <string>
 
+#include "sagebrush/core/detail/out_of_line.hpp"
 #include "sagebrush/core/error.hpp"
 
 namespace sagebrush {
@@ -23,7 +24,7 @@ constexpr std::size_t MiB(double count) { return detail::to_bytes(count * 0x1p20
 constexpr std::size_t GiB(double count) { return detail::to_bytes(count * 0x1p30); }
 
 /// A size for people, such as "1.7 GiB".
-[[gnu::noinline]] inline std::string format_bytes(std::size_t bytes) {
+SAGEBRUSH_OUT_OF_LINE std::string format_bytes(std::size_t bytes) {
   if (bytes < 1024) return detail::text(bytes, " bytes");
   auto amount = static_cast<double>(bytes) / 1024;
   const char* prefix = "KMGTPE";

@@ -12,6 +12,10 @@
 #include "sagebrush/core/half.hpp"
 #include "sagebrush/core/rows.hpp"
 
+#if !EIGEN_VERSION_AT_LEAST(3, 4, 0)
+#error "Sagebrush needs Eigen 3.4 or later"
+#endif
+
 namespace sagebrush {
 namespace detail {
 

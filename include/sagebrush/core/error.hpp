@@ -3,11 +3,13 @@
 #include <array>
 #include <concepts>
 #include <cstddef>
+#include <cstdint>
 #include <cstdio>
 #include <initializer_list>
 #include <stdexcept>
 #include <string>
 #include <string_view>
+#include <type_traits>
 
 // These options let the compiler assume that no number is NaN or infinite. It then removes the
 // library's tests for bad data, missing targets and overflowed gradients.
@@ -15,6 +17,8 @@
 #error \
     "Sagebrush: -ffast-math, -Ofast and -ffinite-math-only remove its tests for NaN; leave them out for the files that include it, or add -fno-fast-math after them"
 #endif
+
+#include "sagebrush/core/detail/out_of_line.hpp"
 
 namespace sagebrush {
 
@@ -26,13 +30,13 @@ class Error : public std::runtime_error {
 
 namespace detail {
 
-/// A reference to words, a number or a path. Erasing the type keeps each message's code tiny.
-class Piece {
+/// Refers to words, a number or a path. Erasing the type keeps the code for each message small.
+class MessagePart {
  public:
-  Piece(const char* words) : value_(words), append_(&append_literal) {}
+  MessagePart(const char* words) : value_(words), append_(&append_literal) {}
 
   template <class T>
-  Piece(const T& value) : value_(&value), append_(&append<T>) {}
+  MessagePart(const T& value) : value_(&value), append_(&append<T>) {}
 
   void append_to(std::string& out) const { append_(out, value_); }
 
@@ -41,11 +45,17 @@ class Piece {
     out += static_cast<const char*>(words);
   }
 
+  template <class Widest>
+  [[gnu::noinline]] static void append_integer(std::string& out, Widest value) {
+    out += std::to_string(value);
+  }
+
   template <class T>
   static void append(std::string& out, const void* erased) {
     const T& value = *static_cast<const T*>(erased);
     if constexpr (std::integral<T>) {
-      out += std::to_string(value);
+      using Widest = std::conditional_t<std::is_signed_v<T>, std::int64_t, std::uint64_t>;
+      append_integer(out, Widest{value});
     } else if constexpr (std::floating_point<T>) {
       std::array<char, 32> digits{};
       std::snprintf(digits.data(), digits.size(), "%g", static_cast<double>(value));
@@ -61,15 +71,15 @@ class Piece {
   void (*append_)(std::string&, const void*);
 };
 
-[[gnu::noinline]] inline std::string join(std::initializer_list<Piece> pieces) {
+SAGEBRUSH_OUT_OF_LINE std::string join(std::initializer_list<MessagePart> parts) {
   std::string out;
-  for (const Piece& piece : pieces) piece.append_to(out);
+  for (const MessagePart& part : parts) part.append_to(out);
   return out;
 }
 
 template <class Exception>
-[[noreturn, gnu::cold, gnu::noinline]] void raise(std::initializer_list<Piece> pieces) {
-  throw Exception(join(pieces));
+[[noreturn, gnu::cold, gnu::noinline]] void raise(std::initializer_list<MessagePart> parts) {
+  throw Exception(join(parts));
 }
 
 /// Joins words, numbers and paths. std::format would do, but GCC 12 lacks it.
@@ -84,8 +94,11 @@ template <class Exception = Error, class... Parts>
   raise<Exception>({parts...});
 }
 
-/// Text from a user's file, made short and safe to show on a terminal.
-[[gnu::noinline]] inline std::string printable(std::string_view words) {
+}  // namespace detail
+
+/// Makes text from a file safe to show on a terminal. It keeps the first 160 bytes, and replaces
+/// those that are not printable ASCII by question marks.
+SAGEBRUSH_OUT_OF_LINE std::string printable(std::string_view words) {
   constexpr std::size_t longest = 160;
   std::string out(words.substr(0, longest));
   for (char& c : out) {
@@ -94,5 +107,4 @@ template <class Exception = Error, class... Parts>
   return words.size() > longest ? out + "..." : out;
 }
 
-}  // namespace detail
 }  // namespace sagebrush

@@ -4,6 +4,8 @@
 #include <limits>
 #include <string>
 
+#include "sagebrush/core/error.hpp"
+
 namespace sagebrush {
 
 /// A node of the graph, and its row in the feature store.
@@ -21,9 +23,7 @@ namespace detail {
 inline constexpr NodeId no_node = std::numeric_limits<NodeId>::max();
 
 /// An id as the user wrote it, for messages.
-[[gnu::noinline]] inline std::string id_text(NodeId id) {
-  return id == no_node ? "-1" : std::to_string(id);
-}
+[[gnu::noinline]] inline std::string id_text(NodeId id) { return id == no_node ? "-1" : text(id); }
 
 }  // namespace detail
 }  // namespace sagebrush

@@ -5,7 +5,8 @@
 #include <string>
 #include <type_traits>
 
-#include "sagebrush/core/arithmetic.hpp"
+#include "sagebrush/core/detail/arithmetic.hpp"
+#include "sagebrush/core/detail/out_of_line.hpp"
 #include "sagebrush/core/error.hpp"
 #include "sagebrush/core/rows.hpp"
 
@@ -71,7 +72,7 @@ struct TensorView {
 namespace detail {
 
 /// Such as "[64 rows, 16x16 positions, 8 channels]".
-[[gnu::noinline]] inline std::string layout_text(const Layout& layout) {
+SAGEBRUSH_OUT_OF_LINE std::string layout_text(const Layout& layout) {
   std::string out = text("[", layout.rows, " rows, ");
   const auto [depth, height, width] = layout.grid;
   if (depth != 1) out += text(depth, "x");

@@ -13,26 +13,29 @@
 #include <optional>
 #include <string_view>
 
-#include "sagebrush/core/arithmetic.hpp"
 #include "sagebrush/core/bytes.hpp"
-#include "sagebrush/core/cgroup.hpp"
+#include "sagebrush/core/detail/arithmetic.hpp"
+#include "sagebrush/core/detail/cgroup.hpp"
+#include "sagebrush/core/detail/out_of_line.hpp"
 
-namespace sagebrush::detail {
+namespace sagebrush {
+
+/// The cores this process may use: its affinity mask, capped by its cgroups' quotas.
+SAGEBRUSH_OUT_OF_LINE std::size_t usable_cores() {
+  cpu_set_t mask;
+  const long count = ::sched_getaffinity(0, sizeof(mask), &mask) == 0
+                         ? CPU_COUNT(&mask)
+                         : ::sysconf(_SC_NPROCESSORS_ONLN);
+  return std::min(static_cast<std::size_t>(std::max(count, 1L)), detail::cgroup_limits().cores);
+}
+
+namespace detail {
 
 /// Returns freed heap pages to the OS, so that they do not count against later stages.
 inline void return_freed_memory() {
 #ifdef __GLIBC__
   ::malloc_trim(0);
 #endif
-}
-
-/// The cores this process may use: its affinity mask, capped by its cgroups' quotas.
-inline std::size_t usable_cores() {
-  cpu_set_t mask;
-  const long count = ::sched_getaffinity(0, sizeof(mask), &mask) == 0
-                         ? CPU_COUNT(&mask)
-                         : ::sysconf(_SC_NPROCESSORS_ONLN);
-  return std::min(static_cast<std::size_t>(std::max(count, 1L)), cgroup_limits().cores);
 }
 
 /// The bytes of addresses that this process may have (ulimit -v).
@@ -50,12 +53,6 @@ inline std::size_t addressable_memory() {
   return (limit - stacks) / 8 * 5;
 }
 
-/// The machine's memory in bytes, capped by the limits of this process and its cgroups.
-inline std::size_t usable_memory() {
-  const auto bytes = static_cast<std::size_t>(::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE));
-  return std::min({bytes, cgroup_limits().memory, addressable_memory()});
-}
-
 /// A figure in bytes from a /proc file of "Key: 123 kB" lines. Nothing if it is absent.
 inline std::optional<std::size_t> read_proc_bytes(const char* path, std::string_view key) {
   std::FILE* file = std::fopen(path, "re");
@@ -70,14 +67,18 @@ inline std::optional<std::size_t> read_proc_bytes(const char* path, std::string_
   return bytes;
 }
 
-}  // namespace sagebrush::detail
+}  // namespace detail
 
-namespace sagebrush {
+/// The machine's memory in bytes, capped by the limits of this process and its cgroups.
+SAGEBRUSH_OUT_OF_LINE std::size_t usable_memory() {
+  const auto bytes = static_cast<std::size_t>(::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE));
+  return std::min({bytes, detail::cgroup_limits().memory, detail::addressable_memory()});
+}
 
 /// The budget of a run that names none: four fifths of the memory that the machine has available,
 /// or of the limit of its container or job. Under `ulimit -v`, it is under half of that limit.
-inline std::size_t default_memory() {
-  const std::size_t usable = detail::usable_memory();
+SAGEBRUSH_OUT_OF_LINE std::size_t default_memory() {
+  const std::size_t usable = usable_memory();
   const std::size_t available =
       detail::read_proc_bytes("/proc/meminfo", "MemAvailable:").value_or(usable);
   return std::min(usable, available) / 5 * 4;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -20,6 +21,9 @@ struct Schema {
   std::size_t outputs = 0;                 ///< The number of classes, or of targets for each node.
   std::vector<std::string> class_names{};  ///< One for each class or target, or none.
   bool edge_weights = false;               ///< Whether the graph has them.
+  /// For a model of links: checksums of the graph's degrees, of the validation links and of the
+  /// test links. They let evaluate() refuse held-out links that the model was trained on.
+  std::vector<std::uint64_t> link_split{};
 
   bool operator==(const Schema&) const = default;
 };

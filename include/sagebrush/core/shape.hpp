@@ -7,7 +7,9 @@
 #include <string>
 #include <vector>
 
-#include "sagebrush/core/arithmetic.hpp"
+#include "sagebrush/core/detail/arithmetic.hpp"
+#include "sagebrush/core/detail/out_of_line.hpp"
+#include "sagebrush/core/error.hpp"
 
 namespace sagebrush {
 
@@ -26,17 +28,17 @@ constexpr std::size_t element_count(std::span<const std::size_t> extents) {
   return count;
 }
 
-/// Such as "[8, dyn, 16]".
-[[gnu::noinline]] inline std::string shape_text(std::span<const std::size_t> extents) {
+}  // namespace detail
+
+/// Formats a shape for people, such as "[8, dyn, 16]".
+SAGEBRUSH_OUT_OF_LINE std::string shape_text(std::span<const std::size_t> extents) {
   std::string out = "[";
   for (const std::size_t extent : extents) {
     if (out.size() > 1) out += ", ";
-    out += extent == dyn ? "dyn" : std::to_string(extent);
+    out += extent == dyn ? "dyn" : detail::text(extent);
   }
   return out + "]";
 }
-
-}  // namespace detail
 
 /// What the program requires of one row: `Shape<100>`, `Shape<8, 16, 16>`, `Shape<3, dyn, dyn>`.
 /// The first axis holds the channels, as in PyTorch.

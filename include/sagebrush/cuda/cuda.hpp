@@ -7,12 +7,12 @@
 #include <type_traits>
 
 #include "sagebrush/backend/arguments.hpp"
-#include "sagebrush/cuda/edge_kernels.hpp"
-#include "sagebrush/cuda/gpu.hpp"
-#include "sagebrush/cuda/kernels.hpp"
-#include "sagebrush/cuda/nccl_reducer.hpp"
+#include "sagebrush/cuda/detail/edge_kernels.hpp"
+#include "sagebrush/cuda/detail/gpu.hpp"
+#include "sagebrush/cuda/detail/kernels.hpp"
+#include "sagebrush/cuda/detail/nccl_reducer.hpp"
+#include "sagebrush/cuda/detail/products.hpp"
 #include "sagebrush/cuda/neighbor_sampler.hpp"
-#include "sagebrush/cuda/products.hpp"
 
 namespace sagebrush {
 

@@ -9,10 +9,10 @@
 #include <utility>
 
 #include "sagebrush/backend/context.hpp"
-#include "sagebrush/cuda/engine.hpp"
-#include "sagebrush/cuda/lane.hpp"
-#include "sagebrush/cuda/scatter_rows.hpp"
-#include "sagebrush/store/host_source.hpp"
+#include "sagebrush/cuda/detail/copy_stream.hpp"
+#include "sagebrush/cuda/detail/engine.hpp"
+#include "sagebrush/cuda/detail/scatter_rows.hpp"
+#include "sagebrush/store/detail/host_source.hpp"
 #include "sagebrush/store/row_cache.hpp"
 
 namespace sagebrush {
@@ -26,9 +26,9 @@ class DeviceSlots final : public CacheMemory {
  public:
   DeviceSlots(Budget& host, Engine& engine, std::size_t slots, std::size_t row_bytes)
       : engine_(engine),
-        chunk_(Lane::chunk_rows(host, row_bytes)),
-        held_(host, "the rows on their way", Lane::chunk_bytes(host, row_bytes)),
-        lane_(host, engine),
+        chunk_(CopyStream::chunk_rows(host, row_bytes)),
+        held_(host, "the rows on their way", CopyStream::chunk_bytes(host, row_bytes)),
+        copier_(host, engine),
         rows_(engine.budget, "the cache's rows", slots * row_bytes),
         arrivals_(engine.budget, "the rows on their way", chunk_ * row_bytes),
         targets_(engine.budget, "the rows on their way", chunk_ * sizeof(void*)) {}
@@ -53,13 +53,13 @@ class DeviceSlots final : public CacheMemory {
     for (std::size_t first = 0; first < ids.size(); first += chunk_) {
       const std::size_t count = std::min(chunk_, ids.size() - first);
       source.lend(ids.subspan(first, count), lease_);
-      lane_.upload_rows(arrivals_.data(), lease_.addresses(), source.row_bytes());
+      copier_.upload_rows(arrivals_.data(), lease_.addresses(), source.row_bytes());
       lease_.release();
-      lane_.upload(targets_.data(), std::as_bytes(to.subspan(first, count)));
-      scatter_rows(lane_.stream(), arrivals_.data(), source.row_bytes(),
+      copier_.upload(targets_.data(), std::as_bytes(to.subspan(first, count)));
+      scatter_rows(copier_.stream(), arrivals_.data(), source.row_bytes(),
                    targets_.as<std::byte* const>().first(count));
     }
-    lane_.finish();
+    copier_.finish();
   }
 
   /// Work that the backend has queued may still read the rows, so later writes wait for it.
@@ -70,7 +70,7 @@ class DeviceSlots final : public CacheMemory {
     if (lease.outlasts_device_work) return;
     // These fail only once the GPU is lost, and then so does every later call.
     cudaEventRecord(released_.get(), engine_.stream.get());
-    cudaStreamWaitEvent(lane_.stream().get(), released_.get(), cudaEventWaitDefault);
+    cudaStreamWaitEvent(copier_.stream().get(), released_.get(), cudaEventWaitDefault);
   }
 
  private:
@@ -84,7 +84,7 @@ class DeviceSlots final : public CacheMemory {
   Engine& engine_;
   std::size_t chunk_;
   Reservation held_;
-  Lane lane_;
+  CopyStream copier_;
   Event released_;
   DeviceMemory rows_;
   DeviceMemory arrivals_;
@@ -106,28 +106,26 @@ class DeviceCache : public RowCache {
   DeviceCache(Context<B, T>& ctx, const S& source, const RowCacheOptions& options)
       : DeviceCache(within(ctx.budget(), ctx.backend().engine(), source, options)) {}
 
+  /// See FeatureSource. The rows come from the source below the cache.
+  void read(std::span<const NodeId> ids, std::span<std::byte* const> to) const {
+    source().read(ids, to);
+  }
+
  private:
   friend class detail::gpu::Gpu;
 
-  DeviceCache(Budget& host, detail::gpu::Engine& engine, const detail::AnySource& source,
+  DeviceCache(Budget& host, detail::gpu::Engine& engine, const AnySource& source,
               const detail::CacheSizes& sizes, RowCacheOptions options)
       : RowCache(host, source, std::move(options), &sizes, detail::gpu::on_device_budget([&] {
                    return std::make_unique<detail::gpu::DeviceSlots>(host, engine, sizes.slots,
                                                                      source.row_bytes());
                  })) {}
 
-  template <FeatureSource S>
-  static DeviceCache within(Budget& host, detail::gpu::Engine& engine, const S& features,
+  static DeviceCache within(Budget& host, detail::gpu::Engine& engine, const AnySource& features,
                             const RowCacheOptions& options) {
-    const detail::AnySource source = [&] {
-      if constexpr (std::derived_from<S, AnyFeatureStore>) {
-        return detail::source_within(host, features, detail::policy_below_a_cache);
-      } else {
-        return detail::AnySource(features);
-      }
-    }();
+    const AnySource source = detail::source_within(host, features, detail::policy_below_a_cache);
     const std::size_t row_bytes = source.row_bytes();
-    const std::size_t transfer = detail::gpu::Lane::chunk_bytes(host, row_bytes);
+    const std::size_t transfer = detail::gpu::CopyStream::chunk_bytes(host, row_bytes);
     return {host, engine, source,
             detail::CacheSizes::apart(options.bytes - std::min(options.bytes, transfer),
                                       (host.limit() - host.used()) / 4, options.policy, row_bytes,

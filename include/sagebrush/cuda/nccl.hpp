@@ -19,9 +19,9 @@
 #include <vector>
 
 #include "sagebrush/backend/context.hpp"
-#include "sagebrush/core/function_ref.hpp"
-#include "sagebrush/cuda/engine.hpp"
-#include "sagebrush/cuda/identity.hpp"
+#include "sagebrush/core/detail/function_ref.hpp"
+#include "sagebrush/cuda/detail/engine.hpp"
+#include "sagebrush/cuda/detail/identity.hpp"
 #include "sagebrush/dist/collectives.hpp"
 
 namespace sagebrush {

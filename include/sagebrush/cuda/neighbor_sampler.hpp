@@ -9,11 +9,11 @@
 #include <vector>
 
 #include "sagebrush/backend/context.hpp"
-#include "sagebrush/cuda/device_graph.hpp"
-#include "sagebrush/cuda/engine.hpp"
-#include "sagebrush/cuda/sampling_lane.hpp"
+#include "sagebrush/cuda/detail/device_graph.hpp"
+#include "sagebrush/cuda/detail/engine.hpp"
+#include "sagebrush/cuda/detail/sampling_stream.hpp"
 #include "sagebrush/graph/graph.hpp"
-#include "sagebrush/sample/expansion.hpp"
+#include "sagebrush/sample/detail/expansion.hpp"
 #include "sagebrush/sample/fanouts.hpp"
 #include "sagebrush/sample/sampler.hpp"
 
@@ -54,15 +54,15 @@ class DeviceNeighborSampler {
     }
     out.start(request.seeds);
     state_->engine.make_current();
-    Turn turn(*state_);
+    BorrowedStream borrowed(*state_);
     out.scratch().device_bytes = detail::gpu::on_device_budget([&] {
-      return turn.lane().sample(state_->graph.edges(), options_.fanouts, options_.replace, request,
-                                out);
+      return borrowed.stream().sample(state_->graph.edges(), options_.fanouts, options_.replace,
+                                      request, out);
     });
   }
 
  private:
-  using Lanes = std::list<detail::gpu::SamplingLane>;
+  using Streams = std::list<detail::gpu::SamplingStream>;
 
   struct State {
     State(Budget& host_budget, detail::gpu::Engine& gpu, const Graph& edges)
@@ -72,29 +72,29 @@ class DeviceNeighborSampler {
     detail::gpu::Engine& engine;
     detail::gpu::DeviceGraph graph;
     std::mutex mutex;
-    Lanes idle;
+    Streams idle;
   };
 
-  /// Borrows an idle lane, or a new one.
-  class Turn {
+  /// Takes an idle stream, or makes one, and gives it back at the end of its scope.
+  class BorrowedStream {
    public:
-    explicit Turn(State& state) : state_(state) {
+    explicit BorrowedStream(State& state) : state_(state) {
       const std::scoped_lock lock(state.mutex);
       if (state.idle.empty()) state.idle.emplace_back(state.host, state.engine);
       mine_.splice(mine_.end(), state.idle, state.idle.begin());
     }
-    Turn(const Turn&) = delete;
-    Turn& operator=(const Turn&) = delete;
-    ~Turn() {
+    BorrowedStream(const BorrowedStream&) = delete;
+    BorrowedStream& operator=(const BorrowedStream&) = delete;
+    ~BorrowedStream() {
       const std::scoped_lock lock(state_.mutex);
       state_.idle.splice(state_.idle.begin(), mine_);
     }
 
-    detail::gpu::SamplingLane& lane() { return mine_.front(); }
+    detail::gpu::SamplingStream& stream() { return mine_.front(); }
 
    private:
     State& state_;
-    Lanes mine_;
+    Streams mine_;
   };
 
   void open(Budget& host, detail::gpu::Engine& engine) {

@@ -13,9 +13,9 @@
 #include <vector>
 
 #include "sagebrush/backend/context.hpp"
-#include "sagebrush/cuda/shard_access.hpp"
+#include "sagebrush/cuda/detail/shard_access.hpp"
+#include "sagebrush/store/detail/row_writer.hpp"
 #include "sagebrush/store/row_values.hpp"
-#include "sagebrush/store/row_writer.hpp"
 
 namespace sagebrush {
 
@@ -82,6 +82,15 @@ class DeviceShardedTable {
   /// See FeatureSource. Rows in this rank's reach are lent where they lie, and the rest are copied.
   void lend(std::span<const NodeId> ids, RowLease& lease) const { shards_->lend(ids, lease); }
 
+  /// See FeatureSource. It copies rows to the host one at a time, which suits a few. Blocks.
+  void read(std::span<const NodeId> ids, std::span<std::byte* const> to) const {
+    RowLease lease;
+    for (std::size_t i = 0; i < ids.size(); ++i) {
+      lend(ids.subspan(i, 1), lease);
+      shards_->row_copier().get(lease.addresses(), to[i]);
+    }
+  }
+
   /// Collective. Copies rows `ids` into `out`, in the order given. U is the dtype itself, or float,
   /// bf16 or fp16, in which a value too large becomes infinite. Into the GPU's memory, it is queued
   /// like the context's other work.
@@ -119,7 +128,7 @@ class DeviceShardedTable {
     const Ranks& ranks = shards_->ranks();
     const DType saved = scales().empty() ? dtype() : DType::float32;
     const std::size_t row_bytes = row_size() * size_of(saved);
-    std::size_t piece = detail::gpu::Lane::chunk_rows(shards_->host(), row_bytes);
+    std::size_t piece = detail::gpu::CopyStream::chunk_rows(shards_->host(), row_bytes);
     broadcast(ranks, std::span(&piece, 1));
     Reservation held(shards_->host(), "the rows being saved");
     std::optional<detail::RowWriter> writer;

@@ -16,21 +16,18 @@
 #include <vector>
 
 #include "sagebrush/backend/context.hpp"
-#include "sagebrush/cuda/engine.hpp"
-#include "sagebrush/cuda/lane.hpp"
+#include "sagebrush/cuda/detail/copy_stream.hpp"
+#include "sagebrush/cuda/detail/engine.hpp"
 #include "sagebrush/store/accelerator.hpp"
 #include "sagebrush/store/file_reader.hpp"
-#include "sagebrush/store/resident_store.hpp"
 
 namespace sagebrush {
 namespace detail::gpu {
 
 /// Rows end to end, in the order of their ids.
-class Table {
+class ResidentTable {
  public:
-  /// A plain store is read in place if the host's budget has room, and otherwise from the disk.
-  template <FeatureSource S>
-  Table(Budget& host, Engine& engine, const S& source, FeaturePlace place)
+  ResidentTable(Budget& host, Engine& engine, const AnySource& source, FeaturePlace place)
       : host_(host),
         engine_(engine),
         place_(place),
@@ -39,11 +36,7 @@ class Table {
         row_shape_(source.row_shape().begin(), source.row_shape().end()),
         row_bytes_(element_count(row_shape_) * size_of(dtype_)) {
     allocate();
-    if constexpr (std::derived_from<S, AnyFeatureStore>) {
-      load_store(source);
-    } else {
-      load(AnySource(source));
-    }
+    load(within_budget(source));
   }
 
   FeaturePlace place() const { return place_; }
@@ -62,6 +55,17 @@ class Table {
       addresses[i] = data_ + (ids[i] * row_bytes_);
     }
     if (unified_) prefetch(*unified_, ids);
+  }
+
+  /// Copies rows to the host one at a time, which suits a few. Blocks.
+  void read(std::span<const NodeId> ids, std::span<std::byte* const> to) {
+    RowLease lease;
+    lend(ids, lease);
+    engine_.make_current();
+    const Stream stream;
+    for (std::size_t i = 0; i < ids.size(); ++i)
+      stream.copy(to[i], lease.addresses()[i], row_bytes_);
+    stream.synchronize();
   }
 
  private:
@@ -106,38 +110,41 @@ class Table {
                       " free; raise it, or use a DeviceCache, which serves any size");
   }
 
-  void load_store(const AnyFeatureStore& store) {
+  /// A mapped source is read in place if the host's budget has room, and otherwise from the disk.
+  AnySource within_budget(const AnySource& source) const {
     const std::size_t free = host_.limit() - host_.used();
-    if (ResidentStore::bytes_for(store) + (2 * Lane::transfer_bytes(host_, row_bytes_)) <= free) {
-      load(AnySource(ResidentStore(host_, store)));
-    } else {
-      load(AnySource(FileReader(host_, store, {.queue_depth = queue_depth_within(free)})));
-    }
+    const std::size_t mapped = source.memory().mapped;
+    if (mapped == 0 || mapped + (2 * CopyStream::transfer_bytes(host_, row_bytes_)) <= free)
+      return source.charged_to(host_);
+    if (source.file() != nullptr)
+      return FileReader(host_, *source.file(), {.queue_depth = queue_depth_within(free)});
+    return RowCache(host_, source, {.policy = CachePolicy::lru});  // It stages every row.
   }
 
   void load(const AnySource& source) {
-    source.require_host("a table of features");
+    detail::require_host(source, "a table of features");
     scales_.assign(source.scales().begin(), source.scales().end());
-    const Reservation held(host_, "the rows on their way", Lane::chunk_bytes(host_, row_bytes_));
-    Lane lane(host_, engine_);
+    const Reservation held(host_, "the rows on their way",
+                           CopyStream::chunk_bytes(host_, row_bytes_));
+    CopyStream copier(host_, engine_);
     // On some systems, the host may not touch unified memory while any kernel runs.
     const bool uploads =
         device_ || (unified_ && device_attribute(cudaDevAttrConcurrentManagedAccess) == 0);
     RowLease lease;
     std::vector<NodeId> ids;
     for (std::size_t first = 0; first < size_; first += ids.size()) {
-      ids.resize(std::min(size_ - first, Lane::chunk_rows(host_, row_bytes_)));
+      ids.resize(std::min(size_ - first, CopyStream::chunk_rows(host_, row_bytes_)));
       std::iota(ids.begin(), ids.end(), static_cast<NodeId>(first));
       source.lend(ids, lease);
       std::byte* const to = data_ + (first * row_bytes_);
       if (uploads) {
-        lane.upload_rows(to, lease.addresses(), row_bytes_);
+        copier.upload_rows(to, lease.addresses(), row_bytes_);
         continue;
       }
       for (std::size_t i = 0; i < ids.size(); ++i)
         std::memcpy(to + (i * row_bytes_), lease.addresses()[i], row_bytes_);
     }
-    lane.finish();
+    copier.finish();
     if (unified_) unified_->memory.advise_read_mostly();
   }
 
@@ -180,7 +187,7 @@ class Table {
 /// A table as a FeatureSource.
 class TableSource {
  public:
-  explicit TableSource(std::shared_ptr<Table> table) : table_(std::move(table)) {}
+  explicit TableSource(std::shared_ptr<ResidentTable> table) : table_(std::move(table)) {}
 
   static constexpr bool on_device() { return true; }
   std::size_t size() const { return table_->size(); }
@@ -188,9 +195,14 @@ class TableSource {
   std::span<const std::size_t> row_shape() const { return table_->row_shape(); }
   std::span<const float> scales() const { return table_->scales(); }
   void lend(std::span<const NodeId> ids, RowLease& lease) const { table_->lend(ids, lease); }
+  void read(std::span<const NodeId> ids, std::span<std::byte* const> to) const {
+    table_->read(ids, to);
+  }
+  /// The table is charged to the budgets that it was made with.
+  static SourceMemory memory() { return {}; }
 
  private:
-  std::shared_ptr<Table> table_;
+  std::shared_ptr<ResidentTable> table_;
 };
 
 template <FeaturePlace Place>
@@ -200,7 +212,8 @@ class TableIn : public TableSource {
   /// BudgetError if the rows do not fit. `ctx` must outlive it.
   template <std::derived_from<EngineOwner> B, class T, FeatureSource S>
   TableIn(Context<B, T>& ctx, const S& source)
-      : TableSource(std::make_shared<Table>(ctx.budget(), ctx.backend().engine(), source, Place)) {}
+      : TableSource(
+            std::make_shared<ResidentTable>(ctx.budget(), ctx.backend().engine(), source, Place)) {}
 };
 
 }  // namespace detail::gpu

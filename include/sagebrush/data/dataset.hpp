@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <filesystem>
@@ -11,42 +10,21 @@
 #include <vector>
 
 #include "sagebrush/core/batch.hpp"
-#include "sagebrush/core/layout.hpp"
+#include "sagebrush/core/detail/out_of_line.hpp"
 #include "sagebrush/core/rows.hpp"
 #include "sagebrush/core/schema.hpp"
-#include "sagebrush/data/dataset_files.hpp"
-#include "sagebrush/data/dataset_paths.hpp"
-#include "sagebrush/data/edge_data.hpp"
-#include "sagebrush/data/manifest.hpp"
-#include "sagebrush/data/name_lists.hpp"
-#include "sagebrush/data/random_split.hpp"
-#include "sagebrush/data/raw_folder.hpp"
-#include "sagebrush/data/split_overlap.hpp"
+#include "sagebrush/data/dataset_options.hpp"
+#include "sagebrush/data/detail/dataset_parts.hpp"
+#include "sagebrush/data/detail/folder_reader.hpp"
+#include "sagebrush/data/detail/given_parts.hpp"
 #include "sagebrush/data/supervision.hpp"
-#include "sagebrush/graph/build.hpp"
 #include "sagebrush/graph/graph.hpp"
 #include "sagebrush/graph/partition.hpp"
-#include "sagebrush/io/scratch_file.hpp"
-#include "sagebrush/store/any_feature_store.hpp"
-#include "sagebrush/store/metadata.hpp"
+#include "sagebrush/store/any_source.hpp"
+#include "sagebrush/store/memory_store.hpp"
+#include "sagebrush/store/no_features.hpp"
 
 namespace sagebrush {
-
-struct DatasetOptions {
-  /// The whole run's budget; 0 for no limit. The graph gets at most a quarter, or stays on disk.
-  std::size_t memory = 0;
-
-  /// Where the graph of a plain folder is built if it does not fit its quarter, and where edge
-  /// features from a .pt file are kept.
-  std::filesystem::path scratch = detail::default_scratch_folder;
-
-  /// By default, the task that import recorded. Without one, a list of labels is multiclass, a
-  /// table of 0 and 1 is multi-label, and numbers that are mostly fractions are regression.
-  std::optional<Task> task{};
-
-  /// If false, as for inference, labels and splits are not read, and their files may be absent.
-  bool labelled = true;
-};
 
 class Dataset;
 
@@ -55,246 +33,214 @@ namespace detail {
 /// `names`. A negative entry drops the class, and a column that nothing becomes is all NaN.
 inline Dataset with_classes(const Dataset& dataset, std::span<const Label> new_of_old,
                             std::size_t outputs, std::vector<std::string> names);
+
+/// A copy with these edge features, which may have rows beyond the graph's last edge.
+inline Dataset with_edge_rows(Dataset dataset, std::optional<AnyFeatureStore> edge_features);
 }  // namespace detail
 
-/// A graph with features, labels and splits.
-///
-/// Its folder holds `features.npy`, `edge_index.npy`, `labels.npy`, `train_idx.npy` and, if it has
-/// those splits, `val_idx.npy` and `test_idx.npy`. It may have `edge_weight.npy` and
-/// `edge_features.npy`, in the order of its edge list. Or it is one that import_dataset() prepared.
-///
-/// Any array but the features may be a .pt file. The features may be `features.bin` with its
-/// metadata. Then, without `train_idx`, the labelled nodes are split 60/20/20 within each class,
-/// always in the same way.
+/// A graph with a source of features, labels and splits. Copies share the graph and the features.
 class Dataset {
  public:
-  /// Opens the features, reads the rest, and checks that the files agree. Writes nothing there.
-  static Dataset open(const std::filesystem::path& folder, const DatasetOptions& options = {}) {
-    return {folder, options};
+  /// Opens a folder's features, reads the rest, and checks that the files agree. It writes nothing
+  /// there.
+  ///
+  /// The folder holds `features.npy`, `edge_index.npy`, `labels.npy`, `train_idx.npy` and, if it
+  /// has those splits, `val_idx.npy` and `test_idx.npy`. It may have `edge_weight.npy` and
+  /// `edge_features.npy`, in the order of its edge list. Or import_dataset() prepared it.
+  ///
+  /// Any array but the features may be a .pt file. The features may be `features.bin` with its
+  /// metadata. Then, without `train_idx`, the labelled nodes are split as from() splits them.
+  SAGEBRUSH_OUT_OF_LINE static Dataset open(const std::filesystem::path& folder,
+                                            const DatasetOptions& options = {}) {
+    return Dataset(detail::FolderReader(folder, options).read());
   }
 
-  const std::filesystem::path& folder() const { return folder_; }
-  const AnyFeatureStore& features() const { return features_; }
-  const Graph& graph() const { return graph_; }
+  /// Makes a dataset of a graph and any FeatureSource, and checks that the parts agree.
+  ///
+  ///     Dataset::from(graph, MemoryStore(values, {16}), {.labels = labels}, {.train = ids});
+  ///
+  /// Without any split, the labelled nodes are split 60/20/20 within each class, always in the same
+  /// way. The source's rows must not change while the dataset is in use.
+  SAGEBRUSH_OUT_OF_LINE static Dataset from(Graph graph, AnySource features,
+                                            Supervision supervision = {}, Splits splits = {},
+                                            DatasetExtras extras = {}) {
+    return Dataset(detail::given_parts(std::move(graph), std::move(features),
+                                       std::move(supervision), std::move(splits),
+                                       std::move(extras)));
+  }
 
-  /// What the rows and labels mean. If the labels were not read, it has the task and the class
-  /// names that import recorded, and `outputs` is the number of those names.
-  const Schema& schema() const { return schema_; }
+  /// The same nodes and features with other edges, and with no labels, splits or partition.
+  Dataset with_graph(Graph graph, std::optional<AnyFeatureStore> edge_features = {}) const {
+    detail::check_graph_fits(graph, source(), edge_features);
+    Dataset copy({name(), std::move(graph), source(), std::move(edge_features),
+                  detail::NodeLabels(num_nodes()), detail::SplitLists(),
+                  Schema{.feature_names = schema().feature_names}, parts_.origin});
+    copy.has_partition_ = false;
+    return copy;
+  }
 
-  /// Reads the features from another store with the same rows, such as a staged copy.
-  void set_features(AnyFeatureStore store) {
-    if (store.size() != features_.size()) {
-      detail::fail(store.path(), ": it has ", store.size(), " rows, but the dataset has ",
-                   features_.size(), " nodes; give each a row");
+  /// What messages call it: its folder, or the name that from() was given.
+  const std::string& name() const { return parts_.name; }
+
+  /// Empty unless it was opened from one.
+  const std::filesystem::path& folder() const { return parts_.origin.folder; }
+
+  const Graph& graph() const { return parts_.graph; }
+
+  /// The rows of features. A graph that was not told its size may count fewer nodes.
+  std::size_t num_nodes() const { return source().size(); }
+
+  /// Where training and inference read the features.
+  const AnySource& source() const { return parts_.source; }
+
+  /// The features' file. Throws if the source is of another kind.
+  const AnyFeatureStore& features() const {
+    if (source().file() != nullptr) return *source().file();
+    detail::fail(name(), ": its features are not a plain file store; read them through source()");
+  }
+
+  /// False for NoFeatures, and for a folder that was imported without features.
+  bool has_features() const { return has_features_; }
+
+  /// Reads the features from another source with the same rows, such as a staged copy.
+  void set_features(AnySource features) {
+    if (features.size() != num_nodes()) {
+      detail::fail(features.name(), ": it has ", features.size(), " rows, but the dataset has ",
+                   num_nodes(), " nodes; give each a row");
     }
-    features_file_ = detail::InputFiles({store.path()});
-    features_ = std::move(store);
-    describe_rows();
+    parts_.source = std::move(features);
+    const Extents shape = schema().shape;
+    describe_parts();
+    if (schema().shape != shape) parts_.schema.feature_names = {};  // The columns are others.
   }
 
   /// A row for each edge id, if it has any.
-  const std::optional<AnyFeatureStore>& edge_features() const { return edge_features_; }
+  const std::optional<AnyFeatureStore>& edge_features() const { return parts_.edge_features; }
 
-  Task task() const { return truth_.task; }
+  /// What the rows and labels mean. If the labels were not read, it has the task and the class
+  /// names that import recorded, and `outputs` is the number of those names.
+  const Schema& schema() const { return parts_.schema; }
+
+  Task task() const { return parts_.truth.task; }
 
   /// One for each node; negative where it has none. Unless the task is multiclass, it is 0 for a
   /// node that has any target.
-  std::span<const Label> labels() const { return truth_.labels; }
+  std::span<const Label> labels() const { return parts_.truth.labels; }
 
   /// A row for each node, with NaN for what is missing. Empty if the task is multiclass.
   Rows<const float> targets() const {
-    return {truth_.targets.data(), truth_.targets.empty() ? 0 : features_.size(), truth_.classes};
+    const std::vector<float>& values = parts_.truth.targets;
+    return {values.data(), values.empty() ? 0 : num_nodes(), classes()};
   }
 
-  /// The outputs that a model needs: the largest label plus one, or the targets in a row.
-  std::size_t classes() const { return truth_.classes; }
+  /// The outputs that a model needs: the number of classes, or of targets in a row.
+  std::size_t classes() const { return parts_.truth.classes; }
 
-  /// The nodes of each split. One whose file is absent is empty.
-  std::span<const NodeId> train() const { return splits_[0]; }
-  std::span<const NodeId> val() const { return splits_[1]; }
-  std::span<const NodeId> test() const { return splits_[2]; }
+  /// The nodes of each split. A split that was not given is empty.
+  std::span<const NodeId> train() const { return parts_.splits[0]; }
+  std::span<const NodeId> val() const { return parts_.splits[1]; }
+  std::span<const NodeId> test() const { return parts_.splits[2]; }
 
   /// Whether import_dataset() wrote the folder.
-  bool is_prepared() const { return manifest_.has_value(); }
+  bool is_prepared() const { return parts_.origin.is_prepared; }
 
   /// How the rows lie in their file. Ids are in the user's numbering whatever it is.
-  NodeOrder order() const { return manifest_ ? manifest_->order : NodeOrder::original; }
+  NodeOrder order() const { return parts_.origin.order; }
 
   /// The partition that the rows lie by, if the order is `parts`. Each call reads its file and
   /// checks it against the edges, so keep the result. resident_bytes() does not count it.
   std::optional<Partition> partition() const {
-    if (order() != NodeOrder::parts) return std::nullopt;
-    return Partition::open(folder_ / detail::partition_name, graph_);
+    if (!has_partition_) return std::nullopt;
+    return Partition::open(folder() / detail::partition_name, graph());
   }
 
   /// Throws if the features, the edge features or the graph's file were written to or cut since
   /// they were opened. It takes a system call for each. Call it before keeping a model or a result.
   void check_unchanged() const {
-    features_.check_unchanged();
-    if (edge_features_) edge_features_->check_unchanged();
-    graph_.check_file();
+    source().check_unchanged();
+    if (parts_.edge_features) parts_.edge_features->check_unchanged();
+    graph().check_file();
   }
 
-  /// The most memory that all but the feature rows can keep resident.
+  /// The most memory that it can keep resident, but for feature rows that are in a file.
   std::size_t resident_bytes() const {
-    const RowEncoding& encoding = detail::StoreAccess::encoding(features_);
-    const std::size_t ids = (edge_features_ ? edge_features_->size() : 0) + train().size() +
-                            val().size() + test().size() + encoding.positions.size();
-    return graph_.resident_bytes() + labels().size_bytes() + targets().flat().size_bytes() +
-           (ids * sizeof(NodeId)) + (encoding.scales.size() * sizeof(float)) +
-           detail::resident_bytes_of(schema_.feature_names) +
-           detail::resident_bytes_of(schema_.class_names);
+    const std::size_t ids = (parts_.edge_features ? parts_.edge_features->size() : 0) +
+                            train().size() + val().size() + test().size();
+    return graph().resident_bytes() + source().memory().resident + labels().size_bytes() +
+           targets().flat().size_bytes() + (ids * sizeof(NodeId)) +
+           detail::resident_bytes_of(schema().feature_names) +
+           detail::resident_bytes_of(schema().class_names);
   }
 
  private:
   friend Dataset detail::with_classes(const Dataset&, std::span<const Label>, std::size_t,
                                       std::vector<std::string>);
+  friend Dataset detail::with_edge_rows(Dataset, std::optional<AnyFeatureStore>);
 
-  Dataset(const std::filesystem::path& folder, const DatasetOptions& options)
-      : folder_(folder),
-        manifest_(detail::read_manifest(folder)),
-        features_(open_features()),
-        truth_(options.labelled ? detail::Supervision(open_array("labels"), features_.size(),
-                                                      named_task(options))
-                                : detail::Supervision(features_.size())),
-        splits_(options.labelled ? read_splits() : detail::Splits()),
-        graph_(open_graph(options)),
-        edge_features_(detail::open_edge_data(folder, is_prepared(), options.scratch, graph_)) {
-    // Import has checked a prepared folder. One from the first release opens whatever it holds.
-    if (!manifest_) detail::check_class_numbers(detail::array_path(folder, "labels"), labels());
-    describe_rows();
-    schema_.task = options.labelled ? task() : named_task(options).value_or(Task::multiclass);
-    schema_.outputs = classes();
-    if (manifest_) finish_prepared(*manifest_, options.labelled);
+  explicit Dataset(detail::DatasetParts parts)
+      : parts_(std::move(parts)), has_partition_(order() == NodeOrder::parts) {
+    describe_parts();
   }
 
-  void finish_prepared(const detail::Manifest& manifest, bool labelled) {
-    // These were read whole. The features and the graph are not, and only verify_dataset() checks
-    // them.
-    detail::check_checksums(folder_, manifest,
-                            {detail::positions_name, detail::scales_name, detail::edge_weights_name,
-                             detail::edge_rows_name});
-    if (labelled) {
-      detail::check_checksums(folder_, manifest,
-                              {"labels.npy", "train_idx.npy", "val_idx.npy", "test_idx.npy"});
-    }
-    read_feature_names();
-    read_class_names(manifest.task, labelled);
+  /// Updates all that follows from the source and the graph.
+  void describe_parts() {
+    Schema& schema = parts_.schema;
+    schema.shape.assign(source().row_shape().begin(), source().row_shape().end());
+    schema.dtype = source().dtype();
+    schema.edge_weights = !graph().weights().empty();
+
+    const AnyFeatureStore* const file = source().file();
+    has_features_ =
+        !source().is_blank() && (!is_prepared() || file == nullptr ||
+                                 !schema.feature_names.empty() || !detail::is_placeholder(*file));
+
+    std::vector<std::filesystem::path> paths = {source().path()};
+    if (parts_.edge_features) paths.push_back(parts_.edge_features->path());
+    std::erase(paths, std::filesystem::path());
+    source_files_ = detail::InputFiles(std::move(paths));
   }
 
-  std::optional<Task> named_task(const DatasetOptions& options) const {
-    return options.task || !manifest_ ? options.task : manifest_->task;
-  }
-
-  /// Rows of another shape have other columns, so the names go.
-  void describe_rows() {
-    Extents shape(features_.row_shape().begin(), features_.row_shape().end());
-    if (shape != schema_.shape) schema_.feature_names = {};
-    schema_.shape = std::move(shape);
-    schema_.dtype = features_.dtype();
-  }
-
-  void read_feature_names() {
-    const std::filesystem::path list = folder_ / detail::feature_names_name;
-    schema_.feature_names = detail::read_names(list);
-    if (const std::size_t count = schema_.feature_names.size();
-        count != 0 && count != features_.row_size()) {
-      detail::fail(list, ": it has ", count, " names for ", features_.row_size(),
-                   " columns of features; copy or import the dataset again");
-    }
-  }
-
-  /// The names of classes do not name targets, nor the other way round.
-  void read_class_names(std::optional<Task> imported_as, bool labelled) {
-    if (detail::has_classes(imported_as) != detail::has_classes(schema_.task)) return;
-    const std::filesystem::path list = folder_ / detail::class_names_name;
-    std::vector<std::string> names = detail::read_names(list);
-    if (names.empty()) return;
-    if (!labelled) schema_.outputs = names.size();
-    if (names.size() < schema_.outputs) {
-      detail::fail(list, ": it has ", names.size(), " names, but the labels need ", schema_.outputs,
-                   "; copy or import the dataset again");
-    }
-    names.resize(schema_.outputs);
-    schema_.class_names = std::move(names);
-  }
-
-  detail::Array open_array(const char* stem) const {
-    return detail::open_npy_or_tensor(detail::array_path(folder_, stem));
-  }
-
-  AnyFeatureStore open_features() const {
-    if (detail::is_raw_folder(folder_))
-      return open_with_metadata(folder_ / detail::raw_features_name);
-    AnyFeatureStore store = AnyFeatureStore::open(folder_ / "features.npy");
-    if (!manifest_) return store;
-    const std::size_t channels = Layout::of(0, store.row_shape()).channels;
-    return store.decoded(detail::read_encoding(folder_, *manifest_, store.size(), channels));
-  }
-
-  detail::Splits read_splits() const {
-    const auto& stems = detail::split_stems;
-    const auto is_given = [&](const char* stem) {
-      return detail::is_present(detail::array_path(folder_, stem));
-    };
-    if (detail::is_raw_folder(folder_) && std::none_of(stems.begin(), stems.end(), is_given))
-      return detail::random_split(truth_.labels);
-    detail::Splits splits;
-    for (std::size_t i = 0; i < stems.size(); ++i) {
-      if (i == 0 || is_given(stems[i]))
-        splits[i] = detail::read_split(open_array(stems[i]), features_.size());
-    }
-    return splits;
-  }
-
-  Graph open_graph(const DatasetOptions& options) const {
-    const std::size_t share =
-        options.memory == 0 ? 0 : std::max(options.memory / 4, detail::never_map);
-    if (manifest_) return detail::open_prepared_graph(folder_, *manifest_, share);
-    const std::filesystem::path path = detail::array_path(folder_, "edge_index");
-    const std::size_t nodes = features_.size();
-    if (detail::open_finished(path).starts_with(detail::graph_magic))
-      return Graph::open(path, {.num_nodes = nodes, .memory = share});
-    const detail::EdgeIndex list(detail::open_npy_or_tensor(path));
-    if (share == 0 || detail::csr_bytes(nodes, list.size()) <= share)
-      return detail::GraphAccess::build(list, {.num_nodes = nodes, .memory = share});
-    const GraphBuildOptions build{.num_nodes = nodes, .memory = share, .scratch = options.scratch};
-    return detail::scratch_graph(options.scratch, share, [&](detail::WriteAt write) {
-      return detail::write_sorted(list, build, write, detail::no_progress);
-    });
-  }
-
-  std::filesystem::path folder_;
-  detail::InputFiles files_{detail::dataset_paths(folder_)};  ///< No output may replace these,
-  detail::InputFiles features_file_;                          ///< or that of set_features().
-  std::optional<detail::Manifest> manifest_;
-  AnyFeatureStore features_;
-  detail::Supervision truth_;
-  detail::Splits splits_;
-  Graph graph_;
-  std::optional<AnyFeatureStore> edge_features_;
-  Schema schema_;
+  detail::DatasetParts parts_;
+  detail::InputFiles source_files_;  ///< No output may replace these, which may lie anywhere.
+  bool has_partition_;
+  bool has_features_ = true;
 };
 
 namespace detail {
 
+inline Dataset with_edge_rows(Dataset dataset, std::optional<AnyFeatureStore> edge_features) {
+  dataset.parts_.edge_features = std::move(edge_features);
+  dataset.describe_parts();
+  return dataset;
+}
+
 inline Dataset with_classes(const Dataset& dataset, std::span<const Label> new_of_old,
                             std::size_t outputs, std::vector<std::string> names) {
   Dataset copy = dataset;
-  copy.truth_.renumber(new_of_old, outputs);
-  copy.schema_.outputs = outputs;
-  copy.schema_.class_names = std::move(names);
+  copy.parts_.truth.renumber(new_of_old, outputs);
+  copy.parts_.schema.outputs = outputs;
+  copy.parts_.schema.class_names = std::move(names);
   return copy;
 }
 
-/// A sentence that names the folder and the splits that share nodes, with no cure. Empty if no node
-/// is in two splits.
+/// What a message calls split 0, 1 or 2: its file, or else the dataset and a few words.
+inline std::string split_name(const Dataset& dataset, std::size_t split) {
+  if (dataset.folder().empty()) return text(dataset.name(), ": ", split_words.at(split));
+  return array_path(dataset.folder(), split_stems.at(split)).native();
+}
+
+/// A sentence that names the dataset and the splits that share nodes, with no cure. Empty if no
+/// node is in two splits.
 inline std::string split_overlap(const Dataset& dataset) {
-  SplitOverlap overlap(dataset.features().size());
+  SplitOverlap overlap(dataset.num_nodes());
   const std::array splits{dataset.train(), dataset.val(), dataset.test()};
-  for (std::size_t i = 0; i < splits.size(); ++i)
-    overlap.add(array_path(dataset.folder(), split_stems.at(i)).filename(), splits.at(i));
-  return overlap.found() ? text(dataset.folder(), ": ", overlap.description()) : "";
+  for (std::size_t i = 0; i < splits.size(); ++i) {
+    overlap.add(dataset.folder().empty()
+                    ? split_words.at(i)
+                    : array_path(dataset.folder(), split_stems.at(i)).filename().native(),
+                splits.at(i));
+  }
+  return overlap.found() ? text(dataset.name(), ": ", overlap.description()) : "";
 }
 
 }  // namespace detail

@@ -4,12 +4,13 @@
 #include <string_view>
 #include <vector>
 
+#include "sagebrush/data/detail/prepared_folder.hpp"
 #include "sagebrush/data/manifest.hpp"
-#include "sagebrush/data/prepared_folder.hpp"
 
-namespace sagebrush::detail {
+namespace sagebrush {
 
-/// Every file that the dataset in `folder` reads, or would read if it appeared.
+/// Lists every file that the dataset in `folder` reads, or would read if the file appeared. Check
+/// an output against them with would_replace() before the dataset is opened.
 [[gnu::cold]] inline std::vector<std::filesystem::path> dataset_paths(
     const std::filesystem::path& folder) {
   std::vector<std::filesystem::path> paths;
@@ -17,13 +18,13 @@ namespace sagebrush::detail {
                            "features_metadata.json"}) {
     paths.push_back(folder / name);
   }
-  for (const std::string_view name : prepared_names) {
+  for (const std::string_view name : detail::prepared_names) {
     // A plain folder is a natural place for the user's own partition.
-    if (name == partition_name && !has_manifest(folder)) continue;
+    if (name == detail::partition_name && !detail::has_manifest(folder)) continue;
     paths.push_back(folder / name);
     if (name.ends_with(".npy")) paths.push_back((folder / name).replace_extension(".pt"));
   }
   return paths;
 }
 
-}  // namespace sagebrush::detail
+}  // namespace sagebrush

@@ -19,7 +19,7 @@
 #include "sagebrush/core/bytes.hpp"
 #include "sagebrush/core/error.hpp"
 #include "sagebrush/core/task.hpp"
-#include "sagebrush/io/atomic_file.hpp"
+#include "sagebrush/io/detail/atomic_file.hpp"
 
 namespace sagebrush {
 

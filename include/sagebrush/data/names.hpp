@@ -8,17 +8,22 @@
 #include <string_view>
 #include <vector>
 
-#include "sagebrush/core/function_ref.hpp"
+#include "sagebrush/core/detail/function_ref.hpp"
 #include "sagebrush/data/dataset.hpp"
 
 namespace sagebrush {
 namespace detail {
 
+/// Whether the nodes have ids other than their numbers.
+inline bool has_node_ids(const Dataset& dataset) {
+  return dataset.is_prepared() && is_present(dataset.folder() / node_ids_name);
+}
+
 /// Visits each node's id, in order, and holds none.
 inline void for_each_node_id(const Dataset& dataset, FunctionRef<void(std::string_view)> visit) {
-  const std::size_t nodes = dataset.features().size();
+  const std::size_t nodes = dataset.num_nodes();
   const std::filesystem::path list = dataset.folder() / node_ids_name;
-  if (!dataset.is_prepared() || !is_present(list)) {
+  if (!has_node_ids(dataset)) {
     for (std::size_t node = 0; node < nodes; ++node) visit(std::to_string(node));
     return;
   }

@@ -8,7 +8,7 @@
 #include <span>
 #include <vector>
 
-#include "sagebrush/core/arithmetic.hpp"
+#include "sagebrush/core/detail/arithmetic.hpp"
 #include "sagebrush/core/ids.hpp"
 #include "sagebrush/core/random.hpp"
 #include "sagebrush/sample/any_sampler.hpp"

@@ -4,10 +4,10 @@
 #include <span>
 #include <vector>
 
-#include "sagebrush/core/data_record.hpp"
-#include "sagebrush/data/channel_statistics.hpp"
+#include "sagebrush/core/detail/data_record.hpp"
+#include "sagebrush/data/detail/channel_statistics.hpp"
 #include "sagebrush/data/transform.hpp"
-#include "sagebrush/store/any_feature_store.hpp"
+#include "sagebrush/store/any_source.hpp"
 
 namespace sagebrush {
 namespace detail {
@@ -43,15 +43,15 @@ struct Standardization {
   std::vector<float> deviation{};  ///< 1 for a channel that never varies.
 
   /// From up to `most` of the rows `nodes`, evenly spaced. Give it the training nodes.
-  static Standardization of(const AnyFeatureStore& store, std::span<const NodeId> nodes,
+  static Standardization of(const AnySource& store, std::span<const NodeId> nodes,
                             std::size_t most = 10'000) {
     const std::vector<std::size_t> ids = detail::evenly_spaced(nodes, most);
     if (ids.empty() || store.row_size() == 0)
-      detail::fail(store.path(), ": there are no rows to standardise by; list some");
+      detail::fail(store.name(), ": there are no rows to standardise by; list some");
     Standardization out;
     for (const detail::ChannelStatistics& channel : detail::channel_statistics(store, ids)) {
       if (!channel.is_finite()) {
-        detail::fail(store.path(), ": channel ", out.mean.size(),
+        detail::fail(store.name(), ": channel ", out.mean.size(),
                      " has a NaN or an infinite value; correct it");
       }
       const detail::Spread spread = channel.of_all();

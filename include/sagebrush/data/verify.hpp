@@ -17,12 +17,12 @@
 #include <utility>
 #include <vector>
 
-#include "sagebrush/core/arithmetic.hpp"
 #include "sagebrush/core/bytes.hpp"
-#include "sagebrush/core/function_ref.hpp"
+#include "sagebrush/core/detail/arithmetic.hpp"
+#include "sagebrush/core/detail/function_ref.hpp"
+#include "sagebrush/core/detail/thread_pool.hpp"
 #include "sagebrush/core/machine.hpp"
-#include "sagebrush/core/thread_pool.hpp"
-#include "sagebrush/data/dataset_files.hpp"
+#include "sagebrush/data/detail/dataset_files.hpp"
 #include "sagebrush/data/manifest.hpp"
 
 namespace sagebrush {

@@ -5,13 +5,12 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
-#include <limits>
 #include <memory>
 #include <span>
-#include <type_traits>
 #include <utility>
 #include <vector>
 
+#include "sagebrush/dist/detail/lookup_tensor.hpp"
 #include "sagebrush/dist/embedding_table.hpp"
 #include "sagebrush/nn/parameter.hpp"
 #include "sagebrush/nn/tape.hpp"
@@ -60,36 +59,26 @@ class Embedding {
   template <class Ctx>
   Tensor<Ctx> operator()(Tape<Ctx>& tape, std::span<const NodeId> ids) const {
     using T = typename Ctx::Scalar;
-    TensorView<T> y{.layout = {ids.size(), width()}};
-    T* host = nullptr;
-    NodeId* kept = nullptr;
+    detail::LookupTensor<Ctx> out;
+    std::span<NodeId> kept;
     table_->together([&] {
       if (&tape.context().budget() != &table_->budget()) {
         detail::fail("Embedding: the table and the tape have different contexts; use one for both");
       }
-      y = tape.allocate(y.layout);
-      host = computes_on_host<Ctx> ? y.data : host_room<T>(tape, y.layout.size());
-      if (tape.training()) kept = host_room<NodeId>(tape, ids.size());
+      out = detail::LookupTensor<Ctx>(tape, {ids.size(), width()});
+      if (tape.training()) kept = tape.template allocate_on_host<NodeId>(ids.size());
     });
-    table_->gather(ids, width(), [host, n = width()](std::size_t i, const float* row) {
-      if constexpr (detail::is_half<T>) {
-        std::transform(row, row + n, host + (i * n), [](float value) { return T(value); });
-      } else {
-        std::copy_n(row, n, host + (i * n));
-      }
-    });
-    if (!computes_on_host<Ctx>) tape.backend().copy(y.data, host, y.flat().size_bytes());
-    if (!tape.training()) return tape.record(y);
+    table_->gather(ids, width(), [&](std::size_t i, const float* row) { out.set(i, row); });
+    const auto take = [&ctx = tape.context(), table = table_.get(),
+                       kept](std::span<const T> gradient) {
+      table->gradient().add(kept, gradient.data(), 1 / ctx.loss_scale());
+    };
+    if (!tape.training()) return out.record(take);
 
     const RandomKey key = detail::stream(tape.context().key(), detail::Stream::lookups);
     tape.offer_key(key.derive(steps()).derive(lookups_++));
-    std::copy(ids.begin(), ids.end(), kept);
-    const auto backward = [&tape, table = table_.get(), kept, host](TensorView<T> dy) {
-      if (!computes_on_host<Ctx>) tape.backend().copy(host, dy.data, dy.flat().size_bytes());
-      table->gradient().add({kept, dy.layout.rows}, computes_on_host<Ctx> ? dy.data : host,
-                            1 / tape.context().loss_scale());
-    };
-    return tape.record(y, true, backward).of_nodes({kept, ids.size()});
+    std::copy(ids.begin(), ids.end(), kept.begin());
+    return out.record(take).of_nodes(kept);
   }
 
   /// Sums each row's gradients, over the ranks too, updates those rows, and clears the gradients.
@@ -131,13 +120,9 @@ class Embedding {
 
  private:
   template <class Ctx>
-  static constexpr bool computes_on_host =
-      std::is_same_v<typename Ctx::BackendType::Arena, detail::Arena>;
-
-  template <class Ctx>
   Embedding(Ctx& ctx, std::unique_ptr<detail::EmbeddingTable> table) : table_(std::move(table)) {
     if constexpr (Ctx::scales_loss) {
-      if (ctx.loss_scaler() != nullptr) report_overflow_ = [&ctx] { report_overflow(ctx); };
+      if (ctx.loss_scaler() != nullptr) report_overflow_ = [&ctx] { detail::report_overflow(ctx); };
     }
   }
 
@@ -148,26 +133,6 @@ class Embedding {
   static detail::EmbeddingStart start_of(RandomKey key, const EmbeddingOptions& options) {
     return {detail::stream(key, detail::Stream::embeddings).derive(options.seed),
             options.init != Init::zeros};
-  }
-
-  template <class T, class Ctx>
-  static T* host_room(Tape<Ctx>& tape, std::size_t count) {
-    return tape.template allocate_on_host<T>(count).data();
-  }
-
-  /// The context's optimizer adapts the scale when it finds an infinite gradient. A context with
-  /// no parameters has no such optimizer.
-  template <class Ctx>
-  static void report_overflow(Ctx& ctx) {
-    if (!ctx.gradients().empty()) {
-      const float infinite = std::numeric_limits<float>::infinity();
-      ctx.backend().copy(ctx.gradients().data(), &infinite, sizeof(infinite));
-      return;
-    }
-    kernel::LossScaler scaler;
-    ctx.backend().copy(&scaler, ctx.loss_scaler(), sizeof(scaler));
-    scaler.update(false);
-    ctx.backend().copy(ctx.loss_scaler(), &scaler, sizeof(scaler));
   }
 
   std::unique_ptr<detail::EmbeddingTable> table_;

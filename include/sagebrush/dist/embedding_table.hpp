@@ -12,14 +12,13 @@
 #include <vector>
 
 #include "sagebrush/core/budget.hpp"
-#include "sagebrush/core/random.hpp"
-#include "sagebrush/dist/routing.hpp"
-#include "sagebrush/dist/shared_settings.hpp"
-#include "sagebrush/dist/together.hpp"
-#include "sagebrush/nn/optimizer_base.hpp"
-#include "sagebrush/store/embedding_folder.hpp"
-#include "sagebrush/store/embedding_gradients.hpp"
-#include "sagebrush/store/embedding_shard.hpp"
+#include "sagebrush/dist/detail/embedding_rules.hpp"
+#include "sagebrush/dist/detail/routing.hpp"
+#include "sagebrush/dist/detail/shared_settings.hpp"
+#include "sagebrush/dist/detail/together.hpp"
+#include "sagebrush/store/detail/embedding_folder.hpp"
+#include "sagebrush/store/detail/embedding_gradients.hpp"
+#include "sagebrush/store/detail/row_table.hpp"
 
 namespace sagebrush {
 
@@ -35,37 +34,6 @@ struct EmbeddingStorage {
 };
 
 namespace detail {
-
-/// A row's initial values, which depend on its id and on nothing about where it lies.
-struct EmbeddingStart {
-  RandomKey key{};
-  bool random = false;
-
-  void fill(NodeId id, std::span<float> record, std::size_t width) const {
-    std::fill(record.begin(), record.end(), 0);
-    if (!random) return;
-    const RandomKey row = key.derive(id);
-    const float bound = 1 / std::sqrt(static_cast<float>(width));
-    for (std::size_t i = 0; i < width; ++i) record[i] = ((2 * row.uniform(i)) - 1) * bound;
-  }
-};
-
-inline void check_embedding(const EmbeddingHeader& header) {
-  constexpr std::size_t widest = std::size_t{1} << 24U;
-  if (header.rows == 0 || header.rows > no_node) {
-    fail("Embedding: ", header.rows, " rows; give from 1 to ", no_node);
-  }
-  if (header.width == 0 || header.width > widest) {
-    fail("Embedding: a width of ", header.width, "; give from 1 to ", widest);
-  }
-  const SparseRule& rule = header.rule;
-  check_setting("Embedding", "the learning rate", rule.lr);
-  check_setting("Embedding", "beta1", rule.mean_decay, 1);
-  check_setting("Embedding", rule.square_decay_name(), rule.square_decay, 1);
-  if (!std::isnormal(rule.epsilon) || rule.epsilon < 0) {
-    fail("Embedding: epsilon is ", rule.epsilon, "; give a small positive number");
-  }
-}
 
 /// All of an Embedding that knows no tape or backend. Whatever can fail on one rank alone runs in
 /// together().
@@ -83,11 +51,19 @@ class EmbeddingTable {
         routes_(budget, in_transit),
         transit_(budget, in_transit) {
     together([&] {
-      shard_ = std::make_unique<EmbeddingShard>(
-          budget, ownership_.count(ranks_.rank()), header.record_size(),
-          storage.memory != 0 ? storage.memory : room() / 2, storage.scratch,
-          [this, start, rank = ranks_.rank()](NodeId index, float* record) {
-            start.fill(ownership_.id(rank, index), {record, header_.record_size()}, header_.width);
+      const std::size_t memory = storage.memory != 0 ? storage.memory : room() / 2;
+      const RowTableSize size{ownership_.count(ranks_.rank()), header.record_size() * sizeof(float),
+                              memory, memory};
+      if (size.bytes() > memory) {
+        fail<BudgetError>("Embedding: ", format_bytes(memory), " cannot cache one row of ",
+                          size.rows, "; give it at least ", size.bytes(),
+                          " bytes, and far more for speed");
+      }
+      shard_ = std::make_unique<RowTable>(
+          budget, "an embedding's rows", size, storage.scratch,
+          [this, start, rank = ranks_.rank()](NodeId index, std::byte* record) {
+            start.fill(ownership_.id(rank, index),
+                       {reinterpret_cast<float*>(record), header_.width});
           });
     });
   }
@@ -132,12 +108,12 @@ class EmbeddingTable {
   void gather(Ids ids, std::size_t count, FunctionRef<void(std::size_t, const float*)> visit) {
     if (alone()) {
       check_ids(ids);
-      shard_->read(ids, visit);
+      shard_->read<float>(ids, visit);
       return;
     }
     const Trip trip = plan_trip(ids, count);
     together([&] {
-      shard_->read(trip.delivery.indices, [&](std::size_t k, const float* record) {
+      shard_->read<float>(trip.delivery.indices, [&](std::size_t k, const float* record) {
         std::copy_n(record, count, trip.owned[k].data());
       });
     });
@@ -156,7 +132,7 @@ class EmbeddingTable {
     });
     send_to_owners(ids, {values.data(), ids.size(), count},
                    [&](Ids indices, Rows<const float> rows) {
-                     shard_->change(indices, [&](std::size_t k, float* record) {
+                     shard_->change<float>(indices, [&](std::size_t k, float* record) {
                        std::copy_n(rows[k].data(), count, record);
                      });
                    });
@@ -209,17 +185,16 @@ class EmbeddingTable {
   std::size_t room() const { return budget_.limit() - budget_.used(); }
 
   Ownership checked_ownership(const EmbeddingStart& start, const EmbeddingStorage& storage) const {
-    together([&] { check_embedding(header_); });
+    together([&] {
+      check_embedding_size("Embedding", header_.rows, header_.width);
+      check_sparse_rule("Embedding", header_.rule);
+    });
     Ownership ownership =
         storage.ownership.value_or(Ownership::hashed(header_.rows, ranks_.size()));
     SharedSettings settings;
     settings.add("number of rows", header_.rows);
     settings.add("width", header_.width);
-    settings.add("optimizer", header_.rule.kind);
-    settings.add("learning rate", header_.rule.lr);
-    settings.add("beta1", header_.rule.mean_decay);
-    settings.add(header_.rule.square_decay_name(), header_.rule.square_decay);
-    settings.add("epsilon", header_.rule.epsilon);
+    add_sparse_rule(settings, "", header_.rule);
     settings.add("initial values", start.random ? "random" : "zeros");
     settings.add_hash("seed, or its context's", std::array{start.key.bits(0)});
     settings.add_hash("ownership", std::array{ownership.fingerprint()});
@@ -297,8 +272,9 @@ class EmbeddingTable {
     }
     const SparseStep step(header_.rule, header_.width, ++header_.steps);
     together([&, sums = gradient_.sums()] {
-      shard_->change(gradient_.ids(),
-                     [&](std::size_t k, float* record) { step.apply(record, sums[k].data()); });
+      shard_->change<float>(gradient_.ids(), [&](std::size_t k, float* record) {
+        step.apply(record, sums[k].data());
+      });
     });
     return true;
   }
@@ -338,7 +314,8 @@ class EmbeddingTable {
   SparseGradient gradient_;
   Reservation routes_;
   Arena transit_;
-  std::unique_ptr<EmbeddingShard> shard_;
+  // A row is a record of its values and then its optimizer state, so that one read brings both.
+  std::unique_ptr<RowTable> shard_;
 };
 
 }  // namespace detail

@@ -7,7 +7,7 @@
 #include "sagebrush/core/error.hpp"
 #include "sagebrush/core/ids.hpp"
 #include "sagebrush/data/schedule.hpp"
-#include "sagebrush/graph/edge_scan.hpp"
+#include "sagebrush/graph/detail/edge_scan.hpp"
 #include "sagebrush/graph/graph.hpp"
 #include "sagebrush/sample/any_sampler.hpp"
 

@@ -9,22 +9,8 @@
 
 #include "sagebrush/core/error.hpp"
 
-namespace sagebrush::detail {
-
-/// A launcher that has started several of this program.
-struct Launcher {
-  const char* name;
-  const char* variable;  ///< The one that shows it.
-  long processes;        ///< 0 if it does not say.
-  long rank;             ///< This process's, if the launcher speaks to an MPI. Otherwise 0.
-
-  /// The message for a process that cannot reach the others, because of `cause`.
-  std::string refusal(std::string_view cause, std::string_view cure) const {
-    return text(name, " started ", processes != 0 ? text(processes) : "several", " processes, but ",
-                cause, ", so each would train alone; ", cure, ". For separate runs, unset ",
-                variable);
-  }
-};
+namespace sagebrush {
+namespace detail {
 
 inline std::optional<long> environment_number(const char* name) {
   // NOLINTNEXTLINE(concurrency-mt-unsafe): it is read before any thread starts
@@ -32,10 +18,29 @@ inline std::optional<long> environment_number(const char* name) {
   return value != nullptr ? std::optional(std::strtol(value, nullptr, 10)) : std::nullopt;
 }
 
-/// None for a process that runs on its own, also within a Slurm allocation.
+}  // namespace detail
+
+/// A launcher that has started several of this program.
+struct Launcher {
+  const char* name;
+  const char* variable;  ///< The environment variable that shows it.
+  long processes;        ///< 0 if it does not say.
+  long rank;             ///< This process's, if the launcher speaks to an MPI. Otherwise 0.
+
+  /// The message for a process that cannot reach the others, because of `cause`.
+  std::string refusal(std::string_view cause, std::string_view cure) const {
+    return detail::text(name, " started ", processes != 0 ? std::to_string(processes) : "several",
+                        " processes, but ", cause, ", so each would train alone; ", cure,
+                        ". For separate runs, unset ", variable);
+  }
+};
+
+/// Finds the launcher that started this process beside others. It returns nothing for a process
+/// that runs on its own, also within a Slurm allocation. Call it before any thread starts.
 ///
 /// An MPI's launcher inside a Slurm job passes Slurm's variables on, so its own come first.
 inline std::optional<Launcher> find_launcher() {
+  using detail::environment_number;
   const auto several = [](const char* name, const char* size, const char* rank) {
     const Launcher launcher{name, size, environment_number(size).value_or(0),
                             environment_number(rank).value_or(0)};
@@ -60,4 +65,4 @@ inline std::optional<Launcher> find_launcher() {
   return std::nullopt;
 }
 
-}  // namespace sagebrush::detail
+}  // namespace sagebrush

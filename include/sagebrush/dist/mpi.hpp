@@ -22,8 +22,8 @@
 #include "sagebrush/core/bytes.hpp"
 #include "sagebrush/core/error.hpp"
 #include "sagebrush/dist/communicator.hpp"
+#include "sagebrush/dist/detail/mpi_job.hpp"
 #include "sagebrush/dist/launcher.hpp"
-#include "sagebrush/dist/mpi_job.hpp"
 
 namespace sagebrush {
 
@@ -246,7 +246,7 @@ class Mpi {
     if (detail::mpi_finished()) {
       detail::fail("MPI has ended, and cannot start again; keep one Mpi for the whole program");
     }
-    const std::optional<detail::Launcher> launcher = detail::find_launcher();
+    const std::optional<Launcher> launcher = find_launcher();
     start();
     if (launcher) check_joined(*launcher);
     int rank = 0;
@@ -292,7 +292,7 @@ class Mpi {
   }
 
   /// Under another MPI's launcher, MPI starts without complaint, as a job of one process.
-  void check_joined(const detail::Launcher& launcher) const {
+  void check_joined(const Launcher& launcher) const {
     int size = 0;
     MPI_Comm_size(MPI_COMM_WORLD, &size);
     if (size > 1 || (launcher.processes == 0 && launcher.rank == 0)) return;

@@ -12,7 +12,7 @@
 #include "sagebrush/core/ids.hpp"
 #include "sagebrush/core/random.hpp"
 #include "sagebrush/graph/partition.hpp"
-#include "sagebrush/io/checksum.hpp"
+#include "sagebrush/io/detail/checksum.hpp"
 
 namespace sagebrush {
 

@@ -15,8 +15,8 @@
 #include "sagebrush/core/random.hpp"
 #include "sagebrush/data/schedule.hpp"
 #include "sagebrush/dist/collectives.hpp"
-#include "sagebrush/dist/errands.hpp"
-#include "sagebrush/dist/reducer.hpp"
+#include "sagebrush/dist/detail/comm_thread.hpp"
+#include "sagebrush/dist/detail/reducer.hpp"
 #include "sagebrush/nn/tape.hpp"
 
 namespace sagebrush {
@@ -44,17 +44,17 @@ class Replicas {
         size_(ctx.parameters().size()),
         held_(ctx.budget(), "the gradients in transit", host_bytes(ctx)),
         staged_(on_host ? 0 : size_),
-        errands_(ranks.split(0, ranks.rank())) {
-    for (const std::size_t size : all_gather(errands_.ranks(), size_)) {
+        comm_thread_(ranks.split(0, ranks.rank())) {
+    for (const std::size_t size : all_gather(comm_thread_.ranks(), size_)) {
       if (size == size_) continue;
       detail::fail("Replicas: one rank has ", size, " parameters, and another ", size_,
                    "; make the same model on all");
     }
     const std::span<R> values = download(ctx.parameters(), 0, size_);
-    broadcast(errands_.ranks(), values);
+    broadcast(comm_thread_.ranks(), values);
     upload(ctx.parameters());
     if constexpr (requires { ctx.backend().reducer(ranks); }) {
-      if (ranks.size() > 1) reducer_ = ctx.backend().reducer(errands_.ranks());
+      if (ranks.size() > 1) reducer_ = ctx.backend().reducer(comm_thread_.ranks());
     }
   }
 
@@ -66,8 +66,8 @@ class Replicas {
 
   /// This rank's seeds of each batch.
   Share share() const {
-    return {static_cast<std::size_t>(errands_.ranks().rank()),
-            static_cast<std::size_t>(errands_.ranks().size())};
+    return {static_cast<std::size_t>(comm_thread_.ranks().rank()),
+            static_cast<std::size_t>(comm_thread_.ranks().size())};
   }
 
   /// What has gone from device to device, to each of the ranks, which their own counts leave out.
@@ -95,7 +95,7 @@ class Replicas {
     if (reducer_) {
       reducer_->finish();
     } else {
-      errands_.wait();
+      comm_thread_.wait();
       upload(ctx_.gradients());
     }
     // Often at first, when a wrong set-up shows, and then seldom: it waits for a device.
@@ -108,10 +108,10 @@ class Replicas {
   void average_parameters() {
     averages_ = true;
     check_size();
-    errands_.wait();
+    comm_thread_.wait();
     const std::span<R> values = download(ctx_.parameters(), 0, size_);
-    all_reduce(errands_.ranks(), values);
-    const auto count = static_cast<R>(errands_.ranks().size());
+    all_reduce(comm_thread_.ranks(), values);
+    const auto count = static_cast<R>(comm_thread_.ranks().size());
     for (R& value : values) value /= count;
     upload(ctx_.parameters());
   }
@@ -131,8 +131,8 @@ class Replicas {
           continue;
         }
       }
-      errands_.add([this, values = download(ctx_.gradients(), unsent_, count)] {
-        all_reduce(errands_.ranks(), values);
+      comm_thread_.add([this, values = download(ctx_.gradients(), unsent_, count)] {
+        all_reduce(comm_thread_.ranks(), values);
       });
     }
   }
@@ -142,7 +142,7 @@ class Replicas {
   /// more than 0.
   void check_same_parameters(std::uint64_t steps) {
     constexpr double tolerance = 1e-3;
-    const Ranks& ranks = errands_.ranks();
+    const Ranks& ranks = comm_thread_.ranks();
     if (ranks.size() == 1) return;
     struct Sketch {
       double signed_sum = 0;
@@ -190,7 +190,7 @@ class Replicas {
   Reservation held_;
   std::vector<R> staged_;
   std::unique_ptr<detail::Reducer> reducer_;
-  detail::Errands errands_;
+  detail::CommThread comm_thread_;
 };
 
 }  // namespace sagebrush

@@ -10,11 +10,11 @@
 #include <utility>
 #include <vector>
 
-#include "sagebrush/core/function_ref.hpp"
+#include "sagebrush/core/detail/function_ref.hpp"
 #include "sagebrush/core/rows.hpp"
 #include "sagebrush/dist/table_state.hpp"
+#include "sagebrush/store/detail/row_writer.hpp"
 #include "sagebrush/store/row_values.hpp"
-#include "sagebrush/store/row_writer.hpp"
 
 namespace sagebrush {
 
@@ -59,6 +59,11 @@ class ShardedTable {
   std::span<const std::byte> shard(int rank) const {
     const std::byte* const base = state_->base(rank);
     return {base, base != nullptr ? ownership().count(rank) * state_->format().row_bytes() : 0};
+  }
+
+  /// See FeatureSource. The shard and the mirrors are charged to the table's budget already.
+  SourceMemory memory() const {
+    return {.staging_per_row = state_->reaches_all_rows() ? 0 : state_->format().row_bytes()};
   }
 
   /// See FeatureSource. Rows in this rank's reach, and mirrors, are lent where they lie.

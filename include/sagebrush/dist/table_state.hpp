@@ -15,13 +15,16 @@
 
 #include "sagebrush/core/budget.hpp"
 #include "sagebrush/core/bytes.hpp"
-#include "sagebrush/core/convert.hpp"
-#include "sagebrush/dist/routing.hpp"
-#include "sagebrush/dist/row_mirrors.hpp"
-#include "sagebrush/dist/row_service.hpp"
-#include "sagebrush/dist/shard.hpp"
-#include "sagebrush/dist/shared_memory.hpp"
-#include "sagebrush/dist/together.hpp"
+#include "sagebrush/core/detail/convert.hpp"
+#include "sagebrush/dist/detail/routing.hpp"
+#include "sagebrush/dist/detail/row_mirrors.hpp"
+#include "sagebrush/dist/detail/row_service.hpp"
+#include "sagebrush/dist/detail/shared_memory.hpp"
+#include "sagebrush/dist/detail/together.hpp"
+#include "sagebrush/store/any_feature_store.hpp"
+#include "sagebrush/store/detail/row_table.hpp"
+#include "sagebrush/store/feature_source.hpp"
+#include "sagebrush/store/file_reader.hpp"
 
 namespace sagebrush {
 
@@ -53,6 +56,8 @@ struct ShardOptions {
 
 namespace detail {
 
+inline constexpr const char* shard_purpose = "the rows of this rank's shard";
+
 /// Sets `row` to `values`, or adds them, in double. Returns the first value that does not fit.
 inline std::optional<double> update_row(std::span<std::byte> row, DType dtype,
                                         std::span<const double> values, bool add) {
@@ -79,7 +84,7 @@ class TableState {
         ownership_(std::move(ownership)),
         format_(std::move(format)),
         row_bytes_(format_.row_bytes()),
-        held_(budget, Shard::purpose),
+        held_(budget, shard_purpose),
         bases_(static_cast<std::size_t>(ranks.size())) {
     if (store != nullptr) scales_.assign(store->scales().begin(), store->scales().end());
     check(options);
@@ -88,10 +93,11 @@ class TableState {
     make_shard(options);
     together(ranks_, [&] {
       if (store != nullptr) load(*store);
-      shard_->publish();
     });
     if (ranks_.size() == 1 || options.layout != ShardLayout::distributed) return;
-    service_ = std::make_unique<RowService>(budget, ranks_, *shard_, row_bytes_, piece_rows_);
+    service_ = std::make_unique<RowService>(budget, ranks_, row_bytes_, piece_rows_,
+                                            [this](std::size_t, std::span<const NodeId> rows,
+                                                   std::byte* out) { shard_->gather(rows, out); });
     together(ranks_, [&] { make_mirrors(options); });
   }
 
@@ -105,6 +111,9 @@ class TableState {
 
   /// Null if that rank's shard is empty, or not in memory that this rank can read.
   const std::byte* base(int rank) const { return bases_.at(static_cast<std::size_t>(rank)); }
+
+  /// Whether lend() never has to copy a row.
+  bool reaches_all_rows() const { return !service_ && shard_->is_in_memory(); }
 
   void lend(std::span<const NodeId> ids, RowLease& lease) const {
     const std::span<const std::byte*> addresses = lease.start(ids.size());
@@ -160,11 +169,7 @@ class TableState {
     move_rows(ranks_, route, out, delivery, in, bytes);
 
     std::string misfit;
-    together(ranks_, [&] {
-      if (in.empty()) return;
-      misfit = apply(delivery.indices, in.data(), dtype, add);
-      shard_->publish();
-    });
+    together(ranks_, [&] { misfit = apply(delivery.indices, in.data(), dtype, add); });
     together(ranks_, [&] {
       fill_mirrors();
       if (!misfit.empty()) fail(misfit);
@@ -200,7 +205,9 @@ class TableState {
     if (options.layout == ShardLayout::distributed) {
       together(ranks_, [&] {
         const std::size_t cache = options.memory != 0 ? options.memory : free / 2;
-        shard_ = std::make_unique<Shard>(*budget_, own, memory, cache, options.scratch);
+        shard_ = std::make_unique<RowTable>(*budget_, shard_purpose,
+                                            RowTableSize{own.rows, row_bytes_, memory, cache},
+                                            options.scratch);
       });
       bases_[static_cast<std::size_t>(self_)] = shard_->data();
       return;
@@ -220,7 +227,9 @@ class TableState {
       bases_[static_cast<std::size_t>(rank)] =
           chunked ? shared.region(rank) : shared.region(0) + (ownership_.start(rank) * row_bytes_);
     }
-    shard_ = std::make_unique<Shard>(*budget_, own, bases_[static_cast<std::size_t>(self_)]);
+    shard_ = std::make_unique<RowTable>(
+        *budget_, shard_purpose,
+        Rows<std::byte>{bases_[static_cast<std::size_t>(self_)], own.rows, row_bytes_});
   }
 
   /// Through the page cache if there is room for a window on it, since a machine's ranks share
@@ -244,7 +253,7 @@ class TableState {
         to[i] = &staging[i * row_bytes_];
       }
       reader.read(ids, to);
-      shard_->write(first, std::span(staging).first(ids.size() * row_bytes_));
+      shard_->write_run(first, std::span(staging).first(ids.size() * row_bytes_));
     }
   }
 
@@ -252,7 +261,7 @@ class TableState {
     if (service_) {
       service_->fetch(route, out);
     } else {
-      shard_->read(route.indices, out);
+      shard_->gather(route.indices, out);
     }
   }
 
@@ -289,15 +298,15 @@ class TableState {
     for (const NodeId index : indices) {
       const std::byte* const given = std::exchange(values, values + (wide.size() * size_of(dtype)));
       if (!add && dtype == format_.dtype) {
-        shard_->write(index, {given, row_bytes_});
+        shard_->write_run(index, {given, row_bytes_});
         continue;
       }
       visit_dtype(dtype, [&]<class U>(U) {
         convert(reinterpret_cast<const U*>(given), wide.data(), wide.size());
       });
-      if (add) shard_->read_written(index, row);
+      if (add) shard_->read_run(index, row);
       if (const std::optional<double> bad = update_row(row, format_.dtype, wide, add); !bad) {
-        shard_->write(index, row);
+        shard_->write_run(index, row);
       } else if (misfit.empty()) {
         misfit = text("ShardedTable: row ", ownership_.id(self_, index), " would hold ", *bad,
                       ", which ", name_of(format_.dtype),
@@ -319,7 +328,7 @@ class TableState {
   Reservation held_;
   std::optional<SharedMemory> shared_;
   std::vector<std::byte*> bases_;
-  std::unique_ptr<Shard> shard_;
+  std::unique_ptr<RowTable> shard_;
   std::vector<NodeId> mirrored_;
   std::unique_ptr<RowMirrors> mirrors_;
   std::unique_ptr<RowService> service_;

@@ -9,14 +9,14 @@
 #include <utility>
 
 #include "sagebrush/core/bytes.hpp"
-#include "sagebrush/core/function_ref.hpp"
-#include "sagebrush/graph/edge_index.hpp"
-#include "sagebrush/graph/edge_scan.hpp"
-#include "sagebrush/graph/edge_sorter.hpp"
+#include "sagebrush/core/detail/function_ref.hpp"
+#include "sagebrush/graph/detail/edge_index.hpp"
+#include "sagebrush/graph/detail/edge_scan.hpp"
+#include "sagebrush/graph/detail/edge_sorter.hpp"
+#include "sagebrush/graph/detail/graph_writer.hpp"
 #include "sagebrush/graph/graph.hpp"
-#include "sagebrush/graph/graph_writer.hpp"
-#include "sagebrush/io/atomic_file.hpp"
-#include "sagebrush/io/scratch_file.hpp"
+#include "sagebrush/io/detail/atomic_file.hpp"
+#include "sagebrush/io/detail/scratch_file.hpp"
 
 namespace sagebrush {
 

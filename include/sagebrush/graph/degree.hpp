@@ -7,9 +7,9 @@
 #include <numeric>
 #include <vector>
 
-#include "sagebrush/graph/edge_scan.hpp"
+#include "sagebrush/graph/detail/edge_scan.hpp"
+#include "sagebrush/graph/detail/page_array.hpp"
 #include "sagebrush/graph/graph.hpp"
-#include "sagebrush/graph/page_array.hpp"
 
 namespace sagebrush {
 

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "sagebrush/graph/edge_index.hpp"
+#include "sagebrush/graph/detail/edge_index.hpp"
 #include "sagebrush/graph/graph.hpp"
 
 namespace sagebrush {

@@ -11,13 +11,14 @@
 #include <vector>
 
 #include "sagebrush/core/block.hpp"
+#include "sagebrush/core/detail/out_of_line.hpp"
+#include "sagebrush/core/detail/prefetch.hpp"
 #include "sagebrush/core/error.hpp"
 #include "sagebrush/core/ids.hpp"
-#include "sagebrush/core/prefetch.hpp"
-#include "sagebrush/graph/csr.hpp"
-#include "sagebrush/graph/edge_index.hpp"
-#include "sagebrush/graph/graph_file.hpp"
-#include "sagebrush/graph/graph_reader.hpp"
+#include "sagebrush/graph/detail/csr.hpp"
+#include "sagebrush/graph/detail/edge_index.hpp"
+#include "sagebrush/graph/detail/graph_file.hpp"
+#include "sagebrush/graph/detail/graph_reader.hpp"
 
 namespace sagebrush {
 
@@ -48,8 +49,9 @@ struct EdgeRange {
 class Graph {
  public:
   /// Edge i runs from `sources[i]` to `destinations[i]`.
-  static Graph from_edges(std::span<const NodeId> sources, std::span<const NodeId> destinations,
-                          const GraphOptions& options = {}) {
+  SAGEBRUSH_OUT_OF_LINE static Graph from_edges(std::span<const NodeId> sources,
+                                                std::span<const NodeId> destinations,
+                                                const GraphOptions& options = {}) {
     detail::check_both_ends("Graph::from_edges", sources, destinations);
     return Graph(detail::CsrBuilder("Graph::from_edges", options.num_nodes)
                      .build([&](detail::EdgeChunkVisitor visit) { visit(sources, destinations); }));
@@ -57,7 +59,8 @@ class Graph {
 
   /// Opens a file that save() or build_graph_file() wrote, in constant time; or builds the graph
   /// in memory from a `[2, E]` .npy edge list, whose row 0 holds the sources.
-  static Graph open(const std::filesystem::path& path, const GraphOptions& options = {}) {
+  SAGEBRUSH_OUT_OF_LINE static Graph open(const std::filesystem::path& path,
+                                          const GraphOptions& options = {}) {
     detail::File file = detail::open_finished(path);
     if (!file.starts_with(detail::graph_magic)) return build(detail::EdgeIndex(path), options);
     Graph graph(detail::open_graph_file(std::move(file), options.memory));
@@ -263,8 +266,24 @@ class Graph {
 
 namespace detail {
 
+/// Tells whether two graphs share their edges and their weights, and keeps neither in memory.
+struct GraphIdentity {
+  std::weak_ptr<const void> edges{};
+  std::weak_ptr<const void> weights{};
+
+  bool operator==(const GraphIdentity& other) const {
+    const auto same = [](const auto& a, const auto& b) {
+      return !a.owner_before(b) && !b.owner_before(a);
+    };
+    return same(edges, other.edges) && same(weights, other.weights);
+  }
+};
+
 /// What the library's own builders need of a graph, and users do not.
 struct GraphAccess {
+  /// Whether the graph was not told its size, so that any later node simply has no edges.
+  static bool count_is_inferred(const Graph& graph) { return graph.csr_.count_is_inferred; }
+
   static Graph open(File file, std::size_t memory) {
     return Graph(open_graph_file(std::move(file), memory));
   }
@@ -272,6 +291,7 @@ struct GraphAccess {
     return Graph::build(list, options);
   }
   static const Csr& csr(const Graph& graph) { return graph.csr_; }
+  static GraphIdentity identity(const Graph& graph) { return {graph.csr_.owner, graph.weights_}; }
 };
 
 }  // namespace detail

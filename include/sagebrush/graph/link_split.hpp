@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <memory>
 #include <span>
 #include <unordered_set>
 #include <utility>
@@ -29,7 +30,7 @@ struct HeldOutLinks {
 };
 
 /// A graph's links, divided for training, validation and test. It does not keep the whole graph, so
-/// nothing that is made from it can see a held-out edge.
+/// nothing that is made from it can see a held-out edge. Copies share the lists.
 class LinkSplit {
  public:
   /// Holds out links at random. It streams the edges, and keeps only the held-out ones in memory.
@@ -44,18 +45,24 @@ class LinkSplit {
 
   /// Every edge that is not of a held-out link, with its weight. Self-loops are always here.
   const Graph& train() const { return train_; }
-  const HeldOutLinks& val() const { return val_; }
-  const HeldOutLinks& test() const { return test_; }
+  const HeldOutLinks& val() const { return lists_->val; }
+  const HeldOutLinks& test() const { return lists_->test; }
 
   /// The whole graph's ids of the edges that train() lacks, ascending. The rest keep their order.
-  std::span<const EdgeId> removed_edges() const { return removed_; }
+  std::span<const EdgeId> removed_edges() const { return lists_->removed; }
 
   std::size_t resident_bytes() const {
     return train_.resident_bytes() + removed_edges().size_bytes() +
-           (2 * sizeof(Link) * (val_.positives.size() + test_.positives.size()));
+           (2 * sizeof(Link) * (lists_->val.positives.size() + lists_->test.positives.size()));
   }
 
  private:
+  struct Lists {
+    HeldOutLinks val;
+    HeldOutLinks test;
+    std::vector<EdgeId> removed{};
+  };
+
   struct Choice {
     std::vector<Link> val;
     std::vector<Link> test;
@@ -63,10 +70,10 @@ class LinkSplit {
   };
 
   LinkSplit(const Graph& graph, Choice choice, const LinkSplitOptions& options)
-      : val_{std::move(choice.val)},
-        test_{std::move(choice.test)},
-        removed_(held_out_edges(graph)),
-        train_(removed_.empty() ? graph : without_removed(graph, options.scratch)) {
+      : lists_(std::make_shared<Lists>(Lists{{std::move(choice.val)}, {std::move(choice.test)}})),
+        train_(graph) {
+    lists_->removed = held_out_edges(graph);
+    if (!lists_->removed.empty()) train_ = without_removed(graph, options.scratch);
     draw_negatives(graph, choice.links, RandomKey(options.seed).derive(1));
   }
 
@@ -101,7 +108,7 @@ class LinkSplit {
 
   std::vector<EdgeId> held_out_edges(const Graph& graph) const {
     std::vector<EdgeId> edges;
-    for (const HeldOutLinks* links : {&val_, &test_}) {
+    for (const HeldOutLinks* links : {&lists_->val, &lists_->test}) {
       for (const auto [a, b] : links->positives) {
         if (a == b || !detail::are_linked(graph, a, b)) {
           detail::fail("LinkSplit: nodes ", a, " and ", b,
@@ -122,14 +129,14 @@ class LinkSplit {
   }
 
   Graph without_removed(const Graph& graph, const std::filesystem::path& scratch) const {
-    const std::size_t edges = graph.num_edges() - removed_.size();
+    const std::size_t edges = graph.num_edges() - lists_->removed.size();
     std::vector<float> weights;
     weights.reserve(graph.weights().empty() ? 0 : edges);
     const Graph rest = detail::graph_like(graph, edges, scratch, [&](detail::GraphWriter& writer) {
-      auto next = removed_.begin();
+      auto next = lists_->removed.begin();
       EdgeId edge = 0;
       detail::for_each_edge(graph, [&](NodeId from, NodeId to) {
-        if (next != removed_.end() && *next == edge) {
+        if (next != lists_->removed.end() && *next == edge) {
           ++next;
         } else {
           writer.add(from, to);
@@ -144,14 +151,14 @@ class LinkSplit {
   void draw_negatives(const Graph& graph, std::size_t links, RandomKey key) {
     const std::size_t nodes = graph.num_nodes();
     const std::size_t unlinked = (nodes * (nodes - 1) / 2) - links;
-    if (const std::size_t wanted = val_.positives.size() + test_.positives.size();
+    if (const std::size_t wanted = lists_->val.positives.size() + lists_->test.positives.size();
         wanted > unlinked) {
       detail::fail("LinkSplit: ", wanted, " held-out links need as many negatives, but only ",
                    unlinked, " pairs of nodes have no edge; hold out fewer");
     }
     std::unordered_set<std::uint64_t> taken;
     std::uint64_t draws = 0;
-    for (HeldOutLinks* out : {&val_, &test_}) {
+    for (HeldOutLinks* out : {&lists_->val, &lists_->test}) {
       out->negatives.reserve(out->positives.size());
       while (out->negatives.size() < out->positives.size()) {
         const auto a = static_cast<NodeId>(key.below(draws++, nodes));
@@ -162,9 +169,7 @@ class LinkSplit {
     }
   }
 
-  HeldOutLinks val_;
-  HeldOutLinks test_;
-  std::vector<EdgeId> removed_;
+  std::shared_ptr<Lists> lists_;
   Graph train_;
 };
 

@@ -5,9 +5,9 @@
 #include <cstdint>
 #include <filesystem>
 
-#include "sagebrush/core/function_ref.hpp"
+#include "sagebrush/core/detail/function_ref.hpp"
 #include "sagebrush/graph/build.hpp"
-#include "sagebrush/graph/edge_scan.hpp"
+#include "sagebrush/graph/detail/edge_scan.hpp"
 #include "sagebrush/graph/graph.hpp"
 
 namespace sagebrush {

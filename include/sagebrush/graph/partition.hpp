@@ -12,9 +12,9 @@
 
 #include "sagebrush/core/error.hpp"
 #include "sagebrush/core/ids.hpp"
-#include "sagebrush/graph/edge_scan.hpp"
+#include "sagebrush/graph/detail/edge_scan.hpp"
+#include "sagebrush/graph/detail/partition_file.hpp"
 #include "sagebrush/graph/graph.hpp"
-#include "sagebrush/graph/partition_file.hpp"
 
 namespace sagebrush {
 namespace detail {

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <span>
 #include <string_view>
 #include <utility>
@@ -12,10 +13,10 @@
 
 #include "sagebrush/core/machine.hpp"
 #include "sagebrush/core/random.hpp"
+#include "sagebrush/graph/detail/reverse.hpp"
 #include "sagebrush/graph/partition.hpp"
 #include "sagebrush/graph/partitioning/metis.hpp"
 #include "sagebrush/graph/partitioning/multilevel.hpp"
-#include "sagebrush/graph/reverse.hpp"
 
 namespace sagebrush {
 
@@ -56,6 +57,9 @@ struct PartitionOptions {
   /// Fennel or LDG as published: each node is placed once, in the order of the ids. It is quicker
   /// and takes a third of the memory, but cuts far more edges.
   bool one_pass = false;
+
+  /// Called now and then while Fennel or LDG works in levels. If it throws, partitioning stops.
+  std::function<void(std::size_t done, std::size_t total)> on_progress{};
 };
 
 namespace detail {
@@ -89,9 +93,9 @@ inline void check_partition_options(std::size_t nodes, const PartitionOptions& o
 namespace partitioning {
 
 /// One call of partition() or extend_partition(), whose options have been checked.
-class Run {
+class PartitionRun {
  public:
-  Run(const Graph& graph, const PartitionOptions& options)
+  PartitionRun(const Graph& graph, const PartitionOptions& options)
       : options_(options),
         limits_(graph.num_nodes(), options.parts, options.imbalance),
         key_(options.seed),
@@ -106,11 +110,11 @@ class Run {
   }
 
   /// With `old` nodes, only places those after them.
-  Partition finish(std::span<const std::uint32_t> old, Progress progress) {
+  Partition finish(std::span<const std::uint32_t> old) {
     std::vector<std::uint32_t> part_of(directions_[0].num_nodes(), no_node);
     std::copy(old.begin(), old.end(), part_of.begin());
     if (reads_edges()) {
-      cut(part_of, !old.empty(), progress);
+      cut(part_of, !old.empty());
     } else {
       place_by_hash(part_of, limits_, key_);
     }
@@ -140,7 +144,7 @@ class Run {
     return Graph::from_edges(sources.span(), destinations.span(), {.num_nodes = nodes});
   }
 
-  void cut(std::span<std::uint32_t> part_of, bool extends, Progress progress) {
+  void cut(std::span<std::uint32_t> part_of, bool extends) {
     Level level(directions_);
     const PlacementRule rule = options_.method == Partitioner::ldg
                                    ? PlacementRule::ldg(limits_)
@@ -151,6 +155,9 @@ class Run {
     } else if (options_.one_pass) {
       Placer(level, part_of, limits_, rule).place_rest();
     } else {
+      const auto progress = [this](std::size_t done, std::size_t total) {
+        if (options_.on_progress) options_.on_progress(done, total);
+      };
       Multilevel(level, limits_, rule, options_.scratch, progress).run(part_of, key_, spare_);
       return;
     }
@@ -167,17 +174,13 @@ class Run {
 
 }  // namespace partitioning
 
-inline Partition partition(const Graph& graph, const PartitionOptions& options, Progress progress) {
-  check_partition_options(graph.num_nodes(), options);
-  return partitioning::Run(graph, options).finish({}, progress);
-}
-
 }  // namespace detail
 
 /// Cuts a graph into parts of about equal size, with few edges between them, whichever way they
 /// point. The result depends on the edges and the seed, and not on how the graph is stored.
 inline Partition partition(const Graph& graph, const PartitionOptions& options) {
-  return detail::partition(graph, options, detail::no_progress);
+  detail::check_partition_options(graph.num_nodes(), options);
+  return detail::partitioning::PartitionRun(graph, options).finish({});
 }
 
 /// Places the nodes that `graph` has gained after those of `old`, each once, and moves no other.
@@ -198,7 +201,7 @@ inline Partition extend_partition(const Partition& old, const Graph& graph,
   options.parts = old.num_parts();
   options.one_pass = true;
   detail::check_partition_options(graph.num_nodes(), options);
-  return detail::partitioning::Run(graph, options).finish(old.assignment(), detail::no_progress);
+  return detail::partitioning::PartitionRun(graph, options).finish(old.assignment());
 }
 
 }  // namespace sagebrush

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "sagebrush/core/error.hpp"
+#include "sagebrush/graph/detail/node_index.hpp"
 #include "sagebrush/graph/graph.hpp"
-#include "sagebrush/graph/node_index.hpp"
 
 namespace sagebrush {
 

@@ -6,9 +6,31 @@
 #include <filesystem>
 #include <optional>
 #include <string>
+#include <string_view>
+#include <system_error>
+
+#include "sagebrush/core/error.hpp"
 
 namespace sagebrush {
 namespace detail {
+
+/// Ends the name of a file or a folder that is still being written.
+inline constexpr std::string_view partial_suffix = ".partial";
+
+/// The absolute name that a rename to `path` would replace. It follows every link but the last.
+inline std::filesystem::path directory_entry_of(const std::filesystem::path& path) {
+  std::error_code error;
+  const std::filesystem::path whole = std::filesystem::absolute(path, error);
+  const std::filesystem::path folder = weakly_canonical(whole.parent_path(), error);
+  return error ? whole : folder / whole.filename();
+}
+
+/// Whether two paths have one name, which need not exist, or lead to one file.
+inline bool is_same_file(const std::filesystem::path& a, const std::filesystem::path& b) {
+  std::error_code ignored;
+  return equivalent(a, b, ignored) ||
+         (a.filename() == b.filename() && directory_entry_of(a) == directory_entry_of(b));
+}
 
 /// `magic` is statfs(2)'s `f_type`.
 inline std::optional<std::string> network_file_system_name(std::uint32_t magic) {
@@ -30,6 +52,13 @@ inline std::optional<std::string> network_file_system_name(std::uint32_t magic) 
 }
 
 }  // namespace detail
+
+/// Whether writing the file `output` would replace or create `input`. It sees through links and
+/// other spellings of a path, and counts the `.partial` file that is written first.
+inline bool would_replace(const std::filesystem::path& output, const std::filesystem::path& input) {
+  return detail::is_same_file(output, input) ||
+         detail::is_same_file(detail::text(output, detail::partial_suffix), input);
+}
 
 /// The kind of network file system that holds `path`, such as "NFS". "FUSE" may be remote or not:
 /// the kernel does not say. Nothing for a local disk, or a path that cannot be examined.

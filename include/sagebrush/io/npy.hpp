@@ -11,11 +11,12 @@
 #include <utility>
 #include <vector>
 
+#include "sagebrush/core/detail/out_of_line.hpp"
 #include "sagebrush/core/error.hpp"
 #include "sagebrush/core/shape.hpp"
-#include "sagebrush/io/array.hpp"
-#include "sagebrush/io/atomic_file.hpp"
-#include "sagebrush/io/npy_header.hpp"
+#include "sagebrush/io/detail/atomic_file.hpp"
+#include "sagebrush/io/formats/array.hpp"
+#include "sagebrush/io/formats/npy_header.hpp"
 
 namespace sagebrush {
 namespace detail {
@@ -29,6 +30,10 @@ namespace detail {
 }
 
 inline Array open_npy(const Blob& file) { return npy_array(file, read_npy_header(file)); }
+
+SAGEBRUSH_OUT_OF_LINE Array open_npy_file(const std::filesystem::path& path) {
+  return open_npy(Blob(path));
+}
 
 /// The array in an .npy file, with the header that describes it.
 class NpyReader : public Array {
@@ -52,10 +57,10 @@ class NpyReader : public Array {
 /// must be exact, and a finite number must stay finite.
 template <detail::NpyNumber T>
 std::vector<T> load_npy(const std::filesystem::path& path) {
-  const detail::NpyReader reader(path);
-  std::vector<T> values = reader.read_all<T>();
+  const detail::Array array = detail::open_npy_file(path);
+  std::vector<T> values = array.read_all<T>();
   if constexpr (std::is_same_v<T, std::uint32_t>) {  // NodeId
-    const detail::NpyType type = reader.header().type;
+    const detail::NpyType type = array.type();
     const bool zeros_and_ones =
         type.size == 1 && values.size() > 2 && *std::max_element(values.begin(), values.end()) <= 1;
     if (type.kind == detail::NpyType::Kind::boolean || zeros_and_ones) {
@@ -74,8 +79,8 @@ void save_npy(const std::filesystem::path& path, const Values& values, Extents s
   const std::span items(values);
   if (shape.empty()) shape = {items.size()};
   if (detail::element_count(shape) != items.size()) {
-    detail::fail(path, ": ", items.size(), " values do not fill the shape ",
-                 detail::shape_text(shape), "; correct the shape");
+    detail::fail(path, ": ", items.size(), " values do not fill the shape ", shape_text(shape),
+                 "; correct the shape");
   }
   const std::string header =
       detail::format_npy_header(detail::NpyType::of<std::ranges::range_value_t<Values>>(), shape);

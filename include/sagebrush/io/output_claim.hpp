@@ -10,11 +10,11 @@
 #include <string>
 
 #include "sagebrush/core/error.hpp"
-#include "sagebrush/io/atomic_file.hpp"
-#include "sagebrush/io/checksum.hpp"
-#include "sagebrush/io/file.hpp"
+#include "sagebrush/io/detail/atomic_file.hpp"
+#include "sagebrush/io/detail/checksum.hpp"
+#include "sagebrush/io/detail/file.hpp"
+#include "sagebrush/io/detail/input_files.hpp"
 #include "sagebrush/io/file_system.hpp"
-#include "sagebrush/io/input_files.hpp"
 
 namespace sagebrush {
 

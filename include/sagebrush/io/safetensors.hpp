@@ -17,22 +17,20 @@
 #include <vector>
 
 #include "sagebrush/core/half.hpp"
-#include "sagebrush/io/array.hpp"
-#include "sagebrush/io/atomic_file.hpp"
+#include "sagebrush/io/detail/array_pieces.hpp"
+#include "sagebrush/io/detail/atomic_file.hpp"
+#include "sagebrush/io/formats/array.hpp"
 #include "sagebrush/io/weights.hpp"
 
 namespace sagebrush {
 
 using Metadata = std::map<std::string, std::string>;
 
-/// All of a file.
+/// All of a file. The library's own large arrays stay there, as `tensors.streamed`.
 struct Safetensors {
   std::filesystem::path path{};
   Weights tensors{};
   Metadata metadata{};
-  /// The library's own U8 tensors, which may exceed memory. They stay in the file until they are
-  /// read.
-  std::map<std::string, detail::Blob> blobs{};
 };
 
 namespace detail {
@@ -121,15 +119,18 @@ class SafetensorsReader {
   Safetensors read_floats() const {
     Safetensors out{file_.path(), {}, metadata_};
     for (const Entry& entry : entries_) {
-      if (entry.dtype == "U8" && entry.name.starts_with("sagebrush.")) {
-        out.blobs.emplace(entry.name, file_.slice(data_ + entry.begin, entry.end - entry.begin));
+      if (is_streamed(entry)) {
+        const Blob bytes = file_.slice(data_ + entry.begin, entry.end - entry.begin);
+        out.tensors.streamed[entry.name] = {
+            file_.path(), entry.dtype == "U8" ? DType::uint8 : DType::float32, entry.shape,
+            [bytes](std::size_t offset, std::span<std::byte> to) { bytes.read(offset, to); }};
       } else if (entry.dtype.find('F') == std::string::npos) {
         fail(file_.path(), ": \"", printable(entry.name), "\" has the dtype ", entry.dtype,
              "; save only F32, F16, BF16 or F64");
       }
     }
     for (const auto& [name, open] : arrays()) {
-      if (out.blobs.contains(name)) continue;
+      if (out.tensors.streamed.contains(name)) continue;
       const Array array = open();
       out.tensors[name] = {array.shape(), array.read_all<float>()};
     }
@@ -147,6 +148,12 @@ class SafetensorsReader {
     std::size_t begin;
     std::size_t end;
   };
+
+  /// Of the library's own tensors, those of bytes and the matrices may exceed memory.
+  static bool is_streamed(const Entry& entry) {
+    return entry.name.starts_with("sagebrush.") &&
+           (entry.dtype == "U8" || (entry.dtype == "F32" && entry.shape.size() == 2));
+  }
 
   static std::optional<NpyType> type_named(const std::string& dtype) {
     if (dtype == "BOOL") return NpyType::parse("b1");
@@ -270,7 +277,7 @@ inline std::string json_text(const nlohmann::json& json, const std::filesystem::
 }
 
 inline void write_views(const std::filesystem::path& path, const WeightViews& tensors,
-                        const Metadata& metadata, const std::map<std::string, Blob>& blobs = {}) {
+                        const Metadata& metadata, const StreamedArrays& streamed) {
   auto json = nlohmann::json::object();
   if (!metadata.empty()) json[metadata_key] = metadata;
   std::size_t offset = 0;
@@ -283,11 +290,20 @@ inline void write_views(const std::filesystem::path& path, const WeightViews& te
     const std::size_t begin = std::exchange(offset, offset + array.values.size_bytes());
     json[name] = {{"dtype", "F32"}, {"shape", array.shape}, {"data_offsets", {begin, offset}}};
   }
-  for (const auto& [name, blob] : blobs) {
-    const std::size_t begin = std::exchange(offset, offset + blob.size());
-    json[name] = {
-        {"dtype", "U8"}, {"shape", Extents{blob.size()}}, {"data_offsets", {begin, offset}}};
+  // Floats come before bytes, so that they stay aligned.
+  std::vector<const StreamedArray*> order;
+  for (const DType dtype : {DType::float32, DType::uint8}) {
+    for (const auto& [name, array] : streamed) {
+      if (array.dtype != dtype) continue;
+      const std::size_t begin = std::exchange(offset, offset + array.bytes());
+      json[name] = {{"dtype", dtype == DType::uint8 ? "U8" : "F32"},
+                    {"shape", array.shape},
+                    {"data_offsets", {begin, offset}}};
+      order.push_back(&array);
+    }
   }
+  if (order.size() != streamed.size())
+    fail(path, ": a streamed array is neither float32 nor uint8; convert it");
   std::string header = json_text(json, path);
   header.resize(round_up(header.size(), 8), ' ');
   const std::uint64_t length = header.size();
@@ -302,13 +318,10 @@ inline void write_views(const std::filesystem::path& path, const WeightViews& te
     file.write(offset, std::as_bytes(entry.second.values));
     offset += entry.second.values.size_bytes();
   }
-  std::vector<std::byte> chunk;
-  for (const auto& entry : blobs) {
-    for (std::size_t done = 0; done < entry.second.size(); done += chunk.size()) {
-      chunk.resize(std::min(KiB(64), entry.second.size() - done));
-      entry.second.read(done, chunk);
-      file.write_behind(std::exchange(offset, offset + chunk.size()), chunk);
-    }
+  for (const StreamedArray* array : order) {
+    for_each_piece(*array, [&](std::size_t, std::span<const std::byte> piece) {
+      file.write_behind(std::exchange(offset, offset + piece.size()), piece);
+    });
   }
   file.commit(std::as_bytes(std::span(header)));
 }
@@ -323,7 +336,7 @@ inline Safetensors read_safetensors(const std::filesystem::path& path) {
 /// As F32. The file appears whole or not at all.
 inline void write_safetensors(const std::filesystem::path& path, const Weights& tensors,
                               const Metadata& metadata = {}) {
-  detail::write_views(path, detail::views_of(tensors), metadata);
+  detail::write_views(path, detail::views_of(tensors), metadata, tensors.streamed);
 }
 
 }  // namespace sagebrush

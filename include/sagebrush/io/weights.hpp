@@ -8,6 +8,7 @@
 
 #include "sagebrush/core/schema.hpp"
 #include "sagebrush/core/shape.hpp"
+#include "sagebrush/io/streamed_array.hpp"
 
 namespace sagebrush {
 
@@ -27,6 +28,8 @@ struct Weights : std::map<std::string, FloatArray> {
   std::optional<Schema> schema;
   /// If they are only a part of a trained model: the number of parameters in all of it.
   std::size_t part_of = 0;
+  /// The arrays that may exceed memory: an embedding's rows, and the record of its nodes.
+  StreamedArrays streamed;
 };
 
 }  // namespace sagebrush

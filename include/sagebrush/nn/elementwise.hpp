@@ -3,7 +3,7 @@
 #include <type_traits>
 
 #include "sagebrush/core/error.hpp"
-#include "sagebrush/nn/dropout_mask.hpp"
+#include "sagebrush/nn/detail/dropout_mask.hpp"
 #include "sagebrush/nn/tape.hpp"
 
 namespace sagebrush {

@@ -24,7 +24,7 @@ class Encoder {
  public:
   Encoder(Ctx& ctx, const EncoderOptions& options) : input_(Layout::of(0, options.shape)) {
     if (options.shape.size() < 2 || options.shape.size() > 4 || input_.row_size() == 0) {
-      detail::fail("Encoder: rows of shape ", detail::shape_text(options.shape),
+      detail::fail("Encoder: rows of shape ", shape_text(options.shape),
                    "; give channels and then 1, 2 or 3 spatial axes, none of them empty");
     }
     if (options.channels.empty()) {

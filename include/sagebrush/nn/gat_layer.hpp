@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 
 #include "sagebrush/core/block.hpp"
 #include "sagebrush/nn/attention.hpp"
@@ -21,6 +22,29 @@ struct GatLayerOptions {
   bool self_loops = true;
 };
 
+namespace detail {
+
+/// The edges that an attention layer runs on. Their weights are scaled as its model's are, before
+/// the self-loops of weight 1 join them.
+template <class Ctx>
+Block attention_edges(Tape<Ctx>& tape, const Block& block, const GatLayerOptions& options) {
+  if (!options.self_loops) return block;
+  const ChannelScaling& scaling = tape.context().data_record().edge_weights;
+  const float factor = scaling.empty() ? 1 : scaling.factors().front();
+  return LoopedEdges(tape, block.uncorrected_edges(), block.nodes(), factor).finish(tape, block);
+}
+
+/// Sums `messages` by the softmax of the edges' `scores`, and joins or averages the heads.
+template <class Ctx>
+Tensor<Ctx> attend_by(const Tensor<Ctx>& scores, const Tensor<Ctx>& messages, const Block& edges,
+                      const GatLayerOptions& options) {
+  auto heads = attend(messages, edges, dropout(edge_softmax(scores, edges), options.dropout));
+  if (!options.self_loops) heads = with_weight_scaling(heads);
+  return options.concat ? heads : head_mean(heads, options.heads);
+}
+
+}  // namespace detail
+
 /// Graph attention (Veličković and others, 2018), and PyG's GATConv. An edge between images or
 /// volumes has one score for each head: the mean over their positions.
 template <class Ctx>
@@ -35,16 +59,20 @@ class GatLayer {
 
   Tensor<Ctx> operator()(const Tensor<Ctx>& x, const Block& block,
                          Activation activation = {}) const {
-    const Block edges = options_.self_loops ? with_self_loops(x.tape(), block) : block;
+    const Block edges = detail::attention_edges(x.tape(), block, options_);
     const auto h = linear_(x);
     const auto from = at_sources(global_pool(head_dot(h, source_)), edges);
     const auto to =
         at_destinations(global_pool(head_dot(destinations(h, edges), destination_)), edges);
-    const auto attention = edge_softmax(leaky_relu(from + to, options_.slope), edges);
-    const auto heads = attend(h, edges, dropout(attention, options_.dropout));
-    const auto y = options_.concat ? heads : head_mean(heads, options_.heads);
-    return activate(add_bias(y, bias_), activation);
+    const auto scores = leaky_relu(from + to, options_.slope);
+    return activate(add_bias(detail::attend_by(scores, h, edges, options_), bias_), activation);
   }
+
+  static std::optional<Reduce> neighbor_reduce() { return std::nullopt; }
+
+  /// The scores depend only on each row's mean over positions, so the layer commutes with that
+  /// mean.
+  static bool is_linear_per_position() { return true; }
 
   /// As GATConv names them.
   NamedParameters<Ctx> named_parameters() const {

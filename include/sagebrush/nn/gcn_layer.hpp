@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 
 #include "sagebrush/core/block.hpp"
 #include "sagebrush/nn/linear.hpp"
@@ -26,10 +27,19 @@ class GcnLayer {
 
   Tensor<Ctx> operator()(const Tensor<Ctx>& x, const Block& block,
                          Activation activation = {}) const {
+    return (*this)(x, block, degrees_, activation);
+  }
+
+  /// The same with the degrees of another graph.
+  Tensor<Ctx> operator()(const Tensor<Ctx>& x, const Block& block, const Degrees& degrees,
+                         Activation activation) const {
     // The sum comes first, so that stored rows are read where they lie.
-    const Block normalized = gcn_normalized(x.tape(), block, degrees_);
+    const Block normalized = gcn_normalized(x.tape(), block, degrees);
     return linear_(aggregate(x, normalized, Reduce::sum), activation);
   }
+
+  static std::optional<Reduce> neighbor_reduce() { return std::nullopt; }
+  static bool is_linear_per_position() { return true; }
 
   /// As GCNConv names them.
   NamedParameters<Ctx> named_parameters() const {

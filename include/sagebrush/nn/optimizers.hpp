@@ -10,7 +10,7 @@
 #include <span>
 
 #include "sagebrush/core/error.hpp"
-#include "sagebrush/nn/optimizer_base.hpp"
+#include "sagebrush/nn/detail/optimizer_base.hpp"
 
 namespace sagebrush {
 

@@ -41,7 +41,7 @@ class Parameter {
     ctx.parameters_.grow(offset_ + size);
     index_ = ctx.parameter_groups_.add(offset_, rows, columns);
     ctx.scratch_bytes_ = std::max(ctx.scratch_bytes_, ctx.backend().scratch_bytes(rows, columns));
-    if (init == Init::zeros) return;
+    if (init == Init::zeros || ctx.parameters_.is_shared()) return;
     const RandomKey key = detail::stream(ctx.key(), detail::Stream::parameters).derive(offset_);
     const float bound = 1 / std::sqrt(static_cast<float>(columns));
     std::vector<Value> initial(size);
@@ -68,7 +68,7 @@ class Parameter {
 
  private:
   /// Its offset. A tape learns from this which gradients its operations can change.
-  std::size_t use() const {
+  [[gnu::noinline]] std::size_t use() const {
     ctx_->parameters_used_ = std::max(ctx_->parameters_used_, offset_ + (rows_ * columns_));
     if (ctx_->tape_is_open_) ctx_->parameter_groups_.note_use(index_, ctx_->generation_);
     return offset_;

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 
 #include "sagebrush/core/block.hpp"
+#include "sagebrush/nn/detail/projection.hpp"
 #include "sagebrush/nn/linear.hpp"
 #include "sagebrush/nn/message_passing.hpp"
 #include "sagebrush/nn/parameter.hpp"
@@ -42,6 +44,12 @@ class SageLayer {
 
   /// Whether it is the same affine map at every position, and so commutes with their mean.
   bool is_linear_per_position() const { return reduce_ != Reduce::max; }
+
+  /// For the library: empty unless the weights may be applied before the reduction.
+  std::optional<detail::SageWeights<Ctx>> linear_weights() const {
+    if (reduce_ == Reduce::max) return std::nullopt;
+    return {{self_, neighbors_, bias_}};
+  }
 
   /// As TGraphX names them.
   NamedParameters<Ctx> named_parameters() const {

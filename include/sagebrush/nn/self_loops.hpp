@@ -23,8 +23,8 @@ struct Degree {
   float weight = 1;  ///< `loop`, plus the weights of its in-edges from other nodes.
 };
 
-/// The Degree of every node of a graph: 12 bytes each, outside the memory budget. Copies share
-/// them.
+/// The Degree of every node of a graph: 12 bytes each, which only a Network charges to the memory
+/// budget. Copies share them.
 class Degrees {
  public:
   Degrees() = default;
@@ -33,13 +33,21 @@ class Degrees {
   explicit Degrees(std::vector<Degree> degrees)
       : degrees_(std::make_shared<const std::vector<Degree>>(std::move(degrees))) {}
 
-  /// Those of a Graph, with its weights if it has any, in one pass over its edges.
+  /// The same in a list that the caller may change between passes.
+  static Degrees shared(std::shared_ptr<const std::vector<Degree>> list) {
+    Degrees degrees;
+    degrees.degrees_ = std::move(list);
+    return degrees;
+  }
+
+  /// Those of a Graph, with its weights if it has any, in one pass over its edges. If `nodes`
+  /// is more than the graph has, the others have no edges.
   template <class AnyGraph>
-  static Degrees of(const AnyGraph& graph) {
-    std::vector<Degree> degrees(graph.num_nodes());
+  static Degrees of(const AnyGraph& graph, std::size_t nodes = 0) {
+    std::vector<Degree> degrees(std::max<std::size_t>(graph.num_nodes(), nodes));
     const std::span<const float> weights = graph.weights();
     std::vector<NodeId> buffer;
-    for (NodeId v = 0; v < degrees.size(); ++v) {
+    for (NodeId v = 0; v < graph.num_nodes(); ++v) {
       const std::span<const NodeId> sources = graph.neighbors(v, buffer);
       const EdgeId first = weights.empty() ? 0 : graph.in_edges(v).first;
       float loop = 1;
@@ -77,13 +85,15 @@ namespace detail {
 class LoopedEdges {
  public:
   /// A loop that a destination had stays, with weight 0, and the new one takes the weight of the
-  /// last such, or 1. `nodes` tell which edges are loops; with none, rows do.
+  /// last such, or 1. `nodes` tell which edges are loops; with none, rows do. The given weights
+  /// are multiplied by `factor`.
   template <class Ctx>
-  LoopedEdges(Tape<Ctx>& tape, const Adjacency& edges, std::span<const NodeId> nodes)
+  LoopedEdges(Tape<Ctx>& tape, const Adjacency& edges, std::span<const NodeId> nodes,
+              float factor = 1)
       : offsets_(tape.template allocate_on_host<EdgeId>(edges.offsets.size())),
         sources_(tape.template allocate_on_host<NodeId>(edges.sources.size() + edges.rows())),
         weights_(tape.template allocate_on_host<float>(sources_.size())) {
-    fill(edges, nodes);
+    fill(edges, nodes, factor);
   }
 
   /// GCN's weights from the graph's degrees. An edge into v, unless it is the loop, stands for
@@ -129,14 +139,14 @@ class LoopedEdges {
 
   std::size_t rows() const { return offsets_.size() - 1; }
 
-  void fill(const Adjacency& edges, std::span<const NodeId> nodes) const {
+  void fill(const Adjacency& edges, std::span<const NodeId> nodes, float factor) const {
     const auto node = [&](std::size_t row) { return nodes.empty() ? row : nodes[row]; };
     EdgeId next = offsets_[0] = 0;
     for (std::size_t v = 0; v < rows(); ++v) {
       float loop = 1;
       for (EdgeId e = edges.offsets[v]; e < edges.offsets[v + 1]; ++e, ++next) {
         sources_[next] = edges.sources[e];
-        weights_[next] = edges.weights.empty() ? 1 : edges.weights[e];
+        weights_[next] = edges.weights.empty() ? 1 : edges.weights[e] * factor;
         if (node(edges.sources[e]) == node(v)) loop = std::exchange(weights_[next], 0.0F);
       }
       sources_[next] = static_cast<NodeId>(v);

@@ -13,8 +13,8 @@
 #include "sagebrush/backend/context.hpp"
 #include "sagebrush/core/batch.hpp"
 #include "sagebrush/core/error.hpp"
-#include "sagebrush/nn/input_scaling.hpp"
-#include "sagebrush/nn/tape_memory.hpp"
+#include "sagebrush/nn/detail/input_scaling.hpp"
+#include "sagebrush/nn/detail/tape_memory.hpp"
 #include "sagebrush/nn/tensor.hpp"
 
 namespace sagebrush {
@@ -280,7 +280,7 @@ class Tape {
 
   /// An operation's result has the rows of the last tensor that it read, or its first nodes.
   template <class U>
-  Tensor<Ctx, U> push_result(const Node& node) {
+  [[gnu::noinline]] Tensor<Ctx, U> push_result(const Node& node) {
     const auto [owners, rows] = last_read_;
     Tensor<Ctx, U> result = push<U>(node);
     if (owners->are_edges() ? node.layout.rows == rows : node.layout.rows <= rows) {

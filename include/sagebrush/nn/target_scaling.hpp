@@ -7,13 +7,13 @@
 #include <type_traits>
 #include <vector>
 
-#include "sagebrush/core/data_record.hpp"
+#include "sagebrush/core/detail/data_record.hpp"
 #include "sagebrush/nn/tape.hpp"
 
 namespace sagebrush {
 namespace detail {
 
-/// Whether M is GraphSage or TensorGraphSage, whose forward passes end with restore_targets().
+/// Whether M is Network or one of its presets, whose forward passes end with restore_targets().
 template <class M>
 inline constexpr bool is_built_in_model = false;
 

@@ -73,7 +73,7 @@ class Tensor {
 
   /// The same tensor, with row i as node `ids[i]`'s, so that dropout masks it as it would in any
   /// other part of the batch. `ids` must live until Tape::backward has returned.
-  Tensor of_nodes(std::span<const NodeId> ids) const {
+  [[gnu::noinline]] Tensor of_nodes(std::span<const NodeId> ids) const {
     return owned_by({.nodes = ids.first(std::min(rows(), ids.size()))});
   }
 
@@ -102,7 +102,7 @@ class Tensor {
   }
 
   /// A batch's input rows, as long as nothing has copied them. Otherwise null.
-  const StoredRows* stored() const {
+  [[gnu::noinline]] const StoredRows* stored() const {
     const detail::TapeNode& n = node();
     tape_->note_read(*owners_, n.layout.rows);
     return n.values == nullptr && n.stored.addresses != nullptr ? &n.stored : nullptr;

@@ -10,6 +10,7 @@
 #include "sagebrush/core/error.hpp"
 #include "sagebrush/nn/channels.hpp"
 #include "sagebrush/nn/convolution.hpp"
+#include "sagebrush/nn/detail/projection.hpp"
 #include "sagebrush/nn/edge_tensors.hpp"
 #include "sagebrush/nn/linear.hpp"
 #include "sagebrush/nn/message_passing.hpp"
@@ -165,6 +166,12 @@ class TensorSageLayer {
   bool is_linear_per_position() const {
     return options_.reduce != Reduce::max && options_.kernel == 1 && !options_.normalize &&
            options_.edge_channels == 0;
+  }
+
+  /// As SageLayer's.
+  std::optional<detail::SageWeights<Ctx>> linear_weights() const {
+    if (!is_linear_per_position() || options_.residual) return std::nullopt;
+    return {{self_.weight(), neighbors_.weight(), neighbors_.bias()}};
   }
 
   const TensorSageLayerOptions& options() const { return options_; }

@@ -86,7 +86,8 @@ class CheckedWindow {
            "; shrink it, add padding, or check its number of axes");
     }
     const Grid grid = window_.output(input.grid);
-    if (saturating_mul(element_count(extents(grid)), input.channels) == too_large) {
+    const std::size_t plane = saturating_mul(grid.height, grid.width);
+    if (saturating_mul(saturating_mul(grid.depth, plane), input.channels) == too_large) {
       fail(operation_, ": an output of ", shape_text(extents(grid)), "; give less padding");
     }
     return {input.rows, input.channels, grid};

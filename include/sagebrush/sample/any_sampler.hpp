@@ -8,8 +8,8 @@
 #include <utility>
 #include <vector>
 
-#include "sagebrush/core/arithmetic.hpp"
-#include "sagebrush/sample/expansion.hpp"
+#include "sagebrush/core/detail/arithmetic.hpp"
+#include "sagebrush/sample/detail/expansion.hpp"
 #include "sagebrush/sample/sampler.hpp"
 
 namespace sagebrush {
@@ -32,6 +32,11 @@ class AnySampler {
       };
     }
     if constexpr (requires { owned->resident_bytes(); }) resident_bytes_ = owned->resident_bytes();
+    if constexpr (requires(std::size_t count) { owned->working_bytes(count, count); }) {
+      working_bytes_ = [](const void* s, std::size_t rows, std::size_t edges) -> std::size_t {
+        return static_cast<const S*>(s)->working_bytes(rows, edges);
+      };
+    }
     if constexpr (requires { owned->most_rows_per_seed(); })
       most_rows_ = owned->most_rows_per_seed();
     if constexpr (requires { owned->expansion(std::size_t{1}); }) {
@@ -43,6 +48,9 @@ class AnySampler {
 
   std::size_t layers() const { return layers_; }
   std::size_t resident_bytes() const { return resident_bytes_; }
+  std::size_t working_bytes(std::size_t rows, std::size_t edges) const {
+    return working_bytes_ != nullptr ? working_bytes_(sampler_.get(), rows, edges) : 0;
+  }
   const std::vector<std::size_t>& most_rows_per_seed() const { return most_rows_; }
   void sample(const SampleRequest& request, Sample& out) const {
     sample_(sampler_.get(), request, out);
@@ -74,6 +82,7 @@ class AnySampler {
   void (*sample_)(const void*, const SampleRequest&, Sample&) = nullptr;
   void (*choose_)(const void*, const SampleRequest&, std::vector<NodeId>&) = nullptr;
   std::optional<detail::Expansion> (*expansion_)(const void*, std::size_t) = nullptr;
+  std::size_t (*working_bytes_)(const void*, std::size_t, std::size_t) = nullptr;
   std::size_t layers_;
   std::size_t batches_ = 0;
   std::size_t resident_bytes_ = 0;

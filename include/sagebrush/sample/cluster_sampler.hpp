@@ -13,7 +13,7 @@
 #include "sagebrush/graph/graph.hpp"
 #include "sagebrush/graph/partition.hpp"
 #include "sagebrush/graph/partitioners.hpp"
-#include "sagebrush/sample/induce.hpp"
+#include "sagebrush/sample/detail/induce.hpp"
 
 namespace sagebrush {
 

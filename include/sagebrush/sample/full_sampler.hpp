@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "sagebrush/graph/graph.hpp"
-#include "sagebrush/sample/induce.hpp"
+#include "sagebrush/sample/detail/induce.hpp"
 
 namespace sagebrush {
 

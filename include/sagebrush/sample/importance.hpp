@@ -11,8 +11,8 @@
 
 #include "sagebrush/core/error.hpp"
 #include "sagebrush/graph/graph.hpp"
-#include "sagebrush/sample/draws.hpp"
-#include "sagebrush/sample/hop_writer.hpp"
+#include "sagebrush/sample/detail/draws.hpp"
+#include "sagebrush/sample/detail/hop_writer.hpp"
 
 namespace sagebrush {
 

@@ -9,7 +9,7 @@
 #include <utility>
 #include <vector>
 
-#include "sagebrush/graph/edge_scan.hpp"
+#include "sagebrush/graph/detail/edge_scan.hpp"
 #include "sagebrush/graph/graph.hpp"
 #include "sagebrush/sample/neighbor_sampler.hpp"
 

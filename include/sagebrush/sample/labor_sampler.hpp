@@ -9,10 +9,10 @@
 #include <vector>
 
 #include "sagebrush/graph/graph.hpp"
-#include "sagebrush/sample/draws.hpp"
-#include "sagebrush/sample/expansion.hpp"
+#include "sagebrush/sample/detail/draws.hpp"
+#include "sagebrush/sample/detail/expansion.hpp"
+#include "sagebrush/sample/detail/hop_writer.hpp"
 #include "sagebrush/sample/fanouts.hpp"
-#include "sagebrush/sample/hop_writer.hpp"
 #include "sagebrush/sample/sampler.hpp"
 
 namespace sagebrush {

@@ -7,15 +7,15 @@
 #include <utility>
 #include <vector>
 
-#include "sagebrush/graph/edge_scan.hpp"
+#include "sagebrush/graph/detail/edge_scan.hpp"
 #include "sagebrush/graph/graph.hpp"
-#include "sagebrush/sample/draws.hpp"
-#include "sagebrush/sample/expansion.hpp"
+#include "sagebrush/sample/detail/draws.hpp"
+#include "sagebrush/sample/detail/expansion.hpp"
+#include "sagebrush/sample/detail/hop_writer.hpp"
+#include "sagebrush/sample/detail/source_merge.hpp"
 #include "sagebrush/sample/fanouts.hpp"
-#include "sagebrush/sample/hop_writer.hpp"
 #include "sagebrush/sample/influence.hpp"
 #include "sagebrush/sample/sampler.hpp"
-#include "sagebrush/sample/source_merge.hpp"
 
 namespace sagebrush {
 

@@ -8,11 +8,12 @@
 #include <utility>
 #include <vector>
 
+#include "sagebrush/core/detail/out_of_line.hpp"
 #include "sagebrush/graph/graph.hpp"
-#include "sagebrush/sample/draws.hpp"
-#include "sagebrush/sample/expansion.hpp"
+#include "sagebrush/sample/detail/draws.hpp"
+#include "sagebrush/sample/detail/expansion.hpp"
+#include "sagebrush/sample/detail/hop_writer.hpp"
 #include "sagebrush/sample/fanouts.hpp"
-#include "sagebrush/sample/hop_writer.hpp"
 #include "sagebrush/sample/importance.hpp"
 #include "sagebrush/sample/sampler.hpp"
 
@@ -54,12 +55,12 @@ class NeighborSampler {
   std::size_t resident_bytes() const { return options_.importance.resident_bytes(); }
 
   /// At each layer, from the input on. Empty if there is no such bound.
-  std::vector<std::size_t> most_rows_per_seed() const {
+  SAGEBRUSH_OUT_OF_LINE std::vector<std::size_t> most_rows_per_seed() const {
     if (options_.fanout_rule) return {};
     return detail::most_rows_per_seed(options_.fanouts, graph_.num_nodes());
   }
 
-  detail::Expansion expansion(std::size_t /*batch_seeds*/) const {
+  SAGEBRUSH_OUT_OF_LINE detail::Expansion expansion(std::size_t /*batch_seeds*/) const {
     detail::Expansion most{graph_, options_.fanouts, options_.replace};
     if (options_.fanout_rule) {
       most.fanout_of = [rule = options_.fanout_rule, fanouts = options_.fanouts](
@@ -73,7 +74,7 @@ class NeighborSampler {
   }
 
   /// Thread-safe. A seed that is listed twice gets two output rows.
-  void sample(const SampleRequest& request, Sample& out) const {
+  SAGEBRUSH_OUT_OF_LINE void sample(const SampleRequest& request, Sample& out) const {
     graph_.check_file();
     out.start(request.seeds, graph_.num_nodes());
     for (std::size_t depth = 0; depth < layers(); ++depth) {

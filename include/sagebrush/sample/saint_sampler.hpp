@@ -11,8 +11,8 @@
 #include "sagebrush/core/budget.hpp"
 #include "sagebrush/core/bytes.hpp"
 #include "sagebrush/graph/graph.hpp"
-#include "sagebrush/sample/induce.hpp"
-#include "sagebrush/sample/saint_draws.hpp"
+#include "sagebrush/sample/detail/induce.hpp"
+#include "sagebrush/sample/detail/saint_draws.hpp"
 
 namespace sagebrush {
 

@@ -6,12 +6,12 @@
 #include <span>
 #include <vector>
 
-#include "sagebrush/core/arithmetic.hpp"
 #include "sagebrush/core/block.hpp"
 #include "sagebrush/core/budget.hpp"
+#include "sagebrush/core/detail/arithmetic.hpp"
 #include "sagebrush/core/error.hpp"
 #include "sagebrush/core/ids.hpp"
-#include "sagebrush/graph/node_index.hpp"
+#include "sagebrush/graph/detail/node_index.hpp"
 
 namespace sagebrush {
 namespace detail {
@@ -42,6 +42,9 @@ class SampleTooLarge : public BudgetError {
 /// The edges that a sampler picks for one layer, destination by destination. The last three arrays
 /// are optional.
 struct Hop {
+  /// What a plan allows for an edge: a source, a weight and a correction, with room to grow.
+  static constexpr std::size_t bytes_per_edge = 2 * (sizeof(NodeId) + (2 * sizeof(float)));
+
   std::vector<EdgeId> offsets;  ///< Starts as `{0}`. Add each destination's end.
   std::vector<NodeId> sources;  ///< The graph's ids; Sample makes them local.
   std::vector<EdgeId> edge_ids;
@@ -68,6 +71,27 @@ std::size_t capacity_bytes(const Vectors&... vectors) {
 /// What the library's samplers need while they work. It lives in a Sample, to be reused and
 /// counted.
 struct SamplerScratch {
+  /// A layer-wise sampler's candidate has an id and a score, with room to grow.
+  static constexpr std::size_t bytes_per_candidate = 2 * (sizeof(NodeId) + sizeof(double));
+  /// What a sampler's lists may take for each node of a whole batch, of which it draws a part.
+  static constexpr std::size_t bytes_per_batch_node = NodeIndex::bytes_per_node;
+
+  /// The most that listing `candidates` beside a sample's `rows` takes, in a graph of `nodes`.
+  static std::size_t candidate_bytes(std::size_t candidates, std::size_t rows, std::size_t nodes) {
+    if (candidates == 0) return 0;
+    const std::size_t count = std::min(candidates, nodes + rows) + SampleLimits::candidate_chunk;
+    return (count * bytes_per_candidate) +
+           std::min(count * NodeIndex::table_bytes_per_node, nodes * sizeof(NodeId));
+  }
+
+  /// The candidates that `bytes` hold, in a graph of `nodes`. It is at least 1.
+  static std::size_t candidates_within(std::size_t bytes, std::size_t nodes) {
+    const std::size_t direct_table = std::min(bytes, nodes * sizeof(NodeId));
+    return std::max({(bytes - direct_table) / bytes_per_candidate,
+                     bytes / (bytes_per_candidate + NodeIndex::table_bytes_per_node),
+                     std::size_t{1}});
+  }
+
   NodeIndex index;
   std::vector<NodeId> nodes;
   std::vector<NodeId> neighbors;
@@ -80,6 +104,11 @@ struct SamplerScratch {
   std::size_t bytes() const {
     return index.bytes() + capacity_bytes(nodes, neighbors, words, scores);
   }
+
+  /// The part of bytes() that candidate_bytes() does not cover.
+  std::size_t list_bytes() const {
+    return bytes() - (candidates != 0 ? index.bytes() + capacity_bytes(scores) : 0);
+  }
 };
 
 }  // namespace detail
@@ -87,9 +116,13 @@ struct SamplerScratch {
 /// The nodes and blocks of one batch, built outward from its seeds. Reused, it stops allocating.
 class Sample {
  public:
+  /// What a plan allows for a node: its place in the index, and an offset with room to grow.
+  static constexpr std::size_t bytes_per_node =
+      detail::NodeIndex::bytes_per_node + (2 * sizeof(EdgeId));
+
   Sample() = default;
   Sample(Sample&&) = default;
-  Sample& operator=(Sample&&) = default;
+  [[gnu::noinline]] Sample& operator=(Sample&&) = default;
   ~Sample() = default;
 
   /// For a sampler: starts again from the nodes that the model must give outputs for. It is quicker
@@ -103,6 +136,10 @@ class Sample {
     blocks_.clear();
     loss_weights_.clear();
   }
+
+  /// start() clears a table as large as the largest sample so far has needed. Where sizes vary
+  /// widely, call this just before sampling, so that a small sample does not pay for a large one.
+  void forget_size() { index_.forget_size(); }
 
   /// For a sampler: adds `layers` layers before those so far. `pick(destinations, hop)` appends the
   /// edges into those nodes, and is asked once about each. So the layers share their edges, as

@@ -26,7 +26,11 @@ struct SampleRequest {
 /// Turns seeds into one block per layer. A Loader calls it from several threads at once, each with
 /// its own Sample, so it keeps no state between calls and draws only from the request's keys.
 ///
-/// A memory plan allows for `resident_bytes()` and `most_rows_per_seed()`, if it has them.
+/// A memory plan measures its samples by drawing some. It also allows for these optional members:
+///
+/// - `resident_bytes()`: the memory that it holds beside the graph;
+/// - `working_bytes(rows, edges)`: what one call takes outside its Sample, to draw one that size;
+/// - `most_rows_per_seed()`: a bound on one seed's rows at each layer, from the inputs up.
 template <class S>
 concept Sampler = std::copy_constructible<S> &&
                   requires(const S& sampler, const SampleRequest& request, Sample& out) {

@@ -12,7 +12,6 @@
 
 #include "sagebrush/core/batch.hpp"
 #include "sagebrush/core/budget.hpp"
-#include "sagebrush/store/any_feature_store.hpp"
 #include "sagebrush/store/any_source.hpp"
 #include "sagebrush/store/row_cache.hpp"
 
@@ -36,14 +35,23 @@ constexpr std::string_view name_of(FeaturePlace place) {
 
 namespace detail {
 
+/// The most that a batch has, for working out what it takes on a device.
+struct BatchSize {
+  std::size_t layers = 0;
+  std::size_t rows = 0;
+  std::size_t edges = 0;
+  std::size_t row_bytes = 0;       ///< Of a row that is copied; 0 if the device has the rows.
+  std::size_t edge_row_bytes = 0;  ///< 0 if there are no edge features.
+};
+
 /// Takes the batches of one of a loader's slots to the device, beside the work that runs there.
 /// The four calls come in this order, one at a time, and any may be left out.
-class Courier {
+class BatchUploader {
  public:
-  Courier() = default;
-  Courier(const Courier&) = delete;
-  Courier& operator=(const Courier&) = delete;
-  virtual ~Courier() = default;
+  BatchUploader() = default;
+  BatchUploader(const BatchUploader&) = delete;
+  BatchUploader& operator=(const BatchUploader&) = delete;
+  virtual ~BatchUploader() = default;
 
   /// Starts to copy what kernels will read. `blocks` are the batch's. Rows that were the host's
   /// are replaced, in both, by their copies.
@@ -65,22 +73,28 @@ class Accelerator {
   virtual ~Accelerator() = default;
 
   virtual Budget& budget() = 0;
-  virtual std::unique_ptr<Courier> courier() = 0;
+  virtual std::unique_ptr<BatchUploader> uploader() = 0;
 
-  /// A courier's buffers on the host.
-  virtual std::size_t courier_bytes() const = 0;
+  /// The bytes of host memory that one uploader's buffers take.
+  virtual std::size_t uploader_bytes() const = 0;
+  /// The device memory that an uploader's copy of a batch takes.
+  virtual std::size_t batch_bytes(const BatchSize& size) const = 0;
+  /// The device's scratch space for a batch's backward pass.
+  virtual std::size_t backward_bytes(const BatchSize& size) const = 0;
+  /// What a sampler on the device keeps for one slot, if a trial took `measured` bytes there.
+  virtual std::size_t sampler_bytes(std::size_t measured) const = 0;
   /// The most that a cache, or the loading of a table, takes from either budget to move rows of
   /// this size.
   virtual std::size_t transfer_bytes(std::size_t row_bytes) const = 0;
 
   /// The whole store in `device`, `pinned` or `unified` memory. It is loaded unless it is there.
-  virtual AnySource table(const AnyFeatureStore& store, FeaturePlace place) = 0;
+  virtual AnySource table(const AnySource& store, FeaturePlace place) = 0;
   /// Where a table of the store is, for as long as a source holds one.
-  virtual std::optional<FeaturePlace> place_of(const AnyFeatureStore& store) const = 0;
+  virtual std::optional<FeaturePlace> place_of(const AnySource& store) const = 0;
   /// A cache on the device. Its `slots` stand in for `options.bytes`.
   virtual AnySource cache(AnySource rows, std::size_t slots, RowCacheOptions options) = 0;
   /// For a loader with no plan: the best place that leaves room in both budgets.
-  virtual AnySource place(const AnyFeatureStore& store) = 0;
+  virtual AnySource place(const AnySource& store) = 0;
 
   virtual void open_range(const char* name) = 0;
   virtual void close_range() = 0;

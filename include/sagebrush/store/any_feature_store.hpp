@@ -9,17 +9,18 @@
 #include <utility>
 #include <vector>
 
+#include "sagebrush/core/detail/out_of_line.hpp"
+#include "sagebrush/core/detail/prefetch.hpp"
 #include "sagebrush/core/dtype.hpp"
 #include "sagebrush/core/error.hpp"
 #include "sagebrush/core/ids.hpp"
 #include "sagebrush/core/layout.hpp"
 #include "sagebrush/core/machine.hpp"
-#include "sagebrush/core/prefetch.hpp"
 #include "sagebrush/core/rows.hpp"
-#include "sagebrush/io/atomic_file.hpp"
-#include "sagebrush/io/mapping.hpp"
+#include "sagebrush/io/detail/atomic_file.hpp"
+#include "sagebrush/io/detail/mapping.hpp"
+#include "sagebrush/store/detail/row_format.hpp"
 #include "sagebrush/store/feature_source.hpp"
-#include "sagebrush/store/row_format.hpp"
 #include "sagebrush/store/row_values.hpp"
 
 namespace sagebrush {
@@ -40,15 +41,15 @@ struct StoreAccess;
 class AnyFeatureStore {
  public:
   /// Opens an .npy file. Reads no rows.
-  static AnyFeatureStore open(const std::filesystem::path& path) {
+  SAGEBRUSH_OUT_OF_LINE static AnyFeatureStore open(const std::filesystem::path& path) {
     detail::File file = detail::open_finished(path);
     detail::RowFormat format = detail::npy_row_format(file);
     return {std::move(file), std::move(format)};
   }
 
   /// Opens a file with no header. `shape` is `{rows, ...}`, and must account for every byte.
-  static AnyFeatureStore open_raw(const std::filesystem::path& path, DType dtype,
-                                  const Extents& shape) {
+  SAGEBRUSH_OUT_OF_LINE static AnyFeatureStore open_raw(const std::filesystem::path& path,
+                                                        DType dtype, const Extents& shape) {
     detail::File file = detail::open_finished(path);
     detail::RowFormat format = detail::raw_row_format(file, dtype, shape, "given");
     return {std::move(file), std::move(format)};
@@ -99,6 +100,13 @@ class AnyFeatureStore {
   /// Call it once more before keeping a result that was made from lent rows.
   void check_unchanged() const { state_->map.check_unchanged(); }
 
+  /// See FeatureSource.
+  SourceMemory memory() const {
+    return {.resident = (encoding_->positions.size() * sizeof(NodeId)) + scales().size_bytes(),
+            .mapped = state_->map.size()};
+  }
+  void drop_pages() const { state_->map.drop_pages(); }
+
   /// Copies rows `ids` into `out`, in the order given, converting to U. Throws if a value would
   /// not survive: an integer must be exact, and a finite number must stay finite.
   template <Element U>
@@ -126,7 +134,7 @@ class AnyFeatureStore {
 
   /// See FeatureSource. The rows are lent where they lie in the map. Those of a file that takes
   /// over half of what `ulimit -v` allows are copied instead.
-  void lend(std::span<const NodeId> ids, RowLease& lease) const {
+  SAGEBRUSH_OUT_OF_LINE void lend(std::span<const NodeId> ids, RowLease& lease) const {
     check_unchanged();
     const std::span<const std::byte*> addresses = lease.start(ids.size());
     if (state_->is_mapped) {
@@ -158,9 +166,14 @@ class AnyFeatureStore {
   /// A row where it lies in the map, or else read into `copy`.
   const std::byte* fetch(std::size_t row, std::byte* copy) const {
     if (state_->is_mapped) return address(row);
-    state_->map.file().read(state_->format.data_offset + (position(row) * row_bytes()),
-                            {copy, row_bytes()});
+    read_row(row, copy);
     return copy;
+  }
+
+  /// Copies a row without the map, whose pages would stay resident.
+  void read_row(std::size_t row, std::byte* to) const {
+    state_->map.file().read(state_->format.data_offset + (position(row) * row_bytes()),
+                            {to, row_bytes()});
   }
 
   struct State {
@@ -191,6 +204,9 @@ namespace detail {
 struct StoreAccess {
   static AnyFeatureStore open(File file, RowFormat format) {
     return {std::move(file), std::move(format)};
+  }
+  static void read_row(const AnyFeatureStore& store, std::size_t row, std::byte* to) {
+    store.read_row(row, to);
   }
   static const Mapping& map(const AnyFeatureStore& store) { return store.state_->map; }
   static const RowFormat& format(const AnyFeatureStore& store) { return store.state_->format; }

@@ -10,11 +10,11 @@
 #include <utility>
 #include <vector>
 
-#include "sagebrush/core/convert.hpp"
+#include "sagebrush/core/detail/convert.hpp"
 #include "sagebrush/core/rows.hpp"
 #include "sagebrush/core/shape.hpp"
 #include "sagebrush/store/any_feature_store.hpp"
-#include "sagebrush/store/row_writer.hpp"
+#include "sagebrush/store/detail/row_writer.hpp"
 
 namespace sagebrush {
 
@@ -76,8 +76,8 @@ class FeatureStore : public AnyFeatureStore {
  private:
   static void check_shape(const std::filesystem::path& path, std::span<const std::size_t> shape) {
     if (S::matches(shape)) return;
-    detail::fail(path, ": the rows have the shape ", detail::shape_text(shape),
-                 ", but the program asks for ", detail::shape_text(S::extents),
+    detail::fail(path, ": the rows have the shape ", shape_text(shape),
+                 ", but the program asks for ", shape_text(S::extents),
                  "; change the FeatureStore's Shape, or use AnyShape");
   }
 };

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <filesystem>
 #include <memory>
 #include <mutex>
 #include <span>
@@ -11,12 +12,12 @@
 #include <utility>
 #include <vector>
 
-#include "sagebrush/core/arena.hpp"
-#include "sagebrush/io/direct_file.hpp"
-#include "sagebrush/io/mapped_queue.hpp"
-#include "sagebrush/io/pread_queue.hpp"
-#include "sagebrush/io/scatter_reader.hpp"
-#include "sagebrush/io/uring_queue.hpp"
+#include "sagebrush/core/detail/arena.hpp"
+#include "sagebrush/io/detail/direct_file.hpp"
+#include "sagebrush/io/detail/mapped_queue.hpp"
+#include "sagebrush/io/detail/pread_queue.hpp"
+#include "sagebrush/io/detail/scatter_reader.hpp"
+#include "sagebrush/io/detail/uring_queue.hpp"
 #include "sagebrush/store/any_feature_store.hpp"
 
 namespace sagebrush {
@@ -71,6 +72,14 @@ class FileReader {
   DType dtype() const { return state_->store.dtype(); }
   std::span<const std::size_t> row_shape() const { return state_->store.row_shape(); }
   std::span<const float> scales() const { return state_->store.scales(); }
+  const std::filesystem::path& path() const { return state_->store.path(); }
+  void check_unchanged() const { state_->store.check_unchanged(); }
+
+  /// The queues and their buffers are charged to the reader's own budget, so they do not count.
+  SourceMemory memory() const {
+    return {.resident = state_->store.memory().resident,
+            .staging_per_row = state_->store.row_bytes()};
+  }
 
   /// The method in use, never `automatic`.
   ReadMethod method() const { return state_->method; }

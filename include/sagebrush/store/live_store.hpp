@@ -14,13 +14,13 @@
 #include "sagebrush/core/bytes.hpp"
 #include "sagebrush/core/error.hpp"
 #include "sagebrush/core/rows.hpp"
-#include "sagebrush/io/atomic_file.hpp"
-#include "sagebrush/io/mapping.hpp"
+#include "sagebrush/io/detail/atomic_file.hpp"
+#include "sagebrush/io/detail/mapping.hpp"
 #include "sagebrush/store/any_feature_store.hpp"
+#include "sagebrush/store/detail/live_log.hpp"
+#include "sagebrush/store/detail/row_writer.hpp"
 #include "sagebrush/store/feature_source.hpp"
-#include "sagebrush/store/live_log.hpp"
 #include "sagebrush/store/row_values.hpp"
-#include "sagebrush/store/row_writer.hpp"
 
 namespace sagebrush {
 
@@ -63,7 +63,7 @@ class LiveStore {
   template <Element U>
   void gather(std::span<const NodeId> ids, Rows<U> out) const {
     detail::check_gather_room(path(), ids.size(), row_size(), out);
-    check_not_truncated();
+    check_unchanged();
     for (std::size_t i = 0; i < ids.size(); ++i) {
       detail::decode_values(path(), ids[i], address(ids[i]), dtype(), out[i]);
     }
@@ -78,10 +78,34 @@ class LiveStore {
 
   /// See FeatureSource. The rows are lent where they lie, and the lease keeps the map alive.
   void lend(std::span<const NodeId> ids, RowLease& lease) const {
-    check_not_truncated();
+    check_unchanged();
     const std::span<const std::byte*> addresses = lease.start(ids.size());
-    lease.on_release([kept = state_] {});
+    lease.keep(state_);
     for (std::size_t i = 0; i < ids.size(); ++i) addresses[i] = address(ids[i]);
+  }
+
+  /// See FeatureSource. It bypasses the map, so that the rows do not stay resident.
+  void read(std::span<const NodeId> ids, std::span<std::byte* const> to) const {
+    check_unchanged();
+    for (std::size_t i = 0; i < ids.size(); ++i) {
+      detail::check_row_exists(path(), ids[i], size());
+      file().read(state_->index.find(ids[i]).offset, {to[i], state_->format.row_bytes()});
+    }
+  }
+
+  /// See FeatureSource. The map includes the rows that later records have replaced.
+  SourceMemory memory() const {
+    return {.resident = state_->index.bytes(), .mapped = state_->map.size()};
+  }
+  void drop_pages() const { state_->map.drop_pages(); }
+
+  /// Throws if the file was cut short of this commit. A writer's later work does not count.
+  void check_unchanged() const {
+    state_->map.check_readable();
+    if (const std::size_t now = file().size(); now < state_->index.mark().end) {
+      detail::fail(path(), ": the file shrank to ", now, " bytes while it was open; restore it, ",
+                   "and change it only through a LiveWriter");
+    }
   }
 
   /// Writes this commit's rows to an .npy file, atomically and durably, and opens it.
@@ -142,15 +166,6 @@ class LiveStore {
   const std::byte* address(std::size_t id) const {
     detail::check_row_exists(path(), id, size());
     return state_->map.data() + state_->index.find(id).offset;
-  }
-
-  /// The map's own check would not do: a writer may cut off what was never committed.
-  void check_not_truncated() const {
-    state_->map.check_readable();
-    if (const std::size_t now = file().size(); now < state_->index.mark().end) {
-      detail::fail(path(), ": the file shrank to ", now, " bytes while it was open; restore it, ",
-                   "and change it only through a LiveWriter");
-    }
   }
 
   /// Gives `sink` every row in order, in pieces of whole rows. It bypasses the map, so that the

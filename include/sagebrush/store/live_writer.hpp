@@ -18,12 +18,12 @@
 #include <vector>
 
 #include "sagebrush/core/bytes.hpp"
+#include "sagebrush/core/detail/function_ref.hpp"
 #include "sagebrush/core/error.hpp"
-#include "sagebrush/core/function_ref.hpp"
-#include "sagebrush/io/atomic_file.hpp"
-#include "sagebrush/io/file.hpp"
+#include "sagebrush/io/detail/atomic_file.hpp"
+#include "sagebrush/io/detail/file.hpp"
 #include "sagebrush/store/any_feature_store.hpp"
-#include "sagebrush/store/live_log.hpp"
+#include "sagebrush/store/detail/live_log.hpp"
 #include "sagebrush/store/live_store.hpp"
 #include "sagebrush/store/row_values.hpp"
 
@@ -226,8 +226,7 @@ class LiveWriter {
     State& s = state();
     if (elements % s.format.row_size() != 0) {
       detail::fail(s.file.path(), ": ", elements, " values are not whole rows of ",
-                   detail::shape_text(s.format.row_shape), "; write a multiple of ",
-                   s.format.row_size());
+                   shape_text(s.format.row_shape), "; write a multiple of ", s.format.row_size());
     }
     if (first > s.draft.rows) {
       detail::fail(s.file.path(), ": writing row ", first, " would leave a gap after its ",

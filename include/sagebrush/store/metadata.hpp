@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <utility>
 
-#include "sagebrush/io/metadata.hpp"
+#include "sagebrush/io/formats/metadata.hpp"
 #include "sagebrush/store/any_feature_store.hpp"
 
 namespace sagebrush {

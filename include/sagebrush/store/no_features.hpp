@@ -18,6 +18,8 @@ class NoFeatures {
   std::size_t size() const { return nodes_; }
   static DType dtype() { return DType::float32; }
   static std::span<const std::size_t> row_shape() { return shape; }
+  static SourceMemory memory() { return {}; }
+  static bool is_blank() { return true; }
 
   void lend(std::span<const NodeId> ids, RowLease& lease) const {
     for (const NodeId id : ids) {

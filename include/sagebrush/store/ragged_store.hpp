@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
@@ -9,15 +10,15 @@
 #include <utility>
 #include <vector>
 
-#include "sagebrush/core/arithmetic.hpp"
-#include "sagebrush/core/convert.hpp"
+#include "sagebrush/core/detail/arithmetic.hpp"
+#include "sagebrush/core/detail/convert.hpp"
 #include "sagebrush/core/error.hpp"
 #include "sagebrush/core/rows.hpp"
-#include "sagebrush/io/atomic_file.hpp"
-#include "sagebrush/io/mapping.hpp"
+#include "sagebrush/io/detail/atomic_file.hpp"
+#include "sagebrush/io/detail/mapping.hpp"
+#include "sagebrush/store/detail/store_header.hpp"
 #include "sagebrush/store/feature_source.hpp"
 #include "sagebrush/store/row_values.hpp"
-#include "sagebrush/store/store_header.hpp"
 
 namespace sagebrush {
 namespace detail {
@@ -60,14 +61,31 @@ class RaggedFile {
     const std::size_t begin = offsets_[id];
     const std::size_t end = offsets_[id + 1];
     map_.check_readable();
+    check_offsets(id, begin, end);
+    return {map_.data() + ragged_values_start + (begin * step_bytes_), end - begin};
+  }
+
+  /// The same, read into `buffer` without the map, whose pages would stay resident.
+  Row read_row(std::size_t id, std::vector<std::byte>& buffer) const {
+    check_row_exists(map_.file().path(), id, format_.rows);
+    std::array<std::uint64_t, 2> ends{};
+    map_.file().read(map_.size() - ((format_.rows + 1 - id) * 8),
+                     std::as_writable_bytes(std::span(ends)));
+    const auto [begin, end] = ends;
+    check_offsets(id, begin, end);
+    buffer.resize((end - begin) * step_bytes_);
+    map_.file().read(ragged_values_start + (begin * step_bytes_), buffer);
+    return {buffer.data(), end - begin};
+  }
+
+ private:
+  void check_offsets(std::size_t id, std::size_t begin, std::size_t end) const {
     if (begin > end || end > total_length_ || end - begin > format_.row_shape.back()) {
       fail(map_.file().path(), ": the offsets of row ", id, " are damaged (", begin, " to ", end,
            ", of ", total_length_, "); copy the file again");
     }
-    return {map_.data() + ragged_values_start + (begin * step_bytes_), end - begin};
   }
 
- private:
   [[noreturn]] void wrong_size() const {
     fail(map_.file().path(), ": the offsets of its ", format_.rows, " rows do not fit its ",
          map_.size(), " bytes, so it is cut short or damaged; copy the file again");
@@ -138,17 +156,8 @@ class RaggedStore {
     detail::check_gather_room(path(), ids.size(), row_size(), out);
     file_->map().check_unchanged();
     const U padding = padding_as<U>();
-    const std::size_t element_bytes = size_of(dtype());
-    for (std::size_t i = 0; i < ids.size(); ++i) {
-      const auto [values, stored] = file_->row(ids[i]);
-      const Rows<U> padded{out[i].data(), lines(), row_shape_.back()};
-      const std::size_t kept = std::min(stored, padded.width);
-      for (std::size_t line = 0; line < padded.count; ++line) {
-        detail::decode_values(path(), ids[i], values + (line * stored * element_bytes), dtype(),
-                              padded[line].first(kept));
-        std::fill_n(padded[line].data() + kept, padded.width - kept, padding);
-      }
-    }
+    for (std::size_t i = 0; i < ids.size(); ++i)
+      pad(ids[i], file_->row(ids[i]), padding, out[i].data());
     file_->map().check_unchanged();
   }
 
@@ -169,11 +178,44 @@ class RaggedStore {
     for (std::size_t i = 0; i < ids.size(); ++i) addresses[i] = staging + (i * row_bytes);
   }
 
+  /// See FeatureSource. It bypasses the map, so that the rows do not stay resident.
+  void read(std::span<const NodeId> ids, std::span<std::byte* const> to) const {
+    std::vector<std::byte> buffer;
+    detail::visit_dtype(dtype(), [&]<class T>(T) {
+      const T padding = padding_as<T>();
+      for (std::size_t i = 0; i < ids.size(); ++i)
+        pad(ids[i], file_->read_row(ids[i], buffer), padding, reinterpret_cast<T*>(to[i]));
+    });
+    check_unchanged();
+  }
+
+  /// See FeatureSource.
+  SourceMemory memory() const {
+    return {.mapped = file_->map().size(), .staging_per_row = row_size() * size_of(dtype())};
+  }
+  void drop_pages() const { file_->map().drop_pages(); }
+
+  /// Throws if the file was written to or cut since it was opened.
+  void check_unchanged() const { file_->map().check_unchanged(); }
+
  private:
   explicit RaggedStore(std::shared_ptr<const detail::RaggedFile> file)
       : file_(std::move(file)), row_shape_(file_->format().row_shape) {}
 
   std::size_t lines() const { return row_size() / row_shape_.back(); }
+
+  /// Writes row `id`, which is `stored`, to `out` at the padded length.
+  template <class U>
+  void pad(std::size_t id, detail::RaggedFile::Row stored, U padding, U* out) const {
+    const Rows<U> padded{out, lines(), row_shape_.back()};
+    const std::size_t kept = std::min(stored.length, padded.width);
+    const std::size_t line_bytes = stored.length * size_of(dtype());
+    for (std::size_t line = 0; line < padded.count; ++line) {
+      detail::decode_values(path(), id, stored.values + (line * line_bytes), dtype(),
+                            padded[line].first(kept));
+      std::fill_n(padded[line].data() + kept, padded.width - kept, padding);
+    }
+  }
 
   template <class U>
   U padding_as() const {

@@ -12,12 +12,12 @@
 #include <utility>
 #include <vector>
 
-#include "sagebrush/core/arithmetic.hpp"
+#include "sagebrush/core/detail/arithmetic.hpp"
 #include "sagebrush/core/error.hpp"
-#include "sagebrush/io/atomic_file.hpp"
+#include "sagebrush/io/detail/atomic_file.hpp"
+#include "sagebrush/store/detail/store_header.hpp"
 #include "sagebrush/store/ragged_store.hpp"
 #include "sagebrush/store/row_values.hpp"
-#include "sagebrush/store/store_header.hpp"
 
 namespace sagebrush {
 
@@ -74,7 +74,7 @@ class RaggedWriter {
   static detail::RowFormat empty_format(const std::filesystem::path& path, DType dtype,
                                         Extents shape) {
     if (std::count(shape.begin(), shape.end(), dyn) != 1 || shape.back() != dyn) {
-      detail::fail(path, ": ragged rows cannot have the shape ", detail::shape_text(shape),
+      detail::fail(path, ": ragged rows cannot have the shape ", shape_text(shape),
                    "; make the last axis dyn, and no other");
     }
     shape.back() = 1;

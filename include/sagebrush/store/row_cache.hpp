@@ -3,14 +3,15 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <filesystem>
 #include <memory>
 #include <mutex>
 #include <span>
 #include <utility>
 #include <vector>
 
-#include "sagebrush/core/arena.hpp"
-#include "sagebrush/core/function_ref.hpp"
+#include "sagebrush/core/detail/arena.hpp"
+#include "sagebrush/core/detail/function_ref.hpp"
 #include "sagebrush/store/any_source.hpp"
 #include "sagebrush/store/cache/belady.hpp"
 #include "sagebrush/store/cache/recency.hpp"
@@ -121,14 +122,24 @@ class RowCache {
   /// `budget` must outlive it.
   template <FeatureSource S>
   RowCache(Budget& budget, S source, RowCacheOptions options)
-      : RowCache(budget, detail::AnySource(std::move(source)), std::move(options), nullptr) {}
+      : RowCache(budget, AnySource(std::move(source)), std::move(options), nullptr) {}
 
   std::size_t size() const { return state_->source.size(); }
   DType dtype() const { return state_->source.dtype(); }
   std::span<const std::size_t> row_shape() const { return state_->source.row_shape(); }
   std::span<const float> scales() const { return state_->source.scales(); }
+  std::filesystem::path path() const { return state_->source.path(); }
+  void check_unchanged() const { state_->source.check_unchanged(); }
   Forecast* forecast() const { return state_->belady != nullptr ? state_.get() : nullptr; }
   bool on_device() const { return state_->device != nullptr; }
+
+  /// The slots and their tables are charged to the cache's own budget, so they do not count here.
+  /// A plain store below it is read through its map. Rows are staged when every slot is pinned.
+  SourceMemory memory() const {
+    const SourceMemory& below = state_->source.memory();
+    const std::size_t touched = state_->source.file() != nullptr ? below.mapped : 0;
+    return {.resident = below.resident + touched, .staging_per_row = state_->row_bytes};
+  }
 
   /// The rows that it can hold.
   std::size_t capacity() const { return state_->capacity; }
@@ -154,9 +165,9 @@ class RowCache {
 
  protected:
   /// `sizes`, if not null, stand in for `options.bytes`.
-  RowCache(Budget& budget, detail::AnySource source, RowCacheOptions options,
+  RowCache(Budget& budget, AnySource source, RowCacheOptions options,
            const detail::CacheSizes* sizes, std::unique_ptr<detail::CacheMemory> device = nullptr) {
-    source.require_host("a cache");
+    detail::require_host(source, "a cache");
     const auto chosen = sizes != nullptr
                             ? *sizes
                             : detail::CacheSizes::within(options.bytes, options.policy,
@@ -165,9 +176,11 @@ class RowCache {
                                      std::move(device));
   }
 
+  const AnySource& source() const { return state_->source; }
+
  private:
   struct State final : Forecast {
-    [[gnu::noinline]] State(Budget& budget, detail::AnySource rows, RowCacheOptions options,
+    [[gnu::noinline]] State(Budget& budget, AnySource rows, RowCacheOptions options,
                             const detail::CacheSizes& sizes,
                             std::unique_ptr<detail::CacheMemory> memory)
         : source(std::move(rows)),
@@ -254,7 +267,7 @@ class RowCache {
       belady->clear();
     }
 
-    detail::AnySource source;
+    AnySource source;
     std::size_t capacity;
     std::size_t row_bytes;
     Reservation held;

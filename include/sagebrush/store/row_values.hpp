@@ -9,11 +9,11 @@
 #include <span>
 #include <vector>
 
-#include "sagebrush/core/arithmetic.hpp"
-#include "sagebrush/core/convert.hpp"
+#include "sagebrush/core/detail/arithmetic.hpp"
+#include "sagebrush/core/detail/convert.hpp"
+#include "sagebrush/core/detail/function_ref.hpp"
 #include "sagebrush/core/dtype.hpp"
 #include "sagebrush/core/error.hpp"
-#include "sagebrush/core/function_ref.hpp"
 #include "sagebrush/core/ids.hpp"
 #include "sagebrush/core/rows.hpp"
 

@@ -23,11 +23,11 @@
 
 #include "sagebrush/core/bytes.hpp"
 #include "sagebrush/core/error.hpp"
-#include "sagebrush/io/atomic_file.hpp"
-#include "sagebrush/io/checksum.hpp"
-#include "sagebrush/io/file.hpp"
+#include "sagebrush/io/detail/atomic_file.hpp"
+#include "sagebrush/io/detail/checksum.hpp"
+#include "sagebrush/io/detail/file.hpp"
 #include "sagebrush/io/file_system.hpp"
-#include "sagebrush/io/npy_header.hpp"
+#include "sagebrush/io/formats/npy_header.hpp"
 #include "sagebrush/store/any_feature_store.hpp"
 
 namespace sagebrush {

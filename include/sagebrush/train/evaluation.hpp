@@ -14,9 +14,9 @@ namespace sagebrush {
 
 /// How one class, or one label of a multi-label task, fared. A share of nothing is 0.
 struct ClassCounts {
-  std::size_t nodes = 0;      ///< Those that have it,
-  std::size_t predicted = 0;  ///< those that the model gave it,
-  std::size_t correct = 0;    ///< and those that are both.
+  std::size_t nodes = 0;      ///< The nodes that have it.
+  std::size_t predicted = 0;  ///< The nodes that the model gave it.
+  std::size_t correct = 0;    ///< The nodes that are in both counts.
 
   double precision() const { return share(correct, predicted); }
   double recall() const { return share(correct, nodes); }
@@ -33,11 +33,12 @@ struct ClassCounts {
   }
 };
 
-/// A model's figures on some nodes. Those that mean nothing for its task are 0, or empty.
+/// A model's figures on some nodes, or on a task's items. Those that mean nothing for its task are
+/// 0, or empty.
 struct Evaluation {
   double accuracy = 0;    ///< For multi-label, over every label of every node.
   double loss = 0;        ///< The task's, with no class weights, and in the targets' own units.
-  std::size_t nodes = 0;  ///< The nodes that counted: those with a label.
+  std::size_t nodes = 0;  ///< The nodes with a label, or the items, that counted.
   double micro_f1 = 0;
   double macro_f1 = 0;  ///< Over the classes that occur or are predicted.
   /// For two classes, and averaged over the labels for multi-label. It keeps every score, so it is
@@ -50,8 +51,8 @@ struct Evaluation {
 
 /// The validation figure that picks the best epoch.
 enum class Metric : std::uint8_t {
-  /// Macro F1 if a class is rare. Otherwise accuracy, micro F1 for multi-label, and the loss for
-  /// regression.
+  /// Macro F1 if a class is rare. Otherwise accuracy, micro F1 for multi-label, the loss for
+  /// regression, and the ROC AUC for links.
   automatic,
   accuracy,
   loss,
@@ -66,25 +67,27 @@ constexpr std::string_view name_of(Metric metric) {
   return names.at(static_cast<std::size_t>(metric));
 }
 
-namespace detail {
-
+/// The metric that `automatic` stands for, unless a class is rare.
 constexpr Metric usual_metric(Task task) {
+  if (task == Task::links) return Metric::roc_auc;
   if (task == Task::regression) return Metric::loss;
   return task == Task::multilabel ? Metric::micro_f1 : Metric::accuracy;
 }
 
+/// A metric's name in a sentence, such as "macro F1".
 constexpr const char* words_for(Metric metric) {
   constexpr std::array words = {"", "accuracy", "loss", "micro F1", "macro F1", "ROC AUC"};
   return words.at(static_cast<std::size_t>(metric));
 }
 
-/// What a model is compared with.
+/// Describes the baseline that a model of this task is compared with.
 constexpr const char* guess_words(Task task) {
   if (task == Task::regression) return "always guessing the mean";
   return task == Task::multilabel ? "always guessing each label's commoner value"
                                   : "always guessing the commonest class";
 }
 
+/// The value of `metric` in `scores`.
 inline std::optional<double> figure(Metric metric, const Evaluation& scores) {
   switch (metric) {
     case Metric::loss: return scores.loss;
@@ -94,6 +97,8 @@ inline std::optional<double> figure(Metric metric, const Evaluation& scores) {
     default: return scores.accuracy;
   }
 }
+
+namespace detail {
 
 inline bool is_better(Metric metric, const Evaluation& a, const Evaluation& b) {
   return metric == Metric::loss ? a.loss < b.loss : figure(metric, a) > figure(metric, b);

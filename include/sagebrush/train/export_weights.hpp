@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -15,7 +16,7 @@
 namespace sagebrush {
 
 enum class Library : std::uint8_t {
-  pyg,      ///< The state dict of torch_geometric.nn.GraphSAGE.
+  pyg,      ///< The state dict of torch_geometric.nn.GraphSAGE, GCN or GAT.
   tgraphx,  ///< That of a module with a list of TensorGraphSAGELayer, `layers`, and maybe a `head`.
 };
 
@@ -23,22 +24,32 @@ namespace detail {
 
 inline constexpr const char* exported_schema_key = "sagebrush_schema";
 
-/// A layer's names, and SAGEConv's for them.
-inline constexpr std::array<std::pair<std::string_view, std::string_view>, 3> pyg_names = {
-    {{"W_self.weight", "lin_r.weight"},
-     {"W_self.bias", "lin_l.bias"},
-     {"W_neigh.weight", "lin_l.weight"}}};
+/// The names of a layer's parameters: each is Sagebrush's, then PyG's.
+inline std::vector<std::pair<std::string_view, std::string_view>> pyg_names(Arch arch) {
+  const auto same = [](std::string_view name) { return std::pair(name, name); };
+  if (arch == Arch::gcn) return {same("lin.weight"), same("bias")};
+  if (arch == Arch::gat)
+    return {same("att_src"), same("att_dst"), same("lin.weight"), same("bias")};
+  if (arch == Arch::gatv2) {
+    return {same("att"),          same("lin_l.weight"), same("lin_l.bias"),
+            same("lin_r.weight"), same("lin_r.bias"),   same("bias")};
+  }
+  return {{"W_neigh.weight", "lin_l.weight"},
+          {"W_self.bias", "lin_l.bias"},
+          {"W_self.weight", "lin_r.weight"}};
+}
 
-/// All that would make the library's outputs differ. Empty if nothing would.
-inline std::string missing_in(Library library, const SavedModel& model) {
-  const TensorGraphSageOptions& o = model.architecture();
+/// Lists all that would make the library's outputs differ. Empty if nothing would.
+inline std::string missing_in(Library library, const StackOptions& o, bool edge_weights) {
   std::string list;
-  const auto add = [&](bool present, const char* what) {
+  const auto add = [&](bool present, std::string_view what) {
     if (present) list += text(list.empty() ? "" : ", ", what);
   };
   add(!o.encoder.empty(), "an encoder");
   add(o.kernel != 1, "kernels longer than 1");
   if (library == Library::tgraphx) {
+    add(o.embedding != 0, "an embedding");
+    add(o.arch != Arch::sage, text(name_of(o.arch), " layers"));
     add(o.reduce == Reduce::sum, "a sum of neighbours");
     add(o.reduce == Reduce::max && !o.max_after_weights, "a maximum before the weights");
     return list;
@@ -48,11 +59,17 @@ inline std::string missing_in(Library library, const SavedModel& model) {
   add(o.residual, "residuals");
   add(o.reduce == Reduce::max && o.max_after_weights, "a maximum after the weights");
   add(!o.edge_shape.empty(), "edge features");
-  add(model.info.edge_weights, "edge weights");
+  add(edge_weights && o.arch != Arch::gcn, "edge weights");
   return list;
 }
 
-inline std::string shared_arguments(const TensorGraphSageOptions& o) {
+/// The class in torch_geometric.nn that is a stack of such layers.
+inline const char* pyg_class(Arch arch) {
+  if (has_attention(arch)) return "GAT";
+  return arch == Arch::gcn ? "GCN" : "GraphSAGE";
+}
+
+inline std::string shared_arguments(const StackOptions& o) {
   return text("aggr=\"", reduce_names.at(static_cast<std::size_t>(o.reduce)), "\"",
               o.normalize ? ", normalize=True" : "");
 }
@@ -84,31 +101,65 @@ inline std::string add_scaling(const SavedModel& model, std::size_t which, std::
   return text("BatchNorm", std::max<std::size_t>(axes, 1), "d(", scaling.size(), ", eps=1e-12)");
 }
 
-inline std::string to_pyg(const SavedModel& model, Weights& out) {
-  const TensorGraphSageOptions& o = model.architecture();
-  const std::string inputs = add_scaling(model, 0, 0, out);
-  const std::string targets = add_scaling(model, 2, 0, out);
-  const bool is_plain = out.empty();
+/// The expression that makes PyG's stack of layers.
+inline std::string pyg_stack(const StackOptions& o) {
+  std::string arguments;
+  if (o.arch == Arch::sage) arguments = ", " + shared_arguments(o);
+  if (has_attention(o.arch))
+    arguments = text(", heads=", o.heads, o.arch == Arch::gatv2 ? ", v2=True" : "");
+  const std::size_t in = (o.features ? Layout::of(0, o.shape).channels : 0) + o.embedding;
+  return text(pyg_class(o.arch), "(", in, ", ", o.hidden, ", ", o.layers, ", ", o.classes,
+              arguments, ")");
+}
+
+/// Copies each layer's weights to `out`, under `prefix` and the names that PyG's layers give them.
+inline void add_pyg_layers(const SavedModel& model, const StackOptions& o, std::string_view prefix,
+                           Weights& out) {
   for (std::size_t i = 0; i < o.layers; ++i) {
-    for (const auto& [ours, theirs] : pyg_names) {
+    for (const auto& [ours, theirs] : pyg_names(o.arch)) {
       const auto found = model.weights.find(text("layers.", i, ".", ours));
       if (found == model.weights.end())
         fail(model.path, ": layer ", i, " has no ", ours, "; save it again");
-      out[text(is_plain ? "" : "sage.", "convs.", i, ".", theirs)] = found->second;
+      out[text(prefix, "convs.", i, ".", theirs)] = found->second;
     }
   }
-  std::string sage = text("GraphSAGE(", Layout::of(0, o.shape).channels, ", ", o.hidden, ", ",
-                          o.layers, ", ", o.classes, ", ", shared_arguments(o), ")");
-  if (is_plain) return sage;
-  return text("Sequential(\"x, edge_index\", OrderedDict(",
-              inputs.empty() ? "" : text(scaling_modules[0], "=(", inputs, ", \"x -> x\"), "),
-              "sage=(", sage, ", \"x, edge_index -> x\")",
-              targets.empty() ? "" : text(", ", scaling_modules[2], "=(", targets, ", \"x -> x\")"),
-              ")).eval()");
 }
 
-inline std::string to_tgraphx(const SavedModel& model, Weights& out) {
-  const TensorGraphSageOptions& o = model.architecture();
+/// Adds the embedding's rows to `out`, and returns the entries of a Sequential that look them up by
+/// `n_id` and join them to `x`.
+inline std::string add_pyg_embedding(const SavedModel& model, const StackOptions& o, Weights& out) {
+  const auto found = model.weights.streamed.find(streamed_names::embedding);
+  if (found == model.weights.streamed.end() || found->second.shape != Extents{o.nodes, o.embedding})
+    fail(model.path, ": it lacks the embedding that it describes; save it again");
+  out.streamed["embedding.weight"] = found->second;
+  return text(
+      "embedding=(Embedding(", o.nodes, ", ", o.embedding, "), \"n_id -> ",
+      o.features ? R"py(e"), join=(lambda x, e: torch.cat([x, e], 1), "x, e -> x"))py" : "x\")");
+}
+
+inline std::string to_pyg(const SavedModel& model, const StackOptions& o, Weights& out) {
+  // Each of these is an entry of a Sequential, or empty.
+  const auto scaling = [&](std::size_t which) {
+    const std::string module = add_scaling(model, which, 0, out);
+    return module.empty() ? module : text(scaling_modules.at(which), "=(", module, ", \"x -> x\")");
+  };
+  std::string before = o.features ? scaling(0) : "";
+  if (o.embedding != 0)
+    before += text(before.empty() ? "" : ", ", add_pyg_embedding(model, o, out));
+  const std::string after = scaling(2);
+  if (before.empty() && after.empty()) {
+    add_pyg_layers(model, o, "", out);
+    return pyg_stack(o);
+  }
+  add_pyg_layers(model, o, text(name_of(o.arch), "."), out);
+  const char* edges = model.info.edge_weights ? "edge_index, edge_weight" : "edge_index";
+  const std::string inputs = text(o.features ? "x, " : "", o.embedding != 0 ? "n_id, " : "", edges);
+  return text("Sequential(\"", inputs, "\", OrderedDict(", before, before.empty() ? "" : ", ",
+              name_of(o.arch), "=(", pyg_stack(o), ", \"x, ", edges, " -> x\")",
+              after.empty() ? "" : ", ", after, ")).eval()");
+}
+
+inline std::string to_tgraphx(const SavedModel& model, const StackOptions& o, Weights& out) {
   const std::size_t rank = o.shape.size() > 3 ? 3 : 2;
   out = model.weights;
   std::erase_if(out, [](const auto& entry) { return is_scaling_tensor(entry.first); });
@@ -155,20 +206,26 @@ inline std::string to_tgraphx(const SavedModel& model, Weights& out) {
 /// Throws, and lists why, if that module could not give the same outputs.
 inline std::string export_weights(const SavedModel& model, Library library,
                                   const std::filesystem::path& out) {
-  if (const std::string missing = detail::missing_in(library, model); !missing.empty()) {
+  const ModelSpec spec = model.spec();
+  const std::optional<StackOptions> stack = spec.as_stack();
+  const std::string missing = stack ? detail::missing_in(library, *stack, model.info.edge_weights)
+                                    : "layers that ModelSpec::stack() would not make";
+  if (!stack || !missing.empty()) {
     detail::fail(model.path, ": ",
-                 library == Library::pyg ? "PyG's GraphSAGE" : "TGraphX's TensorGraphSAGELayer",
+                 library == Library::pyg
+                     ? detail::text("PyG's ", detail::pyg_class(spec.layers.front().arch))
+                     : "TGraphX's TensorGraphSAGELayer",
                  " has no counterpart for ", missing,
                  "; train without, or read this file's own tensors with safetensors");
   }
   Weights weights;
-  std::string module =
-      library == Library::pyg ? detail::to_pyg(model, weights) : detail::to_tgraphx(model, weights);
+  std::string module = library == Library::pyg ? detail::to_pyg(model, *stack, weights)
+                                               : detail::to_tgraphx(model, *stack, weights);
   Metadata metadata = {{"format", "pt"}, {"module", module}};
   // For import_weights(), if there is anything to tell that the shapes do not.
   if (const Schema schema = model.weights.schema.value_or(Schema());
       schema.task != Task::multiclass || !schema.feature_names.empty() ||
-      !schema.class_names.empty()) {
+      !schema.class_names.empty() || (schema.edge_weights && stack->arch == Arch::gcn)) {
     nlohmann::json json;
     detail::JsonWriter{json}("schema", schema);
     metadata[detail::exported_schema_key] = detail::json_text(json, out);

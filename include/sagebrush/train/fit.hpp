@@ -3,21 +3,95 @@
 #include <optional>
 
 #include "sagebrush/data/dataset.hpp"
-#include "sagebrush/dist/together.hpp"
+#include "sagebrush/dist/detail/together.hpp"
 #include "sagebrush/sample/any_sampler.hpp"
 #include "sagebrush/sample/neighbor_sampler.hpp"
+#include "sagebrush/task/node_task.hpp"
+#include "sagebrush/train/detail/fit_setup.hpp"
+#include "sagebrush/train/detail/train_step.hpp"
+#include "sagebrush/train/detail/trainer.hpp"
+#include "sagebrush/train/evaluate.hpp"
 #include "sagebrush/train/fit_observer.hpp"
 #include "sagebrush/train/fit_options.hpp"
-#include "sagebrush/train/fit_setup.hpp"
-#include "sagebrush/train/learner.hpp"
 #include "sagebrush/train/model.hpp"
-#include "sagebrush/train/trainer.hpp"
-#include "sagebrush/train/verdict.hpp"
 
 namespace sagebrush {
+namespace detail {
 
-/// Trains the model on the dataset's training nodes, with the loss of its task, and after each
-/// epoch evaluates it with every neighbour.
+/// The body of fit(), which compiles once for each type of model.
+template <Model M>
+FitResult run_fit(const M& model, AnyTaskOn<ContextOf<M>>& task, const AnySampler& sampler,
+                  const FitOptions& asked) {
+  auto& ctx = model.context();
+  DataRecord& record = ctx.data_record();
+  RecordRollback rollback(record);
+  std::optional<FitSetup> setup;
+  together(asked.ranks,
+           [&] { setup.emplace(ctx.budget(), record, parameter_count(model), task, asked); });
+  // NOLINTBEGIN(bugprone-unchecked-optional-access): together() has thrown if they are not made
+  const Dataset& dataset = task.dataset();
+  const FitOptions& options = setup->options();
+  record.is_built_in = is_built_in_model<M>;
+
+  RankLayout layout(task, setup->fingerprint(), options, ctx.key());
+  std::optional<TaskBatches> batches;
+  std::optional<Trainer> trainer;
+  std::optional<TrainStep<M>> step;
+  together(layout.ranks(), [&] {
+    if (keeps_history(model) && (task.kind() == Task::links || task.hides_links())) {
+      fail("fit: control variates average over every neighbour, so neither held-out links nor a ",
+           "batch's own links could be hidden; train links without them");
+    }
+    batches.emplace(task, sampler, options.batch_size);
+    trainer.emplace(*setup, task, record, layout, batches->batches());
+    attach(model, dataset);
+  });
+  const ExternalStates externals = external_states_of(model);
+  layout.check_same([&](SharedSettings& settings) {
+    add_sampler(settings, batches->sampler(), batches->seeds(), options.batch_size);
+    add_model(settings, model, options.resume != nullptr);
+    settings.add("number of tables beside the parameters", externals.size());
+  });
+  if (options.resume && !externals.empty())
+    together(layout.ranks(), [&] { set_parameters(ctx, options.resume->parameters); });
+  const std::size_t dataset_bytes = task.resident_bytes();
+  for (ExternalState* external : externals) external->start(options, layout.ranks(), dataset_bytes);
+  together(layout.ranks(), [&] { step.emplace(model, task, *batches, options, layout); });
+  rollback.start_training();
+  setup->drop_resumed_state();
+  const Observation observation(
+      options.recorder, {options, layout.ranks(), task.kind(), ctx.budget(), ctx.device_budget()});
+  FitResult result;
+  layout.guard([&] {
+    step->join();
+    if (options.on_plan) options.on_plan(step->plan());
+    result = trainer->run(*step);
+    result.plan = step->plan();
+    const bool restores_best = options.keep_best && !trainer->best_parameters().empty();
+    if (restores_best) set_parameters(ctx, trainer->best_parameters());
+    for (ExternalState* external : externals) external->finish(restores_best);
+    if (restores_best) trainer->add_test(result);
+    layout.report(result, step->device_bytes_sent());
+  });
+  result.schema = *record.schema;
+  result.warnings = setup->warnings();
+  if (result.val && !result.test && !options.keep_best && asked.resume &&
+      task.items(Split::test) != 0) {
+    result.warnings.emplace_back(
+        "the best epoch came before this run was resumed, and its test nodes have not been scored; "
+        "resume with keep_best");
+  }
+  // NOLINTEND(bugprone-unchecked-optional-access)
+  task.finish(result);
+  ctx.trim();
+  observation.finish(result);
+  return result;
+}
+
+}  // namespace detail
+
+/// Trains the model on a task's training items, and after each epoch evaluates it with every
+/// neighbour. `sampler` must be over the graph of `task.dataset()`.
 ///
 /// A new model gets the dataset's schema, and a scaling of its inputs and targets if they need one.
 /// A trained or loaded model keeps its own, and the dataset is matched to it by name. The model
@@ -28,63 +102,41 @@ namespace sagebrush {
 ///
 /// Among several ranks, what is refused before the first step is thrown on all of them. A later
 /// failure ends the whole job with its message, since the others would wait for ever.
-template <Model M>
-FitResult fit(const M& model, const Dataset& given, const AnySampler& sampler,
-              const FitOptions& asked) {
-  auto& ctx = model.context();
-  detail::DataRecord& record = ctx.data_record();
-  detail::RecordRollback rollback(record);
-  std::optional<detail::FitSetup> setup;
-  detail::together(asked.ranks, [&] {
-    setup.emplace(ctx.budget(), record, detail::parameter_count(model), given, asked);
-  });
-  // NOLINTBEGIN(bugprone-unchecked-optional-access): together() has thrown if they are not made
-  const Dataset& dataset = setup->dataset();
-  const FitOptions& options = setup->options();
-  record.is_built_in = detail::is_built_in_model<M>;
-
-  detail::Team team(dataset, options, ctx.key());
-  std::optional<detail::Trainer> trainer;
-  std::optional<detail::Learner<M>> learner;
-  detail::together(team.ranks(), [&] {
-    trainer.emplace(*setup, record, team,
-                    sampler.batches(dataset.train().size(), options.batch_size));
-    if constexpr (requires { model.kept_history(); })
-      model.start_history(options.resume.get(), options.transform);
-    learner.emplace(model, dataset, sampler, options, team);
-  });
-  team.check_same([&](detail::SharedSettings& settings) {
-    add_sampler(settings, sampler, dataset.train(), options.batch_size);
-    add_model(settings, model, options.resume != nullptr);
-  });
-  rollback.start_training();
-  setup->drop_resumed_state();
-  const detail::Observation observation(
-      options.recorder, {options, team.ranks(), dataset.task(), ctx.budget(), ctx.device_budget()});
-  FitResult result;
-  team.guard([&] {
-    learner->join();
-    if (options.on_plan) options.on_plan(learner->plan());
-    result = trainer->run(*learner);
-    result.plan = learner->plan();
-    if (options.keep_best && !trainer->best_parameters().empty())
-      learner->set_parameters(trainer->best_parameters());
-    team.report(result, learner->device_bytes_sent());
-  });
-  result.schema = *record.schema;
-  result.warnings = setup->warnings();
-  // NOLINTEND(bugprone-unchecked-optional-access)
-  detail::add_verdict(result, dataset);
-  ctx.trim();
-  observation.finish(result);
-  return result;
+template <Model M, TrainingTask<detail::ContextOf<M>> T>
+FitResult fit(const M& model, const T& task, const AnySampler& sampler, const FitOptions& options) {
+  detail::TaskAdapter<detail::ContextOf<M>, T> adapter(task);
+  return detail::run_fit(model, adapter, sampler, options);
 }
 
 /// The same, with a NeighborSampler of `options.fanouts`.
+template <Model M, TrainingTask<detail::ContextOf<M>> T>
+FitResult fit(const M& model, const T& task, const FitOptions& options = {}) {
+  return fit(model, task, NeighborSampler(task.dataset().graph(), {.fanouts = options.fanouts}),
+             options);
+}
+
+/// Both again, for the dataset's NodeTask: its training nodes, with the loss that their labels call
+/// for.
+template <Model M>
+FitResult fit(const M& model, const Dataset& dataset, const AnySampler& sampler,
+              const FitOptions& options) {
+  return fit(model, NodeTask(dataset), sampler, options);
+}
 template <Model M>
 FitResult fit(const M& model, const Dataset& dataset, const FitOptions& options = {}) {
-  return fit(model, dataset, NeighborSampler(dataset.graph(), {.fanouts = options.fanouts}),
-             options);
+  return fit(model, NodeTask(dataset), options);
+}
+
+/// These two say why a model is not a Model.
+template <class M>
+  requires(!Model<M>)
+FitResult fit(const M&, const auto& /*task*/, const AnySampler&, const FitOptions&) {
+  detail::refuse_model<M>();
+}
+template <class M>
+  requires(!Model<M>)
+FitResult fit(const M&, const auto& /*task*/, const FitOptions& = {}) {
+  detail::refuse_model<M>();
 }
 
 }  // namespace sagebrush

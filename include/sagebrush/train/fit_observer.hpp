@@ -7,10 +7,10 @@
 #include "sagebrush/core/task.hpp"
 #include "sagebrush/train/fit_options.hpp"
 
-namespace sagebrush::detail {
+namespace sagebrush {
 
-/// What fit() tells a Recorder, from the model's thread. It keeps the writers out of the umbrella.
-class FitObserver : public PhaseObserver {
+/// The interface through which fit() reports to a Recorder, from the model's thread.
+class FitObserver : public detail::PhaseObserver {
  public:
   /// All of these last until stop().
   struct Run {
@@ -33,6 +33,8 @@ class FitObserver : public PhaseObserver {
   virtual void stop() noexcept = 0;
 };
 
+namespace detail {
+
 /// The scope in which an observer, if there is one, watches a run.
 class Observation {
  public:
@@ -53,4 +55,5 @@ class Observation {
   FitObserver* observer_;
 };
 
-}  // namespace sagebrush::detail
+}  // namespace detail
+}  // namespace sagebrush

@@ -16,6 +16,7 @@
 #include "sagebrush/dist/communicator.hpp"
 #include "sagebrush/nn/lr_schedule.hpp"
 #include "sagebrush/nn/optimizers.hpp"
+#include "sagebrush/store/embedding_optimizers.hpp"
 #include "sagebrush/train/storage.hpp"
 #include "sagebrush/train/training_state.hpp"
 
@@ -44,11 +45,9 @@ struct EpochReport {
   Metric metric = Metric::accuracy;  ///< The figure of `val` that picks the best epoch.
 };
 
-namespace detail {
-
 class FitObserver;
 
-/// A ShardedTable, without its header.
+/// Any ShardedTable or DeviceShardedTable. Both convert to it.
 struct AnyShards {
   template <class Table>
     requires requires(const Table& table) { table.ownership(); }
@@ -64,8 +63,6 @@ struct AnyShards {
   std::function<std::size_t(NodeId)> owner;
 };
 
-}  // namespace detail
-
 /// How ranks divide the work. By default each takes an equal run of every batch's seeds.
 struct ParallelOptions {
   /// The ranks in a pipeline, each of which runs some of the layers. The pipelines share the seeds.
@@ -78,12 +75,22 @@ struct ParallelOptions {
   std::size_t average_every = 0;
   /// A ShardedTable of the dataset's features, over all of the ranks. Training reads its rows, and
   /// each rank or pipeline takes those seeds of a batch that it owns. Evaluation reads the dataset.
-  std::optional<detail::AnyShards> shards{};
+  std::optional<AnyShards> shards{};
+};
+
+/// How fit() trains a Network's embedding.
+struct FitEmbeddingOptions {
+  /// By default, the sparse form of FitOptions::optimizer, at its rate. The schedule applies.
+  std::optional<SparseOptimizer> optimizer{};
+  /// The most memory for a rank's rows, with their moments and gradients. A larger table is spread
+  /// over the ranks, and what still does not fit goes to a file behind a cache of this size.
+  /// 0: half of the free budget, or a quarter for a cache.
+  std::size_t memory = 0;
 };
 
 struct FitOptions {
   std::vector<int> fanouts{10, 10};  ///< For the default sampler, NeighborSampler.
-  std::size_t batch_size = 64;       ///< Over all ranks. A SubgraphSampler ignores it.
+  std::size_t batch_size = 64;       ///< Items, over all ranks. A SubgraphSampler ignores it.
   std::size_t accumulate = 1;        ///< The batches whose mean gradient makes a step.
   std::size_t epochs = 10;
   /// If not 0, the steps to take after the warm-up, in place of `epochs`. Evaluation then runs
@@ -107,7 +114,7 @@ struct FitOptions {
   std::function<void(const StepReport&)> on_step{};
   std::function<void(const EpochReport&)> on_epoch{};
   /// A Recorder, from train/recorder.hpp: metrics, a trace and a report. On all ranks, or on none.
-  detail::FitObserver* recorder = nullptr;
+  FitObserver* recorder = nullptr;
 
   /// After each epoch's last step and again after its evaluation, after every `checkpoint_steps`
   /// steps if that is not 0, and at the end.
@@ -129,6 +136,7 @@ struct FitOptions {
   /// If a class is rare and there are no `class_weights`, shifts the loss so that it is found.
   bool auto_balance = true;
   bool allow_overlap = false;  ///< Accepts splits that share nodes, which inflates the scores.
+  FitEmbeddingOptions embedding{};
 };
 
 enum class Ending : std::uint8_t {

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 #include <cstddef>
+#include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -12,7 +14,7 @@
 
 namespace sagebrush {
 
-/// What another library's weights do not show.
+/// What the weights of another library's SAGE layers do not show.
 struct ImportWeightsOptions {
   Reduce reduce = Reduce::mean;  ///< A maximum goes where that library takes it.
   bool normalize = false;
@@ -36,25 +38,30 @@ class WeightImporter {
     const bool factory = left_.contains("gnn_layers.0.W_self.weight");
     take_scaling();
     take_schema();
-    if (left_.contains("convs.0.lin_l.weight")) {
-      take_pyg("convs.");
-    } else if (left_.contains("sage.convs.0.lin_l.weight")) {
-      take_pyg("sage.convs.");
+    if (const std::string convs = find_pyg_layers(); !convs.empty()) {
+      take_pyg(convs);
+      // Only our own export, whose stack lies in a Sequential, shows how it uses an embedding.
+      if (convs != "convs.") take_embedding();
     } else if (factory) {
       take_tgraphx("gnn_layers.", "out_linear.");
     } else if (left_.contains("layers.0.W_self.weight")) {
       take_tgraphx("layers.", "head.");
     } else {
-      fail(model_.path, ": it has neither PyG's convs.0.lin_l.weight nor TGraphX's ",
-           "layers.0.W_self.weight or gnn_layers.0.W_self.weight; save a GraphSAGE's state dict");
+      fail(model_.path, ": it has neither PyG's convs.0.lin_l.weight or convs.0.lin.weight, nor ",
+           "TGraphX's layers.0.W_self.weight or gnn_layers.0.W_self.weight; save the state dict ",
+           "of a GraphSAGE, a GCN or a GAT");
     }
     if (!left_.empty()) {
-      fail(model_.path, ": Sagebrush's GraphSAGE has no counterpart for \"",
+      fail(model_.path, ": Sagebrush's ", pyg_class(o_.arch), " has no counterpart for \"",
            printable(left_.begin()->first), "\"; save a model without it");
     }
-    read_shapes();
-    if (factory) append_identity();
-    model_.info.architecture = o_;
+    if (o_.arch == Arch::sage) {
+      read_sage_shapes();
+      if (factory) append_identity();
+      model_.info.architecture = o_;
+    } else {
+      saved::set_spec(model_.info, read_gcn_or_gat_shapes());
+    }
     return std::move(model_);
   }
 
@@ -104,6 +111,8 @@ class WeightImporter {
     Schema schema;
     try {
       JsonReader{saved::parse(found->second)}("schema", schema);
+    } catch (const UnknownInFile& unknown) {
+      saved::refuse_newer(model_.path, unknown);
     } catch (const std::exception& error) {
       fail(model_.path, ": its schema is malformed (", printable(error.what()),
            "); export it again");
@@ -113,11 +122,56 @@ class WeightImporter {
     model_.weights.schema = std::move(schema);
   }
 
+  /// Sets the architecture, and returns what precedes each layer's number. Empty if the file is not
+  /// PyG's.
+  std::string find_pyg_layers() {
+    // GATv2 also has SAGE's first name. GAT, and SAGE with `project=True`, also have GCN's.
+    for (const Arch arch : {Arch::gatv2, Arch::gat, Arch::sage, Arch::gcn}) {
+      for (const std::string& convs : {std::string("convs."), text(name_of(arch), ".convs.")}) {
+        if (!left_.contains(text(convs, "0.", pyg_names(arch).front().second))) continue;
+        o_.arch = arch;
+        return convs;
+      }
+    }
+    return "";
+  }
+
   void take_pyg(std::string_view convs) {
-    for (; left_.contains(text(convs, o_.layers, ".lin_l.weight")); ++o_.layers) {
-      for (const auto& [ours, theirs] : pyg_names)
+    const auto names = pyg_names(o_.arch);
+    for (; left_.contains(text(convs, o_.layers, ".", names.front().second)); ++o_.layers) {
+      for (const auto& [ours, theirs] : names)
         take(text(convs, o_.layers, ".", theirs), own(o_.layers, ours));
     }
+  }
+
+  void take_embedding() {
+    auto entry = left_.extract("embedding.weight");
+    if (!entry) return;
+    const auto rows = std::make_shared<const FloatArray>(std::move(entry.mapped()));
+    if (rows->shape.size() != 2 || rows->values.empty()) {
+      fail(model_.path, ": its embedding.weight has the shape ", shape_text(rows->shape),
+           "; save a row for each node");
+    }
+    o_.nodes = rows->shape[0];
+    o_.embedding = rows->shape[1];
+    model_.weights.streamed[streamed_names::embedding] = {
+        model_.path.native(), DType::float32, rows->shape,
+        [rows](std::size_t offset, std::span<std::byte> out) {
+          std::copy_n(std::as_bytes(std::span(rows->values)).data() + offset, out.size(),
+                      out.data());
+        }};
+  }
+
+  /// The first layer's input is the features, if there are any, and then the embedding.
+  void set_input(Extents shape) {
+    if (shape.front() < o_.embedding) {
+      fail(model_.path, ": its first layer takes ", shape.front(),
+           " channels, but its embedding has ", o_.embedding,
+           "; save the state dict of the module that export printed");
+    }
+    shape.front() -= o_.embedding;
+    o_.features = shape.front() != 0;
+    if (o_.features) o_.shape = std::move(shape);
   }
 
   void take_tgraphx(std::string_view layers, std::string_view head) {
@@ -143,9 +197,37 @@ class WeightImporter {
     return found->second.shape;
   }
 
-  void read_shapes() {
+  /// Each layer has its own width and heads. Its bias shows whether it joins or averages them.
+  ModelSpec read_gcn_or_gat_shapes() {
+    const char* weight = o_.arch == Arch::gatv2 ? "lin_l.weight" : "lin.weight";
+    set_input({matrix(own(0, weight))[1]});
+    o_.classes = 1;  // The loop sets every width.
+    ModelSpec spec = ModelSpec::stack(o_);
+    for (std::size_t i = 0; i < o_.layers; ++i) {
+      LayerSpec& layer = spec.layers[i];
+      layer.out = matrix(own(i, weight))[0];
+      if (o_.arch == Arch::gcn) {
+        add_zeros(own(i, "bias"), {layer.out});
+        continue;
+      }
+      const Extents& vectors = model_.weights.at(own(i, pyg_names(o_.arch).front().first)).shape;
+      const auto bias = model_.weights.find(own(i, "bias"));
+      if (vectors.size() != 3 || bias == model_.weights.end()) {
+        fail(model_.path, ": layer ", i,
+             " lacks a bias or attention vectors of three axes, so its ",
+             "heads are unknown; save the whole state dict of a GAT with bias=True");
+      }
+      layer.heads = vectors[1];
+      if (layer.heads != 1) layer.concat = bias->second.values.size() == layer.out;
+      if (!layer.concat) layer.out = vectors[2];
+    }
+    check_spec(spec, model_.path.native());
+    return spec;
+  }
+
+  void read_sage_shapes() {
     const Extents& first = matrix(own(0, "W_self.weight"));
-    o_.shape.assign(first.begin() + 1, first.end());
+    set_input(Extents(first.begin() + 1, first.end()));
     o_.hidden = first[0];
     o_.classes = matrix(o_.head ? "head.weight" : own(o_.layers - 1, "W_self.weight"))[0];
     if (const std::string name = own(0, "edge_bias_proj.weight"); model_.weights.contains(name)) {
@@ -165,7 +247,7 @@ class WeightImporter {
         .first->second;
   }
 
-  /// TGraphX's build_model() has a ReLU after its last layer too, and TensorGraphSage has one only
+  /// TGraphX's build_model() has a ReLU after its last layer too, and a usual stack has one only
   /// between layers. So it gains a layer that changes nothing.
   void append_identity() {
     if (o_.normalize && !o_.residual) {
@@ -187,7 +269,7 @@ class WeightImporter {
   Weights left_;
   Metadata metadata_;
   SavedModel model_;
-  TensorGraphSageOptions o_;
+  StackOptions o_;
 };
 
 }  // namespace detail
@@ -195,7 +277,9 @@ class WeightImporter {
 /// Reads a state dict of either Library, or of TGraphX's `build_model(layer="sage")`, and infers
 /// the architecture from its names and shapes. They show no spatial extents, so those are 1.
 inline SavedModel import_weights(Safetensors file, const ImportWeightsOptions& options = {}) {
-  return detail::WeightImporter(std::move(file), options).run();
+  SavedModel model = detail::WeightImporter(std::move(file), options).run();
+  model.is_imported = true;
+  return model;
 }
 
 }  // namespace sagebrush

@@ -36,24 +36,28 @@ inline std::optional<double> roc_auc(std::vector<float> positives, std::vector<f
   return wins / static_cast<double>(positives.size()) / static_cast<double>(negatives.size());
 }
 
-namespace detail {
-
-/// Sums over the rows scored so far.
-class Scores {
+/// Adds up an Evaluation, one item at a time. A task's `score` calls one of the `add` functions.
+class MetricAccumulator {
  public:
-  Scores(Budget& budget, Task task, std::size_t classes, std::size_t rows)
+  /// For `items` in all, each with one of `classes` classes or with that many targets.
+  MetricAccumulator(Budget& budget, Task task, std::size_t classes, std::size_t items)
       : task_(task), classes_(classes), held_(budget, "the scores") {
-    std::size_t ranked = task == Task::multilabel ? classes : 0;
+    std::size_t ranked = task == Task::multilabel || task == Task::links ? classes : 0;
     if (task == Task::multiclass && classes == 2) ranked = 1;
-    // Twice, since vectors double as they grow.
-    const std::size_t bytes = 2 * sizeof(float) * rows * ranked;
-    if (bytes > (budget.limit() - budget.used()) / 8) return;
+    // The ROC AUC needs every score. Vectors double as they grow, so each counts twice.
+    const std::size_t bytes = 2 * sizeof(float) * items * ranked;
+    if (task != Task::links && bytes > (budget.limit() - budget.used()) / 8) return;
     held_.resize(bytes);
     ranked_.resize(ranked);
   }
 
-  /// `label` is not negative, and is one of the logits'.
+  /// For a multiclass task: the logit of each class, and the true class.
   void add(std::span<const double> logits, Label label) {
+    if (task_ != Task::multiclass || label < 0 || std::cmp_greater_equal(label, logits.size())) {
+      detail::fail("MetricAccumulator: class ", label, " of ", logits.size(),
+                   " in a task of the kind ", name_of(task_),
+                   "; give a class from 0 on, and only if the kind is multiclass");
+    }
     const auto truth = static_cast<std::size_t>(label);
     const auto best =
         static_cast<std::size_t>(std::max_element(logits.begin(), logits.end()) - logits.begin());
@@ -64,7 +68,12 @@ class Scores {
     if (!ranked_.empty() && logits.size() == 2) ranked_[0].add(truth == 1, logits[1] - logits[0]);
   }
 
+  /// The same from the predicted class. Both must be among the constructor's `classes`.
   void add_class(std::size_t truth, std::size_t predicted, double loss) {
+    if (std::max(truth, predicted) >= classes_.size()) {
+      detail::fail("MetricAccumulator: class ", std::max(truth, predicted), " of ", classes_.size(),
+                   "; give the task's classes() as the number of classes");
+    }
     add_loss(loss);
     ++rows_;
     ++classes_[truth].nodes;
@@ -77,8 +86,17 @@ class Scores {
     ++confusion_[(truth * classes_.size()) + predicted];
   }
 
-  /// A target that is NaN is missing.
+  /// For the other tasks: a prediction and its target, or a logit and 0 or 1.
+  void add(double output, float target) { add({&output, 1}, {&target, 1}); }
+
+  /// The same for several at once. A target that is NaN is missing.
   void add(std::span<const double> outputs, std::span<const float> targets) {
+    if (task_ == Task::multiclass || outputs.size() != classes_.size() ||
+        targets.size() != classes_.size()) {
+      detail::fail("MetricAccumulator: ", outputs.size(), " outputs and ", targets.size(),
+                   " targets in a task of the kind ", name_of(task_), " with ", classes_.size(),
+                   "; give as many of each as its classes() says, or a class if it is multiclass");
+    }
     ++rows_;
     for (std::size_t k = 0; k < targets.size(); ++k) {
       const double y = outputs[k];
@@ -127,7 +145,8 @@ class Scores {
     for (Ranked& scores : ranked_)
       area.add(roc_auc(std::move(scores.positives), std::move(scores.negatives)));
     out.roc_auc = area.value();
-    if (task_ != Task::regression && classes_.size() <= 4096) out.classes = std::move(classes_);
+    const bool has_classes = task_ == Task::multiclass || task_ == Task::multilabel;
+    if (has_classes && classes_.size() <= 4096) out.classes = std::move(classes_);
     out.confusion = std::move(confusion_);
     return out;
   }
@@ -167,8 +186,8 @@ class Scores {
     loss_ += term;
     ++terms_;
     if (std::isfinite(loss_)) return;
-    fail("evaluate: the loss is ", loss_,
-         "; look for NaN or infinite features, or train with a lower learning rate");
+    detail::fail("evaluate: the loss is ", loss_,
+                 "; look for NaN or infinite features, or train with a lower learning rate");
   }
 
   Task task_;
@@ -182,5 +201,4 @@ class Scores {
   double loss_ = 0;
 };
 
-}  // namespace detail
 }  // namespace sagebrush

@@ -2,6 +2,7 @@
 
 #include <concepts>
 #include <cstddef>
+#include <cstdlib>
 #include <optional>
 #include <span>
 #include <type_traits>
@@ -24,6 +25,8 @@ using TensorOf = Tensor<ContextOf<M>>;
 
 /// What fit() and evaluate() take: it maps a batch's input and blocks to the outputs of its seeds,
 /// and names the context that holds its parameters.
+///
+/// It may have `attach(dataset)`, which fit(), evaluate() and infer() call before they run it.
 template <class M>
 concept Model = requires(const M& model, detail::TensorOf<M> x, std::span<const Block> blocks) {
   { model(x, blocks) } -> std::same_as<detail::TensorOf<M>>;
@@ -47,6 +50,67 @@ concept LayerwiseModel = Model<M> && requires(const M& model, std::size_t layer,
 namespace detail {
 
 template <class M>
+inline constexpr bool never = false;
+
+/// Stops the compiler with one sentence that says why M is not a LayerwiseModel, or no Model at
+/// all. fit(), evaluate() and infer() each have an overload that only calls this.
+template <class M>
+[[noreturn]] void refuse_model() {
+  using Blocks = std::span<const Block>;
+  if constexpr (requires(const M& pointer) { pointer->context(); }) {
+    static_assert(never<M>,
+                  "Sagebrush: this is a pointer to a model; pass the model itself, as *model");
+  } else if constexpr (!requires(M& model) { model.context(); }) {
+    static_assert(never<M>,
+                  "Sagebrush: the model has no public context(); add `Ctx& context() const`, which "
+                  "returns the Context that holds its parameters");
+  } else if constexpr (!requires(const M& model) { model.context(); }) {
+    static_assert(
+        never<M>,
+        "Sagebrush: the context() of the model is not const; declare it `Ctx& context() const`");
+  } else if constexpr (!requires(const M& model) { model.context().data_record(); }) {
+    static_assert(never<M>,
+                  "Sagebrush: the context() of the model must return its Context by a reference "
+                  "that is not const");
+  } else if constexpr (!requires(M& model, TensorOf<M> x, Blocks blocks) { model(x, blocks); }) {
+    static_assert(
+        never<M>,
+        "Sagebrush: the model cannot be called with a tensor and blocks; add `Tensor<Ctx> "
+        "operator()(const Tensor<Ctx>& x, std::span<const Block> blocks) const`");
+  } else if constexpr (!requires(const M& model, TensorOf<M> x, Blocks blocks) {
+                         model(x, blocks);
+                       }) {
+    static_assert(never<M>,
+                  "Sagebrush: the call operator of the model is not const; write `const` after its "
+                  "parameters");
+  } else if constexpr (!Model<M>) {
+    static_assert(never<M>,
+                  "Sagebrush: the call operator of the model must return a Tensor<Ctx>, by value");
+  } else if constexpr (!requires(const M& model) {
+                         { model.depth() } -> std::convertible_to<std::size_t>;
+                       }) {
+    static_assert(never<M>,
+                  "Sagebrush: infer() runs one layer at a time, so the model needs `std::size_t "
+                  "depth() const`");
+  } else if constexpr (!requires(const M& model, TensorOf<M> x, const Block& block) {
+                         {
+                           model.apply_layer(model.depth(), x, block)
+                         } -> std::same_as<TensorOf<M>>;
+                       }) {
+    static_assert(
+        never<M>,
+        "Sagebrush: infer() runs one layer at a time, so the model needs `Tensor<Ctx> "
+        "apply_layer(std::size_t layer, const Tensor<Ctx>& x, const Block& block) const`");
+  } else {
+    static_assert(
+        never<M>,
+        "Sagebrush: infer() runs one layer at a time, so the model needs `std::optional<Reduce> "
+        "neighbor_reduce(std::size_t layer) const`, which may return nothing");
+  }
+  std::abort();
+}
+
+template <class M>
 bool has_encoder(const M& model) {
   if constexpr (requires { model.has_encoder(); }) return model.has_encoder();
   return requires(TensorOf<M> x) { model.encode(x); };
@@ -60,6 +124,23 @@ TensorOf<M> encode(const M& model, const TensorOf<M>& x) {
   return x;
 }
 
+/// Tells a model which dataset it is about to run on, if it has `attach(dataset)`.
+template <class M, class Data>
+void attach([[maybe_unused]] const M& model, [[maybe_unused]] const Data& dataset) {
+  if constexpr (requires { model.attach(dataset); }) {
+    model.context().data_record().is_attached_for_fit = false;
+    model.attach(dataset);
+  }
+}
+
+/// Attaches the model to fit()'s dataset again, if anything has been attached since the last call.
+template <class M, class Data>
+void keep_attached(const M& model, const Data& dataset) {
+  if (model.context().data_record().is_attached_for_fit) return;
+  attach(model, dataset);
+  model.context().data_record().is_attached_for_fit = true;
+}
+
 /// The forward pass, with regression targets still in the units that the model learns in.
 template <class M>
 TensorOf<M> scaled_outputs(const M& model, const TensorOf<M>& x, std::span<const Block> blocks) {
@@ -68,12 +149,15 @@ TensorOf<M> scaled_outputs(const M& model, const TensorOf<M>& x, std::span<const
 }
 
 template <class M>
-void check_stages([[maybe_unused]] const M& model, [[maybe_unused]] std::size_t blocks,
-                  std::size_t stages) {
-  if constexpr (requires { model.keeps_history(); }) {
-    if (model.keeps_history())
-      fail("fit: a pipeline cannot keep the history of control variates; use one stage");
-  }
+bool keeps_history([[maybe_unused]] const M& model) {
+  if constexpr (requires { model.keeps_history(); }) return model.keeps_history();
+  return false;
+}
+
+template <class M>
+void check_stages(const M& model, [[maybe_unused]] std::size_t blocks, std::size_t stages) {
+  if (keeps_history(model))
+    fail("fit: a pipeline cannot keep the history of control variates; use one stage");
   if constexpr (LayerwiseModel<M>) {
     if (model.depth() != blocks) {
       fail("fit: ", blocks, " blocks for ", model.depth(),

@@ -13,9 +13,9 @@
 
 #include "sagebrush/core/error.hpp"
 #include "sagebrush/io/weights.hpp"
+#include "sagebrush/model/detail/scaling_tensors.hpp"
 #include "sagebrush/nn/parameter.hpp"
-#include "sagebrush/train/model_record.hpp"
-#include "sagebrush/train/scaling_tensors.hpp"
+#include "sagebrush/train/detail/model_record.hpp"
 
 namespace sagebrush {
 namespace detail {
@@ -45,6 +45,20 @@ inline void check_weights(const Shapes& wanted, const Weights& weights, std::str
     if (!wanted.contains(entry.first) && !is_scaling_tensor(entry.first))
       fail(source, ": the model has no \"", printable(entry.first), "\"", cure);
   }
+}
+
+template <class M>
+void check_streamed([[maybe_unused]] const M& model, const Weights& weights,
+                    std::string_view source) {
+  if constexpr (requires { model.embedding_input(); }) {
+    if (const auto* embedding = model.embedding_input()) {
+      embedding->check(weights.streamed, source);
+      return;
+    }
+  }
+  if (weights.streamed.empty()) return;
+  fail(source, ": these weights have an embedding, but the model has none; make the model that ",
+       "the weights are for");
 }
 
 inline void add_shape(Shapes& shapes, const std::string& name, const Extents& shape) {
@@ -97,7 +111,8 @@ inline DataRecord shared_record(DataRecord present, DataRecord loaded, std::stri
 }  // namespace detail
 
 /// The model's weights as they are in `parameters`, a copy of Context::parameters() such as a
-/// TrainingState holds. The model's schema and scaling come with them.
+/// TrainingState holds. The model's schema and scaling come with them, and its embedding as it is
+/// now.
 template <class M>
 Weights weights_of(const M& model, std::span<const float> parameters) {
   Weights weights;
@@ -118,6 +133,9 @@ Weights weights_of(const M& model, std::span<const float> parameters) {
   if (!named.empty()) {
     detail::add_record(weights, named.front().parameter.context().data_record(),
                        detail::parameter_count(model));
+  }
+  if constexpr (requires { model.embedding_input(); }) {
+    if (const auto* embedding = model.embedding_input()) weights.streamed = embedding->arrays();
   }
   return weights;
 }
@@ -143,6 +161,7 @@ void load_weights(const M& model, const Weights& weights,
   detail::Shapes shapes;
   for (const auto& entry : named) detail::add_shape(shapes, entry.name, entry.shape);
   detail::check_weights(shapes, weights, source);
+  detail::check_streamed(model, weights, source);
   if (named.empty()) return;
   auto& ctx = named.front().parameter.context();
   const std::size_t count = detail::parameter_count(model);
@@ -151,6 +170,9 @@ void load_weights(const M& model, const Weights& weights,
   loaded.is_built_in = detail::is_built_in_model<M> && weights.part_of == 0;
   const bool is_shared = record.is_settled && count < ctx.parameters().size();
   record = is_shared ? detail::shared_record(record, std::move(loaded), source) : std::move(loaded);
+  if constexpr (requires { model.embedding_input(); }) {
+    if (auto* embedding = model.embedding_input()) embedding->load(weights.streamed);
+  }
   for (const auto& entry : named) {
     const std::vector<float>& values = weights.at(entry.name).values;
     using Value = typename decltype(entry.parameter)::Value;

@@ -15,9 +15,16 @@ namespace sagebrush {
 /// half the mean over the positives plus half the mean over the negatives.
 class PairLoss {
  public:
-  explicit PairLoss(const PairSampler& sampler) : group_(sampler.group()) {
+  explicit PairLoss(const PairSampler& sampler) : PairLoss(sampler.group(), sampler.batch_size()) {}
+
+  /// For batches of up to `batch_size` positives, each in a group of so many seeds.
+  PairLoss(std::size_t group, std::size_t batch_size) : group_(group) {
+    for (std::vector<NodeId>* const rows : {&left_, &right_})
+      rows->reserve(batch_size * (group - 1));
+    for (std::vector<float>* const values : {&targets_, &weights_})
+      values->reserve(batch_size * (group - 1));
     const auto pairs = static_cast<float>(group_ - 1);
-    for (std::size_t anchor = 0; anchor < sampler.batch_size() * group_; anchor += group_) {
+    for (std::size_t anchor = 0; anchor < batch_size * group_; anchor += group_) {
       for (std::size_t k = 1; k < group_; ++k) {
         left_.push_back(static_cast<NodeId>(anchor));
         right_.push_back(static_cast<NodeId>(anchor + k));
@@ -43,7 +50,13 @@ class PairLoss {
                                 targets.as_part_of(pairs_in(batch.step_seeds.size())));
   }
 
-  std::size_t bytes() const { return detail::capacity_bytes(left_, right_, targets_, weights_); }
+  std::size_t batch_size() const { return left_.size() / (group_ - 1); }
+
+  /// The memory of its lists.
+  std::size_t bytes() const { return bytes_for(group_, batch_size()); }
+  static std::size_t bytes_for(std::size_t group, std::size_t batch_size) {
+    return detail::saturating_mul(batch_size, (group - 1) * 2 * (sizeof(NodeId) + sizeof(float)));
+  }
 
  private:
   std::size_t pairs_in(std::size_t seeds) const { return seeds / group_ * (group_ - 1); }

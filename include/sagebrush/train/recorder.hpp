@@ -19,14 +19,14 @@
 #include <utility>
 #include <vector>
 
+#include "sagebrush/core/detail/threads.hpp"
 #include "sagebrush/core/machine.hpp"
-#include "sagebrush/core/threads.hpp"
-#include "sagebrush/dist/together.hpp"
+#include "sagebrush/dist/detail/together.hpp"
+#include "sagebrush/report/detail/binned_series.hpp"
+#include "sagebrush/report/detail/metrics_file.hpp"
+#include "sagebrush/report/detail/page.hpp"
+#include "sagebrush/report/detail/trace_file.hpp"
 #include "sagebrush/train/fit_observer.hpp"
-#include "sagebrush/train/report/history.hpp"
-#include "sagebrush/train/report/metrics_file.hpp"
-#include "sagebrush/train/report/page.hpp"
-#include "sagebrush/train/report/trace_file.hpp"
 #include "sagebrush/train/run_metrics.hpp"
 
 namespace sagebrush {
@@ -48,7 +48,7 @@ struct RecorderOptions {
 ///
 /// fit() refuses a path that cannot be written before its first step. If a write fails later,
 /// training goes on, and fit() throws at its end, with its result in metrics().
-class Recorder final : public detail::FitObserver {
+class Recorder final : public FitObserver {
  public:
   explicit Recorder(RecorderOptions options = {}) : options_(std::move(options)) {
     const bool is_valid = options_.interval >= shortest_period;
@@ -207,25 +207,25 @@ class Recorder final : public detail::FitObserver {
     [[gnu::cold]] Log(const RecorderOptions& options, const Run& run, bool traces) {
       using namespace detail::report;
       if (const int rank = run.ranks.rank(); rank != 0) {
-        const TextFile::Scratch scratch{run.options.storage.scratch};
+        const BufferedFile::Scratch scratch{run.options.storage.scratch};
         if (traces) trace = std::make_unique<TraceFile>(rank, scratch);
         return;
       }
       if (traces) trace = std::make_unique<TraceFile>(options.trace);
       if (!options.metrics.empty())
         lines = std::make_unique<MetricsFile>(options.metrics, run.task, run.ranks.size());
-      if (!options.report.empty()) page = std::make_unique<TextFile>(options.report);
+      if (!options.report.empty()) page = std::make_unique<BufferedFile>(options.report);
     }
 
     detail::report::PhaseClock clock{std::this_thread::get_id()};
     RankTotals totals;
     RankTotals epoch_start;
-    detail::report::History<StepRange> steps;
-    detail::report::History<EpochReport> epochs;
-    detail::report::History<Moment> moments;
+    detail::report::BinnedSeries<StepRange> steps;
+    detail::report::BinnedSeries<EpochReport> epochs;
+    detail::report::BinnedSeries<Moment> moments;
     std::unique_ptr<detail::report::MetricsFile> lines;
     std::unique_ptr<detail::report::TraceFile> trace;
-    std::unique_ptr<detail::report::TextFile> page;
+    std::unique_ptr<detail::report::BufferedFile> page;
     bool is_over = false;
   };
 

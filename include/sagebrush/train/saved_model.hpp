@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -17,12 +18,17 @@
 #include <vector>
 
 #include "sagebrush/data/standardize.hpp"
-#include "sagebrush/io/checksum.hpp"
+#include "sagebrush/infer/detail/stored_shape.hpp"
+#include "sagebrush/io/detail/checksum.hpp"
+#include "sagebrush/io/detail/crc32.hpp"
 #include "sagebrush/io/safetensors.hpp"
+#include "sagebrush/model/detail/model_json.hpp"
+#include "sagebrush/model/detail/spec_json.hpp"
+#include "sagebrush/model/detail/streamed_names.hpp"
+#include "sagebrush/model/network.hpp"
 #include "sagebrush/nn/graph_sage.hpp"
-#include "sagebrush/train/model_json.hpp"
+#include "sagebrush/nn/tensor_graph_sage.hpp"
 #include "sagebrush/train/model_weights.hpp"
-#include "sagebrush/train/stored_shape.hpp"
 
 namespace sagebrush {
 
@@ -35,8 +41,11 @@ struct ModelInfo {
   Standardization standardization{};
   bool edge_weights = false;  ///< Whether it was trained on a graph that has them.
   Metadata notes{};           ///< The caller's own.
-  /// save_model() fills it in for a TensorGraphSage or a GraphSage.
-  std::optional<TensorGraphSageOptions> architecture{};
+
+  // These are two ways to describe the model. If both are set, `spec` counts. save_model() fills
+  // them in for a built-in model, and SavedModel::spec() reads whichever is set.
+  std::optional<StackOptions> architecture{};  ///< A file of a usual stack opens with this one,
+  std::optional<ModelSpec> spec{};             ///< and any other with this one.
 };
 
 struct SavedModel {
@@ -44,6 +53,7 @@ struct SavedModel {
   Weights weights{};
   ModelInfo info{};
   std::shared_ptr<const TrainingState> training{};  ///< For FitOptions::resume; may be null.
+  bool is_imported = false;  ///< Whether import_weights() read it from another library's file.
 
   /// Checks the version and the checksum.
   static SavedModel open(const std::filesystem::path& path) { return of(read_safetensors(path)); }
@@ -52,17 +62,21 @@ struct SavedModel {
   /// Whether save_model() wrote it, and not another library.
   static bool is_in(const Safetensors& file);
 
-  /// Throws if the file has none.
-  const TensorGraphSageOptions& architecture() const {
-    if (info.architecture) return *info.architecture;
-    detail::fail(path, ": it holds a custom model's weights, with no architecture; ",
-                 "make that model, and call load_weights()");
+  /// Describes the model. Throws if the file holds a custom model's weights, or if its description
+  /// is invalid or asks for more parameters than the file has.
+  ModelSpec spec() const;
+
+  /// The same as a few numbers. Throws too if the model is not a usual stack.
+  const StackOptions& architecture() const {
+    spec();
+    if (info.architecture && !info.spec) return *info.architecture;
+    detail::fail(path, ": no StackOptions describe its model; read its spec()");
   }
 
-  /// The model, with its weights, its schema and its scaling. It gives a saved GraphSage's bits.
+  /// Makes the model, with its weights, its schema and its scaling. It gives the saved one's bits.
   template <class Ctx>
-  TensorGraphSage<Ctx> rebuild(Ctx& ctx) const {
-    TensorGraphSage model(ctx, architecture());
+  Network<Ctx> rebuild(Ctx& ctx) const {
+    Network model(ctx, spec());
     load_weights(model, weights, path.native());
     return model;
   }
@@ -80,7 +94,6 @@ inline constexpr const char* model_key = "sagebrush.model";
 inline constexpr const char* training_key = "sagebrush.training";
 inline constexpr const char* parameters = "sagebrush.training.parameters";
 inline constexpr const char* best_parameters = "sagebrush.training.best_parameters";
-inline constexpr const char* history = "sagebrush.training.history";  // It has its own checksum.
 inline constexpr std::string_view optimizer = "sagebrush.training.optimizer.";
 
 template <class Info, class Visit>
@@ -88,11 +101,33 @@ void visit_info(Info& info, Visit visit) {
   visit("task", info.task);
   visit("edge_weights", info.edge_weights);
   visit("notes", info.notes);
-  visit("architecture", info.architecture);
+}
+
+inline std::optional<ModelSpec> spec_in(const ModelInfo& info) {
+  return info.spec || !info.architecture ? info.spec : ModelSpec::stack(*info.architecture);
+}
+
+inline void set_spec(ModelInfo& info, ModelSpec spec) {
+  info.architecture = spec.as_stack();
+  if (!info.architecture) info.spec = std::move(spec);
+}
+
+/// Reads the spec, or else the options that release 0.1.0 saved.
+inline void read_spec(const nlohmann::json& description, ModelInfo& info) {
+  if (!description.contains("spec")) {
+    JsonReader{description}("architecture", info.architecture);
+    return;
+  }
+  ModelSpec spec;
+  spec_from_json(description.at("spec"), "spec", spec);
+  set_spec(info, std::move(spec));
 }
 
 /// Of the contents, so it holds however a writer has laid them out.
-inline std::string checksum(const WeightViews& tensors, const Metadata& metadata) {
+/// `inspect` sees each piece of a streamed array of floats, which is thus read only once.
+inline std::string checksum(
+    const WeightViews& tensors, const Metadata& metadata, const StreamedArrays& streamed = {},
+    const std::function<void(const std::string& name, std::span<const float>)>& inspect = {}) {
   std::vector<std::uint64_t> hashes;
   const auto add = [&](const auto& part) {
     hashes.push_back(fnv1a(std::as_bytes(std::span(part))));
@@ -107,6 +142,19 @@ inline std::string checksum(const WeightViews& tensors, const Metadata& metadata
     add(array.shape);
     add(array.values);
   }
+  for (const auto& entry : streamed) {
+    if (entry.first == streamed_names::history) continue;
+    std::uint32_t crc = 0;
+    for_each_piece(entry.second, [&](std::size_t, std::span<const std::byte> piece) {
+      crc = Crc32::extended(crc, piece);
+      if (!inspect || entry.second.dtype != DType::float32) return;
+      inspect(entry.first,
+              {reinterpret_cast<const float*>(piece.data()), piece.size() / sizeof(float)});
+    });
+    add(entry.first);
+    add(entry.second.shape);
+    hashes.push_back(crc);
+  }
   return std::to_string(fnv1a(std::as_bytes(std::span(hashes))));
 }
 
@@ -119,12 +167,19 @@ inline void check_intact(Safetensors& file) {
     fail(file.path, ": its format is version ", printable(found), ", but this Sagebrush reads ",
          "only version ", version, "; use a newer one");
   }
-  if (file.metadata[checksum_key] != checksum(views_of(file.tensors), file.metadata))
+  if (file.metadata[checksum_key] !=
+      checksum(views_of(file.tensors), file.metadata, file.tensors.streamed))
     fail(file.path, ": its checksum does not match, so it is damaged; copy or save it again");
 }
 
+[[noreturn]] inline void refuse_newer(const std::filesystem::path& path,
+                                      const UnknownInFile& unknown) {
+  fail(path, ": its model has ", unknown.what(),
+       ", which this Sagebrush does not know; use a newer one");
+}
+
 inline nlohmann::json parse(const std::string& json) {
-  if (const std::string fault = JsonAudit::fault_in(json, 5); !fault.empty()) fail("it ", fault);
+  if (const std::string fault = JsonAudit::fault_in(json, 12); !fault.empty()) fail("it ", fault);
   return nlohmann::json::parse(json);
 }
 
@@ -150,27 +205,27 @@ inline TrainingState take_training(Weights& tensors, const nlohmann::json& json)
     if (name.starts_with(optimizer))
       state.optimizer.arrays[name.substr(optimizer.size())] = take(tensors, name);
   }
+  state.streamed = tensors.streamed;
+  std::erase_if(tensors.streamed, [](const auto& entry) {
+    return entry.first.starts_with(streamed_names::training);
+  });
   return state;
 }
 
+/// A class that derives from a built-in model may compute anything, so it gets no spec.
 template <class M>
-void describe(const M& /*model*/, ModelInfo& /*info*/) {}
-
-template <class Ctx>
-void describe(const TensorGraphSage<Ctx>& model, ModelInfo& info) {
-  info.architecture = model.options();
+void describe([[maybe_unused]] const M& model, [[maybe_unused]] ModelInfo& info) {
+  if constexpr (is_built_in_model<M> && requires { model.spec(); }) info.spec = model.spec();
 }
 
 template <class Ctx>
 void describe(const GraphSage<Ctx>& model, ModelInfo& info) {
-  if (info.architecture) return;
-  const GraphSageOptions& o = model.options();
+  if (info.architecture || info.spec) return;
   // Its options do not have the rows' positions, but its context has seen them.
   const DataRecord& record = model.context().data_record();
-  Extents shape = record.schema ? record.schema->shape : stored_shape(record.last_input, 1);
-  if (shape.empty() || shape.front() != o.in) shape = {o.in};
-  info.architecture = {shape,    o.hidden,  o.classes, o.layers,
-                       o.reduce, o.dropout, o.head,    o.checkpointing};
+  const Extents shape = record.schema ? record.schema->shape : stored_shape(record.last_input, 1);
+  ModelSpec& spec = info.spec.emplace(model.spec());
+  if (!shape.empty() && shape.front() == model.options().in) spec.inputs.front().shape = shape;
 }
 
 /// Throws if the model has run with a parameter that its named_parameters() does not list.
@@ -223,6 +278,22 @@ inline bool SavedModel::is_in(const Safetensors& file) {
   return first != file.metadata.end() && first->first.starts_with(detail::saved::prefix);
 }
 
+inline ModelSpec SavedModel::spec() const {
+  std::optional<ModelSpec> found = detail::saved::spec_in(info);
+  if (!found) {
+    detail::fail(path, ": it holds a custom model's weights, with no architecture; ",
+                 "make that model, and call load_weights()");
+  }
+  detail::check_spec(*found, path.native());
+  std::size_t values = 0;
+  for (const auto& entry : weights) values += entry.second.values.size();
+  if (const std::size_t least = detail::least_parameters(*found); least > values) {
+    detail::fail(path, ": it describes a model of at least ", least, " parameters, but holds ",
+                 values, "; save it again");
+  }
+  return std::move(*found);
+}
+
 inline SavedModel SavedModel::of(Safetensors file) {
   namespace saved = detail::saved;
   saved::check_intact(file);
@@ -231,6 +302,7 @@ inline SavedModel SavedModel::of(Safetensors file) {
     const nlohmann::json description = saved::parse(file.metadata[saved::model_key]);
     const detail::JsonReader read{description};
     saved::visit_info(model.info, read);
+    saved::read_spec(description, model.info);
     read("schema", model.weights.schema);
     read.if_present("part_of", model.weights.part_of);
     if (!model.weights.schema) model.weights.schema = saved::schema_from_notes(model.info);
@@ -239,14 +311,15 @@ inline SavedModel SavedModel::of(Safetensors file) {
     if (file.metadata.contains(saved::training_key)) {
       TrainingState state =
           saved::take_training(model.weights, saved::parse(file.metadata[saved::training_key]));
-      state.record = record;
-      if (file.blobs.contains(saved::history)) state.history = file.blobs.at(saved::history);
+      detail::put_record(state.preprocessing, record);
       model.training = std::make_shared<const TrainingState>(std::move(state));
     }
     if (model.info.architecture && model.info.architecture->layers > model.weights.size())
       detail::fail("it has more layers than tensors");
+  } catch (const detail::UnknownInFile& unknown) {
+    saved::refuse_newer(file.path, unknown);
   } catch (const std::exception& error) {
-    detail::fail(file.path, ": its description is malformed (", detail::printable(error.what()),
+    detail::fail(file.path, ": its description is malformed (", printable(error.what()),
                  "); save it again");
   }
   return model;
@@ -274,19 +347,21 @@ inline void save_weights(const std::filesystem::path& path, const Weights& weigh
   add(detail::input_scaling_tensors.mean, given.mean());
   add(detail::input_scaling_tensors.deviation, given.deviation());
   if (const std::optional<Schema>& schema = weights.schema) {
-    if (schema->outputs != 0) info.task = schema->task;
+    if (schema->outputs != 0 || schema->task == Task::links) info.task = schema->task;
     info.edge_weights = schema->edge_weights;
   }
 
   nlohmann::json model;
   saved::visit_info(info, detail::JsonWriter{model});
+  if (const auto spec = saved::spec_in(info)) model["spec"] = detail::spec_to_json(*spec);
   detail::JsonWriter{model}("schema", weights.schema);
   if (weights.part_of != 0) model["part_of"] = weights.part_of;
   Metadata metadata = {{saved::version_key, saved::version},
                        {saved::model_key, detail::json_text(model, path)}};
-  std::map<std::string, detail::Blob> blobs;
+  StreamedArrays streamed = weights.streamed;
   if (training != nullptr) {
-    if (training->history) blobs.emplace(saved::history, *training->history);
+    // A checkpoint's embedding is its state's, without which it could not resume.
+    for (const auto& [name, array] : training->streamed) streamed[name] = array;
     nlohmann::json position;
     detail::visit_position(*training, detail::JsonWriter{position});
     metadata[saved::training_key] = detail::json_text(position, path);
@@ -296,9 +371,12 @@ inline void save_weights(const std::filesystem::path& path, const Weights& weigh
     for (const auto& [name, values] : training->optimizer.arrays)
       add(detail::text(saved::optimizer, name), values);
   }
-  const std::string checksum = saved::checksum(tensors, metadata);
+  const std::string checksum = saved::checksum(
+      tensors, metadata, streamed, [&](const std::string& name, std::span<const float> piece) {
+        saved::check_finite(path, name, piece);
+      });
   metadata[saved::checksum_key] = checksum;
-  detail::write_views(path, tensors, metadata, blobs);
+  detail::write_views(path, tensors, metadata, streamed);
 }
 
 /// Saves the present weights of anything with named_parameters(), atomically.

@@ -6,7 +6,7 @@
 #include <filesystem>
 #include <string_view>
 
-#include "sagebrush/io/scratch_file.hpp"
+#include "sagebrush/io/detail/scratch_file.hpp"
 #include "sagebrush/store/accelerator.hpp"
 #include "sagebrush/store/file_reader.hpp"
 

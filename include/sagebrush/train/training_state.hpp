@@ -7,8 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "sagebrush/core/data_record.hpp"
-#include "sagebrush/io/blob.hpp"
+#include "sagebrush/io/weights.hpp"
 #include "sagebrush/nn/optimizer_state.hpp"
 #include "sagebrush/train/evaluation.hpp"
 
@@ -32,12 +31,12 @@ struct TrainingState {
 
   std::vector<float> parameters{};  ///< As Context::parameters().
   OptimizerState optimizer{};
-  /// That of ControlVariates. It may exceed memory, so it is read on demand.
-  std::optional<detail::Blob> history{};
+  /// What may exceed memory: an embedding's arrays, and the history of ControlVariates.
+  StreamedArrays streamed{};
 
   /// Checksums of the dataset's parts. If there are any, resuming on other data is refused.
   std::map<std::string, std::uint64_t> fingerprint{};
-  detail::DataRecord record{};  ///< The model's schema and scaling.
+  Weights preprocessing{};  ///< The model's schema and the tensors of its scaling.
 };
 
 }  // namespace sagebrush

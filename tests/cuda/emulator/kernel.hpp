@@ -10,7 +10,7 @@
 #include <span>
 #include <type_traits>
 
-#include "sagebrush/core/function_ref.hpp"
+#include "sagebrush/core/detail/function_ref.hpp"
 
 namespace emulator {
 

@@ -11,7 +11,7 @@
 #include "cuda/emulator/pages.hpp"
 #include "cuda/emulator/runtime.hpp"
 #include "cuda/emulator/streams.hpp"
-#include "sagebrush/core/arithmetic.hpp"
+#include "sagebrush/core/detail/arithmetic.hpp"
 
 namespace emulator {
 namespace {

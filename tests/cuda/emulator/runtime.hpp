@@ -11,8 +11,8 @@
 
 #include "cuda/emulator/control.hpp"
 #include "cuda/emulator/race_checker.hpp"
+#include "sagebrush/core/detail/function_ref.hpp"
 #include "sagebrush/core/error.hpp"
-#include "sagebrush/core/function_ref.hpp"
 
 namespace emulator {
 

@@ -50,7 +50,7 @@ struct Fitted {
 Fitted fit_on(const sb::Ranks& ranks, const sb::Dataset& dataset, Recipe recipe,
               const sb::ParallelOptions& parallel = {}) {
   RankContext ctx({.seed = recipe.seed, .memory = recipe.memory, .threads = 1});
-  recipe.model.shape = test::vector_of(dataset.features().row_shape());
+  recipe.model.shape = dataset.schema().shape;
   recipe.model.classes = dataset.classes();
   recipe.model.layers = recipe.fit.fanouts.size();
   const sb::TensorGraphSage model(ctx, recipe.model);

@@ -38,8 +38,9 @@ TEST_CASE("Ranks keep one history of control variates, so rank 0's checkpoint re
 
   const std::shared_ptr<const sb::TrainingState> halfway = checkpoints.front();
   REQUIRE(halfway->steps == 3);
-  const auto history = halfway->history.value_or(sb::detail::Blob::in_memory("none", ""));
-  const std::string bytes = history.read_text(0, history.size());
+  const sb::StreamedArray& history = halfway->streamed.at("sagebrush.training.history");
+  std::string bytes(history.bytes(), ' ');
+  history.read(0, std::as_writable_bytes(std::span(bytes)));
   const std::vector<char> all = all_gather(test::world(), std::vector(bytes.begin(), bytes.end()));
   CHECK(bytes.size() > test::ToyDataset::nodes * 32 * sizeof(float));
   CHECK(std::equal(bytes.begin(), bytes.end(), all.begin()));

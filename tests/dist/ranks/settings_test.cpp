@@ -7,6 +7,7 @@
 #include <optional>
 #include <sagebrush/dist/embedding.hpp>
 #include <sagebrush/dist/sharded_table.hpp>
+#include <sagebrush/model/network.hpp>
 #include <sagebrush/sagebrush.hpp>
 #include <string>
 #include <variant>
@@ -22,7 +23,7 @@ bool is_odd_rank() { return test::world().rank() == 1; }
 
 /// All that goes into one rank's fit().
 struct RankSetup {
-  sb::TensorGraphSageOptions model{.shape = {6}, .hidden = 4, .classes = 3};
+  sb::StackOptions model{.shape = {6}, .hidden = 4, .classes = 3};
   sb::FitOptions fit{.fanouts = {2, 2}, .steps = 1, .evaluate = false};
   std::optional<sb::AnySampler> sampler{};
   float first_weight = 0;
@@ -39,7 +40,7 @@ struct RankSetup {
 
   void run(const sb::Dataset& dataset) {
     sb::Context<sb::Cpu> ctx({.memory = sb::MiB(64), .threads = threads});
-    const sb::TensorGraphSage network(ctx, model);
+    const sb::Network network(ctx, sb::ModelSpec::stack(model));
     ctx.parameters()[0] = first_weight;
     fit.ranks = test::world();
     const sb::NeighborSampler usual(dataset.graph(), {.fanouts = fit.fanouts});
@@ -83,9 +84,16 @@ TEST_CASE("fit names the option in which a rank differs") {
   check("transform (on against off)",
         [](RankSetup& s) { s.fit.transform.apply = [](const auto&, auto) {}; });
 
-  check("dropout (0.5 against 0)", [](RankSetup& s) { s.model.dropout = 0.5F; });
-  check("model's aggregation", [](RankSetup& s) { s.model.reduce = sb::Reduce::sum; });
-  check("model's normalisation", [](RankSetup& s) { s.model.normalize = true; });
+  check("model's layers[0].dropout (0.5 against 0)", [](RankSetup& s) { s.model.dropout = 0.5F; });
+  check("model's layers[0].reduce (sum against mean)",
+        [](RankSetup& s) { s.model.reduce = sb::Reduce::sum; });
+  check("model's layers[0].normalize", [](RankSetup& s) { s.model.normalize = true; });
+  check("model's layers[0].arch (gat against sage)",
+        [](RankSetup& s) { s.model.arch = sb::Arch::gat; });
+  check("model's number of inputs (2 against 1)", [](RankSetup& s) {
+    s.model.embedding = 2;
+    s.model.nodes = test::ToyDataset::nodes;
+  });
   check("initial weights", [](RankSetup& s) { s.first_weight = 1; });
 
   setup.fit.optimizer = sb::SgdOptions();

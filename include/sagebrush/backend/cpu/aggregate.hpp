@@ -7,11 +7,11 @@
 
 #include "sagebrush/backend/arguments.hpp"
 #include "sagebrush/backend/cpu/element_scaling.hpp"
-#include "sagebrush/backend/cpu/engine.hpp"
+#include "sagebrush/backend/cpu/executor.hpp"
 #include "sagebrush/backend/cpu/precision.hpp"
 #include "sagebrush/backend/cpu/transpose.hpp"
 #include "sagebrush/core/batch.hpp"
-#include "sagebrush/core/prefetch.hpp"
+#include "sagebrush/core/detail/prefetch.hpp"
 
 namespace sagebrush::detail::cpu {
 
@@ -75,12 +75,12 @@ class Aggregation {
         positions_(out_.width / channels_),
         span_(std::min(positions_, std::max(tile_size / channels_, shortest_span))) {}
 
-  void run(Engine& engine) const {
+  void run(Executor& executor) const {
     if (out_.size() == 0) return;
     const std::size_t spans = ceil_div(positions_, span_);
     const std::size_t cost = span_ * channels_ * (1 + (first_edge(out_.count) / out_.count));
-    const std::size_t step = ceil_div(4 * Engine::grain, cost);
-    engine.for_tasks(ceil_div(out_.count, step) * spans, [&](std::size_t task, std::size_t) {
+    const std::size_t step = ceil_div(4 * Executor::grain, cost);
+    executor.for_tasks(ceil_div(out_.count, step) * spans, [&](std::size_t task, std::size_t) {
       const std::size_t first = task / spans * step;
       run_task(first, std::min(first + step, out_.count), task % spans * span_);
     });

@@ -10,7 +10,7 @@
 
 #include "sagebrush/backend/cpu/channels.hpp"
 #include "sagebrush/backend/cpu/edge_lists.hpp"
-#include "sagebrush/core/prefetch.hpp"
+#include "sagebrush/core/detail/prefetch.hpp"
 
 namespace sagebrush::detail::cpu {
 
@@ -37,8 +37,8 @@ void softmax_of_list(Rows<const T> x, const Adjacency& edges, EdgeId first, Edge
 }
 
 template <class T>
-void edge_softmax(Engine& engine, Rows<const T> x, const Adjacency& edges, Rows<T> out) {
-  for_each_list(engine, edges, 16 * x.width, [&](std::size_t /*v*/, EdgeId first, EdgeId end) {
+void edge_softmax(Executor& executor, Rows<const T> x, const Adjacency& edges, Rows<T> out) {
+  for_each_list(executor, edges, 16 * x.width, [&](std::size_t /*v*/, EdgeId first, EdgeId end) {
     for (std::size_t h = 0; h < x.width; ++h) softmax_of_list(x, edges, first, end, h, out);
   });
 }
@@ -49,10 +49,10 @@ void assign_or_add(T& to, float value, bool accumulate) {
 }
 
 template <class T>
-void edge_softmax_backward(Engine& engine, Rows<const T> y, Rows<const T> dy,
+void edge_softmax_backward(Executor& executor, Rows<const T> y, Rows<const T> dy,
                            const Adjacency& edges, Sink<T> sink) {
   const Rows<T> dx = sink.view.by_node();
-  for_each_list(engine, edges, 4 * y.width, [&](std::size_t /*v*/, EdgeId first, EdgeId end) {
+  for_each_list(executor, edges, 4 * y.width, [&](std::size_t /*v*/, EdgeId first, EdgeId end) {
     for (std::size_t h = 0; h < y.width; ++h) {
       double mean = 0;
       for (EdgeId e = first; e < end; ++e) mean += y[e][h] * dy[e][h];
@@ -83,8 +83,8 @@ class AttentionSum {
         attention_(attention),
         head_width_(x.layout.channels / attention.factors.width) {}
 
-  void run(Engine& engine, Sink<T> out) const {
-    for_each_list(engine, edges_, x_.width, [&](std::size_t v, EdgeId first, EdgeId end) {
+  void run(Executor& executor, Sink<T> out) const {
+    for_each_list(executor, edges_, x_.width, [&](std::size_t v, EdgeId first, EdgeId end) {
       for_each_stretch(0, x_.width, [&](std::size_t at, std::size_t length) {
         sum_into(micro_, &out.view.by_node()[v][at], length, out.accumulate, [&](float* sum) {
           for (EdgeId e = first; e < end; e += Reduction::most_rows)
@@ -162,13 +162,13 @@ class AttentionSum {
 };
 
 template <class T>
-void edge_dot(Engine& engine, TensorView<const T> sources, Rows<const T> destinations,
+void edge_dot(Executor& executor, TensorView<const T> sources, Rows<const T> destinations,
               const Adjacency& edges, Sink<T> sink) {
   const Rows<const T> x = sources.by_node();
   const Rows<T> out = sink.view.by_node();
   const std::size_t channels = sources.layout.channels;
   const std::size_t width = channels / out.width;
-  for_each_list(engine, edges, x.width, [&](std::size_t v, EdgeId first, EdgeId end) {
+  for_each_list(executor, edges, x.width, [&](std::size_t v, EdgeId first, EdgeId end) {
     const auto put = [&](EdgeId e, auto dot) {
       for (std::size_t h = 0; h < out.width; ++h) {
         double sum = 0;
@@ -180,15 +180,15 @@ void edge_dot(Engine& engine, TensorView<const T> sources, Rows<const T> destina
     const bool is_short = x.width <= stretch_size;
     std::array<Room<T>, 2> room;
     const T* const own = destinations[v].data();
-    const float* const b = is_short ? widen(engine.micro, own, x.width, room[0].data()) : nullptr;
+    const float* const b = is_short ? widen(executor.micro, own, x.width, room[0].data()) : nullptr;
     for (EdgeId e = first; e < end; ++e) {
       prefetch_source(x, edges, e);
       const T* const row = x[edges.sources[e]].data();
       if (is_short) {
-        const float* const a = widen(engine.micro, row, x.width, room[1].data());
+        const float* const a = widen(executor.micro, row, x.width, room[1].data());
         put(e, [=](std::size_t at) { return dot_floats(a + at, b + at, width); });
       } else {
-        put(e, [&](std::size_t at) { return dot_rows(engine.micro, row + at, own + at, width); });
+        put(e, [&](std::size_t at) { return dot_rows(executor.micro, row + at, own + at, width); });
       }
     }
   });

@@ -12,7 +12,7 @@
 #include <numbers>
 #include <span>
 
-#include "sagebrush/backend/cpu/engine.hpp"
+#include "sagebrush/backend/cpu/executor.hpp"
 #include "sagebrush/backend/cpu/precision.hpp"
 #include "sagebrush/backend/cpu/simd/baseline.hpp"
 #include "sagebrush/backend/edge_arguments.hpp"
@@ -99,30 +99,30 @@ inline void rectify_floats_backward(kernel::Rectifier f, const float* y, const f
 
 /// `out = rectifier(x)`; or, given `dy`, the gradient at the input whose output was `x`.
 template <class T>
-void rectify(Engine& engine, kernel::Rectifier f, const T* x, const T* dy, Sink<T> out) {
-  engine.for_ranges(out.view.layout.size(), 2, [&](std::size_t first, std::size_t end) {
+void rectify(Executor& executor, kernel::Rectifier f, const T* x, const T* dy, Sink<T> out) {
+  executor.for_ranges(out.view.layout.size(), 2, [&](std::size_t first, std::size_t end) {
     std::array<Room<T>, 2> room;
     Uninitialised<float> result;
     for_each_stretch(first, end, [&](std::size_t at, std::size_t length) {
-      const float* const in = widen(engine.micro, x + at, length, room[0].data());
+      const float* const in = widen(executor.micro, x + at, length, room[0].data());
       if (dy == nullptr) {
         rectify_floats(f, in, length, result.data());
       } else {
-        rectify_floats_backward(f, in, widen(engine.micro, dy + at, length, room[1].data()), length,
-                                result.data());
+        rectify_floats_backward(f, in, widen(executor.micro, dy + at, length, room[1].data()),
+                                length, result.data());
       }
-      narrow(engine.micro, result.data(), length, out.view.data + at, out.accumulate);
+      narrow(executor.micro, result.data(), length, out.view.data + at, out.accumulate);
     });
   });
 }
 
 /// Calls `body(position)` for each position of each row.
-inline void for_each_position(Engine& engine, const Layout& layout,
+inline void for_each_position(Executor& executor, const Layout& layout,
                               FunctionRef<void(std::size_t position)> body) {
-  engine.for_ranges(layout.rows * layout.positions(), layout.channels,
-                    [&](std::size_t first, std::size_t end) {
-                      for (std::size_t p = first; p < end; ++p) body(p);
-                    });
+  executor.for_ranges(layout.rows * layout.positions(), layout.channels,
+                      [&](std::size_t first, std::size_t end) {
+                        for (std::size_t p = first; p < end; ++p) body(p);
+                      });
 }
 
 /// Writes or adds `p * a + q * b` to `out`. `b` may be null.
@@ -141,10 +141,10 @@ void combine(const Microkernels& micro, float p, const T* a, float q, const B* b
 
 /// A task takes some channels down all the rows, so there are no partial sums to merge.
 template <class T>
-void sum_positions(Engine& engine, Rows<const T> dy, std::span<float> out) {
+void sum_positions(Executor& executor, Rows<const T> dy, std::span<float> out) {
   constexpr std::size_t columns = 32;
   constexpr std::size_t group = 64;  // Rows that are summed in float.
-  engine.for_tasks(ceil_div(dy.width, columns), [&](std::size_t task, std::size_t /*thread*/) {
+  executor.for_tasks(ceil_div(dy.width, columns), [&](std::size_t task, std::size_t /*thread*/) {
     const std::size_t at = task * columns;
     const std::size_t length = std::min(columns, dy.width - at);
     std::array<double, columns> total{};
@@ -152,7 +152,7 @@ void sum_positions(Engine& engine, Rows<const T> dy, std::span<float> out) {
     for (std::size_t first = 0; first < dy.count; first += group) {
       std::array<float, columns> sum{};
       for (std::size_t p = first; p < std::min(first + group, dy.count); ++p)
-        add_scaled(widen(engine.micro, &dy[p][at], length, room.data()), 1, length, sum.data());
+        add_scaled(widen(executor.micro, &dy[p][at], length, room.data()), 1, length, sum.data());
       for (std::size_t i = 0; i < length; ++i) total[i] += sum[i];
     }
     for (std::size_t i = 0; i < length; ++i) out[at + i] += static_cast<float>(total[i]);
@@ -161,21 +161,21 @@ void sum_positions(Engine& engine, Rows<const T> dy, std::span<float> out) {
 
 /// `out = x / max(|x|, epsilon)`; or, given `dy`, its gradient.
 template <class T>
-void l2_normalize(Engine& engine, const T* x, const T* dy, float epsilon, Sink<T> out) {
+void l2_normalize(Executor& executor, const T* x, const T* dy, float epsilon, Sink<T> out) {
   const Rows<T> to = out.view.by_position();
-  for_each_position(engine, out.view.layout, [&](std::size_t p) {
+  for_each_position(executor, out.view.layout, [&](std::size_t p) {
     const T* const row = x + (p * to.width);
-    const double square = dot_rows(engine.micro, row, row, to.width);
+    const double square = dot_rows(executor.micro, row, row, to.width);
     const double norm = std::max<double>(std::sqrt(square), epsilon);
     const auto scale = static_cast<float>(1 / norm);
     if (dy == nullptr) {
-      combine<T, T>(engine.micro, scale, row, 0, nullptr, to[p], false);
+      combine<T, T>(executor.micro, scale, row, 0, nullptr, to[p], false);
       return;
     }
     const T* const gradient = dy + (p * to.width);
     const double along =
-        norm > epsilon ? dot_rows(engine.micro, row, gradient, to.width) / square : 0;
-    combine(engine.micro, scale, gradient, static_cast<float>(-along / norm), row, to[p],
+        norm > epsilon ? dot_rows(executor.micro, row, gradient, to.width) / square : 0;
+    combine(executor.micro, scale, gradient, static_cast<float>(-along / norm), row, to[p],
             out.accumulate);
   });
 }

@@ -6,7 +6,7 @@
 #include <cstddef>
 #include <numeric>
 
-#include "sagebrush/backend/cpu/engine.hpp"
+#include "sagebrush/backend/cpu/executor.hpp"
 #include "sagebrush/backend/edge_arguments.hpp"
 
 namespace sagebrush::detail::cpu {
@@ -16,14 +16,14 @@ inline float weight_of(const Adjacency& edges, EdgeId e) {
 }
 
 /// Covers the rows of `edges` with ranges, where an edge and a row each touch `cost` elements.
-inline void for_each_list(Engine& engine, const Adjacency& edges, std::size_t cost,
+inline void for_each_list(Executor& executor, const Adjacency& edges, std::size_t cost,
                           FunctionRef<void(std::size_t row, EdgeId first, EdgeId end)> body) {
   if (edges.rows() == 0) return;
-  engine.for_ranges(edges.rows(), cost * (1 + (edges.sources.size() / edges.rows())),
-                    [&](std::size_t first, std::size_t end) {
-                      for (std::size_t v = first; v < end; ++v)
-                        body(v, edges.offsets[v], edges.offsets[v + 1]);
-                    });
+  executor.for_ranges(edges.rows(), cost * (1 + (edges.sources.size() / edges.rows())),
+                      [&](std::size_t first, std::size_t end) {
+                        for (std::size_t v = first; v < end; ++v)
+                          body(v, edges.offsets[v], edges.offsets[v + 1]);
+                      });
 }
 
 inline void list_edges(const Adjacency& edges, kernel::End end, const kernel::EdgeRoom& out) {

@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "sagebrush/backend/arguments.hpp"
-#include "sagebrush/backend/cpu/engine.hpp"
+#include "sagebrush/backend/cpu/executor.hpp"
 #include "sagebrush/backend/cpu/sums.hpp"
 #include "sagebrush/core/targets.hpp"
 
@@ -37,36 +37,39 @@ class LogSoftmax {
 inline constexpr std::size_t exp_cost = 8;
 
 template <class T>
-float cross_entropy(Engine& engine, Rows<const T> logits, const kernel::Classes& classes) {
+float cross_entropy(Executor& executor, Rows<const T> logits, const kernel::Classes& classes) {
   const std::span<const Label> labels = classes.labels;
-  engine.scratch.reset();
-  const std::span<float> losses = allocate<float>(engine.scratch, logits.count);
-  engine.for_ranges(logits.count, logits.width * exp_cost, [&](std::size_t first, std::size_t end) {
-    for (std::size_t i = first; i < end; ++i) {
-      const auto label = static_cast<std::size_t>(labels[i]);
-      losses[i] = labels[i] < 0 ? 0 : -classes.share<float>(i) * LogSoftmax<T>(logits[i])[label];
-    }
-  });
+  executor.scratch.reset();
+  const std::span<float> losses = allocate<float>(executor.scratch, logits.count);
+  executor.for_ranges(
+      logits.count, logits.width * exp_cost, [&](std::size_t first, std::size_t end) {
+        for (std::size_t i = first; i < end; ++i) {
+          const auto label = static_cast<std::size_t>(labels[i]);
+          losses[i] =
+              labels[i] < 0 ? 0 : -classes.share<float>(i) * LogSoftmax<T>(logits[i])[label];
+        }
+      });
   return static_cast<float>(std::accumulate(losses.begin(), losses.end(), 0.0));
 }
 
 template <class T>
-void cross_entropy_backward(Engine& engine, Rows<const T> logits, const kernel::Classes& classes,
-                            float upstream, Sink<T> sink) {
+void cross_entropy_backward(Executor& executor, Rows<const T> logits,
+                            const kernel::Classes& classes, float upstream, Sink<T> sink) {
   const std::span<const Label> labels = classes.labels;
   const Rows<T> dx = sink.view.by_node();
-  engine.for_ranges(logits.count, logits.width * exp_cost, [&](std::size_t first, std::size_t end) {
-    for (std::size_t i = first; i < end; ++i) {
-      if (!sink.accumulate) std::fill_n(dx[i].data(), dx.width, T{});
-      if (labels[i] < 0) continue;
-      const LogSoftmax<T> log_softmax(logits[i]);
-      const float factor = upstream * classes.share<float>(i);
-      for (std::size_t c = 0; c < dx.width; ++c) {
-        const float target = std::cmp_equal(c, labels[i]) ? 1 : 0;
-        dx[i][c] = T(dx[i][c] + (factor * (std::exp(log_softmax[c]) - target)));
-      }
-    }
-  });
+  executor.for_ranges(logits.count, logits.width * exp_cost,
+                      [&](std::size_t first, std::size_t end) {
+                        for (std::size_t i = first; i < end; ++i) {
+                          if (!sink.accumulate) std::fill_n(dx[i].data(), dx.width, T{});
+                          if (labels[i] < 0) continue;
+                          const LogSoftmax<T> log_softmax(logits[i]);
+                          const float factor = upstream * classes.share<float>(i);
+                          for (std::size_t c = 0; c < dx.width; ++c) {
+                            const float target = std::cmp_equal(c, labels[i]) ? 1 : 0;
+                            dx[i][c] = T(dx[i][c] + (factor * (std::exp(log_softmax[c]) - target)));
+                          }
+                        }
+                      });
 }
 
 /// Row i's part in a mean over the targets that are present.
@@ -86,7 +89,7 @@ inline float slope(kernel::Penalty penalty, float x, float target) {
 }
 
 template <class T>
-float target_loss(Engine& engine, Rows<const T> x, const Targets& targets,
+float target_loss(Executor& executor, Rows<const T> x, const Targets& targets,
                   kernel::Penalty penalty) {
   const auto sum_rows = [&](std::size_t first, std::size_t end) {
     double sum = 0;
@@ -98,14 +101,14 @@ float target_loss(Engine& engine, Rows<const T> x, const Targets& targets,
     }
     return sum;
   };
-  return static_cast<float>(sum_of_ranges(engine, x.count, x.width * exp_cost, sum_rows));
+  return static_cast<float>(sum_of_ranges(executor, x.count, x.width * exp_cost, sum_rows));
 }
 
 template <class T>
-void target_loss_backward(Engine& engine, Rows<const T> x, const Targets& targets,
+void target_loss_backward(Executor& executor, Rows<const T> x, const Targets& targets,
                           kernel::Penalty penalty, float upstream, Sink<T> sink) {
   const Rows<T> dx = sink.view.by_node();
-  engine.for_ranges(x.count, x.width * exp_cost, [&](std::size_t first, std::size_t end) {
+  executor.for_ranges(x.count, x.width * exp_cost, [&](std::size_t first, std::size_t end) {
     for (std::size_t i = first; i < end; ++i) {
       if (!sink.accumulate) std::fill_n(dx[i].data(), dx.width, T{});
       for (std::size_t c = 0; c < x.width; ++c) {

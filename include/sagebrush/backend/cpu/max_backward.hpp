@@ -9,12 +9,12 @@
 #include <span>
 
 #include "sagebrush/backend/arguments.hpp"
-#include "sagebrush/backend/cpu/engine.hpp"
+#include "sagebrush/backend/cpu/executor.hpp"
 #include "sagebrush/backend/cpu/precision.hpp"
 
 namespace sagebrush::detail::cpu {
 
-/// A stretch of one of the rows that a maximum was taken over.
+/// A run of elements of one of the rows that a maximum was taken over.
 template <class T>
 struct Candidate {
   const T* row;
@@ -40,7 +40,7 @@ void add_to_winners(const Microkernels& micro, Candidate<T> candidate, Winners w
   micro.add_to_winners(winners);
 }
 
-/// `shares = gradient / number of candidates that tie`, over one stretch.
+/// `shares = gradient / number of candidates that tie`, over one run.
 template <class T>
 void share_among_ties(const Microkernels& micro, std::size_t candidates,
                       FunctionRef<Candidate<T>(std::size_t)> candidate, const float* maximum,
@@ -56,11 +56,11 @@ void share_among_ties(const Microkernels& micro, std::size_t candidates,
 }
 
 template <class T>
-void aggregate_max_backward(Engine& engine, Rows<const T> x, Rows<const T> y, Rows<T> dy,
+void aggregate_max_backward(Executor& executor, Rows<const T> x, Rows<const T> y, Rows<T> dy,
                             const Adjacency& edges, const Adjacency& reversed, Sink<T> sink) {
-  const Microkernels& micro = engine.micro;
+  const Microkernels& micro = executor.micro;
   const std::size_t width = x.width;
-  engine.for_ranges(y.count, width, [&](std::size_t first, std::size_t end) {
+  executor.for_ranges(y.count, width, [&](std::size_t first, std::size_t end) {
     Room<T> maximum;
     std::array<float, stretch_size> shares;  // NOLINT(*-member-init): filled below
     for (std::size_t v = first; v < end; ++v) {
@@ -80,7 +80,7 @@ void aggregate_max_backward(Engine& engine, Rows<const T> x, Rows<const T> y, Ro
   });
 
   const Rows<T> dx = sink.view.by_node();
-  engine.for_ranges(x.count, width, [&](std::size_t first, std::size_t end) {
+  executor.for_ranges(x.count, width, [&](std::size_t first, std::size_t end) {
     Room<T> maximum;
     Room<T> shares;
     for (std::size_t u = first; u < end; ++u) {

@@ -96,8 +96,8 @@ struct Winners {
   std::size_t length = 0;
 };
 
-/// A stretch of an elementwise kernel's input and output.
-struct Stretch {
+/// A run of elements of an elementwise kernel's input and output.
+struct ElementRun {
   const float* x = nullptr;
   float* out = nullptr;
   std::size_t length = 0;
@@ -124,11 +124,11 @@ struct Microkernels {
   ByDType sum;
   ByDType max;
   void (*add_to_winners)(const Winners&);
-  void (*scale)(const Stretch&, float factor);
-  void (*scale_each)(const Stretch&, const float* factors);
-  void (*relu)(const Stretch&);
-  void (*gate)(const Stretch&, kernel::Gate<float>);
-  void (*dropout)(const Stretch&, const kernel::Dropout&, std::size_t first_index);
+  void (*scale)(const ElementRun&, float factor);
+  void (*scale_each)(const ElementRun&, const float* factors);
+  void (*relu)(const ElementRun&);
+  void (*gate)(const ElementRun&, kernel::Gate<float>);
+  void (*dropout)(const ElementRun&, const kernel::Dropout&, std::size_t first_index);
   void (*sgd)(const kernel::SgdStep<float>&, std::size_t first, std::size_t length);
   void (*adam)(const kernel::AdamStep<float>&, std::size_t first, std::size_t length);
 };

@@ -6,9 +6,9 @@
 #include <numeric>
 
 #include "sagebrush/backend/arguments.hpp"
-#include "sagebrush/backend/cpu/engine.hpp"
+#include "sagebrush/backend/cpu/executor.hpp"
 #include "sagebrush/backend/cpu/precision.hpp"
-#include "sagebrush/core/prefetch.hpp"
+#include "sagebrush/core/detail/prefetch.hpp"
 
 namespace sagebrush::detail::cpu {
 
@@ -26,9 +26,9 @@ inline float dot(const float* a, const float* b, std::size_t length) {
 }
 
 template <class T>
-void pair_scores(Engine& engine, Rows<const T> x, const kernel::Pairs& pairs, float* scores) {
+void pair_scores(Executor& executor, Rows<const T> x, const kernel::Pairs& pairs, float* scores) {
   constexpr std::size_t lookahead = 4;
-  engine.for_ranges(pairs.left.size(), 2 * x.width, [&](std::size_t first, std::size_t end) {
+  executor.for_ranges(pairs.left.size(), 2 * x.width, [&](std::size_t first, std::size_t end) {
     Room<T> left;
     Room<T> right;
     for (std::size_t p = first; p < end; ++p) {
@@ -39,8 +39,9 @@ void pair_scores(Engine& engine, Rows<const T> x, const kernel::Pairs& pairs, fl
       scores[p] = 0;
       for (std::size_t at = 0; at < x.width; at += stretch_size) {
         const std::size_t length = std::min(stretch_size, x.width - at);
-        scores[p] += dot(widen(engine.micro, &x[pairs.left[p]][at], length, left.data()),
-                         widen(engine.micro, &x[pairs.right[p]][at], length, right.data()), length);
+        scores[p] +=
+            dot(widen(executor.micro, &x[pairs.left[p]][at], length, left.data()),
+                widen(executor.micro, &x[pairs.right[p]][at], length, right.data()), length);
       }
     }
   });

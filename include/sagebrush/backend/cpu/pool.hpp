@@ -8,7 +8,7 @@
 #include <span>
 
 #include "sagebrush/backend/arguments.hpp"
-#include "sagebrush/backend/cpu/engine.hpp"
+#include "sagebrush/backend/cpu/executor.hpp"
 #include "sagebrush/backend/cpu/max_backward.hpp"
 #include "sagebrush/backend/cpu/precision.hpp"
 
@@ -82,13 +82,13 @@ void reduce_positions(const Microkernels& micro, Reduce reduce, Rows<const T> x,
 }
 
 template <class T>
-void pool(Engine& engine, TensorView<const T> x, Reduce reduce, Rows<T> out) {
+void pool(Executor& executor, TensorView<const T> x, Reduce reduce, Rows<T> out) {
   constexpr std::size_t step = PositionReducer<T>::most_channels;
-  engine.for_ranges(out.count, x.layout.row_size(), [&](std::size_t first, std::size_t end) {
+  executor.for_ranges(out.count, x.layout.row_size(), [&](std::size_t first, std::size_t end) {
     for (std::size_t v = first; v < end; ++v) {
       for (std::size_t c = 0; c < out.width; c += step) {
-        sum_into(engine.micro, &out[v][c], std::min(step, out.width - c), false, [&](float* to) {
-          reduce_positions(engine.micro, reduce, positions_of(x, v), c, to);
+        sum_into(executor.micro, &out[v][c], std::min(step, out.width - c), false, [&](float* to) {
+          reduce_positions(executor.micro, reduce, positions_of(x, v), c, to);
         });
       }
     }
@@ -106,23 +106,23 @@ void spread(const Microkernels& micro, std::span<const T> row, float factor, Row
   if (count > 1) row = {copies.data(), count * row.size()};
   for (std::size_t at = 0; at < dx.size(); at += row.size()) {
     in_floats(micro, row.data(), dx.data + at, std::min(row.size(), dx.size() - at), accumulate,
-              [&](const Stretch& part, std::size_t) { micro.scale(part, factor); });
+              [&](const ElementRun& part, std::size_t) { micro.scale(part, factor); });
   }
 }
 
 template <class T>
-void pool_backward(Engine& engine, TensorView<const T> x, Rows<const T> y, Rows<const T> dy,
+void pool_backward(Executor& executor, TensorView<const T> x, Rows<const T> y, Rows<const T> dy,
                    Reduce reduce, Sink<T> sink) {
   const float factor = reduce == Reduce::mean ? 1 / static_cast<float>(x.layout.positions()) : 1;
-  engine.for_ranges(y.count, x.layout.row_size(), [&](std::size_t first, std::size_t end) {
+  executor.for_ranges(y.count, x.layout.row_size(), [&](std::size_t first, std::size_t end) {
     for (std::size_t v = first; v < end; ++v) {
       const Rows<T> dx = positions_of(sink.view, v);
       if (reduce == Reduce::max) {
-        pool_max_backward(engine.micro, positions_of(x, v), y[v].data(), dy[v].data(), dx,
+        pool_max_backward(executor.micro, positions_of(x, v), y[v].data(), dy[v].data(), dx,
                           sink.accumulate);
         continue;
       }
-      spread(engine.micro, dy[v], factor, dx, sink.accumulate);
+      spread(executor.micro, dy[v], factor, dx, sink.accumulate);
     }
   });
 }

@@ -1,6 +1,7 @@
 #pragma once
 
-// Activations may be halves, but arithmetic is in float. Drivers convert a stretch at a time.
+// Activations may be halves, but arithmetic is in float. Drivers convert a run of elements at a
+// time.
 
 #include <algorithm>
 #include <array>
@@ -60,28 +61,28 @@ void narrow(const Microkernels& micro, const float* from, std::size_t count, T* 
   }
 }
 
-/// Runs an elementwise microkernel from `x` to `out`: `body(stretch, its offset)`.
+/// Runs an elementwise microkernel from `x` to `out`: `body(run, its offset)`.
 template <class From, class To, class Body>
 void in_floats(const Microkernels& micro, const From* x, To* out, std::size_t length,
                bool accumulate, Body body) {
   if constexpr (is_float<From> && is_float<To>) {
-    body(Stretch{x, out, length, accumulate}, 0);
+    body(ElementRun{x, out, length, accumulate}, 0);
   } else {
     Uninitialised<float> room;
     for (std::size_t at = 0; at < length; at += stretch_size) {
       const std::size_t count = std::min(stretch_size, length - at);
       const float* const in = widen(micro, x + at, count, room.data());
       if constexpr (is_float<To>) {
-        body(Stretch{in, out + at, count, accumulate}, at);
+        body(ElementRun{in, out + at, count, accumulate}, at);
       } else {
-        body(Stretch{in, room.data(), count, false}, at);
+        body(ElementRun{in, room.data(), count, false}, at);
         narrow(micro, room.data(), count, out + at, accumulate);
       }
     }
   }
 }
 
-/// Lets `body(floats)` add many terms to a stretch of `out`, which is then rounded once.
+/// Lets `body(floats)` add many terms to a run of `out`, which is then rounded once.
 template <class T, class Body>
 void sum_into(const Microkernels& micro, T* out, std::size_t length, bool accumulate, Body body) {
   if constexpr (is_float<T>) {

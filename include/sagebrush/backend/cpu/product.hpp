@@ -6,7 +6,7 @@
 #include <span>
 
 #include "sagebrush/backend/arguments.hpp"
-#include "sagebrush/backend/cpu/engine.hpp"
+#include "sagebrush/backend/cpu/executor.hpp"
 #include "sagebrush/backend/cpu/precision.hpp"
 #include "sagebrush/backend/cpu/transpose.hpp"
 
@@ -23,37 +23,37 @@ std::span<const float> to_prefetch(const T* data, std::size_t count) {
 }
 
 /// Whether weights `[out, in]` are applied as `input * weight^T` or as `input * weight`.
-enum class Weights : bool { transposed, as_stored };
+enum class WeightOrder : bool { transposed, as_stored };
 
 /// `out = epilogue(sum of tall matrices times small ones)`: a layer's output, or its input's
 /// gradient. The small ones are packed once; then each task takes some rows through all of them.
 template <class T>
 class TallProduct {
  public:
-  TallProduct(Engine& engine, std::span<const kernel::Term<T>> terms, Weights weights,
+  TallProduct(Executor& executor, std::span<const kernel::Term<T>> terms, WeightOrder weights,
               const kernel::Epilogue<T>& epilogue, Sink<T> out)
-      : engine_(engine),
-        micro_(engine.micro.for_width(out.view.layout.channels)),
+      : executor_(executor),
+        micro_(executor.micro.for_width(out.view.layout.channels)),
         weights_(weights),
         epilogue_(epilogue),
         out_(out.view.by_position()),
         accumulate_(out.accumulate),
         padded_width_(round_up(out_.width, micro_.lanes)) {
-    engine.scratch.reset();
+    executor.scratch.reset();
     plan(terms);
     if (!epilogue.bias.empty()) {
-      bias_ = allocate<float>(engine.scratch, padded_width_);
+      bias_ = allocate<float>(executor.scratch, padded_width_);
       std::fill(std::copy(epilogue.bias.begin(), epilogue.bias.end(), bias_.begin()), bias_.end(),
                 0);
     }
   }
 
   void run() const {
-    engine_.for_tasks(blocks_.size(), [&](std::size_t i, std::size_t) { pack(blocks_[i]); });
+    executor_.for_tasks(blocks_.size(), [&](std::size_t i, std::size_t) { pack(blocks_[i]); });
     const std::size_t rows =
-        fewest_rows * ceil_div(Engine::grain, fewest_rows * std::max<std::size_t>(out_.width, 1));
+        fewest_rows * ceil_div(Executor::grain, fewest_rows * std::max<std::size_t>(out_.width, 1));
     const std::size_t step = blocks_.size() > 2 ? fewest_rows : rows;
-    engine_.for_tasks(ceil_div(out_.count, step), [&](std::size_t task, std::size_t) {
+    executor_.for_tasks(ceil_div(out_.count, step), [&](std::size_t task, std::size_t) {
       multiply(task * step, std::min(step, out_.count - (task * step)));
     });
   }
@@ -83,7 +83,7 @@ class TallProduct {
   void plan(std::span<const kernel::Term<T>> terms) {
     std::size_t most = 0;
     for (const auto& term : terms) most += ceil_div(term.input.layout.channels, block_depth);
-    const std::span<DepthBlock> room = allocate<DepthBlock>(engine_.scratch, most);
+    const std::span<DepthBlock> room = allocate<DepthBlock>(executor_.scratch, most);
     std::size_t used = 0;
     for (const auto& term : terms) {
       const Rows<const T> input = term.input.by_position();
@@ -100,7 +100,7 @@ class TallProduct {
     }
     blocks_ = room.first(used);
     for (DepthBlock& block : blocks_) {
-      block.packed = allocate<float>(engine_.scratch, block.depth * padded_width_).data();
+      block.packed = allocate<float>(executor_.scratch, block.depth * padded_width_).data();
     }
   }
 
@@ -112,7 +112,7 @@ class TallProduct {
       float* to = block.packed + (column * block.depth);
       if (width != stride) std::fill_n(to, block.depth * stride, 0.0F);
       for (const Slice& slice : std::span(block.slices.data(), block.count)) {
-        if (weights_ == Weights::transposed) {
+        if (weights_ == WeightOrder::transposed) {
           transpose(&slice.weight[column][slice.first], slice.weight.width, width, slice.depth, to,
                     stride);
         } else {
@@ -149,7 +149,7 @@ class TallProduct {
       }
     }
     if (epilogue_.dropout.rate > 0) {
-      engine_.micro.dropout({out, out, rows * out_.width}, epilogue_.dropout, row * out_.width);
+      executor_.micro.dropout({out, out, rows * out_.width}, epilogue_.dropout, row * out_.width);
     }
   }
 
@@ -169,10 +169,10 @@ class TallProduct {
                                  out_.width, sums.count, sums.width}
                 .joined();
         for (std::size_t r = 0; epilogue_.dropout.rate > 0 && r < rounding.rows; ++r) {
-          engine_.micro.dropout({sums[r].data(), sums[r].data(), rounding.columns},
-                                epilogue_.dropout, ((row + r) * out_.width) + column);
+          executor_.micro.dropout({sums[r].data(), sums[r].data(), rounding.columns},
+                                  epilogue_.dropout, ((row + r) * out_.width) + column);
         }
-        half_kernels<T>(engine_.micro).narrow(rounding, accumulate_);
+        half_kernels<T>(executor_.micro).narrow(rounding, accumulate_);
       }
     }
   }
@@ -192,7 +192,7 @@ class TallProduct {
         const auto& [input, weight, first, depth] = block.slices[i];
         const Conversion<T, float> band{
             &input[row + done][first], input.width, to, depth, rows, depth};
-        half_kernels<T>(engine_.micro).widen(band.joined());
+        half_kernels<T>(executor_.micro).widen(band.joined());
         left[i] = {to, depth, 1, depth};
         to += rows * depth;
         const std::size_t next = row + done + rows;
@@ -212,9 +212,9 @@ class TallProduct {
     }
   }
 
-  Engine& engine_;
+  Executor& executor_;
   const Microkernels& micro_;
-  Weights weights_;
+  WeightOrder weights_;
   kernel::Epilogue<T> epilogue_;
   Rows<T> out_;
   bool accumulate_;

@@ -6,7 +6,7 @@
 #include <cstring>
 #include <vector>
 
-#include "sagebrush/backend/cpu/engine.hpp"
+#include "sagebrush/backend/cpu/executor.hpp"
 #include "sagebrush/core/dtype.hpp"
 
 namespace sagebrush::detail::cpu {

@@ -5,7 +5,7 @@
 #include <cstddef>
 #include <span>
 
-#include "sagebrush/backend/cpu/engine.hpp"
+#include "sagebrush/backend/cpu/executor.hpp"
 #include "sagebrush/backend/cpu/gradient_slabs.hpp"
 #include "sagebrush/backend/cpu/product.hpp"
 
@@ -16,9 +16,9 @@ namespace sagebrush::detail::cpu {
 template <class T>
 class SparseWeightGradient {
  public:
-  SparseWeightGradient(Engine& engine, std::span<const kernel::Term<T>> terms, Rows<const T> dy,
+  SparseWeightGradient(Executor& executor, std::span<const kernel::Term<T>> terms, Rows<const T> dy,
                        kernel::Gate<T> gate, std::span<float> bias_gradient)
-      : engine_(engine), terms_(terms), dy_(dy), gate_(gate), bias_gradient_(bias_gradient) {
+      : executor_(executor), terms_(terms), dy_(dy), gate_(gate), bias_gradient_(bias_gradient) {
     for (const auto& term : terms) inputs_ += term.input.layout.channels;
   }
 
@@ -38,28 +38,28 @@ class SparseWeightGradient {
   }
 
   void run() {
-    const std::size_t lanes = engine_.micro.lanes;
+    const std::size_t lanes = executor_.micro.lanes;
     vectors_ = ceil_div(inputs_, lanes);
-    strips_ = ceil_div(vectors_, engine_.micro.sparse_vectors);
+    strips_ = ceil_div(vectors_, executor_.micro.sparse_vectors);
     stride_ = round_up(inputs_, widest_vector);
     partial_size_ = (dy_.width * stride_) + round_up(dy_.width, widest_vector);
     slabs_ = Slabs(dy_.count, chunk_rows, partial_size_);
 
-    engine_.scratch.reset();
-    partials_ = allocate<float>(engine_.scratch, slabs_.count * partial_size_).data();
+    executor_.scratch.reset();
+    partials_ = allocate<float>(executor_.scratch, slabs_.count * partial_size_).data();
     const std::size_t packed_size = chunk_rows * std::min(block_width, round_up(dy_.width, lanes));
     float* const packed =
-        allocate<float>(engine_.scratch, engine_.pool.size() * packed_size).data();
+        allocate<float>(executor_.scratch, executor_.pool.size() * packed_size).data();
 
     const std::size_t down = ceil_div(inputs_, block_depth);
     const std::size_t across = ceil_div(dy_.width, block_width);
-    engine_.for_tasks(slabs_.count * down * across, [&](std::size_t task, std::size_t thread) {
+    executor_.for_tasks(slabs_.count * down * across, [&](std::size_t task, std::size_t thread) {
       const std::size_t block = task / across % down;
       sum_slab(task / (down * across), strips_ * block / down, strips_ * (block + 1) / down,
                task % across * block_width, packed + (thread * packed_size));
     });
-    engine_.for_ranges(dy_.width, slabs_.count * stride_,
-                       [&](std::size_t first, std::size_t end) { merge(first, end); });
+    executor_.for_ranges(dy_.width, slabs_.count * stride_,
+                         [&](std::size_t first, std::size_t end) { merge(first, end); });
   }
 
  private:
@@ -71,7 +71,7 @@ class SparseWeightGradient {
   }
 
   std::size_t strip_start(std::size_t strip) const {
-    return vectors_ * strip / strips_ * engine_.micro.lanes;
+    return vectors_ * strip / strips_ * executor_.micro.lanes;
   }
 
   /// Some strips of inputs, for one block of outputs.
@@ -85,7 +85,7 @@ class SparseWeightGradient {
     Uninitialised<float, chunk_rows * SparseProduct::most_width> tile;
     for (std::size_t row = begin; row < end; row += chunk_rows) {
       const std::size_t rows = std::min(chunk_rows, end - row);
-      pack_gradient(engine_.micro, dy_, gate_, {row, rows, column, columns}, packed, sums.data());
+      pack_gradient(executor_.micro, dy_, gate_, {row, rows, column, columns}, packed, sums.data());
       for (std::size_t strip = first_strip; strip < end_strip; ++strip) {
         const std::size_t input = strip_start(strip);
         const Rows<float> inputs{tile.data(), rows, strip_start(strip + 1) - input};
@@ -95,15 +95,15 @@ class SparseWeightGradient {
           const std::size_t next_rows = std::min(chunk_rows, end - row - rows);
           return row + rows + (next_rows * (i - first_strip) / (end_strip - first_strip));
         };
-        engine_.micro.multiply_sparse({.left = packed,
-                                       .right = inputs.data,
-                                       .rows = columns,
-                                       .depth = rows,
-                                       .width = inputs.width,
-                                       .out = partial_row(slab, column) + input,
-                                       .out_stride = stride_,
-                                       .accumulate = row != begin,
-                                       .upcoming = rows_to_read(share(strip), share(strip + 1))});
+        executor_.micro.multiply_sparse({.left = packed,
+                                         .right = inputs.data,
+                                         .rows = columns,
+                                         .depth = rows,
+                                         .width = inputs.width,
+                                         .out = partial_row(slab, column) + input,
+                                         .out_stride = stride_,
+                                         .accumulate = row != begin,
+                                         .upcoming = rows_to_read(share(strip), share(strip + 1))});
       }
     }
     if (first_strip == 0) std::copy_n(sums.begin(), columns, partial_row(slab, dy_.width) + column);
@@ -131,7 +131,7 @@ class SparseWeightGradient {
                      for (std::size_t r = 0; r < tile.count; ++r)
                        std::copy_n(&x[row + r][channel], count, out + (r * tile.width));
                    } else {
-                     half_kernels<T>(engine_.micro)
+                     half_kernels<T>(executor_.micro)
                          .widen({&x[row][channel], x.width, out, tile.width, tile.count, count});
                    }
                  });
@@ -145,19 +145,19 @@ class SparseWeightGradient {
       float* const total = partial_row(0, output);
       float& bias = partial_row(0, dy_.width)[output];
       for (std::size_t slab = 1; slab < slabs_.count; ++slab) {
-        engine_.micro.scale({partial_row(slab, output), total, inputs_, true}, 1);
+        executor_.micro.scale({partial_row(slab, output), total, inputs_, true}, 1);
         bias += partial_row(slab, dy_.width)[output];
       }
       for_channels(terms_, 0, inputs_,
                    [&](const auto& term, std::size_t, std::size_t from, std::size_t count) {
-                     engine_.micro.scale(
+                     executor_.micro.scale(
                          {total + from, term.weight_gradient[output].data(), count, true}, 1);
                    });
       if (!bias_gradient_.empty()) bias_gradient_[output] += bias;
     }
   }
 
-  Engine& engine_;
+  Executor& executor_;
   std::span<const kernel::Term<T>> terms_;
   Rows<const T> dy_;
   kernel::Gate<T> gate_;

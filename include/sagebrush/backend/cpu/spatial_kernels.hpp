@@ -4,7 +4,7 @@
 #include <span>
 
 #include "sagebrush/backend/cpu/dispatch.hpp"
-#include "sagebrush/backend/cpu/engine.hpp"
+#include "sagebrush/backend/cpu/executor.hpp"
 #include "sagebrush/backend/cpu/spatial/convolution.hpp"
 #include "sagebrush/backend/cpu/spatial/convolution_gradient.hpp"
 #include "sagebrush/backend/cpu/spatial/layer_norm.hpp"
@@ -15,12 +15,12 @@
 namespace sagebrush::detail::cpu {
 
 /// The CPU backend's kernels over the positions of a row. SpatialBackend says what each computes.
-class SpatialKernels : public EngineOwner {
+class SpatialKernels : public ExecutorOwner {
  public:
   template <Storage T>
   void convolve(const kernel::Term<T>& term, const kernel::Window& window,
                 const kernel::Epilogue<T>& epilogue, TensorView<T> out) {
-    Convolution(engine_, table(out.layout), reader(term.input), term.weight,
+    Convolution(executor_, table(out.layout), reader(term.input), term.weight,
                 {term.input.layout, out.layout, window, false},
                 {epilogue.bias, epilogue.relu, epilogue.dropout}, writer<T>({out}))
         .run();
@@ -28,14 +28,14 @@ class SpatialKernels : public EngineOwner {
   template <Storage T>
   void convolve_input_gradient(Input<T> dy, Rows<const float> weight, const kernel::Window& window,
                                Sink<T> dx) {
-    Convolution(engine_, table(dx.view.layout), reader(dy), weight,
+    Convolution(executor_, table(dx.view.layout), reader(dy), weight,
                 {dy.layout, dx.view.layout, window, true}, {}, writer(dx))
         .run();
   }
   template <Storage T>
   void convolve_weight_gradient(const kernel::Term<T>& term, const kernel::Window& window,
                                 Input<T> dy, kernel::Gate<T> gate, std::span<float> bias_gradient) {
-    ConvolutionGradient(engine_, table(dy.layout), reader(term.input),
+    ConvolutionGradient(executor_, table(dy.layout), reader(term.input),
                         {term.input.layout, dy.layout, window, false},
                         {reader(dy), reader<T>({gate.output, dy.layout}), gate.scale},
                         term.weight_gradient, bias_gradient)
@@ -46,31 +46,31 @@ class SpatialKernels : public EngineOwner {
   void pool_windows(Input<T> x, const kernel::Window& window, Reduce reduce, TensorView<T> out,
                     std::uint32_t* winners) {
     WindowPool(reader(x), {x.layout, out.layout, window, false}, reduce, writer<T>({out}))
-        .forward(engine_, winners);
+        .forward(executor_, winners);
   }
   template <Storage T>
   void pool_windows_backward(Input<T> dy, const kernel::Window& window, Reduce reduce,
                              const std::uint32_t* winners, Sink<T> dx) {
     WindowPool(reader(dy), {dy.layout, dx.view.layout, window, true}, reduce, writer(dx))
-        .backward(engine_, winners);
+        .backward(executor_, winners);
   }
 
   template <Storage T>
   void transpose_rows(Input<T> x, Sink<T> out) {
-    cpu::transpose_rows(engine_, reader(x), writer(out));
+    cpu::transpose_rows(executor_, reader(x), writer(out));
   }
 
   template <Storage T>
   void layer_norm(Input<T> x, const kernel::Norm<T>& norm, TensorView<T> out) {
-    Normalization(engine_, reader(x), in_float(norm)).forward(writer<T>({out}));
+    Normalization(executor_, reader(x), in_float(norm)).forward(writer<T>({out}));
   }
   template <Storage T>
   void layer_norm_backward(Input<T> x, const kernel::Norm<T>& norm, Input<T> dy, Sink<T> dx) {
-    Normalization(engine_, reader(x), in_float(norm)).backward(reader(dy), writer(dx));
+    Normalization(executor_, reader(x), in_float(norm)).backward(reader(dy), writer(dx));
   }
 
  protected:
-  using EngineOwner::EngineOwner;
+  using ExecutorOwner::ExecutorOwner;
 
   /// For an instruction set from outside the library, which no name would find.
   void use(const ConvolutionMicrokernels& table) { table_ = &table; }
@@ -79,16 +79,16 @@ class SpatialKernels : public EngineOwner {
   /// The vectors run along the channels of `layout`.
   const ConvolutionMicrokernels& table(const Layout& layout) const {
     if (table_ != nullptr) return *table_;
-    return convolution_microkernels_for(engine_.micro.for_width(layout.channels));
+    return convolution_microkernels_for(executor_.micro.for_width(layout.channels));
   }
 
   template <class T>
   FloatReader reader(TensorView<const T> view) const {
-    return {engine_.micro, view};
+    return {executor_.micro, view};
   }
   template <class T>
   FloatWriter writer(Sink<T> sink) const {
-    return {engine_.micro, sink};
+    return {executor_.micro, sink};
   }
   template <class T>
   static kernel::Norm<float> in_float(const kernel::Norm<T>& norm) {

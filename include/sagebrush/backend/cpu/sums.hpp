@@ -6,23 +6,23 @@
 #include <numeric>
 #include <span>
 
-#include "sagebrush/backend/cpu/engine.hpp"
+#include "sagebrush/backend/cpu/executor.hpp"
 
 namespace sagebrush::detail::cpu {
 
-/// Engine::for_ranges, with the ranges' results added in an order that no thread decides.
-inline double sum_of_ranges(Engine& engine, std::size_t count, std::size_t cost,
+/// Executor::for_ranges, with the ranges' results added in an order that no thread decides.
+inline double sum_of_ranges(Executor& executor, std::size_t count, std::size_t cost,
                             FunctionRef<double(std::size_t first, std::size_t end)> body) {
   std::array<double, 256> parts{};
-  const std::size_t step = std::max(ceil_div(Engine::grain, cost), ceil_div(count, parts.size()));
-  engine.for_tasks(ceil_div(count, step), [&](std::size_t task, std::size_t) {
+  const std::size_t step = std::max(ceil_div(Executor::grain, cost), ceil_div(count, parts.size()));
+  executor.for_tasks(ceil_div(count, step), [&](std::size_t task, std::size_t) {
     parts[task] = body(task * step, std::min(count, (task + 1) * step));
   });
   return std::accumulate(parts.begin(), parts.end(), 0.0);
 }
 
-inline double sum_of_squares(Engine& engine, std::span<const float> values) {
-  return sum_of_ranges(engine, values.size(), 1, [&](std::size_t i, std::size_t end) {
+inline double sum_of_squares(Executor& executor, std::span<const float> values) {
+  return sum_of_ranges(executor, values.size(), 1, [&](std::size_t i, std::size_t end) {
     const auto square = [&](std::size_t at) { return double{values[at]} * values[at]; };
     double sum = 0;
     for (; i + 4 <= end; i += 4)

@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "sagebrush/backend/arguments.hpp"
-#include "sagebrush/backend/cpu/engine.hpp"
+#include "sagebrush/backend/cpu/executor.hpp"
 #include "sagebrush/backend/cpu/gradient_slabs.hpp"
 #include "sagebrush/backend/cpu/product.hpp"
 
@@ -21,10 +21,10 @@ namespace sagebrush::detail::cpu {
 template <class T>
 class WeightGradient {
  public:
-  WeightGradient(Engine& engine, std::span<const kernel::Term<T>> terms, Rows<const T> dy,
+  WeightGradient(Executor& executor, std::span<const kernel::Term<T>> terms, Rows<const T> dy,
                  kernel::Gate<T> gate, std::span<float> bias_gradient)
-      : engine_(engine),
-        micro_(engine.micro.for_width(dy.width)),
+      : executor_(executor),
+        micro_(executor.micro.for_width(dy.width)),
         terms_(terms),
         dy_(dy),
         gate_(gate),
@@ -46,20 +46,20 @@ class WeightGradient {
     if (dy_.count == 0) return;
     slabs_ = Slabs(dy_.count, chunk_rows, (inputs_ + 1) * round_up(dy_.width, widest_vector));
 
-    engine_.scratch.reset();
-    partials_ = allocate<float>(engine_.scratch, slabs_.count * partial_size()).data();
+    executor_.scratch.reset();
+    partials_ = allocate<float>(executor_.scratch, slabs_.count * partial_size()).data();
     const std::size_t packed_size = chunk_rows * std::min(block_width, stride_);
     float* const packed =
-        allocate<float>(engine_.scratch, engine_.pool.size() * packed_size).data();
+        allocate<float>(executor_.scratch, executor_.pool.size() * packed_size).data();
 
     const std::size_t down = ceil_div(inputs_, block_depth);
     const std::size_t across = ceil_div(dy_.width, block_width);
-    engine_.for_tasks(slabs_.count * down * across, [&](std::size_t task, std::size_t thread) {
+    executor_.for_tasks(slabs_.count * down * across, [&](std::size_t task, std::size_t thread) {
       sum_slab(task / (down * across), task / across % down * block_depth,
                task % across * block_width, packed + (thread * packed_size));
     });
-    engine_.for_ranges(inputs_ + 1, slabs_.count * stride_,
-                       [&](std::size_t first, std::size_t end) { merge(first, end); });
+    executor_.for_ranges(inputs_ + 1, slabs_.count * stride_,
+                         [&](std::size_t first, std::size_t end) { merge(first, end); });
   }
 
  private:
@@ -154,7 +154,7 @@ class WeightGradient {
     }
   }
 
-  Engine& engine_;
+  Executor& executor_;
   const Microkernels& micro_;
   std::span<const kernel::Term<T>> terms_;
   Rows<const T> dy_;

@@ -9,11 +9,11 @@ namespace {
 
 /// It mirrors whatever parts `edges` has, so callers leave out those that their kernel never reads.
 Lists lists_of(Engine& engine, const Adjacency& edges, std::size_t count,
-               std::size_t items_per_team) {
-  return {engine.mirror(edges), edges.rows(), count, {lanes_for(items_per_team)}};
+               std::size_t items_per_group) {
+  return {engine.mirror(edges), edges.rows(), count, {lanes_for(items_per_group)}};
 }
 
-/// For a team to share a list.
+/// For a group to share a list.
 Lists shared_lists(Engine& engine, const Adjacency& edges, std::span<const float> weights) {
   const std::size_t count = edges.sources.size();
   return lists_of(engine, {edges.offsets, {}, weights}, count, ceil_div(count, 2 * edges.rows()));
@@ -42,7 +42,7 @@ void copy_to_edges(Engine& engine, const Adjacency& edges, kernel::End end, std:
       lists_of(engine, {edges.offsets, at_source ? edges.sources : std::span<const NodeId>()},
                edges.sources.size(), width / pack);
   launch("copy_to_edges", pack == 4 ? copy_to_edges_kernel<4> : copy_to_edges_kernel<1>,
-         grid_for_teams(lists.edges, lists.team.lanes), engine.stream, lists, at_source, width, x,
+         grid_for_groups(lists.edges, lists.group.lanes), engine.stream, lists, at_source, width, x,
          out);
 }
 
@@ -50,8 +50,9 @@ void edge_softmax(Engine& engine, const Adjacency& edges, std::size_t width, In 
   const Engine::Call call(engine, "edge_softmax");
   if (edges.sources.empty()) return;
   const Lists lists = shared_lists(engine, edges, edges.weights);
-  launch("edge_softmax", edge_softmax_kernel, grid_for_teams(lists.count * width, lists.team.lanes),
-         engine.stream, lists, width, x, out);
+  launch("edge_softmax", edge_softmax_kernel,
+         grid_for_groups(lists.count * width, lists.group.lanes), engine.stream, lists, width, x,
+         out);
 }
 
 void edge_softmax_backward(Engine& engine, const Adjacency& edges, std::size_t width, In y, In dy,
@@ -60,8 +61,8 @@ void edge_softmax_backward(Engine& engine, const Adjacency& edges, std::size_t w
   if (edges.sources.empty()) return;
   const Lists lists = shared_lists(engine, edges, {});
   launch("edge_softmax_backward", edge_softmax_backward_kernel,
-         grid_for_teams(lists.count * width, lists.team.lanes), engine.stream, lists, width, y, dy,
-         dx);
+         grid_for_groups(lists.count * width, lists.group.lanes), engine.stream, lists, width, y,
+         dy, dx);
 }
 
 void attend(Engine& engine, const Adjacency& edges, const Heads& heads, In x, In factors,
@@ -70,11 +71,11 @@ void attend(Engine& engine, const Adjacency& edges, const Heads& heads, In x, In
   const HeadRuns runs = runs_of(heads);
   const unsigned pack = pack_for(runs.width, x, out);
   const Lists lists = lists_of(engine, edges, edges.sources.size(), runs.size / pack);
-  const std::size_t stretches = ceil_div(runs.size / pack, lists.team.lanes);
+  const std::size_t stretches = ceil_div(runs.size / pack, lists.group.lanes);
   const auto function = visit_activation(x.dtype, [pack](auto zero) {
     return pack == 4 ? attend_kernel<decltype(zero), 4> : attend_kernel<decltype(zero), 1>;
   });
-  launch("attend", function, grid_for_teams(lists.count * stretches, lists.team.lanes),
+  launch("attend", function, grid_for_groups(lists.count * stretches, lists.group.lanes),
          engine.stream, lists, runs, x.data, factors.data, engine.mirror(factor_rows).data(), out);
 }
 
@@ -85,7 +86,7 @@ void edge_dot(Engine& engine, const Adjacency& edges, const Heads& heads, In sou
   const unsigned pack = pack_for(runs.width, sources, destinations);
   const Lists lists = lists_of(engine, edges, edges.sources.size(), runs.size / runs.count / pack);
   launch("edge_dot", pack == 4 ? edge_dot_kernel<4> : edge_dot_kernel<1>,
-         grid_for_teams(lists.edges, lists.team.lanes), engine.stream, lists, runs, sources,
+         grid_for_groups(lists.edges, lists.group.lanes), engine.stream, lists, runs, sources,
          destinations, out);
 }
 

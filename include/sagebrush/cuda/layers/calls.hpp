@@ -8,29 +8,29 @@
 
 #include "sagebrush/backend/edge_arguments.hpp"
 #include "sagebrush/backend/spatial.hpp"
-#include "sagebrush/cuda/arrays.hpp"
-#include "sagebrush/cuda/engine.hpp"
+#include "sagebrush/cuda/detail/arrays.hpp"
+#include "sagebrush/cuda/detail/engine.hpp"
 
 namespace sagebrush::detail::gpu::layers {
 
-/// A window over rows of layout `in`, which gives `out` channels.
-struct Sweep {
+/// Describes a convolution or a pooling: a window over rows of layout `in`, with `out` channels.
+struct WindowShape {
   Layout in{};
   std::size_t out = 0;
   kernel::Window window{};
 };
 
-void convolve(Engine& engine, const Sweep& sweep, In x, const float* weight,
+void convolve(Engine& engine, const WindowShape& shape, In x, const float* weight,
               const kernel::Epilogue<float>& epilogue, Out out);
-void convolve_input_gradient(Engine& engine, const Sweep& sweep, In dy, const float* weight,
+void convolve_input_gradient(Engine& engine, const WindowShape& shape, In dy, const float* weight,
                              Out dx);
 /// A null `gate` passes all of dy.
-void convolve_weight_gradient(Engine& engine, const Sweep& sweep, In x, In dy, In gate,
+void convolve_weight_gradient(Engine& engine, const WindowShape& shape, In x, In dy, In gate,
                               float gate_scale, std::span<float> weight, std::span<float> bias);
 
-void pool_windows(Engine& engine, const Sweep& sweep, In x, Reduce reduce, Out out,
+void pool_windows(Engine& engine, const WindowShape& shape, In x, Reduce reduce, Out out,
                   std::uint32_t* winners);
-void pool_windows_backward(Engine& engine, const Sweep& sweep, In dy, Reduce reduce,
+void pool_windows_backward(Engine& engine, const WindowShape& shape, In dy, Reduce reduce,
                            const std::uint32_t* winners, Out dx);
 void transpose_rows(Engine& engine, const Layout& layout, In x, Out out);
 

@@ -6,21 +6,21 @@
 #include <span>
 
 #include "sagebrush/backend/edge_arguments.hpp"
-#include "sagebrush/cuda/layers/teams.cuh"
+#include "sagebrush/cuda/layers/lane_groups.cuh"
 
 namespace sagebrush::detail::gpu::layers {
 
-/// A tensor as `[count, channels]`, and the team that takes each position.
+/// A tensor as `[count, channels]`, and the group that takes each position.
 struct Positions {
   std::size_t count;
   std::size_t channels;
-  Team team;
+  LaneGroup group;
 
   /// Calls `body(channel)` for the first of each N channels that are this lane's.
   template <unsigned N, class Body>
   __device__ void for_own(Body body) const {
 #pragma unroll 1
-    for (std::size_t c = team.first(N); c < channels; c += team.stretch(N)) body(c);
+    for (std::size_t c = group.first(N); c < channels; c += group.stretch(N)) body(c);
   }
 };
 
@@ -59,19 +59,19 @@ __global__ void copy_channels_kernel(Positions in, In x, kernel::ChannelRun run,
 }
 
 /// Adds the sum of each of the first columns of `slabs` to `first`, and of the next to `second`.
-static __global__ void __launch_bounds__(team_threads, 4)
+static __global__ void __launch_bounds__(group_block_threads, 4)
     add_slabs_kernel(Positions in, const float* slabs, std::span<float> first,
                      std::span<float> second) {
-  const Team team = in.team;
-  const std::size_t c = (std::size_t{blockIdx.x} * team.lanes) + team.lane();
+  const LaneGroup group = in.group;
+  const std::size_t c = (std::size_t{blockIdx.x} * group.lanes) + group.lane();
   const bool exists = c < first.size() + second.size();
   Floats<1> sum{};
 #pragma unroll 4
-  for (std::size_t s = team.rank(); exists && s < in.count; s += team.per_block()) {
+  for (std::size_t s = group.rank(); exists && s < in.count; s += group.per_block()) {
     sum[0] += slabs[(s * in.channels) + c];
   }
-  sum = team.sum_over_teams(sum);
-  if (team.rank() != 0 || !exists) return;
+  sum = group.sum_over_groups(sum);
+  if (group.rank() != 0 || !exists) return;
   *(c < first.size() ? first.data() + c : second.data() + (c - first.size())) += sum[0];
 }
 

@@ -12,16 +12,16 @@ Positions positions_of(const Layout& layout, unsigned pack) {
   return {layout.rows * layout.positions(), layout.channels, {lanes_for(layout.channels / pack)}};
 }
 
-Grid grid_of(const Positions& in) { return grid_for_teams(in.count, in.team.lanes); }
+LaunchGrid grid_of(const Positions& in) { return grid_for_groups(in.count, in.group.lanes); }
 
 }  // namespace
 
 void Slabs::add_to(std::span<float> first, std::span<float> second) const {
   // With many slabs, a block takes fewer columns, and more of its threads share each.
-  const Team team{count_ > 64 ? 8 : warp_size};
-  const auto blocks = static_cast<unsigned>(ceil_div(first.size() + second.size(), team.lanes));
-  launch("add_slabs", add_slabs_kernel, {blocks, team_threads}, engine_.stream,
-         {count_, width_, team}, sums_, first, second);
+  const LaneGroup group{count_ > 64 ? 8 : warp_size};
+  const auto blocks = static_cast<unsigned>(ceil_div(first.size() + second.size(), group.lanes));
+  launch("add_slabs", add_slabs_kernel, {blocks, group_block_threads}, engine_.stream,
+         {count_, width_, group}, sums_, first, second);
 }
 
 void rectify(Engine& engine, std::size_t size, In x, In dy, kernel::Rectifier f, Out out) {
@@ -64,11 +64,12 @@ void layer_norm_backward(Engine& engine, const Layout& layout, In x,
   if (layout.size() == 0) return;
   const unsigned pack = pack_for(layout.channels, x, dy, dx);
   const Positions in = positions_of(layout, pack);
-  const Slabs slabs(engine, 2 * in.channels,
-                    ceil_div(in.count * in.team.lanes, std::size_t{team_threads} * norm_rounds));
+  const Slabs slabs(
+      engine, 2 * in.channels,
+      ceil_div(in.count * in.group.lanes, std::size_t{group_block_threads} * norm_rounds));
   launch("layer_norm_backward",
          pack == 4 ? layer_norm_backward_kernel<4> : layer_norm_backward_kernel<1>,
-         {slabs.count(), team_threads}, engine.stream, in, x, norm, dy, dx, slabs.sums());
+         {slabs.count(), group_block_threads}, engine.stream, in, x, norm, dy, dx, slabs.sums());
   slabs.add_to(norm.gain_gradient, norm.bias_gradient);
 }
 

@@ -4,7 +4,7 @@
 
 #include <cstddef>
 
-#include "sagebrush/cuda/dropout.cuh"
+#include "sagebrush/cuda/kernels/dropout.cuh"
 #include "sagebrush/cuda/layers/patches.cuh"
 
 namespace sagebrush::detail::gpu::layers {
@@ -12,15 +12,15 @@ namespace sagebrush::detail::gpu::layers {
 /// A lattice of positions in the result that all meet the same taps. A convolution is one phase.
 /// Its input's gradient has one for each remainder of the stride, so no product is of a skipped
 /// tap.
-struct Phase {
-  static __device__ Phase forward(const Geometry& g) {
+struct StridePhase {
+  static __device__ StridePhase forward(const Geometry& g) {
     constexpr Box zeros{0, 0, 0};
     constexpr Box ones{1, 1, 1};
     return {g.out, zeros, ones, zeros - g.padding, g.stride, g.size, zeros, ones, ones};
   }
 
   /// The one that starts at input position `first`.
-  static __device__ Phase backward(const Geometry& g, const Box& first) {
+  static __device__ StridePhase backward(const Geometry& g, const Box& first) {
     const auto steps = [](unsigned start, unsigned end, unsigned step) {
       return start < end ? ((end - start - 1) / step) + 1 : 0;
     };
@@ -84,7 +84,7 @@ class ConvolutionTile {
   using Sums = Floats<4>[Convolution::rows_per_thread];
   // NOLINTEND(*-avoid-c-arrays)
 
-  __device__ ConvolutionTile(const Convolution& job, const Phase& phase, Shared& shared,
+  __device__ ConvolutionTile(const Convolution& job, const StridePhase& phase, Shared& shared,
                              unsigned first_channel)
       : job_(job), phase_(phase), shared_(shared), first_channel_(first_channel) {}
 
@@ -200,7 +200,7 @@ class ConvolutionTile {
   }
 
   const Convolution& job_;
-  const Phase& phase_;
+  const StridePhase& phase_;
   Shared& shared_;
   unsigned first_channel_;
 };
@@ -212,8 +212,8 @@ static __global__ void __launch_bounds__(tile_threads, 4)
   for (std::size_t tile = blockIdx.x; tile < job.tiles; tile += gridDim.x) {
     const std::size_t rest = tile / across;
     const Box start = job.phases.place(static_cast<unsigned>(rest % job.phases.size()));
-    const Phase phase =
-        job.backward ? Phase::backward(job.geometry, start) : Phase::forward(job.geometry);
+    const StridePhase phase = job.backward ? StridePhase::backward(job.geometry, start)
+                                           : StridePhase::forward(job.geometry);
     const std::size_t first = rest / job.phases.size() * job.tile_height();
     if (first >= job.geometry.rows * phase.points.size()) continue;  // The first phase is larger.
     ConvolutionTile(job, phase, shared, static_cast<unsigned>(tile % across) * job.tile_width)

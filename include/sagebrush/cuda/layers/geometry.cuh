@@ -4,7 +4,7 @@
 #include <cstddef>
 
 #include "sagebrush/core/error.hpp"
-#include "sagebrush/cuda/launch.cuh"
+#include "sagebrush/cuda/kernels/launch.cuh"
 #include "sagebrush/cuda/layers/calls.hpp"
 
 namespace sagebrush::detail::gpu::layers {
@@ -45,20 +45,20 @@ constexpr Box operator*(const Box& a, const Box& b) {
   return {a.depth * b.depth, a.height * b.height, a.width * b.width};
 }
 
-/// A Sweep in 32 bits, since a GPU divides those far faster. Offsets into tensors stay in 64.
+/// A WindowShape in 32 bits, since a GPU divides those far faster. Offsets into tensors stay in 64.
 struct Geometry {
-  explicit Geometry(const Sweep& sweep)
-      : rows(sweep.in.rows),
-        in(box(sweep.in.grid)),
-        out(box(sweep.window.output(sweep.in.grid))),
-        size(box(sweep.window.size)),
-        stride(box(sweep.window.stride)),
-        padding(box(sweep.window.padding)),
-        in_channels(static_cast<unsigned>(sweep.in.channels)),
-        out_channels(static_cast<unsigned>(sweep.out)) {
-    const Layout output{rows, sweep.out, sweep.window.output(sweep.in.grid)};
-    check(std::max(sweep.in.positions(), output.positions()), "positions in a row");
-    check(std::max(sweep.in.channels, sweep.out), "channels");
+  explicit Geometry(const WindowShape& shape)
+      : rows(shape.in.rows),
+        in(box(shape.in.grid)),
+        out(box(shape.window.output(shape.in.grid))),
+        size(box(shape.window.size)),
+        stride(box(shape.window.stride)),
+        padding(box(shape.window.padding)),
+        in_channels(static_cast<unsigned>(shape.in.channels)),
+        out_channels(static_cast<unsigned>(shape.out)) {
+    const Layout output{rows, shape.out, shape.window.output(shape.in.grid)};
+    check(std::max(shape.in.positions(), output.positions()), "positions in a row");
+    check(std::max(shape.in.channels, shape.out), "channels");
   }
 
   static void check(std::size_t count, const char* what) {
@@ -78,7 +78,7 @@ struct Geometry {
   unsigned out_channels;
 
  private:
-  static Box box(const sagebrush::Grid& grid) {
+  static Box box(const Grid& grid) {
     return {static_cast<unsigned>(grid.depth), static_cast<unsigned>(grid.height),
             static_cast<unsigned>(grid.width)};
   }

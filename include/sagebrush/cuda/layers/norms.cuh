@@ -1,6 +1,6 @@
 #pragma once
 
-// Normalisations of each position's channels. A team passes over them more than once, from cache.
+// Normalisations of each position's channels. A group passes over them more than once, from cache.
 
 #include <cstddef>
 
@@ -11,9 +11,9 @@ namespace sagebrush::detail::gpu::layers {
 
 /// With a `dy`, it gives x's gradient.
 template <unsigned N>
-__global__ void __launch_bounds__(team_threads, 4)
+__global__ void __launch_bounds__(group_block_threads, 4)
     l2_normalize_kernel(Positions in, In x, In dy, float epsilon, Out out) {
-  for (std::size_t p = in.team.index(); p < in.count; p += in.team.count()) {
+  for (std::size_t p = in.group.index(); p < in.count; p += in.group.count()) {
     const std::size_t start = p * in.channels;
     const auto gradient = [&](std::size_t c) {
       return dy.data != nullptr ? load<N>(dy, start + c) : Floats<N>{};
@@ -29,8 +29,8 @@ __global__ void __launch_bounds__(team_threads, 4)
         along += values[j] * g[j];
       }
     });
-    const float norm = larger(sqrtf(in.team.reduce(squares)), epsilon);
-    along = dy.data != nullptr && norm > epsilon ? in.team.reduce(along) / norm / norm : 0;
+    const float norm = larger(sqrtf(in.group.reduce(squares)), epsilon);
+    along = dy.data != nullptr && norm > epsilon ? in.group.reduce(along) / norm / norm : 0;
     const float inverse = 1 / norm;
     in.for_own<N>([&](std::size_t c) {
       Floats<N> values = load<N>(x, start + c);
@@ -58,7 +58,7 @@ struct Moments {
 #pragma unroll
         for (unsigned j = 0; j < N; ++j) sum += term(values[j]);
       });
-      return in.team.reduce(sum) / static_cast<float>(in.channels);
+      return in.group.reduce(sum) / static_cast<float>(in.channels);
     };
     const float mean = mean_of([](float value) { return value; });
     const float variance = mean_of([mean](float value) { return (value - mean) * (value - mean); });
@@ -74,9 +74,9 @@ struct Moments {
 };
 
 template <unsigned N>
-__global__ void __launch_bounds__(team_threads, 4)
+__global__ void __launch_bounds__(group_block_threads, 4)
     layer_norm_kernel(Positions in, In x, kernel::Norm<float> norm, Out out) {
-  for (std::size_t p = in.team.index(); p < in.count; p += in.team.count()) {
+  for (std::size_t p = in.group.index(); p < in.count; p += in.group.count()) {
     const std::size_t start = p * in.channels;
     const Moments moments = Moments::of<N>(in, x, start, norm.epsilon);
     in.for_own<N>([&](std::size_t c) {
@@ -110,8 +110,8 @@ __device__ void layer_norm_input_gradient(const Positions& in, In x, const float
       slope += g[j] * z[j];
     }
   });
-  mean = in.team.reduce(mean) / static_cast<float>(in.channels);
-  slope = in.team.reduce(slope) / static_cast<float>(in.channels);
+  mean = in.group.reduce(mean) / static_cast<float>(in.channels);
+  slope = in.group.reduce(slope) / static_cast<float>(in.channels);
   in.for_own<N>([&](std::size_t c) {
     const Floats<N> z = moments.standardize(load<N>(x, start + c));
     Floats<N> g = gained(c);
@@ -121,23 +121,23 @@ __device__ void layer_norm_input_gradient(const Positions& in, In x, const float
   });
 }
 
-/// The positions that a team takes between two of its block's sums.
+/// The positions that a group takes between two of its block's sums.
 inline constexpr unsigned norm_rounds = 4;
 
 /// Each block is a slab, with a row of `slabs` for the gain's sums and then the bias's.
 template <unsigned N>
-__global__ void __launch_bounds__(team_threads, 4)
+__global__ void __launch_bounds__(group_block_threads, 4)
     layer_norm_backward_kernel(Positions in, In x, kernel::Norm<float> norm, In dy, Out dx,
                                float* slabs) {
-  __shared__ Moments kept[norm_rounds][team_threads];  // NOLINT(*-avoid-c-arrays)
-  const Team team = in.team;
-  const std::size_t step = std::size_t{norm_rounds} * team.per_block();
+  __shared__ Moments kept[norm_rounds][group_block_threads];  // NOLINT(*-avoid-c-arrays)
+  const LaneGroup group = in.group;
+  const std::size_t step = std::size_t{norm_rounds} * group.per_block();
   float* const slab = slabs + (2 * in.channels * blockIdx.x);
   for (std::size_t first = blockIdx.x * step; first < in.count; first += gridDim.x * step) {
     const auto for_each_round = [&](auto body) {
 #pragma unroll 1
       for (unsigned round = 0; round < norm_rounds; ++round) {
-        const std::size_t p = first + (std::size_t{round} * team.per_block()) + team.rank();
+        const std::size_t p = first + (std::size_t{round} * group.per_block()) + group.rank();
         if (p < in.count) body(p * in.channels, kept[round][threadIdx.x]);
       }
     };
@@ -147,8 +147,8 @@ __global__ void __launch_bounds__(team_threads, 4)
       if (dx.data == nullptr) return;
       layer_norm_input_gradient<N>(in, x, norm.gain.data(), moments, dy, start, dx);
     });
-    for (std::size_t left = 0; left < in.channels; left += team.stretch(N)) {
-      const std::size_t c = left + team.first(N);
+    for (std::size_t left = 0; left < in.channels; left += group.stretch(N)) {
+      const std::size_t c = left + group.first(N);
       Floats<N> gain{};
       Floats<N> bias{};
       for_each_round([&](std::size_t start, const Moments& moments) {
@@ -161,9 +161,9 @@ __global__ void __launch_bounds__(team_threads, 4)
           bias[j] += g[j];
         }
       });
-      gain = team.sum_over_teams(gain);
-      bias = team.sum_over_teams(bias);
-      if (team.rank() != 0 || c >= in.channels) continue;
+      gain = group.sum_over_groups(gain);
+      bias = group.sum_over_groups(bias);
+      if (group.rank() != 0 || c >= in.channels) continue;
       const bool started = first >= gridDim.x * step;
       store(slab + c, gain, started);
       store(slab + in.channels + c, bias, started);

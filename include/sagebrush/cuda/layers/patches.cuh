@@ -5,8 +5,8 @@
 
 #include <cstddef>
 
+#include "sagebrush/cuda/kernels/values.cuh"
 #include "sagebrush/cuda/layers/geometry.cuh"
-#include "sagebrush/cuda/values.cuh"
 
 namespace sagebrush::detail::gpu::layers {
 

@@ -7,7 +7,7 @@
 #include <cstddef>
 #include <span>
 
-#include "sagebrush/cuda/engine.hpp"
+#include "sagebrush/cuda/detail/engine.hpp"
 
 namespace sagebrush::detail::gpu::layers {
 

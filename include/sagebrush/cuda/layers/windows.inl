@@ -5,16 +5,16 @@
 
 #include "sagebrush/cuda/layers/convolution.cuh"
 #include "sagebrush/cuda/layers/convolution_gradient.cuh"
+#include "sagebrush/cuda/layers/lane_groups.cuh"
 #include "sagebrush/cuda/layers/slabs.hpp"
-#include "sagebrush/cuda/layers/teams.cuh"
 #include "sagebrush/cuda/layers/window_pool.cuh"
 
 namespace sagebrush::detail::gpu::layers {
 namespace {
 
-Geometry convolution_geometry(const Sweep& sweep) {
-  const Geometry geometry(sweep);
-  Geometry::check(std::max(sweep.in.channels, sweep.out) * sweep.window.taps(),
+Geometry convolution_geometry(const WindowShape& shape) {
+  const Geometry geometry(shape);
+  Geometry::check(std::max(shape.in.channels, shape.out) * shape.window.taps(),
                   "weights for a channel");
   return geometry;
 }
@@ -23,11 +23,11 @@ Patches patches_of(In values, const Box& grid, unsigned channels) {
   return {values, grid, channels, pack_for(channels, values)};
 }
 
-void run_convolution(Engine& engine, const Sweep& sweep, bool backward, In from,
+void run_convolution(Engine& engine, const WindowShape& shape, bool backward, In from,
                      const float* weight, const kernel::Epilogue<float>& epilogue, Out to) {
-  const Geometry g = convolution_geometry(sweep);
+  const Geometry g = convolution_geometry(shape);
   if (g.rows == 0) return;
-  const auto packed = engine.temporary<float>(sweep.out * sweep.in.channels * sweep.window.taps());
+  const auto packed = engine.temporary<float>(shape.out * shape.in.channels * shape.window.taps());
   launch("pack_weights", pack_weights_kernel, grid_for(packed.size()), engine.stream, weight, g,
          backward, packed.data());
 
@@ -58,22 +58,22 @@ void run_convolution(Engine& engine, const Sweep& sweep, bool backward, In from,
 
 }  // namespace
 
-void convolve(Engine& engine, const Sweep& sweep, In x, const float* weight,
+void convolve(Engine& engine, const WindowShape& shape, In x, const float* weight,
               const kernel::Epilogue<float>& epilogue, Out out) {
   const Engine::Call call(engine, "convolve");
-  run_convolution(engine, sweep, false, x, weight, epilogue, out);
+  run_convolution(engine, shape, false, x, weight, epilogue, out);
 }
 
-void convolve_input_gradient(Engine& engine, const Sweep& sweep, In dy, const float* weight,
+void convolve_input_gradient(Engine& engine, const WindowShape& shape, In dy, const float* weight,
                              Out dx) {
   const Engine::Call call(engine, "convolve_input_gradient");
-  run_convolution(engine, sweep, true, dy, weight, {}, dx);
+  run_convolution(engine, shape, true, dy, weight, {}, dx);
 }
 
-void convolve_weight_gradient(Engine& engine, const Sweep& sweep, In x, In dy, In gate,
+void convolve_weight_gradient(Engine& engine, const WindowShape& shape, In x, In dy, In gate,
                               float gate_scale, std::span<float> weight, std::span<float> bias) {
   const Engine::Call call(engine, "convolve_weight_gradient");
-  const Geometry g = convolution_geometry(sweep);
+  const Geometry g = convolution_geometry(shape);
   if (g.rows == 0) return;
   WeightGradient job{.geometry = g,
                      .patches = patches_of(x, g.in, g.in_channels),
@@ -93,24 +93,24 @@ void convolve_weight_gradient(Engine& engine, const Sweep& sweep, In x, In dy, I
   slabs.add_to(weight, bias);
 }
 
-void pool_windows(Engine& engine, const Sweep& sweep, In x, Reduce reduce, Out out,
+void pool_windows(Engine& engine, const WindowShape& shape, In x, Reduce reduce, Out out,
                   std::uint32_t* winners) {
   const Engine::Call call(engine, "pool_windows");
-  const Geometry g(sweep);
+  const Geometry g(shape);
   const unsigned pack = are_aligned(winners) ? pack_for(g.in_channels, x, out) : 1;
   launch("pool_windows", pack == 4 ? pool_windows_kernel<4> : pool_windows_kernel<1>,
          grid_for(g.rows * g.out.size() * g.in_channels / pack), engine.stream, g, x, reduce, out,
          winners);
 }
 
-void pool_windows_backward(Engine& engine, const Sweep& sweep, In dy, Reduce reduce,
+void pool_windows_backward(Engine& engine, const WindowShape& shape, In dy, Reduce reduce,
                            const std::uint32_t* winners, Out dx) {
   const Engine::Call call(engine, "pool_windows_backward");
-  const Geometry g(sweep);
+  const Geometry g(shape);
   const unsigned pack = pack_for(g.in_channels, dy, dx);
   launch("pool_windows_backward",
          pack == 4 ? pool_windows_backward_kernel<4> : pool_windows_backward_kernel<1>,
-         grid_for(sweep.in.size() / pack), engine.stream, g, dy, reduce, winners, dx);
+         grid_for(shape.in.size() / pack), engine.stream, g, dy, reduce, winners, dx);
 }
 
 void transpose_rows(Engine& engine, const Layout& layout, In x, Out out) {
@@ -120,8 +120,8 @@ void transpose_rows(Engine& engine, const Layout& layout, In x, Out out) {
                                   ? lanes_for(layout.channels)
                                   : Transposition::tile_size / lanes_for(layout.positions());
   const Transposition t{layout.rows, layout.positions(), layout.channels, tile_width};
-  launch("transpose_rows", transpose_kernel, grid_for(t.tiles() * team_threads, team_threads),
-         engine.stream, t, x, out);
+  launch("transpose_rows", transpose_kernel,
+         grid_for(t.tiles() * group_block_threads, group_block_threads), engine.stream, t, x, out);
 }
 
 }  // namespace sagebrush::detail::gpu::layers

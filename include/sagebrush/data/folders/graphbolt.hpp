@@ -17,11 +17,12 @@
 #include <vector>
 
 #include "sagebrush/core/ids.hpp"
-#include "sagebrush/data/dataset_files.hpp"
-#include "sagebrush/data/folders/known_folder.hpp"
-#include "sagebrush/io/array_file.hpp"
+#include "sagebrush/data/detail/dataset_files.hpp"
+#include "sagebrush/data/folders/bare_csv.hpp"
+#include "sagebrush/data/import/sources.hpp"
+#include "sagebrush/io/formats/array_file.hpp"
+#include "sagebrush/io/formats/yaml.hpp"
 #include "sagebrush/io/npy.hpp"
-#include "sagebrush/io/yaml.hpp"
 
 namespace sagebrush::detail {
 
@@ -41,7 +42,7 @@ class GraphBoltFolder {
       : folder_(folder), index_(YamlParser::read(Blob(folder / graphbolt_index_name))) {}
 
   /// GraphBolt keeps labels with each split. They are merged into a file in `scratch`.
-  KnownFolder describe(const std::filesystem::path& scratch) && {
+  FoundSources describe(const std::filesystem::path& scratch) && {
     if (!index_["graph_topology"].is_null())
       refuse("this is GraphBolt's preprocessed copy", "import the folder that it was made from");
     const Document& edges = only(index_["graph"]["edges"], "type of edge");
@@ -152,11 +153,12 @@ class GraphBoltFolder {
       scatter(seeds, labels, width, merged);
     }
     if (merged.empty()) return;
-    found_.temporary = std::make_shared<const File>(scratch_file(scratch));
+    const auto file = std::make_shared<const File>(scratch_file(scratch));
     const std::string header = format_npy_header(NpyType::of<float>(), Extents{nodes, width});
-    found_.temporary->write(0, std::as_bytes(std::span(header)));
-    found_.temporary->write(header.size(), std::as_bytes(std::span(merged)));
-    found_.sources.labels = {text("/proc/self/fd/", found_.temporary->descriptor())};
+    file->write(0, std::as_bytes(std::span(header)));
+    file->write(header.size(), std::as_bytes(std::span(merged)));
+    found_.temporary = file;
+    found_.sources.labels = {text("/proc/self/fd/", file->descriptor())};
   }
 
   static void scatter(const Array& seeds, const Array& labels, std::size_t width,
@@ -190,7 +192,7 @@ class GraphBoltFolder {
 
   std::filesystem::path folder_;
   Document index_;
-  KnownFolder found_;
+  FoundSources found_;
 };
 
 }  // namespace sagebrush::detail

@@ -10,10 +10,11 @@
 #include <system_error>
 #include <vector>
 
-#include "sagebrush/data/dataset_files.hpp"
-#include "sagebrush/data/folders/known_folder.hpp"
-#include "sagebrush/io/array_file.hpp"
-#include "sagebrush/io/input.hpp"
+#include "sagebrush/data/detail/dataset_files.hpp"
+#include "sagebrush/data/folders/bare_csv.hpp"
+#include "sagebrush/data/import/sources.hpp"
+#include "sagebrush/io/formats/array_file.hpp"
+#include "sagebrush/io/formats/input.hpp"
 
 namespace sagebrush::detail {
 
@@ -70,13 +71,14 @@ inline ImportSources ogb_binary_sources(const std::filesystem::path& raw) {
   return sources;
 }
 
-inline KnownFolder describe_ogb_folder(const std::filesystem::path& folder) {
+inline FoundSources describe_ogb_folder(const std::filesystem::path& folder) {
   if (has_ogb_types(folder)) {
     fail(folder, ": this OGB dataset has several types of node; name one type's files with ",
          "--edges, --features and --labels");
   }
   const std::filesystem::path raw = folder / "raw";
-  KnownFolder found{is_present(raw / "data.npz") ? ogb_binary_sources(raw) : ogb_text_sources(raw)};
+  FoundSources found{is_present(raw / "data.npz") ? ogb_binary_sources(raw)
+                                                  : ogb_text_sources(raw)};
   ImportSources& sources = found.sources;
 
   std::vector<std::filesystem::path> kinds;

@@ -10,8 +10,8 @@
 namespace sagebrush::detail {
 
 /// Nothing for a dataset folder of our own, plain or prepared, or for one that is not known.
-inline std::optional<KnownFolder> recognise_folder(const std::filesystem::path& folder,
-                                                   const std::filesystem::path& scratch) {
+inline std::optional<FoundSources> recognise_folder(const std::filesystem::path& folder,
+                                                    const std::filesystem::path& scratch) {
   const auto has = [&](const char* name) { return is_present(folder / name); };
   const bool is_plain =
       has("features.npy") && has("edge_index.npy") && has("labels.npy") && has("train_idx.npy");

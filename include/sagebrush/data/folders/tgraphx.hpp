@@ -7,15 +7,16 @@
 #include <set>
 #include <string>
 
-#include "sagebrush/data/folders/known_folder.hpp"
-#include "sagebrush/data/raw_folder.hpp"
-#include "sagebrush/io/document.hpp"
+#include "sagebrush/data/detail/raw_folder.hpp"
+#include "sagebrush/data/folders/bare_csv.hpp"
+#include "sagebrush/data/import/sources.hpp"
+#include "sagebrush/io/formats/document.hpp"
 
 namespace sagebrush::detail {
 
 inline constexpr const char* tgraphx_index_name = "feature_store_metadata.json";
 
-inline KnownFolder describe_raw_folder(const std::filesystem::path& folder) {
+inline FoundSources describe_raw_folder(const std::filesystem::path& folder) {
   const auto if_present = [&](const char* stem) {
     const std::filesystem::path path = array_path(folder, stem);
     return is_present(path) ? SourceFile{path} : SourceFile{};
@@ -32,7 +33,7 @@ inline KnownFolder describe_raw_folder(const std::filesystem::path& folder) {
 
 /// The store's arrays have any names, so PyTorch Geometric's are looked for, and ours. An array may
 /// also be a .pt file beside the store.
-inline KnownFolder describe_tgraphx_store(const std::filesystem::path& folder) {
+inline FoundSources describe_tgraphx_store(const std::filesystem::path& folder) {
   const Document index = read_json_object(Blob(folder / tgraphx_index_name));
   std::set<std::string> unused;
   for (const Document& entry : index.items) unused.insert(entry.key);
@@ -45,14 +46,14 @@ inline KnownFolder describe_tgraphx_store(const std::filesystem::path& folder) {
     }
     return {};
   };
-  KnownFolder found{.sources = {.edges = take({"edge_index"}),
-                                .features = take({"x", "features", "node_features"}),
-                                .labels = take({"y", "labels", "node_labels"}),
-                                .train = take({"train_idx", "train_mask"}),
-                                .val = take({"val_idx", "val_mask"}),
-                                .test = take({"test_idx", "test_mask"}),
-                                .edge_weights = take({"edge_weight"}),
-                                .edge_features = take({"edge_features", "edge_attr"})}};
+  FoundSources found{.sources = {.edges = take({"edge_index"}),
+                                 .features = take({"x", "features", "node_features"}),
+                                 .labels = take({"y", "labels", "node_labels"}),
+                                 .train = take({"train_idx", "train_mask"}),
+                                 .val = take({"val_idx", "val_mask"}),
+                                 .test = take({"test_idx", "test_mask"}),
+                                 .edge_weights = take({"edge_weight"}),
+                                 .edge_features = take({"edge_features", "edge_attr"})}};
   std::filesystem::path& features = found.sources.features.path;
   if (features.empty() && unused.size() == 1)
     features = folder / (unused.extract(unused.begin()).value() + ".npy");

@@ -15,9 +15,9 @@
 namespace sagebrush::detail {
 
 /// A file of edges. If it has several arrays, those with the usual names are the other parts.
-inline KnownFolder describe_file(const std::filesystem::path& path,
-                                 const std::filesystem::path& scratch) {
-  KnownFolder found{.sources = {.edges = {path}}};
+inline FoundSources describe_file(const std::filesystem::path& path,
+                                  const std::filesystem::path& scratch) {
+  FoundSources found{.sources = {.edges = {path}}};
   if (!ArrayFile::recognises(path)) return found;
   const ArrayFile file(path, scratch);
   ImportSources& sources = found.sources;
@@ -33,12 +33,12 @@ inline KnownFolder describe_file(const std::filesystem::path& path,
 
 /// Nothing for a prepared folder, or a folder that is not known. A whole plain folder of .npy files
 /// needs no reading, and is described only if `always`.
-inline std::optional<KnownFolder> describe_source(const std::filesystem::path& path,
-                                                  const std::filesystem::path& scratch,
-                                                  bool always) {
+inline std::optional<FoundSources> describe_source(const std::filesystem::path& path,
+                                                   const std::filesystem::path& scratch,
+                                                   bool always) {
   if (std::error_code ignored; !std::filesystem::is_directory(path, ignored))
     return describe_file(path, scratch);
-  if (std::optional<KnownFolder> known = recognise_folder(path, scratch)) return known;
+  if (std::optional<FoundSources> known = recognise_folder(path, scratch)) return known;
   const auto has = [&](const char* name) { return is_present(path / name); };
   const auto is_tensor = [&](const char* stem) {
     return array_path(path, stem).extension() == ".pt";
@@ -49,7 +49,7 @@ inline std::optional<KnownFolder> describe_source(const std::filesystem::path& p
                         std::none_of(stems.begin(), stems.end(), is_tensor);
   const bool has_edges = has("edge_index.npy") || (has("edge_index.pt") && has("features.npy"));
   if (has_manifest(path) || !has_edges || (is_whole && !always)) return std::nullopt;
-  KnownFolder plain = describe_raw_folder(path);
+  FoundSources plain = describe_raw_folder(path);
   plain.sources.features.path = has("features.npy") ? path / "features.npy" : "";
   return plain;
 }

@@ -10,7 +10,7 @@
 #include <utility>
 #include <vector>
 
-#include "sagebrush/core/thread_pool.hpp"
+#include "sagebrush/core/detail/thread_pool.hpp"
 #include "sagebrush/data/import/edge_sink.hpp"
 #include "sagebrush/data/import/plain_run.hpp"
 

@@ -9,8 +9,8 @@
 #include <utility>
 
 #include "sagebrush/core/ids.hpp"
-#include "sagebrush/graph/page_array.hpp"
-#include "sagebrush/io/scratch_file.hpp"
+#include "sagebrush/graph/detail/page_array.hpp"
+#include "sagebrush/io/detail/scratch_file.hpp"
 
 namespace sagebrush::detail {
 

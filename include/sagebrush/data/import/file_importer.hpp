@@ -16,14 +16,14 @@
 #include <utility>
 #include <vector>
 
+#include "sagebrush/data/detail/prepared_folder.hpp"
+#include "sagebrush/data/detail/split_overlap.hpp"
 #include "sagebrush/data/import/feature_matrix.hpp"
 #include "sagebrush/data/import/feature_table.hpp"
 #include "sagebrush/data/import/graph_stage.hpp"
 #include "sagebrush/data/import/label_file.hpp"
 #include "sagebrush/data/import/row_stage.hpp"
 #include "sagebrush/data/import/splits.hpp"
-#include "sagebrush/data/prepared_folder.hpp"
-#include "sagebrush/data/split_overlap.hpp"
 
 namespace sagebrush::detail {
 
@@ -184,7 +184,8 @@ class FileImporter {
   }
 
   Array ones() {
-    job_.note("no features were given, so every node has the one feature 1");
+    job_.note("no features were given, so every node has the one feature 1; ",
+              "train will use a trainable embedding in its place");
     const auto read = [](std::size_t at, std::span<std::byte> out) {
       constexpr auto one = std::bit_cast<std::array<std::byte, sizeof(float)>>(1.0F);
       for (std::byte& byte : out) byte = one.at(at++ % one.size());
@@ -251,7 +252,7 @@ class FileImporter {
     }
     write_names(draft / class_names_name, labels.names);
     task_ = labels.task;
-    const Splits splits = find_splits(labels.classes);
+    const SplitLists splits = find_splits(labels.classes);
     SplitOverlap overlap(nodes);
     for (std::size_t i = 0; i < splits.size(); ++i) {
       if (i == 0 || !splits.at(i).empty())
@@ -263,7 +264,7 @@ class FileImporter {
     if (overlap.found()) job_.warn(overlap.description(), split_overlap_cure);
   }
 
-  Splits find_splits(std::span<const Label> classes) {
+  SplitLists find_splits(std::span<const Label> classes) {
     const SourceFile& source = sources_.splits;
     const bool with_features = is_in_feature_table(source, "--splits");
     if (is_given(sources_.train)) return read_split_files();
@@ -277,7 +278,7 @@ class FileImporter {
       job_.note(label_table_->path(), ": ", label_table_->describe(*column), " has the splits");
       return read_split_names(intake_, *label_table_, {labels_->id_column(), {*column}});
     }
-    Splits splits = random_split(classes, sources_.split, job_.options.seed);
+    SplitLists splits = random_split(classes, sources_.split, job_.options.seed);
     if (labels_) {
       job_.note("no splits were given, so each class was split at random, with the seed ",
                 job_.options.seed, ": ", splits[0].size(), " nodes to train, ", splits[1].size(),
@@ -286,8 +287,8 @@ class FileImporter {
     return splits;
   }
 
-  Splits read_split_files() {
-    Splits splits;
+  SplitLists read_split_files() {
+    SplitLists splits;
     for (std::size_t i = 0; i < splits.size(); ++i) {
       const SourceFile& source = *parts_.at(i);
       if (!is_given(source)) continue;

@@ -10,11 +10,11 @@
 #include <system_error>
 #include <vector>
 
-#include "sagebrush/data/edge_data.hpp"
+#include "sagebrush/data/detail/edge_data.hpp"
+#include "sagebrush/data/detail/node_labels.hpp"
+#include "sagebrush/data/detail/prepared_folder.hpp"
+#include "sagebrush/data/detail/split_overlap.hpp"
 #include "sagebrush/data/import/row_stage.hpp"
-#include "sagebrush/data/prepared_folder.hpp"
-#include "sagebrush/data/split_overlap.hpp"
-#include "sagebrush/data/supervision.hpp"
 #include "sagebrush/graph/build.hpp"
 
 namespace sagebrush::detail {
@@ -67,7 +67,7 @@ class FolderImporter {
     const std::optional<Task> named =
         job_.options.task || !prepared_ ? job_.options.task : prepared_->task;
     const bool is_undecided = !named && !is_list(reader.header().shape);
-    const Supervision truth(reader, nodes_, is_undecided ? Task::regression : named);
+    const NodeLabels truth(reader, nodes_, is_undecided ? Task::regression : named);
     check_class_numbers(reader.path(), truth.labels);
     if (truth.task != Task::multiclass || reader.header().type.kind == NpyType::Kind::real) {
       copy_file(reader.path(), draft / "labels.npy");

@@ -14,8 +14,8 @@
 
 #include "sagebrush/data/import/edge_sink.hpp"
 #include "sagebrush/data/import/edge_spool.hpp"
-#include "sagebrush/graph/bucket_sort.hpp"
 #include "sagebrush/graph/build.hpp"
+#include "sagebrush/graph/detail/bucket_sort.hpp"
 
 namespace sagebrush::detail {
 

@@ -12,9 +12,9 @@
 #include <utility>
 #include <vector>
 
-#include "sagebrush/core/huge_pages.hpp"
+#include "sagebrush/core/detail/huge_pages.hpp"
+#include "sagebrush/core/detail/prefetch.hpp"
 #include "sagebrush/core/ids.hpp"
-#include "sagebrush/core/prefetch.hpp"
 #include "sagebrush/core/random.hpp"
 #include "sagebrush/io/text/table.hpp"
 

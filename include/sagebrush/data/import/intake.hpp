@@ -16,8 +16,8 @@
 
 #include "sagebrush/data/import/nodes.hpp"
 #include "sagebrush/data/import/sources.hpp"
-#include "sagebrush/graph/graph_writer.hpp"
-#include "sagebrush/io/sparse_matrix.hpp"
+#include "sagebrush/graph/detail/graph_writer.hpp"
+#include "sagebrush/io/formats/sparse_matrix.hpp"
 
 namespace sagebrush::detail {
 

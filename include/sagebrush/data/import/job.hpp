@@ -9,8 +9,8 @@
 #include "sagebrush/core/bytes.hpp"
 #include "sagebrush/core/machine.hpp"
 #include "sagebrush/data/import/options.hpp"
-#include "sagebrush/io/atomic_file.hpp"
-#include "sagebrush/io/draft_folder.hpp"
+#include "sagebrush/io/detail/atomic_file.hpp"
+#include "sagebrush/io/detail/draft_folder.hpp"
 
 namespace sagebrush::detail {
 

@@ -14,9 +14,9 @@
 #include <utility>
 #include <vector>
 
+#include "sagebrush/data/detail/node_labels.hpp"
 #include "sagebrush/data/import/node_table.hpp"
-#include "sagebrush/data/supervision.hpp"
-#include "sagebrush/io/npy_text.hpp"
+#include "sagebrush/io/formats/npy_text.hpp"
 
 namespace sagebrush::detail {
 

@@ -13,7 +13,7 @@
 
 #include "sagebrush/data/import/id_table.hpp"
 #include "sagebrush/data/import/job.hpp"
-#include "sagebrush/graph/csr.hpp"
+#include "sagebrush/graph/detail/csr.hpp"
 
 namespace sagebrush::detail {
 

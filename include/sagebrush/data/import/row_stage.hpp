@@ -8,13 +8,13 @@
 #include <system_error>
 #include <utility>
 
-#include "sagebrush/data/dataset_files.hpp"
-#include "sagebrush/data/feature_converter.hpp"
+#include "sagebrush/data/detail/dataset_files.hpp"
+#include "sagebrush/data/detail/feature_converter.hpp"
+#include "sagebrush/data/detail/row_mover.hpp"
 #include "sagebrush/data/import/job.hpp"
-#include "sagebrush/data/row_mover.hpp"
 #include "sagebrush/data/verify.hpp"
+#include "sagebrush/graph/detail/reorder.hpp"
 #include "sagebrush/graph/partitioners.hpp"
-#include "sagebrush/graph/reorder.hpp"
 
 namespace sagebrush::detail {
 
@@ -127,10 +127,12 @@ class RowStage {
     const std::size_t share = std::max((room - parts_bytes()) / 2, never_map);
     const Graph graph = Graph::open(draft / graph_name, {.memory = share});
     const std::filesystem::path& file = job_.options.partition_file;
+    PartitionOptions options = partition_options(room - graph.resident_bytes());
+    options.on_progress = progress;
     const Partition parts =
         job_.options.parts == 0
             ? Partition::open(file.empty() ? source_ / partition_name : file, graph)
-            : partition(graph, partition_options(room - graph.resident_bytes()), progress);
+            : partition(graph, options);
     parts.save(draft / partition_name);
     job_.summary.parts = parts.num_parts();
     job_.summary.quality = quality_of(parts, graph);

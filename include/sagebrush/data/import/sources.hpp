@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -71,6 +72,15 @@ struct ImportSources {
   /// Drop edges and labels whose ids lie outside the features' rows. Where the features have ids of
   /// their own, that is the default, unless most would go.
   bool drop_unknown = false;
+};
+
+/// The files that find_sources() found in a folder or an archive, and how to read them.
+struct FoundSources {
+  ImportSources sources{};
+  std::vector<std::string> notes{};  ///< Which layout was recognised, and what is left out.
+
+  /// Keeps alive a temporary file that `sources` may name, so keep this until the import is done.
+  std::shared_ptr<const void> temporary{};
 };
 
 }  // namespace sagebrush

@@ -12,8 +12,8 @@
 #include <string_view>
 #include <vector>
 
+#include "sagebrush/data/detail/random_split.hpp"
 #include "sagebrush/data/import/node_table.hpp"
-#include "sagebrush/data/random_split.hpp"
 
 namespace sagebrush::detail {
 
@@ -27,10 +27,10 @@ inline NodeColumns split_columns_of(const Table& table, const SourceFile& file) 
 }
 
 /// From a column that names each node's split.
-inline Splits read_split_names(Intake& intake, Table& table, const NodeColumns& columns) {
+inline SplitLists read_split_names(Intake& intake, Table& table, const NodeColumns& columns) {
   if (columns.values.size() != 1)
     fail(table.path(), ": one column names the splits; say which (--splits-columns, --splits-id)");
-  Splits splits;
+  SplitLists splits;
   for_each_node(intake, table, columns.id, "rows", [&](NodeId node) {
     const std::string_view field = table[columns.values[0]];
     const std::string word = folded(field);
@@ -85,7 +85,7 @@ class SplitFile {
   }
 
   /// `earlier` are the splits that were read before.
-  std::vector<NodeId> read(const Blob& blob, const Splits& earlier = {}) {
+  std::vector<NodeId> read(const Blob& blob, const SplitLists& earlier = {}) {
     Table table = intake_.table(blob, file_, {flag_});
     if (table.layout().rows.empty()) return {};
     const bool is_one_line = table.layout().rows.size() == 1 && file_.columns.empty() &&
@@ -121,7 +121,7 @@ class SplitFile {
 
  private:
   /// The header `0` that pandas writes would put node 0 in every split.
-  void check_numbered_row(const Table& table, const Splits& earlier) {
+  void check_numbered_row(const Table& table, const SplitLists& earlier) {
     const NodeId zero = intake_.nodes.node(intake_.nodes.code({0}));
     for (const std::vector<NodeId>& split : earlier) {
       if (std::find(split.begin(), split.end(), zero) != split.end())

@@ -18,8 +18,8 @@ struct SweepTerm {
   float weight;
 };
 
-/// Divides a sample's input rows into those that a Sweep adds to sums as they pass, and those that
-/// it keeps.
+/// Divides a sample's input rows into those that a NeighborSweep adds to sums as they pass, and
+/// those that it keeps.
 ///
 /// A sweep meets rows in the order of their ids. So it may sum a run: the first edges of one of the
 /// backend's own sums, as far as their sources rise. It must keep the other edges' sources, and the

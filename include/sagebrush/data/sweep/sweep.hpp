@@ -11,11 +11,12 @@
 #include <utility>
 #include <vector>
 
-#include "sagebrush/core/data_record.hpp"
+#include "sagebrush/core/detail/data_record.hpp"
 #include "sagebrush/core/stored_rows.hpp"
-#include "sagebrush/data/prefetcher.hpp"
+#include "sagebrush/data/detail/prefetcher.hpp"
 #include "sagebrush/data/sweep/tally.hpp"
 #include "sagebrush/store/any_source.hpp"
+#include "sagebrush/store/detail/centering.hpp"
 
 namespace sagebrush::detail {
 
@@ -34,6 +35,11 @@ struct SweptEdges {
   }
 
   std::size_t bytes() const { return runs.bytes() + capacity_bytes(sources, weights); }
+
+  /// The most that bytes() can be for samples of this size, with room for the vectors to grow.
+  static constexpr std::size_t bytes_for(std::size_t rows, std::size_t edges) {
+    return 2 * (rows + (edges * (sizeof(NodeId) + sizeof(float))));
+  }
 };
 
 /// Serves many batches from one pass over a file, for a model that sees its input's neighbours only
@@ -47,35 +53,20 @@ struct SweptEdges {
 /// row of zeros, so the model's own aggregation gives the same bits as it would from the rows.
 /// With input scaling, the sweep subtracts the centers, and leaves the scales to the model's
 /// kernels.
-class Sweep {
+class NeighborSweep {
  public:
   /// It takes all of `bytes` from the budget. The model must run on `micro`, and scale its inputs
   /// by `scaling`.
-  Sweep(Budget& budget, AnySource source, std::size_t bytes, const cpu::Microkernels& micro,
-        const ChannelScaling& scaling = {})
+  NeighborSweep(Budget& budget, AnySource source, std::size_t bytes, const cpu::Microkernels& micro,
+                const ChannelScaling& scaling = {})
       : source_(std::move(source)),
         micro_(micro),
         sizes_(bytes, source_.size(), element_count(source_.row_shape()), source_.dtype()),
         held_(budget, "the sweep's lists", sizes_.beside_pool),
         arena_(budget, "the swept rows", sizes_.pool),
         pool_(arena_.allocate(sizes_.pool)),
-        tally_(sizes_) {
-    const std::span<const float> stored = source_.scales();
-    const std::size_t positions = Layout::of(1, source_.row_shape()).positions();
-    if (scaling.empty()) return;
-    if (scaling.size() * positions != element_count(source_.row_shape())) {
-      fail("Loader: the rows have ", element_count(source_.row_shape()) / positions,
-           " channels, but the model was trained on ", scaling.size(),
-           "; give each model a context of its own");
-    }
-    centers_.reserve(scaling.size() * positions);
-    scales_.reserve(scaling.size());
-    for (std::size_t c = 0; c < scaling.size(); ++c) {
-      const auto [center, scale] = scaling.in_stored_units(c, stored.empty() ? 1 : stored[c]);
-      centers_.insert(centers_.end(), positions, center);
-      scales_.push_back(scale);
-    }
-  }
+        tally_(sizes_),
+        centering_(source_, scaling) {}
 
   /// Forgets the samples so far. Their rows must be out of use.
   void clear() {
@@ -121,7 +112,7 @@ class Sweep {
     std::memset(row(0), 0, (1 + tally_.sums()) * sizes_.float_row);
 
     cpu::RowSums sums(micro_, source_.dtype(), sizes_.float_row / sizeof(float),
-                      centers_.empty() ? nullptr : centers_.data());
+                      centering_.centers());
     for (std::size_t number = 0, term = 0; number < chunks; ++number) {
       reader.advance_to(number);
       const Chunk& chunk = chunks_[number % chunks_.size()];
@@ -169,14 +160,7 @@ class Sweep {
   }
 
   /// How to read the rows that lend() gives, when the source's own would be read as `rows`.
-  StoredRows describe(StoredRows rows) const {
-    rows.dtype = DType::float32;
-    if (!scales_.empty()) {
-      rows.scales = scales_.data();
-      rows.standardized = true;
-    }
-    return rows;
-  }
+  StoredRows describe(const StoredRows& rows) const { return centering_.describe(rows); }
 
   /// A miss is a row that was read; every other use of it is a hit. Thread-safe.
   CacheCounters counters() const { return {hits_, misses_}; }
@@ -238,8 +222,7 @@ class Sweep {
   Arena arena_;
   std::byte* pool_;
   SweepTally tally_;
-  std::vector<float> centers_;             // For each element of a row.
-  std::vector<float> scales_;              // For each channel.
+  Centering centering_;
   std::vector<std::uint32_t> first_sums_;  // For each sample.
   std::array<Chunk, 2> chunks_;
   std::size_t rows_wanted_ = 0;  // Over the samples so far.

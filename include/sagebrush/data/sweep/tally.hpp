@@ -4,14 +4,14 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "sagebrush/core/arena.hpp"
 #include "sagebrush/core/bytes.hpp"
-#include "sagebrush/data/sweep/node_set.hpp"
+#include "sagebrush/core/detail/arena.hpp"
+#include "sagebrush/core/detail/node_set.hpp"
 #include "sagebrush/data/sweep/runs.hpp"
 
 namespace sagebrush::detail {
 
-/// How a Sweep divides its bytes.
+/// How a NeighborSweep divides its bytes.
 struct SweepSizes {
   /// Of a source with this many rows, each of `row_size` elements.
   SweepSizes(std::size_t bytes, std::size_t source_rows, std::size_t row_size, DType dtype)
@@ -24,6 +24,13 @@ struct SweepSizes {
                   (ceil_div(rows, chunk_rows) * sizeof(std::size_t)) + (bytes / 1024) + KiB(16);
     pool = bytes - std::min(bytes, beside_pool);
     pool -= pool % (pool > MiB(2) ? MiB(2) : KiB(64));  // As an arena charges.
+  }
+
+  /// The size past which a sweep gains little: it could keep every row of the source and of one
+  /// sample as floats, with as many sums, and with its lists.
+  static std::size_t ample_bytes(std::size_t source_rows, std::size_t input_rows,
+                                 std::size_t row_size) {
+    return (2 * (source_rows + input_rows) * row_size * sizeof(float)) + MiB(4);
   }
 
   /// Whether any one sample with so many input rows fits.

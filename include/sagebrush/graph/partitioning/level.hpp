@@ -8,8 +8,8 @@
 #include <span>
 #include <vector>
 
+#include "sagebrush/graph/detail/page_array.hpp"
 #include "sagebrush/graph/graph.hpp"
-#include "sagebrush/graph/page_array.hpp"
 #include "sagebrush/graph/partition.hpp"
 #include "sagebrush/graph/partitioning/spool.hpp"
 
@@ -92,7 +92,7 @@ class Level {
 
   /// Adds the weight of each edge of `node` to its far end's group, unless that is `no_node`.
   void count_neighbors(NodeId node, std::span<const std::uint32_t> group_of, GroupSums& sums) {
-    const auto add = [&](Link link) {
+    const auto add = [&](WeightedEnd link) {
       if (const std::uint32_t group = group_of[link.node]; group != no_node) {
         sums.add(group, link.weight);
       }

@@ -5,8 +5,8 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "sagebrush/core/arithmetic.hpp"
-#include "sagebrush/graph/page_array.hpp"
+#include "sagebrush/core/detail/arithmetic.hpp"
+#include "sagebrush/graph/detail/page_array.hpp"
 
 namespace sagebrush::detail::partitioning {
 

@@ -9,25 +9,27 @@
 #include "sagebrush/core/random.hpp"
 #include "sagebrush/graph/partitioning/level.hpp"
 #include "sagebrush/graph/partitioning/loads.hpp"
+#include "sagebrush/graph/partitioning/metis_api.hpp"
 
 #ifdef SAGEBRUSH_HAS_METIS
-#include <metis.h>
-
 #include <array>
 #include <limits>
 #include <mutex>
 
 namespace sagebrush::detail::partitioning {
 
+using metis::idx_t;
+using metis::real_t;
+
 inline constexpr bool has_metis = true;
 
 /// The bytes in an index of the library, which fills an array of them with -1 when asked.
 inline std::size_t metis_index_bytes() {
-  std::array<idx_t, std::size_t{2} * METIS_NOPTIONS> probe{};
-  METIS_SetDefaultOptions(probe.data());
+  std::array<idx_t, std::size_t{2} * metis::option_count> probe{};
+  metis::METIS_SetDefaultOptions(probe.data());
   std::size_t filled = 0;
   for (const idx_t word : probe) filled += word == 0 ? 0 : sizeof(idx_t);
-  return filled / METIS_NOPTIONS;
+  return filled / metis::option_count;
 }
 
 /// `links` counts each edge twice. METIS keeps every level's edges, and a random graph's hardly
@@ -75,9 +77,9 @@ inline void run_metis(Level& level, std::span<std::uint32_t> part_of, const Size
     offsets[node + 1] = static_cast<idx_t>(size);
   });
 
-  std::array<idx_t, METIS_NOPTIONS> options{};
-  METIS_SetDefaultOptions(options.data());
-  options[METIS_OPTION_SEED] = static_cast<idx_t>(key.bits(0) >> 33U);
+  std::array<idx_t, metis::option_count> options{};
+  metis::METIS_SetDefaultOptions(options.data());
+  options[metis::METIS_OPTION_SEED] = static_cast<idx_t>(key.bits(0) >> 33U);
   auto tolerance = static_cast<real_t>(static_cast<double>(limits.most) / limits.even);
   auto nodes = static_cast<idx_t>(level.size());
   auto parts = static_cast<idx_t>(limits.parts);
@@ -87,11 +89,11 @@ inline void run_metis(Level& level, std::span<std::uint32_t> part_of, const Size
   // METIS draws from one generator for the whole process, so two calls at once would not repeat.
   static std::mutex mutex;
   const std::lock_guard lock(mutex);
-  const int status =
-      METIS_PartGraphKway(&nodes, &constraints, &offsets[0], &neighbors[0], nullptr, nullptr,
-                          nullptr, &parts, nullptr, &tolerance, options.data(), &cut, &result[0]);
-  if (status != METIS_OK) {
-    fail("partition: METIS ", status == METIS_ERROR_MEMORY ? "ran out of memory" : "failed",
+  const int status = metis::METIS_PartGraphKway(&nodes, &constraints, &offsets[0], &neighbors[0],
+                                                nullptr, nullptr, nullptr, &parts, nullptr,
+                                                &tolerance, options.data(), &cut, &result[0]);
+  if (status != metis::METIS_OK) {
+    fail("partition: METIS ", status == metis::METIS_ERROR_MEMORY ? "ran out of memory" : "failed",
          " (status ", status, "); use fennel");
   }
   for (NodeId node = 0; node < level.size(); ++node) {

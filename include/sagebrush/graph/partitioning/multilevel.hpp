@@ -51,10 +51,10 @@ class Multilevel {
   static constexpr double last_fine = 0.3;
   static constexpr double first_heat = 0.4;
 
-  struct Job {
+  struct Effort {
     RandomKey key;
-    std::size_t work =
-        0;  ///< What a level may spend, in links read. So small ones get more passes.
+    /// The edges that a level may read in all, so that small levels get more passes.
+    std::size_t work = 0;
     std::size_t memory = 0;
   };
 
@@ -62,17 +62,17 @@ class Multilevel {
 
   // NOLINTBEGIN(misc-no-recursion): there are at most 32 levels
   /// Keeps the best of as many attempts as the level's size allows.
-  void solve(Level& level, std::span<std::uint32_t> part_of, const Job& job) {
+  void solve(Level& level, std::span<std::uint32_t> part_of, const Effort& effort) {
     const std::size_t attempts =
-        std::clamp<std::size_t>(job.work / cost_of_pass(level) / 8, 1, most_attempts);
+        std::clamp<std::size_t>(effort.work / cost_of_pass(level) / 8, 1, most_attempts);
     if (attempts == 1) {
-      attempt(level, part_of, job);
+      attempt(level, part_of, effort);
       return;
     }
     const PageArray<std::uint32_t> trial(level.size());
     double best = 0;
     for (std::size_t i = 0; i < attempts; ++i) {
-      attempt(level, trial.span(), {job.key.derive(i), job.work / attempts, job.memory});
+      attempt(level, trial.span(), {effort.key.derive(i), effort.work / attempts, effort.memory});
       const double cost = Refiner(level, trial.span(), limits_).cost(last_fine * degree_);
       if (i != 0 && cost >= best) continue;
       best = cost;
@@ -80,21 +80,22 @@ class Multilevel {
     }
   }
 
-  void attempt(Level& level, std::span<std::uint32_t> part_of, const Job& job) {
+  void attempt(Level& level, std::span<std::uint32_t> part_of, const Effort& effort) {
     // Until they have parts, the nodes keep their clusters there.
-    const std::size_t clusters = cluster(level, part_of, job.key.derive(0));
+    const std::size_t clusters = cluster(level, part_of, effort.key.derive(0));
     report(level, least_passes);
     if (clusters >= limits_.parts && clusters <= level.size() / 2) {
-      Level coarse(level, part_of, clusters, job.memory, scratch_);
+      Level coarse(level, part_of, clusters, effort.memory, scratch_);
       const PageArray<std::uint32_t> part_of_cluster(clusters);
       solve(coarse, part_of_cluster.span(),
-            {job.key.derive(1), job.work, job.memory - std::min(job.memory, coarse.edge_bytes())});
+            {effort.key.derive(1), effort.work,
+             effort.memory - std::min(effort.memory, coarse.edge_bytes())});
       for (std::uint32_t& entry : part_of) entry = part_of_cluster[entry];
     } else {
       std::fill(part_of.begin(), part_of.end(), no_node);
       Placer(level, part_of, limits_, rule_).place_rest();
     }
-    refine(level, part_of, job.key.derive(2), job.work);
+    refine(level, part_of, effort.key.derive(2), effort.work);
   }
   // NOLINTEND(misc-no-recursion)
 

@@ -12,8 +12,8 @@
 
 #include "sagebrush/core/bytes.hpp"
 #include "sagebrush/core/ids.hpp"
-#include "sagebrush/graph/page_array.hpp"
-#include "sagebrush/io/scratch_file.hpp"
+#include "sagebrush/graph/detail/page_array.hpp"
+#include "sagebrush/io/detail/scratch_file.hpp"
 
 namespace sagebrush::detail::partitioning {
 
@@ -43,7 +43,7 @@ class ReadAhead {
 };
 
 /// The end of a weighted edge.
-struct Link {
+struct WeightedEnd {
   NodeId node;
   float weight;
 };
@@ -54,13 +54,13 @@ class Spool {
   /// At most `most` links will come.
   Spool(std::size_t most, std::size_t memory, std::filesystem::path scratch)
       : scratch_(std::move(scratch)),
-        held_(std::make_unique<PageArray<Link>>(
-            std::max(std::min(most, memory / sizeof(Link)), ReadAhead<Link>::capacity))) {}
+        held_(std::make_unique<PageArray<WeightedEnd>>(std::max(
+            std::min(most, memory / sizeof(WeightedEnd)), ReadAhead<WeightedEnd>::capacity))) {}
 
   std::size_t size() const { return size_; }
-  std::size_t resident_bytes() const { return file_ ? 0 : size_ * sizeof(Link); }
+  std::size_t resident_bytes() const { return file_ ? 0 : size_ * sizeof(WeightedEnd); }
 
-  void push(Link link) {
+  void push(WeightedEnd link) {
     if (size_ - spilled_ == held_->span().size()) spill();
     (*held_)[size_++ - spilled_] = link;
   }
@@ -75,12 +75,12 @@ class Spool {
   template <class Visit>
   void for_each(std::size_t first, std::size_t end, Visit visit) {
     if (held_) {
-      for (const Link link : held_->span().subspan(first, end - first)) visit(link);
+      for (const WeightedEnd link : held_->span().subspan(first, end - first)) visit(link);
       return;
     }
-    const auto read = [&](std::size_t at, std::size_t count, std::vector<Link>& buffer) {
+    const auto read = [&](std::size_t at, std::size_t count, std::vector<WeightedEnd>& buffer) {
       buffer.resize(count);
-      file_->read(at * sizeof(Link), std::as_writable_bytes(std::span(buffer)));
+      file_->read(at * sizeof(WeightedEnd), std::as_writable_bytes(std::span(buffer)));
     };
     window_.for_each(first, end, size_, read, visit);
   }
@@ -88,14 +88,15 @@ class Spool {
  private:
   void spill() {
     if (!file_) file_.emplace(scratch_file(scratch_));
-    file_->write(spilled_ * sizeof(Link), std::as_bytes(held_->span().first(size_ - spilled_)));
+    file_->write(spilled_ * sizeof(WeightedEnd),
+                 std::as_bytes(held_->span().first(size_ - spilled_)));
     spilled_ = size_;
   }
 
   std::filesystem::path scratch_;
-  std::unique_ptr<PageArray<Link>> held_;
+  std::unique_ptr<PageArray<WeightedEnd>> held_;
   std::optional<File> file_;
-  ReadAhead<Link> window_;
+  ReadAhead<WeightedEnd> window_;
   std::size_t size_ = 0;
   std::size_t spilled_ = 0;
 };

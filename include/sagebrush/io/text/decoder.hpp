@@ -9,7 +9,7 @@
 
 #include "sagebrush/core/bytes.hpp"
 #include "sagebrush/core/error.hpp"
-#include "sagebrush/io/input.hpp"
+#include "sagebrush/io/formats/input.hpp"
 
 namespace sagebrush::detail {
 

@@ -6,8 +6,8 @@
 #include <string>
 #include <string_view>
 
-#include "sagebrush/core/arithmetic.hpp"
-#include "sagebrush/core/function_ref.hpp"
+#include "sagebrush/core/detail/arithmetic.hpp"
+#include "sagebrush/core/detail/function_ref.hpp"
 #include "sagebrush/io/text/fields.hpp"
 #include "sagebrush/io/text/lines.hpp"
 

@@ -108,16 +108,16 @@ class Sniffer {
         std::count_if(fields.begin(), fields.end(), [&](auto f) { return kind_of(f) == kind; }));
   }
 
-  struct Shape {
+  struct WidthCount {
     std::size_t width = 0;
     std::size_t rows = 0;  ///< That have this width.
     std::size_t split_rows = 0;
   };
 
   /// The commonest width of at least `least`. Titles come first, so a tie goes to later rows.
-  Shape shape_with(char delimiter, std::size_t least) {
+  WidthCount shape_with(char delimiter, std::size_t least) {
     std::map<std::size_t, std::size_t> counts;
-    Shape shape;
+    WidthCount shape;
     for (const SampledRecord& row : rows_) {
       const std::size_t width = split_(row.text, delimiter).size();
       if (width < least) continue;
@@ -131,7 +131,7 @@ class Sniffer {
     char best = ',';
     std::size_t most = 0;
     for (const char delimiter : delimiters) {
-      const Shape shape = shape_with(delimiter, 2);
+      const WidthCount shape = shape_with(delimiter, 2);
       const bool splits_last = split_(rows_.back().text, delimiter).size() >= 2;
       if (role_.least_columns == 1 && 2 * shape.split_rows <= rows_.size() && !splits_last)
         continue;
@@ -149,7 +149,7 @@ class Sniffer {
   }
 
   /// Rather than parting the words of one column's names.
-  bool spaces_make_columns(const Shape& shape) {
+  bool spaces_make_columns(const WidthCount& shape) {
     std::size_t numbered = 0;
     std::set<std::string, std::less<>> ids;
     for (const SampledRecord& row : rows_) {

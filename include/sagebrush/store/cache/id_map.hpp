@@ -5,8 +5,8 @@
 #include <cstdint>
 #include <vector>
 
+#include "sagebrush/core/detail/prefetch.hpp"
 #include "sagebrush/core/ids.hpp"
-#include "sagebrush/core/prefetch.hpp"
 
 namespace sagebrush::detail {
 

@@ -1,8 +1,8 @@
 #include <array>
-#include <sagebrush/core/function_ref.hpp>
-#include <sagebrush/cuda/memory.hpp>
-#include <sagebrush/cuda/narrow.hpp>
-#include <sagebrush/cuda/virtual_memory.hpp>
+#include <sagebrush/core/detail/function_ref.hpp>
+#include <sagebrush/cuda/detail/memory.hpp>
+#include <sagebrush/cuda/detail/narrow.hpp>
+#include <sagebrush/cuda/detail/virtual_memory.hpp>
 #include <thread>
 #include <vector>
 

@@ -1,8 +1,8 @@
 #include <array>
 #include <optional>
-#include <sagebrush/cuda/blas.hpp>
-#include <sagebrush/cuda/memory.hpp>
-#include <sagebrush/cuda/narrow.hpp>
+#include <sagebrush/cuda/detail/blas.hpp>
+#include <sagebrush/cuda/detail/memory.hpp>
+#include <sagebrush/cuda/detail/narrow.hpp>
 #include <thread>
 #include <vector>
 

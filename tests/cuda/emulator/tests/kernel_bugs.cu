@@ -1,7 +1,7 @@
 #include <array>
 #include <cstdint>
-#include <sagebrush/cuda/launch.cuh>
-#include <sagebrush/cuda/memory.hpp>
+#include <sagebrush/cuda/detail/memory.hpp>
+#include <sagebrush/cuda/kernels/launch.cuh>
 #include <vector>
 
 #include "cuda/emulator/tests/planted.hpp"

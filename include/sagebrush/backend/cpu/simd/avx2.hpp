@@ -2,8 +2,7 @@
 
 #ifdef __x86_64__
 
-#include <immintrin.h>
-
+#include "sagebrush/backend/cpu/simd/intrinsics.hpp"
 #include "sagebrush/backend/cpu/simd/prelude.hpp"
 
 SAGEBRUSH_BEGIN_TARGET("avx2,fma,f16c")

@@ -2,9 +2,8 @@
 
 #ifdef __x86_64__
 
-#include <immintrin.h>
-
 #include "sagebrush/backend/cpu/simd/avx2.hpp"
+#include "sagebrush/backend/cpu/simd/intrinsics.hpp"
 #include "sagebrush/backend/cpu/simd/prelude.hpp"
 
 SAGEBRUSH_BEGIN_TARGET("avx512f,avx2,fma,f16c")

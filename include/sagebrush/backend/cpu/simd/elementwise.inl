@@ -1,24 +1,24 @@
 // Elementwise microkernels. Lambdas capture by value: a store through a float pointer could
 // otherwise change what they refer to, and force a reload.
 
-/// Writes or adds `body(cursor)` to the stretch's output.
+/// Writes or adds `body(cursor)` to the run's output.
 template <class Body>
-[[gnu::always_inline]] inline void transform(const Stretch& s, Body body) {
+[[gnu::always_inline]] inline void transform(const ElementRun& s, Body body) {
   for_each_vector(0, s.length, [s, body](auto at) {
     const Vec result = body(at);
     at.put(s.out, s.accumulate ? at.get(s.out) + result : result);
   });
 }
 
-inline void scale(const Stretch& s, float factor) {
+inline void scale(const ElementRun& s, float factor) {
   transform(s, [x = s.x, factor](auto at) { return at.get(x) * factor; });
 }
 
-inline void scale_each(const Stretch& s, const float* factors) {
+inline void scale_each(const ElementRun& s, const float* factors) {
   transform(s, [x = s.x, factors](auto at) { return at.get(x) * at.get(factors); });
 }
 
-inline void relu(const Stretch& s) {
+inline void relu(const ElementRun& s) {
   transform(s, [x = s.x](auto at) { return at_least(Vec{}, at.get(x)); });
 }
 
@@ -26,7 +26,7 @@ inline void relu(const Stretch& s) {
   return output > 0 ? gradient * factor : Vec{};
 }
 
-inline void gate(const Stretch& s, kernel::Gate<float> g) {
+inline void gate(const ElementRun& s, kernel::Gate<float> g) {
   transform(s, [x = s.x, g](auto at) { return gated(at.get(x), at.get(g.output), g.scale); });
 }
 
@@ -43,8 +43,9 @@ inline void gate(const Stretch& s, kernel::Gate<float> g) {
   return x ^ (x >> 16U);
 }
 
-inline void dropout(const Stretch& stretch, const kernel::Dropout& given, std::size_t first_index) {
-  const Stretch s = stretch;
+inline void dropout(const ElementRun& elements, const kernel::Dropout& given,
+                    std::size_t first_index) {
+  const ElementRun s = elements;
   const kernel::Dropout mask = given;
   const std::uint32_t threshold = mask.threshold();
   const float factor = mask.scale();
@@ -52,8 +53,8 @@ inline void dropout(const Stretch& stretch, const kernel::Dropout& given, std::s
   std::size_t place = first_index % mask.run_size;
   for (std::size_t done = 0; done < s.length; ++run, place = 0) {
     const std::uint64_t bits = mask.run_bits(run);
-    const Stretch part{s.x + done, s.out + done, std::min(s.length - done, mask.run_size - place),
-                       s.accumulate};
+    const ElementRun part{s.x + done, s.out + done,
+                          std::min(s.length - done, mask.run_size - place), s.accumulate};
     transform(part, [x = part.x, place, bits, threshold, factor](auto at) {
       return at.get(x) *
              (dropout_hash(place + at.index, bits) >= threshold ? splat(factor) : Vec{});

@@ -19,7 +19,7 @@
 #include <utility>
 
 #include "sagebrush/backend/cpu/microkernels.hpp"
-#include "sagebrush/core/arithmetic.hpp"
+#include "sagebrush/core/detail/arithmetic.hpp"
 #include "sagebrush/core/half.hpp"
 
 #define SAGEBRUSH_PRAGMA(words) _Pragma(#words)

@@ -1,7 +1,7 @@
 // The transforms of Winograd's algorithm. Each pair of points shares its even and odd parts.
 
 /// One vector from each of the six arrays of a Winograd::Transform.
-struct Six {
+struct WinogradArrays {
   static constexpr float a = Winograd::a;
   static constexpr float b = Winograd::b;
   // For the points 0, a and b: one over the product of the distances to the other finite ones.
@@ -22,7 +22,7 @@ struct Six {
   }
 
   void transform_inputs() const {
-    const Six& d = *this;
+    const WinogradArrays& d = *this;
     const Vec even_a = fma(splat(-b * b), d[2], d[4]);
     const Vec odd_a = fma(splat(-b * b), d[1], d[3]);
     const Vec even_b = fma(splat(-a * a), d[2], d[4]);
@@ -46,7 +46,7 @@ struct Six {
   }
 
   void transform_products() const {
-    const Six& m = *this;
+    const WinogradArrays& m = *this;
     const Vec even_a = m[1] + m[2];
     const Vec odd_a = m[1] - m[2];
     const Vec even_b = m[3] + m[4];
@@ -58,7 +58,7 @@ struct Six {
   }
 
   void transform_output_gradients() const {
-    const Six& g = *this;
+    const WinogradArrays& g = *this;
     const Vec even_a = fma(splat(a * a), g[2], g[0]);
     const Vec odd_a = fma(splat(a * a), g[3], g[1]);
     const Vec even_b = fma(splat(b * b), g[2], g[0]);
@@ -69,7 +69,7 @@ struct Six {
   }
 
   void transform_weight_gradients() const {
-    const Six& g = *this;
+    const WinogradArrays& g = *this;
     const Vec even_a = at_a * (g[1] + g[2]);
     const Vec even_b = at_b * (g[3] + g[4]);
     put(0, fma(splat(at_zero), g[0], even_a + even_b));
@@ -78,8 +78,8 @@ struct Six {
   }
 };
 
-template <void (Six::*Transform)() const>
-// NOLINTNEXTLINE(readability-non-const-parameter): Six writes through it
+template <void (WinogradArrays::*Transform)() const>
+// NOLINTNEXTLINE(readability-non-const-parameter): WinogradArrays writes through it
 void transform_arrays(float* arrays, std::size_t stride, std::size_t length) {
-  for (std::size_t i = 0; i < length; i += lanes) (Six{arrays + i, stride}.*Transform)();
+  for (std::size_t i = 0; i < length; i += lanes) (WinogradArrays{arrays + i, stride}.*Transform)();
 }

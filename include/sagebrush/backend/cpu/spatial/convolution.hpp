@@ -13,30 +13,30 @@ namespace sagebrush::detail::cpu {
 /// takes some boxes through a patch, a product for each phase or layer, and the epilogue.
 class Convolution {
  public:
-  Convolution(Engine& engine, const ConvolutionMicrokernels& micro, const FloatReader& source,
-              Rows<const float> weight, const Sweep& sweep, const kernel::Epilogue<float>& epilogue,
-              const FloatWriter& target)
-      : engine_(engine),
+  Convolution(Executor& executor, const ConvolutionMicrokernels& micro, const FloatReader& source,
+              Rows<const float> weight, const WindowWalk& walk,
+              const kernel::Epilogue<float>& epilogue, const FloatWriter& target)
+      : executor_(executor),
         micro_(micro),
         source_(source),
         weight_(weight),
-        sweep_(sweep),
+        walk_(walk),
         epilogue_(epilogue),
         target_(target),
-        workers_(engine, weight),
-        tiling_(sweep, micro.lanes, workers_.assured()),
-        patches_(sweep, tiling_, micro, engine.scratch) {}
+        workers_(executor, weight),
+        tiling_(walk, micro.lanes, workers_.assured()),
+        patches_(walk, tiling_, micro, executor.scratch) {}
 
   [[gnu::noinline]] void run() {
     if (tiling_.boxes() == 0) return;
     const std::size_t columns = tiling_.columns;
     const std::size_t depth = patches_.tables().steps.size();
     const std::size_t packed_size = tiling_.layers * depth * columns;
-    packed_ = allocate<float>(engine_.scratch, packed_size + columns).data();
+    packed_ = allocate<float>(executor_.scratch, packed_size + columns).data();
     bias_ = packed_ + packed_size;
     std::fill(std::copy(epilogue_.bias.begin(), epilogue_.bias.end(), bias_), bias_ + columns,
               0.0F);
-    patches_.for_channels(engine_, [&](std::size_t first, std::size_t end) { pack(first, end); });
+    patches_.for_channels(executor_, [&](std::size_t first, std::size_t end) { pack(first, end); });
 
     const std::size_t boxes = tiling_.boxes();
     const std::size_t run = tiling_.task_boxes();
@@ -50,17 +50,17 @@ class Convolution {
   /// The rows of each layer's right operand that belong to source channels `[first, end)`.
   void pack(std::size_t first, std::size_t end) const {
     const std::size_t depth = patches_.tables().steps.size();
-    const std::size_t apart = sweep_.weight_index(0, 1);
-    const std::size_t below = sweep_.axes[2].taps;
+    const std::size_t apart = walk_.weight_index(0, 1);
+    const std::size_t below = walk_.axes[2].taps;
     patches_.for_weights(first, end, [&](std::size_t step, std::size_t column, std::size_t index) {
       const std::size_t width = std::min(micro_.panel_width, tiling_.columns - column);
-      const std::size_t used = std::min(width, sweep_.target.channels - column);
+      const std::size_t used = std::min(width, walk_.target.channels - column);
       const std::size_t stride = tiling_.columns * depth;
       float* const to = packed_ + (column * depth) + (step * width);
       const std::size_t taps = tiling_.winograd() ? Winograd::taps : 1;
       for (std::size_t tap = 0; tap < taps; ++tap) {
         const float* const from = weight_.data + index + (tap * below);
-        float* const row = to + ((sweep_.backward ? taps - 1 - tap : tap) * stride);
+        float* const row = to + ((walk_.backward ? taps - 1 - tap : tap) * stride);
         for (std::size_t i = 0; i < used; ++i) row[i] = from[i * apart];
         std::fill(row + used, row + width, 0.0F);
       }
@@ -71,7 +71,7 @@ class Convolution {
   void convolve(std::size_t first, std::size_t end, float* patch) const {
     for (std::size_t i = first; i < end; ++i) {
       const Box box = tiling_.box(i);
-      Upcoming upcoming(tiling_.products());
+      PrefetchList upcoming(tiling_.products());
       if (i + 1 < end) patches_.announce_source(source_, tiling_.box(i + 1), upcoming);
       patches_.announce_target(target_, box, upcoming);
       patches_.fill(source_, box, patch);
@@ -79,14 +79,14 @@ class Convolution {
     }
   }
 
-  void multiply(const Box& box, const float* patch, float* product, Upcoming& upcoming) const {
+  void multiply(const Box& box, const float* patch, float* product, PrefetchList& upcoming) const {
     const std::size_t columns = tiling_.columns;
     const std::size_t rows = tiling_.row_of(box.planes(), 0);
     const std::size_t stride = tiling_.product_layer;
-    const Triple phases = sweep_.phases();
+    const Triple phases = walk_.phases();
     for (std::size_t p = 0, first_step = 0; p < volume(phases); ++p) {
       const Triple phase = unravel(p, phases);
-      const std::size_t depth = volume(patches_.tap_counts(phase)) * sweep_.source.channels;
+      const std::size_t depth = volume(patches_.tap_counts(phase)) * walk_.source.channels;
       if (depth == 0) std::fill_n(product, stride, 0.0F);
       for (std::size_t layer = 0; depth != 0 && layer < tiling_.layers; ++layer) {
         micro_.multiply({.data = patch + (layer * tiling_.patch_layer),
@@ -106,8 +106,8 @@ class Convolution {
   }
 
   void store(const Box& box, const Triple& phase, float* product) const {
-    const Grid& grid = sweep_.target.grid;
-    const Triple phases = sweep_.phases();
+    const Grid& grid = walk_.target.grid;
+    const Triple phases = walk_.phases();
     const std::size_t w = (box.first[2] * phases[2]) + phase[2];
     if (w >= grid.width) return;
     const std::size_t count = std::min(box.size[2], ceil_div(grid.width - w, phases[2]));
@@ -128,7 +128,7 @@ class Convolution {
   /// To `count` positions of the target, `step` apart. Halves go by way of `room`.
   void store_line(const float* from, std::size_t position, std::size_t count, std::size_t step,
                   float* room) const {
-    const std::size_t channels = sweep_.target.channels;
+    const std::size_t channels = walk_.target.channels;
     const std::size_t first = position * channels;
     const bool direct = target_.floats() != nullptr;
     float* const to = direct ? target_.floats() + first : room;
@@ -141,7 +141,7 @@ class Convolution {
                        .relu = epilogue_.relu,
                        .accumulate = direct && target_.accumulates()});
     if (epilogue_.dropout.rate > 0) {
-      engine_.micro.dropout({to, to, count * channels}, epilogue_.dropout, first);
+      executor_.micro.dropout({to, to, count * channels}, epilogue_.dropout, first);
     }
     const std::size_t run = step == 1 ? count * channels : channels;
     for (std::size_t i = 0; !direct && i < count * channels; i += run) {
@@ -149,11 +149,11 @@ class Convolution {
     }
   }
 
-  Engine& engine_;
+  Executor& executor_;
   const ConvolutionMicrokernels& micro_;
   const FloatReader& source_;
   Rows<const float> weight_;
-  const Sweep& sweep_;
+  const WindowWalk& walk_;
   const kernel::Epilogue<float>& epilogue_;
   const FloatWriter& target_;
   Workers workers_;

@@ -21,19 +21,19 @@ class ConvolutionGradient {
     float scale = 1;
   };
 
-  ConvolutionGradient(Engine& engine, const ConvolutionMicrokernels& micro, const FloatReader& x,
-                      const Sweep& sweep, const Gated& dy, Rows<float> weight_gradient,
-                      std::span<float> bias_gradient)
-      : engine_(engine),
+  ConvolutionGradient(Executor& executor, const ConvolutionMicrokernels& micro,
+                      const FloatReader& x, const WindowWalk& walk, const Gated& dy,
+                      Rows<float> weight_gradient, std::span<float> bias_gradient)
+      : executor_(executor),
         micro_(micro),
         x_(x),
-        sweep_(sweep),
+        walk_(walk),
         dy_(dy),
         weight_gradient_(weight_gradient),
         bias_gradient_(bias_gradient),
-        workers_(engine, weight_gradient),
-        tiling_(sweep, micro.lanes, workers_.assured()),
-        patches_(sweep, tiling_, micro, engine.scratch),
+        workers_(executor, weight_gradient),
+        tiling_(walk, micro.lanes, workers_.assured()),
+        patches_(walk, tiling_, micro, executor.scratch),
         depth_(tiling_.depth),
         columns_(tiling_.columns),
         partial_size_(((tiling_.layers * depth_) + 1) * columns_) {}
@@ -44,7 +44,7 @@ class ConvolutionGradient {
     slab_boxes_ = std::max(ceil_div(tiling_.boxes(), std::clamp<std::size_t>(room, 1, most_slabs)),
                            tiling_.task_boxes());
     slabs_ = ceil_div(tiling_.boxes(), slab_boxes_);
-    partials_ = allocate<float>(engine_.scratch, slabs_ * partial_size_).data();
+    partials_ = allocate<float>(executor_.scratch, slabs_ * partial_size_).data();
 
     // Large weights leave room for few slabs, so tasks share one, and each makes its own patches.
     const std::size_t parts = std::min(ceil_div(16, slabs_), ceil_div(depth_, 192));
@@ -57,9 +57,10 @@ class ConvolutionGradient {
                    sum_slab(task % slabs_, first, std::min(part, depth_ - first), buffer);
                  });
 
-    patches_.for_channels(engine_, [&](std::size_t first, std::size_t end) { merge(first, end); });
+    patches_.for_channels(executor_,
+                          [&](std::size_t first, std::size_t end) { merge(first, end); });
     if (bias_gradient_.empty()) return;
-    engine_.micro.scale(
+    executor_.micro.scale(
         {total(tiling_.layers * depth_, 1), bias_gradient_.data(), bias_gradient_.size(), true}, 1);
   }
 
@@ -80,14 +81,14 @@ class ConvolutionGradient {
     const std::size_t begin = slab * slab_boxes_;
     const std::size_t end = std::min(begin + slab_boxes_, tiling_.boxes());
     for (std::size_t i = begin; i < end; ++i) {
-      Upcoming upcoming(tiling_.products() / depth_ * count);
+      PrefetchList upcoming(tiling_.products() / depth_ * count);
       if (i + 1 < end) announce(tiling_.box(i + 1), upcoming);
       const Box box = tiling_.box(i);
       const std::size_t rows = tiling_.row_of(box.planes(), 0);
       patches_.fill(x_, box, patch);
       std::fill_n(sums, columns_, 0.0F);
       pack(box,
-           {.channels = sweep_.target.channels,
+           {.channels = walk_.target.channels,
             .panel_rows = rows,
             .rows = tiling_.size[2],
             .sums = sums},
@@ -105,12 +106,12 @@ class ConvolutionGradient {
                          .upcoming = &upcoming});
       }
       if (first != 0) continue;
-      engine_.micro.scale({sums, partial_row(slab, tiling_.layers * depth_), columns_, i != begin},
-                          1);
+      executor_.micro.scale(
+          {sums, partial_row(slab, tiling_.layers * depth_), columns_, i != begin}, 1);
     }
   }
 
-  void announce(const Box& box, Upcoming& upcoming) const {
+  void announce(const Box& box, PrefetchList& upcoming) const {
     patches_.announce_source(x_, box, upcoming);
     patches_.announce_target(dy_.gradient, box, upcoming);
     if (dy_.output) patches_.announce_target(dy_.output, box, upcoming);
@@ -119,7 +120,7 @@ class ConvolutionGradient {
   /// A box's part of the gradient, with zeros for anchors beyond the output. `room` takes two
   /// lines.
   void pack(const Box& box, LinePack line, float* packed, float* room) const {
-    const Grid& grid = sweep_.target.grid;
+    const Grid& grid = walk_.target.grid;
     const std::size_t length = box.size[2] * line.channels;
     for (std::size_t plane = 0; plane < box.planes(); ++plane) {
       const std::size_t node = box.node + (plane / box.size[0]);
@@ -142,14 +143,15 @@ class ConvolutionGradient {
   /// Adds some rows of every partial to the first's, and returns those.
   const float* total(std::size_t row, std::size_t count) const {
     for (std::size_t slab = 1; slab < slabs_; ++slab) {
-      engine_.micro.scale({partial_row(slab, row), partial_row(0, row), count * columns_, true}, 1);
+      executor_.micro.scale({partial_row(slab, row), partial_row(0, row), count * columns_, true},
+                            1);
     }
     return partial_row(0, row);
   }
 
   /// Adds every partial's rows for input channels `[first, end)` to the weights' gradient.
   void merge(std::size_t first, std::size_t end) const {
-    for (std::size_t row = first; row < depth_; row += sweep_.source.channels) {
+    for (std::size_t row = first; row < depth_; row += walk_.source.channels) {
       for (std::size_t layer = 0; layer < tiling_.layers; ++layer) {
         total((layer * depth_) + row, end - first);
       }
@@ -162,16 +164,16 @@ class ConvolutionGradient {
       const std::size_t used = std::min(micro_.panel_width, weight_gradient_.count - column);
       for (std::size_t tap = 0; tap < (tiling_.winograd() ? Winograd::taps : 1); ++tap) {
         const float* const from = partial_row(0, (tap * depth_) + step) + column;
-        float* const to = weight_gradient_.data + index + (tap * sweep_.axes[2].taps);
+        float* const to = weight_gradient_.data + index + (tap * walk_.axes[2].taps);
         for (std::size_t i = 0; i < used; ++i) to[i * apart] += from[i];
       }
     });
   }
 
-  Engine& engine_;
+  Executor& executor_;
   const ConvolutionMicrokernels& micro_;
   const FloatReader& x_;
-  const Sweep& sweep_;
+  const WindowWalk& walk_;
   const Gated& dy_;
   Rows<float> weight_gradient_;
   std::span<float> bias_gradient_;

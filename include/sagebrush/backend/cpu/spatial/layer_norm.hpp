@@ -16,17 +16,17 @@ namespace sagebrush::detail::cpu {
 /// variance again, which costs less than a second pass over memory would.
 class Normalization {
  public:
-  Normalization(Engine& engine, const FloatReader& x, const kernel::Norm<float>& norm)
-      : engine_(engine),
+  Normalization(Executor& executor, const FloatReader& x, const kernel::Norm<float>& norm)
+      : executor_(executor),
         x_(x),
         norm_(norm),
         channels_(x.layout().channels),
         positions_(x.layout().rows * x.layout().positions()),
         chunk_(ceil_div(256, channels_)),
-        workers_(engine, {norm.gain.data(), 1, channels_}) {}
+        workers_(executor, {norm.gain.data(), 1, channels_}) {}
 
   [[gnu::noinline]] void forward(const FloatWriter& out) const {
-    const std::size_t step = ceil_div(Engine::grain, channels_);
+    const std::size_t step = ceil_div(Executor::grain, channels_);
     const float* const gain = norm_.gain.data();
     const float* const bias = norm_.bias.data();
     workers_.run(ceil_div(positions_, step), chunk_ * channels_, 0,
@@ -49,10 +49,10 @@ class Normalization {
     const std::size_t partial = round_up(2 * channels_, 16);
     const std::size_t most = std::clamp<std::size_t>(workers_.assured() / 2 / partial, 1, 128);
     const std::size_t step =
-        std::max(ceil_div(positions_, most), ceil_div(Engine::grain, channels_));
+        std::max(ceil_div(positions_, most), ceil_div(Executor::grain, channels_));
     const std::size_t slabs = ceil_div(positions_, step);
     if (slabs == 0) return;
-    const std::span<float> partials = allocate<float>(engine_.scratch, slabs * partial);
+    const std::span<float> partials = allocate<float>(executor_.scratch, slabs * partial);
     const std::size_t room = chunk_ * channels_;
     workers_.run(slabs, (2 * room) + partial, partials.size(), [&](std::size_t slab, float* z) {
       float* const g = z + room;
@@ -65,15 +65,15 @@ class Normalization {
           differentiate(centre(x + at, z + at), z + at, g + at, sums);
         }
         if (dx) dx.write(g, first, length);
-        engine_.micro.scale(
+        executor_.micro.scale(
             {sums, &partials[slab * partial], partial, first != slab * step * channels_}, 1);
       });
     });
     for (std::size_t slab = 1; slab < slabs; ++slab) {
-      engine_.micro.scale({&partials[slab * partial], partials.data(), partial, true}, 1);
+      executor_.micro.scale({&partials[slab * partial], partials.data(), partial, true}, 1);
     }
-    engine_.micro.scale({partials.data(), norm_.gain_gradient.data(), channels_, true}, 1);
-    engine_.micro.scale({&partials[channels_], norm_.bias_gradient.data(), channels_, true}, 1);
+    executor_.micro.scale({partials.data(), norm_.gain_gradient.data(), channels_, true}, 1);
+    executor_.micro.scale({&partials[channels_], norm_.bias_gradient.data(), channels_, true}, 1);
   }
 
  private:
@@ -125,7 +125,7 @@ class Normalization {
     for (std::size_t c = 0; c < channels_; ++c) g[c] = (g[c] - middle - (slope * z[c])) * scale;
   }
 
-  Engine& engine_;
+  Executor& executor_;
   const FloatReader& x_;
   const kernel::Norm<float>& norm_;
   std::size_t channels_;

@@ -8,7 +8,7 @@
 #include <span>
 
 #include "sagebrush/backend/arguments.hpp"
-#include "sagebrush/backend/cpu/spatial/upcoming.hpp"
+#include "sagebrush/backend/cpu/spatial/prefetch_list.hpp"
 
 namespace sagebrush::detail::cpu {
 
@@ -29,7 +29,7 @@ struct GatheredProduct {
   std::size_t columns = 0;  ///< Whole vectors, and also the stride of `out`.
   float* out = nullptr;
   bool accumulate = false;
-  Upcoming* upcoming = nullptr;
+  PrefetchList* upcoming = nullptr;
 };
 
 /// Moves `count` positions from a product's result to a tensor: adds the bias, applies ReLU, and

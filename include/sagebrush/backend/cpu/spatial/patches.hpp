@@ -6,7 +6,7 @@
 #include <span>
 #include <tuple>
 
-#include "sagebrush/backend/cpu/engine.hpp"
+#include "sagebrush/backend/cpu/executor.hpp"
 #include "sagebrush/backend/cpu/spatial/floats.hpp"
 #include "sagebrush/backend/cpu/spatial/microkernels.hpp"
 #include "sagebrush/backend/cpu/spatial/tiling.hpp"
@@ -25,9 +25,9 @@ class Patches {
     std::span<const std::uint32_t> taps;
   };
 
-  Patches(const Sweep& sweep, const Tiling& tiling, const ConvolutionMicrokernels& micro,
+  Patches(const WindowWalk& walk, const Tiling& tiling, const ConvolutionMicrokernels& micro,
           Arena& scratch)
-      : sweep_(sweep), tiling_(tiling), micro_(micro) {
+      : walk_(walk), tiling_(tiling), micro_(micro) {
     list_anchors(scratch);
     list_steps(scratch);
   }
@@ -36,7 +36,7 @@ class Patches {
 
   /// Those of a layer's taps that a phase has, along each axis.
   Triple tap_counts(const Triple& phase) const {
-    const auto& [deep, high, wide] = sweep_.axes;
+    const auto& [deep, high, wide] = walk_.axes;
     return {deep.tap_count(phase[0]), tiling_.winograd() ? 1 : high.tap_count(phase[1]),
             wide.tap_count(phase[2])};
   }
@@ -49,8 +49,8 @@ class Patches {
       for (std::size_t column = 0; column < tiling_.columns; column += micro_.panel_width) {
         for (std::size_t run = 0; run < tables_.taps.size(); ++run) {
           for (std::size_t c = first; c < std::min(first + block, end); ++c) {
-            body((run * sweep_.source.channels) + c, column,
-                 sweep_.weight_index(c, column) + tables_.taps[run]);
+            body((run * walk_.source.channels) + c, column,
+                 walk_.weight_index(c, column) + tables_.taps[run]);
           }
         }
       }
@@ -58,18 +58,18 @@ class Patches {
   }
 
   /// Shares the source's channels out among tasks, in ranges that suit for_weights().
-  void for_channels(Engine& engine, FunctionRef<void(std::size_t, std::size_t)> body) const {
-    engine.for_ranges(ceil_div(sweep_.source.channels, block),
-                      block * sweep_.taps * tiling_.columns,
-                      [&](std::size_t first, std::size_t end) {
-                        body(first * block, std::min(end * block, sweep_.source.channels));
-                      });
+  void for_channels(Executor& executor, FunctionRef<void(std::size_t, std::size_t)> body) const {
+    executor.for_ranges(ceil_div(walk_.source.channels, block),
+                        block * walk_.taps * tiling_.columns,
+                        [&](std::size_t first, std::size_t end) {
+                          body(first * block, std::min(end * block, walk_.source.channels));
+                        });
   }
 
   /// `patch` must be all zeros, or as an earlier call left it.
   void fill(const FloatReader& source, const Box& box, float* patch) const {
-    const auto& [deep, high, wide] = sweep_.axes;
-    const std::size_t channels = sweep_.source.channels;
+    const auto& [deep, high, wide] = walk_.axes;
+    const std::size_t channels = walk_.source.channels;
     const std::size_t stride = tiling_.patch_line;
     // Places before the source wrap round to beyond it.
     const auto front = static_cast<std::size_t>(deep.start(box.first[0]));
@@ -106,16 +106,16 @@ class Patches {
     }
   }
 
-  void announce_source(const AnyTensor& source, Box box, Upcoming& upcoming) const {
+  void announce_source(const AnyTensor& source, Box box, PrefetchList& upcoming) const {
     for (std::size_t a = 0; a < 3; ++a) {
-      std::tie(box.first[a], box.size[a]) = sweep_.axes[a].inside(box.first[a], box.size[a]);
+      std::tie(box.first[a], box.size[a]) = walk_.axes[a].inside(box.first[a], box.size[a]);
     }
     announce(source, box, upcoming);
   }
 
-  void announce_target(const AnyTensor& target, Box box, Upcoming& upcoming) const {
+  void announce_target(const AnyTensor& target, Box box, PrefetchList& upcoming) const {
     for (std::size_t a = 0; a < 3; ++a) {
-      const SweepAxis& axis = sweep_.axes[a];
+      const WalkAxis& axis = walk_.axes[a];
       box.first[a] *= axis.phases();
       box.size[a] = std::min(box.size[a] * axis.phases(), axis.target - box.first[a]);
     }
@@ -126,7 +126,7 @@ class Patches {
   static constexpr std::size_t block = 16;
 
   /// Here the box is of the tensor's own positions.
-  static void announce(const AnyTensor& tensor, const Box& box, Upcoming& upcoming) {
+  static void announce(const AnyTensor& tensor, const Box& box, PrefetchList& upcoming) {
     const auto [depth, height, width] = tensor.layout().grid;
     const std::size_t channels = tensor.layout().channels;
     if (volume(box.size) == 0) return;
@@ -149,12 +149,12 @@ class Patches {
 
   std::uint32_t place(const Triple& at) const {
     return static_cast<std::uint32_t>((at[0] * tiling_.patch_plane) + (at[1] * tiling_.patch_line) +
-                                      (at[2] * sweep_.source.channels));
+                                      (at[2] * walk_.source.channels));
   }
 
   void list_anchors(Arena& scratch) {
     const std::span<std::uint32_t> places = table(scratch, tiling_.anchors);
-    const auto& [deep, high, wide] = sweep_.axes;
+    const auto& [deep, high, wide] = walk_.axes;
     const auto [depth, height, width] = tiling_.size;
     std::size_t listed = 0;
     for (std::size_t p = 0; p < tiling_.nodes * depth; ++p) {
@@ -169,18 +169,18 @@ class Patches {
   }
 
   void list_steps(Arena& scratch) {
-    const std::size_t channels = sweep_.source.channels;
+    const std::size_t channels = walk_.source.channels;
     const std::span<std::uint32_t> places = table(scratch, tiling_.depth);
     const std::span<std::uint32_t> taps = table(scratch, tiling_.depth / channels);
     std::size_t listed = 0;
-    for (std::size_t p = 0; p < volume(sweep_.phases()); ++p) {
-      const Triple phase = unravel(p, sweep_.phases());
+    for (std::size_t p = 0; p < volume(walk_.phases()); ++p) {
+      const Triple phase = unravel(p, walk_.phases());
       const Triple counts = tap_counts(phase);
       for (std::size_t i = 0; i < volume(counts); ++i, ++listed) {
         Triple at = unravel(i, counts);
         std::size_t number = 0;
         for (std::size_t a = 0; a < 3; ++a) {
-          const SweepAxis& axis = sweep_.axes[a];
+          const WalkAxis& axis = walk_.axes[a];
           const std::size_t tap = axis.first_tap(phase[a]) + (at[a] * axis.tap_step());
           number = (number * axis.taps) + tap;
           at[a] = tiling_.winograd() && a == 1 ? 0 : axis.offset(tap);
@@ -194,7 +194,7 @@ class Patches {
     tables_.taps = taps.first(listed);
   }
 
-  const Sweep& sweep_;
+  const WindowWalk& walk_;
   const Tiling& tiling_;
   const ConvolutionMicrokernels& micro_;
   Tables tables_;

@@ -4,7 +4,7 @@
 #include <cstddef>
 
 #include "sagebrush/backend/cpu/spatial/microkernels.hpp"
-#include "sagebrush/backend/cpu/spatial/sweep.hpp"
+#include "sagebrush/backend/cpu/spatial/window_walk.hpp"
 
 namespace sagebrush::detail::cpu {
 
@@ -19,7 +19,7 @@ struct Box {
   std::size_t planes() const { return nodes * size[0]; }
 };
 
-/// How a sweep is cut into boxes. The number of nodes has no say in it, so that a node's result is
+/// How a walk is cut into boxes. The number of nodes has no say in it, so that a node's result is
 /// the same in any batch. Sizes of memory are in floats.
 ///
 /// With Winograd's algorithm, which runs along the height alone, four lines of anchors form a band.
@@ -28,11 +28,11 @@ struct Box {
 class Tiling {
  public:
   /// `room` is the scratch memory that the convolution may count on.
-  Tiling(const Sweep& sweep, std::size_t lanes, std::size_t room)
-      : depth(sweep.taps * sweep.source.channels),
-        columns(round_up(sweep.target.channels, lanes)),
-        size(sweep.anchors()),
-        sweep_(sweep) {
+  Tiling(const WindowWalk& walk, std::size_t lanes, std::size_t room)
+      : depth(walk.taps * walk.source.channels),
+        columns(round_up(walk.target.channels, lanes)),
+        size(walk.anchors()),
+        walk_(walk) {
     if (suits_winograd(room)) {
       band = Winograd::outputs;
       layers = Winograd::products;
@@ -44,22 +44,22 @@ class Tiling {
     do {
       measure();
     } while ((anchors > most_anchors || patch + product > floats) && halve());
-    for (std::size_t a = 0; a < 3; ++a) counts[a] = ceil_div(sweep.axes[a].anchors(), size[a]);
+    for (std::size_t a = 0; a < 3; ++a) counts[a] = ceil_div(walk.axes[a].anchors(), size[a]);
     if (volume(counts) > 1) return;
     nodes = std::max<std::size_t>(std::min(most_anchors / anchors, floats / (patch + product)), 1);
     measure();
   }
 
   bool winograd() const { return layers > 1; }
-  std::size_t boxes() const { return ceil_div(sweep_.source.rows, nodes) * volume(counts); }
+  std::size_t boxes() const { return ceil_div(walk_.source.rows, nodes) * volume(counts); }
 
   Box box(std::size_t index) const {
     const std::size_t node = index / volume(counts) * nodes;
-    Box box{node, std::min(nodes, sweep_.source.rows - node),
+    Box box{node, std::min(nodes, walk_.source.rows - node),
             unravel(index % volume(counts), counts)};
     for (std::size_t a = 0; a < 3; ++a) {
       box.first[a] *= size[a];
-      box.size[a] = std::min(size[a], sweep_.axes[a].anchors() - box.first[a]);
+      box.size[a] = std::min(size[a], walk_.axes[a].anchors() - box.first[a]);
     }
     return box;
   }
@@ -80,7 +80,7 @@ class Tiling {
 
   /// Enough boxes to dwarf the cost of a task's first, which nothing prefetches.
   std::size_t task_boxes() const {
-    return ceil_div(1U << 22U, products() + (16 * (patch + (product * volume(sweep_.phases())))));
+    return ceil_div(1U << 22U, products() + (16 * (patch + (product * volume(walk_.phases())))));
   }
 
   std::size_t band = 1;
@@ -109,22 +109,22 @@ class Tiling {
 
   /// The transforms must be repaid, a band not mostly empty, and the doubled weights must fit.
   bool suits_winograd(std::size_t room) const {
-    const SweepAxis& high = sweep_.axes[1];
-    const bool steps_by_one = std::all_of(sweep_.axes.begin(), sweep_.axes.end(),
-                                          [](const SweepAxis& axis) { return axis.stride == 1; });
+    const WalkAxis& high = walk_.axes[1];
+    const bool steps_by_one = std::all_of(walk_.axes.begin(), walk_.axes.end(),
+                                          [](const WalkAxis& axis) { return axis.stride == 1; });
     return steps_by_one && high.taps == Winograd::taps && high.target > 2 && depth >= 64 &&
            2 * depth * round_up(columns, 16) <= room / 4 * 3;
   }
 
   void measure() {
-    const auto& [deep, high, wide] = sweep_.axes;
+    const auto& [deep, high, wide] = walk_.axes;
     // A vast stride could overflow the first sizes tried, which must still count as too large.
     const auto times = [](std::size_t a, std::size_t b) {
       return std::min(saturating_mul(a, b), std::size_t{1} << 48U);
     };
     anchors = nodes * volume(size) / band;
     patch_line =
-        round_up(times(wide.span(size[2]), sweep_.source.channels), winograd() ? cache_line : 1);
+        round_up(times(wide.span(size[2]), walk_.source.channels), winograd() ? cache_line : 1);
     patch_plane = times(winograd() ? size[1] / band : high.span(size[1]), patch_line);
     patch_layer = round_up(times(nodes * deep.span(size[0]), patch_plane), cache_line);
     patch = layers * patch_layer;
@@ -148,7 +148,7 @@ class Tiling {
     return true;
   }
 
-  const Sweep& sweep_;
+  const WindowWalk& walk_;
 };
 
 }  // namespace sagebrush::detail::cpu

@@ -4,14 +4,14 @@
 #include <array>
 #include <cstddef>
 
-#include "sagebrush/backend/cpu/engine.hpp"
+#include "sagebrush/backend/cpu/executor.hpp"
 #include "sagebrush/backend/cpu/spatial/floats.hpp"
 #include "sagebrush/backend/cpu/transpose.hpp"
 
 namespace sagebrush::detail::cpu {
 
 /// Turns each row from `[positions, channels]` to `[channels, positions]`, a tile at a time.
-[[gnu::noinline]] inline void transpose_rows(Engine& engine, const FloatReader& x,
+[[gnu::noinline]] inline void transpose_rows(Executor& executor, const FloatReader& x,
                                              const FloatWriter& out) {
   constexpr std::size_t side = 32;
   const std::size_t positions = x.layout().positions();
@@ -39,7 +39,7 @@ namespace sagebrush::detail::cpu {
       }
     }
   };
-  engine.for_ranges(x.layout().rows * down * across, side * side, tiles);
+  executor.for_ranges(x.layout().rows * down * across, side * side, tiles);
 }
 
 }  // namespace sagebrush::detail::cpu

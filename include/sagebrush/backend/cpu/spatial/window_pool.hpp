@@ -8,9 +8,9 @@
 #include <cstdint>
 #include <utility>
 
-#include "sagebrush/backend/cpu/engine.hpp"
+#include "sagebrush/backend/cpu/executor.hpp"
 #include "sagebrush/backend/cpu/spatial/floats.hpp"
-#include "sagebrush/backend/cpu/spatial/sweep.hpp"
+#include "sagebrush/backend/cpu/spatial/window_walk.hpp"
 
 namespace sagebrush::detail::cpu {
 
@@ -18,13 +18,13 @@ namespace sagebrush::detail::cpu {
 /// source, so that no two tasks write to one place.
 class WindowPool {
  public:
-  WindowPool(const FloatReader& source, const Sweep& sweep, Reduce reduce,
+  WindowPool(const FloatReader& source, const WindowWalk& walk, Reduce reduce,
              const FloatWriter& target)
-      : source_(source), sweep_(sweep), reduce_(reduce), target_(target) {}
+      : source_(source), walk_(walk), reduce_(reduce), target_(target) {}
 
-  [[gnu::noinline]] void forward(Engine& engine, std::uint32_t* winners) const {
+  [[gnu::noinline]] void forward(Executor& executor, std::uint32_t* winners) const {
     const bool max = reduce_ == Reduce::max;
-    for_pieces(engine, [&](const Piece& piece, float* best) {
+    for_pieces(executor, [&](const Piece& piece, float* best) {
       std::array<std::uint32_t, most_channels> taps;  // NOLINT(*-member-init): filled below
       bool first = true;
       for_taps(piece, [&](const float* x, std::size_t /*at*/, std::uint32_t tap) {
@@ -41,8 +41,8 @@ class WindowPool {
     });
   }
 
-  [[gnu::noinline]] void backward(Engine& engine, const std::uint32_t* winners) const {
-    for_pieces(engine, [&](const Piece& piece, float* sums) {
+  [[gnu::noinline]] void backward(Executor& executor, const std::uint32_t* winners) const {
+    for_pieces(executor, [&](const Piece& piece, float* sums) {
       for_taps(piece, [&](const float* dy, std::size_t at, std::uint32_t tap) {
         if (reduce_ == Reduce::max) {
           add_won(dy, winners + at, tap, piece.count, sums);
@@ -73,7 +73,7 @@ class WindowPool {
     std::size_t index = 0;
   };
 
-  static Reach reach(const SweepAxis& axis, std::size_t place) {
+  static Reach reach(const WalkAxis& axis, std::size_t place) {
     if (axis.backward) {
       const std::size_t padded = place + axis.padding;
       return {padded < axis.taps ? 0 : ((padded - axis.taps) / axis.stride) + 1,
@@ -110,17 +110,17 @@ class WindowPool {
   static std::uint32_t bits(float value) { return std::bit_cast<std::uint32_t>(value); }
 
   /// Writes what `body(piece, values)` leaves in values that start as zeros.
-  void for_pieces(Engine& engine, FunctionRef<void(const Piece&, float*)> body) const {
-    const Layout& layout = sweep_.target;
+  void for_pieces(Executor& executor, FunctionRef<void(const Piece&, float*)> body) const {
+    const Layout& layout = walk_.target;
     const Grid& grid = layout.grid;
-    const float factor = reduce_ == Reduce::mean ? 1 / static_cast<float>(sweep_.taps) : 1;
+    const float factor = reduce_ == Reduce::mean ? 1 / static_cast<float>(walk_.taps) : 1;
     const auto positions = [&](std::size_t first, std::size_t end) {
       Piece piece;
       // The pieces are neighbours in the target, so several are written together.
       std::array<float, stretch_size> values{};
       std::size_t held = 0;
       const auto flush = [&] {
-        if (factor != 1) engine.micro.scale({values.data(), values.data(), held}, factor);
+        if (factor != 1) executor.micro.scale({values.data(), values.data(), held}, factor);
         target_.write(values.data(), piece.index + piece.count - held, held);
         std::fill_n(values.begin(), std::exchange(held, 0), 0.0F);
       };
@@ -128,9 +128,9 @@ class WindowPool {
         if (w == grid.width) w = 0;
         if (w == 0 || p == first) {
           const Triple line = unravel(p / grid.width, {layout.rows, grid.depth, grid.height});
-          piece = {line[0], {reach(sweep_.axes[0], line[1]), reach(sweep_.axes[1], line[2])}};
+          piece = {line[0], {reach(walk_.axes[0], line[1]), reach(walk_.axes[1], line[2])}};
         }
-        piece.reach[2] = reach(sweep_.axes[2], w);
+        piece.reach[2] = reach(walk_.axes[2], w);
         for (piece.channel = 0; piece.channel < layout.channels; piece.channel += most_channels) {
           piece.count = std::min(most_channels, layout.channels - piece.channel);
           piece.index = (p * layout.channels) + piece.channel;
@@ -141,24 +141,24 @@ class WindowPool {
       }
       if (held != 0) flush();
     };
-    engine.for_ranges(layout.rows * layout.positions(), layout.channels * sweep_.taps, positions);
+    executor.for_ranges(layout.rows * layout.positions(), layout.channels * walk_.taps, positions);
   }
 
   /// Calls `body(the source's values, their index, the tap)` in the source's order.
   template <class Body>
   void for_taps(const Piece& piece, Body body) const {
     const auto& [deep, high, wide] = piece.reach;
-    const Layout& layout = sweep_.source;
+    const Layout& layout = walk_.source;
     Uninitialised<float, most_channels> room;
     for (std::size_t d = deep.first; d < deep.end; ++d) {
       for (std::size_t h = high.first; h < high.end; ++h) {
         const std::size_t line = (((piece.node * layout.grid.depth) + d) * layout.grid.height) + h;
         const std::size_t taps =
-            ((deep.origin + (d * deep.step)) * sweep_.axes[1].taps) + high.origin + (h * high.step);
+            ((deep.origin + (d * deep.step)) * walk_.axes[1].taps) + high.origin + (h * high.step);
         for (std::size_t w = wide.first; w < wide.end; ++w) {
           const std::size_t at =
               (((line * layout.grid.width) + w) * layout.channels) + piece.channel;
-          const std::size_t tap = (taps * sweep_.axes[2].taps) + wide.origin + (w * wide.step);
+          const std::size_t tap = (taps * walk_.axes[2].taps) + wide.origin + (w * wide.step);
           body(source_.read(at, piece.count, room.data()), at, static_cast<std::uint32_t>(tap));
         }
       }
@@ -166,7 +166,7 @@ class WindowPool {
   }
 
   const FloatReader& source_;
-  const Sweep& sweep_;
+  const WindowWalk& walk_;
   Reduce reduce_;
   const FloatWriter& target_;
 };

@@ -4,7 +4,7 @@
 #include <atomic>
 #include <cstddef>
 
-#include "sagebrush/backend/cpu/engine.hpp"
+#include "sagebrush/backend/cpu/executor.hpp"
 #include "sagebrush/backend/cpu/weight_gradient.hpp"
 
 namespace sagebrush::detail::cpu {
@@ -12,8 +12,8 @@ namespace sagebrush::detail::cpu {
 /// The scratch arena, held to what the planner sets aside for a layer with these weights.
 class Workers {
  public:
-  Workers(Engine& engine, Rows<const float> weight) : engine_(engine), weight_(weight) {
-    engine.scratch.reset();
+  Workers(Executor& executor, Rows<const float> weight) : executor_(executor), weight_(weight) {
+    executor.scratch.reset();
   }
 
   /// In floats, whatever the number of threads.
@@ -23,13 +23,13 @@ class Workers {
   /// `floats` beside the `shared` floats already taken. A buffer starts as zeros.
   void run(std::size_t tasks, std::size_t floats, std::size_t shared,
            FunctionRef<void(std::size_t task, float* buffer)> body) const {
-    const std::size_t threads = engine_.pool.size();
+    const std::size_t threads = executor_.pool.size();
     const std::size_t stride = round_up(floats, 16);
     const std::size_t room = allowed(threads) - std::min(shared, allowed(threads));
     const std::size_t workers = std::clamp<std::size_t>(room / stride, 1, threads);
-    float* const buffers = allocate<float>(engine_.scratch, workers * stride).data();
+    float* const buffers = allocate<float>(executor_.scratch, workers * stride).data();
     std::atomic<std::size_t> next = 0;
-    engine_.for_tasks(std::min(workers, tasks), [&](std::size_t worker, std::size_t) {
+    executor_.for_tasks(std::min(workers, tasks), [&](std::size_t worker, std::size_t) {
       float* const buffer = buffers + (worker * stride);
       std::fill_n(buffer, floats, 0.0F);
       for (std::size_t task = next++; task < tasks; task = next++) body(task, buffer);
@@ -42,7 +42,7 @@ class Workers {
            sizeof(float);
   }
 
-  Engine& engine_;
+  Executor& executor_;
   Rows<const float> weight_;
 };
 

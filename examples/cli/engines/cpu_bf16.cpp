@@ -1,9 +1,0 @@
-#include "cpu.hpp"
-
-namespace cli {
-
-std::unique_ptr<Engine> cpu_bf16(const EngineOptions& options) {  // NOLINT(*-internal-linkage)
-  return cpu_engine<sb::bf16>(options);
-}
-
-}  // namespace cli

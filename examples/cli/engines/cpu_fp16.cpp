@@ -1,9 +1,0 @@
-#include "cpu.hpp"
-
-namespace cli {
-
-std::unique_ptr<Engine> cpu_fp16(const EngineOptions& options) {  // NOLINT(*-internal-linkage)
-  return cpu_engine<sb::fp16>(options);
-}
-
-}  // namespace cli

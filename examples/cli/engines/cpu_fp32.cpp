@@ -1,9 +1,0 @@
-#include "cpu.hpp"
-
-namespace cli {
-
-std::unique_ptr<Engine> cpu_fp32(const EngineOptions& options) {  // NOLINT(*-internal-linkage)
-  return cpu_engine<float>(options);
-}
-
-}  // namespace cli

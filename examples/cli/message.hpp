@@ -1,0 +1,39 @@
+#pragma once
+
+// Builds the program's messages, warnings and errors from words, numbers and paths.
+
+#include <cstdio>
+#include <sagebrush/core/error.hpp>
+#include <sstream>
+#include <string>
+
+namespace cli {
+
+/// Joins the parts. A path appears without the quotes that a stream would give it.
+template <class... Parts>
+std::string text(const Parts&... parts) {
+  std::ostringstream out;
+  const auto put = [&out](const auto& part) {
+    if constexpr (requires { part.native(); }) {
+      out << part.native();
+    } else {
+      out << part;
+    }
+  };
+  (put(parts), ...);
+  return out.str();
+}
+
+/// Ends the command with this message and the status for bad input.
+template <class... Parts>
+[[noreturn]] void fail(const Parts&... parts) {
+  throw sagebrush::Error(text(parts...));
+}
+
+/// Prints one line on standard error, also with --json.
+template <class... Parts>
+void warn(const Parts&... parts) {
+  std::fputs(text("sagebrush: warning: ", parts..., "\n").c_str(), stderr);
+}
+
+}  // namespace cli

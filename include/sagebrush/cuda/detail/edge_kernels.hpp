@@ -1,0 +1,89 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+
+#include "sagebrush/backend/edge_arguments.hpp"
+#include "sagebrush/cuda/detail/kernels.hpp"
+#include "sagebrush/cuda/detail/spatial_kernels.hpp"
+#include "sagebrush/cuda/layers/calls.hpp"
+
+namespace sagebrush::detail::gpu {
+
+/// The CUDA backend's kernels for graph layers. The EdgeBackend concept says what each computes.
+class EdgeKernels : public SpatialKernels {
+ public:
+  using SpatialKernels::SpatialKernels;
+
+  /// Until it is removed, kernels read `copy` in place of `host`, which must not change.
+  void add_mirror(std::span<const std::byte> host, const void* copy) {
+    engine_.mirrors.add(host, copy);
+  }
+  void remove_mirror(const void* host) { engine_.mirrors.remove(host); }
+
+  void list_edges(const Adjacency& edges, kernel::End end, const kernel::EdgeRoom& out) {
+    if (end == kernel::End::source) {
+      list_by_source(engine_, edges.sources, out);
+    } else {
+      layers::list_by_destination(engine_, edges, out);
+    }
+  }
+
+  template <Activation T>
+  void copy_to_edges(Input<T> x, const Adjacency& edges, kernel::End end, TensorView<T> out) {
+    layers::copy_to_edges(engine_, edges, end, x.layout.row_size(), x, out);
+  }
+  template <Activation T>
+  void edge_softmax(Input<T> x, const Adjacency& edges, TensorView<T> out) {
+    layers::edge_softmax(engine_, edges, x.layout.row_size(), x, out);
+  }
+  template <Activation T>
+  void edge_softmax_backward(Input<T> y, Input<T> dy, const Adjacency& edges, Sink<T> dx) {
+    layers::edge_softmax_backward(engine_, edges, y.layout.row_size(), y, dy, dx);
+  }
+  template <Activation T>
+  void attend(Input<T> x, const Adjacency& edges, const kernel::Attention<T>& attention,
+              Sink<T> out) {
+    layers::attend(engine_, edges, {x.layout, attention.factors.width}, x, attention.factors.data,
+                   attention.rows, out);
+  }
+  template <Activation T>
+  void edge_dot(Input<T> sources, Input<T> destinations, const Adjacency& edges, Sink<T> out) {
+    layers::edge_dot(engine_, edges, {sources.layout, out.view.layout.row_size()}, sources,
+                     destinations, out);
+  }
+
+  template <Activation T>
+  void rectify(Input<T> x, kernel::Rectifier f, TensorView<T> out) {
+    layers::rectify(engine_, x.layout.size(), x, {}, f, out);
+  }
+  template <Activation T>
+  void rectify_backward(Input<T> y, Input<T> dy, kernel::Rectifier f, Sink<T> dx) {
+    layers::rectify(engine_, y.layout.size(), y, dy, f, dx);
+  }
+
+  template <Activation T>
+  void add_bias(Input<T> x, std::span<const float> bias, TensorView<T> out) {
+    layers::copy_channels(engine_, x.layout, x, {.count = bias.size()}, bias.data(), bias.size(),
+                          out);
+  }
+  template <class T>
+  void bias_gradient(TensorView<T> dy, std::span<float> out) {
+    const Engine::Call call(engine_, "bias_gradient");
+    Columns(engine_, 1, dy.by_position().count, out.size()).sum(dy, 1, {out.data(), true});
+  }
+  template <Activation T>
+  void l2_normalize(Input<T> x, float epsilon, TensorView<T> out) {
+    layers::l2_normalize(engine_, x.layout, x, {}, epsilon, out);
+  }
+  template <Activation T>
+  void l2_normalize_backward(Input<T> x, Input<T> dy, float epsilon, Sink<T> dx) {
+    layers::l2_normalize(engine_, x.layout, x, dy, epsilon, dx);
+  }
+  template <Activation T>
+  void copy_channels(Input<T> x, kernel::ChannelRun run, Sink<T> out) {
+    layers::copy_channels(engine_, x.layout, x, run, nullptr, out.view.layout.channels, out);
+  }
+};
+
+}  // namespace sagebrush::detail::gpu

@@ -1,0 +1,170 @@
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <cstddef>
+#include <memory>
+#include <span>
+
+#include "sagebrush/core/budget.hpp"
+#include "sagebrush/core/bytes.hpp"
+#include "sagebrush/core/error.hpp"
+#include "sagebrush/cuda/detail/check.hpp"
+#include "sagebrush/cuda/detail/device.hpp"
+#include "sagebrush/cuda/detail/stream.hpp"
+
+namespace sagebrush::detail::gpu {
+
+/// Gives memory back once no queued work can be using it.
+struct Release {
+  cudaError_t (*release)(void*) = nullptr;
+  int device = current_device();
+
+  void operator()(void* memory) const {
+    const OnDevice there(device);
+    cudaDeviceSynchronize();
+    release(memory);
+  }
+};
+
+/// Uninitialised bytes that kernels can address, aligned to 256 and charged to a budget. Running
+/// out of either throws BudgetError. Destruction waits for the device, so keep it out of a step.
+class Memory {
+ public:
+  std::byte* data() const { return static_cast<std::byte*>(memory_.get()); }
+  std::size_t size() const { return charged_.bytes(); }
+
+  template <class T>
+  std::span<T> as() const {
+    return {static_cast<T*>(memory_.get()), size() / sizeof(T)};
+  }
+
+ protected:
+  using Allocate = void* (*)(const char* purpose, std::size_t bytes);
+
+  Memory(Budget& budget, const char* purpose, std::size_t bytes, Allocate allocate, Release release)
+      : charged_(budget, purpose, bytes),
+        memory_(bytes == 0 ? nullptr : allocate(purpose, bytes), release) {}
+  ~Memory() = default;
+
+ private:
+  Reservation charged_;
+  std::unique_ptr<void, Release> memory_;
+};
+
+[[noreturn]] inline void fail_out_of_memory(const char* purpose, std::size_t bytes) {
+  fail<BudgetError>("the GPU is out of memory: ", purpose, " need ", format_bytes(bytes),
+                    " more, and ", format_bytes(free_device_memory()),
+                    " are free; lower the batch size, the fanouts or the hidden width, or stop "
+                    "the GPU's other processes");
+}
+
+/// Whether `address` is in device or unified memory.
+inline bool is_on_device(const void* address) {
+  cudaPointerAttributes attributes{};
+  check(cudaPointerGetAttributes(&attributes, address), "locating an array");
+  return attributes.type == cudaMemoryTypeDevice || attributes.type == cudaMemoryTypeManaged;
+}
+
+/// On the GPU, where the host cannot touch it.
+class DeviceMemory : public Memory {
+ public:
+  DeviceMemory(Budget& budget, const char* purpose, std::size_t bytes)
+      : Memory(budget, purpose, bytes, allocate, {cudaFree}) {}
+
+ private:
+  static void* allocate(const char* purpose, std::size_t bytes) {
+    void* memory = nullptr;
+    const cudaError_t status = cudaMalloc(&memory, bytes);
+    if (status == cudaErrorMemoryAllocation) {
+      forget_last_error();
+      fail_out_of_memory(purpose, bytes);
+    }
+    check(status, "allocating on the GPU");
+    return memory;
+  }
+};
+
+inline void check_pinning(cudaError_t status, const char* purpose, std::size_t bytes) {
+  if (status == cudaErrorMemoryAllocation) {
+    forget_last_error();
+    fail<BudgetError>("the system refused to pin ", format_bytes(bytes), " of memory for ", purpose,
+                      "; lower the memory budget, or free some of the host's memory");
+  }
+  check(status, "pinning host memory");
+}
+
+/// On the host, page-locked: copies do not block, and kernels read it in place at the same address.
+class PinnedMemory : public Memory {
+ public:
+  PinnedMemory(Budget& budget, const char* purpose, std::size_t bytes)
+      : Memory(budget, purpose, bytes, allocate, {cudaFreeHost}) {}
+
+ private:
+  static void* allocate(const char* purpose, std::size_t bytes) {
+    void* memory = nullptr;
+    check_pinning(cudaHostAlloc(&memory, bytes, cudaHostAllocPortable | cudaHostAllocMapped),
+                  purpose, bytes);
+    return memory;
+  }
+};
+
+/// Unified memory: its pages move to whichever side touches them. It must fit in the GPU's free
+/// memory, because asking for more can hang the card.
+class ManagedMemory : public Memory {
+ public:
+  ManagedMemory(Budget& budget, const char* purpose, std::size_t bytes)
+      : Memory(budget, purpose, bytes, allocate, {cudaFree}) {}
+
+  /// A hint: each side may keep its own copy of a page, which makes writes slow.
+  void advise_read_mostly() const {
+    if (size() == 0 || !takes_hints_) return;
+    check(cudaMemAdvise(data(), size(), cudaMemAdviseSetReadMostly, gpu_),
+          "advising on unified memory");
+  }
+
+  /// A hint: moves these bytes' pages to the GPU, in the stream's order.
+  void prefetch(const Stream& stream, std::size_t offset, std::size_t bytes) const {
+    if (bytes == 0 || !takes_hints_) return;
+    check(cudaMemPrefetchAsync(data() + offset, bytes, gpu_, 0, stream.get()),
+          "prefetching unified memory");
+  }
+
+ private:
+  static void* allocate(const char* purpose, std::size_t bytes) {
+    if (const std::size_t free = free_device_memory(); bytes > free) {
+      fail<BudgetError>(purpose, " need ", format_bytes(bytes),
+                        " of unified memory, but the GPU has ", format_bytes(free),
+                        " free; keep them in pinned memory instead");
+    }
+    void* memory = nullptr;
+    check(cudaMallocManaged(&memory, bytes, cudaMemAttachGlobal), "allocating unified memory");
+    return memory;
+  }
+
+  cudaMemLocation gpu_{cudaMemLocationTypeDevice, current_device()};
+  bool takes_hints_ = device_attribute(cudaDevAttrConcurrentManagedAccess) != 0;
+};
+
+/// Pins writable host memory that something else owns and has charged, for as long as this lives.
+/// Two may not overlap. Destruction waits for the device.
+class Registration {
+ public:
+  Registration(std::span<std::byte> memory, const char* purpose) {
+    if (memory.empty()) return;
+    check_pinning(cudaHostRegister(memory.data(), memory.size(),
+                                   cudaHostRegisterPortable | cudaHostRegisterMapped),
+                  purpose, memory.size());
+    host_.reset(memory.data());
+    check(cudaHostGetDevicePointer(&device_, memory.data(), 0), "mapping host memory");
+  }
+
+  /// Where kernels find it, which may differ from where the host does.
+  std::byte* device_address() const { return static_cast<std::byte*>(device_); }
+
+ private:
+  std::unique_ptr<void, Release> host_{nullptr, {cudaHostUnregister}};
+  void* device_ = nullptr;
+};
+
+}  // namespace sagebrush::detail::gpu

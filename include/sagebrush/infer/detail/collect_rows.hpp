@@ -1,0 +1,60 @@
+#pragma once
+
+// Collects the rows of inference in one array.
+
+#include <algorithm>
+#include <cstddef>
+#include <span>
+
+#include "sagebrush/core/budget.hpp"
+#include "sagebrush/core/bytes.hpp"
+#include "sagebrush/core/detail/function_ref.hpp"
+#include "sagebrush/core/ids.hpp"
+#include "sagebrush/core/layout.hpp"
+#include "sagebrush/core/shape.hpp"
+#include "sagebrush/infer/detail/stored_shape.hpp"
+#include "sagebrush/io/weights.hpp"
+#include "sagebrush/model/spec.hpp"
+
+namespace sagebrush::detail {
+
+/// Takes the outputs for `nodes[index]`, channels first. Rows come in any order.
+using OutputSink = FunctionRef<void(std::size_t index, const Layout& row, std::span<const float>)>;
+
+/// The shape of a row after that many layers, where 0 is all. Empty if the spec does not tell.
+inline Extents output_shape(const ModelSpec& spec, std::size_t layers) {
+  return layers == 0 || layers == spec.layers.size() ? Extents{spec.outputs()} : Extents();
+}
+
+/// The array is charged before `run` starts, so that the pass plans with what is left. If `shape`,
+/// that of one row, is empty, a pass for one node finds it. `rank` is that of the input's rows.
+inline FloatArray collect_rows(Budget& budget, std::span<const NodeId> nodes, Extents shape,
+                               std::size_t rank,
+                               FunctionRef<void(std::span<const NodeId>, OutputSink)> run) {
+  if (shape.empty() && !nodes.empty()) {
+    run(nodes.first(1), [&](std::size_t, const Layout& row, std::span<const float>) {
+      shape = stored_shape(row, rank);
+    });
+  }
+  const std::size_t width = element_count(shape);
+  const std::size_t bytes = saturating_mul(nodes.size(), width * sizeof(float));
+  if (const std::size_t left = budget.limit() - budget.used(); bytes > left) {
+    fail<BudgetError>("infer: the outputs of ", nodes.size(), " nodes take ", format_bytes(bytes),
+                      ", but the memory budget has ", format_bytes(left),
+                      " left; write them to a file, or ask for fewer nodes at a time");
+  }
+  const Reservation held(budget, "the outputs in memory", bytes);
+  FloatArray rows{shape};
+  rows.shape.insert(rows.shape.begin(), nodes.size());
+  rows.values.resize(nodes.size() * width);
+  run(nodes, [&](std::size_t index, const Layout&, std::span<const float> values) {
+    if (values.size() != width) {
+      fail("infer: the model gave rows of ", width, " and of ", values.size(),
+           " values; give every node's output the same shape");
+    }
+    std::copy(values.begin(), values.end(), rows.values.data() + (index * width));
+  });
+  return rows;
+}
+
+}  // namespace sagebrush::detail

@@ -1,0 +1,168 @@
+#pragma once
+
+// The rows that one pass over the graph keeps for the next, in memory or in a scratch file.
+
+#include <unistd.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "sagebrush/core/detail/node_set.hpp"
+#include "sagebrush/core/detail/out_of_line.hpp"
+#include "sagebrush/graph/detail/page_array.hpp"
+#include "sagebrush/infer/detail/reach.hpp"
+#include "sagebrush/io/detail/row_batcher.hpp"
+#include "sagebrush/io/detail/scratch_file.hpp"
+#include "sagebrush/store/any_source.hpp"
+
+namespace sagebrush::detail {
+
+/// Numbers the nodes within some hops from 0, in their order. By default a node's number is its id.
+class Numbering {
+ public:
+  Numbering() = default;
+  Numbering(Budget& budget, const Reach& reach, std::size_t hops) {
+    if (reach.count(hops) == reach.bound()) return;
+    const auto state = std::make_shared<State>(budget, reach.bound());
+    reach.for_each(hops, [&](NodeId node) { state->nodes.insert(node); });
+    state->nodes.count_ranks();
+    state_ = state;
+  }
+
+  NodeId operator()(NodeId node) const { return state_ ? state_->nodes.rank(node) : node; }
+
+ private:
+  struct State {
+    State(Budget& budget, std::size_t bound)
+        : held(budget, "the lists of nodes", NodeSet::bytes_for(bound)), nodes(bound) {}
+
+    Reservation held;
+    NodeSet nodes;
+  };
+
+  std::shared_ptr<const State> state_;
+};
+
+/// A source, and which of its rows belongs to each node.
+struct NodeRows {
+  AnySource rows;
+  Numbering row_of{};
+};
+
+/// A FeatureSource that holds the rows of the nodes within some hops. Only those may be asked for.
+class RowsInMemory {
+ public:
+  RowsInMemory(Budget& budget, const Reach& reach, std::size_t hops, RowFormat format,
+               std::span<const float> scales = {})
+      : state_(std::make_shared<const State>(budget, reach, hops, std::move(format), scales)) {}
+
+  std::size_t size() const { return state_->format.rows; }
+  DType dtype() const { return state_->format.dtype; }
+  std::span<const std::size_t> row_shape() const { return state_->format.row_shape; }
+  std::span<const float> scales() const { return state_->scales; }
+  /// It has charged its budget itself.
+  static SourceMemory memory() { return {}; }
+
+  void lend(std::span<const NodeId> ids, RowLease& lease) const {
+    const std::span<const std::byte*> addresses = lease.start(ids.size());
+    for (std::size_t i = 0; i < ids.size(); ++i) addresses[i] = row(ids[i]);
+  }
+
+  std::byte* row(NodeId node) const {
+    return &state_->bytes[state_->row_of(node) * state_->row_bytes];
+  }
+
+ private:
+  struct State {
+    State(Budget& budget, const Reach& reach, std::size_t hops, RowFormat rows,
+          std::span<const float> factors)
+        : format(std::move(rows)),
+          row_bytes(format.row_bytes()),
+          scales(factors.begin(), factors.end()),
+          row_of(budget, reach, hops),
+          held(budget, "a layer's rows", reach.count(hops) * row_bytes),
+          bytes(held.bytes()) {
+      bytes.prefer_huge_pages();
+    }
+
+    RowFormat format;
+    std::size_t row_bytes;
+    std::vector<float> scales;
+    Numbering row_of;
+    Reservation held;
+    PageArray<std::byte> bytes;
+  };
+
+  std::shared_ptr<const State> state_;
+};
+
+enum class RowsPlace : std::uint8_t {
+  memory,
+  packed_file,  ///< One row after another, for a pass that streams.
+  sparse_file,  ///< Each row at its node's place, for a pass that gathers by id.
+};
+
+/// Collects a row for each node within some hops. It is fastest in the order of the nodes.
+class KeptRows {
+ public:
+  struct Setup {
+    RowsPlace place;
+    RowFormat format;  ///< With a row for each node of the graph.
+    std::size_t buffer_bytes;
+    const std::filesystem::path& scratch;
+  };
+
+  KeptRows(Budget& budget, const Reach& reach, std::size_t hops, Setup setup)
+      : format_(std::move(setup.format)), held_(budget, "the buffers of a layer's rows") {
+    if (setup.place == RowsPlace::memory) {
+      memory_.emplace(budget, reach, hops, format_);
+      return;
+    }
+    if (setup.place == RowsPlace::packed_file) {
+      row_of_ = Numbering(budget, reach, hops);
+      format_.rows = reach.count(hops);
+    }
+    held_.resize(setup.buffer_bytes);
+    file_ = std::make_unique<File>(scratch_file(setup.scratch));
+    batcher_ = std::make_unique<RowBatcher>(
+        setup.buffer_bytes, [this](std::size_t first, std::span<const std::byte> rows) {
+          file_->write(first * format_.row_bytes(), rows);
+        });
+  }
+
+  /// Whether several threads may call write() at once.
+  bool is_in_memory() const { return memory_.has_value(); }
+
+  void write(NodeId node, std::span<const std::byte> row) {
+    if (memory_) {
+      std::memcpy(memory_->row(node), row.data(), row.size());
+    } else {
+      batcher_->add(row_of_(node), row);
+    }
+  }
+
+  SAGEBRUSH_OUT_OF_LINE NodeRows finish() {
+    if (memory_) return {*memory_};
+    batcher_->flush();
+    if (::ftruncate(file_->descriptor(), static_cast<off_t>(format_.bytes())) != 0)
+      fail_io(file_->path(), "extend it");
+    return {StoreAccess::open(std::move(*file_), format_), row_of_};
+  }
+
+ private:
+  RowFormat format_;
+  Reservation held_;
+  std::optional<RowsInMemory> memory_;
+  Numbering row_of_;
+  std::unique_ptr<File> file_;
+  std::unique_ptr<RowBatcher> batcher_;
+};
+
+}  // namespace sagebrush::detail

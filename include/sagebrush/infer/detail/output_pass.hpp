@@ -1,0 +1,161 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <span>
+#include <vector>
+
+#include "sagebrush/data/dataset.hpp"
+#include "sagebrush/nn/tape.hpp"
+#include "sagebrush/sample/neighbor_sampler.hpp"
+#include "sagebrush/train/detail/stop_poll.hpp"
+#include "sagebrush/train/evaluate_options.hpp"
+#include "sagebrush/train/layerwise.hpp"
+#include "sagebrush/train/model.hpp"
+#include "sagebrush/train/plan/feed.hpp"
+
+namespace sagebrush::detail {
+
+/// Takes a model's output for each of a list of nodes, in any order.
+class OutputReceiver {
+ public:
+  OutputReceiver() = default;
+  OutputReceiver(const OutputReceiver&) = delete;
+  OutputReceiver& operator=(const OutputReceiver&) = delete;
+  virtual ~OutputReceiver() = default;
+
+  virtual std::span<const NodeId> nodes() const = 0;
+  /// Comes before the first row, and again if the pass starts over in another way.
+  virtual void start() = 0;
+
+  /// `index` is the node's place in nodes().
+  template <class T>
+  void receive(std::size_t index, const Layout& row, std::span<const T> values) {
+    row_.assign(values.begin(), values.end());
+    take(index, row, row_);
+  }
+
+ private:
+  virtual void take(std::size_t index, const Layout& row, std::span<double> values) = 0;
+
+  std::vector<double> row_;
+};
+
+/// Whether a plan's parts are so small that they would go over the whole graph several times at
+/// each layer. Layer by layer, it is once at most.
+inline bool repeats_the_graph(const PlanRequest& request, const MemoryPlan& plan) {
+  if (plan.part_size >= plan.batch_size) return false;
+  const std::size_t rows =
+      saturating_mul(ceil_div(request.seeds.size(), plan.part_size), plan.part_rows);
+  return rows / (4 * request.sampler.layers()) > request.features.size();
+}
+
+template <Model M>
+std::size_t default_depth([[maybe_unused]] const M& model) {
+  if constexpr (LayerwiseModel<M>) return model.depth();
+  return 2;
+}
+
+template <class Ctx>
+bool may_fit_whole_neighborhoods(Ctx& ctx, const Dataset& dataset) {
+  const Accelerator* const accelerator = accelerator_of(ctx);
+  const bool is_loaded = accelerator != nullptr && accelerator->place_of(dataset.source());
+  const std::size_t features = is_loaded ? 0 : dataset.source().memory().mapped;
+  return features + (8 * dataset.graph().num_edges()) < ctx.budget().limit() - ctx.budget().used();
+}
+
+/// Runs the whole model on each batch of `nodes`. With `only_if_quick`, it does nothing
+/// and returns false where layer by layer is better.
+template <Model M>
+bool compute_in_batches(const M& model, const Dataset& dataset, std::span<const NodeId> nodes,
+                        const std::vector<int>& fanouts, const EvaluateOptions& options,
+                        bool only_if_quick, OutputReceiver& receiver, StopPoll& poll) {
+  auto& ctx = model.context();
+  using T = typename ContextOf<M>::Scalar;
+  std::size_t output_bytes = 0;
+  const Footprint footprint(
+      fanouts.size(), PlanRequest::row_layout(dataset.source(), options.transform),
+      PlanRequest::edge_layout(dataset.edge_features()), [&](const Batch& batch) {
+        Tape tape(ctx, Mode::evaluate);
+        const Layout output = scaled_outputs(model, tape.input(batch), batch.blocks).layout();
+        output_bytes = output.row_size() * sizeof(T);  // The copy that the receiver reads.
+        const bool is_on_host = accelerator_of(ctx) == nullptr;
+        return Footprint::Peaks(tape.bytes() + (is_on_host ? output.rows * output_bytes : 0),
+                                tape.host_bytes());
+      });
+  ctx.trim();
+  const std::size_t usual = fanouts.size() > 2 ? 8192 : 256;
+  PlanRequest request{dataset.source(),
+                      NeighborSampler(dataset.graph(), {.fanouts = fanouts}),
+                      nodes,
+                      {.batch_size = options.batch_size != 0 ? options.batch_size : usual,
+                       .shuffle = false,
+                       .transform = options.transform,
+                       .training = false,
+                       .edge_features = dataset.edge_features()},
+                      options.storage,
+                      footprint,
+                      ctx.scratch_bytes(),
+                      0,
+                      accelerator_of(ctx),
+                      0,
+                      output_bytes};
+  request.bounds_seeds = !only_if_quick;
+  const MemoryPlan plan = Planner(ctx.budget(), request).plan();
+  if (only_if_quick && (!plan.in_place || repeats_the_graph(request, plan))) return false;
+
+  Feed feed(ctx.budget(), ctx.key(), dataset.graph(), dataset.labels(), request, plan);
+  std::size_t index = 0;
+  for (const Batch& batch : feed.loader().epoch(0)) {
+    Tape tape(ctx, Mode::evaluate);
+    const auto outputs = scaled_outputs(model, tape.input(batch), batch.blocks);
+    if (outputs.rows() != batch.seeds.size()) {
+      fail("evaluate: ", outputs.rows(), " rows of outputs for ", batch.seeds.size(),
+           " nodes; give the model one layer for each of the batch's blocks");
+    }
+    const std::vector<T> values = outputs.to_vector();
+    const Rows<const T> rows{values.data(), outputs.rows(), outputs.layout().row_size()};
+    for (std::size_t i = 0; i < rows.count; ++i) {
+      poll();
+      receiver.receive(index++, outputs.layout().with_rows(1), rows[i]);
+    }
+  }
+  ctx.trim();
+  return true;
+}
+
+/// Gives `receiver` the outputs for its nodes, in whichever way suits the budget. With
+/// `prefers_layers`, the nodes are so many that one pass for each layer is the quickest.
+template <Model M>
+void compute_outputs(const M& model, const Dataset& dataset, const EvaluateOptions& options,
+                     [[maybe_unused]] bool prefers_layers, OutputReceiver& receiver,
+                     StopPoll& poll) {
+  const std::span<const NodeId> nodes = receiver.nodes();
+  std::vector<int> fanouts = options.fanouts;
+  if (fanouts.empty()) fanouts.assign(default_depth(model), all_neighbors);
+  receiver.start();
+  if (nodes.empty()) return;
+  if constexpr (LayerwiseModel<M>) {
+    if (fanouts == std::vector<int>(model.depth(), all_neighbors)) {
+      // For a few nodes, whole neighbourhoods are quickest where they fit in memory.
+      try {
+        if (!prefers_layers && may_fit_whole_neighborhoods(model.context(), dataset) &&
+            compute_in_batches(model, dataset, nodes, fanouts, options, true, receiver, poll))
+          return;
+      } catch (const BudgetError&) {
+        model.context().trim();
+        receiver.start();
+      }
+      run_layerwise(
+          model, dataset, nodes, {.transform = options.transform, .storage = options.storage},
+          [&](std::size_t index, const Layout& row, auto values) {
+            receiver.receive(index, row, values);
+          },
+          [&] { poll(); });
+      return;
+    }
+  }
+  compute_in_batches(model, dataset, nodes, fanouts, options, false, receiver, poll);
+}
+
+}  // namespace sagebrush::detail

@@ -1,0 +1,166 @@
+#pragma once
+
+// Predictions as a table, with the user's own ids and class names.
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cmath>
+#include <cstddef>
+#include <filesystem>
+#include <numeric>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "sagebrush/core/budget.hpp"
+#include "sagebrush/data/names.hpp"
+#include "sagebrush/io/detail/atomic_file.hpp"
+#include "sagebrush/io/detail/row_batcher.hpp"
+#include "sagebrush/io/detail/scratch_file.hpp"
+#include "sagebrush/io/text/fields.hpp"
+
+namespace sagebrush::detail {
+
+/// A field that CSV readers give back as it was, and that no spreadsheet runs as a formula.
+inline std::string csv_field(std::string_view text) {
+  const bool is_formula = text.find_first_of("=+-@\t\r") == 0 && !parse_number(text);
+  std::string field = is_formula ? "'" : "";
+  for (const char c : text) field.append(c == '"' ? 2 : 1, c);
+  return text.find_first_of(",;\"\t\r\n") == std::string_view::npos ? field : '"' + field + '"';
+}
+
+/// Visits the id of each of `nodes`, in that order. Unless they ascend, it holds their ids.
+inline void for_each_id_of(Budget& budget, const Dataset& dataset, std::span<const NodeId> nodes,
+                           FunctionRef<void(std::string_view)> visit) {
+  const auto in_ascending_order = [&](FunctionRef<NodeId(std::size_t)> node_at,
+                                      FunctionRef<void(std::size_t, std::string_view)> take) {
+    std::size_t next = 0;
+    NodeId node = 0;
+    for_each_node_id(dataset, [&](std::string_view id) {
+      for (; next < nodes.size() && node_at(next) == node; ++next) take(next, id);
+      ++node;
+    });
+  };
+  if (!has_node_ids(dataset)) {
+    for (const NodeId node : nodes) visit(std::to_string(node));
+    return;
+  }
+  if (std::is_sorted(nodes.begin(), nodes.end())) {
+    in_ascending_order([&](std::size_t i) { return nodes[i]; },
+                       [&](std::size_t, std::string_view id) { visit(id); });
+    return;
+  }
+  Reservation held(budget, "the ids of the table's rows",
+                   nodes.size() * (sizeof(std::size_t) + sizeof(std::string)));
+  std::vector<std::size_t> order(nodes.size());
+  std::iota(order.begin(), order.end(), std::size_t{0});
+  std::sort(order.begin(), order.end(),
+            [&](std::size_t a, std::size_t b) { return nodes[a] < nodes[b]; });
+  std::vector<std::string> ids(nodes.size());
+  in_ascending_order([&](std::size_t i) { return nodes[order[i]]; },
+                     [&](std::size_t i, std::string_view id) {
+                       held.resize(held.bytes() + id.size());
+                       ids[order[i]] = id;
+                     });
+  for (const std::string& id : ids) visit(id);
+}
+
+/// Writes a CSV line for each listed node: its id, then its class and that class's probability, or
+/// else all of its outputs.
+class PredictionTable {
+ public:
+  /// `names` are those of the classes, if they have any.
+  PredictionTable(Budget& budget, const Dataset& dataset, std::span<const NodeId> nodes, Task task,
+                  std::vector<std::string> names, std::filesystem::path path)
+      : budget_(budget),
+        dataset_(dataset),
+        nodes_(nodes),
+        task_(task),
+        names_(std::move(names)),
+        path_(std::move(path)),
+        rows_(scratch_file(path_.has_parent_path() ? path_.parent_path() : ".")) {}
+
+  /// Keeps outputs until write(), in a file with no name, by their node's place in the list.
+  void set(std::size_t node, std::span<const float> row) {
+    width_ = row.size();
+    batcher_.add(node, std::as_bytes(row));
+  }
+
+  /// Puts the table in place, once every node has been set().
+  void write() {
+    batcher_.flush();
+    AtomicFile file(path_);
+    const std::size_t total = nodes_.size() * width_;
+    std::string lines = header();
+    std::size_t written = 0;
+    std::vector<float> rows;
+    std::size_t read = 0;
+    std::size_t used = 0;
+    const auto flush = [&] {
+      file.write(written, std::as_bytes(std::span(lines)));
+      written += lines.size();
+      lines.clear();
+    };
+    for_each_id_of(budget_, dataset_, nodes_, [&](std::string_view id) {
+      if (used == rows.size()) {
+        flush();
+        rows.resize(std::min(width_ * (1 + (8192 / width_)), total - read));
+        rows_.read(read * sizeof(float), std::as_writable_bytes(std::span(rows)));
+        read += rows.size();
+        used = 0;
+      }
+      lines += csv_field(id) + outputs(std::span(rows).subspan(used, width_)) + '\n';
+      used += width_;
+    });
+    flush();
+    file.commit({});
+  }
+
+ private:
+  std::string header() const {
+    if (task_ == Task::multiclass) return "id,class,probability\n";
+    const char* stem = ",target_";
+    if (task_ == Task::multilabel) stem = ",probability_";
+    if (task_ == Task::links) stem = ",embedding_";
+    std::string line = "id";
+    for (std::size_t i = 0; i < width_; ++i) line += stem + std::to_string(i);
+    return line + '\n';
+  }
+
+  static std::string number_field(float value) {
+    std::array<char, 32> digits{','};
+    return {digits.data(), std::to_chars(&digits[1], &digits.back(), value).ptr};
+  }
+
+  std::string outputs(std::span<const float> row) const {
+    if (task_ != Task::multiclass) {
+      std::string fields;
+      for (const float x : row)
+        fields += number_field(task_ == Task::multilabel ? 1 / (1 + std::exp(-x)) : x);
+      return fields;
+    }
+    const auto best =
+        static_cast<std::size_t>(std::max_element(row.begin(), row.end()) - row.begin());
+    float total = 0;
+    for (const float x : row) total += std::exp(x - row[best]);
+    return "," + (best < names_.size() ? csv_field(names_[best]) : std::to_string(best)) +
+           number_field(1 / total);
+  }
+
+  Budget& budget_;
+  const Dataset& dataset_;
+  std::span<const NodeId> nodes_;
+  Task task_;
+  std::vector<std::string> names_;
+  std::filesystem::path path_;
+  File rows_;
+  std::size_t width_ = 0;
+  RowBatcher batcher_{KiB(64), [this](std::size_t first, std::span<const std::byte> rows) {
+                        rows_.write(first * width_ * sizeof(float), rows);
+                      }};
+};
+
+}  // namespace sagebrush::detail

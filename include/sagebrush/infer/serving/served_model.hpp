@@ -1,0 +1,73 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "sagebrush/backend/context.hpp"
+#include "sagebrush/backend/cpu.hpp"
+#include "sagebrush/core/error.hpp"
+#include "sagebrush/core/random.hpp"
+#include "sagebrush/io/streamed_array.hpp"
+#include "sagebrush/model/detail/streamed_names.hpp"
+#include "sagebrush/model/network.hpp"
+#include "sagebrush/sample/fanouts.hpp"
+#include "sagebrush/train/saved_model.hpp"
+
+namespace sagebrush::detail::serving {
+
+using HostContext = Context<Cpu>;
+
+/// The one copy of a saved model's weights. Its network never runs; each worker's reads from it.
+struct ServedModel {
+  ServedModel(const SavedModel& saved, std::size_t memory, std::vector<int> given_fanouts,
+              std::uint64_t seed)
+      : description{.path = saved.path, .info = saved.info, .is_imported = saved.is_imported},
+        ctx({.seed = seed, .memory = memory, .threads = 1}),
+        network(saved.rebuild(ctx)),
+        fanouts(std::move(given_fanouts)) {
+    description.weights.schema = saved.weights.schema;
+    if (network.embedding_input() != nullptr)
+      embedding_file = saved.weights.streamed.at(streamed_names::embedding);
+    // Restoring the targets on the tape would allocate, so a worker does it as it copies them out.
+    ctx.data_record().restores_targets = false;
+
+    if (fanouts.empty()) fanouts.assign(network.depth(), all_neighbors);
+    if (fanouts.size() != network.depth()) {
+      fail(saved.path, ": its model has ", network.depth(), " layers, but the predictor was given ",
+           fanouts.size(), " fanouts; give one for each layer, or none for every neighbour");
+    }
+    check_fanouts("Predictor", fanouts);
+  }
+
+  const ModelSpec& spec() const { return network.spec(); }
+
+  /// 0 if the model has no embedding.
+  std::size_t embedding_width() const {
+    return network.embedding_input() != nullptr ? network.embedding_input()->width() : 0;
+  }
+
+  /// Shows `visit` the embedding's row for each of `ids`. Rows that are not in memory pass through
+  /// `buffer`, which holds one. Thread-safe.
+  void read_embedding(std::span<const NodeId> ids, std::span<float> buffer,
+                      EmbeddingRows::Visit visit) const {
+    if (network.embedding_input()->is_loaded_in_memory()) {
+      network.embedding_input()->look_up(ids, visit);
+      return;
+    }
+    for (std::size_t i = 0; i < ids.size(); ++i) {
+      embedding_file.read(ids[i] * buffer.size_bytes(), std::as_writable_bytes(buffer));
+      visit(i, buffer.data());
+    }
+  }
+
+  SavedModel description;  ///< Without the weights. Datasets are checked against it.
+  HostContext ctx;
+  Network<HostContext> network;
+  StreamedArray embedding_file{};
+  std::vector<int> fanouts;
+};
+
+}  // namespace sagebrush::detail::serving

@@ -1,0 +1,154 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <optional>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "sagebrush/core/block.hpp"
+#include "sagebrush/core/error.hpp"
+#include "sagebrush/model/detail/check_spec.hpp"
+#include "sagebrush/model/spec.hpp"
+#include "sagebrush/nn/checkpoint.hpp"
+#include "sagebrush/nn/detail/projection.hpp"
+#include "sagebrush/nn/elementwise.hpp"
+#include "sagebrush/nn/linear.hpp"
+#include "sagebrush/nn/message_passing.hpp"
+#include "sagebrush/nn/pooling.hpp"
+#include "sagebrush/nn/target_scaling.hpp"
+
+namespace sagebrush::detail {
+
+/// The forward pass of every built-in model. It is a LayerwiseModel.
+///
+/// It knows no kind of layer. Network and the presets each add their own, so that a program
+/// compiles only the layers that its model can have, and needs only their kernels.
+template <class Ctx>
+class LayerStack {
+ public:
+  Tensor<Ctx> operator()(Tensor<Ctx> x, std::span<const Block> blocks) const {
+    if (blocks.size() != depth()) {
+      fail(name_, ": ", blocks.size(), " blocks for ", depth(),
+           " layers; give the sampler one fanout for each layer");
+    }
+    if (spec_.checkpointing) {
+      if (encode_) x = checkpoint([this](const Tensor<Ctx>& rows) { return encode_(rows); }, x);
+      const auto layer = [this](std::size_t i, const Tensor<Ctx>& h, const Block& block) {
+        return apply_layer(i, h, block);
+      };
+      x = checkpoint_layers(layer, x, blocks);
+    } else {
+      x = encode(x);
+      for (std::size_t i = 0; i < depth(); ++i) x = apply_layer(i, x, blocks[i]);
+    }
+    // Within a larger model, these outputs are not the targets.
+    return ctx_->data_record().is_built_in ? restore_targets(x) : x;
+  }
+
+  bool has_encoder() const { return static_cast<bool>(encode_); }
+  Tensor<Ctx> encode(const Tensor<Ctx>& x) const { return encode_ ? encode_(x) : x; }
+  std::size_t depth() const { return layers_.size(); }
+  std::optional<Reduce> neighbor_reduce(std::size_t layer) const {
+    return layers_.at(layer).neighbor_reduce;
+  }
+
+  /// The last layer includes the mean over positions and the head. If that layer commutes with the
+  /// mean, the layer before it takes the mean, which gives the same result with less work.
+  Tensor<Ctx> apply_layer(std::size_t layer, const Tensor<Ctx>& x, const Block& block) const {
+    const LayerSpec& own = spec_.layers.at(layer);
+    return after_layer(layer, layers_[layer].apply(x, block, {own.relu, own.dropout}));
+  }
+
+  /// For the library: apply_layer() with the weights first, if the layer allows that. Not for
+  /// training, since it has no dropout.
+  std::optional<Projection<Ctx>> projection(std::size_t layer) const {
+    const std::optional<SageWeights<Ctx>>& found = layers_.at(layer).weights;
+    if (!found) return std::nullopt;
+    const auto times = [this](Parameter<Ctx> weight, std::optional<Parameter<Ctx>> bias) {
+      return [=, name = name_](const Tensor<Ctx>& x) {
+        return Affine<Ctx, 1>{{{{x, weight}}}, bias}(name, {});
+      };
+    };
+    const auto finish = [this, layer](const Tensor<Ctx>& x, const Block& block) {
+      const Tensor<Ctx> own = destinations(x, block);
+      const Tensor<Ctx> y =
+          own + with_weight_scaling(aggregate(x, block, spec_.layers[layer].reduce));
+      return after_layer(layer, spec_.layers[layer].relu ? relu(y) : y);
+    };
+    return {{found->self.rows(), times(found->self, found->bias),
+             times(found->neighbors, std::nullopt), finish}};
+  }
+
+  Ctx& context() const { return *ctx_; }
+  const ModelSpec& spec() const { return spec_; }
+  const std::optional<Linear<Ctx>>& head() const { return head_; }
+
+  /// The names start with `encoder.`, `layers.<i>.` or `head.`.
+  NamedParameters<Ctx> named_parameters() const { return parameters_; }
+
+ protected:
+  using Encode = std::function<Tensor<Ctx>(const Tensor<Ctx>&)>;
+
+  /// Checks `spec`. The derived class then adds the encoder, each layer and the head, in that
+  /// order, which decides the initial weights. `name` starts messages.
+  LayerStack(Ctx& ctx, ModelSpec spec, const char* name)
+      : ctx_(&ctx), spec_(std::move(spec)), name_(name) {
+    check_spec(spec_, name);
+  }
+
+  /// Sets the stage that makes the first layer's input from a batch's rows.
+  void set_encode(Encode stage) { encode_ = std::move(stage); }
+  const Encode& encode_stage() const { return encode_; }
+
+  /// Adds `encoder` as that stage, and returns the length of its vectors.
+  template <class AnyEncoder>
+  std::size_t add_encoder(AnyEncoder encoder) {
+    append_parameters(parameters_, "encoder.", encoder.named_parameters());
+    const std::size_t width = encoder.out();
+    set_encode(std::move(encoder));
+    return width;
+  }
+
+  /// Adds the layer that `spec().layers[depth()]` describes.
+  template <class AnyLayer>
+  void add_layer(const AnyLayer& layer) {
+    const LayerSpec& own = spec_.layers.at(depth());
+    append_parameters(parameters_, text("layers.", depth(), "."), layer.named_parameters());
+    layers_.push_back({layer, layer.neighbor_reduce(),
+                       layer.is_linear_per_position() && !own.relu && own.dropout == 0});
+    if constexpr (requires { layer.linear_weights(); })
+      layers_.back().weights = layer.linear_weights();
+  }
+
+  void add_head() {
+    if (spec_.head.outputs == 0) return;
+    const LinearOptions shape{.in = spec_.layers.back().out, .out = spec_.head.outputs};
+    append_parameters(parameters_, "head.", head_.emplace(*ctx_, shape).named_parameters());
+  }
+
+ private:
+  struct Layer {
+    std::function<Tensor<Ctx>(const Tensor<Ctx>&, const Block&, Activation)> apply;
+    std::optional<Reduce> neighbor_reduce;
+    bool commutes_with_pooling = false;
+    std::optional<SageWeights<Ctx>> weights{};
+  };
+
+  Tensor<Ctx> after_layer(std::size_t layer, const Tensor<Ctx>& y) const {
+    if (layer + 2 == depth() && layers_.back().commutes_with_pooling) return global_pool(y);
+    if (layer + 1 != depth()) return y;
+    return head_ ? (*head_)(global_pool(y)) : global_pool(y);
+  }
+
+  Ctx* ctx_;
+  ModelSpec spec_;
+  const char* name_;
+  Encode encode_;
+  std::vector<Layer> layers_;
+  std::optional<Linear<Ctx>> head_;
+  NamedParameters<Ctx> parameters_;
+};
+
+}  // namespace sagebrush::detail

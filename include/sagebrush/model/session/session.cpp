@@ -1,0 +1,205 @@
+// The bodies of Session that are the same for every backend and precision.
+
+#include "sagebrush/model/session.hpp"
+
+#include <filesystem>
+#include <memory>
+#include <numeric>
+#include <optional>
+#include <span>
+#include <string>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "sagebrush/infer/detail/collect_rows.hpp"
+#include "sagebrush/infer/detail/prediction_table.hpp"
+#include "sagebrush/model/session/any_network.hpp"
+#include "sagebrush/sample/neighbor_sampler.hpp"
+#include "sagebrush/task/link_task.hpp"
+#include "sagebrush/task/node_task.hpp"
+
+namespace sagebrush {
+namespace {
+
+#ifdef SAGEBRUSH_SESSION_HAS_GPU
+constexpr bool session_has_gpu = true;
+#else
+constexpr bool session_has_gpu = false;
+#endif
+
+void check_backend(const SessionOptions& options) {
+  const bool on_gpu = options.backend == BackendKind::gpu;
+  if (!Session::supports(options.backend)) {
+    detail::fail("Session: this build has no GPU backend; ",
+                 "turn it on as docs/gpu.md says, or use BackendKind::cpu");
+  }
+  if (!Session::supports(options.backend, options.precision))
+    detail::fail("Session: the reference backend has only fp32; use that, or another backend");
+  if (options.isa != Isa::best && options.backend != BackendKind::cpu)
+    detail::fail("Session: `isa` is for the CPU backend; leave it out");
+  if (!on_gpu && (options.gpu.device != 0 || options.gpu.memory != 0 || options.gpu.tf32))
+    detail::fail("Session: `gpu` is for the GPU backend; choose BackendKind::gpu, or leave it out");
+}
+
+std::unique_ptr<detail::AnyNetwork> make_network(const ModelSpec& spec,
+                                                 const SessionOptions& options) {
+  check_backend(options);
+#ifdef SAGEBRUSH_SESSION_HAS_GPU
+  if (options.backend == BackendKind::gpu) return detail::make_gpu_network(spec, options);
+#endif
+  return detail::make_host_network(spec, options);
+}
+
+}  // namespace
+
+Session::TaskRef::TaskRef(const NodeTask& task) : task_(&task.dataset()) {}
+
+const Dataset& Session::TaskRef::dataset() const {
+  if (const auto* links = std::get_if<const LinkTask*>(&task_)) return (*links)->dataset();
+  return *std::get<const Dataset*>(task_);
+}
+
+bool Session::supports(BackendKind backend, Precision precision) {
+  if (backend == BackendKind::gpu) return session_has_gpu;
+  return backend == BackendKind::cpu || precision == Precision::fp32;
+}
+
+Session::Session(const ModelSpec& spec, const SessionOptions& options)
+    : network_(make_network(spec, options)) {}
+
+Session::Session(const SavedModel& saved, const SessionOptions& options)
+    : Session(saved.spec(), options) {
+  load(saved);
+}
+
+Session Session::open(const std::filesystem::path& file, const SessionOptions& options) {
+  return Session(SavedModel::open(file), options);
+}
+
+Session::Session(Session&&) noexcept = default;
+Session& Session::operator=(Session&&) noexcept = default;
+Session::~Session() = default;
+
+FitResult Session::fit(TaskRef task, const FitOptions& options) {
+  return fit(task, NeighborSampler(task.dataset().graph(), {.fanouts = fanouts(options.fanouts)}),
+             options);
+}
+
+FitResult Session::fit(TaskRef task, const AnySampler& sampler, const FitOptions& options) {
+  return std::visit([&](const auto* own) { return network_->fit(*own, sampler, options); },
+                    task.task_);
+}
+
+Evaluation Session::evaluate(TaskRef task, Split split, const EvaluateOptions& options) const {
+  return std::visit([&](const auto* own) { return network_->evaluate(*own, split, options); },
+                    task.task_);
+}
+
+Evaluation Session::evaluate(const Dataset& dataset, std::span<const NodeId> nodes,
+                             const EvaluateOptions& options) const {
+  return network_->evaluate(dataset, nodes, options);
+}
+
+void Session::infer(const Dataset& dataset, std::span<const NodeId> nodes,
+                    const std::filesystem::path& out, const InferOptions& options) const {
+  network_->infer(dataset, nodes, out, options);
+}
+
+void Session::infer(const Dataset& dataset, std::span<const NodeId> nodes,
+                    const RowCallback& on_row, const InferOptions& options) const {
+  network_->infer_rows(
+      dataset, nodes, options,
+      [&](std::size_t index, const Layout&, std::span<const float> row) { on_row(index, row); });
+}
+
+FloatArray Session::infer(const Dataset& dataset, std::span<const NodeId> nodes,
+                          const InferOptions& options) const {
+  return detail::collect_rows(
+      budget(), nodes, detail::output_shape(spec(), options.layers),
+      detail::transformed_shape(options.transform, dataset.source().row_shape()).size(),
+      [&](std::span<const NodeId> some, detail::OutputSink sink) {
+        network_->infer_rows(dataset, some, options, sink);
+      });
+}
+
+Schema Session::predict(const Dataset& dataset, const std::filesystem::path& out,
+                        const InferOptions& options) const {
+  const Reservation held(budget(), "the nodes' ids", dataset.num_nodes() * sizeof(NodeId));
+  std::vector<NodeId> nodes(dataset.num_nodes());
+  std::iota(nodes.begin(), nodes.end(), NodeId{0});
+  return predict(dataset, nodes, out, options);
+}
+
+Schema Session::predict(const Dataset& dataset, std::span<const NodeId> nodes,
+                        const std::filesystem::path& out, const InferOptions& options) const {
+  if (nodes.empty()) detail::fail(out, ": there are no nodes to write outputs for; list some");
+  // Imported weights say nothing of their classes, so the dataset's are the best guess.
+  const bool is_unknown = is_imported_ && loaded_task_ == Task::multiclass;
+  Schema outputs = schema().value_or(is_unknown ? dataset.schema() : Schema{.task = loaded_task_});
+  if (options.layers != 0 && options.layers < spec().layers.size())
+    outputs = {.task = Task::links};  // A hidden layer's rows are embeddings.
+
+  if (!out.native().ends_with(".csv") && !out.native().ends_with(".CSV")) {
+    infer(dataset, nodes, out, options);
+    return outputs;
+  }
+  detail::check_replaceable(out);
+  detail::PredictionTable table(budget(), dataset, nodes, outputs.task, outputs.class_names, out);
+  infer(
+      dataset, nodes, [&](std::size_t index, std::span<const float> row) { table.set(index, row); },
+      options);
+  table.write();
+  return outputs;
+}
+
+void Session::save(const std::filesystem::path& file, Notes notes) const {
+  network_->save(
+      file, nullptr,
+      {.task = loaded_task_, .edge_weights = loaded_edge_weights_, .notes = std::move(notes)});
+}
+
+void Session::save_checkpoint(const std::filesystem::path& file, const TrainingState& state,
+                              Notes notes) const {
+  network_->save(file, &state, {.notes = std::move(notes)});
+}
+
+void Session::load(const SavedModel& saved) {
+  network_->load(saved);
+  loaded_task_ = saved.info.task;
+  loaded_edge_weights_ = saved.info.edge_weights;
+  is_imported_ = saved.is_imported;
+}
+
+void Session::use_control_variates(const Dataset& dataset, const InferOptions& options) {
+  network_->use_control_variates(dataset, options);
+}
+
+std::vector<int> Session::fanouts(std::vector<int> wanted) const {
+  return network_->fanouts(std::move(wanted));
+}
+
+AnySampler Session::gpu_sampler(const Graph& graph, const std::vector<int>& fanouts, bool replace) {
+  return network_->gpu_sampler(graph, fanouts, replace);
+}
+
+const ModelSpec& Session::spec() const { return network_->spec(); }
+const std::optional<Schema>& Session::schema() const { return network_->record().schema; }
+
+std::vector<std::string> Session::scaled_values() const {
+  const detail::DataRecord& record = network_->record();
+  std::vector<std::string> names;
+  for (const auto& [name, scaling] : {std::pair{"features", &record.inputs},
+                                      {"edge features", &record.edges},
+                                      {"edge weights", &record.edge_weights},
+                                      {"targets", &record.targets}}) {
+    if (!scaling->empty()) names.emplace_back(name);
+  }
+  return names;
+}
+
+std::string Session::kernels() const { return network_->kernels(); }
+Budget& Session::budget() const { return network_->budget(); }
+std::size_t Session::training_bytes() const { return network_->training_bytes(); }
+
+}  // namespace sagebrush

@@ -1,0 +1,37 @@
+#pragma once
+
+#include "sagebrush/data/dataset.hpp"
+#include "sagebrush/model/spec.hpp"
+
+namespace sagebrush {
+
+/// Describes a new model for a dataset.
+///
+///     const ModelSpec spec = spec_for(dataset, {.hidden = 128, .arch = Arch::gcn});
+///
+/// The dataset decides the options `shape`, `nodes` and `edge_shape`, and `classes` unless that is
+/// given. Rows with positions get a head. A dataset with no features gets a trainable embedding in
+/// their place, of width 64 unless `embedding` is given. A dataset with no labels, such as a
+/// LinkTask's, gets `hidden` outputs.
+inline ModelSpec spec_for(const Dataset& dataset, StackOptions options = {}) {
+  options.shape = dataset.schema().shape;
+  options.nodes = dataset.num_nodes();
+  if (!dataset.has_features()) {
+    options.features = false;
+    if (options.embedding == 0) options.embedding = 64;
+  }
+  options.head = options.head || (options.features && options.shape.size() > 1);
+  if (options.classes == 0) {
+    // One stray label would otherwise make a model with millions of outputs.
+    detail::check_class_numbers(dataset.folder() / "labels.npy", dataset.labels());
+    options.classes = dataset.classes() != 0 ? dataset.classes() : options.hidden;
+  }
+  options.edge_shape = {};
+  if (const auto& edges = dataset.edge_features(); edges && options.arch == Arch::sage) {
+    options.edge_shape.assign(edges->row_shape().begin(), edges->row_shape().end());
+    if (options.edge_shape.empty()) options.edge_shape = {1};
+  }
+  return ModelSpec::stack(options);
+}
+
+}  // namespace sagebrush

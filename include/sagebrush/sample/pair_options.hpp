@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace sagebrush {
+
+/// Which nodes are drawn as negatives.
+enum class Noise : std::uint8_t {
+  uniform,
+  degree,  ///< In proportion to a node's number of links to the power 0.75, as in word2vec.
+};
+
+/// Positives for unsupervised training: a node, and the end of a random walk along its in-edges.
+struct Walks {
+  std::size_t length = 3;    ///< A walk takes from 1 to this many steps, each number equally often.
+  std::size_t per_node = 5;  ///< In an epoch, from each node that has an edge from another.
+};
+
+}  // namespace sagebrush

@@ -1,0 +1,260 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "sagebrush/core/detail/out_of_line.hpp"
+#include "sagebrush/infer/detail/non_finite.hpp"
+#include "sagebrush/infer/detail/output_pass.hpp"
+#include "sagebrush/nn/loss.hpp"
+#include "sagebrush/nn/target_scaling.hpp"
+#include "sagebrush/store/detail/row_table.hpp"
+#include "sagebrush/task/detail/any_task.hpp"
+#include "sagebrush/train/metrics.hpp"
+
+namespace sagebrush::detail {
+
+/// The first of a rank's items, where the ranks take equal runs of `items`.
+inline std::size_t first_item_of(int rank, const Ranks& ranks, std::size_t items) {
+  return items * static_cast<std::size_t>(rank) / static_cast<std::size_t>(ranks.size());
+}
+
+inline void score_node(const Dataset& dataset, NodeId node, std::span<const double> outputs,
+                       MetricAccumulator& metrics) {
+  const Label label = dataset.labels()[node];
+  if (label < 0) return;
+  if (dataset.task() == Task::multiclass) {
+    metrics.add(outputs, label);
+    return;
+  }
+  if (outputs.size() != dataset.classes()) {
+    fail("evaluate: the model has ", outputs.size(), " outputs, but each node has ",
+         dataset.classes(), " targets; give it as many");
+  }
+  metrics.add(outputs, dataset.targets()[node]);
+}
+
+/// Turns a model's outputs into figures, for one rank's share of the items.
+class Scorer : public OutputReceiver {
+ public:
+  using Accumulators = std::span<const std::unique_ptr<MetricAccumulator>>;
+
+  virtual bool prefers_layers() const = 0;
+  /// Once every row has come. It returns one accumulator for each split that it scores.
+  virtual Accumulators finish() = 0;
+};
+
+/// What both scorers need to know of the model.
+struct ScoredModel {
+  Budget& budget;
+  const ChannelScaling& targets;
+  std::size_t layers;
+  /// Beyond so many nodes, batches would compute the same neighbours again and again.
+  std::size_t most_in_batches;
+};
+
+/// Scores each node against the dataset's labels as soon as its output comes, and keeps no rows.
+class NodeScorer final : public Scorer {
+ public:
+  NodeScorer(const ScoredModel& model, const Dataset& dataset, std::span<const NodeId> all,
+             const Ranks& ranks)
+      : model_(model),
+        dataset_(dataset),
+        items_(all.size()),
+        nodes_(all.first(first_item_of(ranks.rank() + 1, ranks, items_))
+                   .subspan(first_item_of(ranks.rank(), ranks, items_))) {}
+
+  std::span<const NodeId> nodes() const override { return nodes_; }
+  bool prefers_layers() const override { return items_ > model_.most_in_batches; }
+  Accumulators finish() override { return {&metrics_, 1}; }
+
+  void start() override {
+    metrics_.reset();
+    metrics_ = std::make_unique<MetricAccumulator>(model_.budget, dataset_.task(),
+                                                   dataset_.classes(), items_);
+  }
+
+ private:
+  void take(std::size_t index, const Layout& row, std::span<double> values) override {
+    const NodeId node = nodes_[index];
+    const Label label = dataset_.labels()[node];
+    check_logits("evaluate", row, Labels(std::span(&label, 1)));
+    if (label < 0) return;
+    if (!all_finite(values)) refuse_non_finite(dataset_, node, model_.layers);
+    if (dataset_.task() != Task::multiclass && row.channels == dataset_.classes())
+      restore_target_row(model_.targets, row, values);
+    score_node(dataset_, node, values, *metrics_);
+  }
+
+  ScoredModel model_;
+  const Dataset& dataset_;
+  std::size_t items_;
+  std::span<const NodeId> nodes_;
+  std::unique_ptr<MetricAccumulator> metrics_;
+};
+
+/// Keeps one output row for each node that the items need, and then lets the task score each item.
+/// The rows go to a scratch file if they would take over an eighth of the free budget.
+class ItemScorer final : public Scorer {
+ public:
+  ItemScorer(const ScoredModel& model, const AnyTask& task, std::span<const Split> splits,
+             const EvaluateOptions& options)
+      : model_(model),
+        task_(task),
+        splits_(splits.begin(), splits.end()),
+        scratch_(options.storage.scratch),
+        ranks_(options.ranks),
+        listed_(model.budget, "the nodes to evaluate", task.dataset().num_nodes() / 8),
+        set_aside_(model.budget, "the outputs to score") {
+    std::vector<bool> is_needed(task.dataset().num_nodes());
+    metrics_.reserve(splits.size());
+    for (const Split split : splits) {
+      metrics_.push_back(std::make_unique<MetricAccumulator>(model.budget, task.kind(),
+                                                             task.classes(), task.items(split)));
+      for_each_item(split, [&](std::size_t /*item*/, std::span<NodeId> seeds) {
+        for (const NodeId node : seeds) is_needed[node] = true;
+      });
+    }
+    const auto count =
+        static_cast<std::size_t>(std::count(is_needed.begin(), is_needed.end(), true));
+    listed_.resize(listed_.bytes() + (count * sizeof(NodeId)));
+    nodes_.reserve(count);
+    for (NodeId node = 0; node < is_needed.size(); ++node) {
+      if (is_needed[node]) nodes_.push_back(node);
+    }
+    // The pass plans the whole budget before it knows how wide its outputs are. Rows of over
+    // 1,024 floats go to the file.
+    set_aside_.resize(
+        std::min((model.budget.limit() - model.budget.used()) / 8, MiB(1) + (count * KiB(4))));
+  }
+
+  std::span<const NodeId> nodes() const override { return nodes_; }
+  bool prefers_layers() const override { return true; }
+  void start() override {}
+
+  Accumulators finish() override {
+    std::vector<double> outputs;
+    for (std::size_t i = 0; i < splits_.size(); ++i) {
+      for_each_item(splits_[i], [&](std::size_t item, std::span<NodeId> rows) {
+        for (NodeId& row : rows) row = row_of(row);
+        outputs.clear();
+        rows_->read<float>(rows, [&](std::size_t, const float* values) {
+          outputs.insert(outputs.end(), values, values + row_.size());
+        });
+        task_.score({outputs.data(), rows.size(), row_.size()}, splits_[i], item, *metrics_[i]);
+      });
+    }
+    return metrics_;
+  }
+
+ private:
+  /// Visits this rank's share of the items, with their seeds.
+  void for_each_item(Split split, FunctionRef<void(std::size_t, std::span<NodeId>)> visit) const {
+    const std::size_t items = task_.items(split);
+    if (items == 0) return;
+    std::vector<NodeId> seeds(task_.seeds_per_item(split));
+    const std::size_t end = first_item_of(ranks_.rank() + 1, ranks_, items);
+    for (std::size_t item = first_item_of(ranks_.rank(), ranks_, items); item < end; ++item) {
+      task_.seeds(split, item, RandomKey().derive(item), seeds);
+      visit(item, seeds);
+    }
+  }
+
+  NodeId row_of(NodeId node) const {
+    const auto found = std::lower_bound(nodes_.begin(), nodes_.end(), node);
+    if (found == nodes_.end() || *found != node)
+      fail("evaluate: the task's seeds changed between two calls; draw them from the key alone");
+    return static_cast<NodeId>(found - nodes_.begin());
+  }
+
+  void take(std::size_t index, const Layout& row, std::span<double> values) override {
+    if (!all_finite(values)) refuse_non_finite(task_.dataset(), nodes_[index], model_.layers);
+    if (row.channels == model_.targets.size()) restore_target_row(model_.targets, row, values);
+    row_.resize(values.size());
+    std::transform(values.begin(), values.end(), row_.begin(),
+                   [](double value) { return static_cast<float>(value); });
+    if (!rows_) {
+      const std::size_t room = set_aside_.bytes();
+      set_aside_.resize(0);
+      rows_ = std::make_unique<RowTable>(
+          model_.budget, "the outputs to score",
+          RowTableSize{nodes_.size(), row_.size() * sizeof(float), room, room}, scratch_);
+    }
+    rows_->write_run(index, std::as_bytes(std::span(row_)));
+  }
+
+  ScoredModel model_;
+  const AnyTask& task_;
+  std::vector<Split> splits_;
+  std::filesystem::path scratch_;
+  const Ranks& ranks_;
+  Reservation listed_;
+  Reservation set_aside_;
+  std::vector<std::unique_ptr<MetricAccumulator>> metrics_;
+  std::vector<NodeId> nodes_;  // Ascending.
+  std::unique_ptr<RowTable> rows_;
+  std::vector<float> row_;
+};
+
+/// Labelled nodes are scored one split at a time. Other items take a pass over most of the graph,
+/// so several splits can share it.
+SAGEBRUSH_OUT_OF_LINE std::unique_ptr<Scorer> scorer_for(const ScoredModel& model,
+                                                         const AnyTask& task,
+                                                         std::span<const Split> splits,
+                                                         const EvaluateOptions& options) {
+  if (const auto nodes = task.nodes(splits.front()))
+    return std::make_unique<NodeScorer>(model, task.dataset(), *nodes, options.ranks);
+  return std::make_unique<ItemScorer>(model, task, splits, options);
+}
+
+inline bool has_items(const AnyTask& task, std::span<const Split> splits) {
+  return std::any_of(splits.begin(), splits.end(),
+                     [&](Split split) { return task.items(split) != 0; });
+}
+
+template <Model M>
+ScoredModel scored_model(const M& model, const EvaluateOptions& options) {
+  return {model.context().budget(), model.context().data_record().targets,
+          options.fanouts.empty() ? default_depth(model) : options.fanouts.size(),
+          options.batch_size != 0 || accelerator_of(model.context()) != nullptr ? too_large : 256};
+}
+
+/// Collective. The caller has matched the dataset to the model, and charged it to the budget.
+/// Returns the figures of each of the scorer's splits, or none if `poll` stopped it on any rank.
+template <Model M>
+std::vector<Evaluation> score(const M& model, const Dataset& dataset, Scorer& scorer,
+                              const EvaluateOptions& options, StopPoll poll = {}) {
+  Scorer::Accumulators splits;
+  try {
+    compute_outputs(model, dataset, options, scorer.prefers_layers(), scorer, poll);
+    dataset.check_unchanged();
+    splits = scorer.finish();
+  } catch (const EvaluationStopped&) {
+    model.context().trim();
+  }
+  std::vector<Evaluation> figures;
+  if (all_reduce(options.ranks, splits.empty() ? 1 : 0) != 0) return figures;
+  for (const auto& metrics : splits) {
+    metrics->merge(options.ranks);
+    figures.push_back(std::move(*metrics).result());
+  }
+  return figures;
+}
+
+/// The same for some of a task's splits.
+template <Model M>
+std::vector<Evaluation> score(const M& model, const AnyTask& task, std::span<const Split> splits,
+                              const EvaluateOptions& options, StopPoll poll = {}) {
+  if (!has_items(task, splits)) return std::vector<Evaluation>(splits.size());
+  const std::unique_ptr<Scorer> scorer =
+      scorer_for(scored_model(model, options), task, splits, options);
+  return score(model, task.dataset(), *scorer, options, poll);
+}
+
+}  // namespace sagebrush::detail

@@ -1,0 +1,201 @@
+#pragma once
+
+// The one check between a trained model and the data that it is given.
+
+#include <algorithm>
+#include <cstddef>
+#include <filesystem>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+#include "sagebrush/core/budget.hpp"
+#include "sagebrush/core/detail/data_record.hpp"
+#include "sagebrush/core/detail/out_of_line.hpp"
+#include "sagebrush/data/dataset.hpp"
+#include "sagebrush/data/standardize.hpp"
+#include "sagebrush/train/detail/auto_scaling.hpp"
+
+namespace sagebrush::detail {
+
+/// Such as `"a", "b" and 5 more`.
+inline std::string some_names(std::span<const std::string> names) {
+  constexpr std::size_t shown = 5;
+  std::string list;
+  for (const std::string& name : names.first(std::min(shown, names.size())))
+    list += text(list.empty() ? "\"" : ", \"", printable(name), "\"");
+  return names.size() > shown ? text(list, " and ", names.size() - shown, " more") : list;
+}
+
+/// Where each of `names` stands in `list`.
+class NamePlaces {
+ public:
+  NamePlaces(std::span<const std::string> names, std::span<const std::string> list) {
+    std::unordered_map<std::string_view, std::size_t> places_in_list;
+    for (std::size_t i = 0; i < list.size(); ++i) {
+      const auto [entry, is_new] = places_in_list.emplace(list[i], i);
+      if (!is_new) entry->second = repeated;
+    }
+    for (const std::string& name : names) {
+      const auto found = places_in_list.find(name);
+      if (found == places_in_list.end() || found->second == repeated) {
+        unmatched.push_back(name);
+      } else {
+        places.push_back(std::exchange(found->second, repeated));
+      }
+    }
+  }
+
+  std::vector<std::size_t> places;
+  std::vector<std::string> unmatched;  ///< Those that are absent, or that a list has twice.
+
+ private:
+  static constexpr std::size_t repeated = SIZE_MAX;
+};
+
+/// Takes a row's `columns` in that order, and then applies `next`.
+inline Transform picking_columns(std::vector<std::size_t> columns, Transform next) {
+  const Extents picked = {columns.size()};
+  const Extents shape = next.apply && !next.shape.empty() ? next.shape : picked;
+  const auto apply = [columns = std::move(columns), next = std::move(next.apply), picked](
+                         const LoadedRow& row, std::span<float> out) {
+    std::vector<float> scratch(next ? columns.size() : 0);
+    const std::span<float> to = next ? std::span(scratch) : out;
+    for (std::size_t i = 0; i < columns.size(); ++i) to[i] = row.values.data()[columns[i]];
+    if (next) next({row.node, {to.data(), picked}, row.key, row.training, row.standardized}, out);
+  };
+  return {apply, shape};
+}
+
+/// Throws unless a model that was trained on rows of one shape can read rows of the other. No
+/// weight of a graph layer depends on the number of positions.
+inline void check_row_shape(const std::filesystem::path& data, std::span<const std::size_t> trained,
+                            std::span<const std::size_t> given) {
+  if (trained.empty() || (trained.size() == std::max<std::size_t>(given.size(), 1) &&
+                          trained.front() == Layout::of(0, given).channels)) {
+    return;
+  }
+  fail(data, ": it has rows of shape ", shape_text(given), ", but the model takes ",
+       shape_text(trained), "; give it a dataset like its own, or train a new model");
+}
+
+/// Throws if the graph's weights, or their absence, would give the model inputs of another size
+/// than it was trained on.
+inline void check_edge_weights(const DataRecord& record, const Dataset& dataset) {
+  const std::span<const float> weights = dataset.graph().weights();
+  if (!record.edge_weights.empty() && weights.empty()) {
+    fail(dataset.name(), ": it has no edge weights, but the model was trained on weights near ",
+         record.edge_weights.deviation().front(), "; give it such weights, or train a new model");
+  }
+  if (!record.schema || record.schema->edge_weights) return;
+  if (const ChannelScaling large = scaling_for_edge_weights(weights); !large.empty()) {
+    fail(
+        dataset.name(), ": it has edge weights near ", large.deviation().front(),
+        ", but the model was trained without; import it with --drop-weights, or train a new model");
+  }
+}
+
+/// Where each of the model's columns is in the dataset. Empty if they go by position: they are in
+/// the same order, or one side has no names.
+inline std::vector<std::size_t> column_places(const DataRecord& record, const Dataset& dataset) {
+  if (!record.schema) return {};
+  const std::vector<std::string>& wanted = record.schema->feature_names;
+  const std::vector<std::string>& present = dataset.schema().feature_names;
+  if (wanted.empty() || present.empty() || wanted == present) return {};
+  NamePlaces columns(wanted, present);
+  if (columns.unmatched.empty()) return std::move(columns.places);
+  const NamePlaces others(present, wanted);
+  fail(dataset.name(), ": the model was trained on the feature columns ",
+       some_names(columns.unmatched), ", which this dataset lacks or repeats",
+       others.unmatched.empty() ? "" : text(" (it has ", some_names(others.unmatched), ")"),
+       "; import it with each of the model's columns once, or train a new model");
+}
+
+/// A scaling that the caller gave, in the model's order. It is the model's own, or else was made
+/// from the dataset's columns.
+inline ChannelScaling in_model_order(const ChannelScaling& given, const DataRecord& record,
+                                     const Dataset& dataset) {
+  if (given == record.inputs) return given;
+  given.check_size(Layout::of(0, dataset.source().row_shape()).channels);
+  const std::vector<std::size_t> columns = column_places(record, dataset);
+  return columns.empty() ? given : given.picked(columns);
+}
+
+/// The transform through which a model reads the dataset's features: `given`, after the columns
+/// have been put in the model's order.
+SAGEBRUSH_OUT_OF_LINE Transform match_features(const DataRecord& record, const Dataset& dataset,
+                                               Transform given) {
+  check_edge_weights(record, dataset);
+  if (const ChannelScaling* scaling = scaling_in(given)) {
+    ChannelScaling ordered = in_model_order(*scaling, record, dataset);
+    given = ordered == record.inputs ? Transform() : Transform{StandardizeRow{std::move(ordered)}};
+  }
+  if (std::vector<std::size_t> columns = column_places(record, dataset); !columns.empty())
+    given = picking_columns(std::move(columns), std::move(given));
+  if (record.schema) {
+    check_row_shape(dataset.name(), record.schema->shape,
+                    transformed_shape(given, dataset.source().row_shape()));
+  }
+  return given;
+}
+
+/// The dataset with its classes or targets in the model's order. Empty if they are so already.
+SAGEBRUSH_OUT_OF_LINE std::optional<Dataset> match_labels(const DataRecord& record,
+                                                          const Dataset& dataset) {
+  if (!record.schema || record.schema->outputs == 0) return std::nullopt;
+  const Schema& model = *record.schema;
+  if (model.task != dataset.task()) {
+    fail(dataset.name(), ": its task is ", name_of(dataset.task()), ", but the model's is ",
+         name_of(model.task), "; name the task when you open the dataset, or train a new model");
+  }
+  const std::vector<std::string>& names = dataset.schema().class_names;
+  if (names == model.class_names) return std::nullopt;
+  const bool are_classes = model.task == Task::multiclass;
+  const bool are_named = !names.empty() && !model.class_names.empty();
+  // Columns of targets may go by position, and a single one has no other place.
+  if (!are_classes && (!are_named || (names.size() == 1 && model.outputs == 1)))
+    return std::nullopt;
+  if (!are_named) {
+    const auto describe = [](const std::vector<std::string>& list) {
+      return list.empty() ? std::string("numbers") : some_names(list);
+    };
+    fail(dataset.name(), ": its classes are ", describe(names), ", but the model's are ",
+         describe(model.class_names), "; label it as the training data was, or train a new model");
+  }
+  const NamePlaces places(names, model.class_names);
+  if (!places.unmatched.empty()) {
+    fail(dataset.name(), ": it has the ", are_classes ? "classes " : "targets ",
+         some_names(places.unmatched), ", which the model does not know (it has ",
+         some_names(model.class_names), "); use the model's names, or train a new model");
+  }
+  return with_classes(dataset, std::vector<Label>(places.places.begin(), places.places.end()),
+                      model.class_names.size(), model.class_names);
+}
+
+/// A labelled dataset as a model is to see it.
+class MatchedDataset {
+ public:
+  MatchedDataset(Budget& budget, const DataRecord& record, const Dataset& dataset)
+      : given_(dataset),
+        relabelled_(match_labels(record, dataset)),
+        held_(budget, "the labels in the model's order", relabelled_ ? copied_bytes() : 0) {}
+
+  const Dataset& get() const { return relabelled_ ? *relabelled_ : given_; }
+
+ private:
+  /// The graph and the stores are shared.
+  std::size_t copied_bytes() const {
+    return given_.resident_bytes() - given_.graph().resident_bytes() -
+           given_.source().memory().resident;
+  }
+
+  const Dataset& given_;
+  std::optional<Dataset> relabelled_;
+  Reservation held_;
+};
+
+}  // namespace sagebrush::detail

@@ -1,0 +1,132 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "sagebrush/core/machine.hpp"
+#include "sagebrush/model/detail/scaling_tensors.hpp"
+#include "sagebrush/task/detail/any_task.hpp"
+#include "sagebrush/train/detail/data_match.hpp"
+#include "sagebrush/train/detail/fingerprint.hpp"
+#include "sagebrush/train/detail/model_record.hpp"
+#include "sagebrush/train/fit_options.hpp"
+
+namespace sagebrush::detail {
+
+/// What fit() decides from the data, before it plans: it checks the data against the model, chooses
+/// a new model's scaling, and fills in the options that were left automatic.
+class FitSetup {
+ public:
+  /// `parameters` is the size of the model that `record` is to describe.
+  FitSetup(Budget& budget, DataRecord& record, std::size_t parameters, AnyTask& task,
+           FitOptions options)
+      : options_(std::move(options)) {
+    const Dataset& given = task.dataset();
+    DataRecord next = record_to_start_from(record, parameters);
+    if (!task.nodes(Split::train)) forget_outputs(next);
+    TaskSetup setup{budget, next, options_, warnings_};
+    task.start(setup);
+    const Dataset& dataset = task.dataset();
+    if (const ChannelScaling* scaling = scaling_in(options_.transform)) {
+      // The model takes it over, so that its kernels apply it and its file has it.
+      next.inputs = in_model_order(*scaling, next, dataset);
+      options_.transform = {};
+    }
+    options_.transform = match_features(next, dataset, std::move(options_.transform));
+    if (options_.resume || options_.on_checkpoint || options_.ranks.size() > 1) {
+      fingerprint_ = fingerprint_of(given);
+      add_items(fingerprint_, task);
+    }
+    if (options_.resume) check_same_data(options_.resume->fingerprint, fingerprint_, given);
+    choose_metric(task);
+    if (options_.auto_scale) choose_scaling(next, task);
+    std::erase(warnings_, "");
+    next.parameters = parameters;
+    complete_schema(next, task, std::move(setup.link_split));
+    record = std::move(next);
+  }
+
+  const FitOptions& options() const { return options_; }
+  const Fingerprint& fingerprint() const { return fingerprint_; }
+  const std::vector<std::string>& warnings() const { return warnings_; }
+
+  /// Once it is restored. The plan has no room for it.
+  void drop_resumed_state() { options_.resume.reset(); }
+
+ private:
+  DataRecord record_to_start_from(const DataRecord& record, std::size_t parameters) const {
+    if (options_.resume) {
+      DataRecord saved = record_in(options_.resume->preprocessing, "fit: the run to resume");
+      saved.parameters = parameters;
+      return saved;
+    }
+    DataRecord kept = record.is_settled ? record : DataRecord();
+    if (kept.parameters != parameters) forget_outputs(kept);
+    return kept;
+  }
+
+  /// From the training nodes' rows. Other tasks have no such list, and take all nodes.
+  void choose_scaling(DataRecord& record, const AnyTask& task) {
+    const Dataset& dataset = task.dataset();
+    const auto& features = dataset.source();
+    const auto nodes = task.nodes(Split::train);
+    const std::size_t rows = rows_to_sample(features);
+    warnings_.insert(warnings_.begin(),
+                     choose_input_scaling(
+                         record, features,
+                         nodes ? evenly_spaced(*nodes, rows) : evenly_spaced(features.size(), rows),
+                         dataset.graph(), dataset.edge_features(), options_.transform,
+                         dataset.schema().feature_names));
+    return_freed_memory();
+  }
+
+  void choose_metric(const AnyTask& task) {
+    Metric& select = options_.select;
+    if (select == Metric::automatic) select = usual_metric(task.kind());
+    if (task.kind() == Task::regression && select != Metric::loss) {
+      fail(task.dataset().name(), ": the best epoch is to go by ", name_of(select),
+           ", which a regression has none of; select the loss");
+    }
+    if (task.kind() == Task::links && select != Metric::loss && select != Metric::roc_auc) {
+      fail(task.dataset().name(), ": the best epoch is to go by ", name_of(select),
+           ", but links are ranked, not classified; select roc_auc or the loss");
+    }
+    if (!options_.class_weights.empty() && !task.nodes(Split::train))
+      fail("fit: class weights are for the classes of nodes; leave them out");
+  }
+
+  void complete_schema(DataRecord& record, const AnyTask& task,
+                       std::vector<std::uint64_t> link_split) const {
+    const Dataset& dataset = task.dataset();
+    const Schema& found = dataset.schema();
+    if (!record.schema) record.schema = found;
+    Schema& schema = *record.schema;
+    const auto shape = transformed_shape(options_.transform, found.shape);
+    schema.shape.assign(shape.begin(), shape.end());
+    if (schema.feature_names.empty()) schema.feature_names = found.feature_names;
+    schema.edge_weights = !dataset.graph().weights().empty();
+    if (!task.nodes(Split::train)) {  // The dataset's labels, if it has any, are not the outputs.
+      // An item of several nodes is scored from their embeddings.
+      schema.task = task.seeds_per_item(Split::train) > 1 ? Task::links : task.kind();
+      if (!link_split.empty()) schema.link_split = std::move(link_split);
+      schema.outputs = 0;
+      schema.class_names = {};
+      return;
+    }
+    if (schema.outputs != 0) return;
+    schema.task = found.task;
+    schema.link_split = {};
+    schema.outputs = found.outputs;
+    schema.class_names = found.class_names;
+  }
+
+  FitOptions options_;
+  Fingerprint fingerprint_;
+  std::vector<std::string> warnings_;
+};
+
+}  // namespace sagebrush::detail

@@ -1,0 +1,147 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <memory>
+#include <numeric>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "sagebrush/graph/links.hpp"
+#include "sagebrush/sample/detail/item_sampler.hpp"
+#include "sagebrush/task/detail/any_task.hpp"
+#include "sagebrush/train/plan/plan_request.hpp"
+
+namespace sagebrush::detail {
+
+/// An ItemSampler as the planner sees it. Each "seed" is a place in the epoch, and brings all the
+/// seeds of the item there, so the plan's batch and part sizes count items.
+struct ItemsByPlace {
+  ItemSampler items;
+
+  std::size_t layers() const { return items.layers(); }
+  std::size_t resident_bytes() const { return items.resident_bytes(); }
+  std::size_t working_bytes(std::size_t rows, std::size_t edges) const {
+    return items.working_bytes(rows, edges);
+  }
+
+  std::vector<std::size_t> most_rows_per_seed() const {
+    std::vector<std::size_t> rows = items.most_rows_per_seed();
+    for (std::size_t& count : rows) count *= items.group();
+    return rows;
+  }
+
+  std::optional<Expansion> expansion(std::size_t batch_items) const {
+    return items.expansion(batch_items * items.group());
+  }
+
+  void sample(SampleRequest request, Sample& out) const {
+    std::vector<NodeId> batch;
+    items.choose(request, batch);
+    const std::size_t first = request.seeds.front() - request.batch.front();
+    request.seeds =
+        std::span(batch).subspan(first * items.group(), request.seeds.size() * items.group());
+    request.batch = batch;
+    items.sample(request, out);
+  }
+};
+
+/// Turns a task's training items into what the planner and the loader take: a sampler and seeds.
+class TaskBatches {
+ public:
+  /// `task` must outlive it.
+  TaskBatches(const AnyTask& task, const AnySampler& sampler, std::size_t batch_size)
+      : sampler_(sampler), batch_size_(batch_size) {
+    if (const auto nodes = task.nodes(Split::train)) {
+      seeds_ = *nodes;
+      return;
+    }
+    if (batch_size == 0) fail("fit: a batch size of 0; give at least 1");
+    if (task.items(Split::train) == 0) fail("fit: the task has no training items; give it some");
+    if (sampler.forms_batches()) {
+      fail("fit: this sampler picks its own subgraphs, which need not hold an item's nodes ",
+           "together; choose one that starts from seeds, such as NeighborSampler or LaborSampler");
+    }
+    check_sees_no_more(sampler, task);
+    const ItemSampler& items =
+        items_.emplace(task.dataset().graph(), items_of(task), batch_size, sampler);
+    sampler_ = items;
+    batch_size_ = items.batch_size();
+    constexpr std::size_t trial_batches = 4;
+    places_.resize(std::min(task.items(Split::train), trial_batches * batch_size_));
+    std::iota(places_.begin(), places_.end(), NodeId{0});
+  }
+
+  const AnySampler& sampler() const { return sampler_; }
+  /// Empty unless the items are nodes.
+  std::span<const NodeId> seeds() const { return seeds_; }
+  std::size_t batch_size() const { return batch_size_; }
+  std::size_t batches() const { return sampler_.batches(seeds_.size(), batch_size_); }
+  bool are_nodes() const { return !items_; }
+
+  /// Fills in what the planner is to try.
+  void describe(PlanRequest& request) const {
+    request.loader.batch_size = batch_size_;
+    if (!items_) return;
+    request.sampler = ItemsByPlace{*items_};
+    request.seeds = places_;
+    request.loader.shuffle = false;
+    request.items = GroupedSampler{sampler_, items_->group()};
+    request.slot_bytes = BatchSlot::bytes_for_seeds(saturating_mul(batch_size_, items_->group()));
+    request.later_host_bytes += schedule_bytes(sampler_, {}, request.features.size(), false) -
+                                items_->resident_bytes() + (batch_size_ * sizeof(std::size_t));
+  }
+
+  /// The items of a batch from the loader. Valid until the next call. Empty if they are nodes.
+  std::span<const std::size_t> items_in(const Batch& batch) {
+    if (!items_) return {};
+    const std::size_t first = (batch.index * batch_size_) + (batch.first_seed / items_->group());
+    listed_.resize(batch.seeds.size() / items_->group());
+    for (std::size_t i = 0; i < listed_.size(); ++i)
+      listed_[i] = items_->item_at(batch.epoch_key, first + i);
+    return listed_;
+  }
+
+ private:
+  /// A sampler on the whole graph, or on another split of it, would pass messages along held-out
+  /// links. This looks for the first few hundred of them.
+  static void check_sees_no_more(const AnySampler& sampler, const AnyTask& task) {
+    const std::optional<Expansion> expansion = sampler.expansion(1);
+    const Graph& own = task.dataset().graph();
+    if (!expansion || expansion->graph.num_nodes() != own.num_nodes()) return;
+    for (const Split split : {Split::val, Split::test}) {
+      for (std::size_t item = 0; item < std::min<std::size_t>(task.items(split), 512); ++item) {
+        std::vector<NodeId> ends(task.seeds_per_item(split));
+        task.seeds(split, item, RandomKey().derive(item), ends);
+        if (ends.size() < 2 || !are_linked(expansion->graph, ends[0], ends[1]) ||
+            are_linked(own, ends[0], ends[1]))
+          continue;
+        fail("fit: the sampler's graph has the held-out link of nodes ", ends[0], " and ", ends[1],
+             ", which would leak; make the sampler on task.dataset().graph()");
+      }
+    }
+  }
+
+  static Items items_of(const AnyTask& task) {
+    Items items{task.items(Split::train), task.seeds_per_item(Split::train),
+                [&task](std::size_t item, RandomKey key, std::span<NodeId> out) {
+                  task.seeds(Split::train, item, key, out);
+                }};
+    if (task.hides_links() && items.group > 1) {
+      items.hide_edges = [&task](const SampleRequest& request, Sample& sample) {
+        task.hide_links(request, sample);
+      };
+    }
+    return items;
+  }
+
+  AnySampler sampler_;
+  std::span<const NodeId> seeds_;
+  std::size_t batch_size_;
+  std::optional<ItemSampler> items_;
+  std::vector<NodeId> places_;  // The first few batches', which stand for all in the plan.
+  std::vector<std::size_t> listed_;
+};
+
+}  // namespace sagebrush::detail

@@ -1,0 +1,122 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <vector>
+
+#include "sagebrush/data/stages/sweep_stage.hpp"
+#include "sagebrush/data/sweep/tally.hpp"
+#include "sagebrush/train/plan/plan_request.hpp"
+
+namespace sagebrush::detail {
+
+/// The bytes that a disk could deliver in the time that it spends on one more request. It is about
+/// right for 1 GB/s and 60,000 reads a second, and for 4 GB/s and the 250,000 that one thread
+/// issues.
+inline constexpr std::size_t request_cost = KiB(16);
+
+/// What reading `rows` in order costs, in bytes. A gap is read through, or starts a new request.
+inline std::size_t cost_of_pass(const NodeSet& rows, std::size_t row_bytes) {
+  std::size_t cost = 0;
+  NodeId next = 0;
+  for (std::size_t i = 0; i < rows.size(); ++i) {
+    const NodeId row = rows.first_from(next);
+    const std::size_t gap = (row - next) * row_bytes;
+    cost += row_bytes + (gap <= ScatterReader::widest_gap ? gap : request_cost);
+    next = row + 1;
+  }
+  return cost;
+}
+
+/// Samples an epoch's parts until one sweep would be full, and counts what they read.
+inline SweepTally trial_sweep(const PlanRequest& request, const MemoryPlan& plan,
+                              const SweepSizes& sizes) {
+  const Schedule schedule =
+      request.trial_schedule(RandomKey(), plan.part_size, request.loader.shuffle);
+  SweepTally tally(sizes);
+  SweepRuns runs;
+  Sample sample;
+  std::vector<NodeId> seeds;
+  for (std::size_t part = 0; part < schedule.parts(); ++part) {
+    if (!sample_within(request.sampler, schedule.part(part, seeds).request(), sample_limits(plan),
+                       sample))
+      break;
+    runs.find(sample, sizes.float_row);
+    if (!tally.add(runs)) break;
+  }
+  return tally;
+}
+
+/// What sweeping takes outside the NeighborSweep: the reader, and each slot's redirected edges.
+inline std::size_t bytes_beside_sweep(const PlanRequest& request, const MemoryPlan& plan) {
+  return request.reader_bytes(request.reader(plan.budget), plan.part_rows) +
+         SweepStage::bytes_for(plan.workers + 1, plan.part_rows, plan.part_edges);
+}
+
+/// What a plan's share for the features leaves to a NeighborSweep.
+inline std::size_t sweep_bytes(const PlanRequest& request, const MemoryPlan& plan) {
+  return plan.features - std::min(plan.features, bytes_beside_sweep(request, plan));
+}
+
+inline SweepSizes sweep_sizes(const PlanRequest& request, const MemoryPlan& plan) {
+  return {sweep_bytes(request, plan), request.features.size(), request.features.row_size(),
+          request.features.dtype()};
+}
+
+inline bool must_sweep(const PlanRequest& request, const MemoryPlan& plan) {
+  return request.storage.cache == Caching::sweep && request.sums_with != nullptr && !plan.in_place;
+}
+
+/// A cache stops growing once it holds the whole store, but a sweep's rows are floats, and its sums
+/// need room too.
+inline MemoryPlan grown_for_sweep(const PlanRequest& request, MemoryPlan plan) {
+  const std::size_t ample =
+      bytes_beside_sweep(request, plan) +
+      SweepSizes::ample_bytes(request.features.size(), plan.part_rows, request.features.row_size());
+  const std::size_t taken = std::min(plan.budget, plan.fixed + plan.activations + plan.batches);
+  plan.features = std::min(ample, plan.budget - taken);
+  return plan;
+}
+
+/// False if the request asks for a sweep, which could not hold the largest part that the plan
+/// allows.
+inline bool leaves_room_to_sweep(const PlanRequest& request, const MemoryPlan& plan) {
+  return !must_sweep(request, plan) ||
+         sweep_sizes(request, grown_for_sweep(request, plan)).holds(plan.part_rows);
+}
+
+/// Turns a plan's cache into a sweep, if the request asks for one, or leaves the choice open and a
+/// trial shows that it reads less.
+[[gnu::noinline]] inline void consider_sweeping(const PlanRequest& request, MemoryPlan& plan) {
+  const AnySource& store = request.features;
+  const bool asked = must_sweep(request, plan);
+  if (plan.in_place || request.sums_with == nullptr) return;
+  // Ranks that swept at different steps would each wait for all of the others' sweeps.
+  if (!asked && (request.storage.cache != Caching::automatic || request.loader.share.count > 1 ||
+                 store.row_bytes() >= request_cost || store.file() == nullptr ||
+                 !StoreAccess::encoding(*store.file()).positions.empty()))
+    return;
+
+  if (asked) plan = grown_for_sweep(request, plan);
+  const SweepSizes sizes = sweep_sizes(request, plan);
+  if (!sizes.holds(plan.part_rows)) {
+    if (!asked) return;
+    fail<BudgetError>(store.name(), ": the memory budget of ", format_bytes(plan.budget),
+                      " leaves no room to sweep one batch's ", plan.part_rows,
+                      " rows as floats; raise the budget, or choose the cache 'auto'");
+  }
+  const SweepTally trial = trial_sweep(request.for_loader(), plan, sizes);
+  if (!asked) {
+    // Over the same batches, a cache would start with about half of its rows of use.
+    const std::size_t rows = trial.read().size();
+    if (rows <= plan.cache_rows) return;
+    const std::size_t misses = rows - (plan.cache_rows / 2);
+    if (cost_of_pass(trial.read(), store.row_bytes()) >=
+        misses * (store.row_bytes() + request_cost))
+      return;
+  }
+  plan.cache_rows = 0;
+  plan.sweep_parts = std::max<std::size_t>(trial.samples(), 1);
+}
+
+}  // namespace sagebrush::detail
