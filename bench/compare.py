@@ -128,10 +128,9 @@ def compare(name: str, args: argparse.Namespace) -> bool:
     return report(name, entries)
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description="Times Sagebrush beside PyG, DGL and GraphBolt.")
+def parse_workloads(parser: argparse.ArgumentParser) -> argparse.Namespace:
+    """Adds the arguments that every benchmark of the program takes, then parses and checks them."""
     parser.add_argument("workloads", nargs="*", help=f"of {', '.join(WORKLOADS)}")
-    parser.add_argument("--peers", nargs="+", choices=ENVIRONMENTS, default=list(ENVIRONMENTS))
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--data", type=Path, default=ROOT / "build" / "workloads")
     parser.add_argument("--program", type=Path, default=ROOT / "build" / "release" / "sagebrush")
@@ -142,8 +141,16 @@ def main() -> int:
         parser.error("--rounds must be at least 1")
     if not args.program.exists():
         parser.error(f"{args.program} does not exist; run ./dev build")
+    args.workloads = args.workloads or ["vectors", "tiles"]
+    return args
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description="Times Sagebrush beside PyG, DGL and GraphBolt.")
+    parser.add_argument("--peers", nargs="+", choices=ENVIRONMENTS, default=list(ENVIRONMENTS))
+    args = parse_workloads(parser)
     try:
-        comparable = [compare(name, args) for name in args.workloads or ["vectors", "tiles"]]
+        comparable = [compare(name, args) for name in args.workloads]
     except subprocess.CalledProcessError as error:
         sys.exit(f"compare.py: {error}")
     return 0 if all(comparable) else 1
