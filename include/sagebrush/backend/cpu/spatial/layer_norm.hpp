@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cmath>
 #include <cstddef>
-#include <cstring>
 #include <span>
 
+#include "sagebrush/backend/cpu/quads.hpp"
 #include "sagebrush/backend/cpu/spatial/floats.hpp"
 #include "sagebrush/backend/cpu/spatial/workers.hpp"
 #include "sagebrush/backend/spatial.hpp"
@@ -36,8 +36,9 @@ class Normalization {
                      for (std::size_t at = 0; at < length; at += channels_) {
                        float* const z = y + at;
                        const float scale = centre(x + at, z);
-                       for (std::size_t c = 0; c < channels_; ++c)
-                         z[c] = (z[c] * scale * gain[c]) + bias[c];
+                       for_each_quad(channels_, [=](auto c) {
+                         c.put(z, (c.get(z) * scale * c.get(gain)) + c.get(bias));
+                       });
                      }
                      out.write(y, first, length);
                    });
@@ -77,8 +78,6 @@ class Normalization {
   }
 
  private:
-  using Quad [[gnu::vector_size(16)]] = float;
-
   /// Calls `body(first element, elements)` for runs of whole positions among `count` from `first`.
   void for_chunks(std::size_t first, std::size_t count,
                   FunctionRef<void(std::size_t, std::size_t)> body) const {
@@ -88,41 +87,39 @@ class Normalization {
     }
   }
 
-  /// The mean of `a * b` over the channels; of `a` alone if `b` is null.
-  float mean(const float* a, const float* b = nullptr) const {
-    const auto get = [](const float* from) {
-      Quad quad;
-      std::memcpy(&quad, from, sizeof(quad));
-      return quad;
-    };
-    Quad sums{};
-    std::size_t c = 0;
-    for (; c + 4 <= channels_; c += 4) sums += b == nullptr ? get(a + c) : get(a + c) * get(b + c);
-    float sum = (sums[0] + sums[2]) + (sums[1] + sums[3]);
-    for (; c < channels_; ++c) sum += b == nullptr ? a[c] : a[c] * b[c];
-    return sum / static_cast<float>(channels_);
+  template <class Term>
+  float mean(Term term) const {
+    return sum_quads(channels_, term) / static_cast<float>(channels_);
   }
 
   /// Takes its mean from one position, and returns the factor that gives it a variance of 1.
   float centre(const float* x, float* z) const {
-    const float middle = mean(x);
-    for (std::size_t c = 0; c < channels_; ++c) z[c] = x[c] - middle;
-    return 1 / std::sqrt(mean(z, z) + norm_.epsilon);
+    const float middle = mean([=](auto c) { return c.get(x); });
+    const float variance = mean([=](auto c) {
+      const auto centred = c.get(x) - middle;
+      c.put(z, centred);
+      return centred * centred;
+    });
+    return 1 / std::sqrt(variance + norm_.epsilon);
   }
 
   /// Turns one position's `g` from the output's gradient to the input's, and adds to `sums`.
-  void differentiate(float scale, float* __restrict z, float* __restrict g,
-                     float* __restrict sums) const {
+  void differentiate(float scale, float* z, float* g, float* sums) const {
     const float* const gain = norm_.gain.data();
-    for (std::size_t c = 0; c < channels_; ++c) {
-      z[c] *= scale;
-      sums[c] += g[c] * z[c];
-      sums[channels_ + c] += g[c];
-      g[c] *= gain[c];
-    }
-    const float middle = mean(g);
-    const float slope = mean(g, z);
-    for (std::size_t c = 0; c < channels_; ++c) g[c] = (g[c] - middle - (slope * z[c])) * scale;
+    float* const bias_sums = sums + channels_;
+    const float middle = mean([=](auto c) {
+      const auto normal = c.get(z) * scale;
+      const auto given = c.get(g);
+      const auto gained = given * c.get(gain);
+      c.put(z, normal);
+      c.put(sums, c.get(sums) + (given * normal));
+      c.put(bias_sums, c.get(bias_sums) + given);
+      c.put(g, gained);
+      return gained;
+    });
+    const float slope = mean([=](auto c) { return c.get(g) * c.get(z); });
+    for_each_quad(channels_,
+                  [=](auto c) { c.put(g, (c.get(g) - middle - (slope * c.get(z))) * scale); });
   }
 
   Executor& executor_;

@@ -2,13 +2,12 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
-#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <utility>
 
 #include "sagebrush/backend/cpu/executor.hpp"
+#include "sagebrush/backend/cpu/quads.hpp"
 #include "sagebrush/backend/cpu/spatial/floats.hpp"
 #include "sagebrush/backend/cpu/spatial/window_walk.hpp"
 
@@ -25,19 +24,19 @@ class WindowPool {
   [[gnu::noinline]] void forward(Executor& executor, std::uint32_t* winners) const {
     const bool max = reduce_ == Reduce::max;
     for_pieces(executor, [&](const Piece& piece, float* best) {
-      std::array<std::uint32_t, most_channels> taps;  // NOLINT(*-member-init): filled below
+      Uninitialised<std::uint32_t, most_channels> unwanted;
+      std::uint32_t* const taps =
+          winners != nullptr && max ? winners + piece.index : unwanted.data();
       bool first = true;
       for_taps(piece, [&](const float* x, std::size_t /*at*/, std::uint32_t tap) {
         if (!max) {
           add(x, piece.count, best);
         } else if (std::exchange(first, false)) {
-          std::copy_n(x, piece.count, best);
-          std::fill_n(taps.begin(), piece.count, tap);
+          start(x, tap, piece.count, best, taps);
         } else {
-          compete(x, tap, piece.count, best, taps.data());
+          compete(x, tap, piece.count, best, taps);
         }
       });
-      if (winners != nullptr && max) std::copy_n(taps.begin(), piece.count, winners + piece.index);
     });
   }
 
@@ -76,41 +75,50 @@ class WindowPool {
   static Reach reach(const WalkAxis& axis, std::size_t place) {
     if (axis.backward) {
       const std::size_t padded = place + axis.padding;
-      return {padded < axis.taps ? 0 : ((padded - axis.taps) / axis.stride) + 1,
-              std::min(axis.source, (padded / axis.stride) + 1), padded, 0 - axis.stride};
+      const std::size_t end = (padded / axis.stride) + 1;
+      std::size_t first = end - 1;  // Windows that only touch need no second division.
+      if (axis.taps != axis.stride)
+        first = padded < axis.taps ? 0 : ((padded - axis.taps) / axis.stride) + 1;
+      return {first, std::min(axis.source, end), padded, 0 - axis.stride};
     }
     const std::size_t start = place * axis.stride;
     return {std::max(start, axis.padding) - axis.padding,
             std::min(axis.source, start + axis.taps - axis.padding), axis.padding - start, 1};
   }
 
-  static void add(const float* __restrict x, std::size_t count, float* __restrict sums) {
-    for (std::size_t c = 0; c < count; ++c) sums[c] += x[c];
+  static void add(const float* x, std::size_t count, float* sums) {
+    for_each_quad(count, [=](auto c) { c.put(sums, c.get(sums) + c.get(x)); });
   }
 
-  // These two select with masks: with branches, compilers do not vectorise them.
-
-  static void compete(const float* __restrict x, std::uint32_t tap, std::size_t count,
-                      float* __restrict best, std::uint32_t* __restrict taps) {
-    for (std::size_t c = 0; c < count; ++c) {
-      const std::uint32_t wins = mask(x[c] > best[c]) | mask(std::isnan(x[c]));
-      best[c] = std::bit_cast<float>((bits(x[c]) & wins) | (bits(best[c]) & ~wins));
-      taps[c] = (tap & wins) | (taps[c] & ~wins);
-    }
+  static void start(const float* x, std::uint32_t tap, std::size_t count, float* best,
+                    std::uint32_t* taps) {
+    for_each_quad(count, [=](auto c) {
+      c.put(best, c.get(x));
+      c.put(taps, decltype(c.get(taps)){} + tap);
+    });
   }
 
-  static void add_won(const float* __restrict dy, const std::uint32_t* winners, std::uint32_t tap,
-                      std::size_t count, float* __restrict sums) {
-    for (std::size_t c = 0; c < count; ++c) {
-      sums[c] += std::bit_cast<float>(bits(dy[c]) & mask(winners[c] == tap));
-    }
+  static void compete(const float* x, std::uint32_t tap, std::size_t count, float* best,
+                      std::uint32_t* taps) {
+    for_each_quad(count, [=](auto c) {
+      const auto value = c.get(x);
+      const auto wins =
+          value > c.get(best) || value != value;  // NOLINT(misc-redundant-expression): NaN wins
+      c.put(best, wins ? value : c.get(best));
+      c.put(taps, wins ? decltype(c.get(taps)){} + tap : c.get(taps));
+    });
   }
 
-  static std::uint32_t mask(bool on) { return 0U - static_cast<std::uint32_t>(on); }
-  static std::uint32_t bits(float value) { return std::bit_cast<std::uint32_t>(value); }
+  static void add_won(const float* dy, const std::uint32_t* winners, std::uint32_t tap,
+                      std::size_t count, float* sums) {
+    for_each_quad(count, [=](auto c) {
+      c.put(sums, c.get(sums) + (c.get(winners) == tap ? c.get(dy) : decltype(c.get(dy)){}));
+    });
+  }
 
   /// Writes what `body(piece, values)` leaves in values that start as zeros.
-  void for_pieces(Executor& executor, FunctionRef<void(const Piece&, float*)> body) const {
+  template <class Body>
+  void for_pieces(Executor& executor, Body body) const {
     const Layout& layout = walk_.target;
     const Grid& grid = layout.grid;
     const float factor = reduce_ == Reduce::mean ? 1 / static_cast<float>(walk_.taps) : 1;
