@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <optional>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "sagebrush/graph/detail/page_array.hpp"
@@ -106,7 +107,7 @@ class Level {
     };
     for (std::size_t i = 0; i < directions_.size(); ++i) {
       const Graph& graph = directions_[i];
-      const EdgeRange edges = graph.in_edges(node);
+      const EdgeRange edges = in_edges(i, node);
       const EdgeId end = edges.first + edges.count;
       if (graph.is_in_memory()) {
         const std::span<const NodeId> all = GraphAccess::csr(graph).sources;
@@ -123,13 +124,35 @@ class Level {
       const auto read = [&](std::size_t first, std::size_t count, std::vector<NodeId>& buffer) {
         graph.sources({first, count}, buffer);
       };
-      windows_[i].for_each(edges.first, end, graph.num_edges(), read, add_source);
+      windows_[i].sources.for_each(edges.first, end, graph.num_edges(), read, add_source);
     }
   }
 
  private:
+  /// For a graph on the disk.
+  struct Windows {
+    ReadAhead<EdgeId> offsets;
+    ReadAhead<NodeId> sources;
+  };
+
+  EdgeRange in_edges(std::size_t direction, NodeId node) {
+    const Graph& graph = directions_[direction];
+    const Csr& csr = GraphAccess::csr(graph);
+    if (!csr.offsets.empty() || node >= csr.nodes) return graph.in_edges(node);
+    const auto read = [&](std::size_t first, std::size_t count, std::vector<EdgeId>& buffer) {
+      buffer.resize(count);
+      csr.reader->read_offsets(static_cast<NodeId>(first), buffer);
+    };
+    EdgeId first = 0;
+    EdgeId end = 0;
+    windows_[direction].offsets.for_each(node, node + std::size_t{2}, csr.nodes + 1, read,
+                                         [&](EdgeId at) { first = std::exchange(end, at); });
+    if (first > end || end > csr.edges) return graph.in_edges(node);  // It says what is damaged.
+    return {first, end - first};
+  }
+
   std::span<const Graph> directions_;
-  std::vector<ReadAhead<NodeId>> windows_;
+  std::vector<Windows> windows_;
   std::size_t size_;
   std::size_t links_ = 0;
   PageArray<NodeId> weights_{0};
