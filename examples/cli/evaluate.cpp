@@ -18,6 +18,7 @@
 #include "model_file.hpp"
 #include "model_flags.hpp"
 #include "output.hpp"
+#include "progress.hpp"
 #include "train_output.hpp"
 #include "values.hpp"
 
@@ -89,8 +90,9 @@ class Scoring {
   const Names& warnings() const { return warnings_; }
 
   sb::Evaluation run(const EvaluateFlags& a) const {
-    const sb::EvaluateOptions options{.storage = a.machine.storage,
-                                      .ranks = a.machine.launch.ranks};
+    sb::EvaluateOptions options{.storage = a.machine.storage, .ranks = a.machine.launch.ranks};
+    ProgressBar bar;
+    if (a.machine.launch.speaks()) options.on_progress = bar.follow("evaluating");
     if (links_) return session_.evaluate(*links_, link_split_, options);
     // NOLINTNEXTLINE(bugprone-unchecked-optional-access): it holds one of the two
     return session_.evaluate(*dataset_, nodes_, options);

@@ -47,7 +47,8 @@ void print_commands() {
 void dispatch(const cli::Names& words) {
   const std::string first = words.empty() ? "" : words.front();
   // Only these are shared out. In another command, ranks would fight over the same files.
-  if (first != "train" && first != "evaluate" && cli::is_launched_follower()) return;
+  if (first != "train" && first != "evaluate" && first != "predict" && cli::is_launched_follower())
+    return;
   if (first == "--help" || first == "-h") {
     print_commands();
     return;

@@ -1,4 +1,6 @@
+#include <optional>
 #include <sagebrush/data/node_list.hpp>
+#include <sagebrush/dist/together.hpp>
 #include <sagebrush/model/embedder.hpp>
 #include <sagebrush/model/match_dataset.hpp>
 #include <string>
@@ -13,8 +15,12 @@
 #include "model_flags.hpp"
 #include "output.hpp"
 #include "outputs.hpp"
+#include "progress.hpp"
 
-void cli::predict(Flags& flags) {
+namespace cli {
+namespace {
+
+struct PredictFlags {
   std::string folder;
   std::string file;
   std::string out;
@@ -23,67 +29,130 @@ void cli::predict(Flags& flags) {
   bool json = false;
   sb::StackOptions model;
   MachineFlags machine;
-  flags.positional("DATASET", folder, "A dataset folder; it needs no labels or splits");
-  flags.text("--model", "FILE", file, "A saved model, or PyG's or TGraphX's weights").required =
-      true;
-  flags
-      .text("--out", "FILE", out,
-            "Gets each node's logits or embedding as .npy, or a table with its id as .csv")
-      .required = true;
-  flags.toggle("--embeddings", embeddings, "Write the layer before the head, and not the outputs");
-  flags.toggle("--json", json, "Print JSON");
-  describe_node_list(flags, nodes);
-  flags.group("What another library's weights do not show");
-  describe_layers(flags, model);
-  machine.describe(flags);
-  if (!flags.parse()) return;
-  for (const auto& given : flags.given()) {
-    if (given.first.starts_with("--nodes-") && !flags.has("--nodes"))
-      throw UsageError(given.first + " requires --nodes");
-  }
-  const Claims claims = claim_outputs(flags);
 
-  machine.measure_program();
-  sb::SavedModel saved = open_to_run(file, model);
-  sb::ModelSpec spec = checked_spec(saved, flags, model);
-  machine.settle(flags);
-  const sb::Dataset dataset = machine.open_dataset(folder, {.labelled = false});
-  for (Text warning : sb::match_dataset(saved, dataset).warnings) warn(warning);
-  const sb::Task task = saved.info.task;
-  if (embeddings) {
-    saved = sb::embedder_of(std::move(saved));
-    spec = saved.spec();
+  void describe(Flags& flags) {
+    flags.positional("DATASET", folder, "A dataset folder; it needs no labels or splits");
+    flags.text("--model", "FILE", file, "A saved model, or PyG's or TGraphX's weights").required =
+        true;
+    flags
+        .text("--out", "FILE", out,
+              "Gets each node's logits or embedding as .npy, or a table with its id as .csv")
+        .required = true;
+    flags.toggle("--embeddings", embeddings,
+                 "Write the layer before the head, and not the outputs");
+    flags.toggle("--json", json, "Print JSON");
+    describe_node_list(flags, nodes);
+    flags.group("What another library's weights do not show");
+    describe_layers(flags, model);
+    machine.describe(flags);
   }
-  const bool is_for_all = !flags.has("--nodes");
-  const sb::NodeList list =
-      is_for_all ? sb::NodeList() : sb::read_node_list(dataset, nodes, machine.memory / 2);
-  for (Text warning : list.warnings) warn(warning);
+};
 
-  sb::Session session(spec, machine.session_options());
-  session.load(saved);
-  saved = {};
-  const sb::Reservation held(session.budget(), "the nodes' ids",
-                             list.nodes.size() * sizeof(sb::NodeId));
-  const sb::InferOptions options{.storage = machine.storage};
-  const sb::Schema schema = is_for_all ? session.predict(dataset, out, options)
-                                       : session.predict(dataset, list.nodes, out, options);
-  const std::size_t rows = is_for_all ? dataset.num_nodes() : list.nodes.size();
+/// A model and the nodes that it is to run on. Making one involves no other rank.
+class Prediction {
+ public:
+  Prediction(PredictFlags& a, const Flags& flags)
+      : Prediction(a, flags, open_to_run(a.file, a.model)) {}
 
-  std::vector<std::string> names = schema.class_names;
-  for (std::string& name : names) name = sb::printable(name);
-  if (json) {
-    print_line(Json{{"nodes", rows},
-                    {"task", name_of(embeddings ? task : schema.task)},
-                    {"embeddings", schema.task == sb::Task::links},
-                    {"outputs", spec.outputs()},
-                    {"output_names", names},
-                    {"peak_rss_bytes", peak_rss_bytes()}});
-    return;
+  void run(const PredictFlags& a) const {
+    sb::InferOptions options{.storage = a.machine.storage, .ranks = a.machine.launch.ranks};
+    ProgressBar bar;
+    if (a.machine.launch.speaks()) options.on_progress = bar.follow("predicting");
+    const sb::Schema schema = list_ ? session_.predict(dataset_, list_->nodes, a.out, options)
+                                    : session_.predict(dataset_, a.out, options);
+    bar.clear();
+    print_result(a, schema);
   }
-  if (schema.task != sb::Task::multiclass && names.size() > 1) {
-    for (std::size_t i = 0; i < names.size(); ++i) print_line("output ", i, " is ", names[i]);
+
+ private:
+  Prediction(PredictFlags& a, const Flags& flags, sb::SavedModel saved)
+      : task_(saved.info.task),
+        spec_(checked_spec(saved, flags, a.model)),
+        dataset_(open_dataset(a, flags, saved)),
+        list_(read_list(a, flags)),
+        session_(start_session(a, std::move(saved))),
+        held_(session_.budget(), "the nodes' ids",
+              list_ ? list_->nodes.size() * sizeof(sb::NodeId) : 0) {}
+
+  static void warn_of(const PredictFlags& a, const Names& warnings) {
+    for (Text warning : a.machine.launch.speaks() ? warnings : Names()) warn(warning);
   }
-  print_line("wrote ", out, ": ", rows,
-             schema.task == sb::Task::links ? " embeddings of " : " rows of ", spec.outputs(),
-             "; peak memory ", sb::format_bytes(peak_rss_bytes()));
+
+  static sb::Dataset open_dataset(PredictFlags& a, const Flags& flags,
+                                  const sb::SavedModel& saved) {
+    a.machine.settle(flags);
+    sb::Dataset dataset = a.machine.open_dataset(a.folder, {.labelled = false});
+    warn_of(a, sb::match_dataset(saved, dataset).warnings);
+    return dataset;
+  }
+
+  std::optional<sb::NodeList> read_list(const PredictFlags& a, const Flags& flags) const {
+    if (!flags.has("--nodes")) return std::nullopt;
+    sb::NodeList list = sb::read_node_list(dataset_, a.nodes, a.machine.memory / 2);
+    warn_of(a, list.warnings);
+    return list;
+  }
+
+  sb::Session start_session(const PredictFlags& a, sb::SavedModel saved) const {
+    if (a.embeddings) saved = sb::embedder_of(std::move(saved));
+    sb::Session session(a.embeddings ? saved.spec() : spec_, a.machine.session_options());
+    session.load(saved);
+    return session;
+  }
+
+  void print_result(const PredictFlags& a, const sb::Schema& schema) const {
+    const std::size_t rows = list_ ? list_->nodes.size() : dataset_.num_nodes();
+    const std::size_t outputs = session_.spec().outputs();
+    std::vector<std::string> names = schema.class_names;
+    for (std::string& name : names) name = sb::printable(name);
+    if (a.json) {
+      Json json{{"nodes", rows},
+                {"task", name_of(a.embeddings ? task_ : schema.task)},
+                {"embeddings", schema.task == sb::Task::links},
+                {"outputs", outputs},
+                {"output_names", names},
+                {"peak_rss_bytes", peak_rss_bytes()}};
+      if (const auto ranks = a.machine.launch.ranks.size(); ranks > 1) json["ranks"] = ranks;
+      print_line(json);
+      return;
+    }
+    if (schema.task != sb::Task::multiclass && names.size() > 1) {
+      for (std::size_t i = 0; i < names.size(); ++i) print_line("output ", i, " is ", names[i]);
+    }
+    print_line("wrote ", a.out, ": ", rows,
+               schema.task == sb::Task::links ? " embeddings of " : " rows of ", outputs,
+               "; peak memory ", sb::format_bytes(peak_rss_bytes()));
+  }
+
+  sb::Task task_;  // The saved model's, also where its head is left out.
+  sb::ModelSpec spec_;
+  sb::Dataset dataset_;
+  std::optional<sb::NodeList> list_;
+  sb::Session session_;
+  sb::Reservation held_;
+};
+
+}  // namespace
+
+void predict(Flags& flags) {
+  run_launched([&](const Launch& launch) {
+    PredictFlags a;
+    a.machine.launch = launch;
+    a.describe(flags);
+    Claims claims;
+    std::optional<Prediction> prediction;
+    sb::run_together(launch.ranks, [&] {
+      if (!flags.parse()) return;
+      for (const auto& given : flags.given()) {
+        if (given.first.starts_with("--nodes-") && !flags.has("--nodes"))
+          throw UsageError(given.first + " requires --nodes");
+      }
+      if (launch.speaks()) claims = claim_outputs(flags);
+      a.machine.measure_program();
+      prediction.emplace(a, flags);
+    });
+    if (prediction) prediction->run(a);
+  });
 }
+
+}  // namespace cli

@@ -8,6 +8,7 @@
 #include <cmath>
 #include <cstddef>
 #include <cstdio>
+#include <functional>
 #include <string>
 #include <string_view>
 
@@ -69,6 +70,19 @@ class ProgressBar {
 
   void update(std::string_view stage, std::size_t done, std::size_t total) {
     update(stage, done, total, [] { return ""; });
+  }
+
+  /// For a pass over the graph. Each pass reports at its start, which restarts the estimate.
+  std::function<void(double)> follow(const char* stage) {
+    return [this, stage, last = 1.0](double share) mutable {
+      constexpr std::size_t total = 10'000;
+      if (share < last || share == 0) {
+        stage_ = stage;
+        shown_ = start_ = Clock::now();
+      }
+      last = share;
+      update(stage, static_cast<std::size_t>(share * total), total);
+    };
   }
 
   /// Makes way for other output.

@@ -16,7 +16,9 @@
 namespace cli {
 namespace {
 
-void show_progress(const TrainOutput& output, ProgressBar& bar, sb::FitOptions& options) {
+void show_progress(const TrainOutput& output, ProgressBar& bar, ProgressBar& evaluation,
+                   sb::FitOptions& options) {
+  options.on_evaluation_progress = evaluation.follow("evaluating");
   options.on_step = [&](const sb::StepReport& step) {
     bar.update("step", step.step, step.total_steps, [&] {
       return " " + std::to_string(step.step) + "/" + std::to_string(step.total_steps) + "  loss " +
@@ -25,6 +27,7 @@ void show_progress(const TrainOutput& output, ProgressBar& bar, sb::FitOptions& 
   };
   options.on_epoch = [&](const sb::EpochReport& epoch) {
     bar.clear();
+    evaluation.clear();
     output.print_epoch(epoch);
   };
 }
@@ -137,7 +140,8 @@ void carry_out(const TrainFlags& a, Run& run) {
   options.should_stop = [] { return interrupt_status() != 0; };
   const TrainOutput output{run.data.kind(), a.json, run.shards.has_value()};
   ProgressBar bar;
-  if (speaks) show_progress(output, bar, options);
+  ProgressBar evaluation;
+  if (speaks) show_progress(output, bar, evaluation, options);
   options.on_plan = [&](const sb::MemoryPlan& plan) {
     output.print_plan(plan);
     output.print_scaling(run.session.scaled_values());
@@ -149,6 +153,7 @@ void carry_out(const TrainFlags& a, Run& run) {
 
   const sb::FitResult result = run.fit();
   bar.clear();
+  evaluation.clear();
   std::optional<sb::CacheCounters> remote;
   if (run.shards) {
     const sb::CacheCounters own = run.shards->table().counters();

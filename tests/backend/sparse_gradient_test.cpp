@@ -31,7 +31,7 @@ TEST_CASE("The weight gradient that skips zeros conforms", "[threads]") {
       b.linear_weight_gradient(terms, dy, gate, m.real_sink({1, shape.out}, true).view.flat());
       if constexpr (std::is_same_v<decltype(b), sb::Cpu&>) {
         sb::Budget budget(sb::MiB(1));
-        sb::detail::cpu::Executor executor(budget, 1, microkernels_of(b));
+        sb::detail::cpu::Executor executor(budget, 1, executor_of(b).micro);
         CHECK(sb::detail::cpu::SparseWeightGradient<T>(executor, terms, dy.by_node(), gate, {})
                   .is_faster());
       }

@@ -62,6 +62,25 @@ TEST_CASE("Under mpirun, train follows one process and speaks once") {
   CHECK(parts.at("remote_rows") < first.at("remote_rows").get<double>() / 2);
 }
 
+TEST_CASE("Under mpirun, predict writes what one process does, and speaks once") {
+  SKIP_IF(!test::can_launch(), "the program or MPI is missing");
+  const test::ToyDataset folder;
+  REQUIRE(run_program(folder, "train . --hidden 8 --epochs 1 --save model").status == 0);
+  for (const std::string kind : {".npy", ".csv"}) {
+    REQUIRE(run_program(folder, "predict . --model model --out alone" + kind).status == 0);
+    const test::Ran ran =
+        run_on_ranks(folder, 3, "predict . --model model --json --out shared" + kind);
+    CHECK(ran.err == test::nothing);
+    CHECK(occurrences(ran.out, "\n") == 1);
+    CHECK(ran.last_json().at("ranks") == 3);
+    CHECK(test::read_file(folder / ("shared" + kind)) ==
+          test::read_file(folder / ("alone" + kind)));
+  }
+  const test::Ran refused = run_on_ranks(folder, 2, "predict . --model model --out model");
+  CHECK(refused.status != 0);
+  CHECK(occurrences(refused.err, "would replace") == 1);
+}
+
 TEST_CASE("Under mpirun, stages pass on half-precision gradients, and ranks skip the same steps") {
   SKIP_IF(!test::can_launch(), "the program or MPI is missing");
   const test::ToyDataset folder;

@@ -4,8 +4,10 @@
 #include <sagebrush/cuda/cuda.hpp>
 #include <sagebrush/cuda/sharded_table.hpp>
 #include <sagebrush/dist/sharded_table.hpp>
+#include <sagebrush/model/network.hpp>
 #include <sagebrush/sagebrush.hpp>
 #include <sagebrush/train/fit_links.hpp>
+#include <sagebrush/train/model_weights.hpp>
 #include <vector>
 
 #include "cuda/check.hpp"
@@ -256,4 +258,29 @@ TEST_CASE("fit learns the same from a table sharded over GPUs as from one on the
             return sb::DeviceShardedTable::load(ctx, ranks, store, ownership, {layout});
           }) == expected);
   }
+}
+
+TEST_CASE("Rows that do not fit the GPU are combined on the host, and the layers run on the GPU") {
+  SKIP_WITHOUT_GPU();
+  constexpr std::size_t nodes = 120'000;  // 7.7 MB.
+  const FittingData folder(nodes);
+  const sb::Dataset data = folder.open();
+  const auto arch = GENERATE(sb::Arch::sage, sb::Arch::gcn, sb::Arch::gat);
+  const sb::ModelSpec spec =
+      sb::ModelSpec::stack({.shape = {16}, .hidden = 20, .classes = 3, .arch = arch});
+  sb::Context<sb::Cpu> host({.threads = 1});
+  const sb::Network trained(host, spec);
+  sb::fit(trained, data, fitting_options());
+
+  FittingContext ctx({.memory = sb::MiB(64)}, test::room_for(sb::MiB(14)));
+  const sb::Network model(ctx, spec);
+  sb::load_weights(model, sb::weights_of(trained));
+  const std::vector<sb::NodeId> some = test::first_nodes(40);
+  CHECK(test::relative_error(sb::infer(model, data, some).values,
+                             sb::infer(trained, data, some).values) < 1e-4);
+  const auto stages = sb::detail::stages_of(model, model.depth());
+  const sb::InferOptions options;
+  const sb::detail::StageChain<FittingContext> chain(ctx, data, stages, some, options);
+  for (const sb::detail::Pass& pass : chain.plan().passes())
+    CHECK(pass.kind != sb::detail::PassKind::gather);
 }

@@ -161,7 +161,7 @@ TEST_CASE("A sweep counts its rows once it has read them") {
   const auto dataset = sb::Dataset::open(folder.path());
   SweptContext ctx;
   sb::detail::NeighborSweep sweep(ctx.budget(), sb::AnySource(dataset.features()), sb::MiB(1),
-                                  microkernels_of(ctx.backend()));
+                                  executor_of(ctx.backend()));
   sb::Sample sample;
   sb::NeighborSampler(dataset.graph(), {.fanouts = {5}})
       .sample({dataset.train(), ctx.key()}, sample);
@@ -199,8 +199,7 @@ TEST_CASE("A loader halves a part that does not fit, between sweeps") {
   const sb::AnySampler sampler = sb::NeighborSampler(dataset.graph(), {.fanouts = {3, 20}});
   SweptContext ctx;
   const sb::AnySource source(dataset.features());
-  sb::detail::NeighborSweep sweep(ctx.budget(), source, sb::KiB(400),
-                                  microkernels_of(ctx.backend()));
+  sb::detail::NeighborSweep sweep(ctx.budget(), source, sb::KiB(400), executor_of(ctx.backend()));
   struct SweepingLoader : sb::Loader {
     SweepingLoader(SweptContext& ctx, const sb::AnySampler& sampler, const sb::AnySource& source,
                    std::span<const sb::NodeId> seeds, const sb::LoaderOptions& options,

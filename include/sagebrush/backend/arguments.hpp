@@ -2,6 +2,7 @@
 
 // The plain structs that operations hand to kernels. Pointers are into the backend's memory.
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -9,10 +10,12 @@
 
 #include "sagebrush/backend/steps.hpp"
 #include "sagebrush/core/block.hpp"
+#include "sagebrush/core/detail/arithmetic.hpp"
 #include "sagebrush/core/ids.hpp"
 #include "sagebrush/core/layout.hpp"
 #include "sagebrush/core/random.hpp"
 #include "sagebrush/core/rows.hpp"
+#include "sagebrush/core/stored_rows.hpp"
 
 namespace sagebrush {
 
@@ -105,6 +108,47 @@ template <class T>
 struct Gate {
   const T* output = nullptr;
   Real<T> scale = 1;
+};
+
+/// A SAGE layer on stored images or volumes, then ReLU, dropout and the mean over positions. A
+/// backend may offer it as `pooled_sage` and `pooled_sage_gradient`.
+///
+/// The mean gives every position the same gradient. So the backward pass needs only each node's
+/// slopes, which are its outputs' derivatives by the weights, and not the hidden image.
+struct PooledSage {
+  static constexpr std::size_t most_channels = 32;
+  static constexpr std::size_t most_outputs = 256;
+
+  struct Gradients {
+    Rows<float> self;
+    Rows<float> neighbors;
+    std::span<float> bias;
+  };
+
+  StoredRows rows{};
+  Adjacency edges{};
+  Reduce reduce = Reduce::mean;
+  float neighbor_factor = 1;
+  Rows<const float> self{};
+  Rows<const float> neighbors{};
+  std::span<const float> bias{};
+  Dropout dropout{};
+  std::span<float> slopes{};  ///< The forward pass fills them, unless they are empty.
+
+  /// Whether the slopes are smaller than the hidden image.
+  static bool suits(const Layout& input, std::size_t outputs) {
+    return input.channels <= most_channels && outputs <= most_outputs &&
+           input.positions() > std::max<std::size_t>(2 * input.channels, 15);
+  }
+
+  std::size_t slopes_per_node() const { return slopes_of(0).size(); }
+
+  /// A row for each of the node's own channels, for each of its neighbours', and for the bias.
+  Rows<float> slopes_of(std::size_t node) const {
+    const std::size_t count = (2 * rows.layout.channels) + 1;
+    const std::size_t width = detail::round_up(self.count, 16);
+    return {slopes.data() + (node * count * width), count, width};
+  }
 };
 
 /// What cross-entropy compares logits with. Row i counts `weights[i] * class_weights[labels[i]] /

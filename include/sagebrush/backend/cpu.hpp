@@ -16,6 +16,7 @@
 #include "sagebrush/backend/cpu/max_backward.hpp"
 #include "sagebrush/backend/cpu/pairs.hpp"
 #include "sagebrush/backend/cpu/pool.hpp"
+#include "sagebrush/backend/cpu/pooled_sage.hpp"
 #include "sagebrush/backend/cpu/precision.hpp"
 #include "sagebrush/backend/cpu/product.hpp"
 #include "sagebrush/backend/cpu/reverse.hpp"
@@ -150,6 +151,16 @@ class Cpu : public detail::HostMemory, public detail::cpu::EdgeKernels {
   template <detail::cpu::Storage T = float>
   void pool_backward(In<T> x, In<T> y, In<T> dy, Reduce reduce, Sink<T> dx) {
     detail::cpu::pool_backward(executor_, x, y.by_node(), dy.by_node(), reduce, dx);
+  }
+
+  template <detail::cpu::Storage T = float>
+  void pooled_sage(const kernel::PooledSage& layer, TensorView<T> out) {
+    detail::cpu::PooledSage<T>(executor_, layer, out.by_node()).run();
+  }
+  template <detail::cpu::Storage T = float>
+  void pooled_sage_gradient(const kernel::PooledSage& layer, In<T> dy,
+                            const kernel::PooledSage::Gradients& out) {
+    detail::cpu::pooled_sage_gradient(executor_, layer, dy.by_node(), out);
   }
 
   template <class T>

@@ -124,7 +124,8 @@ class Session {
   Evaluation evaluate(const Dataset& dataset, std::span<const NodeId> nodes,
                       const EvaluateOptions& options = {}) const;
 
-  /// Writes the outputs for `nodes`, in that order, to a .npy file.
+  /// Writes the outputs for `nodes`, in that order, to a .npy file. Among several ranks, here and
+  /// in predict(), only rank 0 writes.
   void infer(const Dataset& dataset, std::span<const NodeId> nodes,
              const std::filesystem::path& out, const InferOptions& options = {}) const;
   void infer(const Dataset& dataset, std::span<const NodeId> nodes, const RowCallback& on_row,

@@ -2,9 +2,12 @@
 
 #include <cstddef>
 #include <optional>
+#include <utility>
+#include <vector>
 
 #include "sagebrush/core/block.hpp"
 #include "sagebrush/nn/attention.hpp"
+#include "sagebrush/nn/detail/split_layer.hpp"
 #include "sagebrush/nn/linear.hpp"
 #include "sagebrush/nn/pooling.hpp"
 #include "sagebrush/nn/rectifiers.hpp"
@@ -43,6 +46,21 @@ Tensor<Ctx> attend_by(const Tensor<Ctx>& scores, const Tensor<Ctx>& messages, co
   return options.concat ? heads : head_mean(heads, options.heads);
 }
 
+/// An attention layer's SplitLayer, but for `project`. `weights` are EdgeScores'.
+template <class Ctx>
+SplitLayer<Ctx> split_attention(const GatLayerOptions& options, std::vector<float> weights,
+                                const Parameter<Ctx>& bias, bool relu) {
+  const ChannelScaling& scaling = bias.context().data_record().edge_weights;
+  return {{.has_loops = true,
+           .weight_factor = scaling.empty() ? 1 : scaling.factors().front(),
+           .scores = {options.heads, options.slope, std::move(weights)}},
+          {},
+          [=](const Tensor<Ctx>& heads, const Block&) {
+            return activate(
+                add_bias(options.concat ? heads : head_mean(heads, options.heads), bias), {relu});
+          }};
+}
+
 }  // namespace detail
 
 /// Graph attention (Veličković and others, 2018), and PyG's GATConv. An edge between images or
@@ -73,6 +91,17 @@ class GatLayer {
   /// The scores depend only on each row's mean over positions, so the layer commutes with that
   /// mean.
   static bool is_linear_per_position() { return true; }
+
+  /// For the library.
+  std::optional<detail::SplitLayer<Ctx>> split(bool relu) const {
+    if (!options_.self_loops) return std::nullopt;
+    detail::SplitLayer<Ctx> layer = detail::split_attention(options_, {}, bias_, relu);
+    layer.project = [*this](const Tensor<Ctx>& x) -> typename detail::SplitLayer<Ctx>::Projected {
+      const auto h = linear_(x);
+      return {concat(h, head_dot(h, source_)), global_pool(head_dot(h, destination_))};
+    };
+    return layer;
+  }
 
   /// As GATConv names them.
   NamedParameters<Ctx> named_parameters() const {

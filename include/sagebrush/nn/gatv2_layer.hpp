@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <vector>
 
 #include "sagebrush/core/block.hpp"
 #include "sagebrush/nn/gat_layer.hpp"
@@ -34,6 +35,19 @@ class Gatv2Layer {
 
   static std::optional<Reduce> neighbor_reduce() { return std::nullopt; }
   static bool is_linear_per_position() { return false; }
+
+  /// For the library.
+  std::optional<detail::SplitLayer<Ctx>> split(bool relu) const {
+    if (!options_.self_loops) return std::nullopt;
+    const auto given = score_.values().flat();
+    std::vector<Real<typename Ctx::Scalar>> weights(given.size());
+    score_.context().backend().copy(weights.data(), given.data(), given.size_bytes());
+    detail::SplitLayer<Ctx> layer =
+        detail::split_attention(options_, {weights.begin(), weights.end()}, bias_, relu);
+    layer.project = [*this](const Tensor<Ctx>& x) ->
+        typename detail::SplitLayer<Ctx>::Projected { return {source_(x), destination_(x)}; };
+    return layer;
+  }
 
   /// As GATv2Conv names them.
   NamedParameters<Ctx> named_parameters() const {

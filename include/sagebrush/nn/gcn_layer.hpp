@@ -4,8 +4,11 @@
 #include <optional>
 
 #include "sagebrush/core/block.hpp"
+#include "sagebrush/nn/channels.hpp"
+#include "sagebrush/nn/detail/split_layer.hpp"
 #include "sagebrush/nn/linear.hpp"
 #include "sagebrush/nn/message_passing.hpp"
+#include "sagebrush/nn/rectifiers.hpp"
 #include "sagebrush/nn/self_loops.hpp"
 
 namespace sagebrush {
@@ -46,6 +49,20 @@ class GcnLayer {
     NamedParameters<Ctx> all = linear_.named_parameters();
     all.front().name = "lin.weight";
     return all;
+  }
+
+ protected:
+  detail::SplitLayer<Ctx> split_with(const Degrees& degrees, bool relu) const {
+    using Projected = typename detail::SplitLayer<Ctx>::Projected;
+    return {
+        {.has_loops = true, .degrees = degrees},
+        [weight = linear_.weight()](const Tensor<Ctx>& x) {
+          return Projected{detail::Affine<Ctx, 1>{{{{x, weight}}}, {}}("GcnLayer", {})};
+        },
+        [bias = linear_.bias(), relu](const Tensor<Ctx>& x, const Block&) {
+          return activate(bias ? add_bias(x, *bias) : x, {relu});
+        },
+        [linear = linear_, relu](const Tensor<Ctx>& x, const Block&) { return linear(x, {relu}); }};
   }
 
  private:

@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "sagebrush/core/block.hpp"
-#include "sagebrush/nn/detail/projection.hpp"
+#include "sagebrush/nn/detail/split_layer.hpp"
 #include "sagebrush/nn/linear.hpp"
 #include "sagebrush/nn/message_passing.hpp"
 #include "sagebrush/nn/parameter.hpp"
@@ -48,7 +48,7 @@ class SageLayer {
   /// For the library: empty unless the weights may be applied before the reduction.
   std::optional<detail::SageWeights<Ctx>> linear_weights() const {
     if (reduce_ == Reduce::max) return std::nullopt;
-    return {{self_, neighbors_, bias_}};
+    return {{self_, neighbors_, bias_, reduce_}};
   }
 
   /// As TGraphX names them.

@@ -81,6 +81,8 @@ class Degrees {
 
 namespace detail {
 
+inline float inverse_root(float degree) { return degree == 0 ? 0 : 1 / std::sqrt(degree); }
+
 /// Edges in which each destination's are followed by a self-loop.
 class LoopedEdges {
  public:
@@ -135,8 +137,6 @@ class LoopedEdges {
   }
 
  private:
-  static float inverse_root(float degree) { return degree == 0 ? 0 : 1 / std::sqrt(degree); }
-
   std::size_t rows() const { return offsets_.size() - 1; }
 
   void fill(const Adjacency& edges, std::span<const NodeId> nodes, float factor) const {

@@ -10,7 +10,7 @@
 #include "sagebrush/core/error.hpp"
 #include "sagebrush/nn/channels.hpp"
 #include "sagebrush/nn/convolution.hpp"
-#include "sagebrush/nn/detail/projection.hpp"
+#include "sagebrush/nn/detail/split_layer.hpp"
 #include "sagebrush/nn/edge_tensors.hpp"
 #include "sagebrush/nn/linear.hpp"
 #include "sagebrush/nn/message_passing.hpp"
@@ -171,7 +171,7 @@ class TensorSageLayer {
   /// As SageLayer's.
   std::optional<detail::SageWeights<Ctx>> linear_weights() const {
     if (!is_linear_per_position() || options_.residual) return std::nullopt;
-    return {{self_.weight(), neighbors_.weight(), neighbors_.bias()}};
+    return {{self_.weight(), neighbors_.weight(), neighbors_.bias(), options_.reduce}};
   }
 
   const TensorSageLayerOptions& options() const { return options_; }

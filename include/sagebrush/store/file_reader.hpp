@@ -138,7 +138,7 @@ class FileReader {
                   options.queue_depth * detail::ScatterReader::buffer_size),
           method(options.method),
           queue(open_queue(options.queue_depth)),
-          reader(file, *queue, method == ReadMethod::mmap ? 1 : detail::enable_direct_reads(file),
+          reader(file, *queue, method == ReadMethod::mmap ? 1 : detail::enable_direct_io(file),
                  detail::allocate<std::byte>(
                      buffers, options.queue_depth * detail::ScatterReader::buffer_size)) {
       held.resize(overhead(options));

@@ -57,7 +57,7 @@ Evaluation evaluate(const M& model, const Dataset& dataset, std::span<const Node
       detail::match_features(ctx.data_record(), dataset, std::move(options.transform));
   if (nodes.empty()) return {};
   detail::attach(model, dataset);
-  detail::NodeScorer scorer(detail::scored_model(model, options), matched.get(), nodes,
+  detail::NodeScorer scorer(detail::scored_model(model, options), matched.get(), {nodes},
                             options.ranks);
   return detail::score(model, matched.get(), scorer, options).front();
 }

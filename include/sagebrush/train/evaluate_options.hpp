@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <vector>
 
 #include "sagebrush/data/transform.hpp"
@@ -20,6 +21,8 @@ struct EvaluateOptions {
   StorageOptions storage{};
   /// They all make the same call. Each scores some of the nodes, and gets the figures of all.
   Ranks ranks{};
+  /// Gets an estimate of the share of the work that is done, up to ten times a second.
+  std::function<void(double)> on_progress{};
 };
 
 }  // namespace sagebrush

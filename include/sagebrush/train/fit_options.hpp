@@ -137,6 +137,8 @@ struct FitOptions {
   bool auto_balance = true;
   bool allow_overlap = false;  ///< Accepts splits that share nodes, which inflates the scores.
   FitEmbeddingOptions embedding{};
+  /// Gets an estimate of the share of an evaluation that is done, up to ten times a second.
+  std::function<void(double)> on_evaluation_progress{};
 };
 
 enum class Ending : std::uint8_t {

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 
 #include "sagebrush/data/transform.hpp"
+#include "sagebrush/dist/communicator.hpp"
 #include "sagebrush/train/storage.hpp"
 
 namespace sagebrush {
@@ -13,6 +15,10 @@ struct InferOptions {
   std::size_t batch_size = 1024;
   Transform transform{};
   StorageOptions storage{};
+  /// They all make the same call. Each runs every layer for some of the nodes, and gets all rows.
+  Ranks ranks{};
+  /// Gets an estimate of the share of the work that is done, up to ten times a second.
+  std::function<void(double)> on_progress{};
 };
 
 }  // namespace sagebrush

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <filesystem>
+#include <memory>
 #include <optional>
 #include <span>
 #include <utility>
@@ -9,35 +11,100 @@
 
 #include "sagebrush/infer/detail/collect_rows.hpp"
 #include "sagebrush/infer/detail/non_finite.hpp"
+#include "sagebrush/infer/detail/ordered_sink.hpp"
 #include "sagebrush/io/detail/row_batcher.hpp"
 #include "sagebrush/nn/target_scaling.hpp"
 #include "sagebrush/store/feature_store.hpp"
 #include "sagebrush/train/detail/data_match.hpp"
+#include "sagebrush/train/detail/fit_settings.hpp"
+#include "sagebrush/train/detail/progress_poll.hpp"
 #include "sagebrush/train/layerwise.hpp"
 
 namespace sagebrush {
 namespace detail {
 
+/// Collective. Ranks that differed in any of this would mix their results, or wait for ever.
+template <LayerwiseModel M>
+void check_same_inference(const M& model, const Dataset& dataset, std::span<const NodeId> nodes,
+                          const InferOptions& options) {
+  SharedSettings settings;
+  together(options.ranks, [&] {
+    settings.add("number of nodes", dataset.num_nodes());
+    for (const auto& [part, sum] : fingerprint_of(dataset))
+      settings.add_hash(part, std::array{sum});
+    settings.add_hash("listed nodes", nodes);
+    settings.add("layers to run", options.layers);
+    add_model(settings, model, false);
+  });
+  settings.check(options.ranks, "infer");
+}
+
 /// As infer(), but gives the rows to `sink`.
 template <LayerwiseModel M>
 void infer_rows(const M& model, const Dataset& dataset, std::span<const NodeId> nodes,
                 InferOptions options, OutputSink sink) {
-  detail::attach(model, dataset);
-  const Reservation held(model.context().budget(),
-                         "the graph, the labels and any features in memory",
-                         dataset.resident_bytes());
+  Budget& budget = model.context().budget();
   const DataRecord& record = model.context().data_record();
-  options.transform = match_features(record, dataset, std::move(options.transform));
+  if (options.ranks.size() > 1) check_same_inference(model, dataset, nodes, options);
+  Reservation held(budget, "the graph, the labels and any features in memory");
+  std::unique_ptr<OrderedSink> ordered;
+  together(options.ranks, [&] {
+    detail::attach(model, dataset);
+    held.resize(dataset.resident_bytes());
+    options.transform = match_features(record, dataset, std::move(options.transform));
+    ordered = std::make_unique<OrderedSink>(budget, nodes, options.storage.scratch, sink);
+  });
   const bool gives_targets = options.layers == 0 || options.layers == model.depth();
   std::vector<float> stored;
-  run_layerwise(model, dataset, nodes, options,
-                [&](std::size_t index, const Layout& row, auto values) {
-                  to_channels_first(row, values, stored);
-                  if (gives_targets) restore_target_row(record.targets, row, std::span(stored));
-                  if (!all_finite(stored)) refuse_non_finite(dataset, nodes[index], model.depth());
-                  sink(index, row, stored);
-                });
-  dataset.check_unchanged();
+  ProgressPoll poll(options.on_progress);
+  run_layerwise(
+      model, dataset, nodes, options,
+      [&](std::size_t index, const Layout& row, auto values) {
+        to_channels_first(row, values, stored);
+        if (gives_targets) restore_target_row(record.targets, row, std::span(stored));
+        if (!all_finite(stored)) refuse_non_finite(dataset, nodes[index], model.depth());
+        ordered->add(index, row, stored);
+      },
+      [&](double done) { poll(done); });
+  together(options.ranks, [&] {
+    ordered->finish();
+    dataset.check_unchanged();
+  });
+}
+
+/// As infer(). Only rank 0 writes the file, and gets a store.
+template <LayerwiseModel M>
+std::optional<FeatureStore<float>> infer_to_file(const M& model, const Dataset& dataset,
+                                                 std::span<const NodeId> nodes,
+                                                 const std::filesystem::path& out,
+                                                 const InferOptions& options) {
+  const bool writes = options.ranks.rank() == 0;
+  Reservation held(model.context().budget(), "the outputs to write");
+  together(options.ranks, [&] {
+    if (nodes.empty()) fail(out, ": there are no nodes to write outputs for; list some");
+    if (writes) check_replaceable(out);
+    held.resize(KiB(64));
+  });
+  const std::size_t rank =
+      transformed_shape(options.transform, dataset.source().row_shape()).size();
+  Extents shape;
+  std::optional<FeatureWriter<float>> writer;
+  RowBatcher batcher(held.bytes(), [&](std::size_t first, std::span<const std::byte> rows) {
+    if (!writer) writer = FeatureStore<float>::create(out, nodes.size(), shape);
+    writer->write(
+        first, std::span(reinterpret_cast<const float*>(rows.data()), rows.size() / sizeof(float)));
+  });
+  infer_rows(model, dataset, nodes, options,
+             [&](std::size_t index, const Layout& row, std::span<const float> values) {
+               if (shape.empty()) shape = stored_shape(row, rank);
+               if (writes) batcher.add(index, std::as_bytes(values));
+             });
+  std::optional<FeatureStore<float>> store;
+  together(options.ranks, [&] {
+    batcher.flush();
+    if (writer) store = writer->commit();
+  });
+  return store;
 }
 
 }  // namespace detail
@@ -48,28 +115,14 @@ void infer_rows(const M& model, const Dataset& dataset, std::span<const NodeId> 
 /// goes layer by layer from store to store, so it keeps to the context's budget at any size.
 /// It matches the dataset's columns to the model's by name, and applies the model's scaling. If an
 /// output is NaN or infinite, it throws and writes nothing.
+///
+/// Among several ranks, rank 0 writes the file and the others open it, so all must see `out`.
 template <LayerwiseModel M>
 FeatureStore<float> infer(const M& model, const Dataset& dataset, std::span<const NodeId> nodes,
                           const std::filesystem::path& out, const InferOptions& options = {}) {
-  if (nodes.empty()) detail::fail(out, ": there are no nodes to write outputs for; list some");
-  detail::check_replaceable(out);
-  const std::size_t rank =
-      detail::transformed_shape(options.transform, dataset.source().row_shape()).size();
-  Extents shape;
-  const Reservation held(model.context().budget(), "the outputs to write", KiB(64));
-  std::optional<FeatureWriter<float>> writer;
-  detail::RowBatcher batcher(held.bytes(), [&](std::size_t first, std::span<const std::byte> rows) {
-    if (!writer) writer = FeatureStore<float>::create(out, nodes.size(), shape);
-    writer->write(
-        first, std::span(reinterpret_cast<const float*>(rows.data()), rows.size() / sizeof(float)));
-  });
-  detail::infer_rows(model, dataset, nodes, options,
-                     [&](std::size_t index, const Layout& row, std::span<const float> values) {
-                       if (shape.empty()) shape = detail::stored_shape(row, rank);
-                       batcher.add(index, std::as_bytes(values));
-                     });
-  batcher.flush();
-  return writer.value().commit();  // NOLINT(bugprone-unchecked-optional-access): there are nodes
+  std::optional<FeatureStore<float>> store =
+      detail::infer_to_file(model, dataset, nodes, out, options);
+  return store ? std::move(*store) : FeatureStore<float>::open(out);
 }
 
 /// The same outputs in memory, as an array whose first axis follows `nodes`. It counts against the
@@ -81,7 +134,7 @@ FloatArray infer(const M& model, const Dataset& dataset, std::span<const NodeId>
   if constexpr (detail::is_built_in_model<M> && requires { model.spec(); })
     shape = detail::output_shape(model.spec(), options.layers);
   return detail::collect_rows(
-      model.context().budget(), nodes, std::move(shape),
+      model.context().budget(), options.ranks, nodes, std::move(shape),
       detail::transformed_shape(options.transform, dataset.source().row_shape()).size(),
       [&](std::span<const NodeId> some, detail::OutputSink sink) {
         detail::infer_rows(model, dataset, some, options, sink);

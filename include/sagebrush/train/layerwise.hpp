@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <memory>
 #include <span>
 #include <type_traits>
 #include <vector>
@@ -30,8 +31,8 @@ std::vector<Stage<ContextOf<M>>> stages_of(const M& model, std::size_t layers) {
                       },
                       model.neighbor_reduce(i)});
     // A class that derives from a built-in model may compute anything.
-    if constexpr (is_built_in_model<M> && requires { model.projection(i); })
-      stages.back().projection = model.projection(i);
+    if constexpr (is_built_in_model<M> && requires { model.split(i); })
+      stages.back().split = model.split(i);
     stages.back().is_built_in = is_built_in_model<M>;
   }
   return stages;
@@ -42,18 +43,22 @@ template <class Ctx, class T = typename Ctx::Scalar>
 void run_stages(
     Ctx& ctx, const Dataset& dataset, std::span<const Stage<Ctx>> stages,
     std::span<const NodeId> nodes, const InferOptions& options,
-    std::type_identity_t<StageSink<T>> sink, FunctionRef<void()> poll = [] {}) {
+    std::type_identity_t<StageSink<T>> sink, FunctionRef<void(double)> poll = [](double) {}) {
   if (nodes.empty() || stages.empty()) return;
-  StageChain<Ctx>(ctx, dataset, stages, nodes, options).run(sink, poll);
+  std::unique_ptr<StageChain<Ctx>> chain;
+  together(options.ranks, [&] {
+    chain = std::make_unique<StageChain<Ctx>>(ctx, dataset, stages, nodes, options);
+  });
+  chain->run(sink, poll);
 }
 
 /// The model's outputs for `nodes`, with every neighbour, within its context's budget.
-/// `poll` is called now and then, and may throw.
+/// `poll` takes the share of the work that is done, now and then, and may throw.
 template <LayerwiseModel M, class T = typename ContextOf<M>::Scalar>
 void run_layerwise(
     const M& model, const Dataset& dataset, std::span<const NodeId> nodes,
     const InferOptions& options, std::type_identity_t<RowSink<T>> sink,
-    FunctionRef<void()> poll = [] {}) {
+    FunctionRef<void(double)> poll = [](double) {}) {
   const auto stages = stages_of(model, options.layers != 0 ? options.layers : model.depth());
   run_stages<ContextOf<M>>(
       model.context(), dataset, stages, nodes, options,

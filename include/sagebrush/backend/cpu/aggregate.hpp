@@ -53,6 +53,65 @@ class SourceRows {
   bool channels_first_ = false;
 };
 
+/// Reduces part of each destination's source rows to floats, in the sources' order of elements.
+class RowReducer {
+ public:
+  static constexpr std::size_t tile_size = 4096;  ///< The longest part: floats that stay in L1.
+  using Scaling = ElementScaling<tile_size>;
+
+  /// Elements `[first, first + length)` of a row, and where their result goes.
+  struct Part {
+    std::size_t first;
+    std::size_t length;
+    float* to;
+    bool resume = false;  ///< Whether to add to what is there.
+  };
+
+  /// With no `edges`, destination v has only source v. Parts are about `width` long.
+  RowReducer(const Microkernels& micro, SourceRows rows, const Adjacency* edges, Reduce reduce,
+             std::size_t width)
+      : micro_(micro.for_width(width)),
+        rows_(rows),
+        edges_(edges),
+        reducer_((reduce == Reduce::max ? micro_.max : micro_.sum)
+                     .at(static_cast<std::size_t>(rows.dtype()))),
+        mean_(reduce == Reduce::mean) {}
+
+  EdgeId first_edge(std::size_t v) const { return edges_ != nullptr ? edges_->offsets[v] : v; }
+  std::size_t source(EdgeId e) const { return edges_ != nullptr ? edges_->sources[e] : e; }
+
+  void reduce(std::size_t v, const Part& part, Scaling& scaling) const {
+    constexpr std::size_t group_size = Reduction::most_rows;
+    const auto [centers, scales] = scaling.of(part.first, part.length);
+    const EdgeId begin = first_edge(v);
+    const EdgeId end = first_edge(v + 1);
+    if (begin == end && !part.resume) std::fill_n(part.to, part.length, 0.0F);
+    const bool weighted = edges_ != nullptr && !edges_->weights.empty();
+    std::array<const std::byte*, group_size> group;  // NOLINT(*-member-init): filled below
+    for (EdgeId e = begin; e < end; e += group_size) {
+      const std::size_t count = std::min<std::size_t>(group_size, end - e);
+      for (std::size_t i = 0; i < count; ++i) group[i] = rows_[source(e + i)];
+      reducer_({.rows = std::span(group.data(), count),
+                .weights = weighted ? &edges_->weights[e] : Reduction::ones.data(),
+                .first = part.first,
+                .length = part.length,
+                .out = part.to,
+                .resume = part.resume || e != begin,
+                .divisor = mean_ && e + count == end ? static_cast<float>(end - begin) : 1,
+                .centers = centers});
+    }
+    // A positive factor commutes with every reduction, so only the result needs it.
+    if (scales != nullptr) micro_.scale_each({part.to, part.to, part.length}, scales);
+  }
+
+ private:
+  const Microkernels& micro_;
+  SourceRows rows_;
+  const Adjacency* edges_;
+  void (*reducer_)(const Reduction&);
+  bool mean_;
+};
+
 /// Gather, conversion, aggregation and the turn to channels-last, in one pass over the sources.
 template <class T>
 class Aggregation {
@@ -62,10 +121,7 @@ class Aggregation {
               Sink<T> out)
       : micro_(micro.for_width(out.view.layout.row_size())),
         rows_(rows),
-        edges_(edges),
-        reducer_((reduce == Reduce::max ? micro_.max : micro_.sum)
-                     .at(static_cast<std::size_t>(rows.dtype()))),
-        mean_(reduce == Reduce::mean),
+        reducer_(micro, rows, edges, reduce, out.view.layout.row_size()),
         out_(out.view.by_node()),
         out_positions_(out.view.layout.positions()),
         accumulate_(out.accumulate),
@@ -87,14 +143,14 @@ class Aggregation {
   }
 
  private:
-  static constexpr std::size_t tile_size = 4096;     // Floats that stay in L1 while they turn.
+  static constexpr std::size_t tile_size = RowReducer::tile_size;
   static constexpr std::size_t shortest_span = 256;  // Shorter reads waste the prefetchers.
   static constexpr std::size_t group_size = Reduction::most_rows;
   static constexpr std::size_t lookahead = 16;  // Edges between a prefetch and its use.
-  using Scaling = ElementScaling<tile_size>;
+  using Scaling = RowReducer::Scaling;
 
-  EdgeId first_edge(std::size_t v) const { return edges_ != nullptr ? edges_->offsets[v] : v; }
-  std::size_t source(EdgeId e) const { return edges_ != nullptr ? edges_->sources[e] : e; }
+  EdgeId first_edge(std::size_t v) const { return reducer_.first_edge(v); }
+  std::size_t source(EdgeId e) const { return reducer_.source(e); }
 
   /// Output rows `[first, end)`, over one span of positions.
   void run_task(std::size_t first, std::size_t end, std::size_t position) const {
@@ -115,39 +171,13 @@ class Aggregation {
       if (channels_ != 1) {
         reduce_and_turn(v, position, length, scaling);
       } else if constexpr (is_float<T>) {
-        reduce(v, position, length, scaling, out_[v].data() + position);
+        reducer_.reduce(v, {position, length, out_[v].data() + position, accumulate_}, scaling);
       } else {
         Room<T, tile_size> room;
-        reduce(v, position, length, scaling, room.data());
+        reducer_.reduce(v, {position, length, room.data()}, scaling);
         narrow(micro_, room.data(), length, out_[v].data() + position, accumulate_);
       }
     }
-  }
-
-  /// Elements `[first, first + length)` of output row v, in the sources' order of elements.
-  void reduce(std::size_t v, std::size_t first, std::size_t length, Scaling& scaling,
-              float* to) const {
-    const auto [centers, scales] = scaling.of(first, length);
-    const EdgeId begin = first_edge(v);
-    const EdgeId end = first_edge(v + 1);
-    const bool resume = is_float<T> && accumulate_;  // Halves are added to when they are rounded.
-    if (begin == end && !resume) std::fill_n(to, length, 0.0F);
-    const bool weighted = edges_ != nullptr && !edges_->weights.empty();
-    std::array<const std::byte*, group_size> group;  // NOLINT(*-member-init): filled below
-    for (EdgeId e = begin; e < end; e += group_size) {
-      const std::size_t count = std::min<std::size_t>(group_size, end - e);
-      for (std::size_t i = 0; i < count; ++i) group[i] = rows_[source(e + i)];
-      reducer_({.rows = std::span(group.data(), count),
-                .weights = weighted ? &edges_->weights[e] : Reduction::ones.data(),
-                .first = first,
-                .length = length,
-                .out = to,
-                .resume = resume || e != begin,
-                .divisor = mean_ && e + count == end ? static_cast<float>(end - begin) : 1,
-                .centers = centers});
-    }
-    // A positive factor commutes with every reduction, so only the result needs it.
-    if (scales != nullptr) micro_.scale_each({to, to, length}, scales);
   }
 
   /// Reduces in the stored order, `[channels, positions]`, and transposes only the result.
@@ -158,10 +188,11 @@ class Aggregation {
     for (std::size_t channel = 0; channel < channels_; channel += step) {
       const std::size_t count = std::min(step, channels_ - channel);
       if (length == positions_) {
-        reduce(v, channel * positions_, count * length, scaling, tile.data());
+        reducer_.reduce(v, {channel * positions_, count * length, tile.data()}, scaling);
       } else {
         for (std::size_t c = 0; c < count; ++c) {
-          reduce(v, ((channel + c) * positions_) + position, length, scaling, &tile[c * length]);
+          reducer_.reduce(v, {((channel + c) * positions_) + position, length, &tile[c * length]},
+                          scaling);
         }
       }
       T* const to = &out_[v][(position * channels_) + channel];
@@ -177,9 +208,7 @@ class Aggregation {
 
   const Microkernels& micro_;
   SourceRows rows_;
-  const Adjacency* edges_;
-  void (*reducer_)(const Reduction&);
-  bool mean_;
+  RowReducer reducer_;
   Rows<T> out_;
   std::size_t out_positions_;
   bool accumulate_;

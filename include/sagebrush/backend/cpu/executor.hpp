@@ -66,9 +66,6 @@ class ExecutorOwner {
   ExecutorOwner(Budget& budget, std::size_t threads, const Microkernels& table)
       : executor_(budget, threads, table) {}
 
-  friend const Microkernels& microkernels_of(const ExecutorOwner& owner) {
-    return owner.executor_.micro;
-  }
   friend Executor& executor_of(ExecutorOwner& owner) { return owner.executor_; }
 
  protected:

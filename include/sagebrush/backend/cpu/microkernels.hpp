@@ -66,6 +66,27 @@ struct GradientPack {
   float* sums = nullptr;  ///< Padded to whole vectors.
 };
 
+/// Adds `factors * relu(transpose(inputs) * weights + bias)` to `sums`, over all positions. With
+/// `slopes`, it also adds the derivatives of that by the weights, and then by the bias.
+struct RectifiedSum {
+  static constexpr std::size_t most_positions = 64;
+  static constexpr std::size_t room_size = most_positions * 32;
+
+  const float* inputs = nullptr;  ///< `[depth, positions]`. The depth is even.
+  std::size_t input_stride = 0;
+  std::size_t depth = 0;
+  std::size_t positions = 0;
+  std::size_t width = 0;           ///< Whole vectors.
+  const float* weights = nullptr;  ///< `[depth, width]`
+  const float* bias = nullptr;
+  const float* factors = nullptr;  ///< `[positions, width]`
+  std::size_t factor_stride = 0;
+  float* sums = nullptr;
+  float* slopes = nullptr;  ///< `[depth + 1, width]`
+  std::size_t slope_stride = 0;
+  float* room = nullptr;
+};
+
 /// Reduces elements `[first, first + length)` of some rows into `out`.
 struct Reduction {
   /// More rows take several calls. That bounds the streams read side by side, and the rounding.
@@ -121,6 +142,7 @@ struct Microkernels {
   void (*multiply)(const Product&);
   void (*multiply_sparse)(const SparseProduct&);
   void (*pack_gradient)(const GradientPack<float>&);
+  void (*sum_rectified)(const RectifiedSum&);
   ByDType sum;
   ByDType max;
   void (*add_to_winners)(const Winners&);

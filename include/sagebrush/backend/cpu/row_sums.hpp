@@ -3,16 +3,14 @@
 #include <algorithm>
 #include <array>
 #include <cstddef>
-#include <cstring>
-#include <vector>
 
-#include "sagebrush/backend/cpu/executor.hpp"
+#include "sagebrush/backend/cpu/precision.hpp"
 #include "sagebrush/core/dtype.hpp"
 
 namespace sagebrush::detail::cpu {
 
 /// Adds stored rows to sums, one at a time, with the rounding of an Aggregation on the same
-/// microkernels. It belongs to the thread that makes it.
+/// microkernels.
 class RowSums {
  public:
   /// An Aggregation starts a new sum after this many edges, and then adds the sums.
@@ -20,26 +18,34 @@ class RowSums {
 
   /// `centers`, if any, has a number for each element, which is subtracted from every row.
   RowSums(const Microkernels& micro, DType stored, std::size_t length, const float* centers)
-      : micro_(micro.for_width(length)),
-        stored_(stored),
-        centers_(centers),
-        converted_(length),
-        result_(length) {}
+      : micro_(micro.for_width(length)), stored_(stored), length_(length), centers_(centers) {}
 
-  void convert(const std::byte* row, float* to) const {
-    sum_of(stored_)({.rows = {&row, 1}, .length = result_.size(), .out = to, .centers = centers_});
+  /// Starts a sum with this row.
+  void assign(const std::byte* row, float weight, float* sum) const {
+    sum_of(stored_)({{&row, 1}, &weight, 0, length_, sum, false, 1, centers_});
   }
 
-  void add(const std::byte* row, float weight, float* sum) {
-    if (stored_ != DType::float32 || centers_ != nullptr) {
-      convert(row, converted_.data());
-      row = reinterpret_cast<const std::byte*>(converted_.data());
+  void add(const std::byte* row, float weight, float* sum) const {
+    if (weight == 1) {
+      sum_of(stored_)({{&row, 1}, &weight, 0, length_, sum, true, 1, centers_});
+      return;
     }
-    const std::array<const std::byte*, 2> rows = {reinterpret_cast<const std::byte*>(sum), row};
+    // The product and the sum must be rounded together, so the old sum is one more row.
+    Uninitialised<float> before;
+    Uninitialised<float> converted;
+    const std::array rows = {reinterpret_cast<const std::byte*>(before.data()),
+                             reinterpret_cast<const std::byte*>(converted.data())};
     const std::array<float, 2> weights = {1, weight};
-    // Not in place, since the microkernel reads a ragged end twice.
-    sum_of(DType::float32)({rows, weights.data(), 0, result_.size(), result_.data()});
-    std::copy(result_.begin(), result_.end(), sum);
+    for (std::size_t at = 0; at < length_; at += stretch_size) {
+      const std::size_t count = std::min(stretch_size, length_ - at);
+      std::copy_n(sum + at, count, before.data());
+      sum_of(stored_)({.rows = {&row, 1},
+                       .first = at,
+                       .length = count,
+                       .out = converted.data(),
+                       .centers = centers_ != nullptr ? centers_ + at : nullptr});
+      sum_of(DType::float32)({rows, weights.data(), 0, count, sum + at});
+    }
   }
 
  private:
@@ -49,10 +55,8 @@ class RowSums {
 
   const Microkernels& micro_;
   DType stored_;
+  std::size_t length_;
   const float* centers_;
-  std::vector<float> converted_;
-  std::vector<float> result_;
-  [[maybe_unused]] FlushSubnormals flush_;
 };
 
 }  // namespace sagebrush::detail::cpu

@@ -15,7 +15,7 @@ inline void prefetch(const void* address) {
 /// The same for a row. Past its first lines, the processor's own prefetcher takes over.
 inline void prefetch_row(const std::byte* row, std::size_t bytes) {
   constexpr std::size_t line = 64;
-  bytes = std::min(bytes, 8 * line);
+  bytes = std::min(bytes, 16 * line);
   for (std::size_t at = 0; at < bytes; at += line) prefetch(row + at);
   prefetch(row + bytes - 1);
 }

@@ -14,7 +14,8 @@ namespace sagebrush::detail {
 /// One edge's part in a sum.
 struct SweepTerm {
   NodeId row;
-  std::uint32_t sum;
+  std::uint32_t sum : 31;
+  std::uint32_t is_first : 1;  ///< Of its sum.
   float weight;
 };
 

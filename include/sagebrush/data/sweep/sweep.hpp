@@ -11,7 +11,9 @@
 #include <utility>
 #include <vector>
 
+#include "sagebrush/backend/cpu/executor.hpp"
 #include "sagebrush/core/detail/data_record.hpp"
+#include "sagebrush/core/detail/prefetch.hpp"
 #include "sagebrush/core/stored_rows.hpp"
 #include "sagebrush/data/detail/prefetcher.hpp"
 #include "sagebrush/data/sweep/tally.hpp"
@@ -55,12 +57,12 @@ struct SweptEdges {
 /// kernels.
 class NeighborSweep {
  public:
-  /// It takes all of `bytes` from the budget. The model must run on `micro`, and scale its inputs
-  /// by `scaling`.
-  NeighborSweep(Budget& budget, AnySource source, std::size_t bytes, const cpu::Microkernels& micro,
+  /// It takes all of `bytes` from the budget. `executor` is the model's, which must be idle during
+  /// run(), and must scale its inputs by `scaling`.
+  NeighborSweep(Budget& budget, AnySource source, std::size_t bytes, cpu::Executor& executor,
                 const ChannelScaling& scaling = {})
       : source_(std::move(source)),
-        micro_(micro),
+        executor_(executor),
         sizes_(bytes, source_.size(), element_count(source_.row_shape()), source_.dtype()),
         held_(budget, "the sweep's lists", sizes_.beside_pool),
         arena_(budget, "the swept rows", sizes_.pool),
@@ -90,7 +92,7 @@ class NeighborSweep {
     const Adjacency& edges = runs.edges();
     runs.for_each_run([&](EdgeId first, EdgeId end) {
       for (EdgeId e = first; e < end; ++e) {
-        unsorted(term++) = {runs.nodes()[edges.sources[e]], sum,
+        unsorted(term++) = {runs.nodes()[edges.sources[e]], sum & INT32_MAX, e == first,
                             edges.weights.empty() ? 1 : edges.weights[e]};
       }
       ++sum;
@@ -98,7 +100,7 @@ class NeighborSweep {
     return true;
   }
 
-  /// Reads the rows of the samples that were added. One thread reads while the caller adds.
+  /// Reads the rows of the samples that were added. One thread reads while the executor adds.
   [[gnu::noinline]] void run() {
     tally_.close();
     const std::size_t total = tally_.read().size();
@@ -109,20 +111,13 @@ class NeighborSweep {
            chunks_[number % chunks_.size()]);
     });
     const std::vector<std::size_t> ends = sort_terms(chunks);
-    std::memset(row(0), 0, (1 + tally_.sums()) * sizes_.float_row);
+    std::memset(row(0), 0, sizes_.float_row);
 
-    cpu::RowSums sums(micro_, source_.dtype(), sizes_.float_row / sizeof(float),
-                      centering_.centers());
-    for (std::size_t number = 0, term = 0; number < chunks; ++number) {
+    const cpu::RowSums sums(executor_.micro, source_.dtype(), sizes_.float_row / sizeof(float),
+                            centering_.centers());
+    for (std::size_t number = 0, term = 0; number < chunks; term = ends[number++]) {
       reader.advance_to(number);
-      const Chunk& chunk = chunks_[number % chunks_.size()];
-      for (std::size_t i = 0; i < chunk.ids.size(); ++i) {
-        if (tally_.kept().contains(chunk.ids[i])) sums.convert(chunk.to[i], kept_row(chunk.ids[i]));
-      }
-      for (; term < ends[number]; ++term) {
-        const SweepTerm& t = sorted()[term];
-        sums.add(chunk.to[t.row], t.weight, sum_row(t.sum));
-      }
+      take(sums, chunks_[number % chunks_.size()], {sorted() + term, ends[number] - term});
     }
     hits_ += rows_wanted_ - total;
     misses_ += total;
@@ -197,6 +192,38 @@ class NeighborSweep {
     source_.read(chunk.ids, chunk.to);
   }
 
+  /// Copies a chunk's kept rows, and adds its terms. Those of one sum follow each other.
+  void take(const cpu::RowSums& sums, const Chunk& chunk, std::span<const SweepTerm> terms) const {
+    const std::size_t cost = sizes_.float_row / sizeof(float);
+    executor_.for_ranges(chunk.ids.size(), cost / 4, [&](std::size_t first, std::size_t end) {
+      for (std::size_t i = first; i < end; ++i) {
+        if (tally_.kept().contains(chunk.ids[i]))
+          sums.assign(chunk.to[i], 1, kept_row(chunk.ids[i]));
+      }
+    });
+    const auto start_of_sum = [&](std::size_t i) {
+      while (i != 0 && i < terms.size() && terms[i].sum == terms[i - 1].sum) ++i;
+      return i;
+    };
+    executor_.for_ranges(terms.size(), cost / 4, [&](std::size_t first, std::size_t end) {
+      constexpr std::size_t ahead = 3;
+      end = start_of_sum(end);
+      for (std::size_t i = start_of_sum(first); i < end; ++i) {
+        if (i + ahead < end) {
+          const SweepTerm& later = terms[i + ahead];
+          prefetch_row(chunk.to[later.row], sizes_.stored_row);
+          prefetch_row(reinterpret_cast<const std::byte*>(sum_row(later.sum)), sizes_.float_row);
+        }
+        const SweepTerm& term = terms[i];
+        if (term.is_first != 0) {
+          sums.assign(chunk.to[term.row], term.weight, sum_row(term.sum));
+        } else {
+          sums.add(chunk.to[term.row], term.weight, sum_row(term.sum));
+        }
+      }
+    });
+  }
+
   /// By chunk, stably, which keeps each sum's terms in order. Their rows become places in their
   /// chunks. Returns where each chunk's terms end.
   std::vector<std::size_t> sort_terms(std::size_t chunks) const {
@@ -208,15 +235,14 @@ class NeighborSweep {
     }
     std::exclusive_scan(next.begin(), next.end(), next.begin(), std::size_t{0});
     for (std::size_t i = 0; i < tally_.terms(); ++i) {
-      const SweepTerm term = unsorted(i);
-      sorted()[next[term.row / sizes_.chunk_rows]++] = {
-          static_cast<NodeId>(term.row % sizes_.chunk_rows), term.sum, term.weight};
+      SweepTerm& term = sorted()[next[unsorted(i).row / sizes_.chunk_rows]++] = unsorted(i);
+      term.row = static_cast<NodeId>(term.row % sizes_.chunk_rows);
     }
     return next;
   }
 
   AnySource source_;
-  const cpu::Microkernels& micro_;
+  cpu::Executor& executor_;
   SweepSizes sizes_;
   Reservation held_;
   Arena arena_;

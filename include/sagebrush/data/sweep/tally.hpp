@@ -72,7 +72,7 @@ class SweepTally {
     // The terms are sorted out of the room that the rows then take.
     const std::size_t terms = (terms_ + runs.terms()) * sizeof(SweepTerm);
     if (terms + Arena::alignment + std::max(terms, rows * sizes_.float_row) > sizes_.pool ||
-        rows > UINT32_MAX || samples_ > sizes_.pool / KiB(16))
+        rows > INT32_MAX || samples_ > sizes_.pool / KiB(16))
       return false;
 
     for (std::size_t i = 0; i < nodes.size(); ++i) {

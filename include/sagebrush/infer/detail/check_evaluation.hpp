@@ -83,7 +83,7 @@ template <Model M>
 void check_evaluation_memory(const M& model, const Dataset& dataset, Scorer& scorer,
                              const EvaluateOptions& options) {
   Budget& budget = model.context().budget();
-  StopPoll never;
+  ProgressPoll never;
   try {
     DiscardedOutputs hardest(hardest_to_evaluate(model, dataset, scorer.nodes(), options.fanouts));
     // The scores take up to an eighth. Whole neighbourhoods need a wide margin too.
@@ -133,7 +133,9 @@ void check_evaluation(const M& model, const AnyTask& task, std::span<const Split
     const auto stages = stages_of(model, model.depth());
     const InferOptions reading{.transform = options.transform, .storage = storage};
     const std::size_t bytes =
-        StageChain<ContextOf<M>>(model.context(), dataset, stages, nodes, reading).scratch_bytes();
+        StageChain<ContextOf<M>>(model.context(), dataset, stages, nodes, reading)
+            .plan()
+            .scratch_bytes();
     if (bytes != 0) check_scratch(storage.scratch, bytes, "evaluation");
   }
 }

@@ -12,6 +12,7 @@
 #include "sagebrush/core/ids.hpp"
 #include "sagebrush/core/layout.hpp"
 #include "sagebrush/core/shape.hpp"
+#include "sagebrush/dist/detail/together.hpp"
 #include "sagebrush/infer/detail/stored_shape.hpp"
 #include "sagebrush/io/weights.hpp"
 #include "sagebrush/model/spec.hpp"
@@ -28,8 +29,8 @@ inline Extents output_shape(const ModelSpec& spec, std::size_t layers) {
 
 /// The array is charged before `run` starts, so that the pass plans with what is left. If `shape`,
 /// that of one row, is empty, a pass for one node finds it. `rank` is that of the input's rows.
-inline FloatArray collect_rows(Budget& budget, std::span<const NodeId> nodes, Extents shape,
-                               std::size_t rank,
+inline FloatArray collect_rows(Budget& budget, const Ranks& ranks, std::span<const NodeId> nodes,
+                               Extents shape, std::size_t rank,
                                FunctionRef<void(std::span<const NodeId>, OutputSink)> run) {
   if (shape.empty() && !nodes.empty()) {
     run(nodes.first(1), [&](std::size_t, const Layout& row, std::span<const float>) {
@@ -38,12 +39,15 @@ inline FloatArray collect_rows(Budget& budget, std::span<const NodeId> nodes, Ex
   }
   const std::size_t width = element_count(shape);
   const std::size_t bytes = saturating_mul(nodes.size(), width * sizeof(float));
-  if (const std::size_t left = budget.limit() - budget.used(); bytes > left) {
-    fail<BudgetError>("infer: the outputs of ", nodes.size(), " nodes take ", format_bytes(bytes),
-                      ", but the memory budget has ", format_bytes(left),
-                      " left; write them to a file, or ask for fewer nodes at a time");
-  }
-  const Reservation held(budget, "the outputs in memory", bytes);
+  Reservation held(budget, "the outputs in memory");
+  together(ranks, [&] {
+    if (const std::size_t left = budget.limit() - budget.used(); bytes > left) {
+      fail<BudgetError>("infer: the outputs of ", nodes.size(), " nodes take ", format_bytes(bytes),
+                        ", but the memory budget has ", format_bytes(left),
+                        " left; write them to a file, or ask for fewer nodes at a time");
+    }
+    held.resize(bytes);
+  });
   FloatArray rows{shape};
   rows.shape.insert(rows.shape.begin(), nodes.size());
   rows.values.resize(nodes.size() * width);

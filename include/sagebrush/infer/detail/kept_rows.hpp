@@ -17,8 +17,10 @@
 #include "sagebrush/core/detail/node_set.hpp"
 #include "sagebrush/core/detail/out_of_line.hpp"
 #include "sagebrush/graph/detail/page_array.hpp"
+#include "sagebrush/infer/detail/file_appender.hpp"
 #include "sagebrush/infer/detail/reach.hpp"
 #include "sagebrush/io/detail/row_batcher.hpp"
+#include "sagebrush/io/detail/row_sorter.hpp"
 #include "sagebrush/io/detail/scratch_file.hpp"
 #include "sagebrush/store/any_source.hpp"
 
@@ -37,6 +39,10 @@ class Numbering {
   }
 
   NodeId operator()(NodeId node) const { return state_ ? state_->nodes.rank(node) : node; }
+  void renumber(std::span<NodeId> nodes) const {
+    if (!state_) return;
+    for (NodeId& node : nodes) node = state_->nodes.rank(node);
+  }
 
  private:
   struct State {
@@ -74,6 +80,8 @@ class RowsInMemory {
     const std::span<const std::byte*> addresses = lease.start(ids.size());
     for (std::size_t i = 0; i < ids.size(); ++i) addresses[i] = row(ids[i]);
   }
+
+  std::span<std::byte> bytes() const { return state_->bytes.span(); }
 
   std::byte* row(NodeId node) const {
     return &state_->bytes[state_->row_of(node) * state_->row_bytes];
@@ -116,6 +124,8 @@ class KeptRows {
     RowsPlace place;
     RowFormat format;  ///< With a row for each node of the graph.
     std::size_t buffer_bytes;
+    std::size_t sorting_bytes;  ///< Not 0 if every row of a packed file will come, in any order.
+    bool come_in_order;         ///< Whether every row will come, in the order of the nodes.
     const std::filesystem::path& scratch;
   };
 
@@ -129,28 +139,69 @@ class KeptRows {
       row_of_ = Numbering(budget, reach, hops);
       format_.rows = reach.count(hops);
     }
-    held_.resize(setup.buffer_bytes);
+    held_.resize(setup.buffer_bytes + setup.sorting_bytes);
+    if (setup.sorting_bytes != 0) {
+      sorter_ = std::make_unique<RowSorter>(
+          RowSorter::Size{format_.rows, row_bytes(), setup.sorting_bytes}, setup.scratch);
+    }
     file_ = std::make_unique<File>(scratch_file(setup.scratch));
-    batcher_ = std::make_unique<RowBatcher>(
-        setup.buffer_bytes, [this](std::size_t first, std::span<const std::byte> rows) {
-          file_->write(first * format_.row_bytes(), rows);
-        });
+    if (setup.place == RowsPlace::packed_file && setup.come_in_order &&
+        setup.buffer_bytes >= FileAppender::least_memory)
+      appender_ = std::make_unique<FileAppender>(*file_, setup.buffer_bytes);
+    batcher_ =
+        std::make_unique<RowBatcher>(appender_ ? 0 : setup.buffer_bytes,
+                                     [this](std::size_t first, std::span<const std::byte> rows) {
+                                       file_->write(first * format_.row_bytes(), rows);
+                                     });
   }
+
+  std::size_t row_bytes() const { return format_.row_bytes(); }
 
   /// Whether several threads may call write() at once.
   bool is_in_memory() const { return memory_.has_value(); }
 
+  /// The rows, if they are in memory.
+  std::span<std::byte> memory() const {
+    return memory_ ? memory_->bytes() : std::span<std::byte>();
+  }
+
   void write(NodeId node, std::span<const std::byte> row) {
     if (memory_) {
       std::memcpy(memory_->row(node), row.data(), row.size());
+    } else if (appender_) {
+      appender_->append(row);
+    } else if (sorter_) {
+      sorter_->add(row_of_(node), row);
     } else {
       batcher_->add(row_of_(node), row);
+    }
+  }
+
+  /// Copies rows that have been written, unless they come in order or are sorted.
+  SAGEBRUSH_OUT_OF_LINE void read(std::span<const NodeId> nodes, std::span<std::byte> to) {
+    const std::size_t bytes = row_bytes();
+    if (memory_) {
+      for (std::size_t i = 0; i < nodes.size(); ++i)
+        std::memcpy(&to[i * bytes], memory_->row(nodes[i]), bytes);
+      return;
+    }
+    batcher_->flush();
+    for (std::size_t first = 0, end = 0; first < nodes.size(); first = end) {
+      const std::size_t start = row_of_(nodes[first]);
+      while (end < nodes.size() && row_of_(nodes[end]) == start + end - first) ++end;
+      file_->read(start * bytes, to.subspan(first * bytes, (end - first) * bytes));
     }
   }
 
   SAGEBRUSH_OUT_OF_LINE NodeRows finish() {
     if (memory_) return {*memory_};
     batcher_->flush();
+    if (appender_) std::exchange(appender_, nullptr)->finish();
+    if (sorter_) {
+      std::exchange(sorter_, nullptr)->finish([&](std::size_t first, auto rows) {
+        file_->write(first * row_bytes(), rows);
+      });
+    }
     if (::ftruncate(file_->descriptor(), static_cast<off_t>(format_.bytes())) != 0)
       fail_io(file_->path(), "extend it");
     return {StoreAccess::open(std::move(*file_), format_), row_of_};
@@ -163,6 +214,8 @@ class KeptRows {
   Numbering row_of_;
   std::unique_ptr<File> file_;
   std::unique_ptr<RowBatcher> batcher_;
+  std::unique_ptr<RowSorter> sorter_;
+  std::unique_ptr<FileAppender> appender_;
 };
 
 }  // namespace sagebrush::detail

@@ -2,15 +2,16 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
 #include <cstddef>
 #include <functional>
+#include <memory>
 #include <numeric>
 #include <optional>
 #include <span>
 #include <vector>
 
-#include "sagebrush/nn/detail/projection.hpp"
+#include "sagebrush/infer/detail/hub_total.hpp"
+#include "sagebrush/nn/detail/split_layer.hpp"
 #include "sagebrush/nn/message_passing.hpp"
 #include "sagebrush/nn/tape.hpp"
 #include "sagebrush/sample/neighbor_sampler.hpp"
@@ -29,7 +30,7 @@ struct Stage {
   std::optional<Reduce> reduce{};  ///< See LayerwiseModel.
   bool reads_edges = true;
   bool is_built_in = false;
-  std::optional<Projection<Ctx>> projection{};
+  std::shared_ptr<const SplitLayer<Ctx>> split{};
 };
 
 /// Runs one layer, with every neighbour, for a list of nodes, within the context's budget.
@@ -147,7 +148,7 @@ class LayerPass {
   void reduce_rows(Feed& feed, std::span<const NodeId> nodes, std::span<const float> weights,
                    std::size_t piece, std::span<T> out) const {
     const bool is_max = stage_.reduce == Reduce::max;
-    std::vector<double> total(out.size(), is_max ? -HUGE_VAL : 0);
+    HubTotal total(stage_.reduce.value_or(Reduce::mean), out.size());
     std::vector<NodeId> all(std::min(piece, nodes.size()));
     std::iota(all.begin(), all.end(), 0);
     Feed::PlannedLoader loader(feed, NeighborSampler(graph_, {.fanouts = {0}}), {}, nodes,
@@ -165,17 +166,9 @@ class LayerPass {
       // A piece's mean, since its sum may be too large for a half.
       const auto part =
           aggregate(tape.input(batch), block, is_max ? Reduce::max : Reduce::mean).to_vector();
-      for (std::size_t i = 0; i < total.size(); ++i) {
-        if (!is_max) {
-          total[i] += part[i] * static_cast<double>(batch.nodes.size());
-        } else if (part[i] > total[i] || std::isnan(Real<T>(part[i]))) {
-          total[i] = part[i];
-        }
-      }
+      total.add<T>(part, static_cast<double>(batch.nodes.size()));
     }
-    const double divisor = stage_.reduce == Reduce::mean ? static_cast<double>(nodes.size()) : 1;
-    for (std::size_t i = 0; i < out.size(); ++i)
-      out[i] = T(static_cast<Real<T>>(total[i] / divisor));
+    total.finish(nodes.size(), out);
   }
 
   Ctx& ctx_;

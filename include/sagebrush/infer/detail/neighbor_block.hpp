@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -13,13 +13,15 @@
 #include "sagebrush/core/detail/node_set.hpp"
 #include "sagebrush/core/detail/out_of_line.hpp"
 #include "sagebrush/core/detail/prefetch.hpp"
-#include "sagebrush/graph/detail/edge_cursor.hpp"
 #include "sagebrush/graph/detail/page_array.hpp"
+#include "sagebrush/infer/detail/block_edges.hpp"
+#include "sagebrush/infer/detail/hub_total.hpp"
 #include "sagebrush/infer/detail/row_scan.hpp"
+#include "sagebrush/infer/detail/running_softmax.hpp"
 
 namespace sagebrush::detail {
 
-/// Reduces the neighbours' rows for a block of destinations, whose results it holds as floats.
+/// Combines the neighbours' rows for a block of destinations, whose results it holds as floats.
 ///
 /// Rows that are in memory are read where they lie. Otherwise the block reads each row that it
 /// needs once, in the order of the nodes, and adds each window of them to its destinations. A
@@ -27,61 +29,92 @@ namespace sagebrush::detail {
 class NeighborBlock {
  public:
   static constexpr std::size_t bytes_per_destination = sizeof(NodeId) + (2 * sizeof(std::uint32_t));
-  /// A source and a weight. For rows in memory, add RowLease::bytes_per_row.
-  static constexpr std::size_t bytes_per_edge = sizeof(NodeId) + sizeof(float);
 
   struct Setup {
     const Graph& graph;
     const NodeRows& messages;
-    Reduce reduce;
+    const EdgeRule& rule;
     const float* centers;  ///< Null, or a number to subtract from each element of every row.
-    std::size_t most_nodes;
-    std::size_t most_edges;  ///< A node that has more is a block of its own, and goes in pieces.
-    std::size_t window;      ///< The rows to read at a time. 0: they are in memory.
+    std::size_t most_nodes = 0;
+    /// A node that has more is a block of its own, and goes in pieces.
+    std::size_t most_edges = 0;
+    std::size_t window = 0;  ///< The rows to read at a time. 0: they are in memory.
+
+    Layout message() const { return Layout::of(1, messages.rows.row_shape()); }
+    Layout result() const { return RunningSoftmax::result_of(rule.scores, message()); }
+    /// The floats that a destination takes.
+    std::size_t state_size() const {
+      return rule.scores.heads == 0 ? message().row_size()
+                                    : RunningSoftmax::state_size(rule.scores, message());
+    }
   };
+
+  /// Takes the share of the block that is done, now and then. It may throw.
+  using Poll = FunctionRef<void(double)>;
 
   NeighborBlock(Budget& budget, cpu::Executor& executor, const Setup& setup)
       : setup_(setup),
         executor_(executor),
-        width_(setup.messages.rows.row_size()),
+        width_(setup.state_size()),
         held_(budget, "the sums of neighbours", bytes_for(setup)),
         results_(setup.most_nodes * width_),
-        edge_sources_(setup.most_edges),
-        edge_weights_(setup.graph.weights().empty() ? 0 : setup.most_edges),
+        edges_(setup.graph, setup.rule, setup.most_nodes, setup.most_edges),
         needed_(setup.window == 0 ? 0 : setup.messages.rows.size()),
         scan_(budget, setup.messages.rows, setup.window) {
     results_.prefer_huge_pages();
     nodes_.reserve(setup.most_nodes);
-    starts_.reserve(setup.most_nodes + 1);
     cursors_.reserve(setup.most_nodes);
+    if (setup.rule.scores.heads != 0)
+      softmax_.emplace(executor.micro, setup.rule.scores, setup.message(),
+                       setup.messages.rows.dtype());
   }
 
   std::span<const NodeId> nodes() const { return nodes_; }
-  const float* result(std::size_t destination) const { return &results_[destination * width_]; }
+  const float* result(std::size_t destination) const { return state(destination); }
 
-  /// Takes as many of the nodes within `hops` as fit, from `first` on, and reduces their
-  /// neighbours. `poll` is called now and then, and may throw.
-  SAGEBRUSH_OUT_OF_LINE void fill(const Reach& reach, std::size_t hops, std::size_t first,
-                                  FunctionRef<void()> poll) {
+  /// Takes as many of the run's nodes as fit, from `first` on.
+  SAGEBRUSH_OUT_OF_LINE void take(const NodeRun& run, std::size_t first) {
     nodes_.clear();
-    starts_.assign(1, 0);
-    for (std::size_t node = first; nodes_.size() < setup_.most_nodes &&
-                                   (node = reach.next_within(hops, node)) < reach.bound();
-         ++node) {
-      const EdgeRange edges = edges_.in_edges(static_cast<NodeId>(node));
-      const bool fits = starts_.back() + edges.count <= setup_.most_edges;
-      if (!fits && !nodes_.empty()) break;
-      nodes_.push_back(static_cast<NodeId>(node));
+    edges_.clear();
+    hub_.reset();
+    for (std::size_t next = first;
+         nodes_.size() < setup_.most_nodes && (next = run.next(next)) < run.end(); ++next) {
+      const auto node = static_cast<NodeId>(next);
+      const EdgeRange edges = edges_.in_edges(node);
+      const bool fits = edges_.has_room_for(edges);
+      if (!fits && !nodes_.empty()) return;
+      nodes_.push_back(node);
       if (!fits) {
-        reduce_hub(edges, poll);
+        hub_ = edges;
         return;
       }
-      list(edges);
+      edges_.add(node, edges);
     }
-    reduce_listed(setup_.reduce, poll);
+  }
+
+  /// Whether each destination's own row must go to start() before combine().
+  bool needs_own_rows() const { return softmax_.has_value(); }
+  void start(std::size_t destination, const std::byte* own) const {
+    if (softmax_) softmax_->start(state(destination), own);
+  }
+
+  SAGEBRUSH_OUT_OF_LINE void combine(Poll poll) {
+    if (hub_) {
+      combine_hub(*hub_, poll);
+    } else {
+      combine_listed(setup_.rule.reduce, poll);
+    }
+    if (!softmax_) return;
+    executor_.for_ranges(nodes_.size(), width_, [&](std::size_t first, std::size_t end) {
+      for (std::size_t v = first; v < end && softmax_; ++v) softmax_->finish(state(v));
+    });
   }
 
  private:
+  using Reducer = void (*)(const cpu::Reduction&);
+
+  static constexpr std::size_t longest_piece = std::size_t{1} << 16U;
+
   /// Up to Reduction::most_rows of one destination's edges.
   struct Run {
     std::size_t destination;
@@ -96,51 +129,45 @@ class NeighborBlock {
   };
 
   static std::size_t bytes_for(const Setup& setup) {
-    const AnySource& rows = setup.messages.rows;
-    return (setup.most_nodes * (bytes_per_destination + (rows.row_size() * sizeof(float)))) +
-           (setup.most_edges * bytes_per_edge) + (rows.row_size() * sizeof(double)) +
+    return (setup.most_nodes * (bytes_per_destination + (setup.state_size() * sizeof(float)))) +
+           (setup.most_edges * BlockEdges::bytes_per_edge) + (setup.state_size() * sizeof(double)) +
            (setup.window == 0 ? setup.most_edges * RowLease::bytes_per_row
-                              : NodeSet::bytes_for(rows.size()));
+                              : NodeSet::bytes_for(setup.messages.rows.size()));
   }
 
-  void list(EdgeRange edges) {
-    std::size_t at = starts_.back();
-    const std::span<const float> weights = setup_.graph.weights();
-    if (!weights.empty())
-      std::copy_n(weights.data() + edges.first, edges.count, &edge_weights_[at]);
-    edges_.for_each_source(
-        edges, [&](NodeId source) { edge_sources_[at++] = setup_.messages.row_of(source); });
-    starts_.push_back(static_cast<std::uint32_t>(at));
-  }
+  float* state(std::size_t destination) const { return &results_[destination * width_]; }
 
-  /// The pieces are added in double, since a float would drift over millions of terms.
-  void reduce_hub(EdgeRange edges, FunctionRef<void()> poll) {
-    const bool is_max = setup_.reduce == Reduce::max;
-    const std::size_t piece = std::min<std::size_t>(setup_.most_edges, 1U << 16U);
-    std::vector<double> total(width_, is_max ? -HUGE_VAL : 0);
-    for (std::size_t done = 0; done < edges.count; done += piece) {
-      starts_.assign(1, 0);
-      list({edges.first + done, std::min<std::size_t>(piece, edges.count - done)});
-      reduce_listed(is_max ? Reduce::max : Reduce::sum, poll);
-      for (std::size_t i = 0; i < width_; ++i) {
-        if (!is_max) {
-          total[i] += results_[i];
-        } else if (results_[i] > total[i] || std::isnan(results_[i])) {
-          total[i] = results_[i];
-        }
+  void combine_hub(EdgeRange edges, Poll poll) {
+    const Reduce reduce = setup_.rule.reduce;
+    const std::span<float> sums(state(0), softmax_ ? softmax_->sums_size() : width_);
+    HubTotal total(reduce, sums.size());
+    std::vector<float> before;
+    for (std::size_t done = 0; done < edges.count;) {
+      edges_.clear();
+      const std::size_t piece = std::min({edges_.room(), longest_piece, edges.count - done});
+      edges_.add(nodes_.front(), {edges.first + done, piece}, done + piece == edges.count);
+      if (softmax_) {
+        const std::span<const float> largest = softmax_->largest_scores(state(0));
+        before.assign(largest.begin(), largest.end());
+        std::ranges::fill(sums, 0.0F);
       }
+      combine_listed(reduce == Reduce::max ? Reduce::max : Reduce::sum, [&](double) { poll(0); });
+      if (softmax_) softmax_->catch_up(total.values(), before, state(0));
+      total.add<float>(sums);
+      done += piece;
     }
-    const double divisor = setup_.reduce == Reduce::mean ? static_cast<double>(edges.count) : 1;
-    for (std::size_t i = 0; i < width_; ++i) results_[i] = static_cast<float>(total[i] / divisor);
+    total.finish(edges.count, sums);
   }
 
-  void reduce_listed(Reduce reduce, FunctionRef<void()> poll) {
+  void combine_listed(Reduce reduce, Poll poll) {
     reduce_ = reduce;
-    const std::span<NodeId> sources = edge_sources_.span().first(starts_.back());
-    cursors_.assign(starts_.begin(), starts_.end() - 1);
-    for (std::size_t v = 0; v < nodes_.size(); ++v) {
-      if (starts_[v] == starts_[v + 1]) std::fill_n(&results_[v * width_], width_, 0.0F);
+    const std::span<NodeId> sources = edges_.sources();
+    const std::span<const std::uint32_t> starts = edges_.starts();
+    cursors_.assign(starts.begin(), starts.end() - 1);
+    for (std::size_t v = 0; v < nodes_.size() && !softmax_; ++v) {
+      if (starts[v] == starts[v + 1]) std::fill_n(state(v), width_, 0.0F);
     }
+    setup_.messages.row_of.renumber(sources);
     if (setup_.window == 0) {
       setup_.messages.rows.lend(sources, lease_);
       add({lease_.addresses()});
@@ -158,22 +185,21 @@ class NeighborBlock {
     };
     std::size_t done = 0;
     scan_.run(needed_.size(), take_source, [&](std::span<const std::byte* const> rows) {
-      poll();
+      poll(static_cast<double>(done) / static_cast<double>(needed_.size()));
       add({rows, done});
       done += rows.size();
     });
   }
 
   void add(const Window& window) {
-    const std::size_t edges = std::min<std::size_t>(
-        starts_.back(),
-        setup_.window == 0 ? too_large : starts_.back() / (needed_.size() / window.rows.size()));
+    const std::size_t edges =
+        edges_.size() / (setup_.window == 0 ? 1 : needed_.size() / window.rows.size());
     executor_.for_ranges(nodes_.size(), 1 + (width_ * edges / nodes_.size() / 4),
                          [&](std::size_t first, std::size_t end) { add(window, first, end); });
   }
 
   const std::byte* row_of(const Window& window, std::size_t edge) const {
-    return window.rows[setup_.window == 0 ? edge : edge_sources_[edge] - window.first_source];
+    return window.rows[setup_.window == 0 ? edge : edges_.sources()[edge] - window.first_source];
   }
 
   /// Rows lie at random, so each is prefetched a few edges before its turn.
@@ -183,8 +209,10 @@ class NeighborBlock {
     const std::size_t limit =
         setup_.window == 0 ? too_large : window.first_source + window.rows.size();
     const cpu::Microkernels& micro = executor_.micro.for_width(width_);
-    const auto reducer = (reduce_ == Reduce::max ? micro.max : micro.sum)
-                             .at(static_cast<std::size_t>(setup_.messages.rows.dtype()));
+    const Reducer reducer = (reduce_ == Reduce::max ? micro.max : micro.sum)
+                                .at(static_cast<std::size_t>(setup_.messages.rows.dtype()));
+    const std::span<const NodeId> sources = edges_.sources();
+    const std::span<const std::uint32_t> starts = edges_.starts();
     std::array<Run, 2 * lookahead> queue{};
     std::size_t head = 0;
     std::size_t tail = 0;
@@ -196,7 +224,10 @@ class NeighborBlock {
     };
     for (std::size_t v = first; v < end; ++v) {
       std::uint32_t edge = cursors_[v];
-      const auto has_more = [&] { return edge < starts_[v + 1] && edge_sources_[edge] < limit; };
+      const auto has_more = [&] { return edge < starts[v + 1] && sources[edge] < limit; };
+      // A large block's results are not in the processor's cache either.
+      if (setup_.window != 0 && has_more())
+        prefetch_row(reinterpret_cast<const std::byte*>(state(v)), width_ * sizeof(float));
       while (has_more()) {
         const std::uint32_t start = edge;
         for (; edge - start < cpu::Reduction::most_rows && has_more(); ++edge)
@@ -210,18 +241,24 @@ class NeighborBlock {
     while (head != tail) take();
   }
 
-  void fold(const Window& window, const Run& run, void (*reducer)(const cpu::Reduction&)) const {
-    std::array<const std::byte*, cpu::Reduction::most_rows> rows;  // NOLINT(*-member-init)
+  void fold(const Window& window, const Run& run, Reducer reducer) const {
+    std::array<const std::byte*, cpu::Reduction::most_rows> addresses;  // NOLINT(*-member-init)
     for (std::size_t edge = run.first; edge < run.end; ++edge)
-      rows[edge - run.first] = row_of(window, edge);
-    const std::size_t start = starts_[run.destination];
-    const bool is_last = run.end == starts_[run.destination + 1];
+      addresses[edge - run.first] = row_of(window, edge);
+    const std::span rows(addresses.data(), run.end - run.first);
+    const float* const weights =
+        edges_.has_weights() ? edges_.weights_from(run.first) : cpu::Reduction::ones.data();
+    if (softmax_) {
+      softmax_->add(state(run.destination), rows, weights);
+      return;
+    }
+    const std::size_t start = edges_.starts()[run.destination];
+    const bool is_last = run.end == edges_.starts()[run.destination + 1];
     const auto degree = static_cast<float>(run.end - start);
-    reducer({.rows = std::span(rows.data(), run.end - run.first),
-             .weights = edge_weights_.span().empty() ? cpu::Reduction::ones.data()
-                                                     : &edge_weights_[run.first],
+    reducer({.rows = rows,
+             .weights = weights,
              .length = width_,
-             .out = &results_[run.destination * width_],
+             .out = state(run.destination),
              .resume = run.first != start,
              .divisor = is_last && reduce_ == Reduce::mean ? degree : 1,
              .centers = setup_.centers});
@@ -229,20 +266,18 @@ class NeighborBlock {
 
   Setup setup_;
   cpu::Executor& executor_;
-  std::size_t width_;
+  std::size_t width_;  // Of a destination's state.
   Reservation held_;
   PageArray<float> results_;
-  PageArray<NodeId>
-      edge_sources_;  // Rows of the messages, or while they are read, ranks in needed_.
-  PageArray<float> edge_weights_;
+  BlockEdges edges_;  // Its sources become rows of the messages, or ranks in `needed_`.
   NodeSet needed_;
   RowScan scan_;
   RowLease lease_;
+  std::optional<RunningSoftmax> softmax_;
   std::vector<NodeId> nodes_;
-  std::vector<std::uint32_t> starts_;   // Each destination's first edge, and then the end.
+  std::optional<EdgeRange> hub_;        // The edges of the only node, if they are not listed.
   std::vector<std::uint32_t> cursors_;  // Each destination's next edge.
-  EdgeCursor edges_{setup_.graph};
-  Reduce reduce_ = Reduce::sum;  // For the edges that are listed.
+  Reduce reduce_ = Reduce::sum;         // For the edges that are listed.
 };
 
 }  // namespace sagebrush::detail

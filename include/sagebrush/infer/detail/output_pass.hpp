@@ -8,7 +8,7 @@
 #include "sagebrush/data/dataset.hpp"
 #include "sagebrush/nn/tape.hpp"
 #include "sagebrush/sample/neighbor_sampler.hpp"
-#include "sagebrush/train/detail/stop_poll.hpp"
+#include "sagebrush/train/detail/progress_poll.hpp"
 #include "sagebrush/train/evaluate_options.hpp"
 #include "sagebrush/train/layerwise.hpp"
 #include "sagebrush/train/model.hpp"
@@ -69,7 +69,7 @@ bool may_fit_whole_neighborhoods(Ctx& ctx, const Dataset& dataset) {
 template <Model M>
 bool compute_in_batches(const M& model, const Dataset& dataset, std::span<const NodeId> nodes,
                         const std::vector<int>& fanouts, const EvaluateOptions& options,
-                        bool only_if_quick, OutputReceiver& receiver, StopPoll& poll) {
+                        bool only_if_quick, OutputReceiver& receiver, ProgressPoll& poll) {
   auto& ctx = model.context();
   using T = typename ContextOf<M>::Scalar;
   std::size_t output_bytes = 0;
@@ -116,7 +116,7 @@ bool compute_in_batches(const M& model, const Dataset& dataset, std::span<const 
     const std::vector<T> values = outputs.to_vector();
     const Rows<const T> rows{values.data(), outputs.rows(), outputs.layout().row_size()};
     for (std::size_t i = 0; i < rows.count; ++i) {
-      poll();
+      poll(static_cast<double>(index) / static_cast<double>(nodes.size()));
       receiver.receive(index++, outputs.layout().with_rows(1), rows[i]);
     }
   }
@@ -129,7 +129,7 @@ bool compute_in_batches(const M& model, const Dataset& dataset, std::span<const 
 template <Model M>
 void compute_outputs(const M& model, const Dataset& dataset, const EvaluateOptions& options,
                      [[maybe_unused]] bool prefers_layers, OutputReceiver& receiver,
-                     StopPoll& poll) {
+                     ProgressPoll& poll) {
   const std::span<const NodeId> nodes = receiver.nodes();
   std::vector<int> fanouts = options.fanouts;
   if (fanouts.empty()) fanouts.assign(default_depth(model), all_neighbors);
@@ -151,7 +151,7 @@ void compute_outputs(const M& model, const Dataset& dataset, const EvaluateOptio
           [&](std::size_t index, const Layout& row, auto values) {
             receiver.receive(index, row, values);
           },
-          [&] { poll(); });
+          [&](double done) { poll(done); });
       return;
     }
   }

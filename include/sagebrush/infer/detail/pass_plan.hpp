@@ -22,17 +22,21 @@ struct StageFacts {
   bool reads_edges = true;
   /// Whether it can run on its own rows and the reduction of their neighbours', computed apart.
   bool can_stream = false;
-  std::size_t projected_channels = 0;  ///< Not 0 if its weights may come before the reduction.
-  Layout input{};                      ///< Of one row.
+  bool must_project = false;  ///< Whether it can stream only with its weights applied first.
+  // Of one row.
+  Layout input{};
   Layout output{};
+  /// SplitLayer::Projected's. They have no channels if the layer has no such rows.
+  Layout message{};
+  Layout own{};
   std::size_t bytes_per_row = 0;  ///< The most memory that it works in for each destination.
 };
 
 enum class PassKind : std::uint8_t {
   gather,   ///< Loads each batch's neighbours by id, as training does. It suits every layer.
   map,      ///< Runs an encoder on each row.
-  project,  ///< Multiplies each row by the next layer's weights.
-  reduce,   ///< Reduces each node's neighbours, and then runs the layer.
+  prepare,  ///< Copies each row for its layer, or multiplies it by the layer's weights.
+  reduce,   ///< Combines each node's neighbours, and then runs the layer.
 };
 
 /// How a pass that streams gets at the rows that it reads.
@@ -42,19 +46,32 @@ enum class RowAccess : std::uint8_t {
   scanned,   ///< They are read in order, a window at a time.
 };
 
+/// Rows that a pass keeps for the next.
+struct KeptTable {
+  Layout row{};  ///< It has no channels if there is no such table.
+  RowsPlace place = RowsPlace::memory;
+  std::size_t sorting_bytes = 0;  ///< See KeptRows::Setup.
+};
+
 struct Pass {
   PassKind kind = PassKind::gather;
   std::size_t stage = 0;
   std::size_t hops = 0;          ///< It runs for the nodes that are this near to the targets.
   bool reads_projected = false;  ///< Whether its stage's weights have been applied already.
-  /// Whether it keeps its outputs times the next layer's two weights, in place of the outputs.
+  /// Whether it keeps its outputs times the next layer's weights, in place of the outputs.
   bool projects = false;
+  bool in_file_order = false;  ///< Whether it takes the nodes in the order of their stored rows.
   RowAccess access = RowAccess::in_place;
-  RowsPlace messages = RowsPlace::memory;  ///< For its outputs, or those for the neighbours.
-  RowsPlace own = RowsPlace::memory;       ///< If it projects, for those of the nodes themselves.
-  std::size_t chunk = 0;                   ///< The rows that the model runs on at a time.
-  std::size_t spare = 0;                   ///< The memory for a block, if the rows are scanned.
-  std::size_t scratch_bytes = 0;           ///< What it writes to files.
+  KeptTable messages{};           ///< Its outputs, or what the next layer's edges carry.
+  KeptTable own{};                ///< If it projects, what the nodes need of themselves.
+  std::size_t chunk = 0;          ///< The rows that the model runs on at a time.
+  std::size_t spare = 0;          ///< The memory for a block, if the rows are scanned.
+  std::size_t scratch_bytes = 0;  ///< What it writes to files.
+  // Estimates of its share of all the passes' time, and of the earlier ones' share.
+  double work = 0;
+  double work_before = 0;
+
+  std::size_t next_stage() const { return kind == PassKind::prepare ? stage : stage + 1; }
 };
 
 /// The disk space of a sparse file in which the rows of the nodes within `hops` are written.
@@ -76,6 +93,12 @@ class PassPlan {
   struct Features {
     std::size_t mapped = 0;  ///< The size of their file. 0: they are in memory.
     bool may_map = true;
+    bool is_shuffled = false;  ///< Whether they are small rows that are not in the nodes' order.
+  };
+
+  struct Room {
+    std::size_t host = 0;
+    std::size_t device = too_large;  ///< Stays so if there is no device.
   };
 
   struct Request {
@@ -84,10 +107,20 @@ class PassPlan {
     const Reach& reach;
     Features features;
     std::size_t element_bytes;  ///< Of the model's activations.
-    std::size_t room;
+    Room room;
+    bool is_shared;  ///< Among ranks. Then the last pass keeps its outputs too.
   };
 
   explicit PassPlan(const Request& request) { make(request); }
+
+  /// The hops that a request's Reach must have. The first layer's sources matter only if their rows
+  /// may be copied or projected.
+  static std::size_t hops_needed(std::span<const StageFacts> stages, const Features& features) {
+    const StageFacts& first = stages.front();
+    const bool lists_sources = first.can_stream && first.reads_edges &&
+                               (may_project(first) || !features.may_map || features.is_shuffled);
+    return stages.size() - (lists_sources ? 0 : 1);
+  }
 
   std::span<const Pass> passes() const { return passes_; }
 
@@ -103,51 +136,88 @@ class PassPlan {
     return most;
   }
 
+  /// Plans whose passes keep the same rows have the same signature.
+  std::uint64_t signature() const {
+    std::uint64_t sum = working_;
+    for (const Pass& pass : passes_)
+      sum = (31 * sum) + (2 * static_cast<std::uint64_t>(pass.kind)) + (pass.projects ? 1 : 0);
+    return sum;
+  }
+
  private:
+  static constexpr double move = 32;  // Multiply-adds that take as long as moving one number.
+
+  static bool may_project(const StageFacts& stage) {
+    return stage.must_project ||
+           (stage.message.channels != 0 && stage.message.channels < stage.input.channels);
+  }
+
   SAGEBRUSH_OUT_OF_LINE void make(const Request& request) {
     std::size_t widest = 0;
     for (const StageFacts& stage : request.stages)
       widest = std::max(widest, stage.can_stream ? stage.bytes_per_row : 0);
-    working_ = std::min(request.room / 8, std::max(MiB(32), 16 * widest));
+    const std::size_t room = request.room.host;
+    working_ = std::min(room / 8, std::max(MiB(64), 16 * widest));
     // Five sets of nodes can be alive: two for the input, two for the output, and a block's.
     const std::size_t fixed = working_ + (5 * NodeSet::bytes_for(request.reach.bound()));
-    tables_ = request.room - std::min(request.room, fixed);
+    tables_ = room - std::min(room, fixed);
 
     for (std::size_t i = 0; i < request.stages.size(); ++i) add_passes(request, i);
     Input input{.bytes = request.features.mapped, .is_features = true};
     for (std::size_t i = 0; i < passes_.size(); ++i) input = place(request, i, input);
+    estimate_work(request);
+  }
+
+  /// A device gathers rows that fit its own memory much faster than the host can combine them.
+  bool streams(const Request& request, std::size_t index) const {
+    const StageFacts& stage = request.stages[index];
+    const std::size_t device = request.room.device;
+    const std::size_t input =
+        request.reach.bound() * stage.input.row_size() * request.element_bytes;
+    return stage.can_stream && tables_ >= 4 * working_ &&
+           working_ >= std::max(KiB(512), 8 * stage.bytes_per_row) &&
+           (device == too_large ||
+            (input > device / 2 && device >= std::max(MiB(8), 64 * stage.bytes_per_row)));
   }
 
   void add_passes(const Request& request, std::size_t index) {
     const StageFacts& stage = request.stages[index];
     Pass pass{.stage = index, .hops = request.stages.size() - 1 - index};
-    const bool streams = stage.can_stream && tables_ >= 4 * working_ &&
-                         working_ >= std::max(KiB(512), 8 * stage.bytes_per_row);
-    if (streams) {
+    if (streams(request, index)) {
       pass.kind = stage.reads_edges ? PassKind::reduce : PassKind::map;
       // A chunk should stay in the processor's cache, and still be worth waking the threads for.
-      pass.chunk =
-          std::min(working_ / 4, std::max(MiB(6), 16 * stage.bytes_per_row)) / stage.bytes_per_row;
+      const std::size_t wanted = std::max(MiB(16), 16 * stage.bytes_per_row);
+      pass.chunk = std::min({working_ / 4, request.room.device / 8, wanted}) / stage.bytes_per_row;
       pass.reads_projected = is_worth_projecting(request, pass);
     }
+    const bool is_first_layer = index == 0 && pass.kind == PassKind::reduce;
+    const bool needs_own_pass = passes_.empty() || passes_.back().kind == PassKind::gather;
+    if ((pass.reads_projected && needs_own_pass) || (is_first_layer && needs_sorting(request))) {
+      passes_.push_back(
+          {.kind = PassKind::prepare, .stage = index, .hops = pass.hops + 1, .chunk = pass.chunk});
+    }
     if (pass.reads_projected) {
-      if (passes_.empty() || passes_.back().kind == PassKind::gather) {
-        passes_.push_back({.kind = PassKind::project,
-                           .stage = index,
-                           .hops = pass.hops + 1,
-                           .chunk = pass.chunk});
-      }
       passes_.back().projects = true;
       passes_.back().chunk = std::min(passes_.back().chunk, pass.chunk);
     }
     passes_.push_back(pass);
   }
 
+  /// Whether a scan in the nodes' order would read most of the features one row at a time. Ranks
+  /// each take a range of the nodes, so they cannot follow the file.
+  bool needs_sorting(const Request& request) const {
+    const std::size_t hops = request.stages.size() - (request.stages.front().reads_edges ? 0 : 1);
+    return request.features.is_shuffled && request.features.mapped > tables_ &&
+           !request.is_shared && request.reach.count(hops) > request.reach.bound() / 8 &&
+           request.reach.bound() * sizeof(NodeId) < tables_ / 4;
+  }
+
   /// Applying a layer's weights first costs a product for every source, and makes each edge move a
   /// narrower row.
   bool is_worth_projecting(const Request& request, const Pass& pass) const {
     const StageFacts& stage = request.stages[pass.stage];
-    if (stage.projected_channels == 0) return false;
+    if (stage.must_project || !may_project(stage)) return stage.must_project;
+    if (pass.stage == 0 && needs_sorting(request)) return true;
     const std::size_t sources = request.reach.count(pass.hops + 1);
     const std::size_t destinations = request.reach.count(pass.hops);
     // Wide rows that do not fit would be read once for each block of destinations.
@@ -156,12 +226,12 @@ class PassPlan {
         pass.stage == 0 ? request.features.mapped : sources * row * request.element_bytes;
     if (stored > tables_ && destinations * row * sizeof(float) > tables_ / 2) return true;
 
-    const std::size_t edges = request.reach.edges_into(request.graph, pass.hops);
-    constexpr double move = 32;  // Multiply-adds that take as long as moving one number.
+    const std::size_t edges = NodeRun(request.reach, pass.hops).edges_into(request.graph);
     const auto in = static_cast<double>(stage.input.channels);
-    const auto out = static_cast<double>(stage.projected_channels);
+    const auto out = static_cast<double>(stage.message.channels);
+    const double weights = in * static_cast<double>(stage.message.channels + stage.own.channels);
     const auto cost = [&](std::size_t products, double moved) {
-      return (2 * in * out * static_cast<double>(products)) + (move * moved);
+      return (weights * static_cast<double>(products)) + (move * moved);
     };
     return cost(sources, out * static_cast<double>(edges + (2 * sources))) <
            cost(destinations, in * static_cast<double>(edges));
@@ -186,7 +256,13 @@ class PassPlan {
     const bool is_random = pass.kind == PassKind::reduce;
     if (input.bytes != 0 && is_random)
       hold_input(may_map ? RowAccess::in_place : RowAccess::loaded);
-    const Input next = index + 1 < passes_.size() ? place_outputs(request, index) : Input();
+    const bool is_last = index + 1 == passes_.size();
+    if (index == 0 && !is_random && !is_last && pass.kind != PassKind::gather &&
+        needs_sorting(request)) {
+      pass.in_file_order = true;
+      pass.spare -= request.reach.bound() * sizeof(NodeId);
+    }
+    const Input next = !is_last || request.is_shared ? place_outputs(request, index) : Input();
     if (input.bytes != 0 && !is_random)
       hold_input(may_map ? RowAccess::in_place : RowAccess::scanned);
     return next;
@@ -194,32 +270,67 @@ class PassPlan {
 
   Input place_outputs(const Request& request, std::size_t index) {
     Pass& pass = passes_[index];
-    const bool next_gathers = passes_[index + 1].kind == PassKind::gather;
+    const bool is_last = index + 1 == passes_.size();
+    const bool next_gathers = !is_last && passes_[index + 1].kind == PassKind::gather;
     // A pass that gathers plans the rest of the budget for itself, and a scan wants large blocks.
     std::size_t most = pass.access == RowAccess::scanned ? pass.spare / 4 : pass.spare;
+    if (pass.in_file_order) most /= 2;
     if (next_gathers || pass.kind == PassKind::gather) most = std::min(most, tables_ / 16);
-    const std::size_t row_bytes = kept_row(request, index).row_size() * request.element_bytes;
+    const std::size_t sorting = pass.in_file_order && !next_gathers ? pass.spare / 4 : 0;
     Input next;
-    const auto keep = [&](std::size_t hops) {
-      const std::size_t bytes = request.reach.count(hops) * row_bytes;
+    const auto keep = [&](const Layout& row, std::size_t hops) -> KeptTable {
+      const RowSorter::Size size{request.reach.count(hops), row.row_size() * request.element_bytes,
+                                 sorting};
+      const std::size_t bytes = size.count * size.row_bytes;
       if (next.held + bytes <= most) {
         next.held += bytes;
-        return RowsPlace::memory;
+        return {row};
       }
-      pass.scratch_bytes +=
-          next_gathers ? sparse_file_bytes(request.reach, hops, row_bytes) : bytes;
-      return next_gathers ? RowsPlace::sparse_file : RowsPlace::packed_file;
+      if (next_gathers) {
+        pass.scratch_bytes += sparse_file_bytes(request.reach, hops, size.row_bytes);
+        return {row, RowsPlace::sparse_file};
+      }
+      const bool sorts = sorting != 0 && size.is_feasible();
+      pass.scratch_bytes += bytes + (sorts ? size.scratch_bytes() : 0);
+      return {row, RowsPlace::packed_file, sorts ? sorting : 0};
     };
-    pass.messages = keep(pass.hops);
-    next.bytes = pass.scratch_bytes;
-    if (pass.projects) pass.own = keep(pass.hops - 1);
+    const StageFacts& stage = request.stages[is_last ? pass.stage : pass.next_stage()];
+    const Layout& unprojected = is_last ? stage.output : stage.input;
+    pass.messages = keep(pass.projects ? stage.message : unprojected, pass.hops);
+    if (pass.messages.place != RowsPlace::memory)
+      next.bytes =
+          request.reach.count(pass.hops) * pass.messages.row.row_size() * request.element_bytes;
+    if (pass.projects && stage.own.channels != 0) pass.own = keep(stage.own, pass.hops - 1);
     pass.spare -= next.held;
     return next;
   }
 
-  Layout kept_row(const Request& request, std::size_t index) const {
-    const StageFacts& next = request.stages[passes_[index + 1].stage];
-    return passes_[index].projects ? next.input.with_channels(next.projected_channels) : next.input;
+  void estimate_work(const Request& request) {
+    constexpr double from_disk = 16;  // Moves in memory that take as long as one from the disk.
+    const double degree =
+        static_cast<double>(request.graph.num_edges()) / static_cast<double>(request.reach.bound());
+    const auto products = [](const Layout& in, std::size_t out) {
+      return static_cast<double>(2 * in.row_size() * out);
+    };
+    double total = 0;
+    for (Pass& pass : passes_) {
+      const StageFacts& stage = request.stages[pass.stage];
+      const Layout& read = pass.reads_projected ? stage.message : stage.input;
+      const bool reads_edges = stage.reads_edges && pass.kind != PassKind::prepare;
+      double rows = reads_edges ? 1 + degree : 1;
+      if (pass.access == RowAccess::scanned) rows += from_disk * (reads_edges ? 3 : 1);
+      double each = move * rows * static_cast<double>(read.row_size());
+      if (pass.kind != PassKind::prepare && !pass.reads_projected)
+        each += products(stage.input, stage.output.channels);
+      if (pass.projects)
+        each += products(request.stages[pass.next_stage()].input, pass.messages.row.channels);
+      pass.work_before = total;
+      total += pass.work = each * static_cast<double>(request.reach.count(pass.hops));
+    }
+    for (Pass& pass : passes_) {
+      pass.work /= total;
+      pass.work_before /= total;
+    }
   }
 
   std::vector<Pass> passes_;

@@ -8,7 +8,6 @@
 #include <cmath>
 #include <cstddef>
 #include <filesystem>
-#include <numeric>
 #include <span>
 #include <string>
 #include <string_view>
@@ -17,6 +16,7 @@
 
 #include "sagebrush/core/budget.hpp"
 #include "sagebrush/data/names.hpp"
+#include "sagebrush/infer/detail/list_places.hpp"
 #include "sagebrush/io/detail/atomic_file.hpp"
 #include "sagebrush/io/detail/row_batcher.hpp"
 #include "sagebrush/io/detail/scratch_file.hpp"
@@ -35,36 +35,26 @@ inline std::string csv_field(std::string_view text) {
 /// Visits the id of each of `nodes`, in that order. Unless they ascend, it holds their ids.
 inline void for_each_id_of(Budget& budget, const Dataset& dataset, std::span<const NodeId> nodes,
                            FunctionRef<void(std::string_view)> visit) {
-  const auto in_ascending_order = [&](FunctionRef<NodeId(std::size_t)> node_at,
-                                      FunctionRef<void(std::size_t, std::string_view)> take) {
-    std::size_t next = 0;
-    NodeId node = 0;
-    for_each_node_id(dataset, [&](std::string_view id) {
-      for (; next < nodes.size() && node_at(next) == node; ++next) take(next, id);
-      ++node;
-    });
-  };
   if (!has_node_ids(dataset)) {
     for (const NodeId node : nodes) visit(std::to_string(node));
     return;
   }
-  if (std::is_sorted(nodes.begin(), nodes.end())) {
-    in_ascending_order([&](std::size_t i) { return nodes[i]; },
-                       [&](std::size_t, std::string_view id) { visit(id); });
-    return;
-  }
+  ListPlaces places(budget, nodes);
+  const bool ascend = ListPlaces::bytes_for(nodes) == 0;
   Reservation held(budget, "the ids of the table's rows",
-                   nodes.size() * (sizeof(std::size_t) + sizeof(std::string)));
-  std::vector<std::size_t> order(nodes.size());
-  std::iota(order.begin(), order.end(), std::size_t{0});
-  std::sort(order.begin(), order.end(),
-            [&](std::size_t a, std::size_t b) { return nodes[a] < nodes[b]; });
-  std::vector<std::string> ids(nodes.size());
-  in_ascending_order([&](std::size_t i) { return nodes[order[i]]; },
-                     [&](std::size_t i, std::string_view id) {
-                       held.resize(held.bytes() + id.size());
-                       ids[order[i]] = id;
-                     });
+                   ascend ? 0 : nodes.size() * sizeof(std::string));
+  std::vector<std::string> ids(ascend ? 0 : nodes.size());
+  NodeId node = 0;
+  for_each_node_id(dataset, [&](std::string_view id) {
+    places.for_each(node++, [&](std::size_t place) {
+      if (ascend) {
+        visit(id);
+        return;
+      }
+      held.resize(held.bytes() + id.size());
+      ids[place] = id;
+    });
+  });
   for (const std::string& id : ids) visit(id);
 }
 

@@ -29,36 +29,11 @@ class Reach {
   /// The number of nodes within `hops`.
   std::size_t count(std::size_t hops) const { return counts_.at(hops); }
 
-  /// Up to `most` of those within `hops`, ascending, from node `from` on.
-  SAGEBRUSH_OUT_OF_LINE std::vector<NodeId> within(std::size_t hops, std::size_t from,
-                                                   std::size_t most) const {
-    std::vector<NodeId> nodes;
-    nodes.reserve(most);
-    for (; from < distance_.size() && nodes.size() < most; ++from) {
-      if (distance_[from] <= hops) nodes.push_back(static_cast<NodeId>(from));
-    }
-    return nodes;
-  }
-
-  /// The first node within `hops`, from `from` on, or else bound().
-  std::size_t next_within(std::size_t hops, std::size_t from) const {
-    while (from < distance_.size() && distance_[from] > hops) ++from;
-    return from;
-  }
-
   /// Visits the nodes within `hops`, in rising order.
   SAGEBRUSH_OUT_OF_LINE void for_each(std::size_t hops, FunctionRef<void(NodeId)> visit) const {
-    for (std::size_t node = 0; (node = next_within(hops, node)) < bound(); ++node)
-      visit(static_cast<NodeId>(node));
-  }
-
-  /// The number of edges into the nodes within `hops`.
-  SAGEBRUSH_OUT_OF_LINE std::size_t edges_into(const Graph& graph, std::size_t hops) const {
-    if (count(hops) == bound()) return graph.num_edges();
-    EdgeCursor cursor(graph);
-    std::size_t edges = 0;
-    for_each(hops, [&](NodeId node) { edges += cursor.in_edges(node).count; });
-    return edges;
+    for (std::size_t node = 0; node < bound(); ++node) {
+      if (distance_[node] <= hops) visit(static_cast<NodeId>(node));
+    }
   }
 
  private:
@@ -95,6 +70,57 @@ class Reach {
   Reservation held_;
   std::vector<std::uint8_t> distance_;
   std::vector<std::size_t> counts_;
+};
+
+/// The nodes that one rank runs a pass for: those within some hops, among a range of ids.
+class NodeRun {
+ public:
+  NodeRun(const Reach& reach, std::size_t hops) : NodeRun(reach, hops, 0, reach.bound()) {}
+  NodeRun(const Reach& reach, std::size_t hops, std::size_t first, std::size_t end)
+      : reach_(&reach), hops_(hops), first_(first), end_(end), count_(reach.count(hops)) {
+    if (end - first == reach.bound()) return;
+    count_ = 0;
+    for (std::size_t node = first; (node = next(node)) < end; ++node) ++count_;
+  }
+
+  const Reach& reach() const { return *reach_; }
+  std::size_t count() const { return count_; }
+  std::size_t end() const { return end_; }
+  bool contains(NodeId node) const {
+    return node >= first_ && node < end_ && reach_->is_within(hops_, node);
+  }
+
+  /// The first of them from `from` on, or else end().
+  std::size_t next(std::size_t from) const {
+    from = std::max(from, first_);
+    while (from < end_ && !reach_->is_within(hops_, static_cast<NodeId>(from))) ++from;
+    return from;
+  }
+
+  /// Up to `most` of them, from `from` on.
+  SAGEBRUSH_OUT_OF_LINE std::vector<NodeId> list(std::size_t from, std::size_t most) const {
+    std::vector<NodeId> nodes;
+    nodes.reserve(std::min(most, count_));
+    for (; nodes.size() < most && (from = next(from)) < end_; ++from)
+      nodes.push_back(static_cast<NodeId>(from));
+    return nodes;
+  }
+
+  SAGEBRUSH_OUT_OF_LINE std::size_t edges_into(const Graph& graph) const {
+    if (count_ == reach_->bound()) return graph.num_edges();
+    EdgeCursor cursor(graph);
+    std::size_t edges = 0;
+    for (std::size_t node = 0; (node = next(node)) < end_; ++node)
+      edges += cursor.in_edges(static_cast<NodeId>(node)).count;
+    return edges;
+  }
+
+ private:
+  const Reach* reach_;
+  std::size_t hops_;
+  std::size_t first_;
+  std::size_t end_;
+  std::size_t count_;
 };
 
 }  // namespace sagebrush::detail

@@ -1,21 +1,20 @@
 #pragma once
 
 #include <algorithm>
-#include <concepts>
 #include <cstddef>
 #include <memory>
-#include <numeric>
 #include <optional>
 #include <span>
-#include <type_traits>
 #include <utility>
 #include <vector>
 
+#include "sagebrush/backend/cpu/dispatch.hpp"
 #include "sagebrush/data/dataset.hpp"
-#include "sagebrush/infer/detail/layer_pass.hpp"
+#include "sagebrush/infer/detail/list_places.hpp"
+#include "sagebrush/infer/detail/plan_stages.hpp"
+#include "sagebrush/infer/detail/share_rows.hpp"
 #include "sagebrush/infer/detail/stored_shape.hpp"
 #include "sagebrush/infer/detail/stream_pass.hpp"
-#include "sagebrush/train/infer_options.hpp"
 
 namespace sagebrush::detail {
 
@@ -25,51 +24,14 @@ template <class T>
 using StageSink = FunctionRef<void(std::size_t stage, std::size_t id, const Layout& row,
                                    std::span<const T> values)>;
 
-/// Whether the caller's choices let the features be read where they are mapped.
-inline bool may_map(const StorageOptions& storage) {
-  return storage.cache == Caching::automatic &&
-         (storage.reader == ReadMethod::automatic || storage.reader == ReadMethod::mmap);
-}
-
-/// Finds the places of nodes in a list that may be in any order and have repeats.
-class ListPlaces {
- public:
-  ListPlaces(Budget& budget, std::span<const NodeId> nodes)
-      : nodes_(nodes), held_(budget, "the lists of nodes", bytes_for(nodes)) {
-    if (held_.bytes() == 0) return;
-    order_.resize(nodes.size());
-    std::iota(order_.begin(), order_.end(), std::size_t{0});
-    std::sort(order_.begin(), order_.end(), [&](std::size_t a, std::size_t b) {
-      return std::pair(nodes[a], a) < std::pair(nodes[b], b);
-    });
-  }
-
-  static std::size_t bytes_for(std::span<const NodeId> nodes) {
-    return std::is_sorted(nodes.begin(), nodes.end()) ? 0 : nodes.size() * sizeof(std::size_t);
-  }
-
-  /// Visits each place of `node`. The nodes must be asked for in rising order.
-  void for_each(NodeId node, FunctionRef<void(std::size_t)> visit) {
-    for (; next_ < nodes_.size() && nodes_[place(next_)] == node; ++next_) visit(place(next_));
-  }
-
- private:
-  std::size_t place(std::size_t rank) const { return order_.empty() ? rank : order_[rank]; }
-
-  std::span<const NodeId> nodes_;
-  Reservation held_;
-  std::vector<std::size_t> order_;
-  std::size_t next_ = 0;
-};
-
 /// Runs stages one after another, each for just the nodes that the next one reads.
+///
+/// Several ranks each run a range of the nodes. The sink gets the last stage's rows on all of them,
+/// and an earlier stage's only on the rank that made them.
 template <class Ctx, class T = typename Ctx::Scalar>
 class StageChain {
-  static constexpr bool can_stream =
-      std::derived_from<typename Ctx::BackendType, cpu::ExecutorOwner>;
-
  public:
-  /// Makes the plan. All of the arguments must outlive it, and neither list may be empty.
+  /// Makes this rank's plan. All of the arguments must outlive it, and neither list may be empty.
   StageChain(Ctx& ctx, const Dataset& dataset, std::span<const Stage<Ctx>> stages,
              std::span<const NodeId> nodes, const InferOptions& options)
       : ctx_(ctx),
@@ -77,138 +39,148 @@ class StageChain {
         stages_(stages),
         nodes_(nodes),
         options_(options),
-        facts_(measure()),
-        reach_(ctx.budget(), dataset.graph(), dataset.num_nodes(), nodes, hops_needed()),
-        plan_(request()) {}
+        facts_(measure_stages(ctx, dataset, stages, options)),
+        features_(features_to_plan(dataset.source(), options.storage)),
+        reach_(ctx.budget(), dataset.graph(), dataset.num_nodes(), nodes,
+               PassPlan::hops_needed(facts_, features_)),
+        room_(room_for_passes(ctx, ListPlaces::bytes_for(nodes))),
+        plan_(request()),
+        bounds_(even_ranges(dataset.graph(), reach_, stages.size() - 1,
+                            static_cast<std::size_t>(options.ranks.size()))) {}
 
-  std::span<const Pass> passes() const { return plan_.passes(); }
-  std::size_t scratch_bytes() const { return plan_.scratch_bytes(); }
+  const PassPlan& plan() const { return plan_; }
 
-  /// `poll` is called now and then, and may throw.
-  void run(StageSink<T> sink, FunctionRef<void()> poll) {
+  /// Collective. `poll` takes the share of the work that is done, now and then, and may throw.
+  void run(StageSink<T> sink, FunctionRef<void(double)> poll) {
+    if (is_shared()) agree_on_plan();
     PassInput input{{dataset_.source()}};
     for (const Pass& pass : plan_.passes()) {
       const ScopedFlag scales(ctx_.data_record().reads_features, is_first(pass));
       const ScopedFlag restores(ctx_.data_record().restores_targets, false);
-      Output output = open_output(pass);
-      if (pass.kind == PassKind::gather) {
-        gather(pass, input.messages.rows, output, sink, poll);
-      } else if constexpr (can_stream) {
-        stream(pass, input, output, sink, poll);
-      }
-      ctx_.trim();
-      if (!output.messages) return;
-      input = {output.messages->finish()};
-      if (output.own) input.own = output.own->finish();
+      const auto pass_poll = [&](double done) { poll(pass.work_before + (done * pass.work)); };
+      Output output{.sink = sink, .poll = pass_poll};
+      on_every_rank([&] {
+        open(pass, output);
+        if (pass.kind == PassKind::gather) {
+          gather(pass, input.messages.rows, output);
+        } else if constexpr (backend_streams<Ctx>) {
+          stream(pass, input, output);
+        }
+        ctx_.trim();
+      });
+      if (is_shared()) share(pass, output);
+      if (is_last(pass)) return;
+      on_every_rank([&] {
+        input = {{dataset_.source()}};  // Its memory and its files are free for what follows.
+        input.messages = output.messages->finish();
+        if (output.own) input.own = output.own->finish();
+      });
     }
   }
 
  private:
-  /// Both are null for the last pass.
+  /// Where a pass's rows go. The last pass of one rank alone keeps none.
   struct Output {
-    std::unique_ptr<KeptRows> messages;
-    std::unique_ptr<KeptRows> own;
+    StageSink<T> sink;
+    FunctionRef<void(double)> poll;
+    std::unique_ptr<KeptRows> messages{};
+    std::unique_ptr<KeptRows> own{};
+    std::unique_ptr<ListPlaces> places{};  // In the last pass.
   };
 
   bool is_first(const Pass& pass) const { return &pass == plan_.passes().data(); }
   bool is_last(const Pass& pass) const { return &pass == &plan_.passes().back(); }
-  std::size_t next_stage(const Pass& pass) const {
-    return pass.kind == PassKind::project ? pass.stage : pass.stage + 1;
-  }
+  bool is_shared() const { return options_.ranks.size() > 1; }
 
-  /// Runs each stage on a few rows of zeros, to see its shapes and its memory.
-  std::vector<StageFacts> measure() const {
-    std::vector<StageFacts> all;
-    const AnySource& features = dataset_.source();
-    Layout row = PlanRequest::row_layout(features, options_.transform);
-    for (const Stage<Ctx>& stage : stages_) {
-      const ScopedFlag scales(ctx_.data_record().reads_features, all.empty());
-      const ScopedFlag restores(ctx_.data_record().restores_targets, false);
-      StageFacts facts{.reads_edges = stage.reads_edges, .input = row};
-      const Footprint footprint(
-          1, row, PlanRequest::edge_layout(dataset_.edge_features()), [&](const Batch& batch) {
-            Tape tape(ctx_, Mode::evaluate);
-            facts.output =
-                stage.apply(tape.input(batch), batch.blocks.front()).layout().with_rows(1);
-            return Footprint::Peaks(tape.bytes(), tape.host_bytes());
-          });
-      const bool is_plain = features.file() != nullptr ||
-                            features.memory().resident >= features.size() * features.row_bytes();
-      // A layer of one's own might work on its sources or its edges, whatever it declares.
-      const bool sees_a_reduction =
-          stage.reduce &&
-          (stage.is_built_in || (!footprint.copies_input() && !dataset_.edge_features()));
-      facts.can_stream = can_stream && (sees_a_reduction || !stage.reads_edges) &&
-                         (!all.empty() || (is_plain && !options_.transform.apply));
-      if (facts.can_stream && stage.projection && stage.projection->channels < row.channels)
-        facts.projected_channels = stage.projection->channels;
-      // Beside the tape: the row as it is stored, twice as floats, and its projections.
-      facts.bytes_per_row =
-          footprint.per_destination() + (row.row_size() * 8 * sizeof(float)) + 256;
-      row = all.emplace_back(facts).output;
-    }
-    ctx_.trim();
-    return all;
-  }
-
-  /// The first layer's sources matter only if their rows may be copied or projected.
-  std::size_t hops_needed() const {
-    const StageFacts& first = facts_.front();
-    const bool lists_sources =
-        first.projected_channels != 0 ||
-        (first.can_stream && first.reads_edges && !may_map(options_.storage));
-    return stages_.size() - (lists_sources ? 0 : 1);
-  }
-
-  /// The plan goes by nominal sizes, so that the number of threads does not change the rounding. It
-  /// leaves a margin for what the real sizes add, and gives way only if they pass that.
   PassPlan::Request request() const {
-    const Budget& budget = ctx_.budget();
-    const std::size_t lists = ListPlaces::bytes_for(nodes_);
-    const auto left = [&](std::size_t used) {
-      return budget.limit() - std::min(budget.limit(), used + lists);
-    };
-    const std::size_t scratch = can_stream ? ctx_.scratch_bytes() : 0;
-    const std::size_t nominal =
-        left(budget.nominal_used() + scratch - std::min(scratch, thread_scratch_bytes(ctx_)));
-    const AnySource& features = dataset_.source();
-    return {facts_,
-            dataset_.graph(),
-            reach_,
-            {features.memory().mapped, may_map(options_.storage)},
-            sizeof(T),
-            std::min(nominal - std::max(nominal / 8, std::min(nominal / 3, MiB(4))),
-                     left(budget.used() + scratch))};
+    return {facts_, dataset_.graph(), reach_, features_, sizeof(T), room_, is_shared()};
   }
 
-  Output open_output(const Pass& pass) const {
-    if (is_last(pass)) return {};
-    const StageFacts& next = facts_[next_stage(pass)];
-    const Layout row =
-        pass.projects ? next.input.with_channels(next.projected_channels) : next.input;
-    const auto open = [&](RowsPlace place, std::size_t hops) {
+  NodeRun run_of(std::size_t hops, int rank) const {
+    const auto at = static_cast<std::size_t>(rank);
+    return {reach_, hops, bounds_[at], bounds_[at + 1]};
+  }
+
+  void on_every_rank(FunctionRef<void()> step) const {
+    if (is_shared()) {
+      together(options_.ranks, step);
+    } else {
+      step();
+    }
+  }
+
+  /// The ranks' tables must hold the same rows, so all take the plan of the most constrained.
+  void agree_on_plan() {
+    const Ranks& ranks = options_.ranks;
+    room_ = all_reduce(ranks, room_, [](const auto& a, const auto& b) {
+      return PassPlan::Room{std::min(a.host, b.host), std::min(a.device, b.device)};
+    });
+    together(ranks, [&] { plan_ = PassPlan(request()); });
+    if (!agree(ranks, plan_.signature())) {
+      fail("inference: the ranks would go over the graph in different ways; give all of them the ",
+           "same backend, storage options and kind of dataset folder");
+    }
+  }
+
+  void open(const Pass& pass, Output& output) const {
+    if (is_last(pass) && (is_shared() || pass.kind != PassKind::gather))
+      output.places = std::make_unique<ListPlaces>(ctx_.budget(), nodes_);
+    if (is_last(pass) && !is_shared()) return;
+    const auto table = [&](const KeptTable& kept, std::size_t hops) {
       return std::make_unique<KeptRows>(
           ctx_.budget(), reach_, hops,
-          KeptRows::Setup{place,
-                          {dtype_of<T>, reach_.bound(), stored_shape(row, 4)},
-                          plan_.working_bytes() / 32,
+          KeptRows::Setup{kept.place,
+                          {dtype_of<T>, reach_.bound(), stored_shape(kept.row, 4)},
+                          plan_.working_bytes() / 16,
+                          kept.sorting_bytes,
+                          !is_shared() && !pass.in_file_order && pass.kind != PassKind::gather,
                           options_.storage.scratch});
     };
-    return {open(pass.messages, pass.hops),
-            pass.projects ? open(pass.own, pass.hops - 1) : nullptr};
+    output.messages = table(pass.messages, pass.hops);
+    if (pass.own.row.channels != 0) output.own = table(pass.own, pass.hops - 1);
   }
 
-  /// Tables are channels first, as stores are.
-  void keep_row(KeptRows& table, NodeId node, const Layout& row, std::span<const T> values) {
-    if (row.positions() != 1) {
+  /// Gives one of a stage's output rows to the sink, unless it must wait for the other ranks'.
+  void report(const Pass& pass, const Output& output, NodeId node, const Layout& row,
+              std::span<const T> values) const {
+    if (!is_last(pass)) {
+      output.sink(pass.stage, node, row, values);
+    } else if (!is_shared()) {
+      output.places->for_each(node,
+                              [&](std::size_t i) { output.sink(pass.stage, i, row, values); });
+    }
+  }
+
+  /// Tables are channels first, as stores are, except for the last pass's.
+  void keep_row(const Pass& pass, KeptRows& table, NodeId node, const Layout& row,
+                std::span<const T> values) {
+    if (row.positions() != 1 && !is_last(pass)) {
       to_channels_first(row, values, turned_);
       values = turned_;
     }
     table.write(node, std::as_bytes(values));
   }
 
-  void gather(const Pass& pass, const AnySource& input, Output& output, StageSink<T> sink,
-              FunctionRef<void()> poll) {
+  void share(const Pass& pass, const Output& output) {
+    std::vector<NodeRun> runs;
+    runs.reserve(bounds_.size());
+    for (int rank = 0; rank < options_.ranks.size(); ++rank)
+      runs.push_back(run_of(pass.hops, rank));
+    share_rows(options_.ranks, runs, *output.messages, plan_.working_bytes() / 2,
+               [&](NodeId node, std::span<const std::byte> row, bool is_own) {
+                 if (is_last(pass)) {
+                   const std::span values(reinterpret_cast<const T*>(row.data()),
+                                          row.size() / sizeof(T));
+                   output.places->for_each(node, [&](std::size_t i) {
+                     output.sink(pass.stage, i, pass.messages.row, values);
+                   });
+                 } else if (!is_own) {
+                   output.messages->write(node, row);
+                 }
+               });
+  }
+
+  void gather(const Pass& pass, const AnySource& input, const Output& output) {
     const LoaderOptions loader{.batch_size = options_.batch_size,
                                .shuffle = false,
                                .workers = 2,
@@ -225,80 +197,113 @@ class StageChain {
     Budget& budget = ctx_.budget();
     const std::size_t free = budget.limit() - std::min(budget.limit(), budget.nominal_used());
     const std::size_t stint = std::max<std::size_t>(free / 640, 1);
+    double done = 0;
     if (!output.messages) {
       for (std::size_t first = 0; first < nodes_.size(); first += stint) {
         layer.run(input, nodes_.subspan(first, std::min(stint, nodes_.size() - first)),
                   [&](std::size_t index, const Layout& row, std::span<const T> values) {
-                    poll();
-                    sink(pass.stage, first + index, row, values);
+                    output.poll(done++ / static_cast<double>(nodes_.size()));
+                    output.sink(pass.stage, first + index, row, values);
                   });
       }
       return;
     }
-    const std::size_t most = std::min(stint, reach_.count(pass.hops));
+    const NodeRun run = run_of(pass.hops, options_.ranks.rank());
+    const std::size_t most = std::min(stint, run.count());
     const Reservation held(budget, "the lists of nodes", most * sizeof(NodeId));
-    for (std::vector<NodeId> nodes = reach_.within(pass.hops, 0, most); !nodes.empty();
-         nodes = reach_.within(pass.hops, std::size_t{nodes.back()} + 1, most)) {
+    for (std::vector<NodeId> nodes = run.list(0, most); !nodes.empty();
+         nodes = run.list(std::size_t{nodes.back()} + 1, most)) {
       layer.run(input, nodes, [&](std::size_t index, const Layout& row, std::span<const T> values) {
-        poll();
-        keep_row(*output.messages, nodes[index], row, values);
-        sink(pass.stage, nodes[index], row, values);
+        output.poll(done++ / static_cast<double>(run.count()));
+        keep_row(pass, *output.messages, nodes[index], row, values);
+        report(pass, output, nodes[index], row, values);
       });
     }
   }
 
-  void stream(const Pass& pass, const PassInput& input, Output& output, StageSink<T> sink,
-              FunctionRef<void()> poll) {
-    const Stage<Ctx>& stage = stages_[pass.stage];
-    std::optional<ListPlaces> places;
-    if (!output.messages) places.emplace(ctx_.budget(), nodes_);
-    const auto run_chunk = [&](const Batch& batch) {
-      Tape tape(ctx_, Mode::evaluate);
-      Tensor<Ctx> y = tape.input(batch);
-      if (pass.kind != PassKind::project) {
-        y = (pass.reads_projected ? stage.projection->finish : stage.apply)(y,
-                                                                            batch.blocks.front());
-        const Layout row = y.layout().with_rows(1);
-        const Rows<const T> rows = y.values().by_node();
-        for (std::size_t i = 0; i < rows.count; ++i) {
-          const auto pass_on = [&](std::size_t id) { sink(pass.stage, id, row, rows[i]); };
-          if (places) {
-            places->for_each(batch.seeds[i], pass_on);
-          } else {
-            pass_on(batch.seeds[i]);
-          }
-        }
-      }
-      if (pass.projects) {
-        const Projection<Ctx>& next = *stages_[next_stage(pass)].projection;
-        keep(*output.messages, pass.hops, batch.seeds, next.for_neighbors(y));
-        keep(*output.own, pass.hops - 1, batch.seeds, next.for_self(y));
-      } else if (output.messages) {
-        keep(*output.messages, pass.hops, batch.seeds, y);
-      }
-    };
-    const StreamPass rows({ctx_.budget(), executor_of(ctx_.backend()), dataset_.graph(), reach_,
-                           pass, plan_.working_bytes(), options_.storage.reader, poll});
-    if (pass.kind == PassKind::reduce) {
-      rows.reduce(input, stage.reduce.value_or(Reduce::mean),
-                  is_first(pass) ? ctx_.data_record().inputs : ChannelScaling(), run_chunk);
+  cpu::Executor& executor() {
+    if constexpr (has_executor<Ctx>) {
+      return executor_of(ctx_.backend());
     } else {
-      rows.map(input.messages, run_chunk);
+      if (!beside_device_) {
+        beside_device_ = std::make_unique<cpu::Executor>(ctx_.budget(), usable_cores(),
+                                                         cpu::microkernels_for(Isa::best));
+      }
+      return *beside_device_;
+    }
+  }
+
+  void stream(const Pass& pass, const PassInput& input, const Output& output) {
+    const Stage<Ctx>& stage = stages_[pass.stage];
+    const StreamPass rows({ctx_.budget(), executor(), dataset_.graph(),
+                           run_of(pass.hops, options_.ranks.rank()), pass, plan_.working_bytes(),
+                           options_.storage.reader, output.poll});
+    for (const KeptRows* table : {output.messages.get(), output.own.get()}) {
+      if (table != nullptr) touch_pages(table->memory());
+    }
+    const auto visit = [&](const Batch& batch) { run_chunk(pass, batch, output); };
+    if (pass.kind != PassKind::reduce) {
+      rows.map(input.messages, visit);
+      return;
+    }
+    const EdgeRule plain{.reduce = stage.reduce.value_or(Reduce::mean)};
+    rows.reduce(input, stage.split ? stage.split->edges : plain,
+                is_first(pass) ? ctx_.data_record().inputs : ChannelScaling(), visit);
+  }
+
+  /// Threads that met at a new huge page would each clear one, and all but one would be dropped.
+  void touch_pages(std::span<std::byte> memory) {
+    constexpr std::size_t step = MiB(8);
+    executor().for_tasks(ceil_div(memory.size(), step), [&](std::size_t task, std::size_t) {
+      for (std::size_t at = task * step; at < std::min((task + 1) * step, memory.size());
+           at += KiB(4))
+        memory[at] = {};
+    });
+  }
+
+  void run_chunk(const Pass& pass, const Batch& batch, const Output& output) {
+    const Stage<Ctx>& stage = stages_[pass.stage];
+    Tape tape(ctx_, Mode::evaluate);
+    Tensor<Ctx> y = tape.input(batch);
+    if (pass.kind != PassKind::prepare) {
+      const auto& unprojected = stage.split ? stage.split->weigh_and_finish : stage.apply;
+      y = (pass.reads_projected ? stage.split->finish : unprojected)(y, batch.blocks.front());
+      const Layout row = y.layout().with_rows(1);
+      const Rows<const T> rows = on_host(y);
+      for (std::size_t i = 0; i < rows.count; ++i)
+        report(pass, output, batch.seeds[i], row, rows[i]);
+    }
+    if (pass.projects) {
+      const auto projected = stages_[pass.next_stage()].split->project(y);
+      keep(pass, *output.messages, pass.hops, batch.seeds, projected.messages);
+      if (projected.own) keep(pass, *output.own, pass.hops - 1, batch.seeds, *projected.own);
+    } else if (output.messages) {
+      keep(pass, *output.messages, pass.hops, batch.seeds, y);
+    }
+  }
+
+  /// They last until the next call.
+  Rows<const T> on_host(const Tensor<Ctx>& y) {
+    if constexpr (has_executor<Ctx>) {
+      return y.values().by_node();
+    } else {
+      downloaded_ = y.to_vector();
+      return {downloaded_.data(), y.rows(), y.layout().row_size()};
     }
   }
 
   /// Keeps the rows of those of `nodes` that are within `hops`.
-  void keep(KeptRows& table, std::size_t hops, std::span<const NodeId> nodes,
+  void keep(const Pass& pass, KeptRows& table, std::size_t hops, std::span<const NodeId> nodes,
             const Tensor<Ctx>& y) {
     const Layout row = y.layout().with_rows(1);
-    const Rows<const T> rows = y.values().by_node();
+    const Rows<const T> rows = on_host(y);
     const auto keep_range = [&](std::size_t first, std::size_t end) {
       for (std::size_t i = first; i < end; ++i) {
-        if (reach_.is_within(hops, nodes[i])) keep_row(table, nodes[i], row, rows[i]);
+        if (reach_.is_within(hops, nodes[i])) keep_row(pass, table, nodes[i], row, rows[i]);
       }
     };
     if (table.is_in_memory() && row.positions() == 1) {
-      executor_of(ctx_.backend()).for_ranges(rows.count, rows.width, keep_range);
+      executor().for_ranges(rows.count, rows.width, keep_range);
     } else {
       keep_range(0, rows.count);
     }
@@ -310,9 +315,14 @@ class StageChain {
   std::span<const NodeId> nodes_;
   const InferOptions& options_;
   std::vector<StageFacts> facts_;
+  PassPlan::Features features_;
   Reach reach_;
+  PassPlan::Room room_;
   PassPlan plan_;
+  std::vector<std::size_t> bounds_;  // Each rank's first node, and then the end.
+  std::unique_ptr<cpu::Executor> beside_device_;
   std::vector<T> turned_;
+  std::vector<T> downloaded_;
 };
 
 }  // namespace sagebrush::detail

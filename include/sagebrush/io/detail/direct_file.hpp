@@ -13,9 +13,9 @@ namespace sagebrush::detail {
 /// The largest alignment that direct I/O is tried with.
 inline constexpr std::size_t page_alignment = 4096;
 
-/// Makes reads of `file` bypass the page cache, if its file system allows. Returns what their
-/// offsets, lengths and buffers must then be multiples of; 1 if they stay buffered.
-inline std::size_t enable_direct_reads(const File& file) {
+/// Makes reads and writes of `file` bypass the page cache, if its file system allows. Returns what
+/// their offsets, lengths and buffers must then be multiples of; 1 if they stay buffered.
+inline std::size_t enable_direct_io(const File& file) {
   std::size_t alignment = page_alignment;
 #ifdef STATX_DIOALIGN
   if (struct statx status{};

@@ -68,8 +68,8 @@ class File {
   }
 
   /// The same file, even if it has been renamed or unlinked, with flags of its own.
-  File reopened() const {
-    File file(text("/proc/self/fd/", descriptor_));
+  File reopened(int flags = O_RDONLY) const {
+    File file(text("/proc/self/fd/", descriptor_), flags);
     file.path_ = path_;
     return file;
   }

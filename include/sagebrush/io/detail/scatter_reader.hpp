@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <numeric>
 #include <span>
 #include <vector>
 
@@ -40,14 +41,12 @@ class ScatterReader {
         alignment_(alignment),
         buffers_(buffers),
         requests_(buffers.size() / buffer_size),
-        idle_(requests_.size()) {
-    for (std::size_t tag = 0; tag < idle_.size(); ++tag) idle_[tag] = tag;
-  }
+        idle_(requests_.size()) {}
 
   /// `fetches` are in the order of their offsets. If this throws, no read is still outstanding.
   void read(std::span<const Fetch> fetches, std::size_t length) {
-    if (idle_.size() != requests_.size())
-      fail_io(file_.path(), "read it after its queue failed", EIO);
+    if (idle_.size() != depth_) fail_io(file_.path(), "read it after its queue failed", EIO);
+    divide_buffers(fetches, length);
     rest_ = fetches;
     length_ = length;
     progress_ = 0;
@@ -56,10 +55,10 @@ class ScatterReader {
       while (!idle_.empty() && !rest_.empty() && error_ == 0) {
         const std::size_t tag = idle_.back();
         idle_.pop_back();
-        requests_[tag] = next_request(buffers_.data() + (tag * buffer_size));
+        requests_[tag] = next_request(buffers_.data() + (tag * longest_buffered_));
         submit(tag);
       }
-      if (idle_.size() == requests_.size()) break;
+      if (idle_.size() == depth_) break;
       complete(queue_.wait());
     }
     if (error_ == truncated) {
@@ -89,6 +88,20 @@ class ScatterReader {
 
   std::size_t align_down(std::size_t offset) const { return offset / alignment_ * alignment_; }
 
+  /// Where the stretches lie close together, a few long reads cost less than many short ones.
+  void divide_buffers(std::span<const Fetch> fetches, std::size_t length) {
+    constexpr std::size_t fewest_reads = 16;
+    const std::size_t span = fetches.empty() ? 0 : fetches.back().offset - fetches.front().offset;
+    const bool is_dense = span >= buffers_.size() && span / fetches.size() <= widest_gap;
+    const std::size_t joined =
+        is_dense ? std::max<std::size_t>(requests_.size() / fewest_reads, 1) : 1;
+    longest_buffered_ = joined * buffer_size;
+    gap_ = joined == 1 ? widest_gap : buffer_size;
+    depth_ = requests_.size() / joined;
+    idle_.resize(depth_);
+    std::iota(idle_.begin(), idle_.end(), std::size_t{0});
+  }
+
   Request next_request(std::byte* buffer) {
     const Fetch& first = rest_.front();
     const std::size_t begin = align_down(first.offset + progress_);
@@ -96,12 +109,12 @@ class ScatterReader {
     std::size_t count = 1;
     for (; progress_ == 0 && count < rest_.size(); ++count) {
       const std::size_t next = rest_[count].offset;
-      if (next > end + widest_gap || next + length_ > begin + buffer_size) break;
+      if (next > end + gap_ || next + length_ > begin + longest_buffered_) break;
       end = next + length_;
     }
     const auto address = reinterpret_cast<std::uintptr_t>(first.to);
     const bool in_place = count == 1 && (first.offset | length_ | address) % alignment_ == 0;
-    const std::size_t limit = begin + (in_place ? longest_read : buffer_size);
+    const std::size_t limit = begin + (in_place ? longest_read : longest_buffered_);
     const Request request{rest_.first(count), begin, std::min(end, limit),
                           in_place ? first.to + progress_ : buffer, in_place};
     progress_ = end > limit ? limit - first.offset : 0;
@@ -155,6 +168,9 @@ class ScatterReader {
   std::span<std::byte> buffers_;
   std::vector<Request> requests_;
   std::vector<std::size_t> idle_;
+  std::size_t depth_ = requests_.size();  // The reads that may be in flight.
+  std::size_t longest_buffered_ = buffer_size;
+  std::size_t gap_ = widest_gap;
   std::size_t reads_ = 0;
   std::size_t bytes_read_ = 0;
 

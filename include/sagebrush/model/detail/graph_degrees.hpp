@@ -35,6 +35,8 @@ class GraphDegrees {
     held_.resize(0);
   }
 
+  const std::optional<Degrees>& attached() const { return degrees_; }
+
   /// A block without node ids is a graph of its own, and needs no degrees.
   Degrees for_block(const Block& block) const {
     if (degrees_ || block.nodes().empty()) return degrees_.value_or(Degrees());
@@ -53,6 +55,11 @@ template <class Ctx>
 struct AttachedGcnLayer : GcnLayer<Ctx> {
   Tensor<Ctx> operator()(const Tensor<Ctx>& x, const Block& block, Activation activation) const {
     return GcnLayer<Ctx>::operator()(x, block, degrees->for_block(block), activation);
+  }
+
+  std::optional<SplitLayer<Ctx>> split(bool relu) const {
+    if (!degrees->attached()) return std::nullopt;
+    return this->split_with(degrees->attached().value_or(Degrees()), relu);
   }
 
   std::shared_ptr<const GraphDegrees> degrees;

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <span>
 #include <utility>
@@ -12,7 +13,8 @@
 #include "sagebrush/model/detail/check_spec.hpp"
 #include "sagebrush/model/spec.hpp"
 #include "sagebrush/nn/checkpoint.hpp"
-#include "sagebrush/nn/detail/projection.hpp"
+#include "sagebrush/nn/detail/pooled_sage.hpp"
+#include "sagebrush/nn/detail/split_layer.hpp"
 #include "sagebrush/nn/elementwise.hpp"
 #include "sagebrush/nn/linear.hpp"
 #include "sagebrush/nn/message_passing.hpp"
@@ -58,27 +60,27 @@ class LayerStack {
   /// mean, the layer before it takes the mean, which gives the same result with less work.
   Tensor<Ctx> apply_layer(std::size_t layer, const Tensor<Ctx>& x, const Block& block) const {
     const LayerSpec& own = spec_.layers.at(layer);
+    if (const auto& weights = layers_[layer].weights; weights && own.relu && pools_early(layer)) {
+      if (const auto pooled = pooled_sage(x, block, *weights, own.dropout)) return *pooled;
+    }
     return after_layer(layer, layers_[layer].apply(x, block, {own.relu, own.dropout}));
   }
 
-  /// For the library: apply_layer() with the weights first, if the layer allows that. Not for
-  /// training, since it has no dropout.
-  std::optional<Projection<Ctx>> projection(std::size_t layer) const {
-    const std::optional<SageWeights<Ctx>>& found = layers_.at(layer).weights;
-    if (!found) return std::nullopt;
-    const auto times = [this](Parameter<Ctx> weight, std::optional<Parameter<Ctx>> bias) {
-      return [=, name = name_](const Tensor<Ctx>& x) {
-        return Affine<Ctx, 1>{{{{x, weight}}}, bias}(name, {});
+  /// For the library: apply_layer() in steps, or null if the layer has none. Not for training,
+  /// since it has no dropout.
+  std::shared_ptr<const SplitLayer<Ctx>> split(std::size_t layer) const {
+    const Layer& own = layers_.at(layer);
+    std::optional<SplitLayer<Ctx>> steps;
+    if (own.weights) return std::make_shared<SplitLayer<Ctx>>(split_sage(layer, *own.weights));
+    if (own.split) steps = own.split(spec_.layers[layer].relu);
+    if (!steps) return nullptr;
+    for (auto* const step : {&steps->finish, &steps->weigh_and_finish}) {
+      if (!*step) continue;
+      *step = [this, layer, apply = *step](const Tensor<Ctx>& x, const Block& block) {
+        return after_layer(layer, apply(x, block));
       };
-    };
-    const auto finish = [this, layer](const Tensor<Ctx>& x, const Block& block) {
-      const Tensor<Ctx> own = destinations(x, block);
-      const Tensor<Ctx> y =
-          own + with_weight_scaling(aggregate(x, block, spec_.layers[layer].reduce));
-      return after_layer(layer, spec_.layers[layer].relu ? relu(y) : y);
-    };
-    return {{found->self.rows(), times(found->self, found->bias),
-             times(found->neighbors, std::nullopt), finish}};
+    }
+    return std::make_shared<SplitLayer<Ctx>>(std::move(*steps));
   }
 
   Ctx& context() const { return *ctx_; }
@@ -120,6 +122,8 @@ class LayerStack {
                        layer.is_linear_per_position() && !own.relu && own.dropout == 0});
     if constexpr (requires { layer.linear_weights(); })
       layers_.back().weights = layer.linear_weights();
+    if constexpr (requires { layer.split(true); })
+      layers_.back().split = [layer](bool relu) { return layer.split(relu); };
   }
 
   void add_head() {
@@ -134,10 +138,32 @@ class LayerStack {
     std::optional<Reduce> neighbor_reduce;
     bool commutes_with_pooling = false;
     std::optional<SageWeights<Ctx>> weights{};
+    std::function<std::optional<SplitLayer<Ctx>>(bool relu)> split{};
   };
 
+  SplitLayer<Ctx> split_sage(std::size_t layer, const SageWeights<Ctx>& weights) const {
+    return {{.reduce = weights.reduce},
+            [weights, name = name_](const Tensor<Ctx>& x) -> typename SplitLayer<Ctx>::Projected {
+              return {Affine<Ctx, 1>{{{{x, weights.neighbors}}}, {}}(name, {}),
+                      Affine<Ctx, 1>{{{{x, weights.self}}}, weights.bias}(name, {})};
+            },
+            [this, layer](const Tensor<Ctx>& x, const Block& block) {
+              const Tensor<Ctx> own = destinations(x, block);
+              const Tensor<Ctx> y =
+                  own + with_weight_scaling(aggregate(x, block, spec_.layers[layer].reduce));
+              return after_layer(layer, spec_.layers[layer].relu ? relu(y) : y);
+            },
+            [this, layer](const Tensor<Ctx>& x, const Block& block) {
+              return apply_layer(layer, x, block);
+            }};
+  }
+
+  bool pools_early(std::size_t layer) const {
+    return layer + 2 == depth() && layers_.back().commutes_with_pooling;
+  }
+
   Tensor<Ctx> after_layer(std::size_t layer, const Tensor<Ctx>& y) const {
-    if (layer + 2 == depth() && layers_.back().commutes_with_pooling) return global_pool(y);
+    if (pools_early(layer)) return global_pool(y);
     if (layer + 1 != depth()) return y;
     return head_ ? (*head_)(global_pool(y)) : global_pool(y);
   }

@@ -100,7 +100,7 @@ class NetworkOn : public AnyNetwork {
   }
   void infer(const Dataset& dataset, std::span<const NodeId> nodes,
              const std::filesystem::path& out, const InferOptions& options) override {
-    sagebrush::infer(model_, dataset, nodes, out, options);
+    infer_to_file(model_, dataset, nodes, out, options);
   }
   void infer_rows(const Dataset& dataset, std::span<const NodeId> nodes,
                   const InferOptions& options, OutputSink sink) override {

@@ -116,7 +116,7 @@ void Session::infer(const Dataset& dataset, std::span<const NodeId> nodes,
 FloatArray Session::infer(const Dataset& dataset, std::span<const NodeId> nodes,
                           const InferOptions& options) const {
   return detail::collect_rows(
-      budget(), nodes, detail::output_shape(spec(), options.layers),
+      budget(), options.ranks, nodes, detail::output_shape(spec(), options.layers),
       detail::transformed_shape(options.transform, dataset.source().row_shape()).size(),
       [&](std::span<const NodeId> some, detail::OutputSink sink) {
         network_->infer_rows(dataset, some, options, sink);
@@ -125,7 +125,8 @@ FloatArray Session::infer(const Dataset& dataset, std::span<const NodeId> nodes,
 
 Schema Session::predict(const Dataset& dataset, const std::filesystem::path& out,
                         const InferOptions& options) const {
-  const Reservation held(budget(), "the nodes' ids", dataset.num_nodes() * sizeof(NodeId));
+  Reservation held(budget(), "the nodes' ids");
+  detail::together(options.ranks, [&] { held.resize(dataset.num_nodes() * sizeof(NodeId)); });
   std::vector<NodeId> nodes(dataset.num_nodes());
   std::iota(nodes.begin(), nodes.end(), NodeId{0});
   return predict(dataset, nodes, out, options);
@@ -144,12 +145,19 @@ Schema Session::predict(const Dataset& dataset, std::span<const NodeId> nodes,
     infer(dataset, nodes, out, options);
     return outputs;
   }
-  detail::check_replaceable(out);
-  detail::PredictionTable table(budget(), dataset, nodes, outputs.task, outputs.class_names, out);
-  infer(
-      dataset, nodes, [&](std::size_t index, std::span<const float> row) { table.set(index, row); },
-      options);
-  table.write();
+  std::optional<detail::PredictionTable> table;
+  detail::together(options.ranks, [&] {
+    if (options.ranks.rank() != 0) return;
+    detail::check_replaceable(out);
+    table.emplace(budget(), dataset, nodes, outputs.task, outputs.class_names, out);
+  });
+  const auto keep = [&](std::size_t index, std::span<const float> row) {
+    if (table) table->set(index, row);
+  };
+  infer(dataset, nodes, keep, options);
+  detail::together(options.ranks, [&] {
+    if (table) table->write();
+  });
   return outputs;
 }
 

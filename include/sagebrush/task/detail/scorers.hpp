@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -62,22 +63,35 @@ struct ScoredModel {
 /// Scores each node against the dataset's labels as soon as its output comes, and keeps no rows.
 class NodeScorer final : public Scorer {
  public:
-  NodeScorer(const ScoredModel& model, const Dataset& dataset, std::span<const NodeId> all,
-             const Ranks& ranks)
-      : model_(model),
-        dataset_(dataset),
-        items_(all.size()),
-        nodes_(all.first(first_item_of(ranks.rank() + 1, ranks, items_))
-                   .subspan(first_item_of(ranks.rank(), ranks, items_))) {}
+  /// `lists` are those of one or two splits.
+  NodeScorer(const ScoredModel& model, const Dataset& dataset,
+             const std::vector<std::span<const NodeId>>& lists, const Ranks& ranks)
+      : model_(model), dataset_(dataset), held_(model.budget, "the nodes to evaluate") {
+    const auto share_of = [&](std::span<const NodeId> all) {
+      return all.first(first_item_of(ranks.rank() + 1, ranks, all.size()))
+          .subspan(first_item_of(ranks.rank(), ranks, all.size()));
+    };
+    for (const std::span<const NodeId> list : lists) items_.push_back(list.size());
+    nodes_ = share_of(lists.front());
+    second_split_ = nodes_.size();
+    if (lists.size() == 1) return;
+    const std::span<const NodeId> second = share_of(lists.back());
+    held_.resize(nodes_.size_bytes() + second.size_bytes());
+    joined_.resize(nodes_.size() + second.size());
+    std::ranges::copy(second, std::ranges::copy(nodes_, joined_.begin()).out);
+    nodes_ = joined_;
+  }
 
   std::span<const NodeId> nodes() const override { return nodes_; }
-  bool prefers_layers() const override { return items_ > model_.most_in_batches; }
-  Accumulators finish() override { return {&metrics_, 1}; }
+  bool prefers_layers() const override { return items_.front() > model_.most_in_batches; }
+  Accumulators finish() override { return metrics_; }
 
   void start() override {
-    metrics_.reset();
-    metrics_ = std::make_unique<MetricAccumulator>(model_.budget, dataset_.task(),
-                                                   dataset_.classes(), items_);
+    metrics_.clear();
+    for (const std::size_t items : items_) {
+      metrics_.push_back(std::make_unique<MetricAccumulator>(model_.budget, dataset_.task(),
+                                                             dataset_.classes(), items));
+    }
   }
 
  private:
@@ -89,14 +103,17 @@ class NodeScorer final : public Scorer {
     if (!all_finite(values)) refuse_non_finite(dataset_, node, model_.layers);
     if (dataset_.task() != Task::multiclass && row.channels == dataset_.classes())
       restore_target_row(model_.targets, row, values);
-    score_node(dataset_, node, values, *metrics_);
+    score_node(dataset_, node, values, *metrics_[index < second_split_ ? 0 : 1]);
   }
 
   ScoredModel model_;
   const Dataset& dataset_;
-  std::size_t items_;
+  Reservation held_;
+  std::vector<std::size_t> items_;  // Of each split, on all ranks.
+  std::vector<NodeId> joined_;
   std::span<const NodeId> nodes_;
-  std::unique_ptr<MetricAccumulator> metrics_;
+  std::size_t second_split_ = 0;  // Where it starts in `nodes_`.
+  std::vector<std::unique_ptr<MetricAccumulator>> metrics_;
 };
 
 /// Keeps one output row for each node that the items need, and then lets the task score each item.
@@ -202,14 +219,17 @@ class ItemScorer final : public Scorer {
   std::vector<float> row_;
 };
 
-/// Labelled nodes are scored one split at a time. Other items take a pass over most of the graph,
-/// so several splits can share it.
+/// The splits share one pass over the graph.
 SAGEBRUSH_OUT_OF_LINE std::unique_ptr<Scorer> scorer_for(const ScoredModel& model,
                                                          const AnyTask& task,
                                                          std::span<const Split> splits,
                                                          const EvaluateOptions& options) {
-  if (const auto nodes = task.nodes(splits.front()))
-    return std::make_unique<NodeScorer>(model, task.dataset(), *nodes, options.ranks);
+  std::vector<std::span<const NodeId>> lists;
+  for (const Split split : splits) {
+    if (const auto nodes = task.nodes(split)) lists.push_back(*nodes);
+  }
+  if (lists.size() == splits.size())
+    return std::make_unique<NodeScorer>(model, task.dataset(), lists, options.ranks);
   return std::make_unique<ItemScorer>(model, task, splits, options);
 }
 
@@ -226,10 +246,12 @@ ScoredModel scored_model(const M& model, const EvaluateOptions& options) {
 }
 
 /// Collective. The caller has matched the dataset to the model, and charged it to the budget.
-/// Returns the figures of each of the scorer's splits, or none if `poll` stopped it on any rank.
+/// Returns the figures of each of the scorer's splits, or none if any rank's `should_stop` said so.
 template <Model M>
 std::vector<Evaluation> score(const M& model, const Dataset& dataset, Scorer& scorer,
-                              const EvaluateOptions& options, StopPoll poll = {}) {
+                              const EvaluateOptions& options,
+                              const std::function<bool()>* should_stop = nullptr) {
+  ProgressPoll poll(options.on_progress, should_stop);
   Scorer::Accumulators splits;
   try {
     compute_outputs(model, dataset, options, scorer.prefers_layers(), scorer, poll);
@@ -250,11 +272,12 @@ std::vector<Evaluation> score(const M& model, const Dataset& dataset, Scorer& sc
 /// The same for some of a task's splits.
 template <Model M>
 std::vector<Evaluation> score(const M& model, const AnyTask& task, std::span<const Split> splits,
-                              const EvaluateOptions& options, StopPoll poll = {}) {
+                              const EvaluateOptions& options,
+                              const std::function<bool()>* should_stop = nullptr) {
   if (!has_items(task, splits)) return std::vector<Evaluation>(splits.size());
   const std::unique_ptr<Scorer> scorer =
       scorer_for(scored_model(model, options), task, splits, options);
-  return score(model, task.dataset(), *scorer, options, poll);
+  return score(model, task.dataset(), *scorer, options, should_stop);
 }
 
 }  // namespace sagebrush::detail

@@ -37,7 +37,9 @@ class HistoryKeeper final : public ExternalState {
         dataset_(dataset),
         given_transform_(options.transform),
         options_(std::move(options)),
-        history_(ctx_.budget(), model.depth(), nodes(), dtype_of<T>, options_.storage.scratch) {}
+        history_(ctx_.budget(), model.depth(), nodes(), dtype_of<T>, options_.storage.scratch) {
+    options_.ranks = Ranks();  // Each rank keeps the whole history.
+  }
 
   bool is_corrected(std::size_t layer) const {
     return model_.neighbor_reduce(layer) == Reduce::mean;

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
@@ -69,9 +68,7 @@ class TrainStep final : public Trainee {
     if (options.evaluate) {
       // Evaluation has a plan of its own. If that cannot fit, say so now and not after an epoch.
       const Reservation later(ctx_.device_budget(), "the optimizer's moments", optimizer_bytes());
-      check_evaluation(model_, task, scored_with(Split::val), evaluate_options());
-      if (batches.are_nodes())
-        check_evaluation(model_, task, scored_with(Split::test), evaluate_options());
+      check_evaluations();
     }
     if (options.resume) {
       std::visit([&](auto& optimizer) { optimizer.restore(options.resume->optimizer); },
@@ -83,6 +80,7 @@ class TrainStep final : public Trainee {
   /// Collective, unlike the constructor.
   void join() {
     layout_.settle(request_, plan_);
+    may_score_both_ = !layout_.any({!may_score_both_}).front();
     request_ = request_.for_loader();
     request_.observer = options_.recorder;
     if (layout_.ranks().size() > 1) replicas_.emplace(ctx_, layout_.ranks());
@@ -100,15 +98,23 @@ class TrainStep final : public Trainee {
                                   request_, plan_);
   }
 
-  std::optional<Evaluation> evaluate(Split split) override {
+  std::vector<Evaluation> evaluate(std::span<const Split> splits) override {
     keep_attached(model_, dataset_);
-    if (split == Split::test && test_) return std::exchange(test_, std::nullopt);
     ctx_.trim();
-    std::vector<Evaluation> figures = score(model_, task_, scored_with(split), evaluate_options(),
-                                            StopPoll(options_.should_stop));
-    if (figures.empty()) return std::nullopt;
-    if (figures.size() > 1) test_ = std::move(figures.back());
-    return std::move(figures.front());
+    return score(model_, task_, splits, evaluate_options(), &options_.should_stop);
+  }
+
+  bool may_score_both() const override { return may_score_both_; }
+
+  bool may_keep_feed() const override {
+    if (plan_.cache_rows == 0 && plan_.device.cache_rows == 0) return false;
+    // With this much, evaluation holds the features and every layer's rows, as it would with more.
+    const std::vector<std::size_t> rows(request_.sampler.layers() + 1, dataset_.num_nodes());
+    const std::size_t held = dataset_.source().memory().mapped + request_.footprint.bytes(rows);
+    const auto has_room = [&](const Budget& budget) {
+      return budget.limit() - budget.used() >= held + (held / 4) + MiB(640);
+    };
+    return has_room(ctx_.budget()) && has_room(ctx_.device_budget());
   }
 
   void learn(const Batch& batch, float share, bool is_last) override {
@@ -209,12 +215,28 @@ class TrainStep final : public Trainee {
     return scaler.skipped_steps;
   }
 
-  /// The splits that one pass scores. The test items of a task such as links add little to the
-  /// pass for its validation items.
-  std::span<const Split> scored_with(Split split) const {
-    static constexpr std::array both = {Split::val, Split::test};
-    if (split == Split::test) return std::span(both).last(1);
-    return std::span(both).first(batches_.are_nodes() ? 1 : 2);
+  void check_evaluations() {
+    const EvaluateOptions options = evaluate_options();
+    const auto check = [&](std::span<const Split> splits) {
+      check_evaluation(model_, task_, splits, options);
+    };
+    if (!batches_.are_nodes()) {
+      check(val_and_test);
+      return;
+    }
+    constexpr std::size_t long_pass = 1'000'000;  // Edges.
+    if (dataset_.graph().num_edges() >= long_pass && task_.items(Split::test) != 0 &&
+        task_.items(Split::val) > scored_model(model_, options).most_in_batches) {
+      try {
+        check(val_and_test);
+        may_score_both_ = true;
+        return;
+      } catch (const Error&) {
+        ctx_.trim();  // Each split alone may still fit.
+      }
+    }
+    check(val_alone);
+    check(test_alone);
   }
 
   bool averages() const { return layout_.average_every() != 0; }
@@ -223,7 +245,8 @@ class TrainStep final : public Trainee {
     return {.fanouts = std::vector<int>(request_.sampler.layers(), all_neighbors),
             .transform = options_.transform,
             .storage = options_.storage,
-            .ranks = layout_.ranks()};
+            .ranks = layout_.ranks(),
+            .on_progress = options_.on_evaluation_progress};
   }
 
   /// The whole model, or one stage's layers. The first stages, whose layers have the most rows, get
@@ -280,7 +303,7 @@ class TrainStep final : public Trainee {
     if constexpr (std::derived_from<typename Ctx::BackendType, cpu::ExecutorOwner>) {
       if (sums_its_input() && !footprint.copies_input() && !options_.transform.apply &&
           layout_.stages() == 1)
-        request.sums_with = &microkernels_of(ctx_.backend());
+        request.sums_with = &executor_of(ctx_.backend());
     }
     if (options_.storage.cache == Caching::sweep && request.sums_with == nullptr) {
       fail("fit: a sweep needs the Cpu backend, no embedding, encoder, transform, pipeline or ",
@@ -363,7 +386,7 @@ class TrainStep final : public Trainee {
   Reservation held_;
   Reservation copies_;
   std::optional<std::pair<std::size_t, std::size_t>> loss_bytes_;
-  std::optional<Evaluation> test_;  // From the last pass over the validation items.
+  bool may_score_both_ = false;
   LossQueue<Ctx> losses_;
   Optimizer optimizer_;
   PlanRequest request_;

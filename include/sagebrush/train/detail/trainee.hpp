@@ -1,7 +1,8 @@
 #pragma once
 
+#include <array>
 #include <memory>
-#include <optional>
+#include <span>
 #include <vector>
 
 #include "sagebrush/core/batch.hpp"
@@ -13,6 +14,10 @@
 
 namespace sagebrush::detail {
 
+inline constexpr std::array val_and_test = {Split::val, Split::test};
+inline constexpr auto val_alone = std::span(val_and_test).first<1>();
+inline constexpr auto test_alone = std::span(val_and_test).last<1>();
+
 /// What fit()'s loop needs of a model and its optimizer.
 class Trainee {
  public:
@@ -23,9 +28,12 @@ class Trainee {
 
   virtual Accelerator* accelerator() = 0;
   virtual std::unique_ptr<Feed> open_feed() = 0;
-  /// Empty if `should_stop` ended it. Test items that are not nodes are scored with the
-  /// validation items, so ask for them before the weights change.
-  virtual std::optional<Evaluation> evaluate(Split split) = 0;
+  /// Scores one or two splits in one pass. Empty if `should_stop` ended it.
+  virtual std::vector<Evaluation> evaluate(std::span<const Split> splits) = 0;
+  /// Whether a pass over the validation nodes is long, and has room for the test nodes too.
+  virtual bool may_score_both() const = 0;
+  /// Whether the open feed has a cache, and leaves evaluation all the memory that it could use.
+  virtual bool may_keep_feed() const = 0;
 
   /// Adds the gradient of `share` times the batch's loss. A step follows if it `is_last`.
   virtual void learn(const Batch& batch, float share, bool is_last) = 0;

@@ -113,9 +113,9 @@ class Trainer {
         !task_.nodes(Split::test))
       return;
     const InPhase phase(recorder_, Phase::evaluate);
-    const std::optional<Evaluation> test = trainee_->evaluate(Split::test);
-    if (!test) result.ending = Ending::interrupted;
-    if (test && test->nodes != 0) result.test = test;
+    const std::vector<Evaluation> test = trainee_->evaluate(test_alone);
+    if (test.empty()) result.ending = Ending::interrupted;
+    if (!test.empty() && test.front().nodes != 0) result.test = test.front();
     result.test_accuracy = accuracy_of(result.test);
   }
 
@@ -285,7 +285,7 @@ class Trainer {
                        .metric = options_.select};
     const bool is_last = state_.steps >= total_;
     if (options_.evaluate && (options_.steps == 0 || is_last)) {
-      close_feed();  // Evaluation plans the whole budget for itself.
+      if (is_last || !trainee_->may_keep_feed()) close_feed();
       // An evaluation may fail, or outlast a scheduler's patience, so the epoch is saved first.
       if (timer_.is_affordable(evaluating_)) checkpoint();
       const Clock::time_point start = Clock::now();
@@ -313,26 +313,36 @@ class Trainer {
   /// Returns false, and changes nothing, if it was stopped.
   bool evaluate_epoch(EpochReport& report, bool is_last) {
     const InPhase phase(recorder_, Phase::evaluate);
-    const std::optional<Evaluation> val = trainee_->evaluate(Split::val);
-    if (!val) return false;
-    if (val->nodes != 0) report.val = val;
+    std::vector<Evaluation> figures = trainee_->evaluate(splits_to_score(is_last));
+    if (figures.empty()) return false;
+    if (figures.front().nodes != 0) report.val = figures.front();
     report.val_accuracy = accuracy_of(report.val);
-    if (report.val ? !is_best(*val) : !is_last) return true;
+    if (report.val ? !is_best(*report.val) : !is_last) return true;
 
     // If the model will end with its best weights, add_test() scores the test nodes once, then.
-    const bool is_test_deferred = report.val && options_.keep_best && task_.nodes(Split::test);
-    const std::optional<Evaluation> test =
-        is_test_deferred ? Evaluation() : trainee_->evaluate(Split::test);
-    if (!test) return false;
+    if (figures.size() == 1) {
+      figures = report.val && options_.keep_best ? std::vector<Evaluation>(1)
+                                                 : trainee_->evaluate(test_alone);
+    }
+    if (figures.empty()) return false;
     if (report.val) {
       if (options_.keep_best || options_.on_checkpoint)
         state_.best_parameters = checked_parameters();
       for (ExternalState* external : trainee_->external_states()) external->keep_best();
     }
     state_.val = report.val;
-    state_.test = test->nodes != 0 ? test : std::nullopt;
+    state_.test = figures.back().nodes != 0 ? std::optional(figures.back()) : std::nullopt;
     state_.best_epoch = state_.epoch;
     return true;
+  }
+
+  /// Test items such as links add little to a pass over the validation items. Test nodes join only
+  /// the last epoch's pass, and only if that epoch is likely to be the best.
+  std::span<const Split> splits_to_score(bool is_last) const {
+    const bool is_improving = !state_.val || state_.best_epoch + 1 == state_.epoch;
+    if (!task_.nodes(Split::test) || (is_last && is_improving && trainee_->may_score_both()))
+      return val_and_test;
+    return val_alone;
   }
 
   bool is_best(const Evaluation& val) const {

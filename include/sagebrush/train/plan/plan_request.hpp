@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "sagebrush/backend/cpu/microkernels.hpp"
+#include "sagebrush/backend/cpu/executor.hpp"
 #include "sagebrush/core/detail/data_record.hpp"
 #include "sagebrush/data/loader.hpp"
 #include "sagebrush/train/plan/footprint.hpp"
@@ -37,7 +37,7 @@ struct PlanRequest {
   std::optional<AnySource> source{};
   std::size_t least_parts = 1;  ///< Of a batch.
   /// The model's kernels, if a NeighborSweep may sum its first layer's neighbours.
-  const cpu::Microkernels* sums_with = nullptr;
+  cpu::Executor* sums_with = nullptr;
   /// The model's scaling of its inputs. A NeighborSweep must center rows before it sums them.
   ChannelScaling input_scaling{};
   std::size_t thread_bytes = 0;   ///< The part of `later_bytes` that one thread would not need.

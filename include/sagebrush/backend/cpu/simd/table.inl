@@ -4,6 +4,7 @@
 #include "sagebrush/backend/cpu/simd/elementwise.inl"
 #include "sagebrush/backend/cpu/simd/optimizers.inl"
 #include "sagebrush/backend/cpu/simd/product.inl"
+#include "sagebrush/backend/cpu/simd/rectified_sum.inl"
 #include "sagebrush/backend/cpu/simd/reduce.inl"
 #include "sagebrush/backend/cpu/simd/sparse_product.inl"
 
@@ -23,6 +24,7 @@ inline constexpr Microkernels microkernels = {
     .multiply = &multiply,
     .multiply_sparse = &multiply_sparse,
     .pack_gradient = &pack_gradient,
+    .sum_rectified = &sum_rectified,
     .sum = reducers<Sum>,
     .max = reducers<Max>,
     .add_to_winners = &add_to_winners,

@@ -1,0 +1,200 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <span>
+
+#include "sagebrush/backend/arguments.hpp"
+#include "sagebrush/backend/cpu/aggregate.hpp"
+#include "sagebrush/backend/cpu/executor.hpp"
+#include "sagebrush/backend/cpu/precision.hpp"
+
+namespace sagebrush::detail::cpu {
+
+/// Computes a kernel::PooledSage one node at a time, so that the hidden image never leaves the
+/// processor's cache.
+///
+/// A node's slopes are the product of its inputs with ReLU's derivative, summed over the positions.
+/// That is the weight gradient's own arithmetic, done while the inputs are at hand.
+template <class T>
+class PooledSage {
+  using Layer = kernel::PooledSage;
+
+ public:
+  PooledSage(Executor& executor, const Layer& layer, Rows<T> out)
+      : executor_(executor),
+        micro_(executor.micro.for_width(out.width)),
+        layer_(layer),
+        out_(out),
+        channels_(layer.rows.layout.channels),
+        positions_(layer.rows.layout.positions()),
+        span_(std::min(positions_, tile_size / channels_)),
+        // Whole lines apart, but not a power of two, so that the channels use different cache sets.
+        stride_(span_ == positions_ ? span_ : span_ + floats_per_line),
+        width_(round_up(out.width, micro_.lanes)),
+        chunk_(std::min(RectifiedSum::most_positions,
+                        layer.dropout.rate > 0 ? mask_size / width_ : mask_size)),
+        own_(executor.micro, SourceRows(layer.rows), nullptr, Reduce::sum, span_),
+        neighbors_(executor.micro, SourceRows(layer.rows), &layer.edges, layer.reduce, span_) {
+    executor.scratch.reset();
+    pack(allocate<float>(executor.scratch, ((2 * channels_) + 2) * width_));
+  }
+
+  void run() const {
+    executor_.for_ranges(out_.count, positions_ * width_ / 2,
+                         [&](std::size_t first, std::size_t end) {
+                           Workspace room(layer_.rows);
+                           for (std::size_t v = first; v < end; ++v) run_node(v, room);
+                         });
+  }
+
+ private:
+  static constexpr std::size_t floats_per_line = 16;
+  static constexpr std::size_t tile_size = RowReducer::tile_size;
+  static constexpr std::size_t mask_size = 8 * Layer::most_outputs;
+
+  struct Workspace {
+    explicit Workspace(const StoredRows& rows)
+        : scaling({rows.centers, rows.scales}, rows.layout.positions()) {}
+
+    RowReducer::Scaling scaling;
+    /// The node's own channels over one span of positions, and then its neighbours'.
+    Uninitialised<float, 2 * (tile_size + (Layer::most_channels * floats_per_line))> inputs;
+    Uninitialised<float, mask_size> mask;
+    Uninitialised<float, RectifiedSum::room_size> derivatives;
+  };
+
+  /// A row for each input channel, one for the bias, and one of ones.
+  void pack(std::span<float> room) {
+    std::ranges::fill(room, 0.0F);
+    packed_ = {room.data(), room.size() / width_, width_};
+    for (std::size_t o = 0; o < out_.width; ++o) {
+      for (std::size_t c = 0; c < channels_; ++c) {
+        packed_[c][o] = layer_.self[o][c];
+        packed_[channels_ + c][o] = layer_.neighbors[o][c] * layer_.neighbor_factor;
+      }
+    }
+    std::ranges::copy(layer_.bias, packed_[2 * channels_].begin());
+    std::ranges::fill(ones(), 1.0F);
+  }
+
+  std::span<float> ones() const { return packed_[packed_.count - 1]; }
+
+  void run_node(std::size_t v, Workspace& room) const {
+    std::array<double, Layer::most_outputs> total;  // NOLINT(*-member-init): filled below
+    std::array<float, Layer::most_outputs> sums;    // NOLINT(*-member-init): filled below
+    std::fill_n(total.begin(), out_.width, 0.0);
+    if (!layer_.slopes.empty()) std::ranges::fill(layer_.slopes_of(v).flat(), 0.0F);
+    for (std::size_t position = 0; position < positions_; position += span_) {
+      const std::size_t length = std::min(span_, positions_ - position);
+      read(v, position, length, room);
+      std::fill_n(sums.begin(), width_, 0.0F);
+      for (std::size_t done = 0; done < length; done += chunk_) {
+        run_chunk({v, position + done, std::min(chunk_, length - done), room.inputs.data() + done},
+                  room, sums.data());
+      }
+      for (std::size_t o = 0; o < out_.width; ++o) total[o] += sums[o];
+    }
+    for (std::size_t o = 0; o < out_.width; ++o)
+      out_[v][o] = T(static_cast<float>(total[o] / static_cast<double>(positions_)));
+  }
+
+  void read(std::size_t v, std::size_t position, std::size_t length, Workspace& room) const {
+    const std::size_t together = span_ == positions_ ? channels_ : 1;
+    for (std::size_t c = 0; c < channels_; c += together) {
+      const std::size_t first = (c * positions_) + position;
+      float* const to = room.inputs.data() + (c * stride_);
+      own_.reduce(v, {first, together * length, to}, room.scaling);
+      neighbors_.reduce(v, {first, together * length, to + (channels_ * stride_)}, room.scaling);
+    }
+  }
+
+  /// Some positions of one node.
+  struct Chunk {
+    std::size_t node;
+    std::size_t position;
+    std::size_t count;
+    const float* inputs;
+  };
+
+  // NOLINTNEXTLINE(readability-non-const-parameter): the microkernel adds to it
+  void run_chunk(const Chunk& chunk, Workspace& room, float* sums) const {
+    const bool drops = layer_.dropout.rate > 0;
+    if (drops) draw_mask(chunk, room.mask.data());
+    const Rows<float> slopes = layer_.slopes.empty() ? Rows<float>() : layer_.slopes_of(chunk.node);
+    micro_.sum_rectified({.inputs = chunk.inputs,
+                          .input_stride = stride_,
+                          .depth = 2 * channels_,
+                          .positions = chunk.count,
+                          .width = width_,
+                          .weights = packed_.data,
+                          .bias = packed_[2 * channels_].data(),
+                          .factors = drops ? room.mask.data() : ones().data(),
+                          .factor_stride = drops ? width_ : 0,
+                          .sums = sums,
+                          .slopes = slopes.data,
+                          .slope_stride = slopes.width,
+                          .room = room.derivatives.data()});
+  }
+
+  /// What dropout multiplies each output by.
+  void draw_mask(const Chunk& chunk, float* mask) const {
+    std::fill_n(mask, chunk.count * width_, 1.0F);
+    const std::size_t together = width_ == out_.width ? chunk.count : 1;
+    for (std::size_t p = 0; p < chunk.count; p += together) {
+      float* const row = mask + (p * width_);
+      executor_.micro.dropout({row, row, together * out_.width}, layer_.dropout,
+                              ((chunk.node * positions_) + chunk.position + p) * out_.width);
+    }
+  }
+
+  Executor& executor_;
+  const Microkernels& micro_;
+  const Layer& layer_;
+  Rows<T> out_;
+  std::size_t channels_;
+  std::size_t positions_;
+  std::size_t span_;    // The positions that are read at a time.
+  std::size_t stride_;  // Between the channels of Workspace::inputs.
+  std::size_t width_;   // The outputs, in whole vectors.
+  std::size_t chunk_;   // The positions that are multiplied at a time.
+  RowReducer own_;
+  RowReducer neighbors_;
+  Rows<float> packed_{};
+};
+
+/// Each task takes one input channel, or the bias, down all of the nodes.
+template <class T>
+void pooled_sage_gradient(Executor& executor, const kernel::PooledSage& layer, Rows<const T> dy,
+                          const kernel::PooledSage::Gradients& out) {
+  const std::size_t channels = layer.rows.layout.channels;
+  const auto positions = static_cast<double>(layer.rows.layout.positions());
+  executor.for_tasks((2 * channels) + 1, [&](std::size_t input, std::size_t /*thread*/) {
+    constexpr std::size_t most = kernel::PooledSage::most_outputs;
+    constexpr std::size_t group = 32;  // Nodes that are summed in float.
+    std::array<double, most> total{};
+    Room<T, most> room;
+    for (std::size_t first = 0; first < dy.count; first += group) {
+      std::array<float, most> sum{};
+      for (std::size_t v = first; v < std::min(first + group, dy.count); ++v) {
+        const float* const gradient = widen(executor.micro, dy[v].data(), dy.width, room.data());
+        executor.micro.scale_each({gradient, sum.data(), dy.width, true},
+                                  layer.slopes_of(v)[input].data());
+      }
+      for (std::size_t o = 0; o < dy.width; ++o) total[o] += sum[o];
+    }
+    for (std::size_t o = 0; o < dy.width; ++o) {
+      const auto sum = static_cast<float>(total[o] / positions);
+      if (input < channels) {
+        out.self[o][input] += sum;
+      } else if (input < 2 * channels) {
+        out.neighbors[o][input - channels] += sum * layer.neighbor_factor;
+      } else if (!out.bias.empty()) {
+        out.bias[o] += sum;
+      }
+    }
+  });
+}
+
+}  // namespace sagebrush::detail::cpu

@@ -1,0 +1,114 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "sagebrush/graph/detail/edge_cursor.hpp"
+#include "sagebrush/graph/detail/page_array.hpp"
+#include "sagebrush/nn/detail/split_layer.hpp"
+
+namespace sagebrush::detail {
+
+/// The in-edges of some destinations, with the self-loops and the weights that a layer's rule gives
+/// them. Each destination's sources ascend. The caller charges the budget.
+class BlockEdges {
+ public:
+  static constexpr std::size_t bytes_per_edge = sizeof(NodeId) + sizeof(float);
+
+  /// `graph` and `rule` must outlive it.
+  BlockEdges(const Graph& graph, const EdgeRule& rule, std::size_t most_nodes,
+             std::size_t most_edges)
+      : graph_(graph),
+        rule_(rule),
+        sources_(most_edges),
+        weights_(graph.weights().empty() && !rule.has_loops ? 0 : most_edges) {
+    starts_.reserve(most_nodes + 1);
+  }
+
+  EdgeRange in_edges(NodeId node) { return cursor_.in_edges(node); }
+
+  /// The most of a node's edges that add() has room for.
+  std::size_t room() const {
+    const std::size_t left = sources_.span().size() - size();
+    return left - std::min<std::size_t>(left, rule_.has_loops ? 1 : 0);
+  }
+  bool has_room_for(EdgeRange edges) const {
+    return size() + edges.count + (rule_.has_loops ? 1 : 0) <= sources_.span().size();
+  }
+
+  void clear() { starts_.assign(1, 0); }
+
+  /// Adds a destination with those of its edges. A hub's may come in pieces, in order.
+  void add(NodeId node, EdgeRange edges, bool is_last_piece = true) {
+    std::size_t at = size();
+    if (rule_.has_loops) {
+      at = add_with_loop(node, edges, is_last_piece);
+    } else {
+      if (has_weights())
+        std::copy_n(graph_.weights().data() + edges.first, edges.count, &weights_[at]);
+      cursor_.for_each_source(edges, [&](NodeId source) { sources_[at++] = source; });
+    }
+    starts_.push_back(static_cast<std::uint32_t>(at));
+    if (!rule_.degrees.by_node().empty()) normalize(node);
+  }
+
+  std::size_t size() const { return starts_.back(); }
+  /// Each destination's first edge, and then the end.
+  std::span<const std::uint32_t> starts() const { return starts_; }
+  /// The caller may renumber them, in their order.
+  std::span<NodeId> sources() const { return sources_.span().first(size()); }
+  bool has_weights() const { return !weights_.span().empty(); }
+  const float* weights_from(std::size_t edge) const { return &weights_[edge]; }
+
+ private:
+  /// One loop takes the place of those that the node has, with the last one's weight or else 1.
+  std::size_t add_with_loop(NodeId node, EdgeRange edges, bool is_last_piece) {
+    const std::span<const float> given = graph_.weights();
+    std::size_t at = size();
+    const auto put = [&](NodeId source, float weight) {
+      sources_[at] = source;
+      weights_[at++] = weight;
+    };
+    EdgeId edge = edges.first;
+    cursor_.for_each_source(edges, [&](NodeId source) {
+      const float weight = given.empty() ? 1 : given[edge++] * rule_.weight_factor;
+      if (source == node) {
+        loop_.weight = weight;
+        return;
+      }
+      if (source > node && !std::exchange(loop_.is_listed, true)) put(node, loop_.weight);
+      put(source, weight);
+    });
+    if (is_last_piece) {
+      if (!loop_.is_listed) put(node, loop_.weight);
+      loop_ = {};
+    }
+    return at;
+  }
+
+  void normalize(NodeId node) const {
+    const std::span<const Degree> degrees = rule_.degrees.by_node();
+    const float own = inverse_root(degrees[node].weight);
+    for (std::size_t edge = starts_[starts_.size() - 2]; edge < size(); ++edge)
+      weights_[edge] *= own * inverse_root(degrees[sources_[edge]].weight);
+  }
+
+  struct Loop {
+    float weight = 1;
+    bool is_listed = false;
+  };
+
+  const Graph& graph_;
+  const EdgeRule& rule_;
+  EdgeCursor cursor_{graph_};
+  PageArray<NodeId> sources_;
+  PageArray<float> weights_;
+  std::vector<std::uint32_t> starts_ = {0};
+  Loop loop_;  // Of the node being added.
+};
+
+}  // namespace sagebrush::detail
