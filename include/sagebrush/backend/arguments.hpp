@@ -135,7 +135,8 @@ struct PooledSage {
   Dropout dropout{};
   std::span<float> slopes{};  ///< The forward pass fills them, unless they are empty.
 
-  /// Whether the slopes are smaller than the hidden image.
+  /// Whether the kernel takes rows of this shape. It gains only where a row has more positions than
+  /// its slopes have rows, and enough to repay starting on a node.
   static bool suits(const Layout& input, std::size_t outputs) {
     return input.channels <= most_channels && outputs <= most_outputs &&
            input.positions() > std::max<std::size_t>(2 * input.channels, 15);

@@ -65,7 +65,8 @@ class Context {
       : key_(options.seed),
         own_budget_(options.memory != 0 ? options.memory : default_memory()),
         budget_(own_budget_),
-        backend_(budget_, thread_count(options.threads), backend) {
+        threads_(thread_count(options.threads)),
+        backend_(budget_, threads_, backend) {
     if constexpr (scales_loss) start_scaling(options.loss_scaling);
   }
 
@@ -85,6 +86,8 @@ class Context {
   B& backend() { return backend_; }
   Budget& budget() { return budget_; }
   RandomKey key() const { return key_; }
+  /// For the library: the compute threads that it was given.
+  std::size_t threads() const { return threads_; }
 
   /// What parameters, optimizer state, activations and scratch are charged to. For a backend that
   /// computes on the host, it is budget() itself.
@@ -155,6 +158,7 @@ class Context {
   RandomKey key_;
   Budget own_budget_;
   Budget& budget_;  // Its own, unless it shares another context's.
+  std::size_t threads_ = 1;
   B backend_;
 
   detail::Buffer<B, Real<T>> parameters_{backend_, budget_, "the parameters"};

@@ -47,12 +47,10 @@ void infer_rows(const M& model, const Dataset& dataset, std::span<const NodeId> 
   const DataRecord& record = model.context().data_record();
   if (options.ranks.size() > 1) check_same_inference(model, dataset, nodes, options);
   Reservation held(budget, "the graph, the labels and any features in memory");
-  std::unique_ptr<OrderedSink> ordered;
   together(options.ranks, [&] {
     detail::attach(model, dataset);
     held.resize(dataset.resident_bytes());
     options.transform = match_features(record, dataset, std::move(options.transform));
-    ordered = std::make_unique<OrderedSink>(budget, nodes, options.storage.scratch, sink);
   });
   const bool gives_targets = options.layers == 0 || options.layers == model.depth();
   std::vector<float> stored;
@@ -63,13 +61,10 @@ void infer_rows(const M& model, const Dataset& dataset, std::span<const NodeId> 
         to_channels_first(row, values, stored);
         if (gives_targets) restore_target_row(record.targets, row, std::span(stored));
         if (!all_finite(stored)) refuse_non_finite(dataset, nodes[index], model.depth());
-        ordered->add(index, row, stored);
+        sink(index, row, stored);
       },
       [&](double done) { poll(done); });
-  together(options.ranks, [&] {
-    ordered->finish();
-    dataset.check_unchanged();
-  });
+  together(options.ranks, [&] { dataset.check_unchanged(); });
 }
 
 /// As infer(). Only rank 0 writes the file, and gets a store.
@@ -78,29 +73,36 @@ std::optional<FeatureStore<float>> infer_to_file(const M& model, const Dataset& 
                                                  std::span<const NodeId> nodes,
                                                  const std::filesystem::path& out,
                                                  const InferOptions& options) {
-  const bool writes = options.ranks.rank() == 0;
-  Reservation held(model.context().budget(), "the outputs to write");
-  together(options.ranks, [&] {
-    if (nodes.empty()) fail(out, ": there are no nodes to write outputs for; list some");
-    if (writes) check_replaceable(out);
-    held.resize(KiB(64));
-  });
+  Budget& budget = model.context().budget();
   const std::size_t rank =
       transformed_shape(options.transform, dataset.source().row_shape()).size();
+  Reservation held(budget, "the outputs to write");
   Extents shape;
   std::optional<FeatureWriter<float>> writer;
-  RowBatcher batcher(held.bytes(), [&](std::size_t first, std::span<const std::byte> rows) {
+  RowBatcher batcher(KiB(64), [&](std::size_t first, std::span<const std::byte> rows) {
     if (!writer) writer = FeatureStore<float>::create(out, nodes.size(), shape);
     writer->write(
         first, std::span(reinterpret_cast<const float*>(rows.data()), rows.size() / sizeof(float)));
   });
+  const auto write = [&](std::size_t index, const Layout& row, std::span<const float> values) {
+    if (shape.empty()) shape = stored_shape(row, rank);
+    batcher.add(index, std::as_bytes(values));
+  };
+  std::unique_ptr<OrderedSink> ordered;
+  together(options.ranks, [&] {
+    if (nodes.empty()) fail(out, ": there are no nodes to write outputs for; list some");
+    if (options.ranks.rank() != 0) return;
+    check_replaceable(out);
+    held.resize(KiB(64));
+    ordered = std::make_unique<OrderedSink>(budget, nodes, out, write);
+  });
   infer_rows(model, dataset, nodes, options,
              [&](std::size_t index, const Layout& row, std::span<const float> values) {
-               if (shape.empty()) shape = stored_shape(row, rank);
-               if (writes) batcher.add(index, std::as_bytes(values));
+               if (ordered) ordered->add(index, row, values);
              });
   std::optional<FeatureStore<float>> store;
   together(options.ranks, [&] {
+    if (ordered) ordered->finish();
     batcher.flush();
     if (writer) store = writer->commit();
   });

@@ -17,7 +17,8 @@
 
 namespace sagebrush::detail::partitioning {
 
-/// Reads runs of an array that is not in memory. Runs that follow each other share a read.
+/// Reads runs of an array that is not in memory. While runs follow each other, it reads
+/// further and further ahead.
 template <class T>
 class ReadAhead {
  public:
@@ -29,7 +30,8 @@ class ReadAhead {
     while (first < end) {
       if (first < first_ || first >= first_ + buffer_.size()) {
         const bool follows = first == first_ + buffer_.size();
-        read(first, std::min(capacity, (follows ? total : end) - first), buffer_);
+        const std::size_t wanted = end - first + (follows ? 2 * buffer_.size() : 0);
+        read(first, std::min({capacity, wanted, total - first}), buffer_);
         first_ = first;
       }
       const std::size_t stop = std::min(end, first_ + buffer_.size());

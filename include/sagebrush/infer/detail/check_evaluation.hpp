@@ -45,7 +45,7 @@ std::vector<NodeId> hardest_to_evaluate(const M& model, const Dataset& dataset,
                                         const std::vector<int>& fanouts) {
   std::vector<NodeId> hardest = {nodes.front()};
   if constexpr (LayerwiseModel<M>) {
-    // A layer that reduces its neighbours takes a hub in pieces. Any other must hold all of them.
+    // A layer that reduces its neighbours takes a hub in pieces. Another may have to hold them all.
     for (std::size_t layer = 0; layer < model.depth(); ++layer) {
       if (model.neighbor_reduce(layer)) continue;
       const std::size_t hops = model.depth() - 1 - layer;

@@ -22,6 +22,12 @@ namespace sagebrush::detail {
 /// Takes the outputs for `nodes[index]`, channels first. Rows come in any order.
 using OutputSink = FunctionRef<void(std::size_t index, const Layout& row, std::span<const float>)>;
 
+inline void check_row_width(std::size_t width, std::span<const float> values) {
+  if (values.size() == width) return;
+  fail("infer: the model gave rows of ", width, " and of ", values.size(),
+       " values; give every node's output the same shape");
+}
+
 /// The shape of a row after that many layers, where 0 is all. Empty if the spec does not tell.
 inline Extents output_shape(const ModelSpec& spec, std::size_t layers) {
   return layers == 0 || layers == spec.layers.size() ? Extents{spec.outputs()} : Extents();
@@ -32,14 +38,16 @@ inline Extents output_shape(const ModelSpec& spec, std::size_t layers) {
 inline FloatArray collect_rows(Budget& budget, const Ranks& ranks, std::span<const NodeId> nodes,
                                Extents shape, std::size_t rank,
                                FunctionRef<void(std::span<const NodeId>, OutputSink)> run) {
-  if (shape.empty() && !nodes.empty()) {
-    run(nodes.first(1), [&](std::size_t, const Layout& row, std::span<const float>) {
-      shape = stored_shape(row, rank);
-    });
+  if (shape.empty()) {
+    run(nodes.first(nodes.empty() ? 0 : 1),
+        [&](std::size_t, const Layout& row, std::span<const float>) {
+          shape = stored_shape(row, rank);
+        });
   }
   const std::size_t width = element_count(shape);
   const std::size_t bytes = saturating_mul(nodes.size(), width * sizeof(float));
   Reservation held(budget, "the outputs in memory");
+  FloatArray rows{shape};
   together(ranks, [&] {
     if (const std::size_t left = budget.limit() - budget.used(); bytes > left) {
       fail<BudgetError>("infer: the outputs of ", nodes.size(), " nodes take ", format_bytes(bytes),
@@ -47,15 +55,11 @@ inline FloatArray collect_rows(Budget& budget, const Ranks& ranks, std::span<con
                         " left; write them to a file, or ask for fewer nodes at a time");
     }
     held.resize(bytes);
+    rows.values.resize(nodes.size() * width);
   });
-  FloatArray rows{shape};
   rows.shape.insert(rows.shape.begin(), nodes.size());
-  rows.values.resize(nodes.size() * width);
   run(nodes, [&](std::size_t index, const Layout&, std::span<const float> values) {
-    if (values.size() != width) {
-      fail("infer: the model gave rows of ", width, " and of ", values.size(),
-           " values; give every node's output the same shape");
-    }
+    check_row_width(width, values);
     std::copy(values.begin(), values.end(), rows.values.data() + (index * width));
   });
   return rows;

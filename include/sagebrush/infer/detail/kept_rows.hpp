@@ -177,7 +177,8 @@ class KeptRows {
     }
   }
 
-  /// Copies rows that have been written, unless they come in order or are sorted.
+  /// Copies rows that have been written. Not for a table that is sorted, or whose rows come in
+  /// order.
   SAGEBRUSH_OUT_OF_LINE void read(std::span<const NodeId> nodes, std::span<std::byte> to) {
     const std::size_t bytes = row_bytes();
     if (memory_) {

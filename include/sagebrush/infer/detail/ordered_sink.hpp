@@ -5,7 +5,6 @@
 #include <filesystem>
 #include <memory>
 #include <span>
-#include <utility>
 
 #include "sagebrush/infer/detail/collect_rows.hpp"
 #include "sagebrush/io/detail/row_sorter.hpp"
@@ -16,10 +15,11 @@ namespace sagebrush::detail {
 /// another order, it holds them back and sorts them. A file then needs no write for each row.
 class OrderedSink {
  public:
-  OrderedSink(Budget& budget, std::span<const NodeId> nodes, std::filesystem::path scratch,
+  /// Rows that do not fit in memory wait beside `out`, in a file with no name.
+  OrderedSink(Budget& budget, std::span<const NodeId> nodes, const std::filesystem::path& out,
               OutputSink sink)
       : count_(nodes.size()),
-        scratch_(std::move(scratch)),
+        scratch_(out.has_parent_path() ? out.parent_path() : "."),
         sink_(sink),
         held_(budget, "the outputs to sort") {
     if (nodes.size() <= 4096 || std::is_sorted(nodes.begin(), nodes.end())) return;
@@ -28,10 +28,12 @@ class OrderedSink {
   }
 
   void add(std::size_t index, const Layout& row, std::span<const float> values) {
-    if (std::exchange(row_, row).channels == 0) {
+    if (row_.channels == 0) {
+      row_ = row;
       const RowSorter::Size size{count_, values.size_bytes(), held_.bytes()};
       if (size.is_feasible()) sorter_ = std::make_unique<RowSorter>(size, scratch_);
     }
+    check_row_width(row_.row_size(), values);
     if (sorter_) {
       sorter_->add(index, std::as_bytes(values));
     } else {

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "sagebrush/data/dataset.hpp"
+#include "sagebrush/data/detail/dataset_files.hpp"
 #include "sagebrush/infer/detail/layer_pass.hpp"
 #include "sagebrush/infer/detail/pass_plan.hpp"
 #include "sagebrush/train/infer_options.hpp"
@@ -106,12 +107,18 @@ PassPlan::Room room_for_passes(Ctx& ctx, std::size_t lists) {
   return room;
 }
 
+/// Whether each node has a row of its own, and they are not in the nodes' order.
+inline bool is_shuffled(const AnyFeatureStore& store) {
+  const std::span<const NodeId> positions = StoreAccess::encoding(store).positions;
+  return !positions.empty() && is_permutation(positions, store.size());
+}
+
 inline PassPlan::Features features_to_plan(const AnySource& features,
                                            const StorageOptions& storage) {
   return {.mapped = features.memory().mapped,
           .may_map = may_map(storage),
           .is_shuffled = features.file() != nullptr && features.row_bytes() < request_cost &&
-                         !StoreAccess::encoding(*features.file()).positions.empty()};
+                         is_shuffled(*features.file())};
 }
 
 }  // namespace sagebrush::detail

@@ -36,19 +36,25 @@ SAGEBRUSH_OUT_OF_LINE std::vector<std::size_t> even_ranges(const Graph& graph, c
 /// Collective. `table` has the rows of this rank's run. Every rank's rows, this one's too, go to
 /// `take`, a few from each rank in turn. It throws on every rank, or on none.
 SAGEBRUSH_OUT_OF_LINE void share_rows(
-    const Ranks& ranks, std::span<const NodeRun> runs, KeptRows& table, std::size_t memory,
+    Budget& budget, const Ranks& ranks, std::span<const NodeRun> runs, KeptRows& table,
+    std::size_t memory,
     FunctionRef<void(NodeId node, std::span<const std::byte> row, bool is_own)> take) {
   const std::size_t row_bytes = table.row_bytes();
+  std::size_t most = 1;
+  for (const NodeRun& run : runs) most = std::max(most, run.count());
   const std::size_t step =
-      std::max<std::size_t>(memory / runs.size() / (row_bytes + sizeof(NodeId)), 1);
+      std::clamp<std::size_t>(memory / runs.size() / (row_bytes + sizeof(NodeId)), 1, most);
   const auto own = static_cast<std::size_t>(ranks.rank());
-  std::vector<std::byte> buffer(runs.size() * step * row_bytes);
+  Reservation held(budget, "the rows being sent");
+  std::vector<std::byte> buffer;
+  together(ranks, [&] {
+    held.resize(runs.size() * step * (row_bytes + sizeof(NodeId)));
+    buffer.resize(runs.size() * step * row_bytes);
+  });
   std::vector<std::vector<NodeId>> nodes(runs.size());
   const auto rows_of = [&](std::size_t rank) {
     return std::span(buffer).subspan(rank * step * row_bytes, nodes[rank].size() * row_bytes);
   };
-  std::size_t most = 0;
-  for (const NodeRun& run : runs) most = std::max(most, run.count());
   for (std::size_t done = 0; done < most; done += step) {
     for (std::size_t rank = 0; rank < runs.size(); ++rank) {
       if (done != 0 && nodes[rank].empty()) continue;

@@ -46,13 +46,22 @@ class StageChain {
         room_(room_for_passes(ctx, ListPlaces::bytes_for(nodes))),
         plan_(request()),
         bounds_(even_ranges(dataset.graph(), reach_, stages.size() - 1,
-                            static_cast<std::size_t>(options.ranks.size()))) {}
+                            static_cast<std::size_t>(options.ranks.size()))) {
+    if (!features_.is_shuffled || plan_.scratch_bytes() <= free_space(options.storage.scratch))
+      return;
+    features_.is_shuffled = false;  // Reading a row at a time is slow, but needs no sorted copy.
+    plan_ = PassPlan(request());
+  }
 
   const PassPlan& plan() const { return plan_; }
 
   /// Collective. `poll` takes the share of the work that is done, now and then, and may throw.
   void run(StageSink<T> sink, FunctionRef<void(double)> poll) {
     if (is_shared()) agree_on_plan();
+    on_every_rank([&] {
+      if (const std::size_t bytes = plan_.scratch_bytes(); bytes != 0)
+        check_scratch(options_.storage.scratch, bytes, "inference");
+    });
     PassInput input{{dataset_.source()}};
     for (const Pass& pass : plan_.passes()) {
       const ScopedFlag scales(ctx_.data_record().reads_features, is_first(pass));
@@ -166,7 +175,7 @@ class StageChain {
     runs.reserve(bounds_.size());
     for (int rank = 0; rank < options_.ranks.size(); ++rank)
       runs.push_back(run_of(pass.hops, rank));
-    share_rows(options_.ranks, runs, *output.messages, plan_.working_bytes() / 2,
+    share_rows(ctx_.budget(), options_.ranks, runs, *output.messages, plan_.working_bytes() / 2,
                [&](NodeId node, std::span<const std::byte> row, bool is_own) {
                  if (is_last(pass)) {
                    const std::span values(reinterpret_cast<const T*>(row.data()),
@@ -226,7 +235,7 @@ class StageChain {
       return executor_of(ctx_.backend());
     } else {
       if (!beside_device_) {
-        beside_device_ = std::make_unique<cpu::Executor>(ctx_.budget(), usable_cores(),
+        beside_device_ = std::make_unique<cpu::Executor>(ctx_.budget(), ctx_.threads(),
                                                          cpu::microkernels_for(Isa::best));
       }
       return *beside_device_;

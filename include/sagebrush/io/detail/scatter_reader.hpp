@@ -92,11 +92,12 @@ class ScatterReader {
   void divide_buffers(std::span<const Fetch> fetches, std::size_t length) {
     constexpr std::size_t fewest_reads = 16;
     const std::size_t span = fetches.empty() ? 0 : fetches.back().offset - fetches.front().offset;
-    const bool is_dense = span >= buffers_.size() && span / fetches.size() <= widest_gap;
+    const std::size_t spacing = std::min(widest_gap, KiB(2) + (3 * length));
+    const bool is_dense = span >= buffers_.size() && span / fetches.size() <= spacing;
     const std::size_t joined =
         is_dense ? std::max<std::size_t>(requests_.size() / fewest_reads, 1) : 1;
     longest_buffered_ = joined * buffer_size;
-    gap_ = joined == 1 ? widest_gap : buffer_size;
+    gap_ = joined == 1 ? widest_gap : 2 * widest_gap;
     depth_ = requests_.size() / joined;
     idle_.resize(depth_);
     std::iota(idle_.begin(), idle_.end(), std::size_t{0});

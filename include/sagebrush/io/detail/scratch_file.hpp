@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <cstddef>
+#include <cstdint>
 #include <cstdlib>
 #include <filesystem>
 #include <string>
@@ -36,6 +37,14 @@ inline File scratch_file(const std::filesystem::path& folder) {
   }
 }
 
+/// The bytes that can be written in `folder` now. It is huge if the system cannot tell.
+inline std::uintmax_t free_space(const std::filesystem::path& folder) {
+  std::error_code error;
+  const std::filesystem::space_info disk = std::filesystem::space(folder, error);
+  // Some file systems report no size at all.
+  return error || disk.capacity == 0 ? UINTMAX_MAX : disk.available;
+}
+
 /// Throws unless scratch files of `bytes` in all can be written in `folder` now. `purpose` says
 /// what needs them, such as "evaluation".
 inline void check_scratch(const std::filesystem::path& folder, std::size_t bytes,
@@ -47,12 +56,10 @@ inline void check_scratch(const std::filesystem::path& folder, std::size_t bytes
     fail(message.substr(0, message.rfind("; ")), ", which ", purpose,
          " needs; name another folder (--scratch)");
   }
-  std::error_code error;
-  const std::filesystem::space_info disk = std::filesystem::space(folder, error);
-  // Some file systems report no size at all.
-  if (error || disk.capacity == 0 || disk.available >= bytes) return;
+  const std::uintmax_t available = free_space(folder);
+  if (available >= bytes) return;
   fail(folder, ": ", purpose, " needs ", format_bytes(bytes),
-       " of scratch space, and the disk has ", format_bytes(disk.available),
+       " of scratch space, and the disk has ", format_bytes(available),
        " free; make room, or name another folder (--scratch)");
 }
 

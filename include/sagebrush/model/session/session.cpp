@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "sagebrush/infer/detail/collect_rows.hpp"
+#include "sagebrush/infer/detail/ordered_sink.hpp"
 #include "sagebrush/infer/detail/prediction_table.hpp"
 #include "sagebrush/model/session/any_network.hpp"
 #include "sagebrush/sample/neighbor_sampler.hpp"
@@ -126,15 +127,17 @@ FloatArray Session::infer(const Dataset& dataset, std::span<const NodeId> nodes,
 Schema Session::predict(const Dataset& dataset, const std::filesystem::path& out,
                         const InferOptions& options) const {
   Reservation held(budget(), "the nodes' ids");
-  detail::together(options.ranks, [&] { held.resize(dataset.num_nodes() * sizeof(NodeId)); });
-  std::vector<NodeId> nodes(dataset.num_nodes());
+  std::vector<NodeId> nodes;
+  detail::together(options.ranks, [&] {
+    held.resize(dataset.num_nodes() * sizeof(NodeId));
+    nodes.resize(dataset.num_nodes());
+  });
   std::iota(nodes.begin(), nodes.end(), NodeId{0});
   return predict(dataset, nodes, out, options);
 }
 
 Schema Session::predict(const Dataset& dataset, std::span<const NodeId> nodes,
                         const std::filesystem::path& out, const InferOptions& options) const {
-  if (nodes.empty()) detail::fail(out, ": there are no nodes to write outputs for; list some");
   // Imported weights say nothing of their classes, so the dataset's are the best guess.
   const bool is_unknown = is_imported_ && loaded_task_ == Task::multiclass;
   Schema outputs = schema().value_or(is_unknown ? dataset.schema() : Schema{.task = loaded_task_});
@@ -145,18 +148,27 @@ Schema Session::predict(const Dataset& dataset, std::span<const NodeId> nodes,
     infer(dataset, nodes, out, options);
     return outputs;
   }
-  std::optional<detail::PredictionTable> table;
+  std::unique_ptr<detail::PredictionTable> table;
+  const auto keep = [&](std::size_t index, const Layout&, std::span<const float> row) {
+    table->set(index, row);
+  };
+  std::unique_ptr<detail::OrderedSink> ordered;
   detail::together(options.ranks, [&] {
+    if (nodes.empty()) detail::fail(out, ": there are no nodes to write outputs for; list some");
     if (options.ranks.rank() != 0) return;
     detail::check_replaceable(out);
-    table.emplace(budget(), dataset, nodes, outputs.task, outputs.class_names, out);
+    table = std::make_unique<detail::PredictionTable>(budget(), dataset, nodes, outputs.task,
+                                                      outputs.class_names, out);
+    ordered = std::make_unique<detail::OrderedSink>(budget(), nodes, out, keep);
   });
-  const auto keep = [&](std::size_t index, std::span<const float> row) {
-    if (table) table->set(index, row);
-  };
-  infer(dataset, nodes, keep, options);
+  network_->infer_rows(dataset, nodes, options,
+                       [&](std::size_t index, const Layout& row, std::span<const float> values) {
+                         if (ordered) ordered->add(index, row, values);
+                       });
   detail::together(options.ranks, [&] {
-    if (table) table->write();
+    if (!ordered) return;
+    ordered->finish();
+    table->write();
   });
   return outputs;
 }

@@ -107,10 +107,11 @@ class TrainStep final : public Trainee {
   bool may_score_both() const override { return may_score_both_; }
 
   bool may_keep_feed() const override {
-    if (plan_.cache_rows == 0 && plan_.device.cache_rows == 0) return false;
+    if (!LayerwiseModel<M> || (plan_.cache_rows == 0 && plan_.device.cache_rows == 0)) return false;
     // With this much, evaluation holds the features and every layer's rows, as it would with more.
     const std::vector<std::size_t> rows(request_.sampler.layers() + 1, dataset_.num_nodes());
-    const std::size_t held = dataset_.source().memory().mapped + request_.footprint.bytes(rows);
+    const std::size_t held = dataset_.source().memory().mapped + request_.footprint.bytes(rows) +
+                             (8 * dataset_.graph().num_edges());
     const auto has_room = [&](const Budget& budget) {
       return budget.limit() - budget.used() >= held + (held / 4) + MiB(640);
     };
@@ -225,7 +226,11 @@ class TrainStep final : public Trainee {
       return;
     }
     constexpr std::size_t long_pass = 1'000'000;  // Edges.
-    if (dataset_.graph().num_edges() >= long_pass && task_.items(Split::test) != 0 &&
+    // Each split keeps its scores for a ROC AUC only if they fit, and must not lose them here.
+    const std::size_t scores = (task_.items(Split::val) + task_.items(Split::test)) *
+                               (task_.kind() == Task::multilabel ? task_.classes() : 1);
+    const bool has_room = 512 * scores <= ctx_.budget().limit() - ctx_.budget().used();
+    if (has_room && dataset_.graph().num_edges() >= long_pass && task_.items(Split::test) != 0 &&
         task_.items(Split::val) > scored_model(model_, options).most_in_batches) {
       try {
         check(val_and_test);

@@ -60,7 +60,7 @@ class RectifiedColumns {
       const Vec value = tile[i / V][v];
       const Vec factor = load(s_.factors + (position * s_.factor_stride) + column_ + (v * lanes));
       const Vec derivative = value > 0 ? factor : Vec{};
-      sums_[v] = fma(value, derivative, sums_[v]);  // NaN stays, since NaN times 0 is NaN.
+      sums_[v] = fma(at_least(Vec{}, value), factor, sums_[v]);
       counts_[v] += derivative;
       store(s_.room + (((position * V) + v) * lanes), derivative);
     }
