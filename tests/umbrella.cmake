@@ -3,7 +3,7 @@
 
 cmake_minimum_required(VERSION 3.25)
 
-set(most_headers 370)
+set(most_headers 380)
 set(left_out "data/import" "data/folders/" "io/text/" "formats/unzip" "report/" "model/session"
   "/Eigen/" "/nlohmann/" "/zlib.h" "/mpi.h" "liburing" "linux/io_uring.h" "linux/fs.h")
 

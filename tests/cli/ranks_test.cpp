@@ -73,8 +73,8 @@ TEST_CASE("Under mpirun, predict writes what one process does, and speaks once")
     CHECK(ran.err == test::nothing);
     CHECK(occurrences(ran.out, "\n") == 1);
     CHECK(ran.last_json().at("ranks") == 3);
-    CHECK(test::read_file(folder / ("shared" + kind)) ==
-          test::read_file(folder / ("alone" + kind)));
+    CHECK(test::read_file(folder.path() / ("shared" + kind)) ==
+          test::read_file(folder.path() / ("alone" + kind)));
   }
   const test::Ran refused = run_on_ranks(folder, 2, "predict . --model model --out model");
   CHECK(refused.status != 0);

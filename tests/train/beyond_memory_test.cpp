@@ -4,6 +4,7 @@
 #include <set>
 
 #include "support/toy_dataset.hpp"
+#include "support/unfused_sage.hpp"
 
 namespace {
 
@@ -31,7 +32,7 @@ Trained train_with(const sb::Dataset& dataset, std::size_t memory, const sb::Fit
   sb::Context<sb::Cpu> ctx({.seed = 1, .memory = memory, .threads = 2});
   const std::size_t in = options.transform.shape.empty() ? dataset.features().row_shape()[0]
                                                          : options.transform.shape[0];
-  const sb::GraphSage model(ctx, {.in = in, .hidden = 8, .classes = 3, .dropout = dropout});
+  const test::UnfusedSage model(ctx, {.in = in, .hidden = 8, .classes = 3, .dropout = dropout});
   sb::FitResult result = sb::fit(model, dataset, options);
   return {std::move(result), test::vector_of(ctx.parameters())};
 }

@@ -10,6 +10,7 @@
 
 #include "support/samplers.hpp"
 #include "support/toy_dataset.hpp"
+#include "support/unfused_sage.hpp"
 
 namespace {
 
@@ -24,8 +25,8 @@ PlannedRun fit_planned(const sb::Dataset& dataset, const sb::AnySampler& sampler
                        std::size_t memory, const sb::FitOptions& options, std::size_t threads = 1) {
   PlannedContext ctx({.seed = 2, .memory = memory, .threads = threads});
   const sb::Reservation stacks(ctx.budget(), "the stacks", threads * sb::KiB(4), sb::Nominal{});
-  const sb::GraphSage model(ctx,
-                            {.in = dataset.features().row_shape()[0], .hidden = 8, .classes = 3});
+  const test::UnfusedSage model(
+      ctx, {.in = dataset.features().row_shape()[0], .hidden = 8, .classes = 3});
   sb::FitResult result = sb::fit(model, dataset, sampler, options);
   return {std::move(result), test::vector_of(ctx.parameters())};
 }

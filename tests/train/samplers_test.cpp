@@ -7,6 +7,7 @@
 #include "support/estimates.hpp"
 #include "support/samplers.hpp"
 #include "support/toy_dataset.hpp"
+#include "support/unfused_sage.hpp"
 
 namespace {
 
@@ -162,14 +163,15 @@ TEST_CASE("Every sampler trains under a budget that its batches and the features
   for (const auto& [name, sampler] : test::every_sampler(dataset.graph())) {
     INFO(name);
     const sb::FitOptions options{.steps = 3, .evaluate = false};
-    // NOLINTBEGIN(misc-const-correctness): each model changes its context
-    SampledRun roomy(dataset);
-    SampledRun tight(dataset, 2, sb::KiB(4100));
-    // NOLINTEND(misc-const-correctness)
-    const sb::FitResult result = sb::fit(tight.model, dataset, sampler, options);
+    const auto fit_within = [&](const sb::AnySampler& own, std::size_t memory) {
+      sb::Context<sb::Cpu> ctx({.seed = 3, .memory = memory, .threads = 1});
+      return sb::fit(test::UnfusedSage(ctx, {.in = 4, .hidden = 8, .classes = 3}), dataset, own,
+                     options);
+    };
+    const sb::FitResult result = fit_within(sampler, sb::KiB(4100));
     CHECK(result.split_steps > 0);
     CHECK(!result.plan.in_place);
-    CHECK(std::abs(result.loss - sb::fit(roomy.model, dataset, sampler, options).loss) < 1e-4);
+    CHECK(std::abs(result.loss - fit_within(sampler, 0).loss) < 1e-4);
   }
 }
 

@@ -196,7 +196,7 @@ TEST_CASE("A pipeline tells apart micro-batches that have the same seeds") {
 TEST_CASE("Ranks follow one process where one of them must split its batches") {
   const test::ToyDataset folder({4, 16, 16});
   const auto dataset = sb::Dataset::open(folder.path());
-  Recipe recipe{.model = {.hidden = 8, .head = true}};
+  Recipe recipe{.model = {.hidden = 8, .head = true, .residual = true}};
   recipe.fit.batch_size = 150;
   recipe.fit.steps = 1;
   recipe.fit.evaluate = false;
