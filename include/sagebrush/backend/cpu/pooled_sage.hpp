@@ -8,6 +8,7 @@
 #include "sagebrush/backend/arguments.hpp"
 #include "sagebrush/backend/cpu/aggregate.hpp"
 #include "sagebrush/backend/cpu/executor.hpp"
+#include "sagebrush/backend/cpu/gradient_slabs.hpp"
 #include "sagebrush/backend/cpu/precision.hpp"
 
 namespace sagebrush::detail::cpu {
@@ -164,37 +165,41 @@ class PooledSage {
   Rows<float> packed_{};
 };
 
-/// Each task takes one input channel, or the bias, down all of the nodes.
+/// Each slab of nodes is summed into a partial result of its own, and those are added in order.
 template <class T>
 void pooled_sage_gradient(Executor& executor, const kernel::PooledSage& layer, Rows<const T> dy,
                           const kernel::PooledSage::Gradients& out) {
-  const std::size_t channels = layer.rows.layout.channels;
-  const auto positions = static_cast<double>(layer.rows.layout.positions());
-  executor.for_tasks((2 * channels) + 1, [&](std::size_t input, std::size_t /*thread*/) {
-    constexpr std::size_t most = kernel::PooledSage::most_outputs;
-    constexpr std::size_t group = 32;  // Nodes that are summed in float.
-    std::array<double, most> total{};
-    Room<T, most> room;
-    for (std::size_t first = 0; first < dy.count; first += group) {
-      std::array<float, most> sum{};
-      for (std::size_t v = first; v < std::min(first + group, dy.count); ++v) {
-        const float* const gradient = widen(executor.micro, dy[v].data(), dy.width, room.data());
-        executor.micro.scale_each({gradient, sum.data(), dy.width, true},
-                                  layer.slopes_of(v)[input].data());
-      }
-      for (std::size_t o = 0; o < dy.width; ++o) total[o] += sum[o];
-    }
-    for (std::size_t o = 0; o < dy.width; ++o) {
-      const auto sum = static_cast<float>(total[o] / positions);
-      if (input < channels) {
-        out.self[o][input] += sum;
-      } else if (input < 2 * channels) {
-        out.neighbors[o][input - channels] += sum * layer.neighbor_factor;
-      } else if (!out.bias.empty()) {
-        out.bias[o] += sum;
+  if (dy.count == 0) return;
+  const std::size_t size = layer.slopes_per_node();
+  const Slabs slabs(dy.count, 8, size);
+  executor.scratch.reset();
+  const Rows<float> partials{allocate<float>(executor.scratch, slabs.count * size).data(),
+                             slabs.count, size};
+  executor.for_tasks(slabs.count, [&](std::size_t slab, std::size_t /*thread*/) {
+    std::ranges::fill(partials[slab], 0.0F);
+    Room<T, kernel::PooledSage::most_outputs> room;
+    for (std::size_t v = slab * slabs.rows; v < std::min((slab + 1) * slabs.rows, dy.count); ++v) {
+      const float* const gradient = widen(executor.micro, dy[v].data(), dy.width, room.data());
+      const Rows<float> slopes = layer.slopes_of(v);
+      for (std::size_t input = 0; input < slopes.count; ++input) {
+        executor.micro.scale_each({gradient, &partials[slab][input * slopes.width], dy.width, true},
+                                  slopes[input].data());
       }
     }
   });
+  for (std::size_t slab = 1; slab < slabs.count; ++slab)
+    executor.micro.scale({partials[slab].data(), partials.data, size, true}, 1);
+
+  const std::size_t channels = layer.rows.layout.channels;
+  const Rows<float> total{partials.data, (2 * channels) + 1, size / ((2 * channels) + 1)};
+  const auto positions = static_cast<float>(layer.rows.layout.positions());
+  for (std::size_t o = 0; o < dy.width; ++o) {
+    for (std::size_t c = 0; c < channels; ++c) {
+      out.self[o][c] += total[c][o] / positions;
+      out.neighbors[o][c] += total[channels + c][o] / positions * layer.neighbor_factor;
+    }
+    if (!out.bias.empty()) out.bias[o] += total[2 * channels][o] / positions;
+  }
 }
 
 }  // namespace sagebrush::detail::cpu
