@@ -14,6 +14,7 @@ import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from peers.capped import evict, hold_all_but
 from peers.workloads import WORKLOADS, Workload
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -42,30 +43,40 @@ class Contender:
         return statistics.median(self.times)
 
 
+def prepared_folder(program: Path, folder: Path) -> Path:
+    """Imports it on first use, in float32 and the original order."""
+    prepared = folder / "prepared"
+    if not prepared.exists():
+        subprocess.run([program, "import", folder, prepared], check=True)
+    return prepared
+
+
+def budget_flags(w: Workload) -> list[str]:
+    """The rest of the cap is for the kernel and the runner."""
+    return [f"--memory={0.85 * w.memory_cap_gib}GiB"] if w.memory_cap_gib else []
+
+
+def train_flags(w: Workload) -> list[str]:
+    model = [f"--fanouts={','.join(map(str, w.fanouts))}", f"--hidden={w.hidden}", "--dropout=0"]
+    return [*model, f"--batch-size={w.batch}", "--lr=0.001", *budget_flags(w), "--json"]
+
+
+def whole_train(program: Path, w: Workload, folder: Path) -> Command:
+    return [program, "train", prepared_folder(program, folder), *train_flags(w)]
+
+
 def sagebrush_command(program: Path, w: Workload, folder: Path) -> Command:
-    flags = {
-        "fanouts": ",".join(map(str, w.fanouts)),
-        "hidden": w.hidden,
-        "batch-size": w.batch,
-        "steps": w.steps,
-        "warmup": w.warmup,
-        "lr": 0.001,
-        "dropout": 0,
-    }
-    if w.memory_cap_gib:
-        # Float32 in the original order. The rest of the cap is for the kernel and the runner.
-        prepared = folder / "prepared"
-        if not prepared.exists():
-            subprocess.run([program, "import", folder, prepared], check=True)
-        folder, flags["memory"] = prepared, f"{0.85 * w.memory_cap_gib}GiB"
-    settings = [f"--{flag}={value}" for flag, value in flags.items()]
-    return [program, "train", folder, *settings, "--no-eval", "--json"]
+    dataset = prepared_folder(program, folder) if w.memory_cap_gib else folder
+    steps = [f"--steps={w.steps}", f"--warmup={w.warmup}", "--no-eval"]
+    return [program, "train", dataset, *train_flags(w), *steps]
 
 
 def contenders(program: Path, name: str, folder: Path, peers: list[str]) -> list[Contender]:
     """Sagebrush, then the peers."""
     w = WORKLOADS[name]
     entries = [Contender("sagebrush", sagebrush_command(program, w, folder))]
+    # The fastest of train_peer.py's variants. docs/benchmarks.md has the others.
+    tuning = ["--fuse", *["--advise"] * bool(w.memory_cap_gib), *["--thread"] * w.peer_loads_ahead]
     for peer, environment in ENVIRONMENTS.items():
         if peer not in peers:
             continue
@@ -78,10 +89,7 @@ def contenders(program: Path, name: str, folder: Path, peers: list[str]) -> list
             folder,
         ]
         subprocess.run([*command, "--prepare"], check=True)
-        entries.append(Contender(peer, [*command, "--advise"] if w.memory_cap_gib else command))
-    if w.memory_cap_gib:
-        for entry in entries:
-            entry.command[:0] = [sys.executable, PEERS / "capped.py", str(w.memory_cap_gib), folder]
+        entries.append(Contender(peer, [*command, *tuning]))
     return entries
 
 
@@ -120,11 +128,12 @@ def workload_folder(name: str, data: Path) -> Path:
 def compare(name: str, args: argparse.Namespace) -> bool:
     folder = workload_folder(name, args.data)
     entries = contenders(args.program, name, folder, args.peers)
-    for _ in range(args.rounds):
-        for entry in entries:
-            if not WORKLOADS[name].memory_cap_gib:
-                read_through(folder)
-            entry.run()
+    cap = WORKLOADS[name].memory_cap_gib
+    with hold_all_but(cap):
+        for _ in range(args.rounds):
+            for entry in entries:
+                (evict if cap else read_through)(folder)
+                entry.run()
     return report(name, entries)
 
 

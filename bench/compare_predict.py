@@ -7,11 +7,7 @@ cold, under its memory cap, and is compared with one sequential read of its feat
 """
 
 import argparse
-import json
-import resource
 import statistics
-import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -19,32 +15,16 @@ from pathlib import Path
 from compare import (
     PEERS,
     Command,
+    budget_flags,
     parse_workloads,
+    prepared_folder,
     read_through,
-    sagebrush_command,
+    whole_train,
     workload_folder,
 )
-from peers.capped import evict
+from peers.capped import evict, hold_all_but
 from peers.workloads import WORKLOADS
-
-BLOCK = 512  # The unit of ru_inblock.
-# capped.py takes seconds to fill the memory, so the clock must start inside it.
-TIMER = """
-import subprocess, sys, time
-start = time.perf_counter()
-subprocess.run(sys.argv[1:], check=True)
-print(time.perf_counter() - start)
-"""
-
-
-def run(command: Command) -> tuple[float, int, str]:
-    """A command's seconds, the bytes that it read from the disk, and its output."""
-    before = resource.getrusage(resource.RUSAGE_CHILDREN).ru_inblock
-    start = time.perf_counter()
-    done = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True)
-    seconds = time.perf_counter() - start
-    blocks = resource.getrusage(resource.RUSAGE_CHILDREN).ru_inblock - before
-    return seconds, blocks * BLOCK, done.stdout
+from whole_job import measure
 
 
 def cold_read(folder: Path) -> float:
@@ -60,34 +40,27 @@ def cold_read(folder: Path) -> float:
 def compare(name: str, args: argparse.Namespace, work: Path) -> None:
     w = WORKLOADS[name]
     folder = workload_folder(name, args.data)
-    prepared = folder / "prepared"  # The peer's graph is sorted beforehand too.
-    if not prepared.exists():
-        run([args.program, "import", folder, prepared])
-    train = [
-        part
-        for part in sagebrush_command(args.program, w, folder)
-        if not str(part).startswith(("--steps", "--warmup"))
-    ]
-    run([*train, "--steps=1", "--save", work / name])
+    prepared = prepared_folder(args.program, folder)  # The peer's graph is sorted beforehand too.
+    measure(
+        [*whole_train(args.program, w, folder), "--steps=1", "--no-eval", "--save", work / name]
+    )
 
     predict: Command = [args.program, "predict", prepared, "--model", work / name]
-    predict += ["--out", work / "out.npy", "--json"]
-    if w.memory_cap_gib:
-        cap: Command = [sys.executable, PEERS / "capped.py", str(w.memory_cap_gib), prepared]
-        predict[:0] = [*cap, sys.executable, "-c", TIMER]
-        predict.append(f"--memory={0.85 * w.memory_cap_gib}GiB")
+    predict += ["--out", work / "out.npy", "--json", *budget_flags(w)]
     ours, theirs, read = [], [], []
-    for _ in range(args.rounds):
-        if w.memory_cap_gib:
-            theirs.append(cold_read(prepared))
-        else:
-            read_through(prepared)
-            read_through(folder)
-            output = run([PEERS / "peer", "pyg", PEERS / "infer_peer.py", name, folder])[2]
-            theirs.append(json.loads(output.splitlines()[-1])["seconds"])
-        seconds, bytes_read, output = run(predict)
-        ours.append(float(output.splitlines()[-1]) if w.memory_cap_gib else seconds)
-        read.append(bytes_read)
+    with hold_all_but(w.memory_cap_gib):
+        for _ in range(args.rounds):
+            if w.memory_cap_gib:
+                theirs.append(cold_read(prepared))
+                evict(prepared)
+            else:
+                read_through(prepared)
+                read_through(folder)
+                peer = measure([PEERS / "peer", "pyg", PEERS / "infer_peer.py", name, folder])
+                theirs.append(peer.last_json()["seconds"])
+            cost = measure(predict)
+            ours.append(cost.seconds)
+            read.append(cost.read)
 
     mine, other = statistics.median(ours), statistics.median(theirs)
     if w.memory_cap_gib:

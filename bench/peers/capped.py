@@ -11,6 +11,8 @@ import mmap
 import os
 import subprocess
 import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 STEP = 1 << 26
@@ -28,21 +30,27 @@ def evict(folder: Path) -> None:
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
+@contextmanager
+def hold_all_but(gib: float | None) -> Iterator[None]:
+    """Takes the rest of the machine's memory meanwhile. With None, it takes nothing."""
+    with ExitStack() as held:
+        if gib is not None:
+            if meminfo("SwapTotal"):
+                sys.exit("capped: this machine has swap, so the cap would not hold")
+            Path("/proc/self/oom_score_adj").write_text("1000")
+            while meminfo("MemAvailable") > gib * 2**30:
+                block = held.enter_context(mmap.mmap(-1, STEP, mmap.MAP_PRIVATE))
+                block.madvise(mmap.MADV_HUGEPAGE)
+                block[:: mmap.PAGESIZE] = b"\1" * (STEP // mmap.PAGESIZE)
+        yield
+
+
 def main() -> int:
     if len(sys.argv) < 4:
         sys.exit(__doc__)
-    if meminfo("SwapTotal"):
-        sys.exit("capped: this machine has swap, so the cap would not hold")
-    cap = int(float(sys.argv[1]) * 2**30)
     evict(Path(sys.argv[2]))
-    Path("/proc/self/oom_score_adj").write_text("1000")
-    held = []
-    while meminfo("MemAvailable") > cap:
-        block = mmap.mmap(-1, STEP, mmap.MAP_PRIVATE)
-        block.madvise(mmap.MADV_HUGEPAGE)
-        block[:: mmap.PAGESIZE] = b"\1" * (STEP // mmap.PAGESIZE)
-        held.append(block)
-    return subprocess.run(sys.argv[3:], check=False).returncode
+    with hold_all_but(float(sys.argv[1])):
+        return subprocess.run(sys.argv[3:], check=False).returncode
 
 
 if __name__ == "__main__":

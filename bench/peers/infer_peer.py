@@ -22,11 +22,8 @@ IMAGES_AT_ONCE = 1024
 def pooled_first_layer(model: Sage, adjacency: torch.Tensor, x: torch.Tensor) -> torch.Tensor:
     """The mean over positions of the first layer's output. The hidden images never all exist."""
     means = sparse_mean(adjacency, x.flatten(1)).view(x.shape)
-    pooled = []
-    for start in range(0, len(x), IMAGES_AT_ONCE):
-        own, others = (rows[start : start + IMAGES_AT_ONCE].flatten(2).mT for rows in (x, means))
-        pooled.append(model.own[0](own).add_(model.other[0](others)).relu_().mean(1))
-    return torch.cat(pooled)
+    pieces = zip(x.split(IMAGES_AT_ONCE), means.split(IMAGES_AT_ONCE), strict=True)
+    return torch.cat([model.dense(0, own, others) for own, others in pieces])
 
 
 @torch.no_grad()
@@ -50,7 +47,11 @@ def main() -> None:
     ones = torch.ones(len(sources))
     adjacency = torch.sparse_csr_tensor(offsets.int(), sources, ones, (w.nodes, w.nodes))
     start = time.perf_counter()
-    out = logits(Sage(w), adjacency, torch.from_numpy(np.load(folder / "features.npy")))
+    out = logits(
+        Sage(w, fuse=True).requires_grad_(False),
+        adjacency,
+        torch.from_numpy(np.load(folder / "features.npy")),
+    )
     print(json.dumps({"seconds": time.perf_counter() - start, "shape": list(out.shape)}))
 
 
