@@ -15,7 +15,7 @@ TEST_CASE("A file that is written in the background has what was appended", "[th
   test::Random random(1);
   for (const std::size_t count : {0U, 5U, 2048U, 4096U, 30'001U}) {
     const std::vector<float> values = random.reals(count);
-    sb::detail::File file = sb::detail::scratch_file(folder.path());
+    const sb::detail::File file = sb::detail::scratch_file(folder.path());
     sb::detail::FileAppender appender(file, sb::KiB(16));
     for (auto rest = std::as_bytes(std::span(values)); !rest.empty();) {
       const std::size_t piece = std::min(rest.size(), 1 + random.below(20'000));

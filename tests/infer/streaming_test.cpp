@@ -34,7 +34,7 @@ sb::Graph graph_with_a_hub(std::size_t nodes, bool is_weighted) {
     from.push_back(static_cast<sb::NodeId>(i / 2));
     to.push_back(7);
   }
-  const sb::Graph graph = sb::Graph::from_edges(from, to, {.num_nodes = nodes});
+  sb::Graph graph = sb::Graph::from_edges(from, to, {.num_nodes = nodes});
   if (!is_weighted) return graph;
   std::vector<float> weights = random.reals(graph.num_edges());
   for (float& weight : weights) weight = std::max(weight + 0.8F, 0.0F);  // A tenth are 0.
@@ -162,7 +162,7 @@ class Streamed {
 
 using Ways = std::set<std::string>;
 constexpr std::size_t ample_memory = sb::MiB(256);
-constexpr std::size_t little_memory = sb::MiB(19);  // Most of it is set aside for the kernels.
+constexpr std::size_t little_memory = sb::MiB(10);
 
 }  // namespace
 
@@ -212,7 +212,7 @@ TEST_CASE("GCN and attention stream, with weights, self-loops and a hub", "[infe
   Streamed model(data, {.hidden = 200, .arch = arch, .heads = heads});
   model.check(test::Random(8).ids(5000, 9000), {.memory = ample_memory, .threads = 1});
   CHECK(model.ways == Ways{"projects"});
-  model.check(test::first_nodes(9000), {.memory = sb::MiB(20), .threads = 1});
+  model.check(test::first_nodes(9000), {.memory = sb::MiB(9), .threads = 1});
   CHECK((model.ways.contains("scans") && !model.ways.contains("gathers")) ==
         (arch != sb::Arch::gcn));
 

@@ -61,9 +61,9 @@ class RowReducer {
 
   /// Elements `[first, first + length)` of a row, and where their result goes.
   struct Part {
-    std::size_t first;
-    std::size_t length;
-    float* to;
+    std::size_t first = 0;
+    std::size_t length = 0;
+    float* to = nullptr;
     bool resume = false;  ///< Whether to add to what is there.
   };
 

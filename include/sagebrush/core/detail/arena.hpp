@@ -58,6 +58,9 @@ class Arena {
     return range_.data() + start;
   }
 
+  /// What it has taken from its budget.
+  std::size_t bytes() const { return backed_.bytes(); }
+
   /// Forgets every allocation, and keeps the memory.
   void reset() { rewind(0); }
 

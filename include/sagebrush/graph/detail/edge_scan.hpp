@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "sagebrush/graph/detail/edge_cursor.hpp"
 #include "sagebrush/graph/graph.hpp"
 
 namespace sagebrush::detail {
@@ -24,10 +25,11 @@ void for_each_source(const Graph& graph, EdgeRange edges, std::vector<NodeId>& b
 template <class Visit>
 void for_each_edge(const Graph& graph, Visit visit) {
   std::vector<NodeId> buffer;
+  EdgeCursor cursor(graph);
   NodeId next_node = 0;
   EdgeId left = 0;
   for_each_source(graph, {0, graph.num_edges()}, buffer, [&](NodeId source) {
-    while (left == 0) left = graph.degree(next_node++);
+    while (left == 0) left = cursor.in_edges(next_node++).count;
     --left;
     visit(source, next_node - 1);
   });

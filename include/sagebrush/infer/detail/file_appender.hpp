@@ -34,7 +34,8 @@ class FileAppender {
       const std::size_t count = std::min(bytes.size(), size_ - filled_);
       std::memcpy(&buffers_[(next_ % 2 * size_) + filled_], bytes.data(), count);
       bytes = bytes.subspan(count);
-      if ((filled_ += count) == size_) submit();
+      filled_ += count;
+      if (filled_ == size_) submit();
     }
   }
 

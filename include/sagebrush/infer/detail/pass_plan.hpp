@@ -29,6 +29,7 @@ struct StageFacts {
   /// SplitLayer::Projected's. They have no channels if the layer has no such rows.
   Layout message{};
   Layout own{};
+  std::size_t scratch_bytes = 0;  ///< What the CPU's kernels took for a few rows.
   std::size_t bytes_per_row = 0;  ///< The most memory that it works in for each destination.
 };
 

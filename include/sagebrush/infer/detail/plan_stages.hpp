@@ -35,6 +35,7 @@ inline bool may_map(const StorageOptions& storage) {
 template <class Ctx>
 StageFacts measure_stage(Ctx& ctx, const Dataset& dataset, const Stage<Ctx>& stage,
                          const Layout& row) {
+  ctx.trim();
   StageFacts facts{.reads_edges = stage.reads_edges, .input = row};
   const Footprint footprint(
       1, row, PlanRequest::edge_layout(dataset.edge_features()), [&](const Batch& batch) {
@@ -48,6 +49,7 @@ StageFacts measure_stage(Ctx& ctx, const Dataset& dataset, const Stage<Ctx>& sta
         facts.output = stage.apply(tape.input(batch), batch.blocks.front()).layout().with_rows(1);
         return Footprint::Peaks(tape.bytes(), tape.host_bytes());
       });
+  if constexpr (has_executor<Ctx>) facts.scratch_bytes = executor_of(ctx.backend()).scratch.bytes();
   // A layer of one's own might work on its sources or its edges, whatever it declares.
   const bool sees_a_reduction =
       stage.reduce &&
@@ -92,14 +94,21 @@ std::vector<StageFacts> measure_stages(Ctx& ctx, const Dataset& dataset,
 /// leaves a margin for what the real sizes add, and gives way only if they pass that. `lists` are
 /// bytes that will be taken later.
 template <class Ctx>
-PassPlan::Room room_for_passes(Ctx& ctx, std::size_t lists) {
+PassPlan::Room room_for_passes(Ctx& ctx, std::span<const StageFacts> stages, std::size_t lists) {
   const Budget& budget = ctx.budget();
   const auto left = [&](std::size_t used) {
     return budget.limit() - std::min(budget.limit(), used + lists);
   };
-  const std::size_t scratch = has_executor<Ctx> ? ctx.scratch_bytes() : 0;
-  const std::size_t nominal =
-      left(budget.nominal_used() + scratch - std::min(scratch, thread_scratch_bytes(ctx)));
+  std::size_t scratch = has_executor<Ctx> ? ctx.scratch_bytes() : 0;
+  std::size_t for_threads = std::min(scratch, thread_scratch_bytes(ctx));
+  // Most of that is for gradients. On vectors, a forward pass takes as much for any number of rows.
+  if (std::ranges::all_of(stages, [](const StageFacts& stage) {
+        return stage.can_stream && stage.input.positions() == 1;
+      })) {
+    scratch = std::ranges::max(stages, {}, &StageFacts::scratch_bytes).scratch_bytes;
+    for_threads = 0;
+  }
+  const std::size_t nominal = left(budget.nominal_used() + scratch - for_threads);
   PassPlan::Room room{std::min(nominal - std::max(nominal / 8, std::min(nominal / 3, MiB(4))),
                                left(budget.used() + scratch))};
   if (const Budget& device = ctx.device_budget(); &device != &budget)

@@ -43,7 +43,7 @@ class StageChain {
         features_(features_to_plan(dataset.source(), options.storage)),
         reach_(ctx.budget(), dataset.graph(), dataset.num_nodes(), nodes,
                PassPlan::hops_needed(facts_, features_)),
-        room_(room_for_passes(ctx, ListPlaces::bytes_for(nodes))),
+        room_(room_for_passes(ctx, facts_, ListPlaces::bytes_for(nodes))),
         plan_(request()),
         bounds_(even_ranges(dataset.graph(), reach_, stages.size() - 1,
                             static_cast<std::size_t>(options.ranks.size()))) {
@@ -89,7 +89,7 @@ class StageChain {
 
  private:
   /// Where a pass's rows go. The last pass of one rank alone keeps none.
-  struct Output {
+  struct Output {  // NOLINT(*-member-init): a FunctionRef has no default
     StageSink<T> sink;
     FunctionRef<void(double)> poll;
     std::unique_ptr<KeptRows> messages{};

@@ -12,6 +12,7 @@
 #include "sagebrush/core/bytes.hpp"
 #include "sagebrush/core/error.hpp"
 #include "sagebrush/data/dataset.hpp"
+#include "sagebrush/graph/links.hpp"
 #include "sagebrush/infer/new_node.hpp"
 #include "sagebrush/infer/serving/served_model.hpp"
 #include "sagebrush/infer/serving/served_rows.hpp"
@@ -25,14 +26,9 @@ namespace sagebrush::detail::serving {
 inline bool seems_undirected(const Graph& graph) {
   const std::size_t edges = graph.num_edges();
   const std::size_t count = std::min<std::size_t>(edges, 1024);
-  NodeId destination = 0;
   for (std::size_t i = 0; i < count; ++i) {
-    const EdgeId edge = i * edges / count;
-    for (auto end = static_cast<NodeId>(graph.num_nodes()); end - destination > 1;) {
-      const NodeId middle = destination + ((end - destination) / 2);
-      (graph.in_edges(middle).first <= edge ? destination : end) = middle;
-    }
-    if (graph.edges_between(destination, graph.source(edge)).count == 0) return false;
+    const auto [source, destination] = ends_of(graph, i * edges / count);
+    if (graph.edges_between(destination, source).count == 0) return false;
   }
   return true;
 }

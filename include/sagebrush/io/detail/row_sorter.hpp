@@ -54,12 +54,13 @@ class RowSorter {
       std::memcpy(&rows_[number * row.size()], row.data(), row.size());
       return;
     }
+    File& file = *file_;
     const std::size_t region = number / region_rows_;
     const auto place = static_cast<std::uint32_t>(number % region_rows_);
     std::byte* const record = record_of(region, filled_[region]++ % buffer_rows_);
     std::memcpy(record, &place, sizeof(place));
     std::memcpy(record + sizeof(place), row.data(), row.size());
-    if (filled_[region] % buffer_rows_ == 0) flush(*file_, region, buffer_rows_);
+    if (filled_[region] % buffer_rows_ == 0) flush(file, region, buffer_rows_);
   }
 
   /// Gives `take` runs of rows, with the number of each run's first.
