@@ -21,12 +21,6 @@ include(cmake/Dependencies.cmake)
 set(sagebrush_include_dir ${PROJECT_SOURCE_DIR}/include)
 
 find_package(Threads REQUIRED)
-if(NOT TARGET ZLIB::ZLIB)
-  find_package(ZLIB 1.2.9)
-endif()
-if(NOT TARGET ZLIB::ZLIB)
-  message(FATAL_ERROR "Sagebrush needs zlib: install zlib1g-dev or zlib-devel, or set ZLIB_ROOT")
-endif()
 
 add_library(sagebrush INTERFACE)
 add_library(sagebrush::sagebrush ALIAS sagebrush)
@@ -34,7 +28,7 @@ target_compile_features(sagebrush INTERFACE cxx_std_20)
 target_include_directories(sagebrush INTERFACE
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
   $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-target_link_libraries(sagebrush INTERFACE Threads::Threads ZLIB::ZLIB)
+target_link_libraries(sagebrush INTERFACE Threads::Threads)
 if(PROJECT_IS_TOP_LEVEL)
   sagebrush_use_header_libraries(sagebrush)
 else()
@@ -56,6 +50,7 @@ if(SAGEBRUSH_CUDA)
   include(cmake/Cuda.cmake)
 endif()
 include(cmake/Session.cmake)
+include(cmake/Import.cmake)
 
 if(NOT PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES
     AND NOT CMAKE_CXX_FLAGS MATCHES "-O")

@@ -33,6 +33,9 @@ PACKAGES = [
     "libeigen3-dev",
     "nlohmann-json3-dev",
     "zlib1g-dev",
+    "libpugixml-dev",
+    "libutf8proc-dev",
+    "libyaml-cpp-dev",
     "libcli11-dev",
     "catch2",
     "libcatch2-dev",
@@ -48,7 +51,9 @@ def stage() -> None:
     for package in PACKAGES:  # Only some systems have the last.
         listing = subprocess.run(["dpkg", "-L", package], capture_output=True, text=True)
         for file in map(Path, listing.stdout.splitlines()):
-            if file.is_file() and not {"doc", "unsupported"} & set(file.parts):
+            # Without the shared libraries, the program links the static ones and runs anywhere.
+            is_wanted = file.suffix != ".so" and not {"doc", "unsupported"} & set(file.parts)
+            if file.is_file() and is_wanted:
                 copy = STAGED / file.relative_to("/usr")
                 copy.parent.mkdir(parents=True, exist_ok=True)
                 size += shutil.copyfile(file, copy).stat().st_size

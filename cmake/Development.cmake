@@ -30,9 +30,13 @@ if(SAGEBRUSH_SANITIZERS)
   target_link_options(sagebrush_development INTERFACE -fsanitize=${SAGEBRUSH_SANITIZERS})
 endif()
 target_link_libraries(sagebrush_session PRIVATE sagebrush_development)
+if(TARGET sagebrush_import)
+  target_link_libraries(sagebrush_import PRIVATE sagebrush_development)
+endif()
 if(SAGEBRUSH_LINT)  # clang-tidy checks the rest of the library with the tests.
   target_compile_options(sagebrush_session PRIVATE
     --system-header-prefix=sagebrush/ --no-system-header-prefix=sagebrush/model/session/)
+  target_compile_options(sagebrush_import PRIVATE --system-header-prefix=sagebrush/)
 endif()
 
 if(SAGEBRUSH_CUDA)

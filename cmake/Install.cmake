@@ -10,6 +10,7 @@ install(FILES
   ${CMAKE_CURRENT_LIST_DIR}/sagebrushConfig.cmake
   ${CMAKE_CURRENT_LIST_DIR}/Cuda.cmake
   ${CMAKE_CURRENT_LIST_DIR}/Dependencies.cmake
+  ${CMAKE_CURRENT_LIST_DIR}/Import.cmake
   ${CMAKE_CURRENT_LIST_DIR}/Kernels.cmake
   ${CMAKE_CURRENT_LIST_DIR}/Metis.cmake
   ${CMAKE_CURRENT_LIST_DIR}/Mpi.cmake

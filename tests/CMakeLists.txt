@@ -23,7 +23,7 @@ endif()
 set(light_optimisation $<$<CONFIG:Release>:-Og> $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 
 sagebrush_add_program(sagebrush_tests support/main.cpp support/allocations.cpp)
-target_link_libraries(sagebrush_tests PRIVATE sagebrush_test_settings)
+target_link_libraries(sagebrush_tests PRIVATE sagebrush_test_settings sagebrush::import)
 set_source_files_properties(support/main.cpp PROPERTIES COMPILE_OPTIONS -O0)
 if(TARGET sagebrush::session AND NOT SAGEBRUSH_SANITIZERS STREQUAL thread)
   target_link_libraries(sagebrush_tests PRIVATE sagebrush::session)
@@ -35,7 +35,7 @@ function(add_to_unit unit file)
   if(NOT TARGET tests_${unit})
     add_library(tests_${unit} OBJECT)
     set_target_properties(tests_${unit} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
-    target_link_libraries(tests_${unit} PRIVATE sagebrush_test_settings)
+    target_link_libraries(tests_${unit} PRIVATE sagebrush_test_settings sagebrush::import)
     if(NOT unit STREQUAL backend)  # The kernels are tested as they ship.
       target_compile_options(tests_${unit} PRIVATE ${light_optimisation})
     endif()
@@ -93,7 +93,7 @@ if(CMAKE_UNITY_BUILD)
   set_target_properties(sagebrush_fuzzers PROPERTIES
     UNITY_BUILD_BATCH_SIZE 0 UNITY_BUILD_UNIQUE_ID LLVMFuzzerTestOneInput)
   target_include_directories(sagebrush_fuzzers PRIVATE .)
-  target_link_libraries(sagebrush_fuzzers PRIVATE sagebrush_development)
+  target_link_libraries(sagebrush_fuzzers PRIVATE sagebrush_development sagebrush::import)
 endif()
 
 add_subdirectory(dist)
@@ -120,7 +120,7 @@ add_test(NAME "The examples use only the public API"
     -DROOT=${PROJECT_SOURCE_DIR}/include/sagebrush ${check_public})
 set(leaky ${CMAKE_CURRENT_BINARY_DIR}/planted_private)
 file(WRITE ${leaky}/examples/a.cpp "int n = sb::detail::ceil_div(3, 2);\n")
-file(WRITE ${leaky}/examples/b.cpp "#include <sagebrush/io/text/fields.hpp>\n")
+file(WRITE ${leaky}/examples/b.cpp "#include <sagebrush/import/text/fields.hpp>\n")
 file(WRITE ${leaky}/include/io/c.hpp
   "#pragma once\nnamespace sagebrush::detail {\nvoid f();\n}  // namespace sagebrush::detail\n")
 add_test(NAME "The public API check finds planted faults"

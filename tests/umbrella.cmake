@@ -4,7 +4,7 @@
 cmake_minimum_required(VERSION 3.25)
 
 set(most_headers 380)
-set(left_out "data/import" "data/folders/" "io/text/" "formats/unzip" "report/" "model/session"
+set(left_out "data/import" "import/" "report/" "model/session"
   "/Eigen/" "/nlohmann/" "/zlib.h" "/mpi.h" "liburing" "linux/io_uring.h" "linux/fs.h")
 
 set(flags -std=c++20 -I${ROOT} -include sagebrush/sagebrush.hpp -x c++ /dev/null)

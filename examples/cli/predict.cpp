@@ -1,6 +1,6 @@
 #include <optional>
-#include <sagebrush/data/node_list.hpp>
 #include <sagebrush/dist/together.hpp>
+#include <sagebrush/import/node_list.hpp>
 #include <sagebrush/model/embedder.hpp>
 #include <sagebrush/model/match_dataset.hpp>
 #include <string>

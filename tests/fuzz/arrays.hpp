@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <sagebrush/io/formats/array_file.hpp>
+#include <sagebrush/import/formats/array_file.hpp>
 #include <span>
 #include <string>
 #include <vector>

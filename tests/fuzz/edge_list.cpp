@@ -1,4 +1,4 @@
-#include <sagebrush/data/import/edge_list.hpp>
+#include <sagebrush/import/edges/edge_list.hpp>
 #include <span>
 #include <vector>
 

@@ -1,5 +1,5 @@
 #include <array>
-#include <sagebrush/io/formats/input.hpp>
+#include <sagebrush/import/formats/input.hpp>
 
 #include "fuzz/fuzz.hpp"
 

@@ -2,7 +2,7 @@
 
 #include <cstddef>
 #include <cstdlib>
-#include <sagebrush/data/import/intake.hpp>
+#include <sagebrush/import/detail/intake.hpp>
 #include <string>
 
 #include "fuzz/fuzz.hpp"

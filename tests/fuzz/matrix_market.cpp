@@ -1,5 +1,5 @@
 #include <cstdlib>
-#include <sagebrush/io/text/matrix_market.hpp>
+#include <sagebrush/import/text/matrix_market.hpp>
 
 #include "fuzz/fuzz.hpp"
 

@@ -1,5 +1,5 @@
+#include <sagebrush/import/formats/yaml.hpp>
 #include <sagebrush/io/formats/metadata.hpp>
-#include <sagebrush/io/formats/yaml.hpp>
 
 #include "fuzz/fuzz.hpp"
 

@@ -1,5 +1,5 @@
 #include <cstdlib>
-#include <sagebrush/io/text/metis_graph.hpp>
+#include <sagebrush/import/edges/metis_graph.hpp>
 
 #include "fuzz/fuzz.hpp"
 

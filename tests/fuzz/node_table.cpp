@@ -1,9 +1,9 @@
 // Tables of features, of labels and of splits.
 
 #include <cmath>
-#include <sagebrush/data/import/feature_table.hpp>
-#include <sagebrush/data/import/label_file.hpp>
-#include <sagebrush/data/import/splits.hpp>
+#include <sagebrush/import/nodes/feature_table.hpp>
+#include <sagebrush/import/nodes/label_file.hpp>
+#include <sagebrush/import/nodes/splits.hpp>
 #include <span>
 #include <vector>
 

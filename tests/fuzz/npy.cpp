@@ -1,4 +1,4 @@
-#include <sagebrush/io/formats/npy_text.hpp>
+#include <sagebrush/import/formats/npy_text.hpp>
 
 #include "fuzz/arrays.hpp"
 

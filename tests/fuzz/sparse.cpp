@@ -1,6 +1,6 @@
 // The input is the format, shape, indptr or rows, indices and data, as lines of small numbers.
 
-#include <sagebrush/io/formats/sparse_matrix.hpp>
+#include <sagebrush/import/formats/sparse_matrix.hpp>
 #include <sstream>
 
 #include "fuzz/arrays.hpp"

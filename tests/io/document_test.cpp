@@ -1,6 +1,6 @@
 #include <cstddef>
 #include <nlohmann/json.hpp>
-#include <sagebrush/io/formats/yaml.hpp>
+#include <sagebrush/import/formats/yaml.hpp>
 #include <string>
 #include <vector>
 

@@ -20,13 +20,19 @@
 #include "sagebrush/io/detail/atomic_file.hpp"
 #include "sagebrush/io/detail/row_batcher.hpp"
 #include "sagebrush/io/detail/scratch_file.hpp"
-#include "sagebrush/io/text/fields.hpp"
 
 namespace sagebrush::detail {
 
+inline bool is_signed_number(std::string_view text) {
+  if (text.find_first_of("+-") != 0) return false;
+  double value = 0;
+  const char* const end = text.data() + text.size();
+  return text.size() > 1 && text[1] != '-' && std::from_chars(&text[1], end, value).ptr == end;
+}
+
 /// A field that CSV readers give back as it was, and that no spreadsheet runs as a formula.
 inline std::string csv_field(std::string_view text) {
-  const bool is_formula = text.find_first_of("=+-@\t\r") == 0 && !parse_number(text);
+  const bool is_formula = text.find_first_of("=+-@\t\r") == 0 && !is_signed_number(text);
   std::string field = is_formula ? "'" : "";
   for (const char c : text) field.append(c == '"' ? 2 : 1, c);
   return text.find_first_of(",;\"\t\r\n") == std::string_view::npos ? field : '"' + field + '"';

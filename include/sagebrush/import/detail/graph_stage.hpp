@@ -1,0 +1,281 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <filesystem>
+#include <numeric>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "sagebrush/graph/build.hpp"
+#include "sagebrush/graph/detail/bucket_sort.hpp"
+#include "sagebrush/import/edges/edge_sink.hpp"
+#include "sagebrush/import/edges/edge_spool.hpp"
+
+namespace sagebrush::detail {
+
+/// Keeps edges until the nodes have their numbers, and then builds the graph.
+class GraphStage {
+ public:
+  explicit GraphStage(Intake& intake)
+      : intake_(intake),
+        counts_(intake.job.summary.edge_counts),
+        mirrors_(intake.sources.undirected),
+        merges_(mirrors_ || intake.sources.merge_duplicates),
+        spool_(std::min(intake.room() / 4, address_limit() / 8), intake.job.scratch),
+        weights_(scratch_file(intake.job.scratch)) {}
+
+  void add(std::span<const NodeId> ends, std::span<const float> weights) {
+    spool_.add(ends);
+    weights_.write(edges_ * sizeof(float), std::as_bytes(weights));
+    edges_ = spool_.size();
+    weighted_ =
+        weighted_ || std::any_of(weights.begin(), weights.end(), [](float w) { return w != 1; });
+  }
+
+  /// Moves the edges out of memory, unless `bytes` fit beside them.
+  void make_room(std::size_t bytes) {
+    if (saturating_add(bytes, intake_.nodes.bytes() + (edges_ * sizeof(Key))) > intake_.room())
+      spool_.spill();
+  }
+
+  /// Writes the graph and its weights. With `has_features`, it also says where each edge was
+  /// listed.
+  void write(const std::filesystem::path& draft, bool has_features) {
+    const auto progress = intake_.job.stage("graph");
+    const auto write_arrays = [&](WriteAt to) {
+      const bool has_rows = weighted_ || has_features;
+      if (!has_rows && fits_in_memory()) return write_from_memory(to, progress);
+      spool_.spill();
+      return has_rows ? write_with_rows(to, draft, has_features, progress)
+                      : write_merged(to, progress);
+    };
+    AtomicFile file(draft / graph_name);
+    const auto to_file = [&](std::size_t at, auto bytes) { file.write_behind(at, bytes); };
+    // A compressed graph's layout depends on how many edges are left.
+    const GraphHeader header =
+        intake_.job.options.compress_graph
+            ? write_recoded(scratch_graph(intake_.job.scratch, never_map, write_arrays),
+                            {.compress = true}, to_file, no_progress)
+            : write_arrays(to_file);
+    file.commit(header.bytes());
+    counts_.merged = edges_ + counts_.mirrored - header.edges;
+    report();
+  }
+
+ private:
+  using Key = EdgeSpool::Key;
+
+  /// Calls `visit(source, destination, row)`. An added reverse has its edge's row, plus `edges_`.
+  template <class Visit>
+  void replay(Visit visit, Progress progress) {
+    constexpr std::size_t chunk = 1U << 14U;
+    std::vector<NodeId> ends;
+    counts_.mirrored = 0;
+    for (std::size_t first = 0; first < edges_; first += chunk) {
+      ends.resize(2 * std::min(chunk, edges_ - first));
+      spool_.read(first, ends);
+      intake_.nodes.to_nodes(ends);
+      for (std::size_t i = 0; i < ends.size(); i += 2) {
+        visit(ends[i], ends[i + 1], first + (i / 2));
+        if (!mirrors_ || ends[i] == ends[i + 1]) continue;
+        visit(ends[i + 1], ends[i], edges_ + first + (i / 2));
+        ++counts_.mirrored;
+      }
+      progress(first, 2 * edges_);
+    }
+  }
+
+  /// Passes sorted edges on to the file, less those that are merged.
+  class Output {
+   public:
+    Output(GraphStage& stage, WriteAt to, Progress progress)
+        : stage_(stage),
+          writer_(to, graph_header(stage.intake_.nodes.size(), 0, false, false)),
+          progress_(progress) {}
+
+    /// Moves the edges that stay to the front, and returns their number.
+    std::size_t add(std::span<Key> edges) {
+      std::size_t kept = edges.size();
+      Key last = last_;
+      if (stage_.merges_) {
+        kept = 0;
+        for (const Key edge : edges) {
+          edges[kept] = edge;
+          kept += edge != std::exchange(last, edge) ? 1U : 0U;
+        }
+        last = last_;
+      }
+      std::size_t repeats = 0;
+      std::size_t loops = 0;
+      for (const Key edge : edges.first(kept)) {
+        repeats += edge == std::exchange(last, edge) ? 1U : 0U;
+        loops += edge == std::rotl(edge, 32) ? 1U : 0U;
+      }
+      last_ = last;
+      stage_.repeated_ += repeats;
+      stage_.loops_ += loops;
+      kept_ += kept;
+      writer_.add(edges.first(kept));
+      seen_ += edges.size();
+      if (seen_ >= next_report_) {
+        const std::size_t all = stage_.edges_ + stage_.counts_.mirrored;
+        progress_(all + seen_, 2 * all);
+        next_report_ = seen_ + edges_per_report;
+      }
+      return kept;
+    }
+
+    /// Whether the edge stays.
+    bool add(NodeId source, NodeId destination) {
+      Key edge = (Key{destination} << 32U) | source;
+      return add(std::span(&edge, 1)) == 1;
+    }
+
+    GraphHeader finish() {
+      GraphHeader header = writer_.finish();
+      header.edges = kept_;
+      return header;
+    }
+
+   private:
+    GraphStage& stage_;
+    GraphWriter writer_;
+    Progress progress_;
+    Key last_ = ~Key{0};
+    std::size_t next_report_ = edges_per_report;
+    std::size_t seen_ = 0;
+    std::size_t kept_ = 0;
+  };
+
+  std::size_t most_edges() const { return mirrors_ ? 2 * edges_ : edges_; }
+
+  bool fits_in_memory() const {
+    return most_edges() <= spool_.memory().size() &&
+           (2 * most_edges() * sizeof(Key)) + intake_.nodes.bytes() <= intake_.room();
+  }
+
+  GraphHeader write_from_memory(WriteAt to, Progress progress) {
+    const std::span<Key> keys = spool_.memory();
+    if (!intake_.nodes.is_counted()) renumber(keys.first(edges_));
+    std::size_t count = edges_;
+    for (std::size_t i = 0; mirrors_ && i < edges_; ++i) {
+      if (const Key reverse = std::rotl(keys[i], 32); reverse != keys[i]) keys[count++] = reverse;
+    }
+    counts_.mirrored = count - edges_;
+    Output out(*this, to, progress);
+    BucketSort::drain(keys.first(count), [&](std::span<Key> sorted) { out.add(sorted); });
+    return out.finish();
+  }
+
+  void renumber(std::span<Key> keys) const {
+    constexpr std::size_t chunk = 1U << 12U;
+    ThreadPool pool(RadixSort::threads_for(keys.size()));
+    pool.run(ceil_div(keys.size(), chunk), [&](std::size_t task, std::size_t) {
+      const auto part = keys.subspan(task * chunk, std::min(chunk, keys.size() - (task * chunk)));
+      std::array<NodeId, 2 * chunk> ends{};
+      std::memcpy(ends.data(), part.data(), part.size_bytes());
+      intake_.nodes.to_nodes(std::span(ends).first(2 * part.size()));
+      std::memcpy(part.data(), ends.data(), part.size_bytes());
+    });
+  }
+
+  GraphHeader write_merged(WriteAt to, Progress progress) {
+    EdgeSorter sorter(most_edges(), intake_.room() - intake_.nodes.bytes(), intake_.job.scratch);
+    replay([&](NodeId from, NodeId into, std::size_t) { sorter.add(from, into); }, progress);
+    Output out(*this, to, progress);
+    sorter.drain([&](NodeId from, NodeId into) { out.add(from, into); });
+    return out.finish();
+  }
+
+  /// A dataset holds its weights in memory, so this sorts there too: by counting, and then each
+  /// node's list. Of merged edges, the first that was listed stays.
+  GraphHeader write_with_rows(WriteAt to, const std::filesystem::path& draft, bool has_features,
+                              Progress progress) {
+    const std::filesystem::path& path = intake_.sources.edges.path;
+    if (most_edges() >= no_node)
+      fail(path, ": weights and features are for fewer than ", no_node,
+           " edges; say --drop-weights");
+    const std::size_t nodes = intake_.nodes.size();
+    intake_.need((12 * most_edges()) + (4 * edges_) + (4 * nodes) + MiB(1), path,
+                 "without --drop-weights, the edges and their data");
+    std::vector<NodeId> rows;
+    rows.reserve(most_edges());
+    std::vector<float> weights(weighted_ ? edges_ : 0);
+    weights_.read(0, std::as_writable_bytes(std::span(weights)));
+    Output out(*this, to, progress);
+    {
+      std::vector<NodeId> ends;
+      resize_on_huge_pages(ends, nodes + 1);
+      replay([&](NodeId, NodeId into, std::size_t) { ++ends[into + 1]; }, no_progress);
+      std::partial_sum(ends.begin(), ends.end(), ends.begin());
+      std::vector<std::uint64_t> keys;
+      resize_on_huge_pages(keys, ends.back());
+      replay([&](std::uint64_t from, NodeId into,
+                 std::size_t row) { keys[ends[into]++] = (from << 32U) | row; },
+             progress);
+      for (NodeId node = 0, start = 0; node < nodes; start = ends[node++]) {
+        const auto list = std::span(keys).subspan(start, ends[node] - start);
+        std::sort(list.begin(), list.end());
+        for (const std::uint64_t key : list) {
+          auto row = static_cast<NodeId>(key);
+          if (row >= edges_) row -= static_cast<NodeId>(edges_);
+          if (out.add(static_cast<NodeId>(key >> 32U), node)) {
+            rows.push_back(row);
+          } else if (weighted_ && weights[row] != weights[rows.back()]) {
+            ++unequal_;
+          }
+        }
+      }
+    }
+    save_rows(draft, rows, std::move(weights), has_features);
+    return out.finish();
+  }
+
+  void save_rows(const std::filesystem::path& draft, std::vector<NodeId>& rows,
+                 std::vector<float> weights, bool has_features) const {
+    if (rows.size() != counts_.listed || counts_.mirrored != 0) {
+      if (has_features) {
+        fail(intake_.sources.edge_features.path, ": edges were dropped, added or merged, so its ",
+             "rows no longer match them; import the edges as they are listed");
+      }
+      std::vector<float> in_order(rows.size());
+      for (std::size_t edge = 0; edge < rows.size(); ++edge) in_order[edge] = weights[rows[edge]];
+      weights = std::move(in_order);
+      std::iota(rows.begin(), rows.end(), NodeId{0});
+    }
+    save_npy(draft / edge_rows_name, rows);
+    if (weighted_) save_npy(draft / edge_weights_name, weights);
+  }
+
+  void report() const {
+    const auto note = [&](std::size_t count, const char* what) {
+      if (count != 0) intake_.job.note(intake_.sources.edges.path, ": ", what, ": ", count);
+    };
+    note(counts_.dropped_loops, "self-loops that were dropped");
+    note(loops_, "self-loops that were kept (see --drop-self-loops)");
+    note(counts_.mirrored, "reverse edges that were added");
+    note(counts_.merged, "duplicate edges that were merged");
+    note(unequal_, "merged edges whose weight differed from the first one's, which was kept");
+    note(repeated_, "duplicate edges that were kept (see --merge-duplicates)");
+  }
+
+  Intake& intake_;
+  EdgeCounts& counts_;
+  bool mirrors_;
+  bool merges_;
+  EdgeSpool spool_;
+  File weights_;
+  std::size_t edges_ = 0;
+  bool weighted_ = false;  ///< Whether any weight is not 1.
+  std::size_t loops_ = 0;
+  std::size_t repeated_ = 0;
+  std::size_t unequal_ = 0;
+};
+
+}  // namespace sagebrush::detail

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cmath>
+#include <cstddef>
+#include <filesystem>
+#include <string_view>
+#include <system_error>
+
+#include "sagebrush/core/bytes.hpp"
+#include "sagebrush/core/machine.hpp"
+#include "sagebrush/import/options.hpp"
+#include "sagebrush/io/detail/atomic_file.hpp"
+#include "sagebrush/io/detail/draft_folder.hpp"
+
+namespace sagebrush::detail {
+
+/// What the stages of one import share.
+struct ImportJob {
+  /// For the program's code and the small buffers.
+  static constexpr std::size_t reserve = MiB(8);
+
+  ImportJob(const std::filesystem::path& destination, const ImportOptions& given)
+      : options(given),
+        out(resolved(destination)),
+        scratch(given.scratch.empty() ? out.parent_path() : given.scratch),
+        memory(given.memory == 0 ? usable_memory() / 5 * 4 : given.memory) {
+    if (options.dtype == DType::uint8 || options.dtype == DType::int16) {
+      fail(out, ": import cannot convert to ", name_of(options.dtype.value_or(DType::uint8)),
+           "; choose a float type or int8");
+    }
+    if (!options.partition_file.empty()) check_folder_spares(out, options.partition_file);
+    if (!std::isfinite(options.fill.value_or(0)))
+      fail(out, ": the fill is not finite; give a number");
+  }
+
+  /// Announces a stage, and returns what hears its progress.
+  auto stage(std::string_view name) const {
+    if (options.on_progress) options.on_progress({name, 0, 1});
+    return [this, name](std::size_t done, std::size_t total) {
+      if (options.on_progress) options.on_progress({name, done, total});
+    };
+  }
+
+  template <class... Parts>
+  void note(const Parts&... parts) {
+    summary.notes.push_back(text(parts...));
+  }
+
+  template <class... Parts>
+  void warn(const Parts&... parts) {
+    note(parts...);
+    summary.warnings.push_back(summary.notes.back());
+  }
+
+  const ImportOptions& options;
+  std::filesystem::path out;
+  std::filesystem::path scratch;
+  std::size_t memory;
+  ImportSummary summary;
+};
+
+}  // namespace sagebrush::detail

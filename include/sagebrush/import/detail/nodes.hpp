@@ -1,0 +1,230 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <limits>
+#include <optional>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "sagebrush/graph/detail/csr.hpp"
+#include "sagebrush/import/detail/id_table.hpp"
+#include "sagebrush/import/detail/job.hpp"
+
+namespace sagebrush::detail {
+
+/// The nodes of a dataset that is being imported, and the ids that its files know them by.
+///
+/// The first file that can decides who they are: a table with ids lists them, or rows without ids
+/// count them. Failing both, they stay open, and are all that the other files name.
+class Nodes {
+ public:
+  using Code = IdTable::Code;
+
+  Nodes(std::string origin, std::size_t memory) : ids_(std::move(origin), memory) {}
+
+  bool is_open() const { return kind_ == Kind::open; }
+  bool is_counted() const { return kind_ == Kind::counted; }
+  std::size_t size() const { return is_counted() ? count_ : ids_.size(); }
+  std::size_t word_count() const { return ids_.word_count(); }
+  std::size_t bytes() const { return ids_.bytes(); }
+
+  /// The file that decided.
+  const std::string& origin() const { return origin_; }
+  std::int64_t first_id() const { return first_; }
+
+  /// Whether the ids are the nodes' own numbers, and need not be kept.
+  bool is_plain() const { return is_counted() && first_ == 0; }
+
+  /// The nodes are `count` numbers from `first` on.
+  void count(std::string origin, std::size_t count, std::int64_t first) {
+    check_node_count(origin, count);
+    if (first > std::numeric_limits<std::int64_t>::max() - no_node)
+      fail(origin, ": ids cannot start at ", first, "; give a smaller --first-id");
+    origin_ = std::move(origin);
+    kind_ = Kind::counted;
+    count_ = count;
+    first_ = first;
+    order_ = std::vector<Code>();
+  }
+
+  /// Adds the next row's id. False if an earlier row had it.
+  bool list(const Name& id) {
+    const std::size_t before = ids_.size();
+    order_.push_back(ids_.add(id));
+    return ids_.size() != before;
+  }
+
+  /// The nodes are those that were listed, in that order. Ids that count up from 0 or 1 are only
+  /// row numbers, which `first` may shift.
+  void close_list(std::string origin, std::optional<std::int64_t> first) {
+    for (const Code start : {0U, 1U}) {
+      if (!counts_up_from(start)) continue;
+      count(std::move(origin), order_.size(), first.value_or(start));
+      return;
+    }
+    number(std::move(origin));
+  }
+
+  /// The nodes are those that were named, sorted.
+  void close(std::string origin) {
+    has_order_ = ids_.word_count() == 0;
+    order_ = ids_.sorted();
+    if (counts_up_from(0)) {
+      count(std::move(origin), order_.size(), 0);
+    } else {
+      number(std::move(origin));
+    }
+  }
+
+  /// `no_node` for an id that is unknown. While the nodes are open, none is.
+  Code code(const Name& id) {
+    if (kind_ == Kind::open) return ids_.add(id);
+    if (kind_ == Kind::listed) return ids_.find(id);
+    if (!id.is_number()) {  // Such as 007.
+      const auto number = parse_digits<std::int64_t>(id.words);
+      return number ? counted(*number) : no_node;
+    }
+    return counted(id.number);
+  }
+
+  /// The same for many numbers. Returns whether all are known.
+  bool code_all(std::span<const std::int64_t> ids, std::span<Code> codes) {
+    if (kind_ == Kind::open) {
+      ids_.add_all(ids, codes);
+      return true;
+    }
+    if (kind_ == Kind::listed) {
+      ids_.find_all(ids, codes);
+    } else {
+      std::transform(ids.begin(), ids.end(), codes.begin(),
+                     [this](std::int64_t id) { return counted(id); });
+    }
+    return std::find(codes.begin(), codes.end(), no_node) == codes.end();
+  }
+
+  /// Whether some file has named this id so far. For nodes that are open.
+  bool has(std::int64_t id) const { return ids_.find({id}) != no_node; }
+
+  /// Throws if the user cannot know the nodes' order, on which this file relies.
+  void check_order(const std::filesystem::path& path) const {
+    if (has_order_) return;
+    fail(path, ": it goes by the nodes' order, but only ", origin_, " names them, in words; ",
+         "give a table with a column of ids");
+  }
+
+  /// For nodes that are no longer open.
+  Code code_of_row(std::size_t row) const {
+    if (row >= size()) return no_node;
+    return is_counted() ? static_cast<Code>(row) : order_[row];
+  }
+
+  NodeId node(Code code) const {
+    return is_counted() || code == no_node ? code : ids_.number_of(code);
+  }
+
+  void to_nodes(std::span<Code> codes) const {
+    if (!is_counted()) ids_.renumber(codes);
+  }
+
+  Name id(NodeId node) const {
+    return is_counted() ? Name{first_ + node} : ids_.name(order_[node]);
+  }
+
+  /// Whether the ids are the numbers from `first` on, in any order.
+  bool is_range_from(std::int64_t first) {
+    for (std::size_t i = 0; i < size(); ++i) {
+      if (code({first + static_cast<std::int64_t>(i)}) == no_node) return false;
+    }
+    return true;
+  }
+
+ private:
+  enum class Kind : std::uint8_t { open, counted, listed };
+
+  bool counts_up_from(Code start) const {
+    for (std::size_t i = 0; i < order_.size(); ++i) {
+      const Name id = ids_.name(order_[i]);
+      if (order_[i] != start + i || !id.is_number() || std::cmp_not_equal(id.number, start + i))
+        return false;
+    }
+    return true;
+  }
+
+  void number(std::string origin) {
+    origin_ = std::move(origin);
+    kind_ = Kind::listed;
+    ids_.number(order_);
+  }
+
+  Code counted(std::int64_t id) const {
+    const std::uint64_t row = static_cast<std::uint64_t>(id) - static_cast<std::uint64_t>(first_);
+    return row < count_ ? static_cast<Code>(row) : no_node;
+  }
+
+  IdTable ids_;
+  Kind kind_ = Kind::open;
+  bool has_order_ = true;
+  std::string origin_;
+  std::size_t count_ = 0;
+  std::int64_t first_ = 0;
+  std::vector<Code> order_;
+};
+
+/// Accounts for the lines or rows of a file that name a node which is not there.
+class Strays {
+ public:
+  /// `unit` is "line" or "row". If they may not be dropped, a few still are where the nodes were
+  /// listed, as in a crawl that stopped somewhere.
+  Strays(std::filesystem::path path, const char* unit, const Nodes& nodes, bool may_drop)
+      : path_(std::move(path)), unit_(unit), nodes_(nodes), may_drop_(may_drop) {}
+
+  std::size_t count() const { return count_; }
+
+  [[gnu::noinline]] void add(std::size_t place, const Name& id) {
+    if (nodes_.is_counted() && !may_drop_) refuse(place, id);
+    if (++count_ > shown) return;
+    examples_ += text(count_ == 1 ? "" : ", ", id.shown(), " in ", unit_, " ", place);
+  }
+
+  /// `what` is such as "edges".
+  void report(ImportJob& job, std::size_t total, const char* what) const {
+    if (count_ == 0) return;
+    const std::string facts =
+        text(count_, " of ", total, " ", what, " name a node that is not in ", nodes_.origin(),
+             " (", examples_, count_ > shown ? ", ...)" : ")");
+    if (2 * count_ > total && !may_drop_) {
+      fail(path_, ": ", facts, "; check the columns of ids (--features-id, --edges-columns, ",
+           "--labels-id), or drop them (--drop-unknown)");
+    }
+    job.note(path_, ": ", facts, ", and were dropped");
+  }
+
+ private:
+  static constexpr std::size_t shown = 20;
+
+  [[noreturn]] void refuse(std::size_t place, const Name& id) const {
+    const std::int64_t first = nodes_.first_id();
+    const auto end = first + static_cast<std::int64_t>(nodes_.size());
+    const char* cure = "give the features a column of ids (--features-id)";
+    if (id.is_number() && id.number == end && first == 0)
+      cure = "if they count from 1, say --first-id 1";
+    if (id.is_number() && id.number == 0) cure = "if they count from 0, say --first-id 0";
+    fail(path_, ": ", unit_, " ", place, " names node ", id.shown(), ", but by ", nodes_.origin(),
+         " the ids go from ", first, " to ", end - 1, "; ", cure,
+         ", or drop what names unknown nodes (--drop-unknown)");
+  }
+
+  std::filesystem::path path_;
+  const char* unit_;
+  const Nodes& nodes_;
+  bool may_drop_;
+  std::size_t count_ = 0;
+  std::string examples_;
+};
+
+}  // namespace sagebrush::detail

@@ -1,0 +1,154 @@
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "sagebrush/import/detail/intake.hpp"
+
+namespace sagebrush::detail {
+
+/// Hears edges: two ends for each and, unless `weights` is empty, a weight.
+using EdgeVisitor = FunctionRef<void(std::span<const NodeId> ends, std::span<const float> weights)>;
+
+/// Takes edges as a file lists them, and passes on those that stay, by their nodes' codes.
+class EdgeSink {
+ public:
+  static constexpr std::size_t batch = 1U << 12U;
+
+  /// A place is the number of a `unit` of the file, which is "line" or "row".
+  EdgeSink(Intake& intake, const std::filesystem::path& path, const char* unit, bool weighted,
+           EdgeVisitor visit)
+      : intake_(intake),
+        path_(path),
+        unit_(unit),
+        strays_(path, unit, intake.nodes, intake.sources.drop_unknown),
+        visit_(visit) {
+    const SourceFile& apart = intake.sources.edge_weights;
+    if (!apart.path.empty() && !intake.sources.drop_weights)
+      given_weights_.emplace(ArrayFile(apart.path, intake.job.scratch).open(apart.array));
+    weighted_ = (weighted || given_weights_) && !intake.sources.drop_weights;
+  }
+
+  bool is_weighted() const { return weighted_; }
+
+  void add(std::size_t place, const Name& from, const Name& to, double weight) {
+    const Nodes::Code source = intake_.nodes.code(from);
+    const Nodes::Code destination = intake_.nodes.code(to);
+    if (source == no_node || destination == no_node) {
+      drop(place, source == no_node ? from : to);
+    } else {
+      add_codes(place, source, destination, weight);
+    }
+  }
+
+  /// Edges in consecutive places. `weights` may be empty.
+  void add(std::size_t first_place, std::span<const std::int64_t> ends,
+           std::span<const double> weights) {
+    const bool are_kept_as_listed =
+        !weighted_ && !intake_.sources.drop_self_loops && !intake_.sources.reverse;
+    for (std::size_t done = 0; done < ends.size();) {
+      const auto ids = ends.subspan(done, std::min(ends.size() - done, ends_.size() - held_));
+      const auto codes = std::span(ends_).subspan(held_, ids.size());
+      if (intake_.nodes.code_all(ids, codes) && are_kept_as_listed) {
+        counts_.listed += ids.size() / 2;
+        held_ += ids.size();
+        if (held_ == ends_.size()) flush();
+      } else {
+        sift(first_place + (done / 2), ids, codes,
+             weights.empty() ? weights : weights.subspan(done / 2));
+      }
+      done += ids.size();
+    }
+  }
+
+  void add_codes(std::size_t place, Nodes::Code from, Nodes::Code to, double weight) {
+    const std::size_t listed = counts_.listed++;
+    if (from == to && intake_.sources.drop_self_loops) {
+      ++counts_.dropped_loops;
+      return;
+    }
+    const std::size_t turn = intake_.sources.reverse ? 1 : 0;
+    ends_[held_ + turn] = from;
+    ends_[held_ + 1 - turn] = to;
+    if (weighted_) add_weight(place, given_weights_ ? given_weight(listed) : weight);
+    held_ += 2;
+    if (held_ == ends_.size()) flush();
+  }
+
+  void drop(std::size_t place, const Name& unknown) {
+    ++counts_.listed;
+    strays_.add(place, unknown);
+  }
+
+  void finish() {
+    flush();
+    if (given_weights_ && given_weights_->size() != counts_.listed) refuse_weight_count();
+    strays_.report(intake_.job, counts_.listed, "edges");
+    counts_.unknown = strays_.count();
+    intake_.job.summary.edge_counts = counts_;
+  }
+
+ private:
+  /// Takes edges one by one. Their codes may lie just after the ends that are held.
+  [[gnu::flatten]] void sift(std::size_t first_place, std::span<const std::int64_t> ids,
+                             std::span<const Nodes::Code> codes, std::span<const double> weights) {
+    for (std::size_t i = 0; i < ids.size(); i += 2) {
+      const std::size_t place = first_place + (i / 2);
+      if (codes[i] == no_node || codes[i + 1] == no_node) {
+        drop(place, {ids[codes[i] == no_node ? i : i + 1]});
+      } else {
+        add_codes(place, codes[i], codes[i + 1], weights.empty() ? 1 : weights[i / 2]);
+      }
+    }
+  }
+
+  [[gnu::noinline]] void add_weight(std::size_t place, double weight) {
+    weights_.push_back(static_cast<float>(weight));
+    if (std::isfinite(weights_.back())) return;
+    fail(path_, ": ", unit_, " ", place, " has the weight ", weight,
+         "; give finite weights, or leave them all out (--drop-weights)");
+  }
+
+  [[gnu::noinline]] double given_weight(std::size_t edge) {
+    if (!given_weights_ || edge >= given_weights_->size()) refuse_weight_count();
+    if (edge >= window_start_ + window_.size()) {
+      window_start_ = edge;
+      window_.resize(std::min(batch, given_weights_->size() - edge));
+      given_weights_->read(edge, std::span(window_));
+    }
+    return window_[edge - window_start_];
+  }
+
+  [[noreturn]] void refuse_weight_count() const {
+    fail(intake_.sources.edge_weights.path, ": it does not have one weight for each edge of ",
+         path_, "; check that this is the right file");
+  }
+
+  [[gnu::noinline]] void flush() {
+    visit_(std::span(ends_).first(std::exchange(held_, 0)), weights_);
+    weights_.clear();
+  }
+
+  Intake& intake_;
+  std::filesystem::path path_;
+  const char* unit_;
+  Strays strays_;
+  EdgeVisitor visit_;
+  bool weighted_ = false;
+  EdgeCounts counts_;
+  std::vector<NodeId> ends_ = std::vector<NodeId>(2 * batch);
+  std::size_t held_ = 0;
+  std::vector<float> weights_;
+  std::optional<Array> given_weights_;
+  std::vector<float> window_;
+  std::size_t window_start_ = 0;
+};
+
+}  // namespace sagebrush::detail

@@ -1,0 +1,220 @@
+#pragma once
+
+// Reads the nodes to train, validate and test on.
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "sagebrush/data/detail/random_split.hpp"
+#include "sagebrush/import/nodes/node_table.hpp"
+
+namespace sagebrush::detail {
+
+inline constexpr std::array<const char*, 3> split_parts = {"train", "val", "test"};
+
+inline NodeColumns split_columns_of(const Table& table, const SourceFile& file) {
+  std::vector<std::size_t> values = named_columns(table, file, "--splits");
+  if (const auto named = table.find(Meaning::split); named && values.empty()) values = {*named};
+  const std::optional<std::size_t> id = find_id_column(table, file, values, true);
+  return {id, values.empty() ? other_columns(table, id) : values};
+}
+
+/// From a column that names each node's split.
+inline SplitLists read_split_names(Intake& intake, Table& table, const NodeColumns& columns) {
+  if (columns.values.size() != 1)
+    fail(table.path(), ": one column names the splits; say which (--splits-columns, --splits-id)");
+  SplitLists splits;
+  for_each_node(intake, table, columns.id, "rows", [&](NodeId node) {
+    const std::string_view field = table[columns.values[0]];
+    const std::string word = folded(field);
+    if (is_among(word, {"train", "training"})) {
+      splits[0].push_back(node);
+    } else if (is_among(word, {"val", "valid", "validation", "dev"})) {
+      splits[1].push_back(node);
+    } else if (is_among(word, {"test", "testing"})) {
+      splits[2].push_back(node);
+    } else if (!is_missing(field) && word != "none") {
+      table.refuse("has the split ", in_quotes(field), "; write train, val, test or none, or give ",
+                   "the layout (--splits-columns, --splits-header)");
+    }
+  });
+  return splits;
+}
+
+/// Reads one split: node ids, or a mask.
+class SplitFile {
+ public:
+  /// `part` is one of `split_parts`.
+  SplitFile(Intake& intake, const SourceFile& file, const char* part)
+      : intake_(intake), file_(file), part_(part), flag_(text("--", part)) {}
+
+  std::vector<NodeId> read(const Array& array) {
+    const Extents& shape = array.shape();
+    const std::size_t nodes = intake_.nodes.size();
+    intake_.nodes.check_order(array.path());
+    intake_.need(saturating_mul(array.size(), 12), array.path(), "its entries");
+    std::vector<std::int64_t> values = array.read_all<std::int64_t>();
+    const auto is_flag = [](std::int64_t value) { return value == 0 || value == 1; };
+    const bool is_mask = array.type().kind == NpyType::Kind::boolean ||
+                         (values.size() > 2 && std::all_of(values.begin(), values.end(), is_flag));
+    const bool is_list =
+        shape.size() == 1 || (shape.size() == 2 && (shape[0] == 1 || shape[1] == 1));
+    if (is_mask && !is_list && shape.size() == 2 && (shape[0] == nodes || shape[1] == nodes)) {
+      values = one_mask_of(array, values);
+    } else if (!is_list || (is_mask && values.size() != nodes)) {
+      fail(array.path(), ": the shape is ", shape_text(shape), "; a split is a list of ids, or a ",
+           "mask with an entry for each of the ", nodes, " nodes");
+    }
+    Strays strays(array.path(), "row", intake_.nodes, intake_.sources.drop_unknown);
+    for (std::size_t i = 0; i < values.size(); ++i) {
+      if (!is_mask) {
+        add(strays, i, {values[i]}, intake_.code_in_array(values[i]));
+      } else if (values[i] != 0) {
+        chosen_.push_back(static_cast<NodeId>(i));
+      }
+    }
+    strays.report(intake_.job, values.size(), "entries");
+    return std::move(chosen_);
+  }
+
+  /// `earlier` are the splits that were read before.
+  std::vector<NodeId> read(const Blob& blob, const SplitLists& earlier = {}) {
+    Table table = intake_.table(blob, file_, {flag_});
+    if (table.layout().rows.empty()) return {};
+    const bool is_one_line = table.layout().rows.size() == 1 && file_.columns.empty() &&
+                             table.layout().names.empty() && table.width() > 1;
+    NodeColumns columns{.values = named_columns(table, file_, flag_)};
+    if (!is_one_line) columns.id = find_id_column(table, file_, columns.values, true);
+    if (columns.values.empty()) columns.values = other_columns(table, columns.id);
+    if (!is_one_line && columns.values.size() != 1) {
+      if (!columns.id)
+        fail(table.path(), ": it has several columns; name one (", flag_, "-columns)");
+      columns = {.values = {*columns.id}};
+    }
+    if (!is_one_line && is_mask(table, columns.values) &&
+        table.find(Meaning::label) != columns.values[0]) {
+      add_flagged(table, columns.id, columns.values[0]);
+    } else {
+      // Beside ids, a column that is no mask is their labels. Beside row numbers, it is the ids.
+      if (columns.id && file_.columns.empty() && (*columns.id != 0 || !has_index_column(table)))
+        columns.values = {*columns.id};
+      read_ids(table, columns.values, is_one_line && is_mask(table, columns.values));
+      if (table.may_have_numbered_header()) check_numbered_row(table, earlier);
+    }
+    return std::move(chosen_);
+  }
+
+  /// From a column of another part's table.
+  std::vector<NodeId> read_mask(Table& table, std::optional<std::size_t> id) {
+    if (file_.columns.size() != 1)
+      fail(table.path(), ": one column is the ", part_, " mask; name it (", flag_, "-columns)");
+    add_flagged(table, id, table.column(file_.columns[0], flag_ + "-columns"));
+    return std::move(chosen_);
+  }
+
+ private:
+  /// The header `0` that pandas writes would put node 0 in every split.
+  void check_numbered_row(const Table& table, const SplitLists& earlier) {
+    const NodeId zero = intake_.nodes.node(intake_.nodes.code({0}));
+    for (const std::vector<NodeId>& split : earlier) {
+      if (std::find(split.begin(), split.end(), zero) != split.end())
+        table.refuse_doubtful_first_row();
+    }
+    intake_.note_numbered_row(table);
+  }
+
+  void add_flagged(Table& table, std::optional<std::size_t> id, std::size_t column) {
+    for_each_node(intake_, table, id, "rows", [&](NodeId node) {
+      const std::optional<bool> flag = flag_in(table[column]);
+      if (!flag) table.refuse("has ", in_quotes(table[column]), " in a mask; write 0 or 1");
+      if (*flag) chosen_.push_back(node);
+    });
+  }
+
+  static std::optional<bool> flag_in(std::string_view field) {
+    const std::optional<double> number = parse_number(field);
+    if (number == 0 || number == 1) return number == 1;
+    return parse_truth(field);
+  }
+
+  static bool is_mask(Table& table, const std::vector<std::size_t>& columns) {
+    std::size_t count = 0;
+    for (table.rewind(); table.next(); count += columns.size()) {
+      for (const std::size_t column : columns) {
+        if (!flag_in(table[column])) return false;
+        if (parse_truth(table[column])) count += 2;
+      }
+    }
+    return count > 2;
+  }
+
+  void read_ids(Table& table, const std::vector<std::size_t>& columns, bool as_mask) {
+    if (as_mask) {
+      intake_.nodes.check_order(table.path());
+      intake_.count_nodes(table.path(), columns.size());
+    }
+    Strays strays(table.path(), "line", intake_.nodes, intake_.sources.drop_unknown);
+    std::size_t count = 0;
+    for (table.rewind(); table.next(); count += columns.size()) {
+      for (const std::size_t column : columns) {
+        if (!as_mask) {
+          const Name id = table.name(table[column], "id");
+          add(strays, table.line(), id, intake_.nodes.code(id));
+        } else if (flag_in(table[column]) == true) {
+          chosen_.push_back(static_cast<NodeId>(column));
+        }
+      }
+    }
+    strays.report(intake_.job, count, "entries");
+  }
+
+  void add(Strays& strays, std::size_t place, const Name& id, Nodes::Code code) {
+    if (code == no_node) {
+      strays.add(place, id);
+      return;
+    }
+    const NodeId node = intake_.nodes.node(code);
+    taken_.resize(intake_.nodes.size());
+    if (!taken_[node]) {
+      chosen_.push_back(node);
+    } else if (!std::exchange(has_repeats_, true)) {
+      intake_.job.note(file_.path, ": it repeats nodes, such as ", id.shown(),
+                       "; each counts once");
+    }
+    taken_[node] = true;
+  }
+
+  /// Benchmarks keep several splits side by side.
+  std::vector<std::int64_t> one_mask_of(const Array& array, std::span<const std::int64_t> values) {
+    const std::size_t nodes = intake_.nodes.size();
+    const std::size_t masks = values.size() / nodes;
+    const auto& given = file_.columns.empty() ? intake_.sources.train.columns : file_.columns;
+    const std::size_t which = given.empty() ? 1 : parse_digits<std::size_t>(given[0]).value_or(0);
+    if (which == 0 || which > masks)
+      fail(array.path(), ": it has ", masks, " masks; give ", flag_, "-columns one from 1 to that");
+    intake_.job.note(array.path(), ": of its ", masks, " masks, number ", which, " is the ", part_,
+                     " split (see --train-columns)");
+    std::vector<std::int64_t> mask(nodes);
+    const bool by_node = array.shape()[0] == nodes;
+    for (std::size_t node = 0; node < nodes; ++node)
+      mask[node] = values[by_node ? (node * masks) + which - 1 : ((which - 1) * nodes) + node];
+    return mask;
+  }
+
+  Intake& intake_;
+  const SourceFile& file_;
+  const char* part_;
+  std::string flag_;
+  std::vector<NodeId> chosen_;
+  std::vector<bool> taken_;
+  bool has_repeats_ = false;
+};
+
+}  // namespace sagebrush::detail

@@ -1,0 +1,86 @@
+#pragma once
+
+// Names the files that a dataset is imported from. docs/importing.md gives their formats.
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "sagebrush/core/task.hpp"
+#include "sagebrush/import/text_format.hpp"
+
+namespace sagebrush {
+
+/// A file to import. Its contents decide its format.
+struct SourceFile {
+  std::filesystem::path path{};
+
+  /// Which of the file's arrays, if it has several. For a sparse matrix, its parts' prefix.
+  std::string array{};
+
+  /// Which of a table's columns, by name or by number from 1. For edges: the source, the
+  /// destination and, if wanted, the weight.
+  std::vector<std::string> columns{};
+
+  /// The column of node ids in a table of features or labels, or "none" if its rows go in order.
+  std::string id_column{};
+
+  TextFormat text{};
+};
+
+/// Only a file's name shows that it is a METIS graph: .graph, .metis or .mgraph.
+enum class EdgeFormat : std::uint8_t { automatic, list, metis };
+
+/// The files of a dataset. Only the edges are required.
+struct ImportSources {
+  SourceFile edges{};
+  SourceFile features{};  ///< Without them, every node has the one feature 1.
+
+  /// With columns and no path, these are columns of the features' table.
+  SourceFile labels{};
+  std::optional<Task> task{};  ///< Whether labels that are numbers are classes or targets.
+
+  /// Node ids, or masks. Without any, the labelled nodes are split at random within each class.
+  SourceFile train{};
+  SourceFile val{};
+  SourceFile test{};
+  SourceFile splits{};  ///< Or one table that says "train", "val" or "test" for each node.
+  std::array<double, 3> split{0.6, 0.2, 0.2};  ///< The shares of such a split.
+
+  SourceFile edge_weights{};   ///< An array with one for each listed edge.
+  SourceFile edge_features{};  ///< An array with a row for each listed edge.
+
+  /// Says that the ids are the numbers from `first_id` on, and how many there are.
+  std::optional<std::size_t> nodes{};
+
+  /// The id of the first row of features that have no ids. By default 0, or the format's own.
+  std::optional<std::int64_t> first_id{};
+
+  EdgeFormat edge_format = EdgeFormat::automatic;
+  bool reverse = false;           ///< Turn every edge round.
+  bool undirected = false;        ///< Add the reverse of every edge, and merge duplicates.
+  bool merge_duplicates = false;  ///< Keep one of each set of parallel edges.
+  bool drop_self_loops = false;
+  bool drop_weights = false;
+  bool mixed_ids = false;  ///< Accept a table whose ids are numbers but for a very few.
+
+  /// Drop edges and labels whose ids lie outside the features' rows. Where the features have ids of
+  /// their own, that is the default, unless most would go.
+  bool drop_unknown = false;
+};
+
+/// The files that find_sources() found in a folder or an archive, and how to read them.
+struct FoundSources {
+  ImportSources sources{};
+  std::vector<std::string> notes{};  ///< Which layout was recognised, and what is left out.
+
+  /// Keeps alive a temporary file that `sources` may name, so keep this until the import is done.
+  std::shared_ptr<const void> temporary{};
+};
+
+}  // namespace sagebrush
