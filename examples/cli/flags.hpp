@@ -32,6 +32,9 @@ struct Flag {
   bool required = false;
   std::string excludes{};
   std::string needs{};
+
+  /// For a flag that may be repeated: stores each value after the first.
+  std::function<void(Text)> store_more{};
 };
 
 /// Parses one command's arguments. The command first describes its flags, each of which stores its
@@ -60,6 +63,17 @@ class Flags {
     return pick(name, choices, help, [&value](std::size_t i) { value = static_cast<Enum>(i); });
   }
 
+  /// Makes it an error to give a flag two values, unless it has `store_more`. By default the last counts.
+  void refuse_repeats() { refuses_repeats_ = true; }
+
+  /// Repeats a flag that has `store_more` before each further file that follows its value, since a
+  /// shell turns `--edges part-*.csv` into such words. Files are alike if `are_alike` says so, and
+  /// `positionals` words stay what they are.
+  void spread_patterns(std::size_t positionals, const std::function<bool(Text, Text)>& are_alike);
+
+  /// Before parse(): whether the command line has this flag.
+  bool mentions(Text name) const;
+
   /// Returns false if it has only printed the help. Throws UsageError.
   [[nodiscard]] bool parse();
 
@@ -87,6 +101,8 @@ class Flags {
  private:
   Flag& pick(Text name, const Names& choices, Text help, std::function<void(std::size_t)> store);
   static void store(const Flag& flag, Text value);
+  void take_repeats(const Flag& flag, const Names& values);
+  const Flag* find(Text word) const;
 
   std::string command_;
   std::string summary_;
@@ -94,6 +110,8 @@ class Flags {
   std::string group_ = "Options";
   std::deque<Flag> flags_;
   std::map<std::string, std::string> given_;
+  std::map<std::string, Names> repeats_;  ///< All the values of each flag that has `store_more`.
+  bool refuses_repeats_ = false;
 };
 
 }  // namespace cli

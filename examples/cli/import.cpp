@@ -80,16 +80,24 @@ std::optional<sb::DType> parse_dtype(const std::string& name) {
   cli::refuse(name, "one of keep|float32|fp16|bf16|int8");
 }
 
-/// Returns the given flags that say how to read the files, or what to make of them.
-cli::Names given_source_flags(const cli::Flags& flags) {
+/// Returns whether some flag says how to read the files, or what to make of them.
+bool amends_sources(const cli::Flags& flags) {
   sb::ImportSources unused;
   cli::Flags sources("", "", {});
   cli::describe_sources(sources, unused);
-  cli::Names names;
-  for (const auto& given : flags.given()) {
-    if (sources.knows(given.first)) names.push_back(given.first);
+  return std::ranges::any_of(flags.given(), [&](const auto& given) { return sources.knows(given.first); });
+}
+
+/// Starts from the files that SOURCE stands for, and lets the flags replace any part of them.
+void amend(const cli::Flags& flags, const sb::ImportSources& found, ImportArguments& a) {
+  if (flags.has("--edges") && found.features.path.empty() && found.labels.path.empty() && found.train.path.empty()) {
+    throw cli::UsageError(a.source + " would be left out, because --edges names another file; to read both, say --edges before each");
   }
-  return names;
+  a.files = found;
+  if (flags.has("--splits") || flags.has("--splits-columns") || flags.has("--split"))
+    a.files.train = a.files.val = a.files.test = {};
+  if (flags.has("--directed")) a.files.undirected = false;
+  flags.store_again();
 }
 
 sb::ImportSummary import_with_bar(const cli::Flags& flags, ImportArguments& a) {
@@ -111,21 +119,13 @@ sb::ImportSummary import_with_bar(const cli::Flags& flags, ImportArguments& a) {
                                     bar.update(progress.stage, progress.done, progress.total);
                                   }};
   if (a.source.empty()) return sb::import_files(a.files, a.out, options);
-  const cli::Names source_flags = given_source_flags(flags);
-  if (source_flags.empty()) return sb::import_dataset(a.source, a.out, options);
+  if (!amends_sources(flags)) return sb::import_dataset(a.source, a.out, options);
 
   const std::filesystem::path beside_out = std::filesystem::absolute(a.out) / "..";
   const auto known = sb::find_sources(
       a.source, a.scratch.empty() ? weakly_canonical(beside_out) : options.scratch);
-  if (!known) {
-    // A prepared folder can take a new task as it is.
-    if (source_flags == cli::Names{"--task"}) return sb::import_dataset(a.source, a.out, options);
-    throw cli::UsageError(a.source +
-                          " is prepared already, or is no dataset, so flags cannot say " +
-                          "how to read it; give the files that it came from, as in --edges FILE");
-  }
-  a.files = known->sources;
-  flags.store_again();
+  if (!known) return sb::import_dataset(a.source, a.out, options);  // Which says why not.
+  amend(flags, known->sources, a);
   sb::ImportSummary summary = sb::import_files(a.files, a.out, options);
   summary.notes.insert(summary.notes.begin(), known->notes.begin(), known->notes.end());
   return summary;
@@ -136,6 +136,8 @@ sb::ImportSummary import_with_bar(const cli::Flags& flags, ImportArguments& a) {
 void cli::import_folder(Flags& flags) {
   ImportArguments arguments;
   describe_import(flags, arguments);
+  flags.refuse_repeats();
+  flags.spread_patterns(flags.mentions("--edges") ? 1 : 2, are_parts);
   if (!flags.parse()) return;
   if (arguments.out.empty() && flags.has("--edges")) std::swap(arguments.source, arguments.out);
   if (arguments.out.empty()) throw UsageError("give SOURCE and OUT, or --edges FILE and OUT");
@@ -160,6 +162,8 @@ void cli::import_folder(Flags& flags) {
               {"dropped_self_loops", counts.dropped_loops},
               {"added_reverses", counts.mirrored},
               {"merged_edges", counts.merged},
+              {"labelled", summary.labelled},
+              {"classes", summary.outputs},
               {"notes", summary.notes}};
     if (summary.parts != 0) add_parts(json, summary.parts, summary.quality);
     print_line(json.dump(-1, ' ', false, Json::error_handler_t::replace));
@@ -172,6 +176,10 @@ void cli::import_folder(Flags& flags) {
              sb::format_bytes(summary.feature_bytes));
   print_line("graph      ", summary.nodes, " nodes, ", summary.edges, " edges, ",
              sb::format_bytes(summary.graph_bytes), arguments.compress_graph ? " compressed" : "");
+  if (summary.labelled != 0) {
+    print_line("labels     ", summary.labelled, " nodes, ", summary.outputs, summary.task == sb::Task::multiclass ? " classes" : " targets",
+               summary.task ? " (" + std::string(name_of(*summary.task)) + ")" : "");
+  }
   if (summary.parts != 0) print_parts(summary.parts, summary.quality);
   for (const std::string& note : summary.notes) {
     if (std::count(summary.warnings.begin(), summary.warnings.end(), note) == 0)

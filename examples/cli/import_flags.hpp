@@ -12,4 +12,7 @@ void describe_sources(Flags& flags, sagebrush::ImportSources& sources);
 /// `--nodes FILE`, and the flags that say how to read it.
 void describe_node_list(Flags& flags, sagebrush::SourceFile& file);
 
+/// Whether `next` is a file like `first`, so that one pattern may have matched both.
+bool are_parts(Text first, Text next);
+
 }  // namespace cli

@@ -4,7 +4,6 @@
 
 #include "sagebrush/data/verify.hpp"
 #include "sagebrush/import/detail/checksums.hpp"
-#include "sagebrush/import/detail/folder_importer.hpp"
 #include "sagebrush/import/detail/importer.hpp"
 #include "sagebrush/import/detail/node_list_reader.hpp"
 #include "sagebrush/import/folders/describe.hpp"
@@ -15,24 +14,23 @@ namespace sagebrush {
 ImportSummary import_files(const ImportSources& sources, const std::filesystem::path& out,
                            const ImportOptions& options) {
   detail::ImportJob job(out, options);
-  detail::FileImporter(job, sources).run();
+  detail::Importer(job, sources).run();
   return job.summary;
 }
 
 std::optional<FoundSources> find_sources(const std::filesystem::path& source,
                                          const std::filesystem::path& scratch) {
-  return detail::describe_source(source, scratch, true);
+  return detail::describe_source(source, scratch);
 }
 
 ImportSummary import_dataset(const std::filesystem::path& source, const std::filesystem::path& out,
                              const ImportOptions& options) {
   detail::ImportJob job(out, options);
-  if (const auto known = detail::describe_source(source, job.scratch, false)) {
-    job.summary.notes = known->notes;
-    detail::FileImporter(job, known->sources).run();
-  } else {
-    detail::FolderImporter(job, source).run();
-  }
+  const std::optional<FoundSources> found = detail::describe_source(source, job.scratch);
+  if (!found) detail::refuse_unknown_folder(source);
+  detail::check_folder_spares(job.out, source);
+  job.summary.notes = found->notes;
+  detail::Importer(job, found->sources).run();
   return job.summary;
 }
 

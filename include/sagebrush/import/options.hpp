@@ -76,13 +76,17 @@ struct ImportSummary {
   std::size_t parts = 0;  ///< 0 unless the order is `parts`.
   PartitionQuality quality{};
 
-  /// What import assumed, dropped, merged or made up, and why: a sentence each, in ASCII but for
-  /// the paths. Show them to the user.
+  /// What import assumed, dropped, merged or made up, and why: a sentence each, with no control
+  /// characters but those of the paths. Show them to the user.
   std::vector<std::string> notes{};
   EdgeCounts edge_counts{};
 
   /// Those of the notes that put a later result in doubt, such as splits that overlap.
   std::vector<std::string> warnings{};
+
+  std::size_t labelled = 0;    ///< Nodes.
+  std::size_t outputs = 0;     ///< The number of classes, or of targets for each node.
+  std::optional<Task> task{};  ///< Nothing if the labels fit none without being told.
 };
 
 }  // namespace sagebrush

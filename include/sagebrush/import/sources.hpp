@@ -31,10 +31,30 @@ struct SourceFile {
   std::string id_column{};
 
   TextFormat text{};
+
+  /// Further parts of the same table, or further arrays of edges. A path may also be a folder of
+  /// parts.
+  std::vector<std::filesystem::path> more{};
+
+  /// From find_sources(): why it could not choose this file. Import throws it, so replace the file.
+  std::string unsettled{};
 };
 
-/// Only a file's name shows that it is a METIS graph: .graph, .metis or .mgraph.
-enum class EdgeFormat : std::uint8_t { automatic, list, metis };
+/// How text holds the edges. Only a file's name shows that it is a METIS graph (.graph, .metis or
+/// .mgraph) or an adjacency list (.adjlist).
+enum class EdgeFormat : std::uint8_t { automatic, list, metis, adjlist, matrix };
+
+enum class FeatureFormat : std::uint8_t {
+  automatic,
+  table,    ///< A row for each node. A list in a cell is a vector.
+  indices,  ///< The same, but a list in a cell names the features that are 1.
+  triples,  ///< A row for each value: the node, the feature and the value, which is 1 by default.
+};
+
+enum class LabelFormat : std::uint8_t {
+  table,
+  lists,  ///< A line has an id and then any number of labels.
+};
 
 /// The files of a dataset. Only the edges are required.
 struct ImportSources {
@@ -53,7 +73,7 @@ struct ImportSources {
   std::array<double, 3> split{0.6, 0.2, 0.2};  ///< The shares of such a split.
 
   SourceFile edge_weights{};   ///< An array with one for each listed edge.
-  SourceFile edge_features{};  ///< An array with a row for each listed edge.
+  SourceFile edge_features{};  ///< A row for each listed edge, or columns of the edges' table.
 
   /// Says that the ids are the numbers from `first_id` on, and how many there are.
   std::optional<std::size_t> nodes{};
@@ -72,6 +92,25 @@ struct ImportSources {
   /// Drop edges and labels whose ids lie outside the features' rows. Where the features have ids of
   /// their own, that is the default, unless most would go.
   bool drop_unknown = false;
+
+  /// Take the edges one way, as they are listed, even if their file calls them undirected.
+  bool directed = false;
+
+  /// Whether the two ends of an edge list number different kinds of node, such as users and items.
+  /// Their ids then start with their columns' names: `user:1`, `item:1`.
+  std::optional<bool> bipartite{};
+
+  FeatureFormat feature_format = FeatureFormat::automatic;
+  std::vector<std::string> categorical{};  ///< Columns of the features that become one-hot channels.
+
+  /// Whether images and volumes are stored as [nodes, ..., channels]. Import moves the channels to
+  /// the front. By default it stops where the shape suggests that.
+  std::optional<bool> channels_last{};
+
+  LabelFormat label_format = LabelFormat::table;
+  std::vector<std::string> missing_labels{};  ///< What else means "no label", such as "unknown".
+
+  std::string encoding{};  ///< Of every text file that names none. By default UTF-8.
 };
 
 /// The files that find_sources() found in a folder or an archive, and how to read them.

@@ -39,6 +39,7 @@ class FeatureConverter {
         must_be_exact_(!dtype),
         fill_(fill) {}
 
+  const std::filesystem::path& path() const { return reader_.path(); }
   const Extents& shape() const { return reader_.shape(); }
   const RowFormat& format() const { return format_; }  ///< Of the converted rows.
   std::size_t channels() const { return layout_.channels; }

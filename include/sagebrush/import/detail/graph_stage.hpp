@@ -25,7 +25,7 @@ class GraphStage {
   explicit GraphStage(Intake& intake)
       : intake_(intake),
         counts_(intake.job.summary.edge_counts),
-        mirrors_(intake.sources.undirected),
+        mirrors_(intake.is_undirected),
         merges_(mirrors_ || intake.sources.merge_duplicates),
         spool_(std::min(intake.room() / 4, address_limit() / 8), intake.job.scratch),
         weights_(scratch_file(intake.job.scratch)) {}
@@ -52,7 +52,7 @@ class GraphStage {
       const bool has_rows = weighted_ || has_features;
       if (!has_rows && fits_in_memory()) return write_from_memory(to, progress);
       spool_.spill();
-      return has_rows ? write_with_rows(to, draft, has_features, progress)
+      return has_rows ? write_with_rows(to, draft, progress)
                       : write_merged(to, progress);
     };
     AtomicFile file(draft / graph_name);
@@ -66,6 +66,18 @@ class GraphStage {
     file.commit(header.bytes());
     counts_.merged = edges_ + counts_.mirrored - header.edges;
     report();
+  }
+
+  /// After write() with features: for each listed edge, and then for each one's added reverse,
+  /// whether the graph has it.
+  std::vector<bool> kept_rows() const {
+    const std::vector<bool>& dropped = intake_.dropped_edges;
+    std::vector<bool> kept((mirrors_ ? 2 : 1) * counts_.listed);
+    for (std::size_t i = 0, row = 0; i < kept.size(); ++i) {
+      const std::size_t edge = i % counts_.listed;
+      if (edge >= dropped.size() || !dropped[edge]) kept[i] = kept_[row++];
+    }
+    return kept;
   }
 
  private:
@@ -195,8 +207,7 @@ class GraphStage {
 
   /// A dataset holds its weights in memory, so this sorts there too: by counting, and then each
   /// node's list. Of merged edges, the first that was listed stays.
-  GraphHeader write_with_rows(WriteAt to, const std::filesystem::path& draft, bool has_features,
-                              Progress progress) {
+  GraphHeader write_with_rows(WriteAt to, const std::filesystem::path& draft, Progress progress) {
     const std::filesystem::path& path = intake_.sources.edges.path;
     if (most_edges() >= no_node)
       fail(path, ": weights and features are for fewer than ", no_node,
@@ -223,31 +234,32 @@ class GraphStage {
         const auto list = std::span(keys).subspan(start, ends[node] - start);
         std::sort(list.begin(), list.end());
         for (const std::uint64_t key : list) {
-          auto row = static_cast<NodeId>(key);
-          if (row >= edges_) row -= static_cast<NodeId>(edges_);
+          const auto row = static_cast<NodeId>(key);
           if (out.add(static_cast<NodeId>(key >> 32U), node)) {
             rows.push_back(row);
-          } else if (weighted_ && weights[row] != weights[rows.back()]) {
+          } else if (weighted_ && weights[row % edges_] != weights[rows.back() % edges_]) {
             ++unequal_;
           }
         }
       }
     }
-    save_rows(draft, rows, std::move(weights), has_features);
+    save_rows(draft, rows, std::move(weights));
     return out.finish();
   }
 
-  void save_rows(const std::filesystem::path& draft, std::vector<NodeId>& rows,
-                 std::vector<float> weights, bool has_features) const {
-    if (rows.size() != counts_.listed || counts_.mirrored != 0) {
-      if (has_features) {
-        fail(intake_.sources.edge_features.path, ": edges were dropped, added or merged, so its ",
-             "rows no longer match them; import the edges as they are listed");
+  /// The rows that stay are numbered anew, in their order, so that each edge has one of its own.
+  void save_rows(const std::filesystem::path& draft, std::vector<NodeId>& rows, std::vector<float> weights) {
+    kept_.assign(most_edges(), rows.size() == most_edges());
+    if (mirrors_ || rows.size() != edges_) {
+      for (const NodeId row : rows) kept_[row] = true;
+      std::vector<NodeId> places(kept_.size());
+      std::vector<float> in_order(weighted_ ? rows.size() : 0);
+      for (NodeId row = 0, place = 0; row < kept_.size(); ++row) {
+        if (kept_[row] && weighted_) in_order[place] = weights[row % edges_];
+        if (kept_[row]) places[row] = place++;
       }
-      std::vector<float> in_order(rows.size());
-      for (std::size_t edge = 0; edge < rows.size(); ++edge) in_order[edge] = weights[rows[edge]];
       weights = std::move(in_order);
-      std::iota(rows.begin(), rows.end(), NodeId{0});
+      for (NodeId& row : rows) row = places[row];
     }
     save_npy(draft / edge_rows_name, rows);
     if (weighted_) save_npy(draft / edge_weights_name, weights);
@@ -273,6 +285,7 @@ class GraphStage {
   File weights_;
   std::size_t edges_ = 0;
   bool weighted_ = false;  ///< Whether any weight is not 1.
+  std::vector<bool> kept_;  ///< By the rows that replay() gives.
   std::size_t loops_ = 0;
   std::size_t repeated_ = 0;
   std::size_t unequal_ = 0;

@@ -7,7 +7,6 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
-#include <initializer_list>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -16,15 +15,19 @@
 
 #include "sagebrush/graph/detail/graph_writer.hpp"
 #include "sagebrush/import/detail/nodes.hpp"
-#include "sagebrush/import/formats/sparse_matrix.hpp"
+#include "sagebrush/import/detail/array_sources.hpp"
+#include "sagebrush/import/detail/prepared_source.hpp"
+#include "sagebrush/import/detail/strays.hpp"
+#include "sagebrush/import/detail/table_reader.hpp"
+#include "sagebrush/graph/build.hpp"
 #include "sagebrush/import/sources.hpp"
 
 namespace sagebrush::detail {
 
-/// What the readers of loose files share.
+/// What the readers of the files share.
 struct Intake {
   Intake(ImportJob& import_job, const ImportSources& files)
-      : job(import_job), sources(files), nodes(files.edges.path, room() / 3 * 2) {}
+      : job(import_job), sources(files), prepared(PreparedSource::find(files)), arrays(import_job), nodes(files.edges.path, room() / 3 * 2) {}
 
   /// What the budget leaves beside the program.
   std::size_t room() const {
@@ -39,13 +42,23 @@ struct Intake {
          format_bytes(job.memory), "; raise it (--memory)");
   }
 
-  TextFile text_file(Blob blob) const {
-    return {std::move(blob), std::clamp(room() / 16, KiB(256), MiB(64))};
+  TableReader tables() const { return {room() - nodes.bytes(), job.scratch, sources}; }
+
+  /// The prepared dataset that a file belongs to, or null.
+  const PreparedSource* prepared_with(const SourceFile& file) const {
+    return prepared && prepared->has(file) ? &*prepared : nullptr;
+  }
+
+  std::optional<Task> task() const { return sources.task ? sources.task : job.options.task; }
+
+  Table table(const SourceFile& file, TableRole role) const {
+    TableText text = tables().open(file, role.flag);
+    return table(std::move(text), file, std::move(role));
   }
 
   /// Opens a table, and tells which of its lines are not taken as rows.
-  Table table(Blob blob, const SourceFile& file, TableRole role) const {
-    Table table(text_file(std::move(blob)), file.text, std::move(role));
+  Table table(TableText source, const SourceFile& file, TableRole role) const {
+    Table table(std::move(source), file.text, std::move(role));
     const TableLayout& layout = table.layout();
     if (!layout.titles.empty()) {
       const std::size_t more = layout.titles.size() - 1;
@@ -53,7 +66,7 @@ struct Intake {
                in_quotes(layout.titles[0].text), ", was skipped as a title",
                more == 0 ? "" : text(", with ", more, " more"));
     }
-    if (!layout.names.empty() && !file.text.header) {
+    if (!layout.names.empty() && !table.format().header) {
       job.note(table.path(), ": line ", layout.header_line, ", ", in_quotes(layout.header),
                ", was taken as the header");
     }
@@ -65,6 +78,13 @@ struct Intake {
     const SampledRecord& row = table.layout().rows[0];
     job.note(table.path(), ": line ", row.line, ", ", in_quotes(row.text), ", was taken as a row; ",
              "if it is a header that pandas numbered, say ", table.flag(), "-header yes");
+  }
+
+  /// For edges whose file says that they are undirected.
+  void heed_undirected(const std::filesystem::path& path) {
+    if (is_undirected || sources.directed) return;
+    is_undirected = true;
+    job.note(path, ": it says that the edges are undirected, so they go both ways (see --directed)");
   }
 
   /// Makes the nodes `count` rows, or checks that they are that many.
@@ -82,53 +102,36 @@ struct Intake {
   }
 
   /// An array cannot hold words, and does not count from 1 because a matrix's text does.
+  bool arrays_hold_rows() const {
+    return !nodes.is_open() && (nodes.word_count() != 0 ||
+                                (matrix_first_id != 0 && nodes.is_counted() && !sources.first_id));
+  }
+
   Nodes::Code code_in_array(std::int64_t id) {
-    const bool is_row =
-        !nodes.is_open() && (nodes.word_count() != 0 ||
-                             (matrix_first_id != 0 && nodes.is_counted() && !sources.first_id));
-    return is_row ? nodes.code_of_row(static_cast<std::size_t>(id)) : nodes.code({id});
+    return arrays_hold_rows() ? nodes.code_of_row(static_cast<std::size_t>(id)) : nodes.code({id});
   }
 
   ImportJob& job;
   const ImportSources& sources;
+  std::optional<PreparedSource> prepared;
+  ArraySources arrays;
   Nodes nodes;
   std::int64_t matrix_first_id = 0;
+  bool has_ids = false;  ///< Whether the features name their nodes, and do not only number the rows.
+
+  /// Whether the edges go both ways, by the user's word or their file's.
+  bool is_undirected = sources.undirected;
+
+  /// For each listed edge, whether it was dropped. It is kept only for edge features, and may be short.
+  std::vector<bool> dropped_edges;
+
+  IdAdvice id_advice;
 };
 
-/// How far a text has been read, for a progress bar.
-inline void report_lines(Progress progress, const Lines& lines) {
+/// Tells a progress bar what share of a text has been read.
+inline void report_share(Progress progress, double share) {
   constexpr std::size_t steps = 10'000;
-  progress(static_cast<std::size_t>(lines.progress() * steps), steps);
-}
-
-using ArrayNames = std::initializer_list<std::string_view>;
-
-/// The first of the names that the file has, as an array or a sparse matrix.
-inline std::optional<std::string> first_present(const ArrayFile& file, ArrayNames names) {
-  for (const std::string_view name : names) {
-    if (file.has(name) || SparseMatrix::is_in(file, name)) return std::string(name);
-  }
-  return std::nullopt;
-}
-
-/// The arrays that other libraries keep each part of a dataset in.
-inline std::optional<std::string> usual_array(const ArrayFile& file, std::string_view part) {
-  if (part == "edges") return first_present(file, {"edge_index", "edges", "adj"});
-  if (part == "features") {
-    return first_present(file, {"x", "features", "node_features", "node_feat", "feat", "attr"});
-  }
-  if (part == "labels") return first_present(file, {"y", "labels", "node_labels", "node_label"});
-  return first_present(
-      file, {text(part, "_idx"), text(part, "_mask"), text(part, "_masks"), text("idx_", part),
-             part, part == "val" ? "valid" : part, part == "val" ? "valid_idx" : part});
-}
-
-/// Opens the array that was named, or the file's only one, or the one with a usual name.
-inline Array open_array(const ArrayFile& file, const SourceFile& source, std::string_view part) {
-  const std::string name =
-      source.array.empty() ? usual_array(file, part).value_or("") : source.array;
-  if (!file.has(name) && SparseMatrix::is_in(file, name)) return SparseMatrix(file, name).dense();
-  return file.open(name);
+  progress(static_cast<std::size_t>(share * steps), steps);
 }
 
 /// Writes a line for each of `count` names.

@@ -33,7 +33,7 @@ class NodeListReader {
 
   /// Call it once. It adds what it had to assume to `notes`.
   std::vector<NodeId> read(std::vector<std::string>& notes) {
-    if (ArrayFile::recognises(file_.path)) {
+    if (is_array(file_.path)) {
       read_array(ArrayFile(file_.path).open(file_.array));
     } else {
       Table table = open_table();
@@ -76,11 +76,11 @@ class NodeListReader {
 
   /// Words above numbers look like a header, but are not one if they are the dataset's ids.
   Table open_table() const {
-    const TextFile text_file{Blob(file_.path), std::clamp(memory_ / 16, KiB(256), MiB(64))};
+    const TableText text_file = TableReader{memory_ / 2, default_scratch_folder, {}}.open(file_, flag);
     TextFormat format = file_.text;
     Table table(text_file, format, {flag});
     const TableLayout& layout = table.layout();
-    if (!has_own_ids_ || format.header || table.width() != 1 || layout.names.empty()) return table;
+    if (!has_own_ids_ || table.format().header || table.width() != 1 || layout.names.empty()) return table;
     const std::string& first = layout.titles.empty() ? layout.names[0] : layout.titles[0].text;
     for_each_node_id(dataset_, [&](std::string_view id) {
       if (id == first) format.header = false;
@@ -125,7 +125,7 @@ class NodeListReader {
     };
     for (const SampledRecord& title : layout.titles)
       note(title.line, title.text, "was skipped as a title");
-    if (!layout.names.empty() && !file_.text.header && !table.find(Meaning::id)) {
+    if (!layout.names.empty() && !table.is_converted() && !file_.text.header && !table.find(Meaning::id)) {
       note(layout.header_line, layout.header, "was taken as the header; if it is a row, say ", flag,
            "-header no");
     }
@@ -158,9 +158,9 @@ class NodeListReader {
     NodeId node = 0;
     for_each_node_id(dataset_, [&](std::string_view id) {
       if (node == 0) first_id_ = id;
-      const std::optional<std::int64_t> number = parse_whole(id);
-      const bool is_number = number && std::to_string(*number) == id;
-      const IdTable::Code code = ids_.find(is_number ? Name{*number} : Name{0, id});
+      // Ids that an earlier release stored may not be normalised.
+      const std::optional<std::string> composed = is_ascii(id) ? std::nullopt : normalised(id);
+      const IdTable::Code code = ids_.find(stored_name(composed ? *composed : id));
       if (code != no_node) node_of[ids_.number_of(code)] = node;
       ++node;
     });

@@ -13,7 +13,6 @@
 
 #include "sagebrush/graph/detail/csr.hpp"
 #include "sagebrush/import/detail/id_table.hpp"
-#include "sagebrush/import/detail/job.hpp"
 
 namespace sagebrush::detail {
 
@@ -108,7 +107,7 @@ class Nodes {
   }
 
   /// Whether some file has named this id so far. For nodes that are open.
-  bool has(std::int64_t id) const { return ids_.find({id}) != no_node; }
+  bool has(const Name& id) const { return ids_.find(id) != no_node; }
 
   /// Throws if the user cannot know the nodes' order, on which this file relies.
   void check_order(const std::filesystem::path& path) const {
@@ -130,6 +129,9 @@ class Nodes {
   void to_nodes(std::span<Code> codes) const {
     if (!is_counted()) ids_.renumber(codes);
   }
+
+  /// For nodes that are open too. It lasts until the next new id.
+  Name id_of_code(Code code) const { return is_counted() ? id(code) : ids_.name(code); }
 
   Name id(NodeId node) const {
     return is_counted() ? Name{first_ + node} : ids_.name(order_[node]);
@@ -173,58 +175,6 @@ class Nodes {
   std::size_t count_ = 0;
   std::int64_t first_ = 0;
   std::vector<Code> order_;
-};
-
-/// Accounts for the lines or rows of a file that name a node which is not there.
-class Strays {
- public:
-  /// `unit` is "line" or "row". If they may not be dropped, a few still are where the nodes were
-  /// listed, as in a crawl that stopped somewhere.
-  Strays(std::filesystem::path path, const char* unit, const Nodes& nodes, bool may_drop)
-      : path_(std::move(path)), unit_(unit), nodes_(nodes), may_drop_(may_drop) {}
-
-  std::size_t count() const { return count_; }
-
-  [[gnu::noinline]] void add(std::size_t place, const Name& id) {
-    if (nodes_.is_counted() && !may_drop_) refuse(place, id);
-    if (++count_ > shown) return;
-    examples_ += text(count_ == 1 ? "" : ", ", id.shown(), " in ", unit_, " ", place);
-  }
-
-  /// `what` is such as "edges".
-  void report(ImportJob& job, std::size_t total, const char* what) const {
-    if (count_ == 0) return;
-    const std::string facts =
-        text(count_, " of ", total, " ", what, " name a node that is not in ", nodes_.origin(),
-             " (", examples_, count_ > shown ? ", ...)" : ")");
-    if (2 * count_ > total && !may_drop_) {
-      fail(path_, ": ", facts, "; check the columns of ids (--features-id, --edges-columns, ",
-           "--labels-id), or drop them (--drop-unknown)");
-    }
-    job.note(path_, ": ", facts, ", and were dropped");
-  }
-
- private:
-  static constexpr std::size_t shown = 20;
-
-  [[noreturn]] void refuse(std::size_t place, const Name& id) const {
-    const std::int64_t first = nodes_.first_id();
-    const auto end = first + static_cast<std::int64_t>(nodes_.size());
-    const char* cure = "give the features a column of ids (--features-id)";
-    if (id.is_number() && id.number == end && first == 0)
-      cure = "if they count from 1, say --first-id 1";
-    if (id.is_number() && id.number == 0) cure = "if they count from 0, say --first-id 0";
-    fail(path_, ": ", unit_, " ", place, " names node ", id.shown(), ", but by ", nodes_.origin(),
-         " the ids go from ", first, " to ", end - 1, "; ", cure,
-         ", or drop what names unknown nodes (--drop-unknown)");
-  }
-
-  std::filesystem::path path_;
-  const char* unit_;
-  const Nodes& nodes_;
-  bool may_drop_;
-  std::size_t count_ = 0;
-  std::string examples_;
 };
 
 }  // namespace sagebrush::detail

@@ -3,10 +3,8 @@
 #include <algorithm>
 #include <cstddef>
 #include <filesystem>
-#include <optional>
 #include <span>
 #include <system_error>
-#include <utility>
 
 #include "sagebrush/data/detail/dataset_files.hpp"
 #include "sagebrush/graph/detail/reorder.hpp"
@@ -14,6 +12,7 @@
 #include "sagebrush/import/detail/checksums.hpp"
 #include "sagebrush/import/detail/feature_converter.hpp"
 #include "sagebrush/import/detail/job.hpp"
+#include "sagebrush/import/detail/prepared_source.hpp"
 #include "sagebrush/import/detail/row_mover.hpp"
 
 namespace sagebrush::detail {
@@ -22,21 +21,16 @@ namespace sagebrush::detail {
 /// asked for, and writes the manifest.
 class RowStage {
  public:
-  /// `source` is what the features come from. `prepared` is its manifest, if it has one.
-  RowStage(ImportJob& job, FeatureConverter& features, std::filesystem::path source,
-           std::optional<Manifest> prepared = {})
-      : job_(job),
-        features_(features),
-        source_(std::move(source)),
-        prepared_(std::move(prepared)),
-        nodes_(features.format().rows) {
-    check_node_count(source_.native(), nodes_);
+  /// `prepared` is the dataset that the features come from, or null.
+  RowStage(ImportJob& job, FeatureConverter& features, const PreparedSource* prepared)
+      : job_(job), features_(features), prepared_(prepared), nodes_(features.format().rows) {
+    check_node_count(features.path().native(), nodes_);
     check_request(job, prepared_);
     if (job.options.parts != 0) check_partition_options(nodes_, partition_options(0));
   }
 
   /// What can be checked before the nodes are known.
-  static void check_request(const ImportJob& job, const std::optional<Manifest>& prepared = {}) {
+  static void check_request(const ImportJob& job, const PreparedSource* prepared) {
     const ImportOptions& options = job.options;
     const bool cuts = options.parts != 0;
     const bool reuses = !options.partition_file.empty();
@@ -45,28 +39,54 @@ class RowStage {
       fail(job.out, ": parts are given, but the order is ", name_of(options.order),
            "; ask for the order 'parts'");
     }
-    if (cuts == reuses && (cuts || !prepared || prepared->order != NodeOrder::parts)) {
+    if (cuts == reuses && (cuts || prepared == nullptr || prepared->manifest.order != NodeOrder::parts)) {
       fail(job.out, ": the order 'parts' needs a number of parts (--parts) or a saved partition ",
            "(--partition); give one of the two");
     }
     if (reuses) open_finished(options.partition_file);
   }
 
+  /// Throws unless the budget and the disk have room.
+  void check(const std::filesystem::path& draft) const {
+    check_memory();
+    check_space(draft);
+  }
+
+  /// The draft has all its other files already.
+  void finish(const std::filesystem::path& draft) {
+    return_freed_memory();
+    write_features(draft);
+    if (const std::string note = features_.filling_note(); !note.empty()) job_.note(note);
+    const File graph(draft / graph_name);
+    const RowFormat& format = features_.format();
+    ImportSummary& summary = job_.summary;
+    summary.nodes = nodes_;
+    summary.edges = read_graph_header(graph).edges;
+    summary.row_shape = format.row_shape;
+    summary.dtype = format.dtype;
+    summary.feature_bytes = format.bytes();
+    summary.graph_bytes = graph.size();
+    seal_dataset(draft,
+                 {nodes_, summary.edges, job_.options.order, !features_.scales().empty(), summary.task},
+                 job_.stage("checksums"));
+  }
+
+ private:
+  bool is_reordered() const { return prepared_ != nullptr && prepared_->manifest.order != NodeOrder::original; }
+
   /// What is held from start to end.
   std::size_t fixed_bytes() const {
-    const bool reordered = prepared_ && prepared_->order != NodeOrder::original;
-    const bool scaled = features_.needs_scales() || (prepared_ && prepared_->scaled);
+    const bool reordered = is_reordered();
+    const bool scaled = features_.needs_scales() || (prepared_ != nullptr && prepared_->manifest.scaled);
     return ImportJob::reserve + (reordered ? nodes_ * sizeof(NodeId) : 0) +
            (scaled ? 2 * features_.channels() * sizeof(float) : 0);
   }
 
-  /// `others` is the most that another stage holds.
-  void check_memory(std::size_t others) const {
-    const std::size_t arrays = std::max(node_bytes(), others);
+  void check_memory() const {
     const std::size_t need =
-        fixed_bytes() + std::max(arrays + RowMover::least_memory, parts_bytes());
+        fixed_bytes() + std::max(node_bytes() + RowMover::least_memory, parts_bytes());
     if (need > job_.memory) {
-      fail(source_, ": importing ", nodes_, " nodes needs ", format_bytes(round_up(need, MiB(1))),
+      fail(job_.out, ": importing ", nodes_, " nodes needs ", format_bytes(round_up(need, MiB(1))),
            ", but the budget is ", format_bytes(job_.memory), "; raise it",
            job_.options.order == NodeOrder::original ? "" : ", or keep the original order");
     }
@@ -81,26 +101,6 @@ class RowStage {
     }
   }
 
-  /// The draft has all its other files already.
-  void finish(const std::filesystem::path& draft, std::optional<Task> task) {
-    return_freed_memory();
-    write_features(draft);
-    if (const std::string note = features_.filling_note(); !note.empty()) job_.note(note);
-    const File graph(draft / graph_name);
-    const RowFormat& format = features_.format();
-    ImportSummary& summary = job_.summary;
-    summary.nodes = nodes_;
-    summary.edges = read_graph_header(graph).edges;
-    summary.row_shape = format.row_shape;
-    summary.dtype = format.dtype;
-    summary.feature_bytes = format.bytes();
-    summary.graph_bytes = graph.size();
-    seal_dataset(draft,
-                 {nodes_, summary.edges, job_.options.order, !features_.scales().empty(), task},
-                 job_.stage("checksums"));
-  }
-
- private:
   PartitionOptions partition_options(std::size_t memory) const {
     return {job_.options.parts, job_.options.partitioner, job_.options.seed, memory, job_.scratch};
   }
@@ -117,7 +117,7 @@ class RowStage {
 
   bool moves_rows() const {
     return job_.options.order != NodeOrder::original ||
-           (prepared_ && prepared_->order != NodeOrder::original);
+           is_reordered();
   }
 
   /// For each node, the place of its row. Saves the partition.
@@ -131,7 +131,7 @@ class RowStage {
     options.on_progress = progress;
     const Partition parts =
         job_.options.parts == 0
-            ? Partition::open(file.empty() ? source_ / partition_name : file, graph)
+            ? Partition::open(file.empty() ? prepared_->folder / partition_name : file, graph)
             : partition(graph, options);
     parts.save(draft / partition_name);
     job_.summary.parts = parts.num_parts();
@@ -161,8 +161,8 @@ class RowStage {
   }
 
   void write_features(const std::filesystem::path& draft) {
-    if (prepared_) {
-      features_.set_encoding(read_encoding(source_, *prepared_, nodes_, features_.channels()));
+    if (prepared_ != nullptr) {
+      features_.set_encoding(read_encoding(prepared_->folder, prepared_->manifest, nodes_, features_.channels()));
     }
     if (features_.needs_scales()) features_.find_scales(job_.stage("scales"));
     if (!features_.scales().empty()) save_npy(draft / scales_name, features_.scales());
@@ -191,8 +191,7 @@ class RowStage {
 
   ImportJob& job_;
   FeatureConverter& features_;
-  std::filesystem::path source_;
-  std::optional<Manifest> prepared_;
+  const PreparedSource* prepared_;
   std::size_t nodes_;
 };
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
@@ -13,25 +14,29 @@
 #include <vector>
 
 #include "sagebrush/import/edges/edge_list.hpp"
+#include "sagebrush/data/detail/edge_data.hpp"
 #include "sagebrush/import/edges/metis_graph.hpp"
 #include "sagebrush/import/text/matrix_market.hpp"
 
 namespace sagebrush::detail {
 
-/// Such as ".csv", for "edges.CSV.gz".
-inline std::string kind_of_file(const std::filesystem::path& path) {
-  return "." + folded((path.extension() == ".gz" ? path.stem() : path).extension().native());
-}
-
 /// A file of edges in any format.
 class EdgeFile {
  public:
-  explicit EdgeFile(Intake& intake) : intake_(intake), path_(intake.sources.edges.path) {
-    if (ArrayFile::recognises(path_)) {
+  explicit EdgeFile(Intake& intake) : intake_(intake), path_(intake.sources.edges.path), parts_(parts_of(intake.sources.edges)) {
+    const std::filesystem::path& first = parts_[0];
+    if (Blob(first).starts_with(graph_magic)) {
+      open_graph();
+    } else if (is_array(first)) {
       open_array_file();
     } else {
-      open_text(Blob(path_));
+      open_text(intake.tables().open(intake.sources.edges, "--edges"));
     }
+    const bool is_list = std::holds_alternative<EdgeList>(file_);
+    if (parts_.size() > 1 && !is_list && (node_count_ || !std::holds_alternative<Array>(file_)))
+      fail(first, ": this is a whole graph, so ", parts_[1], " cannot be a further part of it; give --edges one");
+    if (intake.sources.bipartite == true && !is_list)
+      fail(first, ": --bipartite needs a table of edges; give the two kinds different ids in this file");
   }
 
   /// Call it once, when other files have had their say on the nodes.
@@ -45,23 +50,41 @@ class EdgeFile {
     return list != nullptr && list->starts_with_words();
   }
 
+  /// Whether the format leaves open if the ids count from 0 or from 1. PyG's [2, edges] does not.
+  bool may_count_from_one() const {
+    if (const EdgeList* const list = std::get_if<EdgeList>(&file_)) return !list->is_graph();
+    const Array* const array = std::get_if<Array>(&file_);
+    return array != nullptr && !node_count_ && (array->shape()[0] != 2 || is_matlab_);
+  }
+
   /// A matrix's rows. A list does not say.
   std::optional<std::size_t> node_count() const { return node_count_; }
 
  private:
-  void open_text(const Blob& blob) {
-    const TextFile file = intake_.text_file(blob);
+  void open_graph() {
+    const Graph& graph = file_.emplace<Graph>(Graph::open(parts_[0], {.memory = never_map}));
+    if (const PreparedSource* prepared = intake_.prepared_with(intake_.sources.edges))
+      open_prepared_graph(prepared->folder, prepared->manifest, never_map);  // For its checks.
+    if (!GraphAccess::csr(graph).count_is_inferred) node_count_ = graph.num_nodes();
+  }
+
+  void open_text(TableText text) {
+    if (text.conversion) {
+      file_.emplace<EdgeList>(intake_, std::move(text));
+      return;
+    }
+    const TextFile file = text.parts[0];
     const EdgeFormat format = intake_.sources.edge_format;
     if (format == EdgeFormat::metis ||
         (format == EdgeFormat::automatic &&
-         is_among(kind_of_file(path_), {".graph", ".metis", ".mgraph"}))) {
+         is_among(kind_of_file(parts_[0]), {".graph", ".metis", ".mgraph"}))) {
       node_count_ = file_.emplace<MetisGraph>(file).nodes();
     } else if (format == EdgeFormat::automatic && MatrixMarket::recognises(file)) {
       const MatrixMarket& matrix = file_.emplace<MatrixMarket>(file);
       take_square(matrix.rows(), matrix.columns());
     } else {
       if (!intake_.sources.edges.text.skip) heed_konect(file);
-      file_.emplace<EdgeList>(intake_, blob);
+      file_.emplace<EdgeList>(intake_, std::move(text));
       return;
     }
     intake_.matrix_first_id = 1;
@@ -74,20 +97,18 @@ class EdgeFile {
     if (!lines.next(line) || !line.starts_with('%')) return;
     line.remove_prefix(1);
     const std::string_view kind = take_word(line);
-    if (kind == "bip") {
-      fail(path_, ": line 1 says that the graph is bipartite, so each column counts nodes of its ",
-           "own; give the two kinds different ids, and then pass over the line (--edges-skip 1)");
+    if (kind == "bip" && !intake_.sources.bipartite) {
+      fail(path_, ": line 1 says that the graph is bipartite, so each column counts nodes of its own; ",
+           "keep them apart with --bipartite yes, or say that they are the same nodes with --bipartite no");
     }
-    if (kind == "sym" && !intake_.sources.undirected) {
-      intake_.job.note(path_, ": line 1 says that the graph is undirected, but each edge was ",
-                       "taken one way; for both, say --undirected");
-    }
+    if (kind == "sym") intake_.heed_undirected(path_);
   }
 
   void open_array_file() {
-    const ArrayFile file(path_, intake_.job.scratch);
-    const std::string& given = intake_.sources.edges.array;
-    const std::string name = given.empty() ? usual_array(file, "edges").value_or("") : given;
+    const SourceFile first{parts_[0], intake_.sources.edges.array};
+    const ArrayFile& file = intake_.arrays.file(first);
+    const std::string name = intake_.arrays.choose(first, "edges");
+    if (intake_.sources.nodes) intake_.arrays.mark_used(first, "num_nodes");
     if (!file.has(name) && SparseMatrix::is_in(file, name)) {
       const SparseMatrix& matrix = file_.emplace<SparseMatrix>(file, name);
       take_square(matrix.rows(), matrix.columns());
@@ -148,7 +169,7 @@ class EdgeFile {
     std::size_t done = 0;
     matrix.scan([&](std::size_t row, std::size_t column, double value) {
       sink.add(matrix.lines().number(), row, column, value);
-      if (++done % edges_per_report == 0) report_lines(progress, matrix.lines());
+      if (++done % edges_per_report == 0) report_share(progress, matrix.lines().progress());
     });
     sink.finish();
     if constexpr (requires { matrix.has_node_weights(); }) {
@@ -173,30 +194,86 @@ class EdgeFile {
       return;
     }
     const bool by_rows = array.shape()[0] != 2;
-    const std::size_t edges = array.size() / 2;
-    if (edges == 2)
+    if (array.size() == 4 && parts_.size() == 1)
       intake_.job.note(array.path(), ": its two rows were taken as sources and destinations");
     EdgeSink sink(intake_, array.path(), by_rows ? "row" : "column", false, visit);
-    std::vector<std::int64_t> ids;
-    for (std::size_t first = 0; first < edges; first += EdgeSink::batch) {
-      const std::size_t count = std::min(EdgeSink::batch, edges - first);
-      ids.resize(2 * count);
-      array.read(by_rows ? 2 * first : first, std::span(ids).first(count));
-      array.read(by_rows ? (2 * first) + count : edges + first, std::span(ids).last(count));
-      for (std::size_t i = 0; i < count; ++i) {
-        const std::int64_t from = ids[by_rows ? 2 * i : i];
-        const std::int64_t to = ids[by_rows ? (2 * i) + 1 : count + i];
-        const Nodes::Code source = intake_.code_in_array(from);
-        const Nodes::Code destination = intake_.code_in_array(to);
-        if (source == no_node || destination == no_node) {
-          sink.drop(first + i, {source == no_node ? from : to});
-        } else {
-          sink.add_codes(first + i, source, destination, 1);
-        }
+    read_pairs(array, by_rows, sink, progress);
+    for (const std::filesystem::path& path : std::span(parts_).subspan(1)) {
+      if (!is_array(path)) fail(path, ": its format is not that of ", parts_[0], "; give --edges parts of one format");
+      const ArrayFile file(path, intake_.job.scratch);
+      if (file.names() != intake_.arrays.file({parts_[0]}).names())
+        fail(path, ": its arrays are not those of ", parts_[0], "; give --edges parts that are alike");
+      const std::string& given = intake_.sources.edges.array;
+      const Array part = file.open(given.empty() ? usual_array(file, "edges").value_or("") : given);
+      if (part.shape().size() != 2 || part.shape()[by_rows ? 1 : 0] != 2) {
+        fail(part.path(), ": the shape is ", shape_text(part.shape()), ", and that of ", array.path(), " is ",
+             shape_text(array.shape()), "; give every part as [2, edges], or every part as [edges, 2]");
       }
-      progress(first + count, edges);
+      sink.enter(part.path());
+      read_pairs(part, by_rows, sink, progress);
     }
     sink.finish();
+  }
+
+  void read_pairs(const Array& array, bool by_rows, EdgeSink& sink, Progress progress) {
+    const std::size_t edges = array.size() / 2;
+    std::vector<std::int64_t> ids;
+    std::vector<std::int64_t> column;
+    for (std::size_t first = 0; first < edges; first += ids.size() / 2) {
+      ids.resize(2 * std::min<std::size_t>(1U << 14U, edges - first));
+      column.resize(by_rows ? 0 : ids.size() / 2);
+      if (by_rows) array.read(2 * first, std::span(ids));
+      for (std::size_t end = 0; end < 2 && !by_rows; ++end) {
+        array.read((end * edges) + first, std::span(column));
+        for (std::size_t i = 0; i < column.size(); ++i) ids[(2 * i) + end] = column[i];
+      }
+      intake_.arrays_hold_rows() ? add_rows(first, ids, sink) : sink.add(first, ids, {});
+      progress(first + (ids.size() / 2), edges);
+    }
+  }
+
+  void add_rows(std::size_t first_place, std::span<const std::int64_t> ends, EdgeSink& sink) const {
+    for (std::size_t i = 0; i < ends.size(); i += 2) {
+      const Nodes::Code source = intake_.nodes.code_of_row(static_cast<std::size_t>(ends[i]));
+      const Nodes::Code destination = intake_.nodes.code_of_row(static_cast<std::size_t>(ends[i + 1]));
+      if (source == no_node || destination == no_node) {
+        sink.drop(first_place + (i / 2), {ends[source == no_node ? i : i + 1]});
+      } else {
+        sink.add_codes(first_place + (i / 2), source, destination, 1);
+      }
+    }
+  }
+
+  /// The edges' weights and features are in the order in which they were first listed.
+  void read_from(Graph& graph, EdgeVisitor visit, Progress progress) {
+    const ImportSources& sources = intake_.sources;
+    const PreparedSource* const prepared = intake_.prepared_with(sources.edges);
+    EdgeSink sink(intake_, path_, "edge", false, visit);
+    std::size_t done = 0;
+    const auto add = [&](NodeId from, NodeId to) {
+      const std::array<std::int64_t, 2> ends{from, to};
+      intake_.nodes.is_open() ? sink.add(done, ends, {}) : add_rows(done, ends, sink);
+      if (++done % edges_per_report == 0) progress(done, graph.num_edges());
+    };
+    if (prepared == nullptr || (!sink.is_weighted() && !is_given(sources.edge_features))) {
+      for_each_edge(graph, add);
+    } else {
+      for (const auto& [from, to] : as_first_listed(graph, *prepared)) add(from, to);
+    }
+    sink.finish();
+  }
+
+  std::vector<std::pair<NodeId, NodeId>> as_first_listed(const Graph& graph, const PreparedSource& prepared) const {
+    if (!is_present(prepared.folder / edge_rows_name)) {
+      fail(path_, ": it does not keep the order in which its edges were listed, so no file can have a ",
+           "row for each; give --edges the original list");
+    }
+    intake_.need(16 * graph.num_edges(), path_, "the edges and their data");
+    const std::vector<NodeId> rows = read_edge_rows(prepared.folder, true, graph);
+    std::vector<std::pair<NodeId, NodeId>> edges(rows.size());
+    std::size_t next = 0;
+    for_each_edge(graph, [&](NodeId from, NodeId to) { edges[rows[next++]] = {from, to}; });
+    return edges;
   }
 
   void read_dense(const Array& matrix, EdgeVisitor visit, Progress progress) {
@@ -216,7 +293,9 @@ class EdgeFile {
 
   Intake& intake_;
   std::filesystem::path path_;
-  std::variant<std::monostate, EdgeList, MatrixMarket, MetisGraph, SparseMatrix, Array> file_;
+  std::vector<std::filesystem::path> parts_;
+  std::variant<std::monostate, EdgeList, MatrixMarket, MetisGraph, SparseMatrix, Array, Graph> file_;
+  bool is_matlab_ = false;
   std::optional<std::size_t> node_count_;
 };
 

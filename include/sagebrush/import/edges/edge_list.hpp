@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -13,24 +14,34 @@
 #include "sagebrush/core/detail/thread_pool.hpp"
 #include "sagebrush/import/edges/edge_sink.hpp"
 #include "sagebrush/import/edges/plain_run.hpp"
+#include "sagebrush/import/edges/edge_columns.hpp"
+#include "sagebrush/import/edges/end_overlap.hpp"
 
 namespace sagebrush::detail {
 
 /// Reads a table with a line for each edge.
 class EdgeList {
  public:
-  EdgeList(Intake& intake, Blob blob)
+  EdgeList(Intake& intake, TableText text)
       : intake_(intake),
-        file_(intake.sources.edges),
-        table_(intake.table(std::move(blob), file_, {"--edges", 2})) {
+        table_(intake.table(std::move(text), intake.sources.edges,
+                            {"--edges", 2, false, "if each line lists a node's neighbours, say --edges-format adjlist; otherwise "})),
+        columns_(intake, table_) {
     if (table_.layout().rows.empty()) return;
-    file_.columns.empty() ? guess_columns() : take_columns();
-    check_tuples();
+    heed_direction();
+    const ImportSources& sources = intake.sources;
+    if (table_.has_node_data() && sources.features.path != sources.edges.path && sources.labels.path != sources.edges.path)
+      intake.job.note(table_.path(), ": the nodes' attributes were left out; give it as --features too");
+    if (intake.sources.bipartite == true) prefixes_ = end_names();
     has_words_ = table_.profile(source_).words + table_.profile(target_).words != 0;
   }
 
+  /// Whether the file declares its nodes, or only names those that have an edge.
+  bool is_graph() const { return table_.is_graph(); }
+
   /// Whether some of the first ids are not spelt as numbers are.
   bool starts_with_words() const {
+    if (prefixes_) return true;
     Splitter split;
     const TableLayout& layout = table_.layout();
     return std::any_of(layout.rows.begin(), layout.rows.end(), [&](const SampledRecord& row) {
@@ -40,13 +51,24 @@ class EdgeList {
   }
 
   void read(EdgeVisitor visit, Progress progress) {
-    EdgeSink sink(intake_, table_.path(), "line", weight_.has_value(), visit);
+    std::optional<EndOverlap> overlap;
+    if (const auto names = end_names(); !intake_.sources.bipartite && name_two_kinds(names[0], names[1]))
+      overlap.emplace();
+    const auto checked = [&](std::span<const NodeId> ends, std::span<const float> weights) {
+      if (const auto code = overlap ? overlap->add(ends) : std::nullopt) refuse_overlap(*code);
+      visit(ends, weights);
+    };
+    EdgeSink sink(intake_, table_.path(), table_.unit(), weight_.has_value(), checked);
     if (!sink.is_weighted()) weight_.reset();
-    const bool may_be_plain = source_ == 0 && target_ == 1 && table_.width() <= 3 &&
-                              weight_.value_or(2) == 2 && !is_digit(table_.layout().delimiter);
+    const bool may_be_plain = source_ == 0 && target_ == 1 && table_.width() <= 3 && !prefixes_ &&
+                              !columns_.direction && weight_.value_or(2) == 2 && !is_digit(table_.layout().delimiter);
     PlainRun ready(table_.layout().delimiter, table_.width() == 3);
     PlainRun next = ready;
-    while (table_.next()) {
+    for (std::size_t part = table_.part(); table_.next();) {
+      if (std::exchange(part, table_.part()) != table_.part()) {
+        sink.enter(table_.part_path());
+        next_report_ = 0;
+      }
       read_row(sink);
       if (may_be_plain && (table_.width() == 2 || table_.layout().decimal != ','))
         read_plain_lines(ready, next, sink, progress);
@@ -60,112 +82,47 @@ class EdgeList {
  private:
   void report(Progress progress) {
     if (table_.lines().number() < next_report_) return;
-    report_lines(progress, table_.lines());
+    report_share(progress, table_.progress());
     next_report_ = table_.lines().number() + edges_per_report;
   }
 
-  /// Python prints a tuple with the marks that part columns.
-  void check_tuples() const {
-    const SampledRecord& row = table_.layout().rows[0];
-    Splitter split;
-    const std::string_view first = split(row.text, table_.layout().delimiter)[0];
-    if (!file_.columns.empty() || !row.text.starts_with('(') || first.find(')') < first.size())
-      return;
-    fail(table_.path(), ": line ", row.line, ", ", in_quotes(row.text), ", has a bracket that ",
-         "spans columns; write plain ids, or say what parts them (--edges-delimiter)");
+  void heed_direction() {
+    if (table_.is_undirected() || columns_.are_undirected) intake_.heed_undirected(table_.path());
+    if (intake_.sources.directed || intake_.sources.undirected) columns_.direction.reset();
   }
 
-  void take_columns() {
-    const std::vector<std::string>& given = file_.columns;
-    if (given.size() < 2 || given.size() > 3) {
-      fail(table_.path(), ": ", given.size(), " columns are named; give --edges-columns the ",
-           "source, the destination and, if wanted, the weight");
-    }
-    source_ = table_.column(given[0], "--edges-columns");
-    target_ = table_.column(given[1], "--edges-columns");
-    if (given.size() == 3) weight_ = table_.column(given[2], "--edges-columns");
+  void check_direction(std::size_t column) const {
+    if (folded(table_[column]) == (columns_.are_undirected ? "undirected" : "directed")) return;
+    table_.refuse("has ", in_quotes(table_[column]), " in ", table_.describe(column), ", unlike the first edge; ",
+                  "take every edge both ways (--undirected), or as it is listed (--directed)");
   }
 
-  void guess_columns() {
+  /// The two ends' names, or else their roles.
+  std::array<std::string, 2> end_names() const {
     const std::vector<std::string>& names = table_.layout().names;
-    if (names.empty()) {
-      guess_unnamed_columns();
-      return;
-    }
-    const auto source = table_.find(Meaning::source);
-    const auto target = table_.find(Meaning::target);
-    const Meaning first = meaning_of(names[0]);
-    const bool has_index =
-        table_.width() > 2 && (first == Meaning::index || first == Meaning::id) &&
-        table_.profile(0).distinct == table_.profile(0).rows && table_.find(Meaning::weight) != 2;
-    source_ = has_index ? 1 : 0;
-    target_ = source_ + 1;
-    if (source && target) {
-      source_ = *source;
-      target_ = *target;
-    } else if (source == target_ || target == source_) {
-      std::swap(source_, target_);
-    } else if (!source && may_count_rows(source_)) {
-      refuse_columns(table_.describe(source_) + " could be sources, or could only count the rows");
-    }
-    weight_ = table_.find(Meaning::weight);
-    if (!weight_ && target_ + 2 == names.size() && source_ < target_ && folded(names.back()) == "w")
-      weight_ = target_ + 1;
-    if (weight_ == source_ || weight_ == target_) refuse_columns("its names do not show the ends");
-    if (table_.width() == 2) return;
-    intake_.job.note(table_.path(), ": edges go from ", table_.describe(source_), " to ",
-                     table_.describe(target_),
-                     weight_ ? ", with weights from " + table_.describe(*weight_) : "",
-                     table_.width() > (weight_ ? 3 : 2) ? "; other columns were left out" : "");
+    if (names.empty() || names[source_] == names[target_] || !can_be_name(names[source_]) || !can_be_name(names[target_]))
+      return {"source", "target"};
+    return {names[source_], names[target_]};
   }
 
-  /// Whether a column counts up, and the two after it could be the ends instead.
-  bool may_count_rows(std::size_t column) const {
-    if (column + 2 >= table_.width() || table_.find(Meaning::weight) == column + 2) return false;
-    const ColumnProfile counter = table_.profile(column);
-    return counter.rows >= 4 && counter.counts_up();
-  }
-
-  void guess_unnamed_columns() {
-    if (table_.width() == 2) return;
-    if (table_.width() > 3)
-      refuse_columns(text("it has ", table_.width(), " columns and no header"));
-    const ColumnProfile third = table_.profile(2);
-    const ColumnProfile first = table_.profile(0);
-    const bool has_tag = first.rows > 1 && first.distinct == 1 && first.words != 0 &&
-                         table_.profile(1).is_whole() && third.is_whole();  // As in DIMACS.
-    const std::vector<SampledRecord>& rows = table_.layout().rows;
-    if (trimmed(rows[0].text).ends_with('}')) {
-      for (const SampledRecord& row : rows) {
-        if (row.text.find("'weight':") != std::string::npos) weight_ = 2;
-      }
-    } else if (third.words != 0 || has_tag ||
-               (first.words == 0 && table_.profile(1).words == third.rows)) {
-      refuse_columns("it has three columns, with words, so any two could be the ends");
-    } else if (third.rows >= 4 && third.is_whole() && first.counts_up() && third.distinct > 1) {
-      refuse_columns("its first column could be sources, or could only count the rows");
-    } else if (third.is_whole() &&
-               *std::min_element(third.wholes.begin(), third.wholes.end()) >= 100'000'000) {
-      refuse_columns("its third column could be weights or times");
-    } else {
-      weight_ = 2;
-    }
-    if (weight_ && !intake_.sources.drop_weights)
-      intake_.job.note(table_.path(), ": column 3 was taken as the edges' weights");
-  }
-
-  [[noreturn]] void refuse_columns(std::string_view problem) const {
-    fail(table_.path(), ": ", problem, "; name the source, the destination and any weight, as in ",
-         "--edges-columns 1,2,3", table_.width() > 3 ? ", or say --edges-format metis" : "");
+  /// Under `user_id,item_id`, user 1 and item 1 would become one node.
+  [[noreturn]] void refuse_overlap(NodeId code) const {
+    fail(table_.path(), ": ", table_.describe(source_), " and ", table_.describe(target_),
+         " may name two kinds of thing, and both have the id ", intake_.nodes.id_of_code(code).shown(),
+         "; keep them apart with --bipartite yes, or say that they are the same nodes with --bipartite no");
   }
 
   void read_row(EdgeSink& sink) {
-    const Name from = end_in(source_);
-    const Name to = end_in(target_);
+    const Name from = end_in(0);
+    if (table_.is_graph() && table_[target_].empty()) {
+      sink.add_node(table_.line(), from);
+      return;
+    }
+    const Name to = end_in(1);
+    if (columns_.direction) check_direction(*columns_.direction);
     if (is_first_) {
       is_first_ = false;
       first_words_ = {std::string(from.words), std::string(to.words)};
-      if (from.is_number() && to.is_number()) first_numbers_.emplace(from.number, to.number);
     } else {
       largest_ = std::max({largest_, from.number, to.number});
       for (const std::string_view words : {from.words, to.words})
@@ -178,13 +135,15 @@ class EdgeList {
     sink.add(table_.line(), from, to, weight_ ? weight_in(table_[*weight_]) : 1);
   }
 
-  Name end_in(std::size_t column) {
-    const std::string_view field = table_[column];
+  /// `end` is 0 for the source, and 1 for the destination.
+  Name end_in(std::size_t end) {
+    const std::string_view field = table_[end == 0 ? source_ : target_];
     const Name id = table_.name(field, "id");
+    if (prefixes_ && !is_missing(field)) return {0, prefixed_.at(end) = prefixes_->at(end) + ":" + id.spelling()};
     if (id.is_number() || !intake_.nodes.is_open()) return id;
     if (is_missing(field) && !has_words_)
       table_.refuse("has ", in_quotes(field), " for an id; remove the line, or fill it in");
-    if (first_word_.empty()) first_word_ = text(id.shown(), " in line ", table_.line());
+    if (first_word_.empty()) first_word_ = text(id.shown(), " in ", table_.place());
     if (std::exchange(last_word_line_, table_.line()) != table_.line()) ++word_lines_;
     return id;
   }
@@ -194,7 +153,7 @@ class EdgeList {
       field.remove_prefix(key + 9);
       field = trimmed(field.substr(0, field.find_first_of(",})")));
       if (field.starts_with("np.")) field.remove_prefix(field.find('(') + 1);  // np.float64(2.5)
-    } else if (field.starts_with('{')) {
+    } else if (field.starts_with('{') || (field.empty() && table_.is_graph())) {
       return 1;  // As NetworkX takes an edge without one.
     }
     const std::optional<double> weight = table_.number(field);
@@ -243,25 +202,40 @@ class EdgeList {
     intake_.note_numbered_row(table_);
   }
 
+  /// Some lists start with their numbers of nodes and edges. The edges may be counted one way and
+  /// listed both ways, and a matrix gives the nodes twice.
+  bool may_start_with_counts() const {
+    const TableLayout& layout = table_.layout();
+    const auto others = static_cast<std::int64_t>(intake_.job.summary.edge_counts.listed) - 1;
+    if (!layout.names.empty() || table_.format().header || others < 4) return false;
+    Splitter split;
+    const Fields first = split(layout.rows[0].text, layout.delimiter);
+    const std::int64_t nodes = parse_whole(first[0]).value_or(-1);
+    const bool is_matrix = first.size() == 3 && first[0] == first[1];
+    const std::int64_t edges = parse_whole(first[is_matrix ? 2 : 1]).value_or(-1);
+    if (edges == others && nodes >= largest_) return true;
+    if (edges != others && (others % 2 != 0 || edges != others / 2)) return false;
+    // Where the ids have gaps, the count is far below the largest.
+    std::size_t mentions = 0;
+    table_.for_each_sampled([&](Fields row) { mentions += static_cast<std::size_t>(std::ranges::count(row, text(edges))); });
+    return nodes > 0 && std::cmp_less_equal(intake_.nodes.size(), static_cast<std::uint64_t>(nodes) + 2) &&
+           (mentions == 1 || layout.has_more_rows);
+  }
+
   /// Only the whole file can show that its first row was no edge.
   void check_first_row() const {
     const TableLayout& layout = table_.layout();
-    const std::size_t others = intake_.job.summary.edge_counts.listed - 1;
     const bool is_open = intake_.nodes.is_open();
-    if (layout.rows.empty()) return;
+    if (layout.rows.empty() || table_.is_converted()) return;
     if (is_numbered_) check_numbered_row();
     if (layout.first_row_is_doubtful && is_open && !first_recurs_)
       table_.refuse_doubtful_first_row();
-    // Some lists start with their numbers of nodes and edges.
-    if (first_numbers_ && layout.names.empty() && !file_.text.header && others >= 4 &&
-        std::cmp_equal(first_numbers_->second, others) && first_numbers_->first >= largest_) {
-      table_.refuse_doubtful_first_row();
-    }
+    if (may_start_with_counts()) table_.refuse_doubtful_first_row("the numbers of nodes and edges");
   }
 
   /// A word or two among numbers is more likely a footer or a slip than a node.
   void check_words() const {
-    if (word_lines_ == 0 || intake_.sources.mixed_ids) return;
+    if (word_lines_ == 0 || intake_.sources.mixed_ids || table_.is_graph()) return;
     const std::size_t lines = intake_.job.summary.edge_counts.listed;
     if (lines >= 4 && word_lines_ <= std::max<std::size_t>(lines / 1000, 1)) {
       fail(table_.path(), ": ", word_lines_, " of ", lines,
@@ -277,11 +251,13 @@ class EdgeList {
   }
 
   Intake& intake_;
-  const SourceFile& file_;
   Table table_;
-  std::size_t source_ = 0;
-  std::size_t target_ = 1;
-  std::optional<std::size_t> weight_;
+  EdgeColumns columns_;
+  std::size_t source_ = columns_.source;
+  std::size_t target_ = columns_.target;
+  std::optional<std::size_t> weight_ = columns_.weight;
+  std::optional<std::array<std::string, 2>> prefixes_;  ///< That keep a bipartite graph's ids apart.
+  std::array<std::string, 2> prefixed_;
   std::optional<ThreadPool> pool_;
   std::size_t next_report_ = 0;
 
@@ -292,7 +268,6 @@ class EdgeList {
   bool is_first_ = true;
   bool first_recurs_ = false;
   std::pair<std::string, std::string> first_words_;
-  std::optional<std::pair<std::int64_t, std::int64_t>> first_numbers_;
   std::int64_t largest_ = 0;  ///< Of the ids after the first row.
   std::string first_word_;
   std::size_t word_lines_ = 0;

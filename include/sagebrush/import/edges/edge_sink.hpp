@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "sagebrush/import/detail/intake.hpp"
+#include "sagebrush/import/detail/request.hpp"
 
 namespace sagebrush::detail {
 
@@ -32,11 +33,22 @@ class EdgeSink {
         visit_(visit) {
     const SourceFile& apart = intake.sources.edge_weights;
     if (!apart.path.empty() && !intake.sources.drop_weights)
-      given_weights_.emplace(ArrayFile(apart.path, intake.job.scratch).open(apart.array));
+      given_weights_.emplace(open_weights(apart));
     weighted_ = (weighted || given_weights_) && !intake.sources.drop_weights;
   }
 
   bool is_weighted() const { return weighted_; }
+
+  /// The next places are in this part of the file.
+  void enter(const std::filesystem::path& part) {
+    path_ = part;
+    strays_.enter(part);
+  }
+
+  /// For a node that the file declares, which may have no edge.
+  void add_node(std::size_t place, const Name& id) {
+    if (intake_.nodes.code(id) == no_node) strays_.check(place, id);
+  }
 
   void add(std::size_t place, const Name& from, const Name& to, double weight) {
     const Nodes::Code source = intake_.nodes.code(from);
@@ -72,6 +84,7 @@ class EdgeSink {
     const std::size_t listed = counts_.listed++;
     if (from == to && intake_.sources.drop_self_loops) {
       ++counts_.dropped_loops;
+      mark_dropped(listed);
       return;
     }
     const std::size_t turn = intake_.sources.reverse ? 1 : 0;
@@ -83,19 +96,31 @@ class EdgeSink {
   }
 
   void drop(std::size_t place, const Name& unknown) {
-    ++counts_.listed;
+    mark_dropped(counts_.listed++);
     strays_.add(place, unknown);
   }
 
   void finish() {
     flush();
     if (given_weights_ && given_weights_->size() != counts_.listed) refuse_weight_count();
-    strays_.report(intake_.job, counts_.listed, "edges");
+    strays_.report(intake_.job, counts_.listed, "edges", intake_.id_advice);
     counts_.unknown = strays_.count();
     intake_.job.summary.edge_counts = counts_;
   }
 
  private:
+  Array open_weights(const SourceFile& file) const {
+    if (is_array(file.path)) return intake_.arrays.open(file, "edge_weight");
+    fail(file.path, ": --edge-weights takes an array; make the weights a column of the edge list, ",
+         "or save them with numpy.save");
+  }
+
+  [[gnu::noinline]] void mark_dropped(std::size_t edge) {
+    if (!is_given(intake_.sources.edge_features)) return;
+    intake_.dropped_edges.resize(edge);
+    intake_.dropped_edges.push_back(true);
+  }
+
   /// Takes edges one by one. Their codes may lie just after the ends that are held.
   [[gnu::flatten]] void sift(std::size_t first_place, std::span<const std::int64_t> ids,
                              std::span<const Nodes::Code> codes, std::span<const double> weights) {

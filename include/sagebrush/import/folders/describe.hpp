@@ -3,55 +3,77 @@
 // Turns one path, of a folder or a file, into the files to import.
 
 #include <algorithm>
-#include <array>
 #include <filesystem>
 #include <optional>
+#include <set>
+#include <string>
 #include <system_error>
-#include <utility>
 
-#include "sagebrush/import/detail/intake.hpp"
-#include "sagebrush/import/folders/recognise.hpp"
+#include "sagebrush/import/detail/prepared_source.hpp"
+#include "sagebrush/import/detail/table_reader.hpp"
+#include "sagebrush/import/folders/array_bundle.hpp"
+#include "sagebrush/import/folders/graphbolt.hpp"
+#include "sagebrush/import/folders/ogb.hpp"
+#include "sagebrush/import/folders/tgraphx.hpp"
 
 namespace sagebrush::detail {
 
-/// A file of edges. If it has several arrays, those with the usual names are the other parts.
-inline FoundSources describe_file(const std::filesystem::path& path,
-                                  const std::filesystem::path& scratch) {
+/// A file of edges. GraphML and NetworkX's JSON have the nodes' attributes too.
+inline FoundSources describe_table(const std::filesystem::path& path) {
   FoundSources found{.sources = {.edges = {path}}};
-  if (!ArrayFile::recognises(path)) return found;
-  const ArrayFile file(path, scratch);
-  ImportSources& sources = found.sources;
-  for (const auto& [part, source] :
-       {std::pair{"features", &sources.features}, std::pair{"labels", &sources.labels},
-        std::pair{"train", &sources.train}, std::pair{"val", &sources.val},
-        std::pair{"test", &sources.test}}) {
-    if (usual_array(file, part)) source->path = path;
-  }
-  if (file.has("edge_weight")) sources.edge_weights = {path, "edge_weight"};
+  const Blob file(path);
+  const std::string start = is_parquet(file) ? "" : start_of({file});
+  if (is_graphml(start) || is_node_link(start)) found.sources.features = {path};
   return found;
 }
 
-/// Nothing for a prepared folder, or a folder that is not known. A whole plain folder of .npy files
-/// needs no reading, and is described only if `always`.
+/// A folder of our own: prepared, or plain with .npy and .pt files.
+inline FoundSources describe_dataset_folder(const std::filesystem::path& folder) {
+  FoundSources found = describe_raw_folder(folder);
+  ImportSources& sources = found.sources;
+  if (!is_raw_folder(folder))
+    sources.features.path = is_present(folder / "features.npy") ? folder / "features.npy" : "";
+  if (has_manifest(folder)) {
+    sources.edges = {folder / graph_name};
+    sources.features = {folder / "features.npy"};
+    // A dataset that had no labels has an empty split, which should not hinder new labels.
+    if (sources.val.path.empty() && sources.test.path.empty() &&
+        open_npy(Blob(folder / "train_idx.npy")).size() == 0)
+      sources.train = {};
+    return found;
+  }
+  if (!sources.features.path.empty()) {
+    const Extents shape = ArrayFile(sources.features.path).open().shape();
+    if (!shape.empty()) sources.nodes = shape[0];
+  }
+  std::set<std::string> unused;
+  std::error_code ignored;
+  for (const auto& entry : std::filesystem::directory_iterator(folder, ignored)) {
+    if (is_among(kind_of_file(entry.path()), {".npy", ".npz", ".pt", ".csv"})) unused.insert(entry.path().filename());
+  }
+  for (const SourceFile* file : files_of(sources)) unused.erase(file->path.filename());
+  if (!unused.empty()) found.notes.push_back(text(folder, ": these files were not used: ", some_in_quotes(unused)));
+  return found;
+}
+
+/// Nothing for a folder whose layout is not known.
 inline std::optional<FoundSources> describe_source(const std::filesystem::path& path,
-                                                   const std::filesystem::path& scratch,
-                                                   bool always) {
-  if (std::error_code ignored; !std::filesystem::is_directory(path, ignored))
-    return describe_file(path, scratch);
-  if (std::optional<FoundSources> known = recognise_folder(path, scratch)) return known;
+                                                   const std::filesystem::path& scratch) {
+  if (!is_folder(path)) return is_array(path) ? describe_file(path, scratch) : describe_table(path);
   const auto has = [&](const char* name) { return is_present(path / name); };
-  const auto is_tensor = [&](const char* stem) {
-    return array_path(path, stem).extension() == ".pt";
-  };
-  constexpr std::array stems = {"edge_index", "val_idx", "test_idx", "edge_weight",
-                                "edge_features"};
-  const bool is_whole = has("features.npy") && has("labels.npy") && has("train_idx.npy") &&
-                        std::none_of(stems.begin(), stems.end(), is_tensor);
-  const bool has_edges = has("edge_index.npy") || (has("edge_index.pt") && has("features.npy"));
-  if (has_manifest(path) || !has_edges || (is_whole && !always)) return std::nullopt;
-  FoundSources plain = describe_raw_folder(path);
-  plain.sources.features.path = has("features.npy") ? path / "features.npy" : "";
-  return plain;
+  const bool is_plain = has("features.npy") && has("edge_index.npy") && has("labels.npy") && has("train_idx.npy");
+  if (read_manifest(path) || is_plain || is_raw_folder(path)) return describe_dataset_folder(path);
+  if (has(tgraphx_index_name)) return describe_tgraphx_store(path);
+  if (is_ogb_folder(path)) return describe_ogb_folder(path);
+  if (is_graphbolt_folder(path)) return GraphBoltFolder(path).describe(scratch);
+  if (has("edge_index.npy") || has("edge_index.pt")) return describe_dataset_folder(path);
+  return std::nullopt;
+}
+
+[[noreturn]] inline void refuse_unknown_folder(const std::filesystem::path& folder) {
+  fail(folder, ": this folder has no layout that import knows (edge_index.npy with features.npy, ",
+       "OGB's, GraphBolt's or TGraphX's); name its files with --edges, --features and --labels. ",
+       "For parts of one edge list, say --edges ", folder);
 }
 
 }  // namespace sagebrush::detail

@@ -1,11 +1,14 @@
 #pragma once
 
+#include <utf8proc.h>
+
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <string>
 #include <vector>
 
-#include "sagebrush/import/text/decoder.hpp"
+#include "sagebrush/import/text/unicode.hpp"
 #include "sagebrush/io/npy.hpp"
 
 namespace sagebrush::detail {
@@ -20,10 +23,15 @@ inline std::vector<std::string> read_npy_text(const Blob& file) {
   for (std::size_t i = 0; i < points.size(); ++i) {
     if (points[i] > 0x10FFFF) fail(file.path(), ": its text is not Unicode; save it again");
     std::string& string = strings[i / header.shape[1]];
-    header.type.size == 1 ? string.push_back(static_cast<char>(points[i]))
-                          : append_utf8(points[i], string);
+    std::array<utf8proc_uint8_t, 4> bytes{static_cast<utf8proc_uint8_t>(points[i])};
+    const auto point = static_cast<utf8proc_int32_t>(points[i]);
+    const auto size = header.type.size == 1 ? 1 : utf8proc_encode_char(point, bytes.data());
+    string.append(bytes.begin(), bytes.begin() + size);
   }
-  for (std::string& string : strings) string.erase(string.find_last_not_of('\0') + 1);
+  for (std::string& string : strings) {
+    string.erase(string.find_last_not_of('\0') + 1);
+    string = normalised(string).value_or(string);
+  }
   return strings;
 }
 

@@ -1,122 +1,171 @@
 #pragma once
 
 #include <algorithm>
-#include <cmath>
 #include <cstddef>
+#include <cstdint>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <utility>
 #include <vector>
 
-#include "sagebrush/import/edges/edge_file.hpp"
-#include "sagebrush/import/nodes/column_precision.hpp"
-#include "sagebrush/import/nodes/node_table.hpp"
+#include "sagebrush/import/nodes/feature_columns.hpp"
 
 namespace sagebrush::detail {
 
-/// Reads features from text. The table may have the nodes' ids, labels and splits too.
+/// Reads a table with a row of features for each node. It may have their ids, labels and splits too.
 class FeatureTable {
  public:
-  FeatureTable(Intake& intake, Blob blob)
+  FeatureTable(Intake& intake, Table table)
       : intake_(intake),
         file_(intake.sources.features),
-        table_(intake.table(std::move(blob), file_, {"--features", 1, true})) {
-    if (table_.layout().rows.empty())
-      fail(table_.path(), ": it has no rows; check that this is the right file");
-    std::vector<std::size_t> taken = find_others();
-    features_.values = named_columns(table_, file_, "--features");
-    taken.insert(taken.end(), features_.values.begin(), features_.values.end());
-    features_.id = find_id_column(table_, file_, taken, is_linqs() || ends_in_words());
-    if (file_.columns.empty()) {
-      features_.values = other_columns(table_, features_.id);
-      std::erase_if(features_.values,
-                    [&](std::size_t column) { return has_column(taken, column); });
-    }
-    if (features_.values.empty())
-      fail(table_.path(), ": no column is left for features; give it as --labels instead");
-    intake.job.note(table_.path(), ": ", features_.values.size(), " columns are features; ",
-                    describe_ids(table_, features_));
-  }
+        table_(std::move(table)),
+        lists_(ListProfile::of(table_)),
+        categorical_(named_columns(table_, intake.sources.categorical, "--features-categorical")),
+        features_(choose_columns()),
+        columns_(intake, table_, "--features", features_.values, categorical_) {}
 
   Table& table() { return table_; }
-  std::size_t width() const { return features_.values.size(); }
-  std::vector<std::string> names() const { return column_names(table_, features_.values); }
+
+  /// 0 for a table that only lists the nodes, or their labels.
+  std::size_t width() const { return columns_.width(); }
+  std::vector<std::string> names() const { return columns_.names(); }
 
   /// Their values are empty unless this table is to give them.
   NodeColumns labels() const { return {features_.id, labels_}; }
   NodeColumns splits() const { return {features_.id, splits_}; }
 
-  /// Visits each row, and settles who the nodes are.
-  void read(FunctionRef<void(std::span<const float>)> visit) {
+  /// Visits each node's row. Unless the nodes are known, they are this table's, in its order.
+  void read(FunctionRef<void(std::size_t node, std::span<const float>)> visit) {
+    if (features_.id && are_numbers_of_nodes(*features_.id))
+      intake_.count_nodes("the given count", intake_.sources.nodes.value_or(0));
     const auto progress = intake_.job.stage("table");
-    std::vector<float> row(width());
-    std::vector<ColumnPrecision> precisions(width());
     std::size_t rows = 0;
-    for (; table_.next(); ++rows) {
-      if (features_.id) {
-        const Name id = table_.name(table_[*features_.id], "id");
-        if (!id.is_number() && first_word_.empty())
-          first_word_ = text(id.shown(), " in line ", table_.line());
-        if (!intake_.nodes.list(id)) {
-          table_.refuse("repeats the id ", id.shown(), "; give each node one row, or name the ",
-                        "column of ids (--features-id)");
-        }
-      }
-      for (std::size_t i = 0; i < row.size(); ++i)
-        row[i] = value_in(features_.values[i], precisions[i]);
-      visit(row);
-      if (rows % ceil_div(edges_per_report, width()) == 0) report_lines(progress, table_.lines());
+    const auto take = [&](std::size_t node) {
+      visit(node, columns_.read_row());
+      if (rows++ % ceil_div(edges_per_report, width() + 1) == 0) report_share(progress, table_.progress());
+    };
+    if (features_.id && !intake_.nodes.is_open()) {
+      read_by_id(take);
+    } else {
+      read_in_order(take);
     }
-    if (rows >= 4 && intake_.nodes.word_count() == 1 && !intake_.sources.mixed_ids) {
-      fail(table_.path(), ": the ids are whole numbers but for ", first_word_,
-           "; remove it if it is a total or a footer, or say that it is meant (--mixed-ids)");
+    columns_.report();
+  }
+
+  /// Advice that names another column, if that has all of these ids.
+  std::string column_with(const std::set<std::string, std::less<>>& ids) {
+    std::vector<std::size_t> found(table_.width());
+    for (table_.rewind(); table_.next();) {
+      for (std::size_t i = 0; i < found.size(); ++i) found[i] += ids.count(table_[i]);
     }
-    features_.id ? intake_.close_list(table_.path()) : intake_.count_nodes(table_.path(), rows);
-    if (intake_.nodes.is_counted()) features_.id.reset();
-    if (filled_ != 0) {
-      intake_.job.note(table_.path(), ": ", filled_, " values that were missing or not finite ",
-                       "were filled in, the first in line ", first_filled_);
-    }
-    warn_of_rounding(precisions);
+    const auto best = std::ranges::find(found, ids.size());
+    if (best == found.end()) return {};
+    const auto column = static_cast<std::size_t>(best - found.begin());
+    return text(table_.describe(column), " of ", table_.path(), " has them, so say --features-id ",
+                table_.key(column));
   }
 
  private:
-  DType stored_type() const { return intake_.job.options.dtype.value_or(DType::float32); }
+  NodeColumns choose_columns() {
+    if (table_.layout().rows.empty())
+      fail(table_.path(), ": it has no rows; check that this is the right file");
+    std::vector<std::size_t> taken = find_others();
+    const std::set<std::size_t> others(taken.begin(), taken.end());
+    NodeColumns chosen{.values = named_columns(table_, file_, "--features")};
+    taken.insert(taken.end(), chosen.values.begin(), chosen.values.end());
+    taken.insert(taken.end(), categorical_.begin(), categorical_.end());
+    if (lists_[0].is_lists()) taken.push_back(0);
+    chosen.id = table_.is_graph() && file_.id_column.empty()
+                    ? 0
+                    : find_id_column(table_, file_, taken, is_linqs() || ends_in_words());
+    if (file_.columns.empty()) {
+      chosen.values = other_columns(table_, chosen.id);
+      std::erase_if(chosen.values, [&](std::size_t column) { return others.contains(column); });
+    }
+    for (const std::size_t column : categorical_) {
+      if (others.contains(column) || column == chosen.id) {
+        fail(table_.path(), ": ", table_.describe(column), " has the ids, labels or splits, so it ",
+             "cannot be a feature too; leave it out of --features-categorical");
+      }
+      if (!has_column(chosen.values, column)) chosen.values.push_back(column);
+    }
+    if (chosen.values.empty() && !table_.is_graph())
+      fail(table_.path(), ": no column is left for features; give it as --labels instead");
+    if (!chosen.values.empty()) {
+      intake_.job.note(table_.path(), ": ", chosen.values.size(), " columns are features; ",
+                       describe_ids(table_, chosen));
+    }
+    return chosen;
+  }
 
-  void warn_of_rounding(const std::vector<ColumnPrecision>& precisions) const {
-    const auto is_lost = [&](const ColumnPrecision& column) {
-      return column.is_lost(stored_type());
-    };
-    const auto first = std::find_if(precisions.begin(), precisions.end(), is_lost);
-    if (first == precisions.end()) return;
-    const auto more = std::count_if(first + 1, precisions.end(), is_lost);
-    const std::size_t column =
-        features_.values[static_cast<std::size_t>(first - precisions.begin())];
-    intake_.job.warn(table_.path(), ": the values in ", table_.describe(column), " lie within ",
-                     first->span(), " of each other near ", first->least(),
-                     ", and are rounded by up to ", first->error(stored_type()),
-                     " when they are stored",
-                     more == 0 ? "" : text(" (and so in ", more, " more columns)"),
-                     "; subtract a fixed base from them",
-                     size_of(stored_type()) < sizeof(float) ? ", or store float32" : "");
+  /// Where the number of nodes is given, their order is that of their numbers, however this table
+  /// is sorted.
+  bool are_numbers_of_nodes(std::size_t column) const {
+    const ColumnProfile ids = table_.profile(column);
+    const std::optional<std::size_t> nodes = intake_.sources.nodes;
+    if (!nodes || !intake_.nodes.is_open() || !ids.is_whole() || ids.counts_up()) return false;
+    const auto [least, largest] = std::ranges::minmax(ids.wholes);
+    return least >= 0 && std::cmp_less_equal(largest, *nodes);
+  }
+
+  [[noreturn]] void refuse_repeat(const Name& id) const {
+    table_.refuse("repeats the id ", id.shown(), "; give each node one row, or name the column of ",
+                  "ids (--features-id)",
+                  table_.width() <= 3 ? ", or say that each row is one value (--features-format triples)" : "");
+  }
+
+  void read_by_id(FunctionRef<void(std::size_t)> take) {
+    const Nodes& nodes = intake_.nodes;
+    std::vector<bool> has_row(nodes.size());
+    for_each_node(intake_, table_, features_.id, "rows", [&](NodeId node) {
+      if (has_row[node]) refuse_repeat(nodes.id(node));
+      has_row[node] = true;
+      take(node);
+    });
+    const auto lacking = std::ranges::find(has_row, false);
+    if (lacking == has_row.end()) return;
+    fail(table_.path(), ": it has no row for node ",
+         nodes.id(static_cast<NodeId>(lacking - has_row.begin())).shown(), " of ", nodes.origin(),
+         "; give each node a row");
+  }
+
+  void read_in_order(FunctionRef<void(std::size_t)> take) {
+    std::size_t rows = 0;
+    std::string first_word;
+    for (table_.rewind(); table_.next(); take(rows++)) {
+      if (!features_.id) continue;
+      const Name id = table_.name(table_[*features_.id], "id");
+      if (!id.is_number() && first_word.empty()) first_word = text(id.shown(), " in ", table_.place());
+      if (!intake_.nodes.list(id)) refuse_repeat(id);
+    }
+    if (rows >= 4 && !first_word.empty() && intake_.nodes.word_count() == 1 && !intake_.sources.mixed_ids) {
+      fail(table_.path(), ": the ids are whole numbers but for ", first_word,
+           "; remove it if it is a total or a footer, or say that it is meant (--mixed-ids)");
+    }
+    features_.id ? intake_.close_list(table_.path()) : intake_.count_nodes(table_.path(), rows);
+    intake_.has_ids = features_.id && (features_.id != 0 || !has_index_column(table_) || !file_.id_column.empty());
+    if (intake_.nodes.is_counted()) features_.id.reset();
   }
 
   bool is_linqs() const { return kind_of_file(table_.path()) == ".content"; }
 
   bool ends_in_words() const {
     const ColumnProfile last = table_.profile(table_.width() - 1);
-    return table_.width() > 2 && 2 * last.words > last.rows;
+    return table_.width() > (table_.is_graph() ? 1 : 2) && 2 * last.words > last.rows &&
+           !lists_.back().is_lists();
   }
+
+  bool is_here(const SourceFile& other) const { return other.path.empty() || other.path == file_.path; }
 
   /// The columns of labels and splits. As features, they would give the answers away.
   std::vector<std::size_t> find_others() {
     const ImportSources& sources = intake_.sources;
     std::vector<std::size_t> taken;
     const auto take = [&](const SourceFile& other, const char* flag) {
-      const bool here = other.path.empty() || other.path == file_.path;
       std::vector<std::size_t> columns;
-      if (here) columns = named_columns(table_, other, flag);
+      if (is_here(other) && !is_declined(other)) columns = named_columns(table_, other, flag);
       taken.insert(taken.end(), columns.begin(), columns.end());
       return columns;
     };
@@ -129,23 +178,25 @@ class FeatureTable {
     const auto adopt = [&](std::optional<std::size_t> column, std::vector<std::size_t>& part,
                            bool is_wanted, const char* what) {
       if (!column || has_column(taken, *column) || column == given_id()) return;
-      if (has_column(named_columns(table_, file_, "--features"), *column)) return;
+      if (has_column(named_columns(table_, file_, "--features"), *column) || has_column(categorical_, *column))
+        return;
       taken.push_back(*column);
       is_wanted = is_wanted && part.empty();
       if (is_wanted) part = {*column};
       intake_.job.note(table_.path(), ": ", table_.describe(*column),
                        is_wanted ? " has the " : " was left out, because it looks like ", what);
     };
-    const auto is_here = [&](const SourceFile& f) {
-      return f.path.empty() || f.path == file_.path;
-    };
     adopt(table_.find(Meaning::split), splits_,
           is_here(sources.splits) && sources.train.path.empty(), "splits");
-    adopt(label_column(), labels_, is_here(sources.labels), "labels");
+    const bool wants_labels = is_here(sources.labels) && !is_declined(sources.labels) && labels_.empty();
+    adopt(label_column(wants_labels), labels_, wants_labels, "labels");
     const std::vector<std::string>& names = table_.layout().names;
     for (std::size_t i = 0; i < names.size(); ++i) {
-      if (is_among(folded(names[i]), {"trainmask", "valmask", "testmask"}))
+      const std::string name = folded(names[i]);
+      if (is_among(name, {"trainmask", "valmask", "validmask", "testmask"}) ||
+          (table_.is_graph() && is_among(name, {"val", "test"})))
         adopt(i, splits_, false, "a split (see --train-columns)");
+      if (name == "timeset") adopt(i, splits_, false, "Gephi's times");
     }
     return taken;
   }
@@ -155,7 +206,8 @@ class FeatureTable {
     return table_.column(file_.id_column, "--features-id");
   }
 
-  std::optional<std::size_t> label_column() const {
+  /// A last column of words is taken for the labels only if nothing else gives them.
+  std::optional<std::size_t> label_column(bool are_wanted) const {
     if (const auto named = table_.find(Meaning::label)) return named;
     const std::vector<std::string>& names = table_.layout().names;
     for (std::size_t i = 0; i < names.size(); ++i) {
@@ -163,46 +215,23 @@ class FeatureTable {
     }
     const std::size_t last = table_.width() - 1;
     if (!names.empty() && meaning_of(names[last]) == Meaning::id) return std::nullopt;
-    // Beside an x, a y is a coordinate.
-    const auto is_x = [](const std::string& name) { return folded(name) == "x"; };
+    // Beside an x that is one number, a y is a coordinate.
+    const auto x = std::ranges::find(names, "x", [](const std::string& name) { return folded(name); });
     if (names.size() > 2 && folded(names[last]) == "y" &&
-        std::none_of(names.begin(), names.end(), is_x))
+        (x == names.end() || lists_[static_cast<std::size_t>(x - names.begin())].is_lists()))
       return last;
-    return is_linqs() || ends_in_words() ? std::optional(last) : std::nullopt;
-  }
-
-  float value_in(std::size_t column, ColumnPrecision& precision) {
-    const std::string_view field = table_[column];
-    const std::optional<double> number = table_.number(field);
-    if (number && std::isfinite(static_cast<float>(*number))) {
-      precision.add(*number, stored_type());
-      return static_cast<float>(*number);
-    }
-    if (const std::optional<bool> truth = parse_truth(field)) return *truth ? 1 : 0;
-    if (!number && !is_missing(field)) {
-      table_.refuse("has ", in_quotes(field), " in ", table_.describe(column), ", which is no ",
-                    "number; mend it, or give the layout (--features-columns, --features-id, ",
-                    "--labels-columns, --features-decimal)");
-    }
-    const std::optional<float>& fill = intake_.job.options.fill;
-    if (!fill) {
-      table_.refuse("has ", field.empty() ? "nothing" : in_quotes(field), " in ",
-                    table_.describe(column), ", where a finite float32 belongs; mend it, or give ",
-                    "such features a value (--fill 0)");
-    }
-    if (filled_++ == 0) first_filled_ = table_.line();
-    return *fill;
+    return is_linqs() || (are_wanted && ends_in_words()) ? std::optional(last) : std::nullopt;
   }
 
   Intake& intake_;
   const SourceFile& file_;
   Table table_;
-  NodeColumns features_;
+  std::vector<ListProfile> lists_;
+  std::vector<std::size_t> categorical_;
   std::vector<std::size_t> labels_;
   std::vector<std::size_t> splits_;
-  std::string first_word_;  ///< Among the ids.
-  std::size_t filled_ = 0;
-  std::size_t first_filled_ = 0;
+  NodeColumns features_;
+  FeatureColumns columns_;
 };
 
 }  // namespace sagebrush::detail

@@ -32,12 +32,10 @@ inline bool has_column(const std::vector<std::size_t>& columns, std::size_t colu
 }
 
 /// Each is a name, a number, or a range of numbers such as "2-9".
-inline std::vector<std::size_t> named_columns(const Table& table, const SourceFile& file,
-                                              const std::string& flag) {
-  const std::string option = flag + "-columns";
+inline std::vector<std::size_t> named_columns(const Table& table, const std::vector<std::string>& given, const std::string& option) {
   const std::vector<std::string>& names = table.layout().names;
   std::vector<std::size_t> columns;
-  for (const std::string_view name : file.columns) {
+  for (const std::string_view name : given) {
     const std::size_t dash = std::min(name.find('-'), name.size());
     const auto low = parse_digits<std::size_t>(name.substr(0, dash));
     const auto high = parse_digits<std::size_t>(name.substr(std::min(dash + 1, name.size())));
@@ -49,6 +47,15 @@ inline std::vector<std::size_t> named_columns(const Table& table, const SourceFi
     }
   }
   return columns;
+}
+
+inline std::vector<std::size_t> named_columns(const Table& table, const SourceFile& file, const std::string& flag) {
+  return named_columns(table, file.columns, flag + "-columns");
+}
+
+/// Whether the user said that no column has this part, as in `--labels-columns none`.
+inline bool is_declined(const SourceFile& file) {
+  return file.path.empty() && file.columns.size() == 1 && file.columns[0] == "none";
 }
 
 /// Whether the first column is the row numbers that pandas and R write.
@@ -145,7 +152,7 @@ struct RowCount {
 inline RowCount count_rows(Table& table) {
   RowCount count;
   for (table.rewind(); table.next(); ++count.rows)
-    count.lines = table.line() - table.layout().rows[0].line + 1;
+    count.lines = table.has_parts() ? count.rows + 1 : table.line() - table.layout().rows[0].line + 1;
   return count;
 }
 
@@ -156,10 +163,11 @@ inline void for_each_node(Intake& intake, Table& table, std::optional<std::size_
   Nodes& nodes = intake.nodes;
   std::size_t rows = 0;
   if (id) {
-    Strays strays(table.path(), "line", nodes, intake.sources.drop_unknown);
+    Strays strays(table.path(), table.unit(), nodes, intake.sources.drop_unknown);
     for (table.rewind(); table.next(); ++rows) {
       const Name name = table.name(table[*id], "id");
       const NodeId node = nodes.node(nodes.code(name));
+      if (node == no_node) strays.enter(table.part_path());
       node == no_node ? strays.add(table.line(), name) : visit(node);
     }
     strays.report(intake.job, rows, what);

@@ -14,6 +14,7 @@
 #include <system_error>
 
 #include "sagebrush/core/error.hpp"
+#include "sagebrush/import/text/unicode.hpp"
 
 namespace sagebrush::detail {
 
@@ -34,13 +35,6 @@ constexpr std::string_view take_word(std::string_view& line) {
   const std::string_view word = line.substr(0, length);
   line.remove_prefix(length);
   return word;
-}
-
-/// For a message.
-inline std::string in_quotes(std::string_view field) {
-  std::string shown(field.substr(0, 200));
-  std::replace(shown.begin(), shown.end(), '\t', ' ');
-  return text("'", printable(shown), "'");
 }
 
 /// In lower case, and without spaces and punctuation: "Node_ID" is "nodeid".
@@ -150,30 +144,6 @@ inline FieldKind kind_of(std::string_view field) {
   if (is_missing(field)) return FieldKind::missing;
   const bool number = parse_number(field) || parse_number(field, ',') || parse_truth(field);
   return number ? FieldKind::number : FieldKind::text;
-}
-
-/// What a column's name says that it holds.
-enum class Meaning : std::uint8_t { unknown, index, id, source, target, weight, label, split };
-
-inline Meaning meaning_of(std::string_view name) {
-  const std::string word = folded(name);
-  if (name.empty() || word.starts_with("unnamed0") || is_among(word, {"index", "idx"}))
-    return Meaning::index;
-  if (is_among(word, {"id", "node", "nodeid", "nodeidx", "nid", "vertex", "vertexid", "name",
-                      "nodename", "paperid", "userid", "edgeid"})) {
-    return Meaning::id;
-  }
-  if (is_among(word, {"source", "src", "from", "sourceid", "srcid", "fromid", "sourcenode",
-                      "fromnode", "fromnodeid", "startid", "node1", "id1", "head"})) {
-    return Meaning::source;
-  }
-  if (is_among(word, {"target", "dst", "dest", "destination", "to", "targetid", "dstid", "toid",
-                      "targetnode", "tonode", "tonodeid", "endid", "node2", "id2", "tail"})) {
-    return Meaning::target;
-  }
-  if (is_among(word, {"weight", "weights", "edgeweight", "value"})) return Meaning::weight;
-  if (is_among(word, {"label", "labels", "class", "classlabel"})) return Meaning::label;
-  return word == "split" ? Meaning::split : Meaning::unknown;
 }
 
 }  // namespace sagebrush::detail

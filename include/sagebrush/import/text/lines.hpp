@@ -12,19 +12,13 @@
 
 namespace sagebrush::detail {
 
-/// A text file, and the most that reading it may hold.
-struct TextFile {
-  Blob blob;
-  std::size_t longest_line = MiB(64);
-};
-
 /// The lines of a text file, whether they end in LF, CRLF or CR.
 class Lines {
  public:
   /// How many bytes may be read past the end of buffered().
   static constexpr std::size_t padding = 16;
 
-  explicit Lines(const TextFile& file) : decoder_(file.blob), longest_(file.longest_line) {}
+  explicit Lines(const TextFile& file) : decoder_(file), longest_(file.longest_line) {}
 
   const std::filesystem::path& path() const { return decoder_.input().path(); }
   double progress() const { return decoder_.input().progress(); }
@@ -39,8 +33,8 @@ class Lines {
     line = line.substr(0, line.find('\n'));
     advance(line.size() + 1, 1);
     while (line.ends_with('\r')) line.remove_suffix(1);
-    // Files that were joined with cat have marks in their middle.
-    if (line.starts_with("\xEF\xBB\xBF")) line.remove_prefix(3);
+    // Files that were joined with cat have marks in their middle too.
+    if (line.starts_with(byte_order_mark)) line.remove_prefix(byte_order_mark.size());
     return true;
   }
 
@@ -87,8 +81,9 @@ class Lines {
   void take_in(std::size_t old) {
     constexpr std::size_t none = std::string::npos;
     if (buffer_.find('\0', old) != none) {
-      fail(path(), ": it holds zero bytes, so it is no text, and no binary format that import ",
-           "knows; check that this is the right file");
+      fail(path(), ": it has NUL characters, so it is not UTF-8 text, nor a binary format that ",
+           "import knows; if Excel or PowerShell saved it as Unicode, ",
+           decoder_.file().encoding_advice("utf-16"));
     }
     if (ending_ == 0) {
       // A CR at the very end may yet be followed by its LF.

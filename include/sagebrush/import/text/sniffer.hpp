@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "sagebrush/import/text/records.hpp"
+#include "sagebrush/import/text/column_names.hpp"
 #include "sagebrush/import/text_format.hpp"
 
 namespace sagebrush::detail {
@@ -21,6 +22,7 @@ struct TableRole {
   std::string flag;  ///< Such as "--edges". Messages add "-header" and the like.
   std::size_t least_columns = 1;
   bool numbered_header = false;  ///< Whether "0,1,2" may be the names that pandas gave.
+  const char* ragged_advice = "";  ///< What else rows of unequal length may mean.
 };
 
 struct SampledRecord {
@@ -50,15 +52,19 @@ inline bool may_be_thousands(std::string_view number, char mark = ',') {
   return at >= 1 && at <= 3 && number.size() == at + 4 && number[0] != '0';
 }
 
+/// A sample is a few lines, however long they are.
+inline bool is_full_sample(std::size_t rows, std::size_t bytes) {
+  return rows == 200 || (rows >= 4 && bytes > KiB(512));
+}
+
 class Sniffer {
  public:
   Sniffer(const TextFile& file, const TextFormat& format, const TableRole& role)
       : path_(file.blob.path()), format_(format), role_(role) {
     Records records(file, format.comments.value_or(true));
     records.skip_through(format.skip.value_or(0));
-    // A few lines, however long they are.
     for (std::size_t bytes = 0; records.next();) {
-      if (rows_.size() == 200 || (rows_.size() >= 4 && bytes > KiB(512))) {
+      if (is_full_sample(rows_.size(), bytes)) {
         layout_.has_more_rows = true;
         break;
       }

@@ -14,6 +14,7 @@
 
 #include "sagebrush/data/detail/random_split.hpp"
 #include "sagebrush/import/nodes/node_table.hpp"
+#include "sagebrush/import/labels/label_array.hpp"
 
 namespace sagebrush::detail {
 
@@ -33,14 +34,9 @@ inline SplitLists read_split_names(Intake& intake, Table& table, const NodeColum
   SplitLists splits;
   for_each_node(intake, table, columns.id, "rows", [&](NodeId node) {
     const std::string_view field = table[columns.values[0]];
-    const std::string word = folded(field);
-    if (is_among(word, {"train", "training"})) {
-      splits[0].push_back(node);
-    } else if (is_among(word, {"val", "valid", "validation", "dev"})) {
-      splits[1].push_back(node);
-    } else if (is_among(word, {"test", "testing"})) {
-      splits[2].push_back(node);
-    } else if (!is_missing(field) && word != "none") {
+    if (const std::optional<std::size_t> split = split_named(field)) {
+      splits.at(*split).push_back(node);
+    } else if (!is_missing(field) && folded(field) != "none") {
       table.refuse("has the split ", in_quotes(field), "; write train, val, test or none, or give ",
                    "the layout (--splits-columns, --splits-header)");
     }
@@ -59,34 +55,21 @@ class SplitFile {
     const Extents& shape = array.shape();
     const std::size_t nodes = intake_.nodes.size();
     intake_.nodes.check_order(array.path());
-    intake_.need(saturating_mul(array.size(), 12), array.path(), "its entries");
-    std::vector<std::int64_t> values = array.read_all<std::int64_t>();
-    const auto is_flag = [](std::int64_t value) { return value == 0 || value == 1; };
+    const auto is_flag = [](std::size_t, std::int64_t value) { return value == 0 || value == 1; };
     const bool is_mask = array.type().kind == NpyType::Kind::boolean ||
-                         (values.size() > 2 && std::all_of(values.begin(), values.end(), is_flag));
-    const bool is_list =
-        shape.size() == 1 || (shape.size() == 2 && (shape[0] == 1 || shape[1] == 1));
-    if (is_mask && !is_list && shape.size() == 2 && (shape[0] == nodes || shape[1] == nodes)) {
-      values = one_mask_of(array, values);
-    } else if (!is_list || (is_mask && values.size() != nodes)) {
+                         (array.size() > 2 && for_each_element<std::int64_t>(array, is_flag));
+    const bool is_list = shape.size() == 1 || (shape.size() == 2 && (shape[0] == 1 || shape[1] == 1));
+    const bool has_masks = is_mask && shape.size() == 2 && (shape[0] == nodes || shape[1] == nodes);
+    if (!has_masks && (!is_list || (is_mask && array.size() != nodes))) {
       fail(array.path(), ": the shape is ", shape_text(shape), "; a split is a list of ids, or a ",
            "mask with an entry for each of the ", nodes, " nodes");
     }
-    Strays strays(array.path(), "row", intake_.nodes, intake_.sources.drop_unknown);
-    for (std::size_t i = 0; i < values.size(); ++i) {
-      if (!is_mask) {
-        add(strays, i, {values[i]}, intake_.code_in_array(values[i]));
-      } else if (values[i] != 0) {
-        chosen_.push_back(static_cast<NodeId>(i));
-      }
-    }
-    strays.report(intake_.job, values.size(), "entries");
+    is_mask ? read_mask(array, is_list ? 0 : choose_mask(array)) : read_list(array);
     return std::move(chosen_);
   }
 
   /// `earlier` are the splits that were read before.
-  std::vector<NodeId> read(const Blob& blob, const SplitLists& earlier = {}) {
-    Table table = intake_.table(blob, file_, {flag_});
+  std::vector<NodeId> read(Table table, const SplitLists& earlier = {}) {
     if (table.layout().rows.empty()) return {};
     const bool is_one_line = table.layout().rows.size() == 1 && file_.columns.empty() &&
                              table.layout().names.empty() && table.width() > 1;
@@ -160,12 +143,13 @@ class SplitFile {
       intake_.nodes.check_order(table.path());
       intake_.count_nodes(table.path(), columns.size());
     }
-    Strays strays(table.path(), "line", intake_.nodes, intake_.sources.drop_unknown);
+    Strays strays(table.path(), table.unit(), intake_.nodes, intake_.sources.drop_unknown);
     std::size_t count = 0;
     for (table.rewind(); table.next(); count += columns.size()) {
       for (const std::size_t column : columns) {
         if (!as_mask) {
           const Name id = table.name(table[column], "id");
+          if (table.has_parts()) strays.enter(table.part_path());
           add(strays, table.line(), id, intake_.nodes.code(id));
         } else if (flag_in(table[column]) == true) {
           chosen_.push_back(static_cast<NodeId>(column));
@@ -191,21 +175,42 @@ class SplitFile {
     taken_[node] = true;
   }
 
+  void read_list(const Array& array) {
+    Strays strays(array.path(), "row", intake_.nodes, intake_.sources.drop_unknown);
+    const bool are_rows = intake_.prepared_with(file_) != nullptr;
+    chosen_.reserve(std::min(array.size(), intake_.nodes.size()));
+    for_each_element<std::int64_t>(array, [&](std::size_t i, std::int64_t id) {
+      add(strays, i, {id}, are_rows ? intake_.nodes.code_of_row(static_cast<std::size_t>(id)) : intake_.code_in_array(id));
+      return true;
+    });
+    strays.report(intake_.job, array.size(), "entries");
+  }
+
   /// Benchmarks keep several splits side by side.
-  std::vector<std::int64_t> one_mask_of(const Array& array, std::span<const std::int64_t> values) {
-    const std::size_t nodes = intake_.nodes.size();
-    const std::size_t masks = values.size() / nodes;
+  std::size_t choose_mask(const Array& array) const {
+    const std::size_t masks = array.size() / intake_.nodes.size();
     const auto& given = file_.columns.empty() ? intake_.sources.train.columns : file_.columns;
     const std::size_t which = given.empty() ? 1 : parse_digits<std::size_t>(given[0]).value_or(0);
     if (which == 0 || which > masks)
       fail(array.path(), ": it has ", masks, " masks; give ", flag_, "-columns one from 1 to that");
     intake_.job.note(array.path(), ": of its ", masks, " masks, number ", which, " is the ", part_,
                      " split (see --train-columns)");
-    std::vector<std::int64_t> mask(nodes);
+    return which - 1;
+  }
+
+  void read_mask(const Array& array, std::size_t which) {
+    const std::size_t nodes = intake_.nodes.size();
+    const std::size_t masks = array.size() / nodes;
     const bool by_node = array.shape()[0] == nodes;
-    for (std::size_t node = 0; node < nodes; ++node)
-      mask[node] = values[by_node ? (node * masks) + which - 1 : ((which - 1) * nodes) + node];
-    return mask;
+    std::vector<bool> mask(nodes);
+    for_each_element<std::int64_t>(array, [&](std::size_t i, std::int64_t value) {
+      if (value != 0 && (by_node ? i % masks : i / nodes) == which) mask[by_node ? i / masks : i % nodes] = true;
+      return true;
+    });
+    chosen_.reserve(static_cast<std::size_t>(std::count(mask.begin(), mask.end(), true)));
+    for (NodeId node = 0; node < nodes; ++node) {
+      if (mask[node]) chosen_.push_back(node);
+    }
   }
 
   Intake& intake_;
@@ -216,5 +221,20 @@ class SplitFile {
   std::vector<bool> taken_;
   bool has_repeats_ = false;
 };
+
+/// From a file with an array for each split, such as `train_mask`.
+inline SplitLists read_split_arrays(Intake& intake, const SourceFile& source) {
+  SplitLists splits;
+  for (std::size_t i = 0; i < splits.size(); ++i) {
+    const char* const part = split_parts.at(i);
+    if (source.array.empty() && usual_array(intake.arrays.file(source), part)) {
+      splits.at(i) = SplitFile(intake, source, part).read(intake.arrays.open(source, part));
+    } else if (i == 0) {
+      fail(source.path, ": it has no array called train_mask or train_idx; give each split its own ",
+           "array with --train, --val and --test, as FILE or FILE:NAME");
+    }
+  }
+  return splits;
+}
 
 }  // namespace sagebrush::detail

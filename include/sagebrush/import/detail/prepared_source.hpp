@@ -1,0 +1,62 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <filesystem>
+#include <optional>
+#include <system_error>
+
+#include "sagebrush/data/detail/prepared_folder.hpp"
+#include "sagebrush/import/sources.hpp"
+
+namespace sagebrush::detail {
+
+inline std::array<const SourceFile*, 9> files_of(const ImportSources& s) {
+  return {&s.edges, &s.features, &s.labels,       &s.train,        &s.val,
+          &s.test,  &s.splits,   &s.edge_weights, &s.edge_features};
+}
+
+/// A prepared dataset that some of the files belong to. Those files go by its nodes' numbers, and
+/// mean what its manifest says: its feature rows may be reordered and scaled.
+struct PreparedSource {
+  static std::optional<PreparedSource> find(const ImportSources& sources) {
+    std::optional<PreparedSource> found;
+    for (const SourceFile* file : files_of(sources)) {
+      const std::filesystem::path folder = folder_of(*file);
+      if (folder.empty() || (found && found->has(*file))) continue;
+      if (found) {
+        fail(file->path, ": other files are from ", found->folder, ", whose nodes may be in another ",
+             "order; take files from one prepared dataset only");
+      }
+      if (const std::optional<Manifest> manifest = read_manifest(folder)) found = {folder, *manifest};
+    }
+    return found;
+  }
+
+  bool has(const SourceFile& file) const {
+    std::error_code ignored;
+    return std::filesystem::equivalent(folder_of(file), folder, ignored);
+  }
+
+  /// Copies one of its files, if that is there.
+  void copy(const char* name, const std::filesystem::path& draft) const {
+    if (!is_present(folder / name)) return;
+    std::error_code error;
+    std::filesystem::copy_file(folder / name, draft / name, error);
+    if (error) fail_io(draft / name, "write to it", error.value());
+    File(draft / name).sync();
+  }
+
+  std::filesystem::path folder;
+  Manifest manifest;
+
+ private:
+  /// Empty unless import wrote the file.
+  static std::filesystem::path folder_of(const SourceFile& file) {
+    const std::filesystem::path folder = file.path.has_parent_path() ? file.path.parent_path() : ".";
+    const bool is_ours = std::ranges::count(prepared_names, file.path.filename().native()) != 0;
+    return is_ours && has_manifest(folder) ? folder : "";
+  }
+};
+
+}  // namespace sagebrush::detail

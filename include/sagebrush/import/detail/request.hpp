@@ -1,0 +1,66 @@
+#pragma once
+
+// What can be checked before any file is read.
+
+#include <array>
+#include <cstddef>
+#include <filesystem>
+
+#include "sagebrush/import/detail/job.hpp"
+#include "sagebrush/import/detail/prepared_source.hpp"
+#include "sagebrush/import/detail/table_reader.hpp"
+
+namespace sagebrush::detail {
+
+/// In the order of files_of().
+inline constexpr std::array file_flags = {"--edges", "--features", "--labels",
+                                          "--train", "--val",      "--test",
+                                          "--splits", "--edge-weights", "--edge-features"};
+
+/// Columns with no path are those of another part's table.
+inline bool is_given(const SourceFile& file) { return !file.path.empty() || !file.columns.empty(); }
+
+inline void check_file(ImportJob& job, const SourceFile& file, const char* flag) {
+  if (!file.unsettled.empty()) fail(file.unsettled);
+  const TextFormat& format = file.text;
+  const bool has_layout = format.header || format.delimiter || format.decimal || format.skip ||
+                          format.comments || !format.encoding.empty();
+  if (file.path.empty()) {
+    if (has_layout || (!file.id_column.empty() && file.id_column != "none"))
+      job.warn("the layout flags of ", flag, " were not used, because ", flag, " names no file");
+    return;
+  }
+  for (std::size_t i = 0; i <= file.more.size(); ++i) {
+    const std::filesystem::path& path = i == 0 ? file.path : file.more[i - 1];
+    // A wrong path throws here. A scratch file has no name, so no output can replace it.
+    if (is_folder(path) || open_finished(path).status().st_nlink != 0)
+      check_folder_spares(job.out, path);
+  }
+  if (!is_array(file.path)) {
+    if (!file.array.empty()) {
+      fail(file.path, ": this is a table, so it has no array called ", in_quotes(file.array),
+           "; name its columns with ", flag, "-columns");
+    }
+    return;
+  }
+  if (has_layout) job.warn(file.path, ": it is an array, so the layout flags of ", flag, " were not used");
+  if (!file.columns.empty() && !is_among(flag, {"--train", "--val", "--test"}))
+    fail(file.path, ": it is an array, so ", flag, "-columns cannot choose from it; slice it in NumPy");
+}
+
+inline void check_sources(ImportJob& job, const ImportSources& sources) {
+  const auto files = files_of(sources);
+  for (std::size_t i = 0; i < files.size(); ++i) check_file(job, *files.at(i), file_flags.at(i));
+  if (sources.edges.path.empty()) fail(job.out, ": no edges are given; name them (--edges)");
+  const auto& [train, val, test] = sources.split;
+  if (const bool valid = train > 0 && val >= 0 && test >= 0 && train + val + test < 1.000001; !valid)
+    fail(job.out, ": the shares of the splits must be positive, and add up to at most 1");
+  if (is_given(sources.splits) && is_given(sources.train))
+    fail(job.out, ": the splits are given twice; give --splits, or --train, --val and --test");
+  if (!is_given(sources.train) && (is_given(sources.val) || is_given(sources.test)))
+    fail(job.out, ": some splits are given, but not the one to train on; add it (--train)");
+  if (sources.directed && sources.undirected)
+    fail(job.out, ": the edges cannot be both --directed and --undirected; say one");
+}
+
+}  // namespace sagebrush::detail

@@ -1,0 +1,88 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <set>
+#include <string>
+#include <utility>
+
+#include "sagebrush/import/detail/job.hpp"
+#include "sagebrush/import/detail/nodes.hpp"
+
+namespace sagebrush::detail {
+
+/// Given some unknown ids, says which flag would make them known. It may return nothing.
+using IdAdvice = std::function<std::string(const std::set<std::string, std::less<>>&)>;
+
+/// Accounts for the lines or rows of a file that name a node which is not there.
+class Strays {
+ public:
+  /// `unit` is "line" or "row". If they may not be dropped, a few still are where the nodes were
+  /// listed, as in a crawl that stopped somewhere.
+  Strays(std::filesystem::path path, const char* unit, const Nodes& nodes, bool may_drop)
+      : path_(std::move(path)), part_(path_), unit_(unit), nodes_(nodes), may_drop_(may_drop) {}
+
+  std::size_t count() const { return count_; }
+
+  /// The next places are in this part of the file.
+  void enter(const std::filesystem::path& part) {
+    if (count_ < shown) part_ = part;
+  }
+
+  /// Throws if such an id cannot be dropped.
+  void check(std::size_t place, const Name& id) const {
+    if (nodes_.is_counted() && !may_drop_) refuse(place, id);
+  }
+
+  [[gnu::noinline]] void add(std::size_t place, const Name& id) {
+    check(place, id);
+    if (++count_ > shown) return;
+    ids_.insert(id.spelling());
+    examples_ += text(count_ == 1 ? "" : ", ", id.shown(), " in ", unit_, " ", place,
+                      part_ == path_ ? "" : text(" of ", part_));
+  }
+
+  /// `what` is such as "edges". To drop them all is never what the user wants.
+  void report(ImportJob& job, std::size_t total, const char* what, const IdAdvice& advice = {}) const {
+    if (count_ == 0) return;
+    const std::string facts =
+        text(count_, " of ", total, " ", what, " name a node that is not in ", nodes_.origin(),
+             " (", examples_, count_ > shown ? ", ...)" : ")");
+    if (count_ < total && (may_drop_ || 2 * count_ <= total)) {
+      job.note(path_, ": ", facts, ", and were dropped");
+      return;
+    }
+    const std::string better = advice ? advice(ids_) : "";
+    fail(path_, ": ", facts, "; ",
+         better.empty() ? "check the columns of ids (--features-id, --edges-columns, --labels-id)" : better,
+         count_ < total ? ", or drop them (--drop-unknown)" : "");
+  }
+
+ private:
+  static constexpr std::size_t shown = 20;
+
+  [[noreturn]] void refuse(std::size_t place, const Name& id) const {
+    const std::int64_t first = nodes_.first_id();
+    const auto end = first + static_cast<std::int64_t>(nodes_.size());
+    const char* cure = "give the features a column of ids (--features-id)";
+    if (id.is_number() && id.number == end && first == 0)
+      cure = "if they count from 1, say --first-id 1";
+    if (id.is_number() && id.number == 0) cure = "if they count from 0, say --first-id 0";
+    fail(part_, ": ", unit_, " ", place, " names node ", id.shown(), ", but by ", nodes_.origin(),
+         " the ids go from ", first, " to ", end - 1, "; ", cure,
+         ", or drop what names unknown nodes (--drop-unknown)");
+  }
+
+  std::filesystem::path path_;
+  std::filesystem::path part_;
+  const char* unit_;
+  const Nodes& nodes_;
+  bool may_drop_;
+  std::size_t count_ = 0;
+  std::string examples_;
+  std::set<std::string, std::less<>> ids_;
+};
+
+}  // namespace sagebrush::detail

@@ -1,0 +1,162 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "sagebrush/import/nodes/node_table.hpp"
+
+namespace sagebrush::detail {
+
+/// Which columns of an edge list hold what. Throws if it cannot tell.
+class EdgeColumns {
+ public:
+  EdgeColumns(Intake& intake, const Table& table) : intake_(intake), table_(table) {
+    if (table.layout().rows.empty()) return;
+    intake.sources.edges.columns.empty() ? guess_columns() : take_columns();
+    check_tuples();
+    find_direction();
+    note_choice();
+  }
+
+  std::size_t source = 0;
+  std::size_t target = 1;
+  std::optional<std::size_t> weight;
+  std::optional<std::size_t> direction;  ///< Gephi's Type: Directed or Undirected.
+  bool are_undirected = false;           ///< By the first row of that column.
+
+ private:
+  /// Python prints a tuple with the marks that part columns.
+  void check_tuples() const {
+    const SampledRecord& row = table_.layout().rows[0];
+    Splitter split;
+    const std::string_view first = split(row.text, table_.layout().delimiter)[0];
+    if (table_.is_converted() || !intake_.sources.edges.columns.empty() || !row.text.starts_with('(') || first.find(')') < first.size())
+      return;
+    fail(table_.path(), ": line ", row.line, ", ", in_quotes(row.text), ", has a bracket that ",
+         "spans columns; write plain ids, or say what parts them (--edges-delimiter)");
+  }
+
+  void take_columns() {
+    const std::vector<std::string>& given = intake_.sources.edges.columns;
+    if (given.size() < 2 || given.size() > 3) {
+      fail(table_.path(), ": ", given.size(), " columns are named; give --edges-columns the ",
+           "source, the destination and, if wanted, the weight");
+    }
+    source = table_.column(given[0], "--edges-columns");
+    target = table_.column(given[1], "--edges-columns");
+    if (given.size() == 3) weight = table_.column(given[2], "--edges-columns");
+  }
+
+  void guess_columns() {
+    const std::vector<std::string>& names = table_.layout().names;
+    if (names.empty()) {
+      guess_unnamed_columns();
+      return;
+    }
+    const auto from = table_.find(Meaning::source);
+    const auto to = table_.find(Meaning::target);
+    const Meaning first = meaning_of(names[0]);
+    const bool has_index =
+        table_.width() > 2 && (first == Meaning::index || first == Meaning::id) &&
+        table_.profile(0).distinct == table_.profile(0).rows && table_.find(Meaning::weight) != 2;
+    source = has_index ? 1 : 0;
+    target = source + 1;
+    if (from && to) {
+      source = *from;
+      target = *to;
+    } else if (from == target || to == source) {
+      std::swap(source, target);
+    } else if (!from && may_count_rows(source)) {
+      refuse_columns(table_.describe(source) + " could be sources, or could only count the rows");
+    }
+    weight = table_.find(Meaning::weight);
+    if (!weight && target + 2 == names.size() && source < target && folded(names.back()) == "w")
+      weight = target + 1;
+    if (weight == source || weight == target) refuse_columns("its names do not show the ends");
+    if (!from && table_.width() > 4 && names[0].empty() && table_.profile(0).words != 0)
+      refuse_columns("it looks like a matrix, but its rows and its columns have different names");
+  }
+
+  /// Whether a column counts up, and the two after it could be the ends instead.
+  bool may_count_rows(std::size_t column) const {
+    if (column + 2 >= table_.width() || table_.find(Meaning::weight) == column + 2) return false;
+    const ColumnProfile counter = table_.profile(column);
+    return counter.rows >= 4 && counter.counts_up();
+  }
+
+  void guess_unnamed_columns() {
+    if (table_.width() == 2) return;
+    if (table_.width() > 3)
+      refuse_columns(text("it has ", table_.width(), " columns and no header"));
+    const ColumnProfile third = table_.profile(2);
+    const ColumnProfile first = table_.profile(0);
+    const bool has_tag = first.rows > 1 && first.distinct == 1 && first.words != 0 &&
+                         table_.profile(1).is_whole() && third.is_whole();  // As in DIMACS.
+    const std::vector<SampledRecord>& rows = table_.layout().rows;
+    if (trimmed(rows[0].text).ends_with('}')) {
+      for (const SampledRecord& row : rows) {
+        if (row.text.find("'weight':") != std::string::npos) weight = 2;
+      }
+    } else if (third.words != 0 || has_tag ||
+               (first.words == 0 && table_.profile(1).words == third.rows)) {
+      refuse_columns("it has three columns, with words, so any two could be the ends");
+    } else if (third.rows >= 4 && third.is_whole() && first.counts_up() && third.distinct > 1) {
+      refuse_columns("its first column could be sources, or could only count the rows");
+    } else if (third.is_whole() &&
+               *std::min_element(third.wholes.begin(), third.wholes.end()) >= 100'000'000) {
+      refuse_columns("its third column could be weights or times");
+    } else {
+      weight = 2;
+    }
+    if (weight && !intake_.sources.drop_weights)
+      intake_.job.note(table_.path(), ": column 3 was taken as the edges' weights");
+  }
+
+  [[noreturn]] void refuse_columns(std::string_view problem) const {
+    fail(table_.path(), ": ", problem, "; name the source, the destination and any weight, as in ",
+         "--edges-columns 1,2,3", table_.width() > 3 && !table_.is_converted() ? ", or give the layout (--edges-format adjlist, matrix or metis)" : "");
+  }
+
+  void find_direction() {
+    const std::vector<std::string>& names = table_.layout().names;
+    for (std::size_t i = 0; i < names.size() && !direction; ++i) {
+      if (!is_among(folded(names[i]), {"type", "direction"})) continue;
+      Splitter split;
+      const Fields first = split(table_.layout().rows[0].text, table_.layout().delimiter);
+      const std::string word = i < first.size() ? folded(first[i]) : "";
+      if (is_among(word, {"directed", "undirected"})) direction = i;
+      are_undirected = word == "undirected";
+    }
+  }
+
+  void note_choice() const {
+    if (table_.layout().names.empty()) return;
+    const SourceFile& features = intake_.sources.edge_features;
+    std::vector<bool> is_used(table_.width());
+    for (const auto column : {std::optional(source), std::optional(target), weight, direction}) {
+      if (column) is_used[*column] = true;
+    }
+    if (features.path.empty()) {
+      for (const std::size_t column : named_columns(table_, features, "--edge-features"))
+        is_used[column] = true;
+    }
+    std::vector<std::string_view> others;
+    for (std::size_t i = has_index_column(table_) ? 1 : 0; i < is_used.size(); ++i) {
+      if (!is_used[i]) others.emplace_back(table_.layout().names[i]);
+    }
+    if (others.empty() && (table_.width() == 2 || table_.is_graph())) return;
+    intake_.job.note(table_.path(), ": edges go from ", table_.describe(source), " to ",
+                     table_.describe(target), weight ? ", with weights from " + table_.describe(*weight) : "",
+                     others.empty() ? "" : "; these columns were left out: " + some_in_quotes(others));
+  }
+
+  Intake& intake_;
+  const Table& table_;
+};
+
+}  // namespace sagebrush::detail

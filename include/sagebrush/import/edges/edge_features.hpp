@@ -1,0 +1,80 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <filesystem>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "sagebrush/import/detail/feature_converter.hpp"
+#include "sagebrush/import/nodes/feature_columns.hpp"
+#include "sagebrush/import/nodes/row_spool.hpp"
+
+namespace sagebrush::detail {
+
+/// Opens a row for each listed edge: of an array, a table, or columns of the edges' own table.
+inline Array open_edge_rows(Intake& intake) {
+  const SourceFile& source = intake.sources.edge_features;
+  if (!source.path.empty() && is_array(source.path)) {
+    const Array array = intake.arrays.open(source, "edge_features");
+    return array.shape().size() == 1 ? Array(array.bytes(), array.type(), {array.size(), 1}) : array;
+  }
+  const SourceFile& file = source.path.empty() ? intake.sources.edges : source;
+  Table table = source.path.empty()
+                    ? Table(intake.tables().open(file, "--edges"), file.text, {"--edges", 2})
+                    : intake.table(file, {"--edge-features", 1, true});
+  FeatureColumns columns(intake, table, "--edge-features",
+                         source.columns.empty() ? other_columns(table, std::nullopt)
+                                                : named_columns(table, source, "--edge-features"));
+  RowSpool spool(intake.job.scratch, columns.width());
+  std::size_t rows = 0;
+  for (table.rewind(); table.next();) {
+    if (!table.is_graph() || !table[1].empty()) spool.put(rows++, columns.read_row());
+  }
+  columns.report();
+  return spool.finish(table.path(), rows);
+}
+
+/// Writes the features of the graph's edges. `kept` has an entry for each listed edge, and may have
+/// a second round of them for the reverses that were added. Each that is set gives a row.
+inline void write_edge_features(Intake& intake, const Array& listed, const std::vector<bool>& kept,
+                                const std::filesystem::path& path) {
+  FeatureConverter source(listed, std::nullopt, intake.job.options.fill);
+  const RowFormat& format = source.format();
+  const std::size_t edges = intake.job.summary.edge_counts.listed;
+  if (format.rows != edges) {
+    fail(listed.path(), ": it has ", format.rows, " rows, but there are ", edges,
+         " edges; give each a row");
+  }
+  Extents shape = source.shape();
+  shape[0] = static_cast<std::size_t>(std::count(kept.begin(), kept.end(), true));
+  const NpyType type = visit_dtype(format.dtype, []<class T>(T) { return NpyType::of<T>(); });
+  const std::string header = format_npy_header(type, shape);
+  const File file(path, O_WRONLY | O_CREAT | O_EXCL);
+  file.write(0, std::as_bytes(std::span(header)));
+
+  const std::size_t width = format.row_bytes();
+  const std::size_t chunk = std::max<std::size_t>(KiB(512) / width, 1);
+  intake.need(chunk * width, listed.path(), "its rows");
+  std::vector<std::byte> rows(chunk * width);
+  const auto progress = intake.job.stage("edge features");
+  for (std::size_t done = 0, count = 0, at = header.size(); done < kept.size(); done += count) {
+    count = std::min(chunk, edges - (done % edges));
+    source.read(done % edges * format.row_size(), std::span(rows).first(count * width));
+    std::size_t size = 0;
+    for (std::size_t i = 0; i < count; ++i) {
+      if (!kept[done + i]) continue;
+      if (size != i * width) std::copy_n(&rows[i * width], width, &rows[size]);
+      size += width;
+    }
+    file.write(at, std::span(rows).first(size));
+    at += size;
+    if (done + count == edges && !source.filling_note().empty()) intake.job.note(source.filling_note());
+    progress(done + count, kept.size());
+  }
+  file.sync();
+}
+
+}  // namespace sagebrush::detail
