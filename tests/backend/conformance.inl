@@ -36,7 +36,7 @@ struct StoredInput {
         for (S& value : std::span(reinterpret_cast<S*>(row.data()), layout.row_size())) {
           if constexpr (std::is_integral_v<S>) {
             value = static_cast<S>(random.below(1U << 16U));
-            if constexpr (sizeof(S) == 2) value /= 32;  // Sums must fit fp16.
+            if constexpr (std::is_same_v<S, std::int16_t>) value /= 32;  // Sums must fit fp16.
           } else {
             value = S(random.real());
           }
@@ -63,13 +63,14 @@ struct OffsetInput {
   OffsetInput(sb::DType dtype, const Layout& layout) {
     test::Random random(9);
     sb::detail::visit_dtype(dtype, [&]<class S>(S) {
-      constexpr std::array<std::array<double, 2>, 7> by_dtype = {{{1.7e9, 86400},
+      constexpr std::array<std::array<double, 2>, 8> by_dtype = {{{1.7e9, 86400},
                                                                   {1.7e9, 20},
                                                                   {30000, 900},
                                                                   {1e6, 1e5},
                                                                   {-70, 30},
                                                                   {180, 40},
-                                                                  {26000, 300}}};
+                                                                  {26000, 300},
+                                                                  {52000, 300}}};
       const auto [middle, spread] = by_dtype.at(static_cast<std::size_t>(dtype));
       for (std::size_t c = 0; c < layout.channels; ++c) {
         centers.push_back(static_cast<float>(middle * (1 + (random.real() / 8))));
@@ -160,7 +161,7 @@ TEST_CASE("Conformance: stored rows are centered before they are summed or round
         }
       };
       test::check_conformance(scenario);
-      if (dtype == sb::DType::float32 || dtype == sb::DType::int16)
+      if (dtype == sb::DType::float32 || dtype == sb::DType::int16 || dtype == sb::DType::uint16)
         test::check_half_conformance(scenario);
     }
   }

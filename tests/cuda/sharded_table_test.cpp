@@ -127,7 +127,7 @@ TEST_CASE("A table sharded over GPUs equals a local one, in every layout and dty
   INFO("layout " << static_cast<int>(layout));
   test::on_gpus(2, [&](test::GpuRank& self, const sb::Ranks& ranks) {
     for (const DType dtype : {DType::float32, DType::float64, DType::float16, DType::bfloat16,
-                              DType::int8, DType::uint8, DType::int16}) {
+                              DType::int8, DType::uint8, DType::int16, DType::uint16}) {
       check_against_local(self, ranks, layout, dtype, dtype == DType::float16 ? 8 : 35);
     }
   });

@@ -47,6 +47,7 @@ TEST_CASE("Every dtype is stored and gathered in any order") {
   check_round_trip<std::int8_t>("int8");
   check_round_trip<std::uint8_t>("uint8");
   check_round_trip<std::int16_t>("int16");
+  check_round_trip<std::uint16_t>("uint16");
 }
 
 TEST_CASE("Static and mixed and run-time shapes view the same rows") {

@@ -84,6 +84,7 @@ TEST_CASE("Ragged rows of every dtype are padded and cut as asked") {
   check_ragged_dtype<std::int8_t>();
   check_ragged_dtype<std::uint8_t>();
   check_ragged_dtype<std::int16_t>();
+  check_ragged_dtype<std::uint16_t>();
 }
 
 TEST_CASE("A ragged store refuses what does not fit") {

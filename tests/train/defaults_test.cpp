@@ -1,5 +1,6 @@
 // What fit() does with no options, on data that is badly scaled or has a rare class.
 
+#include <sagebrush/data/import.hpp>
 #include <sagebrush/sagebrush.hpp>
 #include <sagebrush/train/import_weights.hpp>
 #include <sagebrush/train/recorder.hpp>
@@ -89,6 +90,26 @@ bool scales_inputs(const sb::Weights& weights) {
 }
 
 }  // namespace
+
+TEST_CASE("Import keeps uint16 rows, and a model learns from them") {
+  // The values lie on both sides of 32,768.
+  const test::ArrayFolder raw = three_classes<std::uint16_t>({3, 2, 2}, 30'000, 3000);
+  const test::TempDir dir;
+  sb::import_dataset(raw.path(), dir / "out", {.order = sb::NodeOrder::rcm});
+  const sb::Dataset dataset = sb::Dataset::open(dir / "out");
+  CHECK(dataset.features().dtype() == sb::DType::uint16);
+  std::vector<sb::NodeId> nodes(default_nodes);
+  std::iota(nodes.begin(), nodes.end(), 0);
+  CHECK((dataset.features().gather<float>(nodes) == sb::load_npy<float>(raw / "features.npy")));
+
+  DefaultContext ctx({.threads = 1});
+  const sb::GraphSage model(ctx, small_model_for(dataset));
+  CHECK(sb::fit(model, dataset, {.optimizer = brisk_adam}).test_accuracy.value_or(0) > 0.95);
+  sb::save_model(dir / "model", model);
+  CHECK(sb::SavedModel::open(dir / "model").weights.schema == dataset.schema());
+  CHECK_FAILS(sb::import_dataset(raw.path(), dir / "no", {.dtype = sb::DType::uint16}),
+              "cannot convert to uint16");
+}
 
 TEST_CASE("Badly scaled features are learnt as they are stored") {
   const auto accuracy = [](const test::ArrayFolder& folder, bool auto_scale = true) {

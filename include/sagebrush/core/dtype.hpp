@@ -11,13 +11,14 @@
 
 namespace sagebrush {
 
-/// The element types that feature rows may be stored in.
-enum class DType : std::uint8_t { float32, float64, float16, bfloat16, int8, uint8, int16 };
+/// The element types that feature rows may be stored in. Files hold the codes, so a new type
+/// goes last.
+enum class DType : std::uint8_t { float32, float64, float16, bfloat16, int8, uint8, int16, uint16 };
 
 namespace detail {
 
-inline constexpr std::array<std::string_view, 7> dtype_names = {
-    "float32", "float64", "float16", "bfloat16", "int8", "uint8", "int16"};
+inline constexpr std::array<std::string_view, 8> dtype_names = {
+    "float32", "float64", "float16", "bfloat16", "int8", "uint8", "int16", "uint16"};
 
 constexpr std::optional<DType> dtype_named(std::string_view name) {
   for (std::size_t code = 0; code < dtype_names.size(); ++code) {
@@ -33,8 +34,8 @@ inline constexpr bool is_one_of = (std::is_same_v<T, Types> || ...);
 
 /// A C++ type that has a DType.
 template <class T>
-concept Element =
-    detail::is_one_of<T, float, double, fp16, bf16, std::int8_t, std::uint8_t, std::int16_t>;
+concept Element = detail::is_one_of<T, float, double, fp16, bf16, std::int8_t, std::uint8_t,
+                                    std::int16_t, std::uint16_t>;
 
 namespace detail {
 
@@ -48,6 +49,7 @@ constexpr decltype(auto) visit_dtype(DType dtype, Visitor visitor) {
     case DType::int8: return visitor(std::int8_t{});
     case DType::uint8: return visitor(std::uint8_t{});
     case DType::int16: return visitor(std::int16_t{});
+    case DType::uint16: return visitor(std::uint16_t{});
     case DType::float32: break;
   }
   return visitor(float{});

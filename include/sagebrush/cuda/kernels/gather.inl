@@ -105,6 +105,7 @@ __global__ void scatter_kernel(In x, RowTransposer transposer, std::size_t items
       case DType::int8: put<std::int8_t>(row, index, values); break;
       case DType::uint8: put<std::uint8_t>(row, index, values); break;
       case DType::int16: put<std::int16_t>(row, index, values); break;
+      case DType::uint16: put<std::uint16_t>(row, index, values); break;
     }
   }
 }

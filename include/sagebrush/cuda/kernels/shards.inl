@@ -35,6 +35,7 @@ __device__ double exactly(const std::byte* row, std::size_t index, DType dtype) 
     case DType::int8: return exactly<std::int8_t>(row, index);
     case DType::uint8: return exactly<std::uint8_t>(row, index);
     case DType::int16: return exactly<std::int16_t>(row, index);
+    case DType::uint16: return exactly<std::uint16_t>(row, index);
     case DType::float32: break;
   }
   return exactly<float>(row, index);

@@ -51,7 +51,7 @@ inline std::optional<DType> dtype_spelled(std::string_view name) {
   const std::optional<DType> dtype = dtype_spelled(spelling);
   if (!dtype) {
     fail(path, ": rows cannot have the dtype '", printable(spelling),
-         "'; use float32, float64, float16, bfloat16, int8, uint8 or int16");
+         "'; use float32, float64, float16, bfloat16, int8, uint8, int16 or uint16");
   }
 
   const auto count = [&](const Document& value, std::string_view key) {

@@ -19,8 +19,7 @@ static_assert(std::endian::native == std::endian::little, "Sagebrush needs a lit
 /// A number type that .npy files can hold.
 template <class T>
 concept NpyNumber =
-    Element<T> ||
-    is_one_of<T, std::uint16_t, std::int32_t, std::uint32_t, std::int64_t, std::uint64_t>;
+    Element<T> || is_one_of<T, std::int32_t, std::uint32_t, std::int64_t, std::uint64_t>;
 
 /// An .npy file's element type.
 struct NpyType {

@@ -45,6 +45,9 @@ inline constexpr const Microkernels* narrower = nullptr;  // SSE2 has no FMA, an
 [[gnu::always_inline]] inline Vec load(const std::int16_t* from) {
   return _mm256_cvtepi32_ps(_mm256_cvtepi16_epi32(load_16_bytes(from)));
 }
+[[gnu::always_inline]] inline Vec load(const std::uint16_t* from) {
+  return _mm256_cvtepi32_ps(_mm256_cvtepu16_epi32(load_16_bytes(from)));
+}
 [[gnu::always_inline]] inline Vec load(const std::int8_t* from) {
   return _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(_mm_loadu_si64(from)));
 }

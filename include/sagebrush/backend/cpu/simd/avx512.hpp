@@ -54,6 +54,9 @@ inline constexpr __mmask16 all = 0xFFFF;
 [[gnu::always_inline]] inline Vec load(const std::int16_t* from) {
   return _mm512_maskz_cvtepi32_ps(all, _mm512_maskz_cvtepi16_epi32(all, load_32_bytes(from)));
 }
+[[gnu::always_inline]] inline Vec load(const std::uint16_t* from) {
+  return _mm512_maskz_cvtepi32_ps(all, _mm512_maskz_cvtepu16_epi32(all, load_32_bytes(from)));
+}
 [[gnu::always_inline]] inline Vec load(const std::int8_t* from) {
   return _mm512_maskz_cvtepi32_ps(all, _mm512_maskz_cvtepi8_epi32(all, load_16_bytes(from)));
 }

@@ -11,9 +11,9 @@
 /// In the order of DType.
 template <class Op>
 inline constexpr Microkernels::ByDType reducers = {
-    &reduce<Op, float>,       &reduce<Op, double>,      &reduce<Op, fp16>,
-    &reduce<Op, bf16>,        &reduce<Op, std::int8_t>, &reduce<Op, std::uint8_t>,
-    &reduce<Op, std::int16_t>};
+    &reduce<Op, float>,        &reduce<Op, double>,       &reduce<Op, fp16>,
+    &reduce<Op, bf16>,         &reduce<Op, std::int8_t>,  &reduce<Op, std::uint8_t>,
+    &reduce<Op, std::int16_t>, &reduce<Op, std::uint16_t>};
 
 inline constexpr Microkernels microkernels = {
     .name = name,
