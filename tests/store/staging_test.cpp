@@ -1,6 +1,8 @@
+#include <sagebrush/store/live_writer.hpp>
 #include <sagebrush/store/staging.hpp>
 
 #include "support/child_process.hpp"
+#include "support/failing_call.hpp"
 #include "support/file_size_limit.hpp"
 #include "support/files.hpp"
 #include "support/inputs.hpp"
@@ -125,6 +127,68 @@ TEST_CASE("Processes that stage one source at once share one copy") {
   CHECK(first.succeeds());
   CHECK(second.succeeds());
   CHECK((*copies).load() == 1);
+}
+
+TEST_CASE("Processes share one staged copy where there are no locks") {
+  SKIP_IF(!test::can_make_calls_fail(), "system calls cannot be made to fail here");
+  const int error = GENERATE(ENOLCK, ENOSYS, EOPNOTSUPP);
+  StagingFixture f;
+  const test::SharedCounter started;
+  const test::SharedCounter copies;
+  const auto work = [&] {
+    if (!test::make_call_fail(SYS_flock, error)) return false;
+    ++*started;
+    if (!started.reaches(4)) return false;
+    const bool right = f.first_staged() == 1;
+    if (f.copied) ++*copies;
+    return right;
+  };
+  std::array ranks = {test::ChildProcess(work), test::ChildProcess(work), test::ChildProcess(work),
+                      test::ChildProcess(work)};
+  for (test::ChildProcess& rank : ranks) CHECK(rank.succeeds());
+  CHECK((*copies).load() == 1);
+  CHECK(f.copies() == 1);
+}
+
+TEST_CASE("A heartbeat lock outlasts the others' patience, but not its holder") {
+  const test::TempDir dir;
+  constexpr std::chrono::milliseconds patience(600);
+  const test::SharedCounter entries;
+  const test::SharedCounter inside;
+  test::ChildProcess holder([&] {
+    const sb::detail::HeartbeatLock lock(dir / "lock", patience);
+    ++*entries;
+    return ::pause() == 0;
+  });
+  REQUIRE(entries.reaches(1));
+  const auto wait = [&] {
+    const sb::detail::HeartbeatLock lock(dir / "lock", patience);
+    ++*entries;
+    const bool is_alone = ++*inside == 1;
+    std::this_thread::sleep_for(patience / 10);
+    --*inside;
+    return is_alone;
+  };
+  std::array others = {test::ChildProcess(wait), test::ChildProcess(wait),
+                       test::ChildProcess(wait)};
+  std::this_thread::sleep_for(2 * patience);
+  CHECK((*entries).load() == 1);
+  CHECK(holder.kill());
+  for (test::ChildProcess& other : others) CHECK(other.succeeds());
+  CHECK(test::count_entries(dir.path()) == 0);
+}
+
+TEST_CASE("Where there are no locks, a live store is created but not reopened") {
+  SKIP_IF(!test::can_make_calls_fail(), "system calls cannot be made to fail here");
+  const test::TempDir dir;
+  test::ChildProcess child([&] {
+    if (!test::make_call_fail(SYS_flock, ENOLCK)) return false;
+    sb::LiveWriter::create(dir / "a.live", sb::DType::int8, {1}).commit();
+    const std::string error =
+        test::error_of([&] { std::ignore = sb::LiveWriter::open(dir / "a.live"); });
+    return test::lacking(error, {"a.live", "has no locks"}).empty();
+  });
+  CHECK(child.succeeds());
 }
 
 TEST_CASE("Staging that fails leaves no copy") {

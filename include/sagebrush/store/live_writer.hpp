@@ -22,6 +22,7 @@
 #include "sagebrush/core/error.hpp"
 #include "sagebrush/io/detail/atomic_file.hpp"
 #include "sagebrush/io/detail/file.hpp"
+#include "sagebrush/io/detail/lock_file.hpp"
 #include "sagebrush/store/any_feature_store.hpp"
 #include "sagebrush/store/detail/live_log.hpp"
 #include "sagebrush/store/live_store.hpp"
@@ -146,6 +147,10 @@ class LiveWriter {
 
     void take_lock() const {
       const bool busy = ::flock(file.descriptor(), LOCK_EX | LOCK_NB) != 0;
+      if (busy && detail::locks_are_unsupported(errno)) {
+        detail::fail(file.path(), ": this file system has no locks, so a second writer could ",
+                     "damage the store; move it to another disk, or mount this one with locks");
+      }
       if (busy && errno != EWOULDBLOCK) detail::fail_io(file.path(), "lock it");
       // The name must still lead to the file we locked: its last owner may just have compacted it.
       if (busy || !LiveStore::same_file(file, detail::File(file.path()))) {

@@ -1,13 +1,11 @@
 #pragma once
 
 #include <fcntl.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
-#include <cerrno>
 #include <chrono>
 #include <cstddef>
 #include <filesystem>
@@ -26,6 +24,7 @@
 #include "sagebrush/io/detail/atomic_file.hpp"
 #include "sagebrush/io/detail/checksum.hpp"
 #include "sagebrush/io/detail/file.hpp"
+#include "sagebrush/io/detail/lock_file.hpp"
 #include "sagebrush/io/file_system.hpp"
 #include "sagebrush/io/formats/npy_header.hpp"
 #include "sagebrush/store/any_feature_store.hpp"
@@ -66,7 +65,7 @@ class StagedCopy {
         format_(StoreAccess::format(store)),
         header_(header_for(format_)),
         prefix_(prefix_for(store.path())),
-        lock_(wait_for_lock(folder, prefix_)),
+        lock_(created(folder) / (prefix_ + ".lock")),
         stamp_(FileStamp::of(source_)),
         path_(folder / text(prefix_, "-",
                             hash(text(stamp_.words, " ", format_.data_offset, header_)), ".npy")) {}
@@ -86,7 +85,10 @@ class StagedCopy {
     // A write that the copy misses must not share the stamp's time.
     std::this_thread::sleep_for(stamp_.tick);
 
-    AtomicFile copy(path_);
+    // The draft's name is this process's own, so one that has lost a HeartbeatLock cannot commit
+    // the unfinished draft of the next.
+    const auto now = std::chrono::steady_clock::now().time_since_epoch().count();
+    AtomicFile copy(path_, text(path_, ".", ::getpid(), "-", now, partial_suffix));
     const std::size_t total = format_.bytes();
     std::vector<std::byte> buffer(std::min(total, MiB(4)));
     if (progress) progress(0, total);
@@ -129,15 +131,11 @@ class StagedCopy {
                 hash(text(::geteuid(), " ", error ? source : whole)));
   }
 
-  static File wait_for_lock(const std::filesystem::path& folder, const std::string& prefix) {
+  static std::filesystem::path created(const std::filesystem::path& folder) {
     std::error_code error;
     std::filesystem::create_directories(folder, error);
     if (error) fail_io(folder, "create the staging folder", error.value());
-    File lock(folder / (prefix + ".lock"), O_RDWR | O_CREAT | O_NOFOLLOW);
-    while (::flock(lock.descriptor(), LOCK_EX) != 0) {
-      if (errno != EINTR) fail_io(lock.path(), "lock it");
-    }
-    return lock;
+    return folder;
   }
 
   std::size_t bytes() const { return header_.size() + format_.bytes(); }
@@ -166,7 +164,7 @@ class StagedCopy {
   const RowFormat& format_;
   std::string header_;
   std::string prefix_;
-  File lock_;
+  LockFile lock_;
   FileStamp stamp_;
   std::filesystem::path path_;
 };

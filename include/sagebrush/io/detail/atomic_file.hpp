@@ -19,7 +19,8 @@
 namespace sagebrush::detail {
 
 /// Locks an open draft. False if another writer has it. The name must still lead to what was
-/// locked, because its last owner may just have committed it.
+/// locked, because its last owner may just have committed it. Where the file system has no
+/// locks, the writer goes on without one.
 inline bool lock_draft(const File& draft) {
   const bool busy = ::flock(draft.descriptor(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
   struct stat named{};
