@@ -19,6 +19,7 @@
 #include "sagebrush/data/manifest.hpp"
 #include "sagebrush/graph/graph.hpp"
 #include "sagebrush/io/detail/crc32.hpp"
+#include "sagebrush/io/detail/draft_folder.hpp"
 #include "sagebrush/io/npy.hpp"
 #include "sagebrush/store/any_feature_store.hpp"
 
@@ -26,12 +27,13 @@ namespace sagebrush::detail {
 
 /// Nothing for a plain folder. Throws if this is no folder, or one that import did not finish.
 inline std::optional<Manifest> read_manifest(const std::filesystem::path& folder) {
+  if (has_manifest(folder)) return ManifestParser(File(folder / manifest_name)).parse();
+  if (!is_present(folder / "edge_index.npy")) check_not_half_replaced(folder);
   std::error_code ignored;
   if (!std::filesystem::is_directory(folder, ignored)) {
     fail(folder, ": this is not a folder; a dataset is a folder with features.npy, ",
          "edge_index.npy, labels.npy and train_idx.npy");
   }
-  if (has_manifest(folder)) return ManifestParser(File(folder / manifest_name)).parse();
   // Without the manifest, reordered or scaled rows would pass for plain ones.
   if (is_present(folder / positions_name) ||
       (is_present(folder / graph_name) && !is_present(folder / "edge_index.npy"))) {

@@ -22,6 +22,17 @@
 
 namespace sagebrush::detail {
 
+/// Ends the name of a finished folder while the one that it replaces is cleared away.
+inline constexpr std::string_view ready_suffix = ".partial.ready";
+
+/// For a reader that finds no manifest in `folder`. Throws if a writer was replacing it.
+inline void check_not_half_replaced(const std::filesystem::path& folder) {
+  const std::filesystem::path ready = text((folder / "").parent_path(), ready_suffix);
+  if (std::error_code ignored; !is_directory(ready, ignored)) return;
+  fail(folder, ": it is being replaced by ", ready,
+       "; if the writer was killed, remove the first, and give the second its name");
+}
+
 /// Canonical as far as it exists, and with no slash at its end.
 inline std::filesystem::path resolved(const std::filesystem::path& path) {
   std::error_code error;
@@ -37,7 +48,10 @@ inline void check_folder_spares(const std::filesystem::path& out,
                                 const std::filesystem::path& input) {
   const auto check = [&](const std::filesystem::path& place) {
     const std::string draft = text(out, partial_suffix);
-    if (place != out && place != draft && place != text(draft, partial_suffix)) return;
+    if (place != out && place != draft && place != text(draft, partial_suffix) &&
+        place != text(out, ready_suffix)) {
+      return;
+    }
     fail(out, ": the output would replace the source ", input, "; choose another folder");
   };
   const auto check_links = [&](std::filesystem::path name) {
@@ -67,6 +81,11 @@ struct FolderKind {
 
 /// A folder that appears whole or not at all. Until commit() it is `<path>.partial`. The next
 /// writer takes over what a killed one left. It deletes only files that its kind names.
+///
+/// It replaces an old folder by exchanging the two names. Network file systems cannot do that, and
+/// an overlay cannot rename a folder of its lower layer at all. There the draft first becomes
+/// `<path>.partial.ready`, and the old folder is then moved aside or emptied. If the writer is
+/// killed after that, `path` does not open until the next writer has put the ready folder there.
 class DraftFolder {
  public:
   /// `path` is resolved().
@@ -74,12 +93,20 @@ class DraftFolder {
       : kind_(kind),
         path_(std::move(path)),
         draft_(text(path_, partial_suffix)),
+        ready_(text(path_, ready_suffix)),
         overwrite_(overwrite) {
-    if (path_.native().ends_with(partial_suffix))
+    if (path_.native().ends_with(partial_suffix) || path_.native().ends_with(ready_suffix))
       fail(path_, ": that ending marks an unfinished folder; choose another name");
-    check_destination();
     const Leftovers::Hold hold;
-    if (::mkdir(draft_.c_str(), 0777) != 0 && errno != EEXIST) fail_io(draft_, "create it");
+    finish_killed_commit();
+    check_destination();
+    if (!create_draft()) {
+      // A draft that was left in an overlay's lower layer could not be renamed, so start a new one.
+      const File left = locked(draft_);
+      check_only_ours(draft_);
+      remove(draft_);
+      create_draft();
+    }
     lock_.emplace(locked(draft_));
     check_only_ours(draft_);
     remove_files(draft_);
@@ -113,19 +140,70 @@ class DraftFolder {
     }
     // The old folder takes the draft's name, and no other writer may start in it there.
     const File old = locked(path_);
-    std::filesystem::path aside = draft_;
     if (::renameat2(AT_FDCWD, draft_.c_str(), AT_FDCWD, path_.c_str(), RENAME_EXCHANGE) != 0) {
-      if (errno != EINVAL && errno != ENOSYS) fail_io(path_, "put it in place");
-      aside = text(draft_, partial_suffix);  // Network file systems cannot exchange two names.
-      move(path_, aside);
-      move(draft_, path_);
+      if (errno != EINVAL && errno != ENOSYS && errno != EOPNOTSUPP && errno != EXDEV)
+        fail_io(path_, "put it in place");
+      replace_in_steps(parent, old);
+      return;
     }
     committed_ = true;
     parent.sync();
-    remove(aside);
+    remove(draft_);
   }
 
  private:
+  /// False if it is there already.
+  bool create_draft() const {
+    if (::mkdir(draft_.c_str(), 0777) == 0) return true;
+    if (errno != EEXIST) fail_io(draft_, "create it");
+    return false;
+  }
+
+  void replace_in_steps(const File& parent, const File& old) {
+    move(draft_, ready_);
+    committed_ = true;  // The draft's name may now be another writer's.
+    parent.sync();
+    const std::filesystem::path aside = text(draft_, partial_suffix);
+    if (std::rename(path_.c_str(), aside.c_str()) != 0) {
+      if (errno != EXDEV || ::unlink((path_ / kind_.names.front()).c_str()) != 0) {
+        const int error = errno;
+        remove(ready_);
+        fail_io(path_, "replace it", error);
+      }
+      old.sync();  // No other file may go before the manifest, even in a power cut.
+    }
+    put_ready_in_place(parent);
+    remove(aside);
+  }
+
+  /// What is at `path_` has no manifest.
+  void put_ready_in_place(const File& parent) const {
+    remove(path_);
+    if (std::rename(ready_.c_str(), path_.c_str()) != 0) {
+      const std::string reason = std::generic_category().message(errno);
+      fail(path_, ": cannot put the finished ", ready_, " in its place (", reason,
+           "); move it there yourself");
+    }
+    parent.sync();
+  }
+
+  /// Puts a killed writer's ready folder in place, or drops it if the old one is still whole.
+  void finish_killed_commit() const {
+    if (std::error_code ignored; !is_directory(symlink_status(ready_, ignored))) return;
+    const File ready = locked(ready_);
+    check_only_ours(ready_);
+    if (has_manifest(path_) || !has_manifest(ready_)) {
+      remove(ready_);
+      return;
+    }
+    if (is_present(path_)) check_only_ours(path_);
+    put_ready_in_place(File(path_.parent_path(), O_RDONLY | O_DIRECTORY));
+  }
+
+  bool has_manifest(const std::filesystem::path& folder) const {
+    return file_starts_with(folder / kind_.names.front(), kind_.magic);
+  }
+
   static void move(const std::filesystem::path& from, const std::filesystem::path& to) {
     if (std::rename(from.c_str(), to.c_str()) != 0) fail_io(to, "put it in place");
   }
@@ -180,7 +258,7 @@ class DraftFolder {
       fail(path_, ": this is a mount point, which cannot be replaced; name a folder inside it");
     }
     if (std::error_code ignored; std::filesystem::is_empty(path_, ignored)) return false;
-    if (!file_starts_with(path_ / kind_.names.front(), kind_.magic)) {
+    if (!has_manifest(path_)) {
       fail(path_, ": this folder holds files, and ", kind_.writer, " did not prepare it; ",
            "remove it, or choose another output");
     }
@@ -195,6 +273,7 @@ class DraftFolder {
   FolderKind kind_;
   std::filesystem::path path_;
   std::filesystem::path draft_;
+  std::filesystem::path ready_;
   bool overwrite_;
   std::optional<File> lock_;
   Leftovers leftovers_;

@@ -109,6 +109,7 @@ class EmbeddingReader {
  public:
   explicit EmbeddingReader(const std::filesystem::path& path) {
     if (!file_starts_with(path / embedding_names[0], EmbeddingManifest::expected_magic)) {
+      check_not_half_replaced(path);
       fail(path, ": this is not a saved embedding table, a folder with a valid ",
            embedding_names[0], "; check the path, or copy it again");
     }
