@@ -1,6 +1,7 @@
 // A model meets data other than its own.
 
 #include <sagebrush/data/import.hpp>
+#include <sagebrush/infer/predictor.hpp>
 #include <sagebrush/sagebrush.hpp>
 #include <sagebrush/train/import_weights.hpp>
 
@@ -55,6 +56,28 @@ sb::TensorGraphSage<MatchContext> zoo_keeper(MatchContext& ctx, Zoo& zoo) {
           {.epochs = 20, .optimizer = sb::AdamOptions{.lr = 0.02F}});
   sb::save_model(zoo / "model", model);
   return sb::SavedModel::open(zoo / "model").rebuild(ctx);
+}
+
+/// A ring of 60 nodes, on which node v lives in the (v % 3)-th of `regions` and has the class
+/// `labels[v % 3]`. Its age is large enough to make a model scale its inputs.
+sb::Dataset census(const NameList& columns, const NameList& regions,
+                   const std::vector<sb::Label>& labels = {0, 1, 2}, const NameList& names = {}) {
+  std::vector<sb::NodeId> nodes(60);
+  std::iota(nodes.begin(), nodes.end(), 0);
+  std::vector<float> rows;
+  std::vector<sb::Label> truth;
+  for (const sb::NodeId v : nodes) {
+    for (const std::string& column : columns) {
+      const float is_home = column == "region=" + regions[v % 3] ? 1 : 0;
+      rows.push_back(column == "age" ? static_cast<float>(5000 + (v * 7 % 11)) : is_home);
+    }
+    truth.push_back(labels[v % 3]);
+  }
+  std::vector<sb::NodeId> next = nodes;
+  std::rotate(next.begin(), next.begin() + 3, next.end());
+  return sb::Dataset::from(
+      sb::Graph::from_edges(nodes, next), sb::MemoryStore(rows, {columns.size()}),
+      {.labels = truth, .names = names}, {.train = nodes}, {.feature_names = columns});
 }
 
 }  // namespace
@@ -125,6 +148,87 @@ TEST_CASE("Classes are matched to a model's by name") {
               "\"bird\"");
   CHECK_FAILS(sb::fit(model, zoo.with(zoo_columns(), {"0", "1", "2"})), "are numbers", "\"bird\"");
   CHECK_FAILS(sb::fit(model, zoo.with(zoo_columns(), {"0.5", "1.5", "2.5"})), "task is regression");
+}
+
+TEST_CASE("A category that the dataset lacks reads as 0, and is scaled") {
+  const NameList columns = {"region=east", "age", "region=north", "region=south", "age>=18"};
+  const test::TempDir dir;
+  MatchContext ctx({.threads = 1});
+  const sb::GraphSage model(ctx, {.in = 5, .hidden = 8, .classes = 3});
+  const sb::Dataset trained_on = census(columns, {"east", "north", "south"});
+  const auto scaling = sb::Standardization::of(trained_on.source(), trained_on.train());
+  REQUIRE(scaling.mean[2] > 0.3F);
+  sb::fit(model, trained_on, {.epochs = 2, .transform = scaling.transform()});
+  sb::save_model(dir / "model", model);
+
+  const NameList regions = {"east", "west", "south"};
+  const sb::Dataset written_out = census(columns, regions);
+  const sb::Dataset lacking =
+      census({"age>=18", "age", "region=east", "region=south", "region=west"}, regions);
+  const std::vector<sb::NodeId> nodes = {0, 1, 2, 31};
+  const auto logits = [&](const sb::Dataset& dataset) {
+    sb::infer(model, dataset, nodes, dir / "out.npy");
+    return sb::load_npy<float>(dir / "out.npy");
+  };
+  const auto loss = [&](const sb::Dataset& dataset, const sb::Transform& transform) {
+    return sb::evaluate(model, dataset, nodes, {.transform = transform}).loss;
+  };
+  const std::vector<float> expected = logits(written_out);
+  CHECK(test::relative_error(logits(lacking), expected) < 1e-5);
+  CHECK(std::abs(loss(lacking, {}) - loss(written_out, {})) < 1e-5);
+  sb::Predictor predictor(sb::SavedModel::open(dir / "model"), lacking);
+  CHECK(test::relative_error(predictor.predict(nodes), expected) < 1e-4);
+
+  // A scaling of the dataset's columns has none for the category, which keeps the model's.
+  auto whole = sb::Standardization::of(written_out.source(), nodes);
+  whole.mean[2] = scaling.mean[2];
+  whole.deviation[2] = scaling.deviation[2];
+  const sb::Transform own = sb::Standardization::of(lacking.source(), nodes).transform();
+  CHECK(std::abs(loss(lacking, own) - loss(written_out, whole.transform())) < 1e-5);
+  sb::fit(model, lacking, {.epochs = 1, .transform = own});
+  CHECK(sb::weights_of(model).at("sagebrush.standardization.mean").values == whole.mean);
+
+  CHECK_FAILS(logits(census({"age", "age>=18", "regional=east"}, regions)), "\"region=east\"");
+  CHECK_FAILS(logits(census({"age", "age>=65", "region=east"}, regions)), "columns \"age>=18\",");
+  CHECK_FAILS(logits(census({"age", "age>=18", "region=east", "region=east"}, regions)),
+              "columns \"region=east\", which");
+}
+
+TEST_CASE("Classes that are numbers match names that are whole numbers by value") {
+  const NameList columns = {"region=a", "region=b", "region=c"};
+  const auto labelled = [&](const std::vector<sb::Label>& labels, const NameList& names = {}) {
+    return census(columns, {"a", "b", "c"}, labels, names);
+  };
+  const sb::Dataset numbered = labelled({7, 0, 3});
+  const sb::Dataset named = labelled({1, 2, 0}, {"3", "07", "0"});
+  const bool model_has_names = GENERATE(false, true);
+  const sb::Dataset& own = model_has_names ? named : numbered;
+  const sb::Dataset& other = model_has_names ? numbered : named;
+  MatchContext ctx({.threads = 1});
+  const sb::GraphSage model(ctx, {.in = 3, .hidden = 16, .classes = own.classes()});
+  sb::fit(model, own, {.epochs = 30, .optimizer = sb::AdamOptions{.lr = 0.05F}});
+  CHECK(sb::evaluate(model, other, other.train()).accuracy == 1);
+
+  // Class weights follow their classes, and the model keeps its own names.
+  const auto loss = [&](const sb::Dataset& dataset) {
+    std::vector<float> weights(dataset.classes(), 1e-3F);
+    weights.at(static_cast<std::size_t>(dataset.labels()[0])) = 1;
+    const sb::FitResult result =
+        sb::fit(model, dataset,
+                {.epochs = 1, .optimizer = sb::SgdOptions{.lr = 1e-12F}, .class_weights = weights});
+    CHECK(result.schema.class_names == own.schema().class_names);
+    return result.loss;
+  };
+  const double with_two_swapped = loss(labelled({0, 7, 3}));
+  CHECK(with_two_swapped > 1);
+  CHECK(std::abs(loss(labelled({2, 1, 0}, {"3", "07", "0"})) - with_two_swapped) < 1e-3);
+
+  const sb::Dataset unknown =
+      model_has_names ? labelled({7, 0, 8}) : labelled({0, 1, 2}, {"7", "0", "8"});
+  CHECK_FAILS(sb::evaluate(model, unknown, unknown.train()), "classes \"8\", which");
+  if (model_has_names) return;
+  const sb::Dataset mixed = labelled({0, 1, 2}, {"7", "0", "3b"});
+  CHECK_FAILS(sb::evaluate(model, mixed, mixed.train()), "\"3b\"", "are numbers");
 }
 
 TEST_CASE("A run resumes only on its own data") {

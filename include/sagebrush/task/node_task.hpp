@@ -72,7 +72,7 @@ class NodeTask final {
     check_labels(options.allow_overlap);
     matched_ = std::make_shared<detail::MatchedDataset>(setup.budget, record, given);
     dataset_ = &matched_->get();
-    if (dataset_ != &given) reorder(options.class_weights, given.schema(), dataset_->schema());
+    if (dataset_ != &given) reorder(options.class_weights, given, dataset_->schema());
     choose_metric(options.select);
     if (options.auto_scale && record.parameters == 0 && kind() == Task::regression) {
       const std::vector<detail::ChannelStatistics> columns = detail::target_statistics(*dataset_);
@@ -113,11 +113,13 @@ class NodeTask final {
   }
 
   /// Class weights are given in the order of the dataset's classes, and used in the model's.
-  static void reorder(std::vector<float>& weights, const Schema& from, const Schema& to) {
-    if (weights.size() != from.class_names.size()) return;
-    const detail::NamePlaces classes(from.class_names, to.class_names);
+  static void reorder(std::vector<float>& weights, const Dataset& from, const Schema& to) {
+    if (weights.size() != from.classes()) return;
+    const std::vector<Label> places = detail::class_places(to, from);
     std::vector<float> reordered(to.outputs, 1);
-    for (std::size_t i = 0; i < weights.size(); ++i) reordered[classes.places[i]] = weights[i];
+    for (std::size_t i = 0; i < weights.size(); ++i) {
+      if (places[i] >= 0) reordered[static_cast<std::size_t>(places[i])] = weights[i];
+    }
     weights = std::move(reordered);
   }
 

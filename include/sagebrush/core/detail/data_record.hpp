@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <span>
 #include <utility>
@@ -18,6 +19,9 @@ template <class Values>
 bool all_finite(const Values& values) {
   return std::all_of(values.begin(), values.end(), [](auto x) { return std::isfinite(x); });
 }
+
+/// In a list of the places of a model's columns: one that the data lacks, and that reads as 0.
+inline constexpr std::size_t absent_column = SIZE_MAX;
 
 /// `(x - mean) / deviation` for each channel. Empty: values stay as they are.
 class ChannelScaling {
@@ -51,13 +55,17 @@ class ChannelScaling {
     return {mean_[channel] / unit, unit * factors_[channel]};
   }
 
-  /// That of these channels, in this order.
-  ChannelScaling picked(std::span<const std::size_t> channels) const {
-    std::vector<float> mean;
-    std::vector<float> deviation;
-    for (const std::size_t channel : channels) {
-      mean.push_back(mean_[channel]);
-      deviation.push_back(deviation_[channel]);
+  /// That of these channels, in this order. An absent_column keeps the scaling that `others` has
+  /// at its place in the list, if any.
+  ChannelScaling picked(std::span<const std::size_t> channels, const ChannelScaling& others) const {
+    const bool has_others = others.size() == channels.size();
+    std::vector<float> mean = has_others ? others.mean_ : std::vector<float>(channels.size(), 0);
+    std::vector<float> deviation =
+        has_others ? others.deviation_ : std::vector<float>(channels.size(), 1);
+    for (std::size_t i = 0; i < channels.size(); ++i) {
+      if (channels[i] == absent_column) continue;
+      mean[i] = mean_[channels[i]];
+      deviation[i] = deviation_[channels[i]];
     }
     return {std::move(mean), std::move(deviation)};
   }

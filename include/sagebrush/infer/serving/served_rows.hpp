@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "sagebrush/core/budget.hpp"
+#include "sagebrush/core/detail/data_record.hpp"
 #include "sagebrush/core/dtype.hpp"
 #include "sagebrush/core/layout.hpp"
 #include "sagebrush/core/stored_rows.hpp"
@@ -127,6 +128,10 @@ class RequestRows {
       const auto* const values = reinterpret_cast<const T*>(row);
       for (std::size_t k = 0; k < out.size(); ++k) {
         const std::size_t place = from.columns.empty() ? k : from.columns[k];
+        if (place == absent_column) {
+          out[k] = 0;
+          continue;
+        }
         out[k] = static_cast<float>(values[place]);
         if (!scales.empty()) out[k] *= scales[place / positions];
       }

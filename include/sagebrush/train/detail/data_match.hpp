@@ -3,13 +3,17 @@
 // The one check between a trained model and the data that it is given.
 
 #include <algorithm>
+#include <charconv>
 #include <cstddef>
+#include <cstdint>
 #include <filesystem>
 #include <optional>
 #include <span>
 #include <string>
 #include <string_view>
+#include <system_error>
 #include <unordered_map>
+#include <unordered_set>
 #include <utility>
 #include <vector>
 
@@ -65,7 +69,8 @@ inline Transform picking_columns(std::vector<std::size_t> columns, Transform nex
                          const LoadedRow& row, std::span<float> out) {
     std::vector<float> scratch(next ? columns.size() : 0);
     const std::span<float> to = next ? std::span(scratch) : out;
-    for (std::size_t i = 0; i < columns.size(); ++i) to[i] = row.values.data()[columns[i]];
+    for (std::size_t i = 0; i < columns.size(); ++i)
+      to[i] = columns[i] == absent_column ? 0 : row.values.data()[columns[i]];
     if (next) next({row.node, {to.data(), picked}, row.key, row.training, row.standardized}, out);
   };
   return {apply, shape};
@@ -99,15 +104,40 @@ inline void check_edge_weights(const DataRecord& record, const Dataset& dataset)
   }
 }
 
-/// Where each of the model's columns is in the dataset. Empty if they go by position: they are in
-/// the same order, or one side has no names.
+/// The `region=` of a one-hot column's name, `region=north`. Empty for any other name, such as
+/// `age` or `age>=18`.
+inline std::string_view category_prefix(std::string_view name) {
+  const std::size_t sign = name.find('=');
+  if (sign == 0 || sign == std::string_view::npos) return {};
+  const char before = name[sign - 1];
+  return before == '<' || before == '>' || before == '!' ? "" : name.substr(0, sign + 1);
+}
+
+/// Where each of the model's columns is in the dataset. A category is an absent_column if the
+/// dataset has only others of its column. Empty if they go by position: they are in the same order,
+/// or one side has no names.
 inline std::vector<std::size_t> column_places(const DataRecord& record, const Dataset& dataset) {
   if (!record.schema) return {};
   const std::vector<std::string>& wanted = record.schema->feature_names;
   const std::vector<std::string>& present = dataset.schema().feature_names;
   if (wanted.empty() || present.empty() || wanted == present) return {};
-  NamePlaces columns(wanted, present);
-  if (columns.unmatched.empty()) return std::move(columns.places);
+  const std::unordered_set<std::string_view> names(present.begin(), present.end());
+  std::unordered_set<std::string_view> prefixes;
+  for (const std::string& name : present) prefixes.insert(category_prefix(name));
+  prefixes.erase("");
+  const auto reads_as_zero = [&](const std::string& name) {
+    return !names.contains(name) && prefixes.contains(category_prefix(name));
+  };
+  std::vector<std::string> needed = wanted;
+  std::erase_if(needed, reads_as_zero);
+  const NamePlaces columns(needed, present);
+  if (columns.unmatched.empty()) {
+    std::vector<std::size_t> places(wanted.size(), absent_column);
+    for (std::size_t i = 0, next = 0; i < wanted.size(); ++i) {
+      if (!reads_as_zero(wanted[i])) places[i] = columns.places[next++];
+    }
+    return places;
+  }
   const NamePlaces others(present, wanted);
   fail(dataset.name(), ": the model was trained on the feature columns ",
        some_names(columns.unmatched), ", which this dataset lacks or repeats",
@@ -122,7 +152,7 @@ inline ChannelScaling in_model_order(const ChannelScaling& given, const DataReco
   if (given == record.inputs) return given;
   given.check_size(Layout::of(0, dataset.source().row_shape()).channels);
   const std::vector<std::size_t> columns = column_places(record, dataset);
-  return columns.empty() ? given : given.picked(columns);
+  return columns.empty() ? given : given.picked(columns, record.inputs);
 }
 
 /// The transform through which a model reads the dataset's features: `given`, after the columns
@@ -143,6 +173,58 @@ SAGEBRUSH_OUT_OF_LINE Transform match_features(const DataRecord& record, const D
   return given;
 }
 
+/// Each class as a number in plain digits: its own, or the one that its name spells. Empty unless
+/// every name is a whole number.
+inline std::vector<std::string> class_values(const Schema& schema) {
+  std::vector<std::string> values;
+  for (std::size_t i = 0; i < schema.outputs; ++i) {
+    const std::string name = class_name(schema, i);
+    const char* const end = name.data() + name.size();
+    std::int64_t value = 0;
+    const auto [stop, error] = std::from_chars(name.data(), end, value);
+    if (error != std::errc() || stop != end) return {};
+    values.push_back(std::to_string(value));
+  }
+  return values;
+}
+
+/// The model's output for each of the dataset's classes or targets. They go by name, or by value
+/// if only one side has names. A number that no node has needs no output, and gets -1.
+inline std::vector<Label> class_places(const Schema& model, const Dataset& dataset) {
+  const Schema& data = dataset.schema();
+  const bool are_named = !data.class_names.empty() && !model.class_names.empty();
+  std::vector<std::string> names = are_named ? data.class_names : class_values(data);
+  const std::vector<std::string> known = are_named ? model.class_names : class_values(model);
+  if (names.size() < data.outputs || known.empty()) {
+    const auto describe = [](const std::vector<std::string>& list) {
+      return list.empty() ? std::string("numbers") : some_names(list);
+    };
+    fail(dataset.name(), ": its classes are ", describe(data.class_names), ", but the model's are ",
+         describe(model.class_names), "; label it as the training data was, or train a new model");
+  }
+  std::vector<bool> is_needed(names.size(), !data.class_names.empty());
+  if (data.class_names.empty()) {
+    for (const Label label : dataset.labels()) {
+      if (label >= 0) is_needed[static_cast<std::size_t>(label)] = true;
+    }
+  }
+  std::vector<std::string> needed;
+  for (std::size_t i = 0; i < names.size(); ++i) {
+    if (is_needed[i]) needed.push_back(std::move(names[i]));
+  }
+  const NamePlaces found(needed, known);
+  if (!found.unmatched.empty()) {
+    fail(dataset.name(), ": it has the ", model.task == Task::multiclass ? "classes " : "targets ",
+         some_names(found.unmatched), ", which the model does not know (it has ", some_names(known),
+         "); use the model's names, or train a new model");
+  }
+  std::vector<Label> places(is_needed.size(), -1);
+  for (std::size_t i = 0, next = 0; i < places.size(); ++i) {
+    if (is_needed[i]) places[i] = static_cast<Label>(found.places[next++]);
+  }
+  return places;
+}
+
 /// The dataset with its classes or targets in the model's order. Empty if they are so already.
 SAGEBRUSH_OUT_OF_LINE std::optional<Dataset> match_labels(const DataRecord& record,
                                                           const Dataset& dataset) {
@@ -159,21 +241,7 @@ SAGEBRUSH_OUT_OF_LINE std::optional<Dataset> match_labels(const DataRecord& reco
   // Columns of targets may go by position, and a single one has no other place.
   if (!are_classes && (!are_named || (names.size() == 1 && model.outputs == 1)))
     return std::nullopt;
-  if (!are_named) {
-    const auto describe = [](const std::vector<std::string>& list) {
-      return list.empty() ? std::string("numbers") : some_names(list);
-    };
-    fail(dataset.name(), ": its classes are ", describe(names), ", but the model's are ",
-         describe(model.class_names), "; label it as the training data was, or train a new model");
-  }
-  const NamePlaces places(names, model.class_names);
-  if (!places.unmatched.empty()) {
-    fail(dataset.name(), ": it has the ", are_classes ? "classes " : "targets ",
-         some_names(places.unmatched), ", which the model does not know (it has ",
-         some_names(model.class_names), "); use the model's names, or train a new model");
-  }
-  return with_classes(dataset, std::vector<Label>(places.places.begin(), places.places.end()),
-                      model.class_names.size(), model.class_names);
+  return with_classes(dataset, class_places(model, dataset), model.outputs, model.class_names);
 }
 
 /// A labelled dataset as a model is to see it.
