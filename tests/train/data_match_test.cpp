@@ -176,7 +176,7 @@ TEST_CASE("A category that the dataset lacks reads as 0, and is scaled") {
   const std::vector<float> expected = logits(written_out);
   CHECK(test::relative_error(logits(lacking), expected) < 1e-5);
   CHECK(std::abs(loss(lacking, {}) - loss(written_out, {})) < 1e-5);
-  sb::Predictor predictor(sb::SavedModel::open(dir / "model"), lacking);
+  const sb::Predictor predictor(sb::SavedModel::open(dir / "model"), lacking);
   CHECK(test::relative_error(predictor.predict(nodes), expected) < 1e-4);
 
   // A scaling of the dataset's columns has none for the category, which keeps the model's.

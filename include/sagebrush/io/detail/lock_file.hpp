@@ -14,6 +14,7 @@
 #include <optional>
 #include <string>
 #include <thread>
+#include <utility>
 
 #include "sagebrush/core/error.hpp"
 #include "sagebrush/io/detail/file.hpp"
@@ -34,9 +35,9 @@ inline bool locks_are_unsupported(int error) {
 class HeartbeatLock {
  public:
   /// Waits for the lock. It gives up on a holder that has been silent for `patience`.
-  explicit HeartbeatLock(const std::filesystem::path& path,
+  explicit HeartbeatLock(std::filesystem::path path,
                          std::chrono::milliseconds patience = std::chrono::seconds(10))
-      : path_(path), interval_(patience / polls) {
+      : path_(std::move(path)), interval_(patience / polls) {
     for (;;) {
       for (number_ = 0; stamp_of(name(number_));) ++number_;
       if ((number_ == 0 || stays_untouched(name(number_ - 1))) && create()) break;
