@@ -19,17 +19,18 @@ TEST_CASE("The program imports loose files, and predicts in the user's own words
     CHECK(test::lacking(ran.err, {cure}) == test::nothing);
   };
   fails(import + "--edges-delimiter : data", 1, "--fill");
+  fails(import + "--edges-delimiter : --fill 0 --train-header no data", 1, "--features-encoding windows-1252");
   fails(import, 2, "OUT");
   fails(import + "--labels-header maybe data", 2, "yes or no");
 
   const std::string settled =
-      import + "--edges-delimiter : --fill 0 --train-header no --undirected data";
+      import + "--edges-delimiter : --fill 0 --train-header no --encoding cp1252 --undirected data";
   const auto summary = run_program(work, settled + " --json").last_json();
   CHECK(summary["edges"] == 4);
   CHECK(summary["unknown_edges"] == 1);
   CHECK(test::lacking(summary["notes"].dump(), {"'gone' in line 3"}) == test::nothing);
   fails(settled, 1, "--force");
-  fails("import data again --undirected", 2, "prepared already");
+  CHECK(run_program(work, "import data again --drop-self-loops --json").last_json()["edges"] == 4);
 
   REQUIRE(run_program(work, "train data --epochs 60 --lr 0.05 --no-eval --save model").status == 0);
   // The model keeps the names of its classes, whatever the dataset that it is run on says.
@@ -43,7 +44,7 @@ TEST_CASE("The program imports loose files, and predicts in the user's own words
   for (std::string line; std::getline(table, line);) lines.push_back(line);
   REQUIRE(lines.size() == 4);
   CHECK(lines[0] == "id,class,probability");
-  CHECK(lines[1].starts_with("'=1+1,caf\xE9,"));
+  CHECK(lines[1].starts_with("'=1+1,caf\xC3\xA9,"));
   CHECK(lines[2].starts_with("\"a,b\",'@x,"));
   CHECK(lines[3].starts_with("-5,"));
   const auto logits = sb::load_npy<double>(work / "p.npy");
@@ -66,6 +67,58 @@ TEST_CASE("Flags amend what a folder or a file of arrays gives") {
   const std::string arrays = std::string(test::fixtures_folder) + "/arrays/";
   CHECK(test::lacking(run_program(work, "import --edges '" + arrays + "types.pt:absent' c").err,
                       {"no array called absent"}) == test::nothing);
+}
+
+TEST_CASE("No argument of import is ignored") {
+  SKIP_IF(*test::program_path == '\0', "the program is not built");
+  const test::TempDir work;
+  test::write_file(work / "part-0.csv", "source,target\na,b\nb,c\nc,a\n");
+  test::write_file(work / "part-1.csv", "source,target\nd,e\ne,f\n");
+  test::write_file(work / "y0.csv", "id,label\na,x\nb,y\n");
+  test::write_file(work / "y1.csv", "id,label\nd,x\n");
+  test::write_file(work / "other.txt", "f,a\n");
+  for (const std::string arguments :
+       {"--edges part-*.csv --labels y?.csv out", "out --labels y?.csv --edges part-*.csv",
+        "--labels=y0.csv y1.csv --edges part-0.csv --edges part-1.csv out"}) {
+    INFO(arguments);
+    const auto summary = run_program(work, "import --json --force " + arguments).last_json();
+    CHECK(summary["nodes"] == 6);
+    CHECK(summary["edges"] == 5);
+    CHECK(summary["labelled"] == 3);
+  }
+  // Without --edges, the last file is SOURCE.
+  const auto one = run_program(work, "import --json --labels y0.csv part-0.csv one").last_json();
+  CHECK(one["edges"] == 3);
+  CHECK(one["labelled"] == 2);
+
+  const auto says = [&](const std::string& arguments, int status, const char* words) {
+    const test::Ran ran = run_program(work, "import --force " + arguments);
+    CHECK(ran.status == status);
+    CHECK(test::lacking(ran.err, {words}) == test::nothing);
+  };
+  says("--edges part-0.csv other.txt out", 2, "other.txt would be left out");
+  says("--edges part-0.csv --seed 1 --seed 2 out", 2, "--seed is given twice");
+  says("--edges part-0.csv --labels-header yes out", 0, "--labels were not used");
+  says("--edges part-0.csv --edges ./part-0.csv out", 1, "given twice");
+}
+
+TEST_CASE("A model reads new data that lacks one of its categories") {
+  SKIP_IF(*test::program_path == '\0', "the program is not built");
+  const test::TempDir work;
+  std::string nodes = "id,region,size,label\n";
+  for (std::size_t i = 0; i < 60; ++i) {
+    const std::string region = std::vector{"east", "north", "south"}[i % 3];
+    nodes += sb::detail::text("n", i, ",", region, ",", i % 7, ",", region, "ern\n");
+  }
+  test::write_file(work / "nodes.csv", nodes);
+  test::write_file(work / "new.csv", "id,size,region\nn0,1,south\nn1,2,north\nn2,3,west\n");
+  test::write_file(work / "e.csv", "source,target\nn2,n2\n");
+  const std::string import = "import --edges e.csv --features-categorical region --features ";
+  REQUIRE(run_program(work, import + "nodes.csv old").status == 0);
+  REQUIRE(run_program(work, import + "new.csv new").status == 0);
+  REQUIRE(run_program(work, "train old --epochs 40 --save model").status == 0);
+  REQUIRE(run_program(work, "predict new --model model --out p.csv").status == 0);
+  CHECK(test::lacking(test::read_file(work / "p.csv"), {"n0,southern,", "n1,northern,"}) == test::nothing);
 }
 
 TEST_CASE("Cora, imported from the LINQS files, reaches its usual accuracy", "[accuracy]") {

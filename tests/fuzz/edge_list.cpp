@@ -1,3 +1,5 @@
+// Edges as text: lists, adjacency lists and matrices, JSON and GraphML.
+
 #include <sagebrush/import/edges/edge_list.hpp>
 #include <span>
 #include <vector>
@@ -7,13 +9,17 @@
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   fuzz::Import import(size);
   sb::detail::Nodes& nodes = import.intake.nodes;
+  if (size % 11 == 0) import.sources.edge_format = sb::EdgeFormat::adjlist;
+  if (size % 11 == 1) import.sources.edge_format = sb::EdgeFormat::matrix;
+  if (size % 13 == 0) import.sources.bipartite = true;
+  if (size % 17 == 0) import.sources.encoding = "utf-16";
   fuzz::accepts([&] {
     std::vector<sb::NodeId> codes;
     const auto keep = [&](std::span<const sb::NodeId> ends, std::span<const float> weights) {
       fuzz::require(weights.empty() || 2 * weights.size() == ends.size());
       codes.insert(codes.end(), ends.begin(), ends.end());
     };
-    sb::detail::EdgeList(import.intake, fuzz::blob_of(data, size))
+    sb::detail::EdgeList(import.intake, import.open(fuzz::blob_of(data, size), "--edges"))
         .read(keep, sb::detail::no_progress);
     if (nodes.is_open()) nodes.close("edges");
     for (const sb::NodeId code : codes) {

@@ -29,13 +29,19 @@ struct Import {
   /// Whatever came from the input must be safe to show on a terminal.
   void check_notes() const {
     for (const std::string& note : job.summary.notes) {
-      for (const char c : note) require(c >= ' ' && c <= '~');
+      require(sb::detail::normalised(note).has_value());
+      for (const char c : note) require(static_cast<unsigned char>(c) >= ' ' && c != '\x7F');
     }
+  }
+
+  /// The text of a table, converted if it is JSON, GraphML or the like.
+  sb::detail::TableText open(const sb::detail::Blob& blob, const char* flag) const {
+    return intake.tables().open({&blob, 1}, {}, flag);
   }
 
   sb::ImportOptions options{.memory = sb::MiB(10)};
   sb::ImportSources sources;
-  sb::detail::ImportJob job{"/out", options};
+  sb::detail::ImportJob job{"/dev/shm/out", options};
   sb::detail::Intake intake{job, sources};
 };
 

@@ -15,6 +15,15 @@ TEXT = [
     b"%%MatrixMarket matrix coordinate real symmetric\n% A comment\n3 3 2\n2 1 0.5\n3 3 1\n",
     b"id,a,split,class\n2,0.5,train,x\n1,NA,val,y\na,1,test,x\n",
     b"1\n0\n1\n1\n",
+    b'id,feat,label\n0,"[0.5, 1]",red;blue\n1,"[2, 3]",blue\n2,,"[\'a\']"\n',
+    b"node_id,feature_id,value\n0,2,1.0\n0,5,1\n1,1,2\n",
+    b",a,b,c\na,0,1,0\nb,1,0,2\nc,0,1,0\n",
+    b"user_id,item_id,Type\n1,2,Undirected\n2,3,Undirected\n",
+    b'{"source": 1, "target": "a", "x": [1, {"y": null}]}\n{"target": 2, "source": 1.0}\n',
+    b'{"0": [2, 5], "1": [1], "2": [], "train": [0]}',
+    b'{"directed": false, "nodes": [{"id": 1, "a": 2}], "links": [{"source": 1, "target": 2}]}',
+    b'<graphml><key id="d" for="all" attr.name="weight"><default>2</default></key><graph>'
+    b'<node id="a"><data key="d">1</data></node><edge source="a" target="1"/></graph></graphml>',
     b"% A comment\n3 1 011\n4 2 7\n5 1 7\n6\n",
 ]
 METADATA = [

@@ -34,9 +34,6 @@ TEST_CASE("Every ordinary spelling of an edge list gives the same graph") {
       {clean,
        test::gzipped(clean),
        "\xEF\xBB\xBF" + clean,
-       "\xFF\xFE" + test::utf16("Source\tTarget\r\n1\t2\r\n2\t30\r\n30\t1\r\n7\t2\r\n", false),
-       "\xFE\xFF" + test::utf16(clean, true),
-       test::utf16(clean, false),
        "1 2\n2 30\n30 1\n7 2",
        "1\t2\r\n2\t30\r\n30\t1\r\n7\t2\r\n",
        "1,2\r2,30\r30,1\r7,2\r",
@@ -88,8 +85,6 @@ TEST_CASE("Weights and words in an edge list survive its spellings") {
   CHECK(
       edges_of("007,7\n\"a,\"\"b\"\"\",007\n12e3,-5\n9223372036854775807,18446744073709551615\n") ==
       "007>7 12e3>-5 9223372036854775807>18446744073709551615 a,\"b\">007");
-  CHECK(edges_of(std::string("\xFF\xFE\xE9\0,\0\x3D\xD8\0\xDE\n\0\xAC\x20,\0\xE9\0", 18)) ==
-        "\xC3\xA9>\xF0\x9F\x98\x80 \xE2\x82\xAC>\xC3\xA9");
 }
 
 TEST_CASE("An ambiguous or broken edge list is refused with its cause and its flag") {
@@ -114,9 +109,7 @@ TEST_CASE("An ambiguous or broken edge list is refused with its cause and its fl
   CHECK_SAYS(edges_of("1,2\n\"3,4\n5,6\n"), "line 2", "quote");
   CHECK_SAYS(edges_of("source,target\n"), "no edges");
   CHECK_SAYS(edges_of(""), "no edges");
-  CHECK_SAYS(edges_of(std::string("1,2\n3,4\n\0\0", 10)), "zero bytes");
-  CHECK_SAYS(edges_of(std::string("\xFF\xFE\0\0", 4)), "UTF-32");
-  CHECK_SAYS(edges_of("\xFF\xFE" + test::utf16("1,2", false) + "\n"), "UTF-16");
+  CHECK_SAYS(edges_of(std::string("1,2\n3,4\n\0\0", 10)), "NUL characters");
   CHECK_SAYS(edges_of("1,2\n1," + std::string(5000, 'x')), "line 2", "4096 bytes");
   CHECK_SAYS(edges_of(test::gzipped("1,2\n2,3\n").substr(0, 20)), "edges.txt");
 
@@ -165,6 +158,7 @@ TEST_CASE("Import says what it did to the edges") {
   sources = {.edges = desk.file("e", "1 2\n2 3\n"), .features = desk.file("x", ".5\n1.5\n2.5\n")};
   CHECK_FAILS(desk.import(sources), "line 2 names node 3", "--first-id 1", "--drop-unknown");
   sources.drop_unknown = true;
+  sources.first_id = 0;
   CHECK(desk.import(sources).edges() == "1>2");
   sources.first_id = 1;
   CHECK(desk.import(sources).features() == "1=0.5 2=1.5 3=2.5");
@@ -197,7 +191,6 @@ TEST_CASE("Edges come from arrays in either orientation, with their own weights 
   const auto& rows = imported.dataset.edge_features();
   CHECK((rows && rows->gather<float>(std::vector{0U, 1U, 2U}) == std::vector{5.0F, 6.0F, 7.0F}));
   sources.undirected = true;
-  CHECK_FAILS(desk.import(sources), "w.npy", "no longer match");
   sources.edge_weights.path = desk / "wide.npy";
   CHECK_FAILS(desk.import(sources), "one weight for each edge");
   CHECK_FAILS(desk.import({.edges = {desk / "w.npy"}}), "[3]", "[2, edges]");
@@ -264,7 +257,7 @@ TEST_CASE("Random graphs survive being written in each format") {
   }
   const std::string count = std::to_string(by_row.size() / 2);
   CHECK(edges_of(list) == test::sorted_words(by_id));
-  CHECK(edges_of(test::gzipped(test::utf16(list, true))) == test::sorted_words(by_id));
+  CHECK(edges_of(test::gzipped(list)) == test::sorted_words(by_id));
   CHECK(edges_of(sb::detail::text("%%MatrixMarket matrix coordinate ",
                                   weighted ? "integer" : "pattern", " symmetric", end, nodes, " ",
                                   nodes, " ", count, end, entries)) == test::sorted_words(by_row));
@@ -292,7 +285,7 @@ TEST_CASE("A long edge list gives the same graph in any budget that holds its id
 
   CHECK_FAILS(desk.import({.edges = desk.file("e", list + "1,2100\n" + list), .nodes = 2100}),
               "line 60001 names node 2100");
-  CHECK_FAILS(desk.import({.edges = desk.file("e", list + '\0')}), "zero bytes");
+  CHECK_FAILS(desk.import({.edges = desk.file("e", list + '\0')}), "NUL characters");
 
   list.clear();
   for (std::size_t i = 0; i < 20'000; ++i) list += sb::detail::text("a", i, ",a", i + 1, "\n");
@@ -408,11 +401,16 @@ TEST_CASE("A third column that no row fills is refused") {
 TEST_CASE("KONECT's first line is heeded") {
   const test::Desk desk;
   sb::ImportSources sources{.edges = desk.file("e", "% bip unweighted\n1 1\n1 2\n")};
-  CHECK_FAILS(desk.import(sources), "bipartite", "--edges-skip 1");
+  CHECK_FAILS(desk.import(sources), "bipartite", "--bipartite yes");
+  sources.bipartite = true;
+  CHECK(desk.import(sources).edges() == "source:1>target:1 source:1>target:2");
+  sources.bipartite.reset();
   sources.edges.text.skip = 1;
   CHECK(desk.import(sources).edges() == "1>1 1>2");
   sources.edges = desk.file("e", "% sym unweighted\n1 2\n");
-  CHECK_SAYS(desk.import(sources).notes(), "say --undirected");
+  CHECK(desk.import(sources).edges() == "1>2 2>1");
+  sources.directed = true;
+  CHECK(desk.import(sources).edges() == "1>2");
 }
 
 TEST_CASE("A row of units does not replace the header") {

@@ -93,10 +93,11 @@ TEST_CASE("A stray class number is blamed on its file, by every path") {
   const std::string path = folder / "labels.npy";
   CHECK_FAILS(sb::Dataset::open(folder.path()), path, "node 5", std::to_string(stray), "4 classes");
   CHECK_FAILS(sb::Dataset::open(folder.path(), {.task = sb::Task::multiclass}), path, "node 5");
-  CHECK_FAILS(sb::import_dataset(folder.path(), dir / "out"), path, "node 5");
-  CHECK_FAILS(
-      sb::import_files({.edges = {folder / "edge_index.npy"}, .labels = {path}}, dir / "out"), path,
-      "number the classes from 0");
+  CHECK_FAILS(sb::import_dataset(folder.path(), dir / "out"), path, "--labels-missing " + std::to_string(stray));
+  const sb::ImportSummary mended = sb::import_files(
+      {.edges = {folder / "edge_index.npy"}, .labels = {path}, .missing_labels = {std::to_string(stray)}}, dir / "out");
+  CHECK(mended.outputs == 3);
+  CHECK(sb::Dataset::open(dir / "out").labels()[5] == -1);
   CHECK(sb::Dataset::open(folder.path(), {.task = sb::Task::regression}).classes() == 1);
 
   sb::save_npy(folder / "labels.npy", std::vector<double>(labels.begin(), labels.end()));
@@ -109,7 +110,7 @@ TEST_CASE("Many classes are fine if they have nodes") {
   CHECK_NOTHROW(sb::detail::check_class_numbers("labels.npy", labels));
 }
 
-TEST_CASE("Import warns of splits that overlap, and of class codes with gaps") {
+TEST_CASE("Import warns of splits that overlap") {
   const test::ToyDataset folder;
   const test::Desk desk;
   CHECK(sb::import_dataset(folder.path(), desk / "a").warnings.empty());
@@ -118,7 +119,7 @@ TEST_CASE("Import warns of splits that overlap, and of class codes with gaps") {
     return test::sorted_words(summary.warnings);
   };
   CHECK_SAYS(warnings(sb::import_dataset(folder.path(), desk / "b")), "overlap",
-             "train_idx.npy and test_idx.npy share 2 nodes");
+             "test_idx.npy) share 2 nodes");
   CHECK_SAYS(warnings(sb::import_dataset(desk / "b", desk / "c")), "overlap");
   CHECK_SAYS(warnings(desk.import({.edges = {folder / "edge_index.npy"},
                                    .train = {folder / "train_idx.npy"},
@@ -126,11 +127,6 @@ TEST_CASE("Import warns of splits that overlap, and of class codes with gaps") {
                                    .nodes = 300})
                           .summary),
              "overlap", "test_idx.npy) share 2 nodes");
-
-  CHECK_SAYS(
-      warnings(desk.import(table_on_a_path(desk, "id,a,label\n0,.5,110\n1,.1,2200\n2,.3,110\n"))
-                   .summary),
-      "2201 classes", "only 2", "--task multiclass");
 }
 
 TEST_CASE("Import warns when the stored type rounds a column's differences away") {

@@ -38,7 +38,6 @@ TEST_CASE("Every ordinary spelling of a feature table gives the same rows") {
            "0,1\n" + clean,
            "Measurements\n\nheight,weight\n" + clean,
            "# made by savetxt\n" + clean,
-           "\xFF\xFE" + test::utf16(clean, false),
            "0.5 1\r\n-2 0\r\n1000 .25\r\n4 1",
            "0,5;1\n-2;0\n1000;0,25\n4;1\n",
            "0,5\t1\n-2\t0\n1000\t0,25\n4\t1\n",
@@ -290,7 +289,7 @@ TEST_CASE("Random tables survive being written in a random dialect") {
   }
   const test::Desk desk;
   const test::Imported got =
-      desk.import({.edges = desk.file("e", ""), .features = desk.file("x", table)});
+      desk.import({.edges = desk.file("e", ""), .features = desk.file("x", table), .task = sb::Task::multiclass});
   CHECK(got.ids == ids);
   CHECK(sb::load_npy<float>(desk / "out/features.npy") == values);
   CHECK(got.labels() == test::sorted_words(labels));

@@ -41,6 +41,18 @@ class Imported {
     return sorted_words(words);
   }
 
+  /// Such as "a>b=1,0.5".
+  std::string edge_features() const {
+    std::vector<std::string> words;
+    const auto& store = dataset.edge_features();
+    if (!store) return "none";
+    sb::detail::for_each_edge(dataset.graph(), [&](sb::NodeId from, sb::NodeId to) {
+      const std::vector edge{static_cast<sb::NodeId>(words.size())};
+      words.push_back(ids[from] + ">" + ids[to] + row_text(store->gather<float>(edge)));
+    });
+    return sorted_words(words);
+  }
+
   /// Such as "a=1,0.5 b=2,3".
   std::string features() const {
     std::vector<std::string> words;

@@ -92,7 +92,7 @@ class EdgeList {
   }
 
   void check_direction(std::size_t column) const {
-    if (folded(table_[column]) == (columns_.are_undirected ? "undirected" : "directed")) return;
+    if ((folded(table_[column]) == "undirected") == columns_.are_undirected) return;
     table_.refuse("has ", in_quotes(table_[column]), " in ", table_.describe(column), ", unlike the first edge; ",
                   "take every edge both ways (--undirected), or as it is listed (--directed)");
   }

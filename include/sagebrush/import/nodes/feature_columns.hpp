@@ -237,7 +237,8 @@ class FeatureColumns {
           words += text(words.empty() ? "" : ",", table_.key(other.index));
       }
       cure = text("make one-hot features of it (--features-categorical ", words,
-                  "), or say what the columns hold (--features-columns, --features-id, --labels-columns)");
+                  "), take it as the labels (--labels-columns ", table_.key(column.index), "), or name the columns to read (--features-columns, --features-id",
+ table_.is_graph() ? ", --features none)" : ")");
     }
     table_.refuse("has ", in_quotes(field), " in ", table_.describe(column.index),
                   ", which is no number; ", cure);

@@ -151,9 +151,10 @@ class FeatureTable {
 
   bool is_linqs() const { return kind_of_file(table_.path()) == ".content"; }
 
+  /// The attributes of a graph's nodes have no order.
   bool ends_in_words() const {
     const ColumnProfile last = table_.profile(table_.width() - 1);
-    return table_.width() > (table_.is_graph() ? 1 : 2) && 2 * last.words > last.rows &&
+    return !table_.is_graph() && table_.width() > 2 && 2 * last.words > last.rows &&
            !lists_.back().is_lists();
   }
 
