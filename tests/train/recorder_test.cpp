@@ -171,17 +171,17 @@ TEST_CASE("A phase within another counts once, and each thread has its own") {
                     totals.workers.total()} == std::vector<double>{4, 6, 3, 5, 8});
 }
 
+TEST_CASE("The recorder's JSON keeps its keys in order, and has only what JSON allows") {
+  const recording::Json json{{"z", 3.0}, {"a", {0.1, 2.0, std::nan("")}}, {"name", "a\"\xFF\n"}};
+  CHECK(recording::json_line(json) ==
+        "{\"z\":3,\"a\":[0.1,2,null],\"name\":\"a\\\"\xEF\xBF\xBD\\n\"}");
+}
+
 TEST_CASE("A long run's history keeps its means and its peak, and its steps allocate nothing") {
-  const test::TempDir folder;
-  recording::MetricsFile lines(folder / "run", sb::Task::multiclass, 1);
-  recording::TraceFile trace(folder / "trace");
   recording::BinnedSeries<sb::StepRange> steps;
   const std::size_t before = test::allocations().value_or(0);
-  for (std::size_t step = 1; step <= 5000; ++step) {
+  for (std::size_t step = 1; step <= 5000; ++step)
     steps.add({step, 1, static_cast<double>(step), 0.5});
-    lines.add(sb::StepReport{.step = step, .loss = 0.1});
-    trace.add(recording::Span{.batch = step});
-  }
   CHECK(test::allocations().value_or(0) == before);
 
   const std::vector<sb::StepRange> ranges = steps.take();

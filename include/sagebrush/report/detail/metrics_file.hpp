@@ -1,14 +1,16 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
 #include <filesystem>
 #include <optional>
+#include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "sagebrush/core/version.hpp"
-#include "sagebrush/report/detail/json_writer.hpp"
+#include "sagebrush/report/detail/buffered_file.hpp"
+#include "sagebrush/report/detail/json_line.hpp"
 #include "sagebrush/train/run_metrics.hpp"
 
 namespace sagebrush::detail::report {
@@ -19,37 +21,46 @@ class MetricsFile {
   static constexpr int format_version = 1;
 
   MetricsFile(const std::filesystem::path& path, Task task, int ranks) : file_(path), task_(task) {
-    JsonWriter json = line("start");
-    json.add("format", "sagebrush-metrics").add("version", format_version);
-    json.add("sagebrush", version).add("task", name_of(task)).add("ranks", ranks).close("}\n");
+    write({{"type", "start"},
+           {"format", "sagebrush-metrics"},
+           {"version", format_version},
+           {"sagebrush", version},
+           {"task", name_of(task)},
+           {"ranks", ranks}});
     file_.flush();
   }
 
   void add(const StepReport& step) {
-    JsonWriter json = line("step");
-    json.add("step", step.step).add("epoch", step.epoch + 1).add("loss", step.loss);
-    json.add("seconds", step.seconds).add("nodes", step.nodes).add("edges", step.edges);
-    json.close("}\n");
+    Json json = line("step");
+    json["step"] = step.step;
+    json["epoch"] = step.epoch + 1;
+    json["loss"] = step.loss;
+    json["seconds"] = step.seconds;
+    json["nodes"] = step.nodes;
+    json["edges"] = step.edges;
+    write(std::move(json));
   }
 
   /// The totals are from its start and its end.
   void add(const EpochReport& epoch, const RankTotals& before, const RankTotals& after) {
-    JsonWriter json = line("epoch");
-    json.add("epoch", epoch.epoch + 1).add("mean_loss", epoch.loss).add("seconds", epoch.seconds);
-    json.add("nodes_per_second", epoch.nodes / epoch.seconds);
-    json.add("edges_per_second", epoch.edges / epoch.seconds);
-    add_scores(json, "val", epoch.val);
-    add_phases(json, "model", after.model, before.model);
-    add_phases(json, "workers", after.workers, before.workers);
-    json.close("}\n");
+    Json json = line("epoch");
+    json["epoch"] = epoch.epoch + 1;
+    json["mean_loss"] = epoch.loss;
+    json["seconds"] = epoch.seconds;
+    json["nodes_per_second"] = epoch.nodes / epoch.seconds;
+    json["edges_per_second"] = epoch.edges / epoch.seconds;
+    if (epoch.val) json["val"] = scores(*epoch.val);
+    json["model"] = phases(after.model, before.model);
+    json["workers"] = phases(after.workers, before.workers);
+    write(std::move(json));
   }
 
   void add(const Snapshot& snapshot) {
-    JsonWriter json = line("snapshot");
+    Json json = line("snapshot");
     add_totals(json, snapshot.totals);
-    add_pools(json, "pools", snapshot.pools);
-    add_pools(json, "device_pools", snapshot.device_pools);
-    json.close("}\n");
+    if (!snapshot.pools.empty()) json["pools"] = pools(snapshot.pools);
+    if (!snapshot.device_pools.empty()) json["device_pools"] = pools(snapshot.device_pools);
+    write(std::move(json));
     file_.flush();
   }
 
@@ -57,89 +68,93 @@ class MetricsFile {
   void commit(const RunMetrics& run) {
     add(run.last);
     for (std::size_t rank = 0; rank < run.ranks.size(); ++rank) {
-      JsonWriter json = line("rank").add("rank", rank);
+      Json json = line("rank");
+      json["rank"] = rank;
       add_totals(json, run.ranks[rank]);
-      json.close("}\n");
+      write(std::move(json));
     }
-    JsonWriter json =
-        line("end").add("ending", run.result ? name_of(run.result->ending) : "failed");
+    Json json = line("end");
+    json["ending"] = run.result ? name_of(run.result->ending) : "failed";
     if (run.result) add_result(json, *run.result, run.bottleneck);
-    json.close("}\n");
+    write(std::move(json));
     file_.commit();
   }
 
  private:
-  JsonWriter line(std::string_view type) { return JsonWriter(file_).open().add("type", type); }
+  static Json line(std::string_view type) { return {{"type", type}}; }
 
-  void add_scores(JsonWriter& json, std::string_view key,
-                  const std::optional<Evaluation>& scores) const {
-    if (!scores) return;
-    json.open(key).add("loss", scores->loss);
+  void write(Json json) { file_.write(json_line(std::move(json)) + "\n"); }
+
+  Json scores(const Evaluation& evaluation) const {
+    Json json;
+    json["loss"] = evaluation.loss;
     if (task_ != Task::regression && task_ != Task::links) {
-      json.add("accuracy", scores->accuracy);
-      json.add("micro_f1", scores->micro_f1).add("macro_f1", scores->macro_f1);
+      json["accuracy"] = evaluation.accuracy;
+      json["micro_f1"] = evaluation.micro_f1;
+      json["macro_f1"] = evaluation.macro_f1;
     }
-    if (scores->roc_auc) json.add("roc_auc", *scores->roc_auc);
-    json.close();
+    if (evaluation.roc_auc) json["roc_auc"] = *evaluation.roc_auc;
+    return json;
   }
 
-  static void add_phases(JsonWriter& json, std::string_view key, const PhaseSeconds& seconds,
-                         const PhaseSeconds& before = {}) {
-    json.open(key);
+  static Json phases(const PhaseSeconds& seconds, const PhaseSeconds& before = {}) {
+    Json json = Json::object();
     for (std::size_t i = 0; i < phase_count; ++i) {
       const auto phase = static_cast<Phase>(i);
-      if (seconds[phase] > before[phase]) json.add(name_of(phase), seconds[phase] - before[phase]);
+      if (seconds[phase] > before[phase])
+        json[std::string(name_of(phase))] = seconds[phase] - before[phase];
     }
-    json.close();
+    return json;
   }
 
-  static void add_memory(JsonWriter& json, std::string_view key, const MemoryUse& use) {
-    json.open(key).add("used", use.used).add("peak", use.peak).add("limit", use.limit).close();
+  static Json memory(const MemoryUse& use) {
+    return {{"used", use.used}, {"peak", use.peak}, {"limit", use.limit}};
   }
 
-  static void add_pools(JsonWriter& json, std::string_view key, const std::vector<Pool>& pools) {
-    if (pools.empty()) return;
-    json.open(key, "[");
-    for (const Pool& pool : pools) {
-      if (pool.peak == 0) continue;
-      json.open().add("name", pool.name).add("used", pool.used).add("peak", pool.peak).close();
+  static Json pools(const std::vector<Pool>& all) {
+    Json json = Json::array();
+    for (const Pool& pool : all) {
+      if (pool.peak != 0)
+        json.push_back({{"name", pool.name}, {"used", pool.used}, {"peak", pool.peak}});
     }
-    json.close("]");
+    return json;
   }
 
-  static void add_totals(JsonWriter& json, const RankTotals& totals) {
-    json.add("seconds", totals.seconds).add("steps", totals.steps);
-    json.add("nodes", totals.nodes).add("edges", totals.edges);
-    add_phases(json, "model", totals.model);
-    add_phases(json, "workers", totals.workers);
-    add_memory(json, "memory", totals.memory);
+  static void add_totals(Json& json, const RankTotals& totals) {
     const StorageCounters& storage = totals.storage;
-    json.add("resident_bytes", totals.resident_bytes);
-    json.add("cache_hits", storage.cache_hits).add("cache_misses", storage.cache_misses);
-    json.add("reads", storage.reads).add("bytes_read", storage.bytes_read);
-    json.add("bytes_sent", totals.bytes_sent);
+    json["seconds"] = totals.seconds;
+    json["steps"] = totals.steps;
+    json["nodes"] = totals.nodes;
+    json["edges"] = totals.edges;
+    json["model"] = phases(totals.model);
+    json["workers"] = phases(totals.workers);
+    json["memory"] = memory(totals.memory);
+    json["resident_bytes"] = totals.resident_bytes;
+    json["cache_hits"] = storage.cache_hits;
+    json["cache_misses"] = storage.cache_misses;
+    json["reads"] = storage.reads;
+    json["bytes_read"] = storage.bytes_read;
+    json["bytes_sent"] = totals.bytes_sent;
     if (totals.device_memory.limit == 0) return;
-    add_memory(json, "device_memory", totals.device_memory);
-    json.add("device_cache_hits", storage.device_cache_hits);
-    json.add("device_cache_misses", storage.device_cache_misses);
+    json["device_memory"] = memory(totals.device_memory);
+    json["device_cache_hits"] = storage.device_cache_hits;
+    json["device_cache_misses"] = storage.device_cache_misses;
   }
 
-  void add_result(JsonWriter& json, const FitResult& result, const Bottleneck& bottleneck) const {
-    json.add("steps", result.steps).add("step_ms", result.step_ms).add("loss", result.loss);
-    json.add("nodes_per_second", result.nodes_per_second);
-    json.add("edges_per_second", result.edges_per_second);
-    if (result.val || result.test) json.add("best_epoch", result.best_epoch + 1);
-    add_scores(json, "val", result.val);
-    add_scores(json, "test", result.test);
-    json.open("bytes_sent", "[");
-    for (const std::vector<std::uint64_t>& row : result.bytes_sent) {
-      json.open("", "[");
-      for (const std::uint64_t bytes : row) json.add("", bytes);
-      json.close("]");
-    }
-    json.close("]").open("bottleneck").add("phase", name_of(bottleneck.phase));
-    json.add("share", bottleneck.share).add("cause", bottleneck.cause).add("cure", bottleneck.cure);
-    json.close();
+  void add_result(Json& json, const FitResult& result, const Bottleneck& bottleneck) const {
+    json["steps"] = result.steps;
+    json["step_ms"] = result.step_ms;
+    json["loss"] = result.loss;
+    json["nodes_per_second"] = result.nodes_per_second;
+    json["edges_per_second"] = result.edges_per_second;
+    if (result.val || result.test) json["best_epoch"] = result.best_epoch + 1;
+    if (result.val) json["val"] = scores(*result.val);
+    if (result.test) json["test"] = scores(*result.test);
+    json["bytes_sent"] = result.bytes_sent;
+    json["bottleneck"] = {{"phase", name_of(bottleneck.phase)},
+                          {"share", bottleneck.share},
+                          {"cause", bottleneck.cause},
+                          {"cure", bottleneck.cure}};
   }
 
   BufferedFile file_;

@@ -11,7 +11,8 @@
 
 #include "sagebrush/core/version.hpp"
 #include "sagebrush/dist/detail/together.hpp"
-#include "sagebrush/report/detail/json_writer.hpp"
+#include "sagebrush/report/detail/buffered_file.hpp"
+#include "sagebrush/report/detail/json_line.hpp"
 #include "sagebrush/report/detail/phase_clock.hpp"
 
 namespace sagebrush::detail::report {
@@ -24,9 +25,9 @@ class TraceFile {
 
   /// Rank 0's.
   explicit TraceFile(const std::filesystem::path& path) : file_(path) {
-    JsonWriter json(file_);
-    json.open().open("otherData").add("format", "sagebrush-trace").add("version", format_version);
-    json.add("sagebrush", version).close().open("traceEvents", "[");
+    const Json about{
+        {"format", "sagebrush-trace"}, {"version", format_version}, {"sagebrush", version}};
+    file_.write(text(R"({"otherData":)", json_line(about), R"(,"traceEvents":[)"));
     name_process();
   }
 
@@ -38,24 +39,25 @@ class TraceFile {
   void add(const Span& span) {
     for (; tracks_ <= span.track; ++tracks_)
       name("thread_name", first_track + tracks_, tracks_ == 0 ? "model" : text("loader ", tracks_));
-    JsonWriter json = slice(name_of(span.phase), first_track + span.track, span.start, span.end);
-    if (span.batch != PhaseObserver::no_batch) json.open("args").add("batch", span.batch).close();
-    json.close();
+    Json json = slice(name_of(span.phase), first_track + span.track, span.start, span.end);
+    if (span.batch != PhaseObserver::no_batch) json["args"]["batch"] = span.batch;
+    write(std::move(json));
   }
 
   void add_epoch(std::size_t epoch, double start, double end) {
-    slice(text("epoch ", epoch + 1), epoch_track, start, end).close();
+    write(slice(text("epoch ", epoch + 1), epoch_track, start, end));
   }
 
-  void add_loss(double now, double loss) { counter("training", now).add("loss", loss).close("}}"); }
+  void add_loss(double now, double loss) { write_counter("training", now, {{"loss", loss}}); }
 
   void add(const RankTotals& totals) {
-    JsonWriter json = counter("bytes", totals.seconds);
-    json.add("in use", totals.memory.used).add("resident", totals.resident_bytes);
-    if (totals.device_memory.limit != 0) json.add("on the device", totals.device_memory.used);
-    if (totals.storage.bytes_read != 0) json.add("read", totals.storage.bytes_read);
-    if (totals.bytes_sent != 0) json.add("sent", totals.bytes_sent);
-    json.close("}}");
+    Json bytes;
+    bytes["in use"] = totals.memory.used;
+    bytes["resident"] = totals.resident_bytes;
+    if (totals.device_memory.limit != 0) bytes["on the device"] = totals.device_memory.used;
+    if (totals.storage.bytes_read != 0) bytes["read"] = totals.storage.bytes_read;
+    if (totals.bytes_sent != 0) bytes["sent"] = totals.bytes_sent;
+    write_counter("bytes", totals.seconds, std::move(bytes));
   }
 
   /// Collective. Appends the others' events to rank 0's.
@@ -107,26 +109,40 @@ class TraceFile {
   static double micros(double seconds) { return std::floor(1e6 * seconds); }
 
   /// Viewers take process and thread 0 for the kernel's, and expect no thread's id twice.
-  JsonWriter event(std::string_view kind, std::string_view title, std::size_t track) {
-    file_.write(std::exchange(gap_, ",\n"));
+  Json event(std::string_view kind, std::string_view title, std::size_t track) const {
     const std::size_t process = 10'000 * (static_cast<std::size_t>(rank_) + 1);
-    JsonWriter json(file_);
-    json.open().add("ph", kind).add("name", title).add("pid", process).add("tid", process + track);
+    Json json;
+    json["ph"] = kind;
+    json["name"] = title;
+    json["pid"] = process;
+    json["tid"] = process + track;
     return json;
   }
 
-  JsonWriter slice(std::string_view title, std::size_t track, double start, double end) {
-    return event("X", title, track)
-        .add("ts", micros(start))
-        .add("dur", micros(end) - micros(start));
+  Json slice(std::string_view title, std::size_t track, double start, double end) const {
+    Json json = event("X", title, track);
+    json["ts"] = micros(start);
+    json["dur"] = micros(end) - micros(start);
+    return json;
   }
 
-  JsonWriter counter(std::string_view title, double now) {
-    return event("C", title, epoch_track).add("ts", micros(now)).open("args");
+  void write(Json json) {
+    const std::string line = json_line(std::move(json));
+    file_.write(std::exchange(gap_, ",\n"));
+    file_.write(line);
+  }
+
+  void write_counter(std::string_view title, double now, Json values) {
+    Json json = event("C", title, epoch_track);
+    json["ts"] = micros(now);
+    json["args"] = std::move(values);
+    write(std::move(json));
   }
 
   void name(std::string_view what, std::size_t track, std::string_view title) {
-    event("M", what, track).open("args").add("name", title).close("}}");
+    Json json = event("M", what, track);
+    json["args"]["name"] = title;
+    write(std::move(json));
   }
 
   void name_process() {
