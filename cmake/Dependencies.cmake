@@ -37,4 +37,7 @@ function(sagebrush_use_header_libraries target)
     https://github.com/nlohmann/json.git v3.11.3 include)
   target_link_libraries(${target} INTERFACE
     $<BUILD_INTERFACE:Eigen3::Eigen> $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+  if(TARGET sagebrush_kernels)  # See Kernels.cmake.
+    target_link_libraries(sagebrush_kernels PRIVATE nlohmann_json::nlohmann_json)
+  endif()
 endfunction()

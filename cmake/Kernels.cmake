@@ -1,6 +1,6 @@
 # Compiles the CPU's microkernels, and the functions marked SAGEBRUSH_OUT_OF_LINE, once for everything
 # that links `target`. An installed Sagebrush compiles them in the build that uses it, so nothing here
-# is exported.
+# is exported. sagebrush.cpp needs nlohmann/json, which sagebrush_use_header_libraries adds later.
 function(sagebrush_use_compiled_kernels target include_dir)
   if(NOT TARGET sagebrush_kernels)
     add_library(sagebrush_kernels STATIC EXCLUDE_FROM_ALL

@@ -130,6 +130,7 @@ set_tests_properties("The public API check finds planted faults" PROPERTIES
 
 add_test(NAME "The umbrella header stays small and leaks no macros"
   COMMAND ${CMAKE_COMMAND} -DCOMPILER=${CMAKE_CXX_COMPILER} -DROOT=${PROJECT_SOURCE_DIR}/include
+    "-DJSON=$<TARGET_PROPERTY:nlohmann_json::nlohmann_json,INTERFACE_INCLUDE_DIRECTORIES>"
     -DMETIS=${SAGEBRUSH_METIS_INCLUDE_DIR} -P ${CMAKE_CURRENT_SOURCE_DIR}/umbrella.cmake)
 
 foreach(option -ffast-math -ffinite-math-only)

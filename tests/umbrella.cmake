@@ -1,13 +1,17 @@
 # Preprocesses the umbrella header under ROOT with COMPILER, and checks what a program gets from it.
-# METIS is the folder of metis.h, if there is one. tests/consumer/second_unit.cpp checks the types.
+# JSON lists nlohmann/json's include folders, and METIS is the folder of metis.h, if there is one.
+# tests/consumer/second_unit.cpp checks the types.
 
 cmake_minimum_required(VERSION 3.25)
 
 set(most_headers 380)
 set(left_out "data/import" "import/" "report/" "model/session"
-  "/Eigen/" "/nlohmann/" "/zlib.h" "/mpi.h" "liburing" "linux/io_uring.h" "linux/fs.h")
+  "/Eigen/" "/zlib.h" "/mpi.h" "liburing" "linux/io_uring.h" "linux/fs.h")
 
 set(flags -std=c++20 -I${ROOT} -include sagebrush/sagebrush.hpp -x c++ /dev/null)
+foreach(folder ${JSON})
+  list(APPEND flags -idirafter ${folder})
+endforeach()
 if(METIS)
   list(APPEND flags -DSAGEBRUSH_HAS_METIS -idirafter ${METIS})
 endif()
@@ -38,6 +42,11 @@ foreach(file ${files})
     message(SEND_ERROR "${file} uses SAGEBRUSH_OUT_OF_LINE, but the umbrella header does not include it")
   endif()
 endforeach()
+
+preprocess(-M -DSAGEBRUSH_SEPARATE_FUNCTIONS)
+if(output MATCHES "/nlohmann/")
+  message(SEND_ERROR "with SAGEBRUSH_SEPARATE_FUNCTIONS, the umbrella header includes nlohmann/json")
+endif()
 
 # A program's own macros survive, and it gets none of METIS's.
 preprocess(-E -dM -DBLOCK_SIZE=256 -DREAL_MAX=9)

@@ -1,4 +1,5 @@
-// The input is the pickle of a .pt file that is otherwise sound.
+// The input is the pickle of a .pt file that is otherwise sound. The seeds have tensors and NumPy's
+// arrays, and one has a string too long to be kept in memory.
 
 #include "fuzz/arrays.hpp"
 #include "support/packing.hpp"

@@ -6,6 +6,7 @@ import zipfile
 from pathlib import Path
 
 ARRAYS = Path(__file__).parent.parent / "fixtures/arrays"
+PRODUCERS = ARRAYS.parent / "producers"
 
 # For any target that seeds() does not name.
 TEXT = [
@@ -20,6 +21,8 @@ TEXT = [
 METADATA = [
     b'{"shape": [2, 2], "dtype": "torch.float32", "num_nodes": 2, "note": "\\u00e9\\n"}',
     b"---\ngraph: # note\n  nodes:\n  - num: 4\n    type: null\n  edges: [{path: 'a''b'}]\n",
+    b"a: &a {domain: node, path: p}\ngraph: {nodes: [{num: 2}], edges: [*a]}\nfeature_data:\n"
+    b"- {<<: *a, name: feat}\n- <<: [*a]\n  name: >\n    feat\n    two\n",
 ]
 SPARSE = [
     b"csr\n\2\3\n\0\1\3\n\2\0\1\n\7\7\7",
@@ -28,13 +31,21 @@ SPARSE = [
 ]
 
 
-def members(pattern: str, suffix: str) -> list[bytes]:
-    archives = [zipfile.ZipFile(p) for p in ARRAYS.glob(pattern) if zipfile.is_zipfile(p)]
+def members(pattern: str, suffix: str, folder: Path = ARRAYS) -> list[bytes]:
+    archives = [zipfile.ZipFile(p) for p in folder.glob(pattern) if zipfile.is_zipfile(p)]
     return [z.read(name) for z in archives for name in z.namelist() if name.endswith(suffix)]
 
 
 def npy(header: str, data: bytes) -> bytes:
     return b"\x93NUMPY\2\0" + len(header).to_bytes(4, "little") + header.encode() + data
+
+
+def pickles() -> list[bytes]:
+    """The last is OGB's splits, after a long string that is pushed and popped."""
+    [splits] = members("**/split_dict.pt", "data.pkl", PRODUCERS)
+    long_string = b"X" + (66_000).to_bytes(4, "little") + bytes(66_000) + b"0"
+    produced = members("**/*", "data.pkl", PRODUCERS)
+    return [*members("*.pt", "data.pkl"), *produced, long_string + splits]
 
 
 def seeds(name: str) -> list[bytes]:
@@ -43,9 +54,9 @@ def seeds(name: str) -> list[bytes]:
     fortran = npy("{'descr': '>i2', 'fortran_order': True, 'shape': (2, 3, 2)}", bytes(24))
     return {
         "gzip": [gzip.compress(TEXT[0] * 9) + gzip.compress(TEXT[1])],
-        "metadata": METADATA,
+        "metadata": [*METADATA, (PRODUCERS / "graphbolt/metadata.yaml").read_bytes()],
         "npy": [fortran, *members("*.npz", ".npy")],
-        "pickle": members("*.pt", "data.pkl"),
+        "pickle": pickles(),
         "safetensors": [tensors, tensors[8:data] + b"\0" + tensors[data:]],
         "sparse": SPARSE,
         "zip": [p.read_bytes() for p in ARRAYS.iterdir() if zipfile.is_zipfile(p)],

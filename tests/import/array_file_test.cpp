@@ -185,7 +185,7 @@ TEST_CASE("PyTorch's views are read, and its other objects are refused with the 
     CHECK(values("scalar") == Numbers{11});
     CHECK(values("parameter") == Numbers{8, 9, 10, 11});
     CHECK(values("nested.pair.1.0") == Numbers{4});
-    CHECK_FAILS(values("numpy"), name, "numpy", "torch.as_tensor(x['numpy'])");
+    CHECK(values("numpy") == Numbers{0, 1, 2});
     CHECK_FAILS(values("sparse"), "x['sparse'].to_dense()");
     CHECK_FAILS(values("complex"), "ComplexFloatStorage");
     CHECK_FAILS(values("negated"), "resolve_neg()");

@@ -142,6 +142,8 @@ TEST_CASE("TGraphX's store imports") {
   CHECK_FAILS(import_square(folder, dir), "TGraphX", "no array called edge_index", "--edges");
   write_files(folder, {{"edge_index.npy", square_edges_npy()}});
   CHECK(test::lacking(import_square(folder, dir), {"x.npy", "left out", "'year'"}).empty());
+  write_files(folder, {{"train_idx.pt", long_tensor({0})}});
+  CHECK_FAILS(import_square(folder, dir), "'train_idx.pt' and 'train_mask.npy'", "--train");
 }
 
 TEST_CASE("OGB's layouts import") {
@@ -155,6 +157,9 @@ TEST_CASE("OGB's layouts import") {
                        {"split/time/valid.csv.gz", "2\n"},
                        {"split/time/test.csv.gz", "3\n"}});
   CHECK(test::lacking(import_square(folder, dir), {"OGB", "'time'"}).empty());
+  test::fs::rename(folder / "split/time", folder / "split/sales_ranking");
+  CHECK(sb::import_dataset(folder.path(), dir / "out", {.overwrite = true}).edges == 10);
+  test::fs::rename(folder / "split/sales_ranking", folder / "split/time");
   write_files(folder, {{"raw/num-node-list.csv.gz", "2\n2\n"}});
   CHECK_FAILS(import_square(folder, dir), "num-node-list.csv.gz", "set of graphs");
 
@@ -167,10 +172,27 @@ TEST_CASE("OGB's layouts import") {
                        {"raw/node-label.npz", test::zip({{"node_label.npy", labels}}, true)}});
   import_square(folder, dir);
 
+  // OGB adds the reverses only to its own datasets in text.
   test::fs::rename(folder / "split/time", folder / "split/sales_ranking");
-  CHECK(sb::import_dataset(folder.path(), dir / "products").edges == 10);
+  import_square(folder, dir);
   write_files(folder, {{"raw/num-node-dict.csv.gz", "author,paper\n1,2\n"}});
   CHECK_FAILS(import_square(folder, dir), "several types of node");
+}
+
+TEST_CASE("A folder's unsettled part stops the import, until another file replaces it") {
+  const test::TempDir folder;
+  const test::TempDir dir;
+  write_files(folder, {{"raw/edge.csv", square_edges_csv()},
+                       {"raw/node-label.csv", "0\n1\n2\n1\n"},
+                       {"raw/num-node-list.csv", "4\n"}});
+  CHECK_FAILS(import_square(folder, dir), "no folder here has a train.csv.gz", "--train");
+  write_files(folder, {{"split/time/train.csv", "0\n1\n"}, {"split/random/train.csv", "3\n"}});
+  CHECK_FAILS(import_square(folder, dir), "'random' and 'time'", "--train");
+
+  sb::FoundSources found = sb::find_sources(folder.path(), dir.path()).value_or(sb::FoundSources());
+  found.sources.train = {folder / "split/time/train.csv"};
+  sb::import_files(found.sources, dir / "out");
+  CHECK(test::vector_of(sb::Dataset::open(dir / "out").train()) == NodeList{0, 1});
 }
 
 TEST_CASE("GraphBolt's dataset imports, with the labels of its sets") {

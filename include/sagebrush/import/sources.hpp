@@ -31,6 +31,10 @@ struct SourceFile {
   std::string id_column{};
 
   TextFormat text{};
+
+  /// Set by find_sources() where choosing this file would be a guess. Import stops with this
+  /// message, unless the file has been replaced.
+  std::string unsettled{};
 };
 
 /// Only a file's name shows that it is a METIS graph: .graph, .metis or .mgraph.

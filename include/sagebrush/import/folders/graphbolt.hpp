@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <array>
+#include <cctype>
+#include <charconv>
 #include <cmath>
 #include <cstddef>
 #include <filesystem>
@@ -13,14 +15,16 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <system_error>
 #include <utility>
 #include <vector>
 
 #include "sagebrush/core/ids.hpp"
 #include "sagebrush/data/detail/dataset_files.hpp"
 #include "sagebrush/import/folders/bare_csv.hpp"
+#include "sagebrush/import/folders/graphbolt_index.hpp"
 #include "sagebrush/import/formats/array_file.hpp"
-#include "sagebrush/import/formats/yaml.hpp"
+#include "sagebrush/import/formats/usual_names.hpp"
 #include "sagebrush/import/sources.hpp"
 #include "sagebrush/io/npy.hpp"
 
@@ -28,117 +32,256 @@ namespace sagebrush::detail {
 
 inline constexpr const char* graphbolt_index_name = "metadata.yaml";
 
-/// Any folder may have a `metadata.yaml` of its owner's, so the contents decide.
+/// Any folder may have a `metadata.yaml` of its owner's, so the contents decide. Throws for one
+/// that seems to describe a graph but cannot be parsed.
 inline bool is_graphbolt_folder(const std::filesystem::path& folder) {
   if (!is_present(folder / graphbolt_index_name)) return false;
-  const std::string lines = "\n" + document_text(Blob(folder / graphbolt_index_name));
-  return lines.find("\ngraph:") != std::string::npos ||
-         lines.find("\ngraph_topology:") != std::string::npos;
+  const Blob file(folder / graphbolt_index_name);
+  try {
+    const YamlExpander::Tree index = YamlExpander::read(file);
+    return (index.contains("graph") && index["graph"].is_object()) ||
+           index.contains("graph_topology");
+  } catch (const Error&) {
+    const std::string start = file.read_text(0, std::min(file.size(), YamlExpander::longest));
+    if (start.find("graph:") != std::string::npos) throw;
+    return false;
+  }
+}
+
+/// Whether a name such as "feat", "feat_0" or "paper_features" says that it holds features.
+inline bool names_features(std::string_view name) {
+  constexpr std::array<std::string_view, 9> words = {
+      "feat", "feats", "feature", "features", "nfeat", "efeat", "attr", "attrs", "attributes"};
+  std::string word;
+  for (const char c : text(name, " ")) {
+    if (const auto letter = static_cast<unsigned char>(c); std::isalpha(letter) != 0) {
+      word += static_cast<char>(std::tolower(letter));
+    } else if (std::count(words.begin(), words.end(), std::exchange(word, "")) != 0) {
+      return true;
+    }
+  }
+  return name == "x" || name == "X";
 }
 
 class GraphBoltFolder {
  public:
   explicit GraphBoltFolder(const std::filesystem::path& folder)
-      : folder_(folder), index_(YamlParser::read(Blob(folder / graphbolt_index_name))) {}
+      : GraphBoltFolder(folder, Blob(folder / graphbolt_index_name)) {}
+
+  GraphBoltFolder(std::filesystem::path folder, const Blob& index)
+      : folder_(std::move(folder)), index_(YamlExpander::read(index)) {}
 
   /// GraphBolt keeps labels with each split. They are merged into a file in `scratch`.
   FoundSources describe(const std::filesystem::path& scratch) && {
-    if (!index_["graph_topology"].is_null())
+    if (!at(index_, "graph_topology").is_null())
       refuse("this is GraphBolt's preprocessed copy", "import the folder that it was made from");
-    const Document& edges = only(index_["graph"]["edges"], "type of edge");
-    const auto nodes = only(index_["graph"]["nodes"], "type of node")["num"].count();
-    if (!nodes) refuse("it gives no number of nodes", "add graph.nodes.num");
+    const std::size_t nodes = node_count();
     found_.notes.emplace_back("read as a GraphBolt dataset");
     ImportSources& sources = found_.sources;
     sources.nodes = nodes;
-    sources.edges = edges["format"].text == "csv" ? bare_csv(file_of(edges).path) : file_of(edges);
-    choose_features();
-    if (const Document* task = choose_task()) {
+    choose_edges();
+    choose_arrays();
+    if (const Tree* task = choose_task()) {
       sources.train = split_of(*task, sets[0]);
       sources.val = split_of(*task, sets[1]);
       sources.test = split_of(*task, sets[2]);
-      if (sources.labels.path.empty()) merge_labels(*task, *nodes, scratch);
+      const bool needs_labels = sources.labels.path.empty() && sources.labels.unsettled.empty();
+      note_unused_in_sets(*task, needs_labels);
+      try {
+        if (needs_labels) merge_labels(*task, nodes, scratch);
+      } catch (const Error& error) {
+        sources.labels.unsettled = text(error.what(), ", or give other labels (--labels)");
+      }
     }
     return std::move(found_);
   }
 
  private:
+  using Tree = YamlExpander::Tree;
+  using Entries = std::vector<const Tree*>;
+
   static constexpr std::array sets = {"train_set", "validation_set", "test_set"};
 
+  /// Null if `map` lacks the key, or is no map.
+  static const Tree& at(const Tree& map, const char* key) {
+    static const Tree absent;
+    return map.contains(key) ? map[key] : absent;
+  }
+
+  /// Empty if the value is absent, or is no scalar.
+  static std::string word(const Tree& map, const char* key) {
+    const Tree& value = at(map, key);
+    return value.is_string() ? value.get<std::string>() : "";
+  }
+
+  Entries list(const Tree& map, const char* key) const {
+    const Tree& value = at(map, key);
+    if (!value.is_array() && !value.is_null())
+      refuse(text("'", key, "' is not a list"), "start each of its entries with a dash");
+    Entries entries;
+    for (const Tree& entry : value) entries.push_back(&entry);
+    return entries;
+  }
+
+  std::string message(std::string_view problem, std::string_view cure) const {
+    return text(folder_ / graphbolt_index_name, ": ", problem, "; ", cure);
+  }
+
   [[noreturn]] void refuse(std::string_view problem, std::string_view cure) const {
-    fail(folder_ / graphbolt_index_name, ": ", problem, "; ", cure);
+    fail(message(problem, cure));
   }
 
-  const Document& only(const Document& list, std::string_view what) const {
-    if (list.items.size() == 1) return list.items[0];
-    refuse(text("import needs one ", what, ", and it lists ", list.items.size()),
-           "name the files with --edges, --features and --labels");
+  const Tree& only(const Entries& entries, std::string_view what) const {
+    if (entries.size() == 1) return *entries[0];
+    refuse(text("import needs one ", what, ", and it lists ", entries.size()),
+           "in place of the folder, name the files with --edges, --features and --labels");
   }
 
-  SourceFile file_of(const Document& entry) const {
-    if (entry["path"].text.empty()) refuse("an entry has no path", "add it");
-    return {folder_ / entry["path"].text};
+  SourceFile file_of(const Tree& entry) const {
+    const std::string path = word(entry, "path");
+    if (path.empty()) refuse("an entry has no path", "add it");
+    return {folder_ / path};
   }
 
-  void leave_out(std::string_view what, const Document& entry) {
-    found_.notes.push_back(text("left out the ", what, " '", printable(entry["name"].text), "'"));
+  void leave_out(std::string_view what, const Tree& entry) {
+    found_.notes.push_back(text("left out the ", what, " '", printable(word(entry, "name")), "'"));
   }
 
-  /// For nodes and for edges alike: the one called "feat", or else the first.
-  void choose_features() {
-    const std::vector<Document>& all = index_["feature_data"].items;
-    ImportSources& sources = found_.sources;
-    for (const bool preferred : {true, false}) {
-      for (const Document& entry : all) {
-        const std::string& name = entry["name"].text;
-        const std::string& domain = entry["domain"].text;
-        if ((name == "feat") != preferred) continue;
-        SourceFile& of_nodes =
-            name == "label" || name == "labels" ? sources.labels : sources.features;
-        SourceFile& role = domain == "node" ? of_nodes : sources.edge_features;
-        if (role.path.empty() && (domain == "node" || domain == "edge")) {
-          role = file_of(entry);
-        } else {
-          leave_out("feature", entry);
-        }
-      }
+  std::size_t node_count() const {
+    const std::string digits =
+        word(only(list(at(index_, "graph"), "nodes"), "type of node"), "num");
+    std::size_t count = 0;
+    const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), count);
+    if (error != std::errc() || end != digits.data() + digits.size())
+      refuse("it gives no number of nodes", "add graph.nodes.num");
+    return count;
+  }
+
+  void choose_edges() {
+    const Entries types = list(at(index_, "graph"), "edges");
+    SourceFile& edges = found_.sources.edges;
+    if (types.size() == 1) {
+      edges = file_of(*types[0]);
+      if (word(*types[0], "format") == "csv") edges = bare_csv(edges.path);
+    } else {
+      edges.unsettled = message(text("import needs one type of edge, and it lists ", types.size()),
+                                "name the file of one with --edges");
     }
   }
 
+  /// An array is taken only if its name says what it is, so that a timestamp is no model input.
+  void choose_arrays() {
+    Entries all = list(index_, "feature_data");
+    for (const Tree* entry : list(at(index_, "graph"), "feature_data")) all.push_back(entry);
+    ImportSources& sources = found_.sources;
+    const auto names_labels = [](std::string_view name) {
+      return name == "label" || name == "labels" || name == "y";
+    };
+    const auto names_weights = [](std::string_view name) {
+      return name == "weight" || name == "weights" || name == "edge_weight";
+    };
+    const auto any_name = [](std::string_view) { return true; };
+
+    sources.labels = choose(take(all, "node", names_labels), "labels");
+    if (const Entries named = take(all, "node", names_features); !named.empty()) {
+      sources.features = choose(named, "features");
+    } else if (const Entries others = take(all, "node", any_name); !others.empty()) {
+      sources.features =
+          unsettled(others, "features", "no node array is named as features: it has ",
+                    "; for no features, remove those entries");
+    }
+    // With several types of edge, nothing says which arrays go with the file that a flag names.
+    if (sources.edges.unsettled.empty()) {
+      sources.edge_weights = choose(take(all, "edge", names_weights), "edge-weights");
+      sources.edge_features = choose(take(all, "edge", names_features), "edge-features");
+    }
+    for (const Tree* entry : all) leave_out(printable(word(*entry, "domain")) + " array", *entry);
+  }
+
+  /// Removes the entries of `domain` whose names are `wanted` from `all`, and returns them.
+  static Entries take(Entries& all, std::string_view domain, bool (*wanted)(std::string_view)) {
+    Entries taken;
+    Entries left;
+    for (const Tree* entry : all) {
+      const bool suits = word(*entry, "domain") == domain && wanted(word(*entry, "name"));
+      (suits ? taken : left).push_back(entry);
+    }
+    all = std::move(left);
+    return taken;
+  }
+
+  SourceFile choose(const Entries& candidates, std::string_view part) {
+    if (candidates.empty()) return {};
+    if (candidates.size() == 1) return file_of(*candidates[0]);
+    return unsettled(candidates, part, text("several arrays could be meant for --", part, ": "),
+                     "");
+  }
+
+  SourceFile unsettled(const Entries& candidates, std::string_view part, std::string_view problem,
+                       std::string_view other_cure) {
+    std::vector<std::string> names;
+    for (const Tree* entry : candidates) names.push_back(word(*entry, "name"));
+    found_.notes.push_back(
+        text("left out ", quoted_names(names), ", unless --", part, " names the file"));
+    return {.unsettled = message(text(problem, quoted_names(names)),
+                                 text("name the file to use, as in --", part, " ",
+                                      file_of(*candidates[0]).path, other_cure))};
+  }
+
+  Entries entries_of(const Tree& task, const char* set) const {
+    const Entries types = list(task, set);
+    return types.empty() ? types : list(only(types, "type of node in a set"), "data");
+  }
+
   /// A set's entry that is called one of `names`; null if there is none.
-  const Document* entry_of(const Document& task, const char* set,
-                           std::initializer_list<std::string_view> names) const {
-    if (task[set].items.empty()) return nullptr;
-    for (const Document& entry : only(task[set], "type of node in a set")["data"].items) {
-      if (std::find(names.begin(), names.end(), entry["name"].text) != names.end()) return &entry;
+  const Tree* entry_of(const Tree& task, const char* set,
+                       std::initializer_list<std::string_view> names) const {
+    for (const Tree* entry : entries_of(task, set)) {
+      if (std::count(names.begin(), names.end(), word(*entry, "name")) != 0) return entry;
     }
     return nullptr;
   }
 
-  SourceFile split_of(const Document& task, const char* set) const {
-    const Document* seeds = entry_of(task, set, {"seeds", "seed_nodes"});
+  const Tree* seeds_of(const Tree& task, const char* set) const {
+    return entry_of(task, set, {"seeds", "seed_nodes"});
+  }
+
+  SourceFile split_of(const Tree& task, const char* set) const {
+    const Tree* seeds = seeds_of(task, set);
     return seeds == nullptr ? SourceFile{} : file_of(*seeds);
   }
 
-  /// The first whose seeds are nodes, not pairs.
-  const Document* choose_task() {
-    const Document* chosen = nullptr;
-    for (const Document& task : index_["tasks"].items) {
-      const std::filesystem::path seeds = split_of(task, sets[0]).path;
-      if (chosen == nullptr && !seeds.empty() && ArrayFile(seeds).open().shape().size() == 1) {
-        chosen = &task;
+  /// The first whose seeds are nodes, not pairs. Only pairs can be of several types here.
+  const Tree* choose_task() {
+    const Tree* chosen = nullptr;
+    for (const Tree* task : list(index_, "tasks")) {
+      const bool may_suit = chosen == nullptr && list(*task, sets[0]).size() == 1;
+      const std::filesystem::path seeds = may_suit ? split_of(*task, sets[0]).path : "";
+      if (!seeds.empty() && ArrayFile(seeds).open().shape().size() == 1) {
+        chosen = task;
       } else {
-        leave_out("task", task);
+        leave_out("task", *task);
       }
     }
     return chosen;
   }
 
-  void merge_labels(const Document& task, std::size_t nodes, const std::filesystem::path& scratch) {
+  void note_unused_in_sets(const Tree& task, bool uses_labels) {
+    for (const char* set : sets) {
+      const Tree* seeds = seeds_of(task, set);
+      const Tree* labels =
+          uses_labels && seeds != nullptr ? entry_of(task, set, {"labels"}) : nullptr;
+      for (const Tree* entry : entries_of(task, set)) {
+        if (entry != seeds && entry != labels) leave_out(text(set, "'s array"), *entry);
+      }
+    }
+  }
+
+  void merge_labels(const Tree& task, std::size_t nodes, const std::filesystem::path& scratch) {
     std::vector<float> merged;
     std::size_t width = 0;
     for (const char* set : sets) {
-      const Document* entry = entry_of(task, set, {"labels"});
+      const Tree* entry = entry_of(task, set, {"labels"});
       const std::filesystem::path seeds_path = split_of(task, set).path;
       if (entry == nullptr || seeds_path.empty()) continue;
       const Array seeds = ArrayFile(seeds_path).open();
@@ -191,7 +334,7 @@ class GraphBoltFolder {
   }
 
   std::filesystem::path folder_;
-  Document index_;
+  Tree index_;
   FoundSources found_;
 };
 

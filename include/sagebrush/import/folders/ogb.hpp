@@ -1,7 +1,9 @@
 #pragma once
 
-// A node-property dataset of the Open Graph Benchmark, as its zip file unpacks.
+// A node-property dataset of the Open Graph Benchmark, as its zip file unpacks, or as its
+// DatasetSaver writes it.
 
+#include <algorithm>
 #include <charconv>
 #include <cstddef>
 #include <cstdint>
@@ -14,6 +16,7 @@
 #include "sagebrush/import/folders/bare_csv.hpp"
 #include "sagebrush/import/formats/array_file.hpp"
 #include "sagebrush/import/formats/input.hpp"
+#include "sagebrush/import/formats/usual_names.hpp"
 #include "sagebrush/import/sources.hpp"
 
 namespace sagebrush::detail {
@@ -53,9 +56,12 @@ inline ImportSources ogb_text_sources(const std::filesystem::path& raw) {
   ImportSources sources{.edges = ogb_table(raw / "edge"),
                         .features = ogb_table(raw / "node-feat"),
                         .labels = ogb_table(raw / "node-label"),
+                        .edge_features = ogb_table(raw / "edge-feat"),
                         .nodes = nodes};
-  if (sources.edges.path.empty())
-    fail(raw / "edge.csv.gz", ": it is missing; unpack the dataset again");
+  if (sources.edges.path.empty()) {
+    sources.edges.unsettled = text(raw / "edge.csv.gz", ": it is missing; unpack the dataset ",
+                                   "again, or name the edges with --edges");
+  }
   sources.features.id_column = sources.labels.id_column = "none";
   return sources;
 }
@@ -67,40 +73,76 @@ inline ImportSources ogb_binary_sources(const std::filesystem::path& raw) {
   ImportSources sources{.edges = {data.path(), "edge_index"},
                         .nodes = counts.read_all<std::uint64_t>()[0]};
   if (data.has("node_feat")) sources.features = {data.path(), "node_feat"};
+  if (data.has("edge_feat")) sources.edge_features = {data.path(), "edge_feat"};
   if (is_present(raw / "node-label.npz")) sources.labels = {raw / "node-label.npz", "node_label"};
   return sources;
 }
 
+/// The names in a folder, in order. None if it is absent.
+inline std::vector<std::string> names_in_folder(const std::filesystem::path& folder) {
+  std::vector<std::string> names;
+  std::error_code absent;
+  for (const auto& entry : std::filesystem::directory_iterator(folder, absent))
+    names.push_back(entry.path().filename());
+  std::sort(names.begin(), names.end());
+  return names;
+}
+
+/// `part` is "train", "valid" or "test". As in OGB, split_dict.pt comes before the tables.
+inline SourceFile ogb_split(const std::filesystem::path& folder, const char* part) {
+  if (is_present(folder / "split_dict.pt")) return {folder / "split_dict.pt", part};
+  return ogb_table(folder / part);
+}
+
+/// Takes the splits from the one folder of `kinds`, or leaves them unsettled.
+inline void choose_ogb_splits(const std::filesystem::path& split,
+                              const std::vector<std::string>& kinds, ImportSources& sources) {
+  if (kinds.size() == 1) {
+    sources.train = ogb_split(split / kinds[0], "train");
+    sources.val = ogb_split(split / kinds[0], "valid");
+    sources.test = ogb_split(split / kinds[0], "test");
+  } else if (kinds.empty()) {
+    sources.train.unsettled =
+        text(split, ": no folder here has a train.csv.gz or a split_dict.pt, as an ogbn dataset ",
+             "does; name the splits with --train, --val and --test");
+  } else {
+    const SourceFile first = ogb_split(split / kinds[0], "train");
+    sources.train.unsettled =
+        text(split, ": it has the splits ", quoted_names(kinds), "; name the files of one with ",
+             "--train, --val and --test, as in --train ", first.path,
+             first.array.empty() ? "" : ":", first.array);
+  }
+}
+
 inline FoundSources describe_ogb_folder(const std::filesystem::path& folder) {
   if (has_ogb_types(folder)) {
-    fail(folder, ": this OGB dataset has several types of node; name one type's files with ",
-         "--edges, --features and --labels");
+    fail(folder, ": this OGB dataset has several types of node; in place of the folder, name one ",
+         "type's files with --edges, --features and --labels");
   }
   const std::filesystem::path raw = folder / "raw";
-  FoundSources found{is_present(raw / "data.npz") ? ogb_binary_sources(raw)
-                                                  : ogb_text_sources(raw)};
+  const bool is_binary = is_present(raw / "data.npz");
+  FoundSources found{is_binary ? ogb_binary_sources(raw) : ogb_text_sources(raw)};
   ImportSources& sources = found.sources;
 
-  std::vector<std::filesystem::path> kinds;
-  std::error_code absent;
-  for (const auto& entry : std::filesystem::directory_iterator(folder / "split", absent)) {
-    if (!ogb_table(entry.path() / "train").path.empty()) kinds.push_back(entry.path());
-  }
-  if (kinds.size() != 1) {
-    fail(folder / "split", ": it has ", kinds.size(), " folders with a train.csv.gz, and an ogbn ",
-         "dataset has one; keep one, or name the files with --edges, --features and --labels");
-  }
-  sources.train = ogb_table(kinds[0] / "train");
-  sources.val = ogb_table(kinds[0] / "valid");
-  sources.test = ogb_table(kinds[0] / "test");
+  std::vector<std::string> kinds = names_in_folder(folder / "split");
+  std::erase_if(kinds, [&](const std::string& kind) {
+    return ogb_split(folder / "split" / kind, "train").path.empty();
+  });
+  choose_ogb_splits(folder / "split", kinds, sources);
 
-  // ogbn-products and ogbn-proteins list each edge one way. Only their splits' names tell them.
-  const std::string kind = kinds[0].filename();
-  sources.undirected = kind == "sales_ranking" || kind == "species";
-  found.notes.push_back(text("read as an OGB dataset, with the split '", printable(kind), "'",
-                             sources.undirected ? " and, as OGB does, the edges both ways" : ""));
-  if (!ogb_table(raw / "edge-feat").path.empty())
-    found.notes.emplace_back("left out raw/edge-feat");
+  // ogbn-products and ogbn-proteins list each edge one way. Only their splits' names tell them. OGB
+  // adds no reverses to a binary dataset.
+  for (const std::string& kind : kinds)
+    sources.undirected |= !is_binary && (kind == "sales_ranking" || kind == "species");
+  found.notes.push_back(text("read as an OGB dataset",
+                             kinds.size() == 1 ? ", with the split " + quoted_names(kinds) : "",
+                             sources.undirected ? "; as in OGB, the edges go both ways" : ""));
+  for (const std::string& name : names_in_folder(raw)) {
+    const std::filesystem::path path = raw / name;
+    if (!name.starts_with("num-") && path != sources.edges.path && path != sources.features.path &&
+        path != sources.labels.path && path != sources.edge_features.path)
+      found.notes.push_back(text("left out raw/", printable(name)));
+  }
   return found;
 }
 

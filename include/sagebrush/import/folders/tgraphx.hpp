@@ -1,16 +1,18 @@
 #pragma once
 
-// TGraphX's two layouts: raw rows with .pt files, and its MemmapFeatureStore.
+// TGraphX's two folders: raw rows with .pt files, and its MemmapFeatureStore.
 
 #include <filesystem>
-#include <initializer_list>
 #include <set>
 #include <string>
+#include <string_view>
+#include <vector>
 
+#include "sagebrush/core/error.hpp"
 #include "sagebrush/data/detail/raw_folder.hpp"
-#include "sagebrush/import/folders/bare_csv.hpp"
+#include "sagebrush/import/formats/usual_names.hpp"
 #include "sagebrush/import/sources.hpp"
-#include "sagebrush/io/formats/document.hpp"
+#include "sagebrush/io/formats/json_object.hpp"
 
 namespace sagebrush::detail {
 
@@ -31,41 +33,56 @@ inline FoundSources describe_raw_folder(const std::filesystem::path& folder) {
                       .edge_features = if_present("edge_features")}};
 }
 
-/// The store's arrays have any names, so PyTorch Geometric's are looked for, and ours. An array may
-/// also be a .pt file beside the store.
+/// The store's arrays have any names, so the usual ones are looked for. An array may also be a .pt
+/// file beside the store.
 inline FoundSources describe_tgraphx_store(const std::filesystem::path& folder) {
-  const Document index = read_json_object(Blob(folder / tgraphx_index_name));
+  const auto index = read_json_object(Blob(folder / tgraphx_index_name));
+  if (!index)
+    fail(folder / tgraphx_index_name, ": this is not a JSON object; save the store again");
   std::set<std::string> unused;
-  for (const Document& entry : index.items) unused.insert(entry.key);
-  const auto take = [&](std::initializer_list<const char*> names) -> SourceFile {
-    for (const char* name : names) {
+  for (const JsonMember& entry : *index) unused.insert(entry.key);
+  const auto take = [&](std::string_view part) -> SourceFile {
+    std::vector<std::string> files;
+    for (const std::string& name : usual_names(part)) {
       // The index has absolute paths too, but they go stale when the folder moves.
-      const std::filesystem::path npy = folder / text(name, ".npy");
-      if (unused.erase(name) != 0 || is_present(npy)) return {npy};
-      if (is_present(folder / text(name, ".pt"))) return {folder / text(name, ".pt")};
+      if (unused.erase(name) != 0 || is_present(folder / (name + ".npy"))) {
+        files.push_back(name + ".npy");
+      } else if (is_present(folder / (name + ".pt"))) {
+        files.push_back(name + ".pt");
+      }
     }
-    return {};
+    if (files.empty()) return {};
+    if (files.size() == 1) return {folder / files[0]};
+    return {.unsettled = text(folder, ": ", quoted_names(files), " could each be meant for --",
+                              part, "; name one, as in --", part, " ", folder / files[0])};
   };
-  FoundSources found{.sources = {.edges = take({"edge_index"}),
-                                 .features = take({"x", "features", "node_features"}),
-                                 .labels = take({"y", "labels", "node_labels"}),
-                                 .train = take({"train_idx", "train_mask"}),
-                                 .val = take({"val_idx", "val_mask"}),
-                                 .test = take({"test_idx", "test_mask"}),
-                                 .edge_weights = take({"edge_weight"}),
-                                 .edge_features = take({"edge_features", "edge_attr"})}};
-  std::filesystem::path& features = found.sources.features.path;
-  if (features.empty() && unused.size() == 1)
-    features = folder / (unused.extract(unused.begin()).value() + ".npy");
-  if (features.empty() || found.sources.edges.path.empty()) {
-    fail(folder, ": this TGraphX store has no array called ",
-         features.empty() ? "x, features or node_features" : "edge_index",
-         "; add it, or name the files with --edges, --features and --labels");
-  }
-  found.notes.push_back(text("read as a TGraphX store, with the features in ",
-                             printable(features.filename().native())));
-  for (const std::string& name : unused)
-    found.notes.push_back(text("left out the store's array '", printable(name), "'"));
+  FoundSources found{.sources = {.edges = take("edges"),
+                                 .features = take("features"),
+                                 .labels = take("labels"),
+                                 .train = take("train"),
+                                 .val = take("val"),
+                                 .test = take("test"),
+                                 .edge_weights = take("edge-weights"),
+                                 .edge_features = take("edge-features")}};
+  const auto is_missing = [](const SourceFile& file) {
+    return file.path.empty() && file.unsettled.empty();
+  };
+  const auto require = [&](SourceFile& file, std::string_view names, std::string_view flag) {
+    if (!is_missing(file)) return;
+    file.unsettled = text(folder, ": this TGraphX store has no array called ", names,
+                          "; add it, or name its file with ", flag);
+  };
+  SourceFile& features = found.sources.features;
+  if (is_missing(features) && unused.size() == 1)
+    features.path = folder / (unused.extract(unused.begin()).value() + ".npy");
+  require(features, "x, features or node_features", "--features");
+  require(found.sources.edges, "edge_index", "--edges");
+
+  const std::string name = printable(features.path.filename().native());
+  found.notes.push_back(
+      text("read as a TGraphX store", name.empty() ? "" : ", with the features in ", name));
+  for (const std::string& array : unused)
+    found.notes.push_back(text("left out the store's array '", printable(array), "'"));
   return found;
 }
 

@@ -6,12 +6,13 @@
 #include <string>
 #include <string_view>
 #include <system_error>
+#include <vector>
 
 #include "sagebrush/core/dtype.hpp"
 #include "sagebrush/core/error.hpp"
 #include "sagebrush/core/shape.hpp"
 #include "sagebrush/io/detail/blob.hpp"
-#include "sagebrush/io/formats/document.hpp"
+#include "sagebrush/io/formats/json_object.hpp"
 
 namespace sagebrush::detail {
 
@@ -43,10 +44,10 @@ inline std::optional<DType> dtype_spelled(std::string_view name) {
   const std::filesystem::path& path = file.path();
   constexpr std::string_view example =
       R"(; write it as {"shape": [1000, 8, 16, 16], "dtype": "float32"})";
-  const Document json = read_json_object(file);
-  if (json.is_null()) fail(path, ": this is not a JSON object", example);
+  const std::optional<std::vector<JsonMember>> json = read_json_object(file);
+  if (!json) fail(path, ": this is not a JSON object", example);
 
-  const std::string& spelling = json["dtype"].text;
+  const std::string spelling = json_member(*json, "dtype").text;
   if (spelling.empty()) fail(path, ": it names no dtype", example);
   const std::optional<DType> dtype = dtype_spelled(spelling);
   if (!dtype) {
@@ -54,18 +55,17 @@ inline std::optional<DType> dtype_spelled(std::string_view name) {
          "'; use float32, float64, float16, bfloat16, int8, uint8 or int16");
   }
 
-  const auto count = [&](const Document& value, std::string_view key) {
-    const std::optional<std::size_t> number = value.count();
+  const auto count = [&](std::optional<std::size_t> number, std::string_view key) {
     if (!number) fail(path, ": ", key, " must hold whole numbers", example);
     return *number;
   };
   Extents shape;
-  for (const Document& extent : json["shape"].items) shape.push_back(count(extent, "shape"));
-  if (shape.empty() || json["shape"].kind != Document::Kind::list)
-    fail(path, ": it gives no shape", example);
-  if (!json["num_nodes"].is_null()) {
+  for (const auto& extent : json_member(*json, "shape").counts)
+    shape.push_back(count(extent, "shape"));
+  if (shape.empty()) fail(path, ": it gives no shape", example);
+  if (const JsonMember given = json_member(*json, "num_nodes"); !given.is_null) {
     // With num_nodes beside it, a shape may be one row's. The file's size tells which.
-    const std::size_t nodes = count(json["num_nodes"], "num_nodes");
+    const std::size_t nodes = count(given.count, "num_nodes");
     const std::size_t bytes = saturating_mul(element_count(shape), size_of(*dtype));
     if (shape[0] != nodes || (bytes != data_size && saturating_mul(bytes, nodes) == data_size))
       shape.insert(shape.begin(), nodes);

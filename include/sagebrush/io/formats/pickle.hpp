@@ -2,10 +2,11 @@
 
 // Python's pickle format, protocols 2 to 5; its module `pickletools` describes the opcodes.
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <deque>
-#include <filesystem>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -22,38 +23,48 @@ struct PickleValue {
   enum class Kind : std::uint8_t { other, integer, string, global, list, dict, call, persistent };
 
   Kind kind = Kind::other;
-  bool has_state = false;     ///< Whether a call's result would be given attributes.
   std::int64_t number = 0;    ///< Of an integer or a boolean.
-  std::string_view text{};    ///< Of a string, or a global's name.
+  std::string_view text{};    ///< Of a string that is not long, or a global's name.
   std::string_view module{};  ///< Of a global.
+  std::size_t offset = 0;     ///< Of a string, in the pickle.
+  std::size_t length = 0;     ///< Of a string.
 
   const PickleValue* callee = nullptr;
   const PickleValue* argument = nullptr;  ///< A call's tuple, or a persistent id.
+  const PickleValue* state = nullptr;     ///< What a call's result would be given afterwards.
 
   /// A list's or a tuple's items; for a dict or a call, keys and values by turns. They may form
   /// cycles.
   std::vector<const PickleValue*> items{};
 };
 
+/// Long strings, such as the bytes of NumPy arrays, stay in the file and count towards no limit.
 class Pickle {
  public:
   static constexpr std::size_t longest = MiB(16);
+  static constexpr std::size_t longest_kept_string = KiB(64);
   static constexpr std::size_t most_values = 1U << 20U;
 
-  [[gnu::cold]] explicit Pickle(const Blob& blob) : path_(blob.path()) {
-    if (blob.size() > longest) too_large_to_read(format_bytes(longest));
-    bytes_ = blob.read_text(0, blob.size());
+  [[gnu::cold]] explicit Pickle(const Blob& blob) : blob_(blob) {
+    bytes_.reserve(std::min(blob.size(), longest));  // Values point into it, so it must not move.
     for (char opcode = take(1)[0]; opcode != '.'; opcode = take(1)[0]) {
       if (!push_constant(opcode) && !build(opcode) && !move(opcode)) damaged("an unknown opcode");
       if (values_.size() > most_values || stack_.size() + marks_.size() > most_values)
         too_large_to_read(text(most_values, " objects"));
     }
     top();
+    // A zip member's checksum is checked when its end is read.
+    if (skipped_ + bytes_.size() < blob.size()) blob.leading(0);
   }
   Pickle(const Pickle&) = delete;
   Pickle& operator=(const Pickle&) = delete;
 
   const PickleValue& root() const { return *stack_.back(); }
+
+  /// The bytes of a string of any length.
+  Blob bytes_of(const PickleValue& string) const {
+    return blob_.slice(string.offset, string.length);
+  }
 
  private:
   using Kind = PickleValue::Kind;
@@ -71,13 +82,13 @@ class Pickle {
       case 'G': push(Kind::other).text = take(8); break;
       case 'U':
       case 'C':
-      case '\x8C': push(Kind::string).text = take(number(1)); break;
+      case '\x8C': push_string(number(1)); break;
       case 'T':
       case 'B':
-      case 'X': push(Kind::string).text = take(number(4)); break;
+      case 'X': push_string(number(4)); break;
       case '\x8D':
       case '\x8E':
-      case '\x96': push(Kind::string).text = take(number(8)); break;
+      case '\x96': push_string(number(8)); break;
       case ')':
       case ']':
       case '\x8F': push(Kind::list); break;
@@ -126,10 +137,11 @@ class Pickle {
         push(Kind::persistent).argument = &id;
         break;
       }
-      case 'b':
-        pop();
-        top().has_state = true;
+      case 'b': {
+        const PickleValue& state = pop();
+        top().state = &state;
         break;
+      }
       default: return false;
     }
     return true;
@@ -152,17 +164,37 @@ class Pickle {
     return true;
   }
 
+  std::size_t position() const { return skipped_ + at_; }
+
   [[gnu::noinline]] std::string_view take(std::size_t count) {
-    if (count > bytes_.size() - at_) damaged("an early end");
+    if (count > blob_.size() - position()) damaged("an early end");
+    if (count > longest - at_) too_large_to_read(format_bytes(longest));
+    if (const std::size_t held = bytes_.size(); at_ + count > held) {
+      bytes_.resize(std::min({at_ + count + KiB(4), blob_.size() - skipped_, longest}));
+      blob_.read(skipped_ + held, std::as_writable_bytes(std::span(bytes_).subspan(held)));
+    }
     return std::string_view(bytes_).substr(std::exchange(at_, at_ + count), count);
   }
 
   [[gnu::noinline]] std::size_t number(std::size_t width) { return little_endian(take(width)); }
 
   std::string_view line() {
-    const std::string_view words = take(bytes_.find('\n', at_) - at_);
-    take(1);
-    return words;
+    const std::size_t start = at_;
+    for (char c = 0; c != '\n';) c = take(1)[0];
+    return std::string_view(bytes_).substr(start, at_ - start - 1);
+  }
+
+  [[gnu::noinline]] void push_string(std::size_t length) {
+    if (length > blob_.size() - position()) damaged("an early end");
+    PickleValue& string = push(Kind::string);
+    string.offset = position();
+    string.length = length;
+    if (length <= longest_kept_string) {
+      string.text = take(length);
+    } else {
+      bytes_.resize(at_);
+      skipped_ += length;
+    }
   }
 
   [[gnu::noinline]] PickleValue& push(Kind kind) {
@@ -227,18 +259,19 @@ class Pickle {
   }
 
   [[noreturn, gnu::noinline]] void damaged(const char* problem) const {
-    fail(path_, ": the pickle has ", problem, " at its byte ", at_,
+    fail(blob_.path(), ": the pickle has ", problem, " at its byte ", position(),
          "; copy it again, or save it with torch.save's defaults");
   }
 
   [[noreturn, gnu::noinline]] void too_large_to_read(const std::string& limit) const {
-    fail(path_, ": the pickle passes the limit of ", limit,
-         "; save numbers in a few large tensors, not in lists or NumPy arrays");
+    fail(blob_.path(), ": the pickle passes the limit of ", limit,
+         "; save numbers in a few large tensors, not in lists");
   }
 
-  std::filesystem::path path_;
-  std::string bytes_;
+  Blob blob_;
+  std::string bytes_;  ///< What has been read, without the long strings.
   std::size_t at_ = 0;
+  std::size_t skipped_ = 0;  ///< The length of those strings.
   std::deque<PickleValue> values_;
   std::vector<PickleValue*> stack_;
   std::vector<PickleValue*> memo_;

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -16,6 +17,7 @@
 #include "sagebrush/core/error.hpp"
 #include "sagebrush/io/formats/array.hpp"
 #include "sagebrush/io/formats/pickle.hpp"
+#include "sagebrush/io/formats/pickled_bytes.hpp"
 #include "sagebrush/io/formats/zip.hpp"
 
 namespace sagebrush::detail {
@@ -37,7 +39,9 @@ inline void refuse_bare_pickle(const Blob& file) {
 /// PyTorch can be told to leave the checksums out.
 inline bool lacks_checksum(const ZipMember& member) { return member.crc == 0 && !member.deflated; }
 
-/// The plain tensors of a .pt file: the one that it is, or those in its dicts, lists and tuples.
+/// The plain tensors and NumPy arrays of a .pt file: the one that it is, or those in its dicts,
+/// lists and tuples. An integer called `num_nodes` is an array with no axes. Other integers are
+/// passed over, so that a tensor beside a few settings is still the file's only array.
 class TorchFile {
  public:
   using Unpack = std::function<Blob(const ZipMember&)>;
@@ -60,9 +64,10 @@ class TorchFile {
         folder_(folder_in(archive_).value_or("")),
         pickle_(member("data.pkl", "")),
         big_endian_(says_big_endian()) {
-    if (const PickleValue& root = pickle_.root(); root.kind == Kind::call && !is_dict(root))
+    const PickleValue& root = pickle_.root();
+    if (root.kind == Kind::call && !is_dict(root) && !is_numpy(root))
       plain_tensor(root, "");  // Says what the object is, if it is not one.
-    collect(pickle_.root(), "", 0);
+    collect(root, "", 0);
     if (leaves_.empty()) fail_torch(archive_.path(), "it holds no tensor", "torch.as_tensor(x)");
   }
 
@@ -72,6 +77,8 @@ class TorchFile {
 
   [[gnu::cold]] Array open(std::size_t index) const {
     const auto& [name, value] = leaves_[index];
+    if (value->kind == Kind::integer) return integer_array(value->number, name);
+    if (is_numpy(*value)) return numpy_array(*value, name);
     const PickleValue& call = plain_tensor(*value, name);
     // (storage, offset, shape, strides, requires_grad, hooks[, dtype][, flags])
     const bool has_dtype = call.callee->text.ends_with('3');
@@ -106,6 +113,15 @@ class TorchFile {
            calls(value, "collections", "defaultdict");
   }
 
+  /// NumPy 2 renamed `numpy.core` to `numpy._core`.
+  static bool is_numpy(const PickleValue& value) {
+    if (value.kind != Kind::call) return false;
+    const std::string_view module = value.callee->module;
+    const std::string_view name = value.callee->text;
+    return (module.starts_with("numpy.core.") || module.starts_with("numpy._core.")) &&
+           (name == "_reconstruct" || name == "_frombuffer" || name == "scalar");
+  }
+
   [[gnu::noinline]] Blob member(const std::string& name, std::string_view label) const {
     return unpack_(archive_.member(folder_ + name, label));
   }
@@ -122,7 +138,8 @@ class TorchFile {
            longest_name, " bytes in a name; save a flat dict of tensors");
     }
     const bool keyed = is_dict(value);
-    if (!keyed && value.kind == Kind::call) {
+    const bool is_node_count = value.kind == Kind::integer && name == "num_nodes";
+    if ((!keyed && value.kind == Kind::call) || is_node_count) {
       if (leaves_.size() == 1U << 16U)
         fail(archive_.path(), ": it passes the limit of 65536 tensors; torch.stack them into one");
       leaves_.emplace_back(name, &value);
@@ -146,7 +163,8 @@ class TorchFile {
     const bool wrapped =
         calls(value, utils, "_rebuild_parameter") && !value.argument->items.empty();
     const PickleValue& call = wrapped ? *value.argument->items[0] : value;
-    if (call.kind != Kind::call || (call.has_state && call.callee->module == utils)) damaged();
+    if (call.kind != Kind::call || (call.state != nullptr && call.callee->module == utils))
+      damaged();
     if (calls(call, utils, "_rebuild_tensor_v2") || calls(call, utils, "_rebuild_tensor_v3"))
       return call;
     const PickleValue& callee = *call.callee;
@@ -155,6 +173,69 @@ class TorchFile {
     refuse(name, printable(text("an object made by ", callee.module, ".", callee.text)),
            callee.module.starts_with("torch_geometric") ? "x.to_dict()"
                                                         : "torch.as_tensor(x).detach().clone()");
+  }
+
+  [[gnu::cold]] Array integer_array(std::int64_t number, const std::string& name) const {
+    const std::string bytes(reinterpret_cast<const char*>(&number), sizeof number);
+    return {
+        Blob::in_memory(archive_.path(), bytes).labelled(name), NpyType::of<std::int64_t>(), {}};
+  }
+
+  /// NumPy pickles an array in one of three ways:
+  ///   _reconstruct(ndarray, ...), with the state (1, shape, dtype, is_fortran, bytes)
+  ///   _frombuffer(bytes, dtype, shape, "C" or "F"), from protocol 5 on
+  ///   scalar(dtype, bytes)
+  [[gnu::cold]] Array numpy_array(const PickleValue& call, const std::string& name) const {
+    const auto& arguments = call.argument->items;
+    if (call.callee->text == "scalar") {
+      if (arguments.size() != 2) damaged();
+      return numpy_array(*arguments[0], *arguments[1], {}, false, name);
+    }
+    if (call.callee->text == "_frombuffer") {
+      if (arguments.size() < 4) damaged();
+      const std::string_view order = arguments[3]->text;
+      if (order != "C" && order != "F")
+        refuse(name, "a NumPy array with permuted axes", "torch.as_tensor(x)");
+      return numpy_array(*arguments[1], *arguments[0], counts(*arguments[2]), order == "F", name);
+    }
+    if (arguments.empty() || call.state == nullptr) damaged();
+    if (arguments[0]->text != "ndarray")
+      refuse(name, "of a subclass of NumPy's arrays", "torch.as_tensor(x)");
+    const auto& state = call.state->items;
+    if (state.size() != 5) damaged();
+    return numpy_array(*state[2], *state[4], counts(*state[1]), count(*state[3]) != 0, name);
+  }
+
+  [[gnu::cold]] Array numpy_array(const PickleValue& dtype, const PickleValue& data, Extents shape,
+                                  bool is_fortran, const std::string& name) const {
+    // dtype("f4", ...), with the state (3, byte order, ...)
+    if (!calls(dtype, "numpy", "dtype") || dtype.argument->items.empty() ||
+        dtype.state == nullptr || dtype.state->items.size() < 2)
+      damaged();
+    const std::string_view code = dtype.argument->items[0]->text;
+    const auto type = NpyType::parse(text(dtype.state->items[1]->text, code));
+    if (!type) {
+      refuse(name, text("a NumPy array of the type ", printable(code)),
+             "torch.as_tensor(x.astype(float))");
+    }
+    const Blob bytes = pickled_bytes(data, name);
+    if (bytes.size() != saturating_mul(element_count(shape), type->size)) damaged();
+    Extents strides;
+    for (std::size_t axis = 0; is_fortran && axis < shape.size(); ++axis)
+      strides.push_back(axis == 0 ? 1 : saturating_mul(strides.back(), shape[axis - 1]));
+    return {bytes, *type, std::move(shape), std::move(strides)};
+  }
+
+  [[gnu::cold]] Blob pickled_bytes(const PickleValue& value, const std::string& name) const {
+    if (value.kind == Kind::string) return pickle_.bytes_of(value).labelled(name);
+    if (value.kind != Kind::call) damaged();
+    const auto& arguments = value.argument->items;
+    if (calls(value, "__builtin__", "bytes") && arguments.empty())
+      return Blob::in_memory(archive_.path(), "").labelled(name);
+    if (!calls(value, "_codecs", "encode") || arguments.size() != 2 ||
+        arguments[0]->kind != Kind::string || arguments[1]->text != "latin1")
+      damaged();
+    return Latin1Reader::decoded(pickle_.bytes_of(*arguments[0]).labelled(name));
   }
 
   /// From a storage's class, or a dtype that has none.
