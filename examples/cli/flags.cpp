@@ -100,26 +100,32 @@ bool Flags::parse() {
 
 void Flags::take_repeats(const Flag& flag, const Names& values) {
   if (values.size() < 2) return;
-  const auto other = std::find_if(values.begin(), values.end(), [&](Text value) { return value != values[0]; });
+  const auto other =
+      std::find_if(values.begin(), values.end(), [&](Text value) { return value != values[0]; });
   if (flag.store_more) {
     repeats_[flag.name] = values;
     given_[flag.name] = values[0];
   } else if (refuses_repeats_ && other != values.end()) {
-    throw UsageError(flag.name + " is given twice, as '" + values[0] + "' and '" + *other + "'; give it once");
+    throw UsageError(flag.name + " is given twice, as '" + values[0] + "' and '" + *other +
+                     "'; give it once");
   }
 }
 
 const Flag* Flags::find(Text word) const {
-  const auto is_named = [&](const Flag& flag) { return flag.name == word.substr(0, word.find('=')); };
+  const auto is_named = [&](const Flag& flag) {
+    return flag.name == word.substr(0, word.find('='));
+  };
   const auto flag = std::find_if(flags_.begin(), flags_.end(), is_named);
   return word.starts_with("--") && flag != flags_.end() ? &*flag : nullptr;
 }
 
 bool Flags::mentions(Text name) const {
-  return std::any_of(words_.begin(), words_.end(), [&](Text word) { return word.substr(0, word.find('=')) == name; });
+  return std::any_of(words_.begin(), words_.end(),
+                     [&](Text word) { return word.substr(0, word.find('=')) == name; });
 }
 
-void Flags::spread_patterns(std::size_t positionals, const std::function<bool(Text, Text)>& are_alike) {
+void Flags::spread_patterns(std::size_t positionals,
+                            const std::function<bool(Text, Text)>& are_alike) {
   std::vector<const Flag*> owners(words_.size());  // Of the words that may be further files.
   std::size_t free_words = 0;
   const Flag* flag = nullptr;
@@ -162,7 +168,8 @@ void Flags::store_again() const {
   for (const Flag& flag : flags_) {
     if (has(flag.name)) store(flag, given_.at(flag.name));
     const auto values = repeats_.find(flag.name);
-    if (values != repeats_.end()) std::for_each(values->second.begin() + 1, values->second.end(), flag.store_more);
+    if (values != repeats_.end())
+      std::for_each(values->second.begin() + 1, values->second.end(), flag.store_more);
   }
 }
 

@@ -63,7 +63,8 @@ class Flags {
     return pick(name, choices, help, [&value](std::size_t i) { value = static_cast<Enum>(i); });
   }
 
-  /// Makes it an error to give a flag two values, unless it has `store_more`. By default the last counts.
+  /// Makes it an error to give a flag two values, unless it has `store_more`. By default the last
+  /// counts.
   void refuse_repeats() { refuses_repeats_ = true; }
 
   /// Repeats a flag that has `store_more` before each further file that follows its value, since a

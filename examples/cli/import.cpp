@@ -85,13 +85,17 @@ bool amends_sources(const cli::Flags& flags) {
   sb::ImportSources unused;
   cli::Flags sources("", "", {});
   cli::describe_sources(sources, unused);
-  return std::ranges::any_of(flags.given(), [&](const auto& given) { return sources.knows(given.first); });
+  return std::ranges::any_of(flags.given(),
+                             [&](const auto& given) { return sources.knows(given.first); });
 }
 
 /// Starts from the files that SOURCE stands for, and lets the flags replace any part of them.
 void amend(const cli::Flags& flags, const sb::ImportSources& found, ImportArguments& a) {
-  if (flags.has("--edges") && found.features.path.empty() && found.labels.path.empty() && found.train.path.empty()) {
-    throw cli::UsageError(a.source + " would be left out, because --edges names another file; to read both, say --edges before each");
+  if (flags.has("--edges") && found.features.path.empty() && found.labels.path.empty() &&
+      found.train.path.empty()) {
+    throw cli::UsageError(a.source +
+                          " would be left out, because --edges names another file; to read both, "
+                          "say --edges before each");
   }
   a.files = found;
   if (flags.has("--splits") || flags.has("--splits-columns") || flags.has("--split"))
@@ -177,7 +181,8 @@ void cli::import_folder(Flags& flags) {
   print_line("graph      ", summary.nodes, " nodes, ", summary.edges, " edges, ",
              sb::format_bytes(summary.graph_bytes), arguments.compress_graph ? " compressed" : "");
   if (summary.labelled != 0) {
-    print_line("labels     ", summary.labelled, " nodes, ", summary.outputs, summary.task == sb::Task::multiclass ? " classes" : " targets",
+    print_line("labels     ", summary.labelled, " nodes, ", summary.outputs,
+               summary.task == sb::Task::multiclass ? " classes" : " targets",
                summary.task ? " (" + std::string(name_of(*summary.task)) + ")" : "");
   }
   if (summary.parts != 0) print_parts(summary.parts, summary.quality);

@@ -21,7 +21,8 @@ SourceFile parse_file(Text given) {
   std::error_code ignored;
   if (std::filesystem::exists(given, ignored)) return {given};
   const std::size_t colon = given.rfind(':');
-  if (colon == std::string::npos || !std::filesystem::exists(given.substr(0, colon), ignored)) return {given};
+  if (colon == std::string::npos || !std::filesystem::exists(given.substr(0, colon), ignored))
+    return {given};
   return {given.substr(0, colon), given.substr(colon + 1)};
 }
 
@@ -37,7 +38,8 @@ void describe_path(Flags& flags, Text name, SourceFile& file, Text help) {
   flag.store_more = [&file, name](Text given) {
     const SourceFile part = parse_file(given);
     if (part.array != file.array || file.path.empty())
-      throw UsageError(name + ": '" + given + "' is not like the first part; name the same array of each file");
+      throw UsageError(name + ": '" + given +
+                       "' is not like the first part; name the same array of each file");
     file.more.push_back(part.path);
   };
 }
@@ -79,24 +81,28 @@ void describe_layout(Flags& flags, Text part, SourceFile& file) {
             [&file](Text given) { file.text.skip = parse_integer<std::size_t>(given, 0); });
   flags.add(part + "-comments", "yes|no", "Whether #, % and // start comments",
             [&file](Text given) { file.text.comments = parse_yes_or_no(given); });
-  flags.add(part + "-encoding", "NAME", "In place of --encoding", [&file](Text given) { file.text.encoding = given; });
+  flags.add(part + "-encoding", "NAME", "In place of --encoding",
+            [&file](Text given) { file.text.encoding = given; });
 }
 
 void describe_separator(Flags& flags, Text part, SourceFile& file, Text help) {
-  flags.add(part + "-separator", "MARK|none", help,
-            [&file](Text given) { file.text.separator = given == "none" ? '\0' : parse_mark(given); });
+  flags.add(part + "-separator", "MARK|none", help, [&file](Text given) {
+    file.text.separator = given == "none" ? '\0' : parse_mark(given);
+  });
 }
 
 void describe_meanings(Flags& flags, ImportSources& s) {
   flags.group("What the features and the labels mean");
   flags.add("--features-categorical", "LIST", "Columns that become one-hot features",
             [&s](Text given) { s.categorical = parse_names(given); });
-  flags.choice("--features-format", s.feature_format, {"auto", "table", "indices", "triples"}, "[auto]");
+  flags.choice("--features-format", s.feature_format, {"auto", "table", "indices", "triples"},
+               "[auto]");
   describe_separator(flags, "--features", s.features, "Between several categories in a cell");
-  flags.add("--channels", "first|last", "The axis of an image or a volume that has them", [&s](Text given) {
-    if (given != "first" && given != "last") refuse(given, "first or last");
-    s.channels_last = given == "last";
-  });
+  flags.add("--channels", "first|last", "The axis of an image or a volume that has them",
+            [&s](Text given) {
+              if (given != "first" && given != "last") refuse(given, "first or last");
+              s.channels_last = given == "last";
+            });
   flags.add("--labels-missing", "LIST", "What else means no label, such as unknown",
             [&s](Text given) { s.missing_labels = parse_names(given); });
   describe_separator(flags, "--labels", s.labels, "Between several labels in a cell");
@@ -114,9 +120,11 @@ std::array<double, 3> parse_shares(Text given) {
 }  // namespace
 
 void describe_sources(Flags& flags, ImportSources& s) {
-  flags.group("Files, in place of SOURCE or of its parts. FILE:NAME is one of a file's arrays. A table may "
- "be several files, or a folder of them");
-  describe_path(flags, "--edges", s.edges, "An edge list, an adjacency list or matrix, or a whole graph");
+  flags.group(
+      "Files, in place of SOURCE or of its parts. FILE:NAME is one of a file's arrays. A table may "
+      "be several files, or a folder of them");
+  describe_path(flags, "--edges", s.edges,
+                "An edge list, an adjacency list or matrix, or a whole graph");
   describe_path(flags, "--features", s.features, "A table, an array, or a folder of .npy files");
   describe_path(flags, "--labels", s.labels, "Numbers or names");
   describe_path(flags, "--train", s.train, "Node ids, or a mask");
@@ -125,7 +133,8 @@ void describe_sources(Flags& flags, ImportSources& s) {
   describe_path(flags, "--splits", s.splits,
                 "Or a table that says train, val or test for each node");
   describe_path(flags, "--edge-weights", s.edge_weights, "An array with one for each edge");
-  describe_path(flags, "--edge-features", s.edge_features, "An array or a table with a row for each edge");
+  describe_path(flags, "--edge-features", s.edge_features,
+                "An array or a table with a row for each edge");
 
   flags.group("What to make of them");
   flags.toggle("--undirected", s.undirected, "Add every edge's reverse, and merge duplicates");
@@ -159,8 +168,10 @@ void describe_sources(Flags& flags, ImportSources& s) {
   flags.group(
       "The layout of text, if not detected. Other files have the same flags, as in "
       "--labels-columns, and -id COLUMN|none");
-  flags.add("--encoding", "NAME", "Of every text, such as utf-16 or windows-1252 [utf-8]", [&s](Text given) { s.encoding = given; });
-  flags.choice("--edges-format", s.edge_format, {"auto", "list", "metis", "adjlist", "matrix"}, "[auto]");
+  flags.add("--encoding", "NAME", "Of every text, such as utf-16 or windows-1252 [utf-8]",
+            [&s](Text given) { s.encoding = given; });
+  flags.choice("--edges-format", s.edge_format, {"auto", "list", "metis", "adjlist", "matrix"},
+               "[auto]");
   describe_layout(flags, "--edges", s.edges);
   flags.group("");  // Hidden.
   describe_layout(flags, "--features", s.features);
@@ -175,13 +186,15 @@ void describe_sources(Flags& flags, ImportSources& s) {
 bool are_parts(Text first, Text next) {
   const std::filesystem::path path = parse_file(next).path;
   std::error_code ignored;
-  return std::filesystem::is_regular_file(path, ignored) && path.extension() == parse_file(first).path.extension();
+  return std::filesystem::is_regular_file(path, ignored) &&
+         path.extension() == parse_file(first).path.extension();
 }
 
 void describe_node_list(Flags& flags, SourceFile& file) {
   describe_path(flags, "--nodes", file, "Only these ids, in this order: text, a table or an array");
   flags.text("--nodes-id", "COLUMN", file.id_column, "That table's column, by name or from 1");
-  flags.add("--encoding", "NAME", "Of that file, such as utf-16 [utf-8]", [&file](Text given) { file.text.encoding = given; });
+  flags.add("--encoding", "NAME", "Of that file, such as utf-16 [utf-8]",
+            [&file](Text given) { file.text.encoding = given; });
   flags.group("");  // Hidden.
   describe_layout(flags, "--nodes", file);
 }

@@ -19,7 +19,8 @@ TEST_CASE("The program imports loose files, and predicts in the user's own words
     CHECK(test::lacking(ran.err, {cure}) == test::nothing);
   };
   fails(import + "--edges-delimiter : data", 1, "--fill");
-  fails(import + "--edges-delimiter : --fill 0 --train-header no data", 1, "--features-encoding windows-1252");
+  fails(import + "--edges-delimiter : --fill 0 --train-header no data", 1,
+        "--features-encoding windows-1252");
   fails(import, 2, "OUT");
   fails(import + "--labels-header maybe data", 2, "yes or no");
 
@@ -118,7 +119,8 @@ TEST_CASE("A model reads new data that lacks one of its categories") {
   REQUIRE(run_program(work, import + "new.csv new").status == 0);
   REQUIRE(run_program(work, "train old --epochs 40 --save model").status == 0);
   REQUIRE(run_program(work, "predict new --model model --out p.csv").status == 0);
-  CHECK(test::lacking(test::read_file(work / "p.csv"), {"n0,southern,", "n1,northern,"}) == test::nothing);
+  CHECK(test::lacking(test::read_file(work / "p.csv"), {"n0,southern,", "n1,northern,"}) ==
+        test::nothing);
 }
 
 TEST_CASE("Cora, imported from the LINQS files, reaches its usual accuracy", "[accuracy]") {

@@ -1,8 +1,8 @@
 // The datasets, graphs and stores that release 0.1.0 wrote.
 
 #include <sagebrush/data/import.hpp>
-#include <sagebrush/data/verify.hpp>
 #include <sagebrush/data/names.hpp>
+#include <sagebrush/data/verify.hpp>
 #include <sagebrush/store/live_writer.hpp>
 #include <sagebrush/store/ragged_store.hpp>
 

@@ -1,10 +1,10 @@
 // Tables of features, of labels and of splits.
 
 #include <cmath>
-#include <sagebrush/import/nodes/feature_table.hpp>
-#include <sagebrush/import/nodes/sparse_features.hpp>
 #include <sagebrush/import/labels/label_table.hpp>
 #include <sagebrush/import/labels/splits.hpp>
+#include <sagebrush/import/nodes/feature_table.hpp>
+#include <sagebrush/import/nodes/sparse_features.hpp>
 #include <span>
 #include <utility>
 #include <vector>
@@ -67,7 +67,8 @@ void read_as_labels(fuzz::Import& import, const Blob& blob) {
 void read_as_split(fuzz::Import& import, const Blob& blob) {
   Intake& intake = import.intake;
   if (intake.nodes.is_open()) intake.count_nodes("features", 3);
-  check_split(intake, sb::detail::SplitFile(intake, intake.sources.train, "train").read(intake.table(import.open(blob, "--train"), {}, {"--train"})));
+  check_split(intake, sb::detail::SplitFile(intake, intake.sources.train, "train")
+                          .read(intake.table(import.open(blob, "--train"), {}, {"--train"})));
 }
 
 void read_as_split_names(fuzz::Import& import, const Blob& blob) {

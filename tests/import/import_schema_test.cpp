@@ -93,9 +93,12 @@ TEST_CASE("A stray class number is blamed on its file, by every path") {
   const std::string path = folder / "labels.npy";
   CHECK_FAILS(sb::Dataset::open(folder.path()), path, "node 5", std::to_string(stray), "4 classes");
   CHECK_FAILS(sb::Dataset::open(folder.path(), {.task = sb::Task::multiclass}), path, "node 5");
-  CHECK_FAILS(sb::import_dataset(folder.path(), dir / "out"), path, "--labels-missing " + std::to_string(stray));
-  const sb::ImportSummary mended = sb::import_files(
-      {.edges = {folder / "edge_index.npy"}, .labels = {path}, .missing_labels = {std::to_string(stray)}}, dir / "out");
+  CHECK_FAILS(sb::import_dataset(folder.path(), dir / "out"), path,
+              "--labels-missing " + std::to_string(stray));
+  const sb::ImportSummary mended = sb::import_files({.edges = {folder / "edge_index.npy"},
+                                                     .labels = {path},
+                                                     .missing_labels = {std::to_string(stray)}},
+                                                    dir / "out");
   CHECK(mended.outputs == 3);
   CHECK(sb::Dataset::open(dir / "out").labels()[5] == -1);
   CHECK(sb::Dataset::open(folder.path(), {.task = sb::Task::regression}).classes() == 1);

@@ -288,8 +288,9 @@ TEST_CASE("Random tables survive being written in a random dialect") {
     table += gap + field(label) + "\r\n";
   }
   const test::Desk desk;
-  const test::Imported got =
-      desk.import({.edges = desk.file("e", ""), .features = desk.file("x", table), .task = sb::Task::multiclass});
+  const test::Imported got = desk.import({.edges = desk.file("e", ""),
+                                          .features = desk.file("x", table),
+                                          .task = sb::Task::multiclass});
   CHECK(got.ids == ids);
   CHECK(sb::load_npy<float>(desk / "out/features.npy") == values);
   CHECK(got.labels() == test::sorted_words(labels));

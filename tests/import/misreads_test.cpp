@@ -23,7 +23,8 @@ sb::SourceFile ring_file(const test::Desk& desk, std::size_t count) {
 /// A ring whose nodes have these cells as their labels.
 sb::ImportSources labelled_ring(const test::Desk& desk, const std::vector<std::string>& labels) {
   std::string table = "id,label\n";
-  for (std::size_t i = 0; i < labels.size(); ++i) table += sb::detail::text(i, ",", labels[i], "\n");
+  for (std::size_t i = 0; i < labels.size(); ++i)
+    table += sb::detail::text(i, ",", labels[i], "\n");
   return {.edges = ring_file(desk, labels.size()), .labels = desk.file("labels.csv", table)};
 }
 
@@ -34,26 +35,30 @@ TEST_CASE("A table cut into parts at random gives the dataset of the whole") {
   const bool repeats_header = random.below(2) == 0;
   const std::string prefix = random.below(2) == 0 ? "n" : "";
   const test::Desk desk;
-  const auto cut = [&](const char* name, const std::string& header, const std::vector<std::string>& rows) {
+  const auto cut = [&](const char* name, const std::string& header,
+                       const std::vector<std::string>& rows) {
     test::fs::create_directory(desk / name);
     test::write_file(desk / name / "_SUCCESS", "");
     std::string part = header;
     std::size_t parts = 0;
     for (std::size_t i = 0; i <= rows.size(); ++i) {
       while (i == rows.size() || (i > 5 && random.below(12) == 0)) {
-        test::write_file(desk / name / sb::detail::text("part-", parts++), random.below(3) == 0 ? test::gzipped(part) : part);
+        test::write_file(desk / name / sb::detail::text("part-", parts++),
+                         random.below(3) == 0 ? test::gzipped(part) : part);
         part = repeats_header ? header : "";
         if (i == rows.size()) break;
       }
       if (i < rows.size()) part += rows[i];
     }
     return std::pair{sb::SourceFile{desk / name},
-                     desk.file(sb::detail::text(name, ".csv").c_str(), std::accumulate(rows.begin(), rows.end(), header))};
+                     desk.file(sb::detail::text(name, ".csv").c_str(),
+                               std::accumulate(rows.begin(), rows.end(), header))};
   };
   std::vector<std::string> edges(300);
   std::vector<std::string> nodes(90);
   for (std::string& edge : edges)
-    edge = sb::detail::text(prefix, random.below(90), ",", prefix, random.below(90), ",", 1 + random.below(5), "\n");
+    edge = sb::detail::text(prefix, random.below(90), ",", prefix, random.below(90), ",",
+                            1 + random.below(5), "\n");
   for (std::size_t i = 0; i < nodes.size(); ++i)
     nodes[i] = sb::detail::text(prefix, 89 - i, ",", random.real(), ",c", random.below(3), "\n");
   const auto [edge_parts, edge_list] = cut("edges", "source,target,weight\n", edges);
@@ -90,11 +95,15 @@ TEST_CASE("Parts that do not fit together are refused by their own names") {
 TEST_CASE("Users and items with the same numbers do not merge") {
   const test::Desk desk;
   const std::string rows = "\n1,1\n1,3\n2,1\n";
-  for (const char* header : {"userId,itemId", "user_id,movie_id", "customer,product", "uid,iid", "u,i", "user,post", "AUTHOR_ID,PAPER_ID"})
+  for (const char* header : {"userId,itemId", "user_id,movie_id", "customer,product", "uid,iid",
+                             "u,i", "user,post", "AUTHOR_ID,PAPER_ID"})
     CHECK_FAILS(desk.import({.edges = desk.file("e", header + rows)}), "id 1", "--bipartite yes");
-  for (const char* header : {"follower,followee", "txId1,txId2", "from_user,to_user", "u,v", "user,friend", "protein_a,protein_b", "citing_paper,cited_paper", "srcuser,dstuser"})
+  for (const char* header :
+       {"follower,followee", "txId1,txId2", "from_user,to_user", "u,v", "user,friend",
+        "protein_a,protein_b", "citing_paper,cited_paper", "srcuser,dstuser"})
     CHECK(desk.import({.edges = desk.file("e", header + rows)}).edges() == "1>1 1>3 2>1");
-  CHECK(desk.import({.edges = desk.file("e", "user,item\n1,101\n2,101\n")}).edges() == "1>101 2>101");
+  CHECK(desk.import({.edges = desk.file("e", "user,item\n1,101\n2,101\n")}).edges() ==
+        "1>101 2>101");
 
   sb::ImportSources ratings{.edges = desk.file("e", "user,item" + rows), .bipartite = true};
   CHECK(desk.import(ratings).edges() == "user:1>item:1 user:1>item:3 user:2>item:1");
@@ -104,7 +113,8 @@ TEST_CASE("Users and items with the same numbers do not merge") {
 
 TEST_CASE("A first line of counts does not become an edge") {
   const test::Desk desk;
-  const std::string list = "120 340\n340 120\n340 915\n915 340\n915 2207\n2207 915\n2207 4410\n4410 2207\n";
+  const std::string list =
+      "120 340\n340 120\n340 915\n915 340\n915 2207\n2207 915\n2207 4410\n4410 2207\n";
   for (const char* counts : {"5 8\n", "5 4\n", "9 8\n"}) {
     sb::ImportSources sources{.edges = desk.file("e", counts + list)};
     CHECK_FAILS(desk.import(sources), "numbers of nodes and edges", "--edges-header");
@@ -112,12 +122,14 @@ TEST_CASE("A first line of counts does not become an edge") {
     CHECK(desk.import(sources).summary.nodes == 5);
   }
   CHECK(desk.import({.edges = desk.file("e", "1 8\n" + list)}).summary.edges == 9);
-  CHECK_FAILS(desk.import({.edges = desk.file("e", "4 4 4\n1 2 .5\n2 3 .5\n3 4 2\n4 1 1\n")}), "numbers of nodes");
+  CHECK_FAILS(desk.import({.edges = desk.file("e", "4 4 4\n1 2 .5\n2 3 .5\n3 4 2\n4 1 1\n")}),
+              "numbers of nodes");
 }
 
 TEST_CASE("Edges that may count from 1 do not shift the features") {
   const test::Desk desk;
-  sb::ImportSources sources{.edges = desk.file("e", "1 2\n2 3\n"), .features = desk.file("x", ".1\n.2\n.3\n.4\n")};
+  sb::ImportSources sources{.edges = desk.file("e", "1 2\n2 3\n"),
+                            .features = desk.file("x", ".1\n.2\n.3\n.4\n")};
   CHECK_FAILS(desk.import(sources), "no edge names node 0", "--first-id 1");
   sources.first_id = 1;
   CHECK(desk.import(sources).features() == "1=0.1 2=0.2 3=0.3 4=0.4");
@@ -130,7 +142,8 @@ TEST_CASE("Edges that may count from 1 do not shift the features") {
   CHECK_FAILS(desk.import(sources), "no edge names node 4");
   sources.features = desk.file("x", "id,a\n0,.1\n1,.2\n2,.3\n3,.4\n");
   CHECK(desk.import(sources).edges() == "1>2 2>3");
-  CHECK_FAILS(desk.import({.edges = sources.edges, .labels = desk.file("y", "a\nb\na\nb\n")}), "--first-id 1");
+  CHECK_FAILS(desk.import({.edges = sources.edges, .labels = desk.file("y", "a\nb\na\nb\n")}),
+              "--first-id 1");
 }
 
 TEST_CASE("Codes of classes make as many classes as there are codes") {
@@ -157,11 +170,13 @@ TEST_CASE("Codes of classes make as many classes as there are codes") {
 
 TEST_CASE("A word for no label does not become a class") {
   const test::Desk desk;
-  const test::Imported elliptic = desk.import(labelled_ring(desk, {"unknown", "1", "2", "unknown"}));
+  const test::Imported elliptic =
+      desk.import(labelled_ring(desk, {"unknown", "1", "2", "unknown"}));
   CHECK(elliptic.labels() == "1=1 2=2");
   CHECK(elliptic.summary.outputs == 2);
   CHECK(desk.import(labelled_ring(desk, {"0.5", "Unknown", "1.5"})).labels() == "0=0.5 2=1.5");
-  CHECK_FAILS(desk.import(labelled_ring(desk, {"1", "2", "-", "1"})), "line 4", "--labels-missing '-'");
+  CHECK_FAILS(desk.import(labelled_ring(desk, {"1", "2", "-", "1"})), "line 4",
+              "--labels-missing '-'");
 
   sb::ImportSources sources = labelled_ring(desk, {"cat", "unlabeled", "dog"});
   CHECK_FAILS(desk.import(sources), "line 3", "--labels-missing 'unlabeled'");
@@ -187,16 +202,20 @@ TEST_CASE("Several labels in a cell are a multi-label task") {
     CHECK(got.dataset.task() == sb::Task::multilabel);
     CHECK(got.labels() == "0=0,0,1 1=1,0,1 2=1,1,0");
   }
-  CHECK(desk.import(labelled_ring(desk, {"\"Food, Drink\"", "Sport", "New York"})).summary.outputs == 3);
+  CHECK(
+      desk.import(labelled_ring(desk, {"\"Food, Drink\"", "Sport", "New York"})).summary.outputs ==
+      3);
 
   sb::ImportSources taxa = labelled_ring(desk, {"Bacteria;Bacilli", "Bacteria;Clostridia"});
   CHECK_FAILS(desk.import(taxa), "one name or several", "--labels-separator none");
   taxa.labels.text.separator = '\0';
   CHECK(desk.import(taxa).labels() == "0=Bacteria;Bacilli 1=Bacteria;Clostridia");
   taxa.labels.text.separator = ';';
-  CHECK(desk.import(taxa).dataset.schema().class_names == std::vector<std::string>{"Bacilli", "Bacteria", "Clostridia"});
+  CHECK(desk.import(taxa).dataset.schema().class_names ==
+        std::vector<std::string>{"Bacilli", "Bacteria", "Clostridia"});
 
-  sb::ImportSources ragged{.edges = ring_file(desk, 4), .labels = desk.file("y", "0 2 1\n1 0\n2 1\n3 0 2\n")};
+  sb::ImportSources ragged{.edges = ring_file(desk, 4),
+                           .labels = desk.file("y", "0 2 1\n1 0\n2 1\n3 0 2\n")};
   CHECK_FAILS(desk.import(ragged), "--labels-format lists");
   ragged.label_format = sb::LabelFormat::lists;
   CHECK(desk.import(ragged).labels() == "0=0,1,1 1=1,0,0 2=0,1,0 3=1,0,1");
@@ -205,9 +224,11 @@ TEST_CASE("Several labels in a cell are a multi-label task") {
 TEST_CASE("Gephi's Label is a name, and its Type a direction") {
   const test::Desk desk;
   std::string nodes = "Id,Label,timeset,age,modularity_class\n";
-  for (int i = 0; i < 6; ++i) nodes += sb::detail::text("n", i, ",Name ", i, ",,", i, ".5,", i % 2, "\n");
-  sb::ImportSources sources{.edges = desk.file("e", "Source,Target,Type,Weight\nn0,n1,Undirected,2\n"),
-                            .features = desk.file("x", nodes)};
+  for (int i = 0; i < 6; ++i)
+    nodes += sb::detail::text("n", i, ",Name ", i, ",,", i, ".5,", i % 2, "\n");
+  sb::ImportSources sources{
+      .edges = desk.file("e", "Source,Target,Type,Weight\nn0,n1,Undirected,2\n"),
+      .features = desk.file("x", nodes)};
   CHECK_FAILS(desk.import(sources), "('Label')", "6 different labels", "--labels-columns");
   sources.labels.columns = {"modularity_class"};
   const test::Imported got = desk.import(sources);
@@ -227,7 +248,8 @@ TEST_CASE("An accent is one id however it is spelt or encoded") {
   const test::Desk desk;
   const std::string right = "caf\xC3\xA9>\xE2\x82\xAC \xE2\x82\xAC>caf\xC3\xA9";
   const auto edges = [&](const std::string& bytes, const char* encoding) {
-    return desk.shown({.edges = desk.file("e", bytes), .encoding = encoding}, &test::Imported::edges);
+    return desk.shown({.edges = desk.file("e", bytes), .encoding = encoding},
+                      &test::Imported::edges);
   };
   CHECK(edges("from,to\ncaf\xC3\xA9,\xE2\x82\xAC\n\xE2\x82\xAC,cafe\xCC\x81\n", "") == right);
 
@@ -245,19 +267,22 @@ TEST_CASE("An accent is one id however it is spelt or encoded") {
   }
   CHECK_SAYS(edges(windows, "klingon"), "no encoding is called 'klingon'");
 
-  const test::Imported got = desk.import({.edges = desk.file("e", "from,to\nalder,ALDER\nalder,elm\n"),
-                                          .labels = desk.file("y", "id,label\nalder,ros\xC3\xA9\nelm,rose\xCC\x81\n")});
+  const test::Imported got =
+      desk.import({.edges = desk.file("e", "from,to\nalder,ALDER\nalder,elm\n"),
+                   .labels = desk.file("y", "id,label\nalder,ros\xC3\xA9\nelm,rose\xCC\x81\n")});
   CHECK(got.summary.outputs == 1);
   CHECK_SAYS(test::sorted_words(got.summary.warnings), "'ALDER' and 'alder' look alike");
 }
 
 TEST_CASE("A message shows the user's text, and advises what helps") {
   const test::Desk desk;
-  sb::ImportSources sources{.edges = ring_file(desk, 3),
-                            .labels = desk.file("y", "id,name,kind\n0,\xE6\xA3\xAE\x1B[2J,x\n1,b,y\n")};
+  sb::ImportSources sources{
+      .edges = ring_file(desk, 3),
+      .labels = desk.file("y", "id,name,kind\n0,\xE6\xA3\xAE\x1B[2J,x\n1,b,y\n")};
   CHECK_FAILS(desk.import(sources), "'\xE6\xA3\xAE?[2J'", "--labels-columns");
 
-  sources = {.edges = ring_file(desk, 3), .features = desk.file("x", "id,days,new_id\n902,5,2\n771,7,0\n650,1,1\n")};
+  sources = {.edges = ring_file(desk, 3),
+             .features = desk.file("x", "id,days,new_id\n902,5,2\n771,7,0\n650,1,1\n")};
   for (const bool drops : {false, true}) {
     sources.drop_unknown = drops;
     const std::string error = desk.shown(sources, &test::Imported::edges);
@@ -267,7 +292,8 @@ TEST_CASE("A message shows the user's text, and advises what helps") {
 
   test::fs::create_directory(desk / "tu");
   test::write_file(desk / "tu/G_A.txt", "1, 2\n");
-  CHECK_FAILS(sb::import_dataset(desk / "tu", desk / "out"), "tu: this folder has no layout", "--edges");
+  CHECK_FAILS(sb::import_dataset(desk / "tu", desk / "out"), "tu: this folder has no layout",
+              "--edges");
 }
 
 TEST_CASE("Images with their channels last are stopped, and then turned round") {
@@ -283,6 +309,7 @@ TEST_CASE("Images with their channels last are stopped, and then turned round") 
   sources.channels_last = true;
   CHECK(desk.import(sources).summary.row_shape == sb::Extents{3, 5, 6});
   std::vector<float> expected(pixels.size());
-  for (std::size_t i = 0; i < pixels.size(); ++i) expected[(i / 90 * 90) + (i % 3 * 30) + (i % 90 / 3)] = pixels[i];
+  for (std::size_t i = 0; i < pixels.size(); ++i)
+    expected[(i / 90 * 90) + (i % 3 * 30) + (i % 90 / 3)] = pixels[i];
   CHECK(sb::load_npy<float>(desk / "out/features.npy") == expected);
 }

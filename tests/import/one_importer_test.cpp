@@ -27,8 +27,10 @@ TEST_CASE("A folder's edge features are filled, and what it does not use is name
   sb::save_npy(folder / "edge_features.npy", std::vector{5.0F, NAN, 7.0F}, {3, 1});
   sb::save_npy(folder / "years.npy", std::vector{1, 2, 3});
   const test::Desk desk;
-  CHECK_FAILS(sb::import_dataset(folder.path(), desk / "out"), "edge_features.npy: row 1", "--fill");
-  CHECK_SAYS(test::sorted_words(sb::import_dataset(folder.path(), desk / "out", {.fill = 0}).notes), "not used: 'years.npy'");
+  CHECK_FAILS(sb::import_dataset(folder.path(), desk / "out"), "edge_features.npy: row 1",
+              "--fill");
+  CHECK_SAYS(test::sorted_words(sb::import_dataset(folder.path(), desk / "out", {.fill = 0}).notes),
+             "not used: 'years.npy'");
   CHECK(sb::load_npy<float>(desk / "out/edge_features.npy") == std::vector{5.0F, 0.0F, 7.0F});
 
   // The labels go by the nodes' numbers, so a table in another order must too.
@@ -76,8 +78,12 @@ TEST_CASE("Each edge keeps its features, whatever is dropped, added or merged") 
   const unsigned choice = GENERATE(range(0U, 16U));
   test::Random random(choice);
   const test::Desk desk;
-  sb::ImportSources sources{.nodes = 9, .reverse = (choice & 1U) != 0, .undirected = (choice & 2U) != 0,
-                            .merge_duplicates = true, .drop_self_loops = (choice & 4U) != 0, .drop_unknown = true};
+  sb::ImportSources sources{.nodes = 9,
+                            .reverse = (choice & 1U) != 0,
+                            .undirected = (choice & 2U) != 0,
+                            .merge_duplicates = true,
+                            .drop_self_loops = (choice & 4U) != 0,
+                            .drop_unknown = true};
   std::string list = "from,to\n";
   std::string table;
   std::vector<std::pair<std::size_t, std::size_t>> listed(60);
@@ -97,7 +103,8 @@ TEST_CASE("Each edge keeps its features, whatever is dropped, added or merged") 
     for (std::size_t row = 0; row < listed.size(); ++row) {
       const auto [from, to] = listed[row];
       if (from == 9 || to == 9 || (from == to && sources.drop_self_loops)) continue;
-      rows.emplace(turn == 0 ? sb::detail::text(from, ">", to) : sb::detail::text(to, ">", from), row);
+      rows.emplace(turn == 0 ? sb::detail::text(from, ">", to) : sb::detail::text(to, ">", from),
+                   row);
     }
   }
   std::vector<std::string> expected;
@@ -110,9 +117,10 @@ TEST_CASE("A file of arrays gives the splits, and names the arrays that are not 
   const test::Desk desk;
   const auto mask = [](const std::string& bytes) { return test::npy("|b1", "(3,)", bytes); };
   using namespace std::string_literals;
-  const sb::SourceFile masks = desk.file("split.npz", test::zip({{"train_mask.npy", mask("\1\0\0"s)},
-                                                                 {"val_mask.npy", mask("\0\0\1"s)},
-                                                                 {"seen.npy", mask("\1\1\1"s)}}));
+  const sb::SourceFile masks =
+      desk.file("split.npz", test::zip({{"train_mask.npy", mask("\1\0\0"s)},
+                                        {"val_mask.npy", mask("\0\0\1"s)},
+                                        {"seen.npy", mask("\1\1\1"s)}}));
   const test::Imported got = desk.import({.edges = desk.file("e", "0 2\n2 1\n"), .splits = masks});
   CHECK(got.splits() == "0 | 2 | ");
   CHECK_SAYS(got.notes(), "split.npz: these arrays were not used: 'seen';");

@@ -11,13 +11,17 @@
 
 namespace {
 
-std::string graph_in(const char* name, const std::string& text, sb::EdgeFormat format = sb::EdgeFormat::automatic) {
+std::string graph_in(const char* name, const std::string& text,
+                     sb::EdgeFormat format = sb::EdgeFormat::automatic) {
   const test::Desk desk;
-  return desk.shown({.edges = desk.file(name, text), .edge_format = format}, &test::Imported::edges);
+  return desk.shown({.edges = desk.file(name, text), .edge_format = format},
+                    &test::Imported::edges);
 }
 
-sb::ImportSources square_with(const test::Desk& desk, const char* name, const std::string& features) {
-  return {.edges = desk.file("square.csv", "src,dst\n0,1\n1,2\n2,3\n3,0\n"), .features = desk.file(name, features)};
+sb::ImportSources square_with(const test::Desk& desk, const char* name,
+                              const std::string& features) {
+  return {.edges = desk.file("square.csv", "src,dst\n0,1\n1,2\n2,3\n3,0\n"),
+          .features = desk.file(name, features)};
 }
 
 }  // namespace
@@ -29,7 +33,8 @@ TEST_CASE("NetworkX's and pandas' files give the graph that was saved") {
   const std::string both_ways = "ann>bob*2 bob>ann*2 bob>caf\xC3\xA9*0.5 caf\xC3\xA9>bob*0.5";
   for (const char* name : {"graph.graphml", "node_link.json"}) {
     INFO(name);
-    sb::ImportSources sources = sb::find_sources(folder / name).value_or(sb::FoundSources()).sources;
+    sb::ImportSources sources =
+        sb::find_sources(folder / name).value_or(sb::FoundSources()).sources;
     CHECK_FAILS(desk.import(sources), "--labels-columns club");
     sources.labels.columns = {"club"};
     const test::Imported got = desk.import(sources);
@@ -64,30 +69,35 @@ TEST_CASE("NetworkX's and pandas' files give the graph that was saved") {
 }
 
 TEST_CASE("JSON in any usual layout gives the same edges") {
-  for (const std::string json : {
-           "{\"source\":1,\"target\":2}\r\n\r\n{\"target\":\"30\",\"source\":2.0,\"x\":{\"y\":[1,{\"z\":2}]}}",
-           "\xEF\xBB\xBF [{\"from\": 1, \"to\": 2},\n {\"from\": 2, \"to\": 30}]", "[[1, 2], [2, 30]]",
-           "[\"1\",\"2\"]\n[\"2\",\"30\"]\n", R"({"1": [2], "2": [30], "30": []})",
-           R"({"links": [{"source": 1, "target": 2}, [2, 30]], "nodes": [1, {"id": 2}]})"}) {
+  for (const std::string json :
+       {"{\"source\":1,\"target\":2}\r\n\r\n{\"target\":\"30\",\"source\":2.0,\"x\":{\"y\":[1,{"
+        "\"z\":2}]}}",
+        "\xEF\xBB\xBF [{\"from\": 1, \"to\": 2},\n {\"from\": 2, \"to\": 30}]", "[[1, 2], [2, 30]]",
+        "[\"1\",\"2\"]\n[\"2\",\"30\"]\n", R"({"1": [2], "2": [30], "30": []})",
+        R"({"links": [{"source": 1, "target": 2}, [2, 30]], "nodes": [1, {"id": 2}]})"}) {
     INFO(json);
     CHECK(graph_in("e", json) == "1>2 2>30");
     CHECK(graph_in("e.json.gz", test::gzipped(json)) == "1>2 2>30");
   }
   CHECK(graph_in("e", R"({"source": "a,\"b\"", "target": "#c"})") == "a,\"b\">#c");
-  CHECK_SAYS(graph_in("e", "{\"source\":1,\"target\":2}\n{\"source\":1,\"target\":NaN}"), "line 2", "not valid JSON");
+  CHECK_SAYS(graph_in("e", "{\"source\":1,\"target\":2}\n{\"source\":1,\"target\":NaN}"), "line 2",
+             "not valid JSON");
   CHECK_SAYS(graph_in("e", "{\"source\":1,\"target\":2}\n{\"source\":1}"), "row 2 has an empty id");
   CHECK_SAYS(graph_in("e", "[[1, 2], [2, 30"), "not valid JSON");
   CHECK_SAYS(graph_in("e", "{\"source\":\"caf\xE9\",\"target\":2}"), "--edges-encoding");
   CHECK_SAYS(graph_in("e.json", std::string(100, '[')), "nested more than 32");
 
   const test::Desk desk;
-  const sb::SourceFile huge = desk.file("e.json", "[[\"" + std::string(sb::MiB(1), 'x') + "\", 2]]");
-  CHECK_FAILS(desk.import({.edges = huge}, {.memory = sb::MiB(10)}), "records is larger than 256", "--memory");
+  const sb::SourceFile huge =
+      desk.file("e.json", "[[\"" + std::string(sb::MiB(1), 'x') + "\", 2]]");
+  CHECK_FAILS(desk.import({.edges = huge}, {.memory = sb::MiB(10)}), "records is larger than 256",
+              "--memory");
 }
 
 TEST_CASE("JSON maps give classes, splits and features") {
   const test::Desk desk;
-  sb::ImportSources sources = square_with(desk, "x.json", R"({"0": [2, 5], "2": [5], "1": [1], "3": []})");
+  sb::ImportSources sources =
+      square_with(desk, "x.json", R"({"0": [2, 5], "2": [5], "1": [1], "3": []})");
   sources.labels = desk.file("y.json", R"({"0": 1, "1": 0, "3": null, "2": 1})");
   for (const char* splits : {R"({"tr": [0, 1], "va": [2], "te": [3]})",
                              R"({"3": "test", "0": "train", "1": "train", "2": "val"})"}) {
@@ -96,7 +106,8 @@ TEST_CASE("JSON maps give classes, splits and features") {
     CHECK(got.features() == "0=0,0,1,0,0,1 1=0,1,0,0,0,0 2=0,0,0,0,0,1 3=0,0,0,0,0,0");
     CHECK(got.labels() == "0=1 1=0 2=1");
     CHECK(got.splits() == "0 1 | 2 | 3");
-    CHECK(sb::read_node_list(got.dataset, desk.file("ids.json", "[3, 1]")).nodes == std::vector{3U, 2U});
+    CHECK(sb::read_node_list(got.dataset, desk.file("ids.json", "[3, 1]")).nodes ==
+          std::vector{3U, 2U});
   }
   sources = square_with(desk, "x.json", R"({"0": [0, 1], "1": [1, 2], "2": [0, 2], "3": [2, 1]})");
   CHECK_FAILS(desk.import(sources), "--features-format table or indices");
@@ -122,12 +133,14 @@ TEST_CASE("GraphML heeds defaults, directions and its limit") {
 
 TEST_CASE("Adjacency lists and matrices give their edges") {
   CHECK(graph_in("g.adjlist", "1 2 3\n2 3 1\n") == "1>2 1>3 2>1 2>3");
-  for (const char* list : {"a b c\nb\n", "a: b, c\nb:\n", "a,b,c\nb,,\n", "# list\na\tb\tc\r\nb\r\n"})
+  for (const char* list :
+       {"a b c\nb\n", "a: b, c\nb:\n", "a,b,c\nb,,\n", "# list\na\tb\tc\r\nb\r\n"})
     CHECK(graph_in("g", list, sb::EdgeFormat::adjlist) == "a>b a>c");
   CHECK_SAYS(graph_in("g", "1 2 3\n2 3\n3 1\n"), "--edges-format adjlist");
 
-  for (const char* matrix : {",a,b,c\na,0,1,0\nb,0,0,0.5\nc,0,0,0\n", "node;a;b;c\nc;;;\nb;;;0,5\na;;1;\n",
-                             "\"a\" \"b\" \"c\"\n\"a\" 0 1 0\n\"b\" 0 0 0.5\n\"c\" 0 0 0\n"})
+  for (const char* matrix :
+       {",a,b,c\na,0,1,0\nb,0,0,0.5\nc,0,0,0\n", "node;a;b;c\nc;;;\nb;;;0,5\na;;1;\n",
+        "\"a\" \"b\" \"c\"\n\"a\" 0 1 0\n\"b\" 0 0 0.5\n\"c\" 0 0 0\n"})
     CHECK(graph_in("m", matrix) == "a>b*1 b>c*0.5");
   CHECK(graph_in("m", ",0,1,2,3\n0,0,1,0,0\n1,0,0,0,0\n2,0,0,0,1\n3,0,0,0,0\n") == "0>1 2>3");
   CHECK(graph_in("m", "0 1 0\n0 0 1\n0 0 0\n", sb::EdgeFormat::matrix) == "0>1 1>2");
@@ -142,9 +155,10 @@ TEST_CASE("Adjacency lists and matrices give their edges") {
 
 TEST_CASE("A cell may hold a vector, however it is printed") {
   const test::Desk desk;
-  for (const std::string cell : {"\"0.5,1,2\"", "\"[0.5, 1, 2]\"", "[0.5 1.  2. ]", "\"[0.5\n 1 2]\"", "0.5 1 2",
-                                 "0.5;1;2", "\"0,5 1 2\"", "\"(0.5, 1, 2)\"",
-                                 "\"[np.float64(0.5), np.float64(1.0), np.float64(2.0)]\""}) {
+  for (const std::string cell :
+       {"\"0.5,1,2\"", "\"[0.5, 1, 2]\"", "[0.5 1.  2. ]", "\"[0.5\n 1 2]\"", "0.5 1 2", "0.5;1;2",
+        "\"0,5 1 2\"", "\"(0.5, 1, 2)\"",
+        "\"[np.float64(0.5), np.float64(1.0), np.float64(2.0)]\""}) {
     INFO(cell);
     std::string table = "node_id,label,size,feat\n";
     for (int i = 0; i < 4; ++i) table += sb::detail::text(i, ",", i % 2, ",", i, ",", cell, "\n");
@@ -156,16 +170,21 @@ TEST_CASE("A cell may hold a vector, however it is printed") {
   const auto features = [&](const std::string& table) {
     return desk.shown(square_with(desk, "x", table), &test::Imported::features);
   };
-  CHECK(features("id\tfeature\n0\t0,1,0\n1\t1,0,0\n2\t0,0,1\n3\t1,1,0\n") == "0=0,1,0 1=1,0,0 2=0,0,1 3=1,1,0");
-  CHECK_SAYS(features("id\tf\n0\t0,1,0\n1\t1,0,0,1\n"), "line 3 has 4 numbers", "--features-format indices");
+  CHECK(features("id\tfeature\n0\t0,1,0\n1\t1,0,0\n2\t0,0,1\n3\t1,1,0\n") ==
+        "0=0,1,0 1=1,0,0 2=0,0,1 3=1,1,0");
+  CHECK_SAYS(features("id\tf\n0\t0,1,0\n1\t1,0,0,1\n"), "line 3 has 4 numbers",
+             "--features-format indices");
   CHECK_SAYS(features("id\tf\n0\t1,234,567\n1\t2,345,678\n"), "'1,234,567'", "no number");
-  CHECK_SAYS(features("id,f\n0,[0.1 0.2 ... 0.9]\n1,[0.1 0.2 ... 0.8]\n"), "NumPy has shortened it");
+  CHECK_SAYS(features("id,f\n0,[0.1 0.2 ... 0.9]\n1,[0.1 0.2 ... 0.8]\n"),
+             "NumPy has shortened it");
   CHECK_SAYS(features("id,f\n0,[1 2]\n1,[1 nan]\n"), "line 3", "--fill");
 }
 
 TEST_CASE("A column of words becomes one-hot features when it is named") {
   const test::Desk desk;
-  sb::ImportSources sources = square_with(desk, "x", "id,size,tags,region\n0,1.5,a|b,north\n1,2.5,b,south\n2,0.5,,north\n3,3.5,b|a,NA\n");
+  sb::ImportSources sources = square_with(
+      desk, "x",
+      "id,size,tags,region\n0,1.5,a|b,north\n1,2.5,b,south\n2,0.5,,north\n3,3.5,b|a,NA\n");
   sources.labels = desk.file("y", "id,label\n0,x\n1,y\n");
   CHECK_FAILS(desk.import(sources), "line 2", "--features-categorical tags,region");
   sources.categorical = {"tags", "region"};

@@ -1,6 +1,6 @@
 #pragma once
 
-// Names the files that a dataset is imported from. docs/importing.md gives their formats.
+// Names the files that a dataset is imported from. docs/import-rules.md gives their formats.
 
 #include <array>
 #include <cstddef>
@@ -101,7 +101,8 @@ struct ImportSources {
   std::optional<bool> bipartite{};
 
   FeatureFormat feature_format = FeatureFormat::automatic;
-  std::vector<std::string> categorical{};  ///< Columns of the features that become one-hot channels.
+  std::vector<std::string>
+      categorical{};  ///< Columns of the features that become one-hot channels.
 
   /// Whether images and volumes are stored as [nodes, ..., channels]. Import moves the channels to
   /// the front. By default it stops where the shape suggests that.

@@ -52,8 +52,7 @@ class GraphStage {
       const bool has_rows = weighted_ || has_features;
       if (!has_rows && fits_in_memory()) return write_from_memory(to, progress);
       spool_.spill();
-      return has_rows ? write_with_rows(to, draft, progress)
-                      : write_merged(to, progress);
+      return has_rows ? write_with_rows(to, draft, progress) : write_merged(to, progress);
     };
     AtomicFile file(draft / graph_name);
     const auto to_file = [&](std::size_t at, auto bytes) { file.write_behind(at, bytes); };
@@ -248,7 +247,8 @@ class GraphStage {
   }
 
   /// The rows that stay are numbered anew, in their order, so that each edge has one of its own.
-  void save_rows(const std::filesystem::path& draft, std::vector<NodeId>& rows, std::vector<float> weights) {
+  void save_rows(const std::filesystem::path& draft, std::vector<NodeId>& rows,
+                 std::vector<float> weights) {
     kept_.assign(most_edges(), rows.size() == most_edges());
     if (mirrors_ || rows.size() != edges_) {
       for (const NodeId row : rows) kept_[row] = true;
@@ -284,7 +284,7 @@ class GraphStage {
   EdgeSpool spool_;
   File weights_;
   std::size_t edges_ = 0;
-  bool weighted_ = false;  ///< Whether any weight is not 1.
+  bool weighted_ = false;   ///< Whether any weight is not 1.
   std::vector<bool> kept_;  ///< By the rows that replay() gives.
   std::size_t loops_ = 0;
   std::size_t repeated_ = 0;

@@ -66,8 +66,9 @@ inline void warn_of_lookalike_ids(Intake& intake) {
     return (a ^ b) >> 32U == 0 && look(static_cast<NodeId>(a)) == look(static_cast<NodeId>(b));
   });
   if (pair == keys.end()) return;
-  intake.job.warn(nodes.origin(), ": the ids ", nodes.id(static_cast<NodeId>(pair[0])).shown(), " and ",
-                  nodes.id(static_cast<NodeId>(pair[1])).shown(), " look alike, but are two nodes");
+  intake.job.warn(nodes.origin(), ": the ids ", nodes.id(static_cast<NodeId>(pair[0])).shown(),
+                  " and ", nodes.id(static_cast<NodeId>(pair[1])).shown(),
+                  " look alike, but are two nodes");
 }
 
 }  // namespace sagebrush::detail

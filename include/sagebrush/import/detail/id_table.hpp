@@ -13,9 +13,9 @@
 #include <vector>
 
 #include "sagebrush/core/bytes.hpp"
-#include "sagebrush/core/error.hpp"
 #include "sagebrush/core/detail/huge_pages.hpp"
 #include "sagebrush/core/detail/prefetch.hpp"
+#include "sagebrush/core/error.hpp"
 #include "sagebrush/core/ids.hpp"
 #include "sagebrush/core/random.hpp"
 #include "sagebrush/import/text/name.hpp"

@@ -48,7 +48,9 @@ class Importer {
   void take_prepared_nodes(const PreparedSource& prepared, const std::filesystem::path& draft) {
     check_source_checksums(prepared.folder, prepared.manifest, job_.stage("source checksums"));
     const std::filesystem::path list = prepared.folder / node_ids_name;
-    const auto is_other = [&](const SourceFile* file) { return !file->path.empty() && !prepared.has(*file); };
+    const auto is_other = [&](const SourceFile* file) {
+      return !file->path.empty() && !prepared.has(*file);
+    };
     if (!is_present(list) || std::ranges::none_of(files_of(sources_), is_other)) {
       intake_.count_nodes(prepared.folder, prepared.manifest.nodes);
       if (nodes_.is_plain()) prepared.copy(node_ids_name, draft);
@@ -83,14 +85,16 @@ class Importer {
       nodes_.close(sources_.edges.path);
     }
     if (nodes_.size() == 0)
-      fail(sources_.edges.path, ": it has no edges, and so no nodes; check that this is the right file");
+      fail(sources_.edges.path,
+           ": it has no edges, and so no nodes; check that this is the right file");
     graph.make_room(supervision.bytes());
     if (!intake_.prepared) warn_of_lookalike_ids(intake_);
     // Many ids are written beside the stages that follow, parts of which leave a core idle.
     const auto when = nodes_.size() >= 1U << 20U ? std::launch::async : std::launch::deferred;
     std::future<void> ids = std::async(when, [&] {
       if (nodes_.is_plain()) return;
-      write_names(draft / node_ids_name, nodes_.size(), [&](NodeId node) { return nodes_.id(node); });
+      write_names(draft / node_ids_name, nodes_.size(),
+                  [&](NodeId node) { return nodes_.id(node); });
     });
     supervision.write(draft);
     return_freed_memory();
@@ -129,7 +133,8 @@ class Importer {
     first_id.finish();
   }
 
-  /// Whether the first row of the table that counted the nodes could be the header that pandas numbers.
+  /// Whether the first row of the table that counted the nodes could be the header that pandas
+  /// numbers.
   bool may_start_with_header(const Table* table) const {
     return nodes_.is_counted() && table != nullptr && table->may_have_numbered_header() &&
            (table->width() == 1 || !table->profile(0).counts_up());

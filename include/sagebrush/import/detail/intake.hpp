@@ -13,13 +13,13 @@
 #include <utility>
 #include <vector>
 
+#include "sagebrush/graph/build.hpp"
 #include "sagebrush/graph/detail/graph_writer.hpp"
-#include "sagebrush/import/detail/nodes.hpp"
 #include "sagebrush/import/detail/array_sources.hpp"
+#include "sagebrush/import/detail/nodes.hpp"
 #include "sagebrush/import/detail/prepared_source.hpp"
 #include "sagebrush/import/detail/strays.hpp"
 #include "sagebrush/import/detail/table_reader.hpp"
-#include "sagebrush/graph/build.hpp"
 #include "sagebrush/import/sources.hpp"
 
 namespace sagebrush::detail {
@@ -27,7 +27,11 @@ namespace sagebrush::detail {
 /// What the readers of the files share.
 struct Intake {
   Intake(ImportJob& import_job, const ImportSources& files)
-      : job(import_job), sources(files), prepared(PreparedSource::find(files)), arrays(import_job), nodes(files.edges.path, room() / 3 * 2) {}
+      : job(import_job),
+        sources(files),
+        prepared(PreparedSource::find(files)),
+        arrays(import_job),
+        nodes(files.edges.path, room() / 3 * 2) {}
 
   /// What the budget leaves beside the program.
   std::size_t room() const {
@@ -84,7 +88,8 @@ struct Intake {
   void heed_undirected(const std::filesystem::path& path) {
     if (is_undirected || sources.directed) return;
     is_undirected = true;
-    job.note(path, ": it says that the edges are undirected, so they go both ways (see --directed)");
+    job.note(path,
+             ": it says that the edges are undirected, so they go both ways (see --directed)");
   }
 
   /// Makes the nodes `count` rows, or checks that they are that many.
@@ -117,12 +122,14 @@ struct Intake {
   ArraySources arrays;
   Nodes nodes;
   std::int64_t matrix_first_id = 0;
-  bool has_ids = false;  ///< Whether the features name their nodes, and do not only number the rows.
+  bool has_ids =
+      false;  ///< Whether the features name their nodes, and do not only number the rows.
 
   /// Whether the edges go both ways, by the user's word or their file's.
   bool is_undirected = sources.undirected;
 
-  /// For each listed edge, whether it was dropped. It is kept only for edge features, and may be short.
+  /// For each listed edge, whether it was dropped. It is kept only for edge features, and may be
+  /// short.
   std::vector<bool> dropped_edges;
 
   IdAdvice id_advice;

@@ -76,11 +76,13 @@ class NodeListReader {
 
   /// Words above numbers look like a header, but are not one if they are the dataset's ids.
   Table open_table() const {
-    const TableText text_file = TableReader{memory_ / 2, default_scratch_folder, {}}.open(file_, flag);
+    const TableText text_file =
+        TableReader{memory_ / 2, default_scratch_folder, {}}.open(file_, flag);
     TextFormat format = file_.text;
     Table table(text_file, format, {flag});
     const TableLayout& layout = table.layout();
-    if (!has_own_ids_ || table.format().header || table.width() != 1 || layout.names.empty()) return table;
+    if (!has_own_ids_ || table.format().header || table.width() != 1 || layout.names.empty())
+      return table;
     const std::string& first = layout.titles.empty() ? layout.names[0] : layout.titles[0].text;
     for_each_node_id(dataset_, [&](std::string_view id) {
       if (id == first) format.header = false;
@@ -125,7 +127,8 @@ class NodeListReader {
     };
     for (const SampledRecord& title : layout.titles)
       note(title.line, title.text, "was skipped as a title");
-    if (!layout.names.empty() && !table.is_converted() && !file_.text.header && !table.find(Meaning::id)) {
+    if (!layout.names.empty() && !table.is_converted() && !file_.text.header &&
+        !table.find(Meaning::id)) {
       note(layout.header_line, layout.header, "was taken as the header; if it is a row, say ", flag,
            "-header no");
     }

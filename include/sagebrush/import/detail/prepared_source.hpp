@@ -25,10 +25,12 @@ struct PreparedSource {
       const std::filesystem::path folder = folder_of(*file);
       if (folder.empty() || (found && found->has(*file))) continue;
       if (found) {
-        fail(file->path, ": other files are from ", found->folder, ", whose nodes may be in another ",
+        fail(file->path, ": other files are from ", found->folder,
+             ", whose nodes may be in another ",
              "order; take files from one prepared dataset only");
       }
-      if (const std::optional<Manifest> manifest = read_manifest(folder)) found = {folder, *manifest};
+      if (const std::optional<Manifest> manifest = read_manifest(folder))
+        found = {folder, *manifest};
     }
     return found;
   }
@@ -53,7 +55,8 @@ struct PreparedSource {
  private:
   /// Empty unless import wrote the file.
   static std::filesystem::path folder_of(const SourceFile& file) {
-    const std::filesystem::path folder = file.path.has_parent_path() ? file.path.parent_path() : ".";
+    const std::filesystem::path folder =
+        file.path.has_parent_path() ? file.path.parent_path() : ".";
     const bool is_ours = std::ranges::count(prepared_names, file.path.filename().native()) != 0;
     return is_ours && has_manifest(folder) ? folder : "";
   }

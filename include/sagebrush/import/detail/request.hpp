@@ -13,8 +13,8 @@
 namespace sagebrush::detail {
 
 /// In the order of files_of().
-inline constexpr std::array file_flags = {"--edges", "--features", "--labels",
-                                          "--train", "--val",      "--test",
+inline constexpr std::array file_flags = {"--edges",  "--features",     "--labels",
+                                          "--train",  "--val",          "--test",
                                           "--splits", "--edge-weights", "--edge-features"};
 
 /// Columns with no path are those of another part's table.
@@ -43,9 +43,11 @@ inline void check_file(ImportJob& job, const SourceFile& file, const char* flag)
     }
     return;
   }
-  if (has_layout) job.warn(file.path, ": it is an array, so the layout flags of ", flag, " were not used");
+  if (has_layout)
+    job.warn(file.path, ": it is an array, so the layout flags of ", flag, " were not used");
   if (!file.columns.empty() && !is_among(flag, {"--train", "--val", "--test"}))
-    fail(file.path, ": it is an array, so ", flag, "-columns cannot choose from it; slice it in NumPy");
+    fail(file.path, ": it is an array, so ", flag,
+         "-columns cannot choose from it; slice it in NumPy");
 }
 
 inline void check_sources(ImportJob& job, const ImportSources& sources) {
@@ -53,7 +55,8 @@ inline void check_sources(ImportJob& job, const ImportSources& sources) {
   for (std::size_t i = 0; i < files.size(); ++i) check_file(job, *files.at(i), file_flags.at(i));
   if (sources.edges.path.empty()) fail(job.out, ": no edges are given; name them (--edges)");
   const auto& [train, val, test] = sources.split;
-  if (const bool valid = train > 0 && val >= 0 && test >= 0 && train + val + test < 1.000001; !valid)
+  if (const bool valid = train > 0 && val >= 0 && test >= 0 && train + val + test < 1.000001;
+      !valid)
     fail(job.out, ": the shares of the splits must be positive, and add up to at most 1");
   if (is_given(sources.splits) && is_given(sources.train))
     fail(job.out, ": the splits are given twice; give --splits, or --train, --val and --test");

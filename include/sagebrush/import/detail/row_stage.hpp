@@ -39,7 +39,8 @@ class RowStage {
       fail(job.out, ": parts are given, but the order is ", name_of(options.order),
            "; ask for the order 'parts'");
     }
-    if (cuts == reuses && (cuts || prepared == nullptr || prepared->manifest.order != NodeOrder::parts)) {
+    if (cuts == reuses &&
+        (cuts || prepared == nullptr || prepared->manifest.order != NodeOrder::parts)) {
       fail(job.out, ": the order 'parts' needs a number of parts (--parts) or a saved partition ",
            "(--partition); give one of the two");
     }
@@ -66,18 +67,22 @@ class RowStage {
     summary.dtype = format.dtype;
     summary.feature_bytes = format.bytes();
     summary.graph_bytes = graph.size();
-    seal_dataset(draft,
-                 {nodes_, summary.edges, job_.options.order, !features_.scales().empty(), summary.task},
-                 job_.stage("checksums"));
+    seal_dataset(
+        draft,
+        {nodes_, summary.edges, job_.options.order, !features_.scales().empty(), summary.task},
+        job_.stage("checksums"));
   }
 
  private:
-  bool is_reordered() const { return prepared_ != nullptr && prepared_->manifest.order != NodeOrder::original; }
+  bool is_reordered() const {
+    return prepared_ != nullptr && prepared_->manifest.order != NodeOrder::original;
+  }
 
   /// What is held from start to end.
   std::size_t fixed_bytes() const {
     const bool reordered = is_reordered();
-    const bool scaled = features_.needs_scales() || (prepared_ != nullptr && prepared_->manifest.scaled);
+    const bool scaled =
+        features_.needs_scales() || (prepared_ != nullptr && prepared_->manifest.scaled);
     return ImportJob::reserve + (reordered ? nodes_ * sizeof(NodeId) : 0) +
            (scaled ? 2 * features_.channels() * sizeof(float) : 0);
   }
@@ -115,10 +120,7 @@ class RowStage {
                     16 * nodes_);
   }
 
-  bool moves_rows() const {
-    return job_.options.order != NodeOrder::original ||
-           is_reordered();
-  }
+  bool moves_rows() const { return job_.options.order != NodeOrder::original || is_reordered(); }
 
   /// For each node, the place of its row. Saves the partition.
   void find_positions_by_part(const std::filesystem::path& draft, std::span<NodeId> positions) {
@@ -162,7 +164,8 @@ class RowStage {
 
   void write_features(const std::filesystem::path& draft) {
     if (prepared_ != nullptr) {
-      features_.set_encoding(read_encoding(prepared_->folder, prepared_->manifest, nodes_, features_.channels()));
+      features_.set_encoding(
+          read_encoding(prepared_->folder, prepared_->manifest, nodes_, features_.channels()));
     }
     if (features_.needs_scales()) features_.find_scales(job_.stage("scales"));
     if (!features_.scales().empty()) save_npy(draft / scales_name, features_.scales());

@@ -45,7 +45,8 @@ class Strays {
   }
 
   /// `what` is such as "edges". To drop them all is never what the user wants.
-  void report(ImportJob& job, std::size_t total, const char* what, const IdAdvice& advice = {}) const {
+  void report(ImportJob& job, std::size_t total, const char* what,
+              const IdAdvice& advice = {}) const {
     if (count_ == 0) return;
     const std::string facts =
         text(count_, " of ", total, " ", what, " name a node that is not in ", nodes_.origin(),
@@ -56,7 +57,8 @@ class Strays {
     }
     const std::string better = advice ? advice(ids_) : "";
     fail(path_, ": ", facts, "; ",
-         better.empty() ? "check the columns of ids (--features-id, --edges-columns, --labels-id)" : better,
+         better.empty() ? "check the columns of ids (--features-id, --edges-columns, --labels-id)"
+                        : better,
          count_ < total ? ", or drop them (--drop-unknown)" : "");
   }
 

@@ -44,9 +44,8 @@ inline std::vector<std::filesystem::path> files_in(const std::filesystem::path& 
   }
   if (error) fail_io(folder, "list it", error.value());
   if (files.empty()) fail(folder, ": the folder has no file; check that this is the right one");
-  std::sort(files.begin(), files.end(), [](const auto& a, const auto& b) {
-    return ::strverscmp(a.c_str(), b.c_str()) < 0;
-  });
+  std::sort(files.begin(), files.end(),
+            [](const auto& a, const auto& b) { return ::strverscmp(a.c_str(), b.c_str()) < 0; });
   return files;
 }
 
@@ -60,7 +59,8 @@ inline std::vector<std::filesystem::path> parts_of(const SourceFile& source) {
   }
   std::set<std::filesystem::path> seen;
   for (const std::filesystem::path& part : parts) {
-    if (!seen.insert(part.lexically_normal()).second) fail(part, ": it is given twice; name each part once");
+    if (!seen.insert(part.lexically_normal()).second)
+      fail(part, ": it is given twice; name each part once");
   }
   return parts;
 }
@@ -105,21 +105,24 @@ struct TableReader {
   }
 
   /// Parts that are not delimited text are converted into one table.
-  TableText open(std::span<const Blob> blobs, const SourceFile& file, const std::string& flag) const {
+  TableText open(std::span<const Blob> blobs, const SourceFile& file,
+                 const std::string& flag) const {
     TableText table;
     std::optional<TableWriter> writer;
     Conversion conversion;
     const auto converted = [&]() -> TableWriter& {
       const std::size_t more = blobs.size() - 1;
       if (writer) return *writer;
-      return writer.emplace(text(blobs[0].path(), more == 0 ? "" : text(" and ", more, " more")), scratch);
+      return writer.emplace(text(blobs[0].path(), more == 0 ? "" : text(" and ", more, " more")),
+                            scratch);
     };
     for (const Blob& blob : blobs) {
       if (blob.size() == 0 && blobs.size() > 1) continue;
       TextFile part = text_file(blob, file, flag);
       if (!convert(part, file.text, converted, conversion)) table.parts.push_back(std::move(part));
       if (writer && !table.parts.empty())
-        fail(blob.path(), ": its format is not that of ", blobs[0].path(), "; give ", flag, " parts of one format");
+        fail(blob.path(), ": its format is not that of ", blobs[0].path(), "; give ", flag,
+             " parts of one format");
     }
     if (!writer && table.parts.empty()) table.parts.push_back(text_file(blobs[0], file, flag));
     if (!writer) return table;

@@ -35,7 +35,8 @@ class EdgeColumns {
     const SampledRecord& row = table_.layout().rows[0];
     Splitter split;
     const std::string_view first = split(row.text, table_.layout().delimiter)[0];
-    if (table_.is_converted() || !intake_.sources.edges.columns.empty() || !row.text.starts_with('(') || first.find(')') < first.size())
+    if (table_.is_converted() || !intake_.sources.edges.columns.empty() ||
+        !row.text.starts_with('(') || first.find(')') < first.size())
       return;
     fail(table_.path(), ": line ", row.line, ", ", in_quotes(row.text), ", has a bracket that ",
          "spans columns; write plain ids, or say what parts them (--edges-delimiter)");
@@ -119,7 +120,10 @@ class EdgeColumns {
 
   [[noreturn]] void refuse_columns(std::string_view problem) const {
     fail(table_.path(), ": ", problem, "; name the source, the destination and any weight, as in ",
-         "--edges-columns 1,2,3", table_.width() > 3 && !table_.is_converted() ? ", or give the layout (--edges-format adjlist, matrix or metis)" : "");
+         "--edges-columns 1,2,3",
+         table_.width() > 3 && !table_.is_converted()
+             ? ", or give the layout (--edges-format adjlist, matrix or metis)"
+             : "");
   }
 
   void find_direction() {
@@ -150,9 +154,10 @@ class EdgeColumns {
       if (!is_used[i]) others.emplace_back(table_.layout().names[i]);
     }
     if (others.empty() && (table_.width() == 2 || table_.is_graph())) return;
-    intake_.job.note(table_.path(), ": edges go from ", table_.describe(source), " to ",
-                     table_.describe(target), weight ? ", with weights from " + table_.describe(*weight) : "",
-                     others.empty() ? "" : "; these columns were left out: " + some_in_quotes(others));
+    intake_.job.note(
+        table_.path(), ": edges go from ", table_.describe(source), " to ", table_.describe(target),
+        weight ? ", with weights from " + table_.describe(*weight) : "",
+        others.empty() ? "" : "; these columns were left out: " + some_in_quotes(others));
   }
 
   Intake& intake_;

@@ -18,8 +18,9 @@ namespace sagebrush::detail {
 inline Array open_edge_rows(Intake& intake) {
   const SourceFile& source = intake.sources.edge_features;
   if (!source.path.empty() && is_array(source.path)) {
-    const Array array = intake.arrays.open(source, "edge_features");
-    return array.shape().size() == 1 ? Array(array.bytes(), array.type(), {array.size(), 1}) : array;
+    const Array array = intake.arrays.open(source, "edge-features");
+    return array.shape().size() == 1 ? Array(array.bytes(), array.type(), {array.size(), 1})
+                                     : array;
   }
   const SourceFile& file = source.path.empty() ? intake.sources.edges : source;
   Table table = source.path.empty()
@@ -71,7 +72,8 @@ inline void write_edge_features(Intake& intake, const Array& listed, const std::
     }
     file.write(at, std::span(rows).first(size));
     at += size;
-    if (done + count == edges && !source.filling_note().empty()) intake.job.note(source.filling_note());
+    if (done + count == edges && !source.filling_note().empty())
+      intake.job.note(source.filling_note());
     progress(done + count, kept.size());
   }
   file.sync();

@@ -13,8 +13,8 @@
 #include <variant>
 #include <vector>
 
-#include "sagebrush/import/edges/edge_list.hpp"
 #include "sagebrush/data/detail/edge_data.hpp"
+#include "sagebrush/import/edges/edge_list.hpp"
 #include "sagebrush/import/edges/metis_graph.hpp"
 #include "sagebrush/import/text/matrix_market.hpp"
 
@@ -23,7 +23,8 @@ namespace sagebrush::detail {
 /// A file of edges in any format.
 class EdgeFile {
  public:
-  explicit EdgeFile(Intake& intake) : intake_(intake), path_(intake.sources.edges.path), parts_(parts_of(intake.sources.edges)) {
+  explicit EdgeFile(Intake& intake)
+      : intake_(intake), path_(intake.sources.edges.path), parts_(parts_of(intake.sources.edges)) {
     const std::filesystem::path& first = parts_[0];
     if (Blob(first).starts_with(graph_magic)) {
       open_graph();
@@ -34,9 +35,11 @@ class EdgeFile {
     }
     const bool is_list = std::holds_alternative<EdgeList>(file_);
     if (parts_.size() > 1 && !is_list && (node_count_ || !std::holds_alternative<Array>(file_)))
-      fail(first, ": this is a whole graph, so ", parts_[1], " cannot be a further part of it; give --edges one");
+      fail(first, ": this is a whole graph, so ", parts_[1],
+           " cannot be a further part of it; give --edges one");
     if (intake.sources.bipartite == true && !is_list)
-      fail(first, ": --bipartite needs a table of edges; give the two kinds different ids in this file");
+      fail(first,
+           ": --bipartite needs a table of edges; give the two kinds different ids in this file");
   }
 
   /// Call it once, when other files have had their say on the nodes.
@@ -98,8 +101,10 @@ class EdgeFile {
     line.remove_prefix(1);
     const std::string_view kind = take_word(line);
     if (kind == "bip" && !intake_.sources.bipartite) {
-      fail(path_, ": line 1 says that the graph is bipartite, so each column counts nodes of its own; ",
-           "keep them apart with --bipartite yes, or say that they are the same nodes with --bipartite no");
+      fail(path_,
+           ": line 1 says that the graph is bipartite, so each column counts nodes of its own; ",
+           "keep them apart with --bipartite yes, or say that they are the same nodes with "
+           "--bipartite no");
     }
     if (kind == "sym") intake_.heed_undirected(path_);
   }
@@ -108,7 +113,9 @@ class EdgeFile {
     const SourceFile first{parts_[0], intake_.sources.edges.array};
     const ArrayFile& file = intake_.arrays.file(first);
     const std::string name = intake_.arrays.choose(first, "edges");
-    if (intake_.sources.nodes) intake_.arrays.mark_used(first, "num_nodes");
+    for (const char* count : {"num_nodes", "num_nodes_list"}) {
+      if (intake_.sources.nodes) intake_.arrays.mark_used(first, count);
+    }
     if (!file.has(name) && SparseMatrix::is_in(file, name)) {
       const SparseMatrix& matrix = file_.emplace<SparseMatrix>(file, name);
       take_square(matrix.rows(), matrix.columns());
@@ -199,15 +206,18 @@ class EdgeFile {
     EdgeSink sink(intake_, array.path(), by_rows ? "row" : "column", false, visit);
     read_pairs(array, by_rows, sink, progress);
     for (const std::filesystem::path& path : std::span(parts_).subspan(1)) {
-      if (!is_array(path)) fail(path, ": its format is not that of ", parts_[0], "; give --edges parts of one format");
+      if (!is_array(path))
+        fail(path, ": its format is not that of ", parts_[0], "; give --edges parts of one format");
       const ArrayFile file(path, intake_.job.scratch);
       if (file.names() != intake_.arrays.file({parts_[0]}).names())
-        fail(path, ": its arrays are not those of ", parts_[0], "; give --edges parts that are alike");
+        fail(path, ": its arrays are not those of ", parts_[0],
+             "; give --edges parts that are alike");
       const std::string& given = intake_.sources.edges.array;
       const Array part = file.open(given.empty() ? usual_array(file, "edges").value_or("") : given);
       if (part.shape().size() != 2 || part.shape()[by_rows ? 1 : 0] != 2) {
-        fail(part.path(), ": the shape is ", shape_text(part.shape()), ", and that of ", array.path(), " is ",
-             shape_text(array.shape()), "; give every part as [2, edges], or every part as [edges, 2]");
+        fail(part.path(), ": the shape is ", shape_text(part.shape()), ", and that of ",
+             array.path(), " is ", shape_text(array.shape()),
+             "; give every part as [2, edges], or every part as [edges, 2]");
       }
       sink.enter(part.path());
       read_pairs(part, by_rows, sink, progress);
@@ -235,7 +245,8 @@ class EdgeFile {
   void add_rows(std::size_t first_place, std::span<const std::int64_t> ends, EdgeSink& sink) const {
     for (std::size_t i = 0; i < ends.size(); i += 2) {
       const Nodes::Code source = intake_.nodes.code_of_row(static_cast<std::size_t>(ends[i]));
-      const Nodes::Code destination = intake_.nodes.code_of_row(static_cast<std::size_t>(ends[i + 1]));
+      const Nodes::Code destination =
+          intake_.nodes.code_of_row(static_cast<std::size_t>(ends[i + 1]));
       if (source == no_node || destination == no_node) {
         sink.drop(first_place + (i / 2), {ends[source == no_node ? i : i + 1]});
       } else {
@@ -263,9 +274,11 @@ class EdgeFile {
     sink.finish();
   }
 
-  std::vector<std::pair<NodeId, NodeId>> as_first_listed(const Graph& graph, const PreparedSource& prepared) const {
+  std::vector<std::pair<NodeId, NodeId>> as_first_listed(const Graph& graph,
+                                                         const PreparedSource& prepared) const {
     if (!is_present(prepared.folder / edge_rows_name)) {
-      fail(path_, ": it does not keep the order in which its edges were listed, so no file can have a ",
+      fail(path_,
+           ": it does not keep the order in which its edges were listed, so no file can have a ",
            "row for each; give --edges the original list");
     }
     intake_.need(16 * graph.num_edges(), path_, "the edges and their data");
@@ -294,7 +307,8 @@ class EdgeFile {
   Intake& intake_;
   std::filesystem::path path_;
   std::vector<std::filesystem::path> parts_;
-  std::variant<std::monostate, EdgeList, MatrixMarket, MetisGraph, SparseMatrix, Array, Graph> file_;
+  std::variant<std::monostate, EdgeList, MatrixMarket, MetisGraph, SparseMatrix, Array, Graph>
+      file_;
   bool is_matlab_ = false;
   std::optional<std::size_t> node_count_;
 };

@@ -12,10 +12,10 @@
 #include <vector>
 
 #include "sagebrush/core/detail/thread_pool.hpp"
-#include "sagebrush/import/edges/edge_sink.hpp"
-#include "sagebrush/import/edges/plain_run.hpp"
 #include "sagebrush/import/edges/edge_columns.hpp"
+#include "sagebrush/import/edges/edge_sink.hpp"
 #include "sagebrush/import/edges/end_overlap.hpp"
+#include "sagebrush/import/edges/plain_run.hpp"
 
 namespace sagebrush::detail {
 
@@ -24,14 +24,18 @@ class EdgeList {
  public:
   EdgeList(Intake& intake, TableText text)
       : intake_(intake),
-        table_(intake.table(std::move(text), intake.sources.edges,
-                            {"--edges", 2, false, "if each line lists a node's neighbours, say --edges-format adjlist; otherwise "})),
+        table_(intake.table(
+            std::move(text), intake.sources.edges,
+            {"--edges", 2, false,
+             "if each line lists a node's neighbours, say --edges-format adjlist; otherwise "})),
         columns_(intake, table_) {
     if (table_.layout().rows.empty()) return;
     heed_direction();
     const ImportSources& sources = intake.sources;
-    if (table_.has_node_data() && sources.features.path != sources.edges.path && sources.labels.path != sources.edges.path)
-      intake.job.note(table_.path(), ": the nodes' attributes were left out; give it as --features too");
+    if (table_.has_node_data() && sources.features.path != sources.edges.path &&
+        sources.labels.path != sources.edges.path)
+      intake.job.note(table_.path(),
+                      ": the nodes' attributes were left out; give it as --features too");
     if (intake.sources.bipartite == true) prefixes_ = end_names();
     has_words_ = table_.profile(source_).words + table_.profile(target_).words != 0;
   }
@@ -52,7 +56,8 @@ class EdgeList {
 
   void read(EdgeVisitor visit, Progress progress) {
     std::optional<EndOverlap> overlap;
-    if (const auto names = end_names(); !intake_.sources.bipartite && name_two_kinds(names[0], names[1]))
+    if (const auto names = end_names();
+        !intake_.sources.bipartite && name_two_kinds(names[0], names[1]))
       overlap.emplace();
     const auto checked = [&](std::span<const NodeId> ends, std::span<const float> weights) {
       if (const auto code = overlap ? overlap->add(ends) : std::nullopt) refuse_overlap(*code);
@@ -61,7 +66,8 @@ class EdgeList {
     EdgeSink sink(intake_, table_.path(), table_.unit(), weight_.has_value(), checked);
     if (!sink.is_weighted()) weight_.reset();
     const bool may_be_plain = source_ == 0 && target_ == 1 && table_.width() <= 3 && !prefixes_ &&
-                              !columns_.direction && weight_.value_or(2) == 2 && !is_digit(table_.layout().delimiter);
+                              !columns_.direction && weight_.value_or(2) == 2 &&
+                              !is_digit(table_.layout().delimiter);
     PlainRun ready(table_.layout().delimiter, table_.width() == 3);
     PlainRun next = ready;
     for (std::size_t part = table_.part(); table_.next();) {
@@ -93,14 +99,16 @@ class EdgeList {
 
   void check_direction(std::size_t column) const {
     if ((folded(table_[column]) == "undirected") == columns_.are_undirected) return;
-    table_.refuse("has ", in_quotes(table_[column]), " in ", table_.describe(column), ", unlike the first edge; ",
+    table_.refuse("has ", in_quotes(table_[column]), " in ", table_.describe(column),
+                  ", unlike the first edge; ",
                   "take every edge both ways (--undirected), or as it is listed (--directed)");
   }
 
   /// The two ends' names, or else their roles.
   std::array<std::string, 2> end_names() const {
     const std::vector<std::string>& names = table_.layout().names;
-    if (names.empty() || names[source_] == names[target_] || !can_be_name(names[source_]) || !can_be_name(names[target_]))
+    if (names.empty() || names[source_] == names[target_] || !can_be_name(names[source_]) ||
+        !can_be_name(names[target_]))
       return {"source", "target"};
     return {names[source_], names[target_]};
   }
@@ -108,8 +116,10 @@ class EdgeList {
   /// Under `user_id,item_id`, user 1 and item 1 would become one node.
   [[noreturn]] void refuse_overlap(NodeId code) const {
     fail(table_.path(), ": ", table_.describe(source_), " and ", table_.describe(target_),
-         " may name two kinds of thing, and both have the id ", intake_.nodes.id_of_code(code).shown(),
-         "; keep them apart with --bipartite yes, or say that they are the same nodes with --bipartite no");
+         " may name two kinds of thing, and both have the id ",
+         intake_.nodes.id_of_code(code).shown(),
+         "; keep them apart with --bipartite yes, or say that they are the same nodes with "
+         "--bipartite no");
   }
 
   void read_row(EdgeSink& sink) {
@@ -139,7 +149,8 @@ class EdgeList {
   Name end_in(std::size_t end) {
     const std::string_view field = table_[end == 0 ? source_ : target_];
     const Name id = table_.name(field, "id");
-    if (prefixes_ && !is_missing(field)) return {0, prefixed_.at(end) = prefixes_->at(end) + ":" + id.spelling()};
+    if (prefixes_ && !is_missing(field))
+      return {0, prefixed_.at(end) = prefixes_->at(end) + ":" + id.spelling()};
     if (id.is_number() || !intake_.nodes.is_open()) return id;
     if (is_missing(field) && !has_words_)
       table_.refuse("has ", in_quotes(field), " for an id; remove the line, or fill it in");
@@ -217,8 +228,11 @@ class EdgeList {
     if (edges != others && (others % 2 != 0 || edges != others / 2)) return false;
     // Where the ids have gaps, the count is far below the largest.
     std::size_t mentions = 0;
-    table_.for_each_sampled([&](Fields row) { mentions += static_cast<std::size_t>(std::ranges::count(row, text(edges))); });
-    return nodes > 0 && std::cmp_less_equal(intake_.nodes.size(), static_cast<std::uint64_t>(nodes) + 2) &&
+    table_.for_each_sampled([&](Fields row) {
+      mentions += static_cast<std::size_t>(std::ranges::count(row, text(edges)));
+    });
+    return nodes > 0 &&
+           std::cmp_less_equal(intake_.nodes.size(), static_cast<std::uint64_t>(nodes) + 2) &&
            (mentions == 1 || layout.has_more_rows);
   }
 
@@ -230,7 +244,8 @@ class EdgeList {
     if (is_numbered_) check_numbered_row();
     if (layout.first_row_is_doubtful && is_open && !first_recurs_)
       table_.refuse_doubtful_first_row();
-    if (may_start_with_counts()) table_.refuse_doubtful_first_row("the numbers of nodes and edges");
+    if (may_start_with_counts())
+      table_.refuse_doubtful_first_row("a header with the numbers of nodes and edges,");
   }
 
   /// A word or two among numbers is more likely a footer or a slip than a node.
@@ -256,7 +271,8 @@ class EdgeList {
   std::size_t source_ = columns_.source;
   std::size_t target_ = columns_.target;
   std::optional<std::size_t> weight_ = columns_.weight;
-  std::optional<std::array<std::string, 2>> prefixes_;  ///< That keep a bipartite graph's ids apart.
+  std::optional<std::array<std::string, 2>>
+      prefixes_;  ///< That keep a bipartite graph's ids apart.
   std::array<std::string, 2> prefixed_;
   std::optional<ThreadPool> pool_;
   std::size_t next_report_ = 0;

@@ -110,7 +110,7 @@ class EdgeSink {
 
  private:
   Array open_weights(const SourceFile& file) const {
-    if (is_array(file.path)) return intake_.arrays.open(file, "edge_weight");
+    if (is_array(file.path)) return intake_.arrays.open(file, "edge-weights");
     fail(file.path, ": --edge-weights takes an array; make the weights a column of the edge list, ",
          "or save them with numpy.save");
   }

@@ -28,7 +28,6 @@ inline SourceFile bundled_part(const ArrayFile& file, std::string_view part) {
 inline FoundSources describe_file(const std::filesystem::path& path,
                                   const std::filesystem::path& scratch) {
   FoundSources only_edges{.sources = {.edges = {path}}};
-  if (!ArrayFile::recognises(path)) return only_edges;
   const ArrayFile file(path, scratch);
   if (file.has("payload.triples")) {
     fail(path, ": this is a TGraphX KnowledgeGraph, whose edges have types; save a Graph with the ",

@@ -49,10 +49,12 @@ inline FoundSources describe_dataset_folder(const std::filesystem::path& folder)
   std::set<std::string> unused;
   std::error_code ignored;
   for (const auto& entry : std::filesystem::directory_iterator(folder, ignored)) {
-    if (is_among(kind_of_file(entry.path()), {".npy", ".npz", ".pt", ".csv"})) unused.insert(entry.path().filename());
+    if (is_among(kind_of_file(entry.path()), {".npy", ".npz", ".pt", ".csv"}))
+      unused.insert(entry.path().filename());
   }
   for (const SourceFile* file : files_of(sources)) unused.erase(file->path.filename());
-  if (!unused.empty()) found.notes.push_back(text(folder, ": these files were not used: ", some_in_quotes(unused)));
+  if (!unused.empty())
+    found.notes.push_back(text(folder, ": these files were not used: ", some_in_quotes(unused)));
   return found;
 }
 
@@ -61,7 +63,8 @@ inline std::optional<FoundSources> describe_source(const std::filesystem::path& 
                                                    const std::filesystem::path& scratch) {
   if (!is_folder(path)) return is_array(path) ? describe_file(path, scratch) : describe_table(path);
   const auto has = [&](const char* name) { return is_present(path / name); };
-  const bool is_plain = has("features.npy") && has("edge_index.npy") && has("labels.npy") && has("train_idx.npy");
+  const bool is_plain =
+      has("features.npy") && has("edge_index.npy") && has("labels.npy") && has("train_idx.npy");
   if (read_manifest(path) || is_plain || is_raw_folder(path)) return describe_dataset_folder(path);
   if (has(tgraphx_index_name)) return describe_tgraphx_store(path);
   if (is_ogb_folder(path)) return describe_ogb_folder(path);

@@ -222,8 +222,8 @@ class GraphBoltFolder {
     std::vector<std::string> names;
     for (const Tree* entry : candidates) names.push_back(word(*entry, "name"));
     found_.notes.push_back(
-        text("left out ", quoted_names(names), ", unless --", part, " names the file"));
-    return {.unsettled = message(text(problem, quoted_names(names)),
+        text("left out ", some_in_quotes(names), ", unless --", part, " names the file"));
+    return {.unsettled = message(text(problem, some_in_quotes(names)),
                                  text("name the file to use, as in --", part, " ",
                                       file_of(*candidates[0]).path, other_cure))};
   }

@@ -108,7 +108,7 @@ inline void choose_ogb_splits(const std::filesystem::path& split,
   } else {
     const SourceFile first = ogb_split(split / kinds[0], "train");
     sources.train.unsettled =
-        text(split, ": it has the splits ", quoted_names(kinds), "; name the files of one with ",
+        text(split, ": it has the splits ", some_in_quotes(kinds), "; name the files of one with ",
              "--train, --val and --test, as in --train ", first.path,
              first.array.empty() ? "" : ":", first.array);
   }
@@ -135,7 +135,7 @@ inline FoundSources describe_ogb_folder(const std::filesystem::path& folder) {
   for (const std::string& kind : kinds)
     sources.undirected |= !is_binary && (kind == "sales_ranking" || kind == "species");
   found.notes.push_back(text("read as an OGB dataset",
-                             kinds.size() == 1 ? ", with the split " + quoted_names(kinds) : "",
+                             kinds.size() == 1 ? ", with the split " + some_in_quotes(kinds) : "",
                              sources.undirected ? "; as in OGB, the edges go both ways" : ""));
   for (const std::string& name : names_in_folder(raw)) {
     const std::filesystem::path path = raw / name;

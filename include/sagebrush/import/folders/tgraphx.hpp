@@ -53,7 +53,7 @@ inline FoundSources describe_tgraphx_store(const std::filesystem::path& folder) 
     }
     if (files.empty()) return {};
     if (files.size() == 1) return {folder / files[0]};
-    return {.unsettled = text(folder, ": ", quoted_names(files), " could each be meant for --",
+    return {.unsettled = text(folder, ": ", some_in_quotes(files), " could each be meant for --",
                               part, "; name one, as in --", part, " ", folder / files[0])};
   };
   FoundSources found{.sources = {.edges = take("edges"),

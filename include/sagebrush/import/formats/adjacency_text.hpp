@@ -80,7 +80,8 @@ void for_each_list(const TextFile& file, const TextFormat& format, Visit visit) 
     }
     for (const std::string_view field : lines.split(line)) {
       if (field.empty() && items.empty()) lines.refuse("starts with no id; fill it in");
-      if (field.find_first_of("{[") == 0 || (lines.delimiter() == '\t' && field.find_first_of(", ") < field.size())) {
+      if (field.find_first_of("{[") == 0 ||
+          (lines.delimiter() == '\t' && field.find_first_of(", ") < field.size())) {
         lines.refuse("has ", in_quotes(field), " where one name belongs; write plain names, with ",
                      "the same mark between all of them");
       }
@@ -90,7 +91,8 @@ void for_each_list(const TextFile& file, const TextFormat& format, Visit visit) 
   }
 }
 
-inline void convert_adjacency_list(const TextFile& file, const TextFormat& format, TableWriter& table) {
+inline void convert_adjacency_list(const TextFile& file, const TextFormat& format,
+                                   TableWriter& table) {
   const std::size_t source = table.column("source");
   const std::size_t target = table.column("target");
   for_each_list(file, format, [&](std::string_view id, Fields neighbours) {
@@ -102,7 +104,8 @@ inline void convert_adjacency_list(const TextFile& file, const TextFormat& forma
   });
 }
 
-inline void convert_label_lists(const TextFile& file, const TextFormat& format, TableWriter& table) {
+inline void convert_label_lists(const TextFile& file, const TextFormat& format,
+                                TableWriter& table) {
   const std::size_t id_column = table.column("id");
   const std::size_t label_column = table.column("label");
   for_each_list(file, format, [&](std::string_view id, Fields labels) {
@@ -175,7 +178,8 @@ class AdjacencyMatrix {
   void add_row(std::size_t index) {
     const Fields row = lines_.split(lines_.line());
     if (row.size() != names_.size() + (is_labelled_ ? 1 : 0))
-      lines_.refuse("has ", row.size(), " fields, but there are ", names_.size(), " nodes; mend it");
+      lines_.refuse("has ", row.size(), " fields, but there are ", names_.size(),
+                    " nodes; mend it");
     if (index >= names_.size()) return;
     const std::string_view id = is_labelled_ ? row[0] : names_[index];
     if (unseen_.erase(std::string(id)) == 0) {

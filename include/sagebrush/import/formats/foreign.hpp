@@ -60,24 +60,28 @@ inline void refuse_foreign_binary(const Blob& file) {
   const std::string start = file.size() > 8 ? file.read_text(0, 9) : "none";
   if (start[0] == '\x80' && start[1] >= 2 && start[1] <= 5 && !start.ends_with("\0\0\0\0{"sv)) {
     refuse_bare_pickle(file);
-    refuse_format(file.path(), "a Python pickle",
-                  "in Python, if you trust it: x = pandas.read_pickle(path); then "
-                  "numpy.save(new_path, x), x.to_csv(new_path) or scipy.sparse.save_npz(new_path, x)");
+    refuse_format(
+        file.path(), "a Python pickle",
+        "in Python, if you trust it: x = pandas.read_pickle(path); then "
+        "numpy.save(new_path, x), x.to_csv(new_path) or scipy.sparse.save_npz(new_path, x)");
   }
 }
 
 /// `start` is from start_of(), and is not GraphML.
 inline void refuse_foreign_text(const std::filesystem::path& path, std::string_view start) {
   const auto graph = [&](std::string_view format, std::string_view reader) {
-    refuse_format(path, format, text("in Python: networkx.write_graphml(networkx.", reader, "(path), new_path)"));
+    refuse_format(path, format,
+                  text("in Python: networkx.write_graphml(networkx.", reader, "(path), new_path)"));
   };
-  const auto has = [&](std::string_view part) { return start.find(part) != std::string_view::npos; };
+  const auto has = [&](std::string_view part) {
+    return start.find(part) != std::string_view::npos;
+  };
   const std::string extension = kind_of_file(path);
   std::string_view line = start.substr(0, start.find_first_of("\r\n"));
   const std::string first = folded(take_word(line));
   if (start.starts_with('<') && has("<gexf")) graph("GEXF", "read_gexf");
-  if (extension == ".gml" || start.starts_with("graph [") || has("\ngraph\n[") || has("\ngraph [") ||
-      start.starts_with("graph\n["))
+  if (extension == ".gml" || start.starts_with("graph [") || has("\ngraph\n[") ||
+      has("\ngraph [") || start.starts_with("graph\n["))
     graph("GML", "read_gml");
   if ((start.starts_with('*') && is_among(first, {"vertices", "network"})) || has("\n*Vertices") ||
       has("\n*vertices"))
@@ -85,7 +89,8 @@ inline void refuse_foreign_text(const std::filesystem::path& path, std::string_v
   if (is_among(first, {"digraph", "graph", "strict"}) && line.find('{') != std::string_view::npos)
     graph("Graphviz's DOT", "nx_pydot.read_dot");
   if (start.starts_with("<?xml"))
-    refuse_format(path, "XML, but not GraphML", "in Python: pandas.read_xml(path).to_csv(new_path, index=False)");
+    refuse_format(path, "XML, but not GraphML",
+                  "in Python: pandas.read_xml(path).to_csv(new_path, index=False)");
   if (start.starts_with('<') && is_among(first, {"doctype", "html"}))
     fail(path, ": this is a web page, not the data; download the file itself");
   if (start.starts_with("version https://git-lfs"))

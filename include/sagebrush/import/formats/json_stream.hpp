@@ -67,9 +67,11 @@ class JsonStream : std::streambuf {
   bool end_object() { return close('}'); }
   bool end_array() { return close(']'); }
 
-  [[noreturn]] bool parse_error(std::size_t, const std::string& token, const std::exception& error) {
+  [[noreturn]] bool parse_error(std::size_t, const std::string& token,
+                                const std::exception& error) {
     const bool is_encoding = std::string_view(error.what()).find("UTF-8") != std::string_view::npos;
-    const std::string_view end = std::string_view(token).substr(std::max<std::size_t>(token.size(), 40) - 40);
+    const std::string_view end =
+        std::string_view(token).substr(std::max<std::size_t>(token.size(), 40) - 40);
     refuse("is not valid JSON, by ", in_quotes(end), "; ",
            is_encoding ? decoder_.file().encoding_advice("windows-1252")
                        : "mend it (NaN is written null), or copy the file again");

@@ -15,7 +15,8 @@
 
 namespace sagebrush::detail {
 
-/// `start` is from start_of(). Lines such as `[1, 2]` are a table of text, unless the name says JSON.
+/// `start` is from start_of(). Lines such as `[1, 2]` are a table of text, unless the name says
+/// JSON.
 inline bool is_json(std::string_view start, std::string_view extension) {
   if (start.find_first_of("{[") != 0) return false;
   if (is_among(extension, {".json", ".jsonl", ".ndjson"})) return true;
@@ -32,7 +33,8 @@ inline bool is_node_link_key(std::string_view key) {
 /// Whether it is a whole graph with its nodes, as NetworkX's node_link_data gives it.
 inline bool is_node_link(std::string_view start) {
   const std::size_t key = start.find('"') + 1;
-  return start.starts_with('{') && is_node_link_key(start.substr(key, start.find('"', key) - key)) &&
+  return start.starts_with('{') &&
+         is_node_link_key(start.substr(key, start.find('"', key) - key)) &&
          start.find("\"nodes\"") != std::string_view::npos;
 }
 
@@ -57,13 +59,13 @@ class JsonTable {
 
  private:
   enum class Layout : std::uint8_t {
-    unknown,    ///< An object, whose first key will tell.
-    lines,      ///< {"source": 1, "target": 2} on each line
-    array,      ///< [{"source": 1, "target": 2}, ...] or [[1, 2], ...]
-    record,     ///< JSON Lines of one line.
-    graph,      ///< NetworkX's node_link_data.
-    map,        ///< {"ann": 3, ...}
-    lists,      ///< {"ann": ["bob"], ...} as edges, or {"train": ["ann"], ...} as splits.
+    unknown,  ///< An object, whose first key will tell.
+    lines,    ///< {"source": 1, "target": 2} on each line
+    array,    ///< [{"source": 1, "target": 2}, ...] or [[1, 2], ...]
+    record,   ///< JSON Lines of one line.
+    graph,    ///< NetworkX's node_link_data.
+    map,      ///< {"ann": 3, ...}
+    lists,    ///< {"ann": ["bob"], ...} as edges, or {"train": ["ann"], ...} as splits.
   };
 
   void settle(const std::string& key, bool is_scalar) {
@@ -88,7 +90,8 @@ class JsonTable {
   }
 
   [[noreturn]] void refuse_layout() const {
-    fail(file_.blob.path(), ": this JSON holds whole columns, not a record for each row; convert it ",
+    fail(file_.blob.path(),
+         ": this JSON holds whole columns, not a record for each row; convert it ",
          "in Python: pandas.read_json(path).to_json(new_path, orient='records', lines=True)");
   }
 
@@ -119,8 +122,10 @@ class JsonTable {
     } else if (layout_ == Layout::record && path.size() == 1) {
       table_.set(table_.column(path[0]), cells[0].words);
     } else if (layout_ == Layout::lists && path.size() == 2) {
-      table_.set(table_.column(for_edges_ ? "source" : "id"), for_edges_ ? path[0] : cells[0].words);
-      table_.set(table_.column(for_edges_ ? "target" : "split"), for_edges_ ? cells[0].words : path[0]);
+      table_.set(table_.column(for_edges_ ? "source" : "id"),
+                 for_edges_ ? path[0] : cells[0].words);
+      table_.set(table_.column(for_edges_ ? "target" : "split"),
+                 for_edges_ ? cells[0].words : path[0]);
       table_.end_row();
     } else if (layout_ == Layout::map && path.size() == 1) {
       table_.set(table_.column("id"), path[0]);
@@ -141,7 +146,9 @@ class JsonTable {
     }
     const bool is_node = path[0] == "nodes";
     if (is_node && for_edges_) {
-      const auto is_id = [](const JsonCell& cell) { return cell.name == "id" || cell.name.empty(); };
+      const auto is_id = [](const JsonCell& cell) {
+        return cell.name == "id" || cell.name.empty();
+      };
       const auto id = std::find_if(cells.begin(), cells.end(), is_id);
       if (id != cells.end()) add_node(id->words);
       conversion_.has_node_data = conversion_.has_node_data || cells.size() > 1;
@@ -163,7 +170,8 @@ class JsonTable {
       has_target = has_target || (name == "target" && !cell.words.empty());
       table_.set(table_.column(name == "2" ? "weight" : name), cell.words);
     }
-    if (!has_target) fail(file_.blob.path(), ": an edge has no target; give each edge both its ends");
+    if (!has_target)
+      fail(file_.blob.path(), ": an edge has no target; give each edge both its ends");
     table_.end_row();
   }
 

@@ -3,7 +3,6 @@
 // The names that other libraries give the arrays of a dataset.
 
 #include <algorithm>
-#include <initializer_list>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -12,21 +11,12 @@
 #include "sagebrush/core/error.hpp"
 #include "sagebrush/import/formats/array_file.hpp"
 #include "sagebrush/import/formats/sparse_matrix.hpp"
+#include "sagebrush/import/text/unicode.hpp"
 
 namespace sagebrush::detail {
 
-using ArrayNames = std::initializer_list<std::string_view>;
-
 inline bool has_array_or_matrix(const ArrayFile& file, std::string_view name) {
   return file.has(name) || SparseMatrix::is_in(file, name);
-}
-
-/// The first of the names that the file has, as an array or a sparse matrix.
-inline std::optional<std::string> first_present(const ArrayFile& file, ArrayNames names) {
-  for (const std::string_view name : names) {
-    if (has_array_or_matrix(file, name)) return std::string(name);
-  }
-  return std::nullopt;
 }
 
 /// `part` is a flag without its dashes: "edges", "features", "labels", "edge-weights",
@@ -72,20 +62,10 @@ inline std::vector<std::string> usual_arrays(const ArrayFile& file, std::string_
   return found;
 }
 
-/// Such as "'a', 'b' and 'c'".
-inline std::string quoted_names(const std::vector<std::string>& names) {
-  std::string all;
-  for (const std::string& name : names) {
-    if (!all.empty()) all += &name == &names.back() ? " and " : ", ";
-    all += text("'", printable(name), "'");
-  }
-  return all;
-}
-
 /// The message for a file that has several arrays that could be one part.
 inline std::string several_candidates(const ArrayFile& file, std::string_view part,
                                       const std::vector<std::string>& names) {
-  return text(file.path(), ": the arrays ", quoted_names(names), " could each be meant for --",
+  return text(file.path(), ": the arrays ", some_in_quotes(names), " could each be meant for --",
               part, "; name one, as in --", part, " ", file.path(), ":", names[0]);
 }
 

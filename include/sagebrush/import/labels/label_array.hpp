@@ -36,7 +36,9 @@ class LabelArray {
       : intake_(intake),
         prepared_(intake.prepared_with(intake.sources.labels)),
         array_(open(intake)),
-        rules_{intake, array_.path(), prepared_ != nullptr ? LabelRules::Origin::prepared : LabelRules::Origin::array, intake.task()} {
+        rules_{intake, array_.path(),
+               prepared_ != nullptr ? LabelRules::Origin::prepared : LabelRules::Origin::array,
+               intake.task()} {
     const Extents& shape = array_.shape();
     if (shape.empty() || shape.size() > 2 || array_.size() == 0) {
       fail(array_.path(), ": the shape is ", shape_text(shape),
@@ -49,7 +51,8 @@ class LabelArray {
     }
     rules_.are_codes = !missing_.empty();
     // Among a prepared dataset's classes, -1 is no label, even if they are now to be targets.
-    if (prepared_ != nullptr && prepared_->manifest.task == Task::multiclass) missing_.push_back(-1);
+    if (prepared_ != nullptr && prepared_->manifest.task == Task::multiclass)
+      missing_.push_back(-1);
   }
 
   std::size_t width() const { return array_.size() / array_.shape()[0]; }
@@ -62,7 +65,8 @@ class LabelArray {
       return labels;
     }
     labels.targets = array_.read_all<float>();
-    for (const double value : missing_) std::ranges::replace(labels.targets, static_cast<float>(value), NAN);
+    for (const double value : missing_)
+      std::ranges::replace(labels.targets, static_cast<float>(value), NAN);
     if (labels.names.size() != width()) labels.names.clear();
     rules_.settle_targets(labels, width());
     return labels;
@@ -73,7 +77,8 @@ class LabelArray {
   static Array open(Intake& intake) {
     Array array = intake.arrays.open(intake.sources.labels, "labels");
     const Extents& shape = array.shape();
-    if (shape.size() != 2 || shape[0] != 1 || (!intake.nodes.is_open() && intake.nodes.size() == 1)) return array;
+    if (shape.size() != 2 || shape[0] != 1 || (!intake.nodes.is_open() && intake.nodes.size() == 1))
+      return array;
     return {array.bytes(), array.type(), {array.size()}};
   }
 
@@ -81,7 +86,8 @@ class LabelArray {
   bool read_classes(std::vector<Label>& classes) const {
     classes.resize(array_.size());
     return for_each_element<double>(array_, [&](std::size_t i, double value) {
-      const std::optional<Label> label = as_class(std::ranges::count(missing_, value) != 0 ? NAN : value);
+      const std::optional<Label> label =
+          as_class(std::ranges::count(missing_, value) != 0 ? NAN : value);
       classes[i] = label.value_or(0);
       return label.has_value();
     });
@@ -110,7 +116,9 @@ class LabelArray {
   }
 
   void check_names(ImportedLabels& labels) const {
-    if (labels.names.empty() || std::cmp_less(std::ranges::max(labels.classes), labels.names.size())) return;
+    if (labels.names.empty() ||
+        std::cmp_less(std::ranges::max(labels.classes), labels.names.size()))
+      return;
     labels.names.clear();
     intake_.job.note(array_.path(), ": the class names were left out, because a class has none");
   }

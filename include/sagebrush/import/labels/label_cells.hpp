@@ -21,7 +21,9 @@ namespace sagebrush::detail {
 class LabelCells {
  public:
   LabelCells(Intake& intake, Table& table, const NodeColumns& columns)
-      : intake_(intake), table_(table), columns_(columns),
+      : intake_(intake),
+        table_(table),
+        columns_(columns),
         rules_{intake, table.path(), LabelRules::Origin::table, intake.task()},
         missing_(intake.sources.missing_labels) {}
 
@@ -81,7 +83,9 @@ class LabelCells {
         continue;
       }
       if (found.words.size() < 3) found.words.try_emplace(std::string(field()), table_.place());
-      if (!found.unknown && is_among(folded(field()), {"unknown", "unk", "unlabeled", "unlabelled", "nolabel", "missing", "undefined", "none", "na"}))
+      if (!found.unknown &&
+          is_among(folded(field()), {"unknown", "unk", "unlabeled", "unlabelled", "nolabel",
+                                     "missing", "undefined", "none", "na"}))
         found.unknown.emplace(field(), table_.place());
       if (found.are_vectors) survey_vector(found);
     }
@@ -90,7 +94,8 @@ class LabelCells {
 
   void survey_vector(Survey& found) {
     found.are_vectors = parse_vector(field(), numbers_) && numbers_.size() > 1 &&
-                        !is_grouped_number(field()) && (found.length == 0 || found.length == numbers_.size());
+                        !is_grouped_number(field()) &&
+                        (found.length == 0 || found.length == numbers_.size());
     found.length = numbers_.size();
     for (const double value : numbers_) {
       found.are_flags = found.are_flags && (value == 0 || value == 1);
@@ -108,14 +113,16 @@ class LabelCells {
     if (is_lone && found.unknown) {
       missing_.push_back(found.unknown->first);
       found.words.clear();
-      intake_.job.note(table_.path(), ": ", in_quotes(missing_.back()), " was taken to mean no label");
+      intake_.job.note(table_.path(), ": ", in_quotes(missing_.back()),
+                       " was taken to mean no label");
       return;
     }
     const bool is_list = found.words.begin()->first.find_first_of(",;|[") != std::string::npos;
     if (!found.unknown && (!is_lone || rules_.task || is_list)) return;
     const auto [word, place] = found.unknown.value_or(*found.words.begin());
-    fail(table_.path(), ": ", in_quotes(word), " in ", place, " could be a class, or could mean no label; ",
-         "say --labels-missing ", in_quotes(word), ", or keep it as a class with --labels-missing NA");
+    fail(table_.path(), ": ", in_quotes(word), " in ", place,
+         " could be a class, or could mean no label; ", "say --labels-missing ", in_quotes(word),
+         ", or keep it as a class with --labels-missing NA");
   }
 
   void read_column() {
@@ -131,7 +138,8 @@ class LabelCells {
     if (has_words && found.are_vectors && !given &&
         (!found.may_be_sets || found.are_flags || rules_.task == Task::regression)) {
       read_targets(found.length);
-    } else if (has_words && rules_.task != Task::regression && !(rules_.task == Task::multilabel && parse_truth(found.words.begin()->first))) {
+    } else if (has_words && rules_.task != Task::regression &&
+               !(rules_.task == Task::multilabel && parse_truth(found.words.begin()->first))) {
       const bool may_split = !given && rules_.task != Task::multiclass;
       read_names(may_split ? find_separator(table_, columns_.values[0], "--labels") : '\0');
     } else if (rules_.task == Task::multiclass) {
@@ -158,7 +166,8 @@ class LabelCells {
     labels_.classes.assign(intake_.nodes.size(), unlabelled);
     for_each_label([&](NodeId node) {
       if (!is_absent(field()))
-        set_class(node, as_class(table_.number(field()).value_or(NAN)).value_or(unlabelled), unlabelled);
+        set_class(node, as_class(table_.number(field()).value_or(NAN)).value_or(unlabelled),
+                  unlabelled);
     });
     check_distinct();
     rules_.settle_numbers(labels_);
@@ -171,12 +180,14 @@ class LabelCells {
     if (number && std::isfinite(static_cast<float>(*number))) return *number;
     table_.refuse("has ", in_quotes(field(i)), " in ", table_.describe(columns_.values[i]),
                   ", which is no finite number; mend it, or ",
-                  columns_.values.size() == 1 ? "say that it means no label (--labels-missing)"
-                                              : "name the one column of classes (--labels-columns)");
+                  columns_.values.size() == 1
+                      ? "say that it means no label (--labels-missing)"
+                      : "name the one column of classes (--labels-columns)");
   }
 
   void make_targets(std::size_t width) {
-    intake_.need(saturating_mul(intake_.nodes.size(), 4 * (width + 3)), table_.path(), "the labels and splits");
+    intake_.need(saturating_mul(intake_.nodes.size(), 4 * (width + 3)), table_.path(),
+                 "the labels and splits");
     labels_.targets.assign(intake_.nodes.size() * width, NAN);
   }
 

@@ -26,7 +26,8 @@ struct ImportedLabels {
   std::optional<Task> task{};        ///< Nothing if the labels fit none without being told.
 
   std::size_t labelled() const {
-    return static_cast<std::size_t>(std::ranges::count_if(classes, [](Label label) { return label >= 0; }));
+    return static_cast<std::size_t>(
+        std::ranges::count_if(classes, [](Label label) { return label >= 0; }));
   }
 };
 
@@ -67,7 +68,8 @@ struct LabelRules {
       has_negative = has_negative || (label < -1 && label != unlabelled);
       label = std::max(label, -1);
     }
-    if (has_negative) intake.job.note(path, ": negative labels mean none; for targets, say --task regression");
+    if (has_negative)
+      intake.job.note(path, ": negative labels mean none; for targets, say --task regression");
     if (are_open && labels.names.empty() && (are_codes || is_sparse(labels))) name_codes(labels);
     check_class_numbers(path, labels.classes);
   }
@@ -80,23 +82,27 @@ struct LabelRules {
     for (std::size_t i = 0; i < labels.targets.size(); ++i) {
       const float value = labels.targets[i];
       if (std::isnan(value)) continue;
-      if (std::isinf(value)) fail(path, ": row ", i / width, " has ", value, "; mark what is missing with NaN");
+      if (std::isinf(value))
+        fail(path, ": row ", i / width, " has ", value, "; mark what is missing with NaN");
       labels.classes[i / width] = 0;
       whole = whole && value == std::floor(value);
       flags = flags && (value == 0 || value == 1);
     }
     if (!task && whole && width == 1) refuse_sparse("are too large for class numbers");
     if (!task && whole && !flags && origin != Origin::prepared && may_hold_ids(labels, width)) {
-      fail(path, ": its ", width, " columns of whole numbers could be targets, or could hold ids and ",
+      fail(path, ": its ", width,
+           " columns of whole numbers could be targets, or could hold ids and ",
            "classes; say --task regression",
-           origin == Origin::table ? ", or name the columns (--labels-id, --labels-columns)" : ", or save one column");
+           origin == Origin::table ? ", or name the columns (--labels-id, --labels-columns)"
+                                   : ", or save one column");
     }
     if (task == Task::multiclass && width != 1) {
       take_one_hot(labels, width);
     } else if (task) {
       check_targets(path, *task, labels.targets, width);
       labels.task = task;
-    } else if (const Task guess = suggested_task(labels.targets, width); fit_task(guess, labels.targets, width)) {
+    } else if (const Task guess = suggested_task(labels.targets, width);
+               fit_task(guess, labels.targets, width)) {
       labels.task = guess;
     } else {
       labels.names.clear();
@@ -105,7 +111,9 @@ struct LabelRules {
 
  private:
   static bool are_signs(std::span<const Label> classes) {
-    const auto is_sign = [](Label label) { return label == 1 || label == -1 || label == unlabelled; };
+    const auto is_sign = [](Label label) {
+      return label == 1 || label == -1 || label == unlabelled;
+    };
     return std::ranges::all_of(classes, is_sign) && std::ranges::count(classes, 1) != 0 &&
            std::ranges::count(classes, -1) != 0;
   }
@@ -143,7 +151,8 @@ struct LabelRules {
     std::ranges::sort(codes);
     codes.erase(std::unique(codes.begin(), codes.end()), codes.end());
     if (codes.empty()) return;
-    if (!task && !are_codes && codes.size() > 2 && std::cmp_less(codes.end()[-2], 2 * codes.size())) {
+    if (!task && !are_codes && codes.size() > 2 &&
+        std::cmp_less(codes.end()[-2], 2 * codes.size())) {
       fail(path, ": the label ", codes.back(), " lies far above the others, which end at ",
            codes.end()[-2], "; say whether it means no label (--labels-missing ", codes.back(),
            "), is a class (--task multiclass), or is a target (--task regression)");
@@ -151,7 +160,8 @@ struct LabelRules {
     if (!task && (codes.size() > 100 || labelled < 3 * codes.size()) && is_sparse(labels))
       refuse_sparse(text("go up to ", codes.back(), ", but have only ", codes.size(), " values"));
     for (Label& label : labels.classes) {
-      if (label >= 0) label = static_cast<Label>(std::ranges::lower_bound(codes, label) - codes.begin());
+      if (label >= 0)
+        label = static_cast<Label>(std::ranges::lower_bound(codes, label) - codes.begin());
     }
     for (const Label code : codes) labels.names.push_back(text(code));
     intake.job.note(path, ": its ", codes.size(), " numbers were taken as the names of classes; ",

@@ -19,10 +19,12 @@ class LabelTable {
       : intake_(intake), table_(table), columns_(std::move(columns)) {
     if (table.width() == 2) table.allow_missing_last();
     if (!intake.nodes.is_open() || columns_.id) return;
-    if (table.layout().first_row_is_doubtful && !first_label_recurs()) table.refuse_doubtful_first_row();
+    if (table.layout().first_row_is_doubtful && !first_label_recurs())
+      table.refuse_doubtful_first_row();
     // Only the edges can tell whether empty lines stand for nodes.
     const RowCount count = count_rows(table);
-    if (count.rows == count.lines || table.width() != 1) intake.count_nodes(table.path(), count.rows);
+    if (count.rows == count.lines || table.width() != 1)
+      intake.count_nodes(table.path(), count.rows);
   }
 
   /// For a table that has only labels.
@@ -75,7 +77,8 @@ class LabelTable {
       fail(table_.path(), ": none of its ids is in ", intake_.sources.edges.path,
            "; name the column of ids (--labels-id), and spell them alike in both");
     }
-    if (added != 0) intake_.job.note(table_.path(), ": nodes that have a label and no edge: ", added);
+    if (added != 0)
+      intake_.job.note(table_.path(), ": nodes that have a label and no edge: ", added);
   }
 
   std::size_t width() const { return columns_.values.size(); }
@@ -84,8 +87,9 @@ class LabelTable {
     LabelCells cells(intake_, table_, columns_);
     ImportedLabels labels = cells.read();
     if (const std::size_t missing = labels.classes.size() - labels.labelled(); missing != 0) {
-      intake_.job.note(table_.path(), ": ", missing, " of ", labels.classes.size(), " nodes have no label",
-                       cells.first_missing().empty() ? "" : ", such as by " + cells.first_missing());
+      intake_.job.note(
+          table_.path(), ": ", missing, " of ", labels.classes.size(), " nodes have no label",
+          cells.first_missing().empty() ? "" : ", such as by " + cells.first_missing());
     }
     return labels;
   }
@@ -103,9 +107,10 @@ class LabelTable {
     const bool is_shifted =
         first == 0 ? !nodes.has({0}) && nodes.has({rows}) : nodes.has({0}) && !nodes.has({rows});
     if (!is_shifted || std::cmp_greater(nodes.size(), rows)) return;
-    fail(table_.path(), ": its ids count from ", first, ", and those of ", intake_.sources.edges.path,
-         " from ", 1 - first, "; say --labels-id none --first-id ", 1 - first,
-         " if they only number the rows, or else --labels-id ", columns_.id.value_or(0) + 1);
+    fail(table_.path(), ": its ids count from ", first, ", and those of ",
+         intake_.sources.edges.path, " from ", 1 - first, "; say --labels-id none --first-id ",
+         1 - first, " if they only number the rows, or else --labels-id ",
+         columns_.id.value_or(0) + 1);
   }
 
   bool first_label_recurs() {

@@ -13,8 +13,8 @@
 #include <vector>
 
 #include "sagebrush/data/detail/random_split.hpp"
-#include "sagebrush/import/nodes/node_table.hpp"
 #include "sagebrush/import/labels/label_array.hpp"
+#include "sagebrush/import/nodes/node_table.hpp"
 
 namespace sagebrush::detail {
 
@@ -58,7 +58,8 @@ class SplitFile {
     const auto is_flag = [](std::size_t, std::int64_t value) { return value == 0 || value == 1; };
     const bool is_mask = array.type().kind == NpyType::Kind::boolean ||
                          (array.size() > 2 && for_each_element<std::int64_t>(array, is_flag));
-    const bool is_list = shape.size() == 1 || (shape.size() == 2 && (shape[0] == 1 || shape[1] == 1));
+    const bool is_list =
+        shape.size() == 1 || (shape.size() == 2 && (shape[0] == 1 || shape[1] == 1));
     const bool has_masks = is_mask && shape.size() == 2 && (shape[0] == nodes || shape[1] == nodes);
     if (!has_masks && (!is_list || (is_mask && array.size() != nodes))) {
       fail(array.path(), ": the shape is ", shape_text(shape), "; a split is a list of ids, or a ",
@@ -180,7 +181,9 @@ class SplitFile {
     const bool are_rows = intake_.prepared_with(file_) != nullptr;
     chosen_.reserve(std::min(array.size(), intake_.nodes.size()));
     for_each_element<std::int64_t>(array, [&](std::size_t i, std::int64_t id) {
-      add(strays, i, {id}, are_rows ? intake_.nodes.code_of_row(static_cast<std::size_t>(id)) : intake_.code_in_array(id));
+      add(strays, i, {id},
+          are_rows ? intake_.nodes.code_of_row(static_cast<std::size_t>(id))
+                   : intake_.code_in_array(id));
       return true;
     });
     strays.report(intake_.job, array.size(), "entries");
@@ -204,7 +207,8 @@ class SplitFile {
     const bool by_node = array.shape()[0] == nodes;
     std::vector<bool> mask(nodes);
     for_each_element<std::int64_t>(array, [&](std::size_t i, std::int64_t value) {
-      if (value != 0 && (by_node ? i % masks : i / nodes) == which) mask[by_node ? i / masks : i % nodes] = true;
+      if (value != 0 && (by_node ? i % masks : i / nodes) == which)
+        mask[by_node ? i / masks : i % nodes] = true;
       return true;
     });
     chosen_.reserve(static_cast<std::size_t>(std::count(mask.begin(), mask.end(), true)));
@@ -230,7 +234,8 @@ inline SplitLists read_split_arrays(Intake& intake, const SourceFile& source) {
     if (source.array.empty() && usual_array(intake.arrays.file(source), part)) {
       splits.at(i) = SplitFile(intake, source, part).read(intake.arrays.open(source, part));
     } else if (i == 0) {
-      fail(source.path, ": it has no array called train_mask or train_idx; give each split its own ",
+      fail(source.path,
+           ": it has no array called train_mask or train_idx; give each split its own ",
            "array with --train, --val and --test, as FILE or FILE:NAME");
     }
   }

@@ -54,13 +54,16 @@ class SupervisionStage {
   }
 
   void write(const std::filesystem::path& draft) {
-    intake_.need(bytes(), sources_.labels.path.empty() ? job_.out : sources_.labels.path, "the labels and splits");
+    intake_.need(bytes(), sources_.labels.path.empty() ? job_.out : sources_.labels.path,
+                 "the labels and splits");
     const SplitLists splits = find_splits(write_labels(draft));
     SplitOverlap overlap(intake_.nodes.size());
     for (std::size_t i = 0; i < splits.size(); ++i) {
-      if (i == 0 || !splits.at(i).empty()) save_npy(draft / text(split_parts.at(i), "_idx.npy"), splits.at(i));
+      if (i == 0 || !splits.at(i).empty())
+        save_npy(draft / text(split_parts.at(i), "_idx.npy"), splits.at(i));
       const std::filesystem::path& source = parts_.at(i)->path;
-      overlap.add(text(split_parts.at(i), source.empty() ? "" : text(" (", source, ")")), splits.at(i));
+      overlap.add(text(split_parts.at(i), source.empty() ? "" : text(" (", source, ")")),
+                  splits.at(i));
     }
     if (overlap.found()) job_.warn(overlap.description(), split_overlap_cure);
   }
@@ -77,7 +80,8 @@ class SupervisionStage {
 
   void open_table(const SourceFile& source) {
     table_ = std::make_unique<Table>(intake_.table(
-        source, {"--labels", 1, true, "if each line lists a node's labels, say --labels-format lists; otherwise "}));
+        source, {"--labels", 1, true,
+                 "if each line lists a node's labels, say --labels-format lists; otherwise "}));
     Table& table = *table_;
     const NodeColumns columns = LabelTable::columns_of(table, source);
     const Nodes& nodes = intake_.nodes;
@@ -106,7 +110,8 @@ class SupervisionStage {
     if (width == 0) {
       save_npy(draft / "labels.npy", labels.classes);
     } else {
-      save_npy(draft / "labels.npy", labels.targets, width == 1 ? Extents{nodes} : Extents{nodes, width});
+      save_npy(draft / "labels.npy", labels.targets,
+               width == 1 ? Extents{nodes} : Extents{nodes, width});
     }
     write_names(draft / class_names_name, labels.names);
     ImportSummary& summary = job_.summary;
@@ -115,7 +120,8 @@ class SupervisionStage {
     summary.outputs = width != 0 ? width : Labels(labels.classes).classes();
     if (!array_ && !labels_) job_.note("no labels were given, so no node has one");
     if (array_ && summary.labelled != nodes)
-      job_.note(sources_.labels.path, ": ", nodes - summary.labelled, " of ", nodes, " nodes have no label");
+      job_.note(sources_.labels.path, ": ", nodes - summary.labelled, " of ", nodes,
+                " nodes have no label");
     if (is_given(sources_.train)) return {};
     return std::move(labels.classes);
   }

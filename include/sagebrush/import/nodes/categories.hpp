@@ -21,7 +21,8 @@ class Categories {
 
   void add(const Name& name) {
     names_.add(name);
-    are_indices_ = are_indices_ && name.is_number() && name.number >= 0 && name.number < std::int64_t{most};
+    are_indices_ =
+        are_indices_ && name.is_number() && name.number >= 0 && name.number < std::int64_t{most};
     if (are_indices_) end_ = std::max(end_, static_cast<std::size_t>(name.number) + 1);
   }
 
@@ -36,7 +37,8 @@ class Categories {
 
   /// For a name that was added.
   std::size_t place(const Name& name) const {
-    return are_indices_ ? static_cast<std::size_t>(name.number) : names_.number_of(names_.find(name));
+    return are_indices_ ? static_cast<std::size_t>(name.number)
+                        : names_.number_of(names_.find(name));
   }
 
   void append_names(const std::string& prefix, std::vector<std::string>& names) const {
@@ -51,7 +53,8 @@ class Categories {
   std::size_t end_ = 0;
 };
 
-/// What parts the items in a column's cells, or 0 if each cell is one. `flag` is such as "--labels".
+/// What parts the items in a column's cells, or 0 if each cell is one. `flag` is such as
+/// "--labels".
 inline char find_separator(Table& table, std::size_t column, const std::string& flag) {
   SeparatorFinder finder;
   for (table.rewind(); table.next();) {
@@ -65,7 +68,8 @@ inline char find_separator(Table& table, std::size_t column, const std::string& 
 }
 
 /// Throws unless a table of `rows` by `width` float32 values can be kept.
-inline void check_dense_size(const Intake& intake, const Table& table, std::size_t rows, std::size_t width) {
+inline void check_dense_size(const Intake& intake, const Table& table, std::size_t rows,
+                             std::size_t width) {
   if (width == 0 || width > Categories::most) {
     fail(table.path(), ": it makes ", width, " features, and a table may have from 1 to ",
          Categories::most, "; check its columns, or save an array");

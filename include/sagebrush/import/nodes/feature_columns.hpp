@@ -69,7 +69,8 @@ struct ListProfile {
 class FeatureColumns {
  public:
   /// `flag` is "--features" or "--edge-features". `categorical` are among `columns`.
-  FeatureColumns(Intake& intake, Table& table, std::string flag, const std::vector<std::size_t>& columns,
+  FeatureColumns(Intake& intake, Table& table, std::string flag,
+                 const std::vector<std::size_t>& columns,
                  const std::vector<std::size_t>& categorical = {})
       : intake_(intake), table_(table), flag_(std::move(flag)), lists_(ListProfile::of(table)) {
     std::size_t width = 0;
@@ -93,7 +94,8 @@ class FeatureColumns {
 
   std::size_t width() const { return row_.size(); }
 
-  /// Such as "age", "embedding[0]" and "region=north". A table of numbers without a header has none.
+  /// Such as "age", "embedding[0]" and "region=north". A table of numbers without a header has
+  /// none.
   std::vector<std::string> names() const {
     std::vector<std::size_t> indices;
     indices.reserve(columns_.size());
@@ -118,7 +120,9 @@ class FeatureColumns {
       const std::string_view field = table_[column.index];
       if (column.categories) {
         std::fill_n(row_.data() + column.start, column.width, 0.0F);
-        for_each_item(column, [&](const Name& name) { row_[column.start + column.categories->place(name)] = 1; });
+        for_each_item(column, [&](const Name& name) {
+          row_[column.start + column.categories->place(name)] = 1;
+        });
       } else if (column.is_vector) {
         read_vector(column, field);
       } else {
@@ -148,7 +152,8 @@ class FeatureColumns {
   };
 
   DType stored_type() const {
-    return flag_ == "--features" ? intake_.job.options.dtype.value_or(DType::float32) : DType::float32;
+    return flag_ == "--features" ? intake_.job.options.dtype.value_or(DType::float32)
+                                 : DType::float32;
   }
 
   /// JSON maps are as often lists of the features that are 1 as they are vectors.
@@ -199,11 +204,12 @@ class FeatureColumns {
       refuse_word(column, field);
     }
     if (numbers_.size() != column.width) {
-      table_.refuse("has ", numbers_.size(), " numbers in ", table_.describe(column.index),
-                    ", and an earlier row has ", column.width, "; give every vector the same length",
-                    flag_ == "--features" && lists_[column.index].may_be_indices
-                        ? ", or say that they name the features that are 1 (--features-format indices)"
-                        : "");
+      table_.refuse(
+          "has ", numbers_.size(), " numbers in ", table_.describe(column.index),
+          ", and an earlier row has ", column.width, "; give every vector the same length",
+          flag_ == "--features" && lists_[column.index].may_be_indices
+              ? ", or say that they name the features that are 1 (--features-format indices)"
+              : "");
     }
     for (std::size_t i = 0; i < column.width; ++i) store(column, column.start + i, numbers_[i]);
   }
@@ -226,33 +232,36 @@ class FeatureColumns {
   }
 
   [[noreturn]] void refuse_word(const Column& column, std::string_view field) const {
-    std::string cure = text("mend it, or give the layout (", flag_, "-columns, ", flag_, "-decimal)");
+    std::string cure =
+        text("mend it, or give the layout (", flag_, "-columns, ", flag_, "-decimal)");
     if (field.find("...") != std::string_view::npos) {
       cure = "NumPy has shortened it, so save the vectors as an array, or as lists (.tolist())";
-    } else if (flag_ == "--features" &&
-               lists_[column.index].is_words()) {
+    } else if (flag_ == "--features" && lists_[column.index].is_words()) {
       std::string words;
       for (const Column& other : columns_) {
         if (other.categories || other.index == column.index || lists_[other.index].is_words())
           words += text(words.empty() ? "" : ",", table_.key(other.index));
       }
       cure = text("make one-hot features of it (--features-categorical ", words,
-                  "), take it as the labels (--labels-columns ", table_.key(column.index), "), or name the columns to read (--features-columns, --features-id",
- table_.is_graph() ? ", --features none)" : ")");
+                  "), take it as the labels (--labels-columns ", table_.key(column.index),
+                  "), or name the columns to read (--features-columns, --features-id",
+                  table_.is_graph() ? ", --features none)" : ")");
     }
     table_.refuse("has ", in_quotes(field), " in ", table_.describe(column.index),
                   ", which is no number; ", cure);
   }
 
   void warn_of_rounding() const {
-    const auto is_lost = [&](const ColumnPrecision& values) { return values.is_lost(stored_type_); };
+    const auto is_lost = [&](const ColumnPrecision& values) {
+      return values.is_lost(stored_type_);
+    };
     const auto first = std::ranges::find_if(precisions_, is_lost);
     if (first == precisions_.end()) return;
     const auto more = std::count_if(first + 1, precisions_.end(), is_lost);
     const auto at = static_cast<std::size_t>(first - precisions_.begin());
     const Column& column = *(std::ranges::upper_bound(columns_, at, {}, &Column::start) - 1);
-    intake_.job.warn(table_.path(), ": the values in ", table_.describe(column.index), " lie within ",
-                     first->span(), " of each other near ", first->least(),
+    intake_.job.warn(table_.path(), ": the values in ", table_.describe(column.index),
+                     " lie within ", first->span(), " of each other near ", first->least(),
                      ", and are rounded by up to ", first->error(stored_type_),
                      " when they are stored",
                      more == 0 ? "" : text(" (and so in ", more, " more columns)"),

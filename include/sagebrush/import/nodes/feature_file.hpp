@@ -17,15 +17,18 @@
 
 namespace sagebrush::detail {
 
-/// The nodes' features, in any format. Most formats say who the nodes are, as soon as they are opened.
+/// The nodes' features, in any format. Most formats say who the nodes are, as soon as they are
+/// opened.
 class FeatureFile {
  public:
   FeatureFile(Intake& intake, bool edges_have_words)
       : intake_(intake), source_(intake.sources.features) {
     if (!source_.path.empty()) is_array(source_.path) ? open_array(edges_have_words) : open_text();
     const ImportSources& sources = intake.sources;
-    if (!table_ && !triples_ && (!sources.categorical.empty() || sources.feature_format != FeatureFormat::automatic))
-      fail(intake.job.out, ": --features-categorical and --features-format need a table; give --features one");
+    if (!table_ && !triples_ &&
+        (!sources.categorical.empty() || sources.feature_format != FeatureFormat::automatic))
+      fail(intake.job.out,
+           ": --features-categorical and --features-format need a table; give --features one");
   }
 
   /// Null unless the features are a table with a row for each node.
@@ -44,7 +47,8 @@ class FeatureFile {
     if (triples_) rows_ = triples_->read();
     if (triples_) write_names(draft / feature_names_name, triples_->names());
     if (table_) write_names(draft / feature_names_name, table_->names());
-    if (const PreparedSource* prepared = intake_.prepared_with(source_)) prepared->copy(feature_names_name, draft);
+    if (const PreparedSource* prepared = intake_.prepared_with(source_))
+      prepared->copy(feature_names_name, draft);
     return rows_ ? *rows_ : ones();
   }
 
@@ -56,7 +60,8 @@ class FeatureFile {
     std::optional<bool> channels_last = intake_.sources.channels_last;
     if (intake_.prepared_with(source_) != nullptr) {
       if (channels_last == true)
-        fail(array.path(), ": its rows are prepared already; give --channels the files that they came from");
+        fail(array.path(),
+             ": its rows are prepared already; give --channels the files that they came from");
       channels_last = false;
     }
     rows_ = with_channels_first(array, channels_last);

@@ -14,7 +14,8 @@
 
 namespace sagebrush::detail {
 
-/// Reads a table with a row of features for each node. It may have their ids, labels and splits too.
+/// Reads a table with a row of features for each node. It may have their ids, labels and splits
+/// too.
 class FeatureTable {
  public:
   FeatureTable(Intake& intake, Table table)
@@ -44,7 +45,8 @@ class FeatureTable {
     std::size_t rows = 0;
     const auto take = [&](std::size_t node) {
       visit(node, columns_.read_row());
-      if (rows++ % ceil_div(edges_per_report, width() + 1) == 0) report_share(progress, table_.progress());
+      if (rows++ % ceil_div(edges_per_report, width() + 1) == 0)
+        report_share(progress, table_.progress());
     };
     if (features_.id && !intake_.nodes.is_open()) {
       read_by_id(take);
@@ -94,8 +96,10 @@ class FeatureTable {
     if (chosen.values.empty() && !table_.is_graph())
       fail(table_.path(), ": no column is left for features; give it as --labels instead");
     if (!chosen.values.empty()) {
-      intake_.job.note(table_.path(), ": ", chosen.values.size(), " columns are features; ",
-                       describe_ids(table_, chosen));
+      intake_.job.note(
+          table_.path(), ": ", chosen.values.size(),
+          chosen.values.size() == 1 ? " column has the features; " : " columns are features; ",
+          describe_ids(table_, chosen));
     }
     return chosen;
   }
@@ -113,7 +117,9 @@ class FeatureTable {
   [[noreturn]] void refuse_repeat(const Name& id) const {
     table_.refuse("repeats the id ", id.shown(), "; give each node one row, or name the column of ",
                   "ids (--features-id)",
-                  table_.width() <= 3 ? ", or say that each row is one value (--features-format triples)" : "");
+                  table_.width() <= 3
+                      ? ", or say that each row is one value (--features-format triples)"
+                      : "");
   }
 
   void read_by_id(FunctionRef<void(std::size_t)> take) {
@@ -137,15 +143,18 @@ class FeatureTable {
     for (table_.rewind(); table_.next(); take(rows++)) {
       if (!features_.id) continue;
       const Name id = table_.name(table_[*features_.id], "id");
-      if (!id.is_number() && first_word.empty()) first_word = text(id.shown(), " in ", table_.place());
+      if (!id.is_number() && first_word.empty())
+        first_word = text(id.shown(), " in ", table_.place());
       if (!intake_.nodes.list(id)) refuse_repeat(id);
     }
-    if (rows >= 4 && !first_word.empty() && intake_.nodes.word_count() == 1 && !intake_.sources.mixed_ids) {
+    if (rows >= 4 && !first_word.empty() && intake_.nodes.word_count() == 1 &&
+        !intake_.sources.mixed_ids) {
       fail(table_.path(), ": the ids are whole numbers but for ", first_word,
            "; remove it if it is a total or a footer, or say that it is meant (--mixed-ids)");
     }
     features_.id ? intake_.close_list(table_.path()) : intake_.count_nodes(table_.path(), rows);
-    intake_.has_ids = features_.id && (features_.id != 0 || !has_index_column(table_) || !file_.id_column.empty());
+    intake_.has_ids = features_.id &&
+                      (features_.id != 0 || !has_index_column(table_) || !file_.id_column.empty());
     if (intake_.nodes.is_counted()) features_.id.reset();
   }
 
@@ -158,7 +167,9 @@ class FeatureTable {
            !lists_.back().is_lists();
   }
 
-  bool is_here(const SourceFile& other) const { return other.path.empty() || other.path == file_.path; }
+  bool is_here(const SourceFile& other) const {
+    return other.path.empty() || other.path == file_.path;
+  }
 
   /// The columns of labels and splits. As features, they would give the answers away.
   std::vector<std::size_t> find_others() {
@@ -179,7 +190,8 @@ class FeatureTable {
     const auto adopt = [&](std::optional<std::size_t> column, std::vector<std::size_t>& part,
                            bool is_wanted, const char* what) {
       if (!column || has_column(taken, *column) || column == given_id()) return;
-      if (has_column(named_columns(table_, file_, "--features"), *column) || has_column(categorical_, *column))
+      if (has_column(named_columns(table_, file_, "--features"), *column) ||
+          has_column(categorical_, *column))
         return;
       taken.push_back(*column);
       is_wanted = is_wanted && part.empty();
@@ -189,7 +201,8 @@ class FeatureTable {
     };
     adopt(table_.find(Meaning::split), splits_,
           is_here(sources.splits) && sources.train.path.empty(), "splits");
-    const bool wants_labels = is_here(sources.labels) && !is_declined(sources.labels) && labels_.empty();
+    const bool wants_labels =
+        is_here(sources.labels) && !is_declined(sources.labels) && labels_.empty();
     adopt(label_column(wants_labels), labels_, wants_labels, "labels");
     const std::vector<std::string>& names = table_.layout().names;
     for (std::size_t i = 0; i < names.size(); ++i) {
@@ -217,7 +230,8 @@ class FeatureTable {
     const std::size_t last = table_.width() - 1;
     if (!names.empty() && meaning_of(names[last]) == Meaning::id) return std::nullopt;
     // Beside an x that is one number, a y is a coordinate.
-    const auto x = std::ranges::find(names, "x", [](const std::string& name) { return folded(name); });
+    const auto x =
+        std::ranges::find(names, "x", [](const std::string& name) { return folded(name); });
     if (names.size() > 2 && folded(names[last]) == "y" &&
         (x == names.end() || lists_[static_cast<std::size_t>(x - names.begin())].is_lists()))
       return last;

@@ -32,7 +32,9 @@ inline bool has_column(const std::vector<std::size_t>& columns, std::size_t colu
 }
 
 /// Each is a name, a number, or a range of numbers such as "2-9".
-inline std::vector<std::size_t> named_columns(const Table& table, const std::vector<std::string>& given, const std::string& option) {
+inline std::vector<std::size_t> named_columns(const Table& table,
+                                              const std::vector<std::string>& given,
+                                              const std::string& option) {
   const std::vector<std::string>& names = table.layout().names;
   std::vector<std::size_t> columns;
   for (const std::string_view name : given) {
@@ -49,7 +51,8 @@ inline std::vector<std::size_t> named_columns(const Table& table, const std::vec
   return columns;
 }
 
-inline std::vector<std::size_t> named_columns(const Table& table, const SourceFile& file, const std::string& flag) {
+inline std::vector<std::size_t> named_columns(const Table& table, const SourceFile& file,
+                                              const std::string& flag) {
   return named_columns(table, file.columns, flag + "-columns");
 }
 
@@ -152,7 +155,8 @@ struct RowCount {
 inline RowCount count_rows(Table& table) {
   RowCount count;
   for (table.rewind(); table.next(); ++count.rows)
-    count.lines = table.has_parts() ? count.rows + 1 : table.line() - table.layout().rows[0].line + 1;
+    count.lines =
+        table.has_parts() ? count.rows + 1 : table.line() - table.layout().rows[0].line + 1;
   return count;
 }
 

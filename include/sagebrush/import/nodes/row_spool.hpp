@@ -66,7 +66,8 @@ class RowSpool {
         ++end;
       run_.resize(entries_[end - 1].first + 1 - run_start_);
       file_.read(run_start_ * sizeof(float), std::as_writable_bytes(std::span(run_)));
-      for (std::size_t i = first; i < end; ++i) run_[entries_[i].first - run_start_] += entries_[i].second;
+      for (std::size_t i = first; i < end; ++i)
+        run_[entries_[i].first - run_start_] += entries_[i].second;
       write_run();
     }
     entries_.clear();

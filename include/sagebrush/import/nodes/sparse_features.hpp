@@ -95,7 +95,8 @@ class FeatureTriples {
       fail(table_.path(), ": none of its ids is in ", intake_.sources.edges.path,
            "; name the node's column first (--features-columns), and spell them alike in both");
     }
-    for (table_.rewind(); table_.next();) intake_.nodes.code(table_.name(table_[columns_[0]], "id"));
+    for (table_.rewind(); table_.next();)
+      intake_.nodes.code(table_.name(table_[columns_[0]], "id"));
   }
 
   /// Call it once, when the nodes are known.

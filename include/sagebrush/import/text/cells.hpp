@@ -64,7 +64,8 @@ inline bool parse_vector(std::string_view cell, std::vector<double>& numbers) {
 inline constexpr char in_brackets = '[';
 
 /// Cuts a cell into its items, without their quotes. With the separator 0 it is one item.
-inline void split_cell(std::string_view cell, char separator, std::vector<std::string_view>& items) {
+inline void split_cell(std::string_view cell, char separator,
+                       std::vector<std::string_view>& items) {
   items.clear();
   if (separator != 0 && is_bracketed(cell)) cell = cell.substr(1, cell.size() - 2);
   // NumPy prints no commas.
@@ -127,7 +128,9 @@ class SeparatorFinder {
     if (later.empty()) return {};
     const auto is_whole = [](std::string_view item) { return parse_whole(item).has_value(); };
     const auto is_alone = [&](std::string_view item) { return alone.contains(item); };
-    const auto leads = [&](std::string_view item) { return is_alone(item) || first.contains(item); };
+    const auto leads = [&](std::string_view item) {
+      return is_alone(item) || first.contains(item);
+    };
     if (std::ranges::all_of(first, is_whole) && std::ranges::all_of(later, is_whole)) return {mark};
     if (mark == ' ') return {};
     if (std::ranges::any_of(later, leads)) return {mark};

@@ -62,15 +62,16 @@ inline std::string kind_of_end(std::string_view name) {
     for (const std::string_view role : {"from", "to", "src", "dst", "source", "target"}) {
       if (word.starts_with(role)) word.erase(0, role.size());
     }
-    if (!is_among(word, {"id",       "idx",      "index",     "name",   "no",       "key",
-                         "node",     "vertex",   "start",     "end",    "begin",    "origin",
-                         "dest",     "destination", "in",     "out",    "left",     "right",
-                         "first",    "second",   "head",      "tail",   "row",      "col",
-                         "column",   "parent",   "child",     "friend", "neighbor", "neighbour",
-                         "follower", "followee", "followed",  "following", "follows", "citing",
-                         "cited",    "sender",   "receiver",  "recipient", "caller", "callee",
-                         "payer",    "payee",    "trustor",   "truster", "trustee", "other",
-                         "subject",  "object",   "ego",       "alter",  "pre",      "post"})) {
+    if (!is_among(word,
+                  {"id",       "idx",         "index",    "name",      "no",       "key",
+                   "node",     "vertex",      "start",    "end",       "begin",    "origin",
+                   "dest",     "destination", "in",       "out",       "left",     "right",
+                   "first",    "second",      "head",     "tail",      "row",      "col",
+                   "column",   "parent",      "child",    "friend",    "neighbor", "neighbour",
+                   "follower", "followee",    "followed", "following", "follows",  "citing",
+                   "cited",    "sender",      "receiver", "recipient", "caller",   "callee",
+                   "payer",    "payee",       "trustor",  "truster",   "trustee",  "other",
+                   "subject",  "object",      "ego",      "alter",     "pre",      "post"})) {
       kind += word;
     }
   }

@@ -11,8 +11,8 @@
 #include <string_view>
 #include <vector>
 
-#include "sagebrush/import/text/records.hpp"
 #include "sagebrush/import/text/column_names.hpp"
+#include "sagebrush/import/text/records.hpp"
 #include "sagebrush/import/text_format.hpp"
 
 namespace sagebrush::detail {
@@ -21,7 +21,7 @@ namespace sagebrush::detail {
 struct TableRole {
   std::string flag;  ///< Such as "--edges". Messages add "-header" and the like.
   std::size_t least_columns = 1;
-  bool numbered_header = false;  ///< Whether "0,1,2" may be the names that pandas gave.
+  bool numbered_header = false;    ///< Whether "0,1,2" may be the names that pandas gave.
   const char* ragged_advice = "";  ///< What else rows of unequal length may mean.
 };
 

@@ -252,7 +252,9 @@ class Table {
   }
 
   void take_layout(const Conversion& conversion) {
-    format_ = {.header = conversion.is_named, .decimal = '.', .comments = false,
+    format_ = {.header = conversion.is_named,
+               .decimal = '.',
+               .comments = false,
                .separator = format_.separator};
     layout_.decimal = '.';
     layout_.width = conversion.names.size();
@@ -262,7 +264,8 @@ class Table {
     Records records(parts_[0], false);
     for (std::size_t bytes = 0; !layout_.has_more_rows && records.next();) {
       layout_.has_more_rows = is_full_sample(layout_.rows.size(), bytes);
-      if (!layout_.has_more_rows) layout_.rows.push_back({std::string(records.text()), records.line()});
+      if (!layout_.has_more_rows)
+        layout_.rows.push_back({std::string(records.text()), records.line()});
       bytes += records.text().size();
     }
     if (!layout_.rows.empty() && layout_.width < role_.least_columns)
@@ -341,7 +344,8 @@ class Table {
     if (is_ascii(words)) return std::string(words);
     if (std::optional<std::string> composed = normalised(words)) return std::move(*composed);
     fail(part_path(), ": ", unit(), " ", line, " has ", in_quotes(words),
-         ", which is not UTF-8; if Excel saved it, ", parts_[part_].encoding_advice("windows-1252"));
+         ", which is not UTF-8; if Excel saved it, ",
+         parts_[part_].encoding_advice("windows-1252"));
   }
 
   /// The first number that has a mark decides for all.

@@ -37,7 +37,8 @@ inline std::optional<std::string> normalised(std::string_view words) {
 /// Without letter case and invisible characters, so that words which look alike become equal.
 inline std::string appearance_of(std::string_view words) {
   if (!is_ascii(words)) {
-    return map_unicode(words, UTF8PROC_COMPOSE | UTF8PROC_COMPAT | UTF8PROC_CASEFOLD | UTF8PROC_IGNORE)
+    return map_unicode(words,
+                       UTF8PROC_COMPOSE | UTF8PROC_COMPAT | UTF8PROC_CASEFOLD | UTF8PROC_IGNORE)
         .value_or("");
   }
   std::string lower(words);
@@ -65,14 +66,16 @@ inline std::string in_quotes(std::string_view words) {
   return shown + (words.empty() ? "'" : "...'");
 }
 
-/// Such as `'a', 'b' and 5 more`.
+/// Such as `'a', 'b' and 'c'`. Of a long list it shows the first few.
 template <class Names>
 std::string some_in_quotes(const Names& names) {
   constexpr std::size_t most = 12;
   std::string list;
   std::size_t count = 0;
   for (const auto& name : names) {
-    if (count++ < most) list += (count == 1 ? "" : ", ") + in_quotes(name);
+    if (++count > most) continue;
+    if (count > 1) list += count == names.size() ? " and " : ", ";
+    list += in_quotes(name);
   }
   return count > most ? list + " and " + std::to_string(count - most) + " more" : list;
 }

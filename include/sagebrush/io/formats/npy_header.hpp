@@ -107,8 +107,10 @@ class NpyHeaderParser {
     const std::string_view descriptor = string();
     if (const auto type = NpyType::parse(descriptor)) return *type;
     if (descriptor.find('O') <= 1) {
-      fail(path_, ": the array holds pickled Python objects, such as a SciPy matrix or rows of unequal ",
-           "length; if you trust it, convert it in Python: x = numpy.load(path, allow_pickle=True), or ",
+      fail(path_,
+           ": the array holds pickled Python objects, such as a SciPy matrix or rows of unequal ",
+           "length; if you trust it, convert it in Python: x = numpy.load(path, "
+           "allow_pickle=True), or ",
            "its [name]; then numpy.save(new_path, x.astype('float32')) or, for a matrix, ",
            "scipy.sparse.save_npz(new_path, x.item())");
     }
