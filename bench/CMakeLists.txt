@@ -16,6 +16,8 @@ target_link_libraries(benchmarks PRIVATE benchmark::benchmark_main)
 
 sagebrush_add_program(sampling_rate sampling_rate.cpp)
 sagebrush_add_program(latency latency.cpp)
+sagebrush_add_program(binary_formats binary_formats.cpp)
+target_link_libraries(binary_formats PRIVATE sagebrush::import)
 
 if(TARGET sagebrush::mpi)
   sagebrush_add_program(remote_bytes remote_bytes.cpp)

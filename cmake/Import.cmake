@@ -41,3 +41,70 @@ add_library(sagebrush::import ALIAS sagebrush_import)
 target_include_directories(sagebrush_import SYSTEM PUBLIC ${sagebrush_import_folders})
 target_link_libraries(sagebrush_import PUBLIC sagebrush::sagebrush ${sagebrush_import_libraries})
 set_target_properties(sagebrush_import PROPERTIES POSITION_INDEPENDENT_CODE ON)
+target_link_libraries(sagebrush_import PUBLIC ${CMAKE_DL_LIBS})
+
+# The readers of HDF5, MATLAB and Parquet files are plugins, because their libraries are large. Each
+# is built if its library is found, and loaded only when a file needs it.
+option(SAGEBRUSH_USE_HDF5 "Import HDF5 and MATLAB 7.3 files, if libhdf5 is installed" ON)
+option(SAGEBRUSH_USE_MATIO "Import MATLAB files, if matio is installed" ON)
+option(SAGEBRUSH_USE_ARROW "Import Parquet files, if Arrow's libparquet is installed" ON)
+set(sagebrush_plugins "")
+
+# sagebrush_import_plugin(NAME PACKAGE HEADER LIBRARY ...)
+# The variable SAGEBRUSH_<PACKAGE>_ROOT, of CMake or the environment, says where to look.
+function(sagebrush_import_plugin name package header)
+  if(NOT SAGEBRUSH_USE_${package})
+    return()
+  endif()
+  set(hints HINTS ${SAGEBRUSH_${package}_ROOT} ENV SAGEBRUSH_${package}_ROOT)
+  find_path(SAGEBRUSH_${package}_INCLUDE_DIR ${header} ${hints} PATH_SUFFIXES include hdf5/serial)
+  set(libraries "")
+  foreach(library ${ARGN})
+    find_library(SAGEBRUSH_${library}_LIBRARY NAMES ${library} ${library}_serial NAMES_PER_DIR
+      ${hints} PATH_SUFFIXES lib)
+    list(APPEND libraries ${SAGEBRUSH_${library}_LIBRARY})
+  endforeach()
+  if(NOT SAGEBRUSH_${package}_INCLUDE_DIR OR libraries MATCHES NOTFOUND)
+    message(STATUS "Sagebrush: the importer will lack its ${name} reader, for want of ${header}")
+    return()
+  endif()
+
+  set(target sagebrush_${name})
+  add_library(${target} MODULE EXCLUDE_FROM_ALL ${sagebrush_include_dir}/sagebrush/import/plugins/${name}.cpp)
+  target_include_directories(${target} SYSTEM PRIVATE ${SAGEBRUSH_${package}_INCLUDE_DIR})
+  # It takes Sagebrush's headers, but none of its compiled code.
+  target_include_directories(${target} PRIVATE
+    $<TARGET_PROPERTY:sagebrush::sagebrush,INTERFACE_INCLUDE_DIRECTORIES>)
+  target_include_directories(${target} SYSTEM PRIVATE
+    $<TARGET_PROPERTY:sagebrush::sagebrush,INTERFACE_SYSTEM_INCLUDE_DIRECTORIES>)
+  target_compile_features(${target} PRIVATE cxx_std_20)
+  target_compile_options(${target} PRIVATE
+    $<$<TARGET_EXISTS:sagebrush_development>:$<TARGET_PROPERTY:sagebrush_development,INTERFACE_COMPILE_OPTIONS>>)
+  target_link_libraries(${target} PRIVATE ${libraries})
+  cmake_path(GET SAGEBRUSH_${ARGV3}_LIBRARY PARENT_PATH folder)
+  set_target_properties(${target} PROPERTIES PREFIX "" DEBUG_POSTFIX "" CXX_VISIBILITY_PRESET hidden
+    LIBRARY_OUTPUT_DIRECTORY ${sagebrush_plugin_folder} INSTALL_RPATH ${folder})
+  add_dependencies(sagebrush_import ${target})
+  set(sagebrush_plugins ${sagebrush_plugins} ${name} PARENT_SCOPE)
+endfunction()
+
+set(sagebrush_plugin_folder ${CMAKE_CURRENT_BINARY_DIR}/plugins/$<CONFIG>)
+sagebrush_import_plugin(hdf5 HDF5 hdf5.h hdf5)
+sagebrush_import_plugin(matlab MATIO matio.h matio)
+sagebrush_import_plugin(parquet ARROW parquet/arrow/reader.h parquet arrow)
+list(JOIN sagebrush_plugins "," sagebrush_plugins)
+set_source_files_properties(${sagebrush_include_dir}/sagebrush/import/plugin_paths.cpp PROPERTIES
+  COMPILE_DEFINITIONS
+  "SAGEBRUSH_PLUGINS=\"${sagebrush_plugins}\";SAGEBRUSH_PLUGIN_FOLDER=\"${sagebrush_plugin_folder}\"")
+
+# Installs the plugins that have been built, where a program in CMAKE_INSTALL_BINDIR finds them.
+function(sagebrush_install_plugins)
+  include(GNUInstallDirs)
+  cmake_path(GET CMAKE_INSTALL_BINDIR PARENT_PATH folder)
+  cmake_path(APPEND folder lib/sagebrush)
+  foreach(target sagebrush_hdf5 sagebrush_matlab sagebrush_parquet)
+    if(TARGET ${target})
+      install(TARGETS ${target} LIBRARY DESTINATION ${folder} OPTIONAL)
+    endif()
+  endforeach()
+endfunction()

@@ -22,4 +22,5 @@ install(FILES ${PROJECT_SOURCE_DIR}/LICENSE DESTINATION ${CMAKE_INSTALL_DATADIR}
 if(TARGET sagebrush_cli)
   # Optional, so that the headers install without anything having been built.
   install(TARGETS sagebrush_cli OPTIONAL)
+  sagebrush_install_plugins()
 endif()

@@ -234,10 +234,10 @@ TEST_CASE("A damaged archive is read right or refused") {
 
 TEST_CASE("SciPy's sparse matrices give their entries") {
   const Numbers expected{0, 1.5, 0, 0, 0, 0, 0, 0, 2, 0, 0, -3};
-  for (const char* name : {"csr.npz", "csc.npz", "coo.npz"})
+  for (const char* name : {"csr.npz", "csc.npz", "coo.npz"}) {
     CHECK(summed_entries(SparseMatrix(array_fixture(name))) == expected);
-  CHECK(SparseMatrix(array_fixture("csr.npz")).dense().read_all<double>() == expected);
-  CHECK_FAILS(SparseMatrix(array_fixture("coo.npz")).dense(), "coo.npz", "tocsr()");
+    CHECK(SparseMatrix(array_fixture(name)).dense().read_all<double>() == expected);
+  }
   CHECK_FAILS(SparseMatrix(array_fixture("dia.npz")), "dia.npz", "'dia'", "tocsr()");
   CHECK_FALSE(SparseMatrix::is_in(array_fixture("types.pt")));
 

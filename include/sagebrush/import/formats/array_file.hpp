@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <cstddef>
 #include <filesystem>
+#include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -14,7 +16,10 @@
 #include <utility>
 #include <vector>
 
+#include "sagebrush/import/formats/matlab_variables.hpp"
 #include "sagebrush/import/formats/npy_folder.hpp"
+#include "sagebrush/import/formats/plugin.hpp"
+#include "sagebrush/import/formats/stored_array.hpp"
 #include "sagebrush/import/formats/unzip.hpp"
 #include "sagebrush/io/detail/scratch_file.hpp"
 #include "sagebrush/io/formats/array.hpp"
@@ -25,8 +30,8 @@
 
 namespace sagebrush::detail {
 
-/// The arrays in an .npy, .npz, safetensors or .pt file, told apart by their contents. Or one
-/// array: a .bin file that a metadata.json describes, or a folder with an .npy file for each row.
+/// The arrays in an .npy, .npz, safetensors, .pt, HDF5 or MATLAB file, told apart by their contents.
+/// Or one array: a .bin file that a metadata.json describes, or a folder with an .npy file for each row.
 class ArrayFile {
  public:
   /// False for what may be text. True also for a file that will be refused as a damaged array.
@@ -34,26 +39,44 @@ class ArrayFile {
     if (is_folder(path) || is_raw(path)) return true;
     const Blob file(path);
     return file.starts_with(npy_magic) || is_zip(file) || is_safetensors(file) ||
-           file.starts_with("\x80");
+           file.starts_with("\x80") || plugin_for(file) != nullptr;
   }
 
-  /// A compressed array that is read out of order is unpacked in `scratch`.
+  /// A compressed array that is read out of order is unpacked in `scratch`. Opening an array, or
+  /// sorting a sparse matrix, takes at most `memory` bytes. That includes `Plugin::resident`.
   explicit ArrayFile(const std::filesystem::path& path,
-                     std::filesystem::path scratch = default_scratch_folder)
-      : path_(path), scratch_(std::move(scratch)) {
+                     std::filesystem::path scratch = default_scratch_folder,
+                     std::size_t memory = too_large)
+      : path_(path), scratch_(std::move(scratch)), memory_(memory) {
     if (is_folder(path)) {
       rows_ = std::make_shared<const std::vector<std::string>>(npy_names_in(path));
       arrays_.push_back({"", [path, rows = rows_] { return stacked_npy_files(path, rows); }});
     } else if (is_raw(path)) {
       arrays_.push_back({"", [array = raw_array(Blob(path))] { return array; }});
+    } else if (const Blob file(path); const Plugin* plugin = plugin_for(file)) {
+      list_with(*plugin, file);
     } else {
-      list(Blob(path));
+      list(file);
     }
   }
 
   explicit ArrayFile(const Blob& file) : path_(file.path()) { list(file); }
 
   const std::filesystem::path& path() const { return path_; }
+
+  const std::filesystem::path& scratch() const { return scratch_; }
+
+  /// What the budget leaves beside the file's library.
+  std::size_t memory() const { return memory_; }
+
+  /// MATLAB counts from 1, and its vectors have two axes.
+  bool is_matlab() const { return is_matlab_; }
+
+  /// "csr" or "csc", if an HDF5 or MATLAB file says so of the matrix that has this `indptr`.
+  std::optional<std::string> sparse_format(std::string_view indptr) const {
+    const auto found = sparse_formats_.find(indptr);
+    return found == sparse_formats_.end() ? std::nullopt : std::optional(found->second);
+  }
 
   /// A file that is one array has one empty name. Those in an .npz file lack their ".npy".
   std::vector<std::string> names() const {
@@ -116,6 +139,13 @@ class ArrayFile {
     return file.size() > 8 && file.read_text(4, 5) == std::string_view("\0\0\0\0{", 5);
   }
 
+  /// An archive may hold an HDF5 file's signature just where one is looked for.
+  static const Plugin* plugin_for(const Blob& file) {
+    if (is_parquet(file) || is_zip(file) || file.starts_with(npy_magic) || is_safetensors(file))
+      return nullptr;
+    return Plugin::of(file);
+  }
+
   const NamedArray* find(std::string_view name) const {
     const auto is_named = [&](const NamedArray& array) { return array.name == name; };
     const auto found = std::find_if(arrays_.begin(), arrays_.end(), is_named);
@@ -134,6 +164,26 @@ class ArrayFile {
     } else {
       refuse_bare_pickle(file);
       arrays_.push_back({"", [array = open_npy(file)] { return array; }});
+    }
+  }
+
+  void list_with(const Plugin& plugin, const Blob& file) {
+    is_matlab_ = detail::is_matlab(file);
+    memory_ = plugin.room(path_, memory_);
+    ArrayRequest request{path_, is_matlab_, memory_ - MiB(2)};
+    if (&plugin == &matlab_plugin) {
+      request.unpack_variable = [all = std::make_shared<MatlabVariables>(file, scratch_)](
+                                    std::size_t index) { return all->unpack(index); };
+    }
+    std::vector<PluginArray> found;
+    in_plugin([&] { plugin.load<ListArrays>(path_, "sagebrush_list_arrays_1")(request, found); });
+    for (PluginArray& array : found) {
+      if (!array.sparse_format.empty()) sparse_formats_[array.name] = array.sparse_format;
+      arrays_.push_back({array.name, [label = text(path_, "[", printable(array.name), "]"),
+                                      open = std::move(array.open), scratch = scratch_,
+                                      memory = memory_] {
+                           return open_stored(label, in_plugin(open), scratch, memory);
+                         }});
     }
   }
 
@@ -161,7 +211,10 @@ class ArrayFile {
 
   std::filesystem::path path_;
   std::filesystem::path scratch_ = default_scratch_folder;
+  std::size_t memory_ = too_large;
+  bool is_matlab_ = false;
   std::vector<NamedArray> arrays_;
+  std::map<std::string, std::string, std::less<>> sparse_formats_;
   std::shared_ptr<const ZipArchive> npz_;
   std::shared_ptr<const std::vector<std::string>> rows_;
 };

@@ -2,18 +2,27 @@
 
 #include <cstddef>
 #include <filesystem>
+#include <string>
+#include <vector>
 
+#include "sagebrush/import/formats/plugin.hpp"
+#include "sagebrush/import/plugins/interface.hpp"
 #include "sagebrush/import/text/table_writer.hpp"
-#include "sagebrush/io/detail/blob.hpp"
 
 namespace sagebrush::detail {
 
-inline bool is_parquet(const Blob& file) { return file.starts_with("PAR1"); }
-
-/// Adds a Parquet file's rows to `table`, and takes at most `memory` bytes meanwhile.
-inline void convert_parquet(const std::filesystem::path& path, std::size_t, TableWriter&) {
-  fail(path, ": this is a Parquet file, and this Sagebrush was built without Arrow; convert it in ",
-       "Python: pandas.read_parquet(path).to_csv(new_path, index=False)");
+/// Adds a Parquet file's rows to `table`, and takes at most `memory` bytes meanwhile, of which
+/// `parquet_plugin.resident` are not given back.
+///
+/// Returns the names of the columns whose type is not read, such as bytes or maps. They keep their
+/// places in `table`, and have no values.
+inline std::vector<std::string> convert_parquet(const std::filesystem::path& path,
+                                                std::size_t memory, TableWriter& table) {
+  const std::size_t room = parquet_plugin.room(path, memory);
+  auto* const convert = parquet_plugin.load<ConvertTable>(path, "sagebrush_convert_table_1");
+  std::vector<std::string> unread;
+  in_plugin([&] { convert(path, room, table, unread); });
+  return unread;
 }
 
 }  // namespace sagebrush::detail

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <numeric>
 #include <optional>
 #include <span>
 #include <string>
@@ -13,11 +14,12 @@
 
 #include "sagebrush/core/detail/function_ref.hpp"
 #include "sagebrush/import/formats/array_file.hpp"
+#include "sagebrush/io/detail/row_sorter.hpp"
 
 namespace sagebrush::detail {
 
 /// A CSR, CSC or COO matrix whose parts are arrays of one file, as scipy.sparse.save_npz writes
-/// them. The parts of a matrix called `adj` start with `adj_`, `adj.`, or `adj_matrix.`.
+/// them. The parts of a matrix called `adj` start with `adj_`, `adj.`, `adj/` or `adj_matrix.`.
 class SparseMatrix {
  public:
   /// Gets some entries, as they are stored: duplicates and zeros too. All lie within the shape.
@@ -60,17 +62,17 @@ class SparseMatrix {
     }
   }
 
-  /// A CSR matrix with its zeros written out, and its duplicates summed: float64 if its values need
-  /// that, or else float32.
+  /// The matrix with its zeros written out, and its duplicates summed: float64 if its values need
+  /// that, or else float32. A CSC or COO matrix is first sorted by row, in a scratch file.
   Array dense() const {
-    if (format_ != "csr")
-      fail(path_, ": a ", format_, " matrix cannot be read by rows; save matrix.tocsr() instead");
     if (element_count(shape_) > GiB(1024)) {
       fail(path_, ": written out, ", shape_text(shape_), " passes the limit of 2^40 values; ",
            "reduce its columns first");
     }
     const NpyType type = values_.type();
-    return type.size <= 2 || type == NpyType::of<float>() ? dense_as<float>() : dense_as<double>();
+    const SparseMatrix csr = format_ == "csr" ? *this : by_rows();
+    return type.size <= 2 || type == NpyType::of<float>() ? csr.dense_as<float>()
+                                                          : csr.dense_as<double>();
   }
 
  private:
@@ -104,6 +106,8 @@ class SparseMatrix {
 
   SparseMatrix(const ArrayFile& file, const std::string& prefix, std::string_view name)
       : path_(name.empty() ? text(file.path()) : text(file.path(), "[", printable(name), "]")),
+        scratch_(file.scratch()),
+        memory_(file.memory()),
         format_(format_of(file, prefix)),
         major_(file.open(prefix + (format_ == "coo" ? "row" : "indptr"))),
         minor_(file.open(prefix + (format_ == "coo" ? "col" : "indices"))),
@@ -120,7 +124,7 @@ class SparseMatrix {
   }
 
   static std::optional<std::string> prefix_of(const ArrayFile& file, std::string_view name) {
-    for (const char* joint : {"", "_", ".", "_matrix."}) {
+    for (const char* joint : {"", "_", ".", "/", "_matrix."}) {
       std::string prefix = text(name, joint);
       const auto has = [&](const char* part) { return file.has(prefix + part); };
       if (has("data") && has("shape") && (has("indptr") || has("row") || has("format")))
@@ -136,6 +140,7 @@ class SparseMatrix {
   }
 
   std::string format_of(const ArrayFile& file, const std::string& prefix) const {
+    if (const auto stated = file.sparse_format(prefix + "indptr")) return *stated;
     const std::optional<Blob> member = file.npz_member(prefix + "format");
     if (!member) return file.has(prefix + "row") ? "coo" : "csr";
     // Three letters end the member, as bytes or as UTF-32.
@@ -165,6 +170,58 @@ class SparseMatrix {
   void check_entry(std::size_t row, std::size_t column) const {
     if (row >= rows() || column >= columns())
       damaged(text("the entry (", row, ", ", column, ") is outside ", shape_text(shape_)));
+  }
+
+    struct Entry {
+      std::uint64_t column;
+      double value;
+    };
+
+  /// Writes the entries by row after `next`, which is where each row starts.
+  void sort_entries(const RowSorter::Size& sorting, std::span<std::uint64_t> next, const File& file) const {
+    RowSorter sorter(sorting, scratch_);
+    scan([&](auto row, auto column, auto value) {
+      for (std::size_t i = 0; i < row.size(); ++i) {
+        const Entry entry{column[i], value[i]};
+        sorter.add(next[row[i]]++, std::as_bytes(std::span(&entry, 1)));
+      }
+    });
+    sorter.finish([&](std::size_t first, std::span<const std::byte> entries) {
+      file.write(next.size_bytes() + (first * sizeof(Entry)), entries);
+    });
+  }
+
+  /// The same matrix as CSR. One pass counts each row's entries, and another puts them in place.
+  SparseMatrix by_rows() const {
+    // The matrix's own arrays keep some blocks meanwhile.
+    const std::size_t held = saturating_add(saturating_mul(rows(), 8), MiB(6));
+    const RowSorter::Size sorting{size(), sizeof(Entry),
+                                  std::clamp(memory_ - std::min(held, memory_), MiB(1), MiB(256))};
+    if (saturating_add(held, MiB(1)) > std::min(memory_, usable_memory()) || !sorting.is_feasible()) {
+      fail(path_, ": sorting this ", format_, " matrix's ", rows(), " rows needs more than the ",
+           "budget leaves; raise it (--memory), or save matrix.tocsr() instead");
+    }
+    std::vector<std::uint64_t> next(rows() + 1);
+    scan([&](auto of_entry, auto, auto) {
+      for (const std::uint64_t row : of_entry) ++next[row + 1];
+    });
+    std::partial_sum(next.begin(), next.end(), next.begin());
+    File file = scratch_file(scratch_);
+    file.write(0, std::as_bytes(std::span(next)));
+    if (size() != 0) sort_entries(sorting, next, file);
+
+    const std::size_t start = next.size() * 8;
+    const Blob sorted(std::move(file));
+    const auto field = [&](std::size_t offset, NpyType type) {
+      const std::size_t first = std::min(start + offset, sorted.size());
+      return Array(sorted.slice(first, sorted.size() - first), type, {size()}, {2});
+    };
+    SparseMatrix csr = *this;
+    csr.format_ = "csr";
+    csr.major_ = Array(sorted.slice(0, start), NpyType::of<std::uint64_t>(), {next.size()});
+    csr.minor_ = field(offsetof(Entry, column), NpyType::of<std::uint64_t>());
+    csr.values_ = field(offsetof(Entry, value), NpyType::of<double>());
+    return csr;
   }
 
   /// Columns of one row, from `first` on.
@@ -205,6 +262,8 @@ class SparseMatrix {
   }
 
   std::filesystem::path path_;
+  std::filesystem::path scratch_;
+  std::size_t memory_;
   std::string format_;
   Array major_;  ///< `indptr`, or each entry's row.
   Array minor_;
