@@ -33,7 +33,8 @@ int main(int count, char** arguments) try {
       for (const double value : piece) sum += value;
     }
   }
-  std::printf("%zu %.17g\n", sb::detail::read_proc_bytes("/proc/self/status", "VmHWM:").value_or(0), sum);
+  std::printf("%zu %.17g\n", sb::detail::read_proc_bytes("/proc/self/status", "VmHWM:").value_or(0),
+              sum);
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());
   return 1;

@@ -80,7 +80,7 @@ function(sagebrush_import_plugin name package header)
   target_compile_features(${target} PRIVATE cxx_std_20)
   target_compile_options(${target} PRIVATE
     $<$<TARGET_EXISTS:sagebrush_development>:$<TARGET_PROPERTY:sagebrush_development,INTERFACE_COMPILE_OPTIONS>>)
-  target_link_libraries(${target} PRIVATE ${libraries})
+  target_link_libraries(${target} PRIVATE ${libraries} ${CMAKE_DL_LIBS})
   cmake_path(GET SAGEBRUSH_${ARGV3}_LIBRARY PARENT_PATH folder)
   set_target_properties(${target} PROPERTIES PREFIX "" DEBUG_POSTFIX "" CXX_VISIBILITY_PRESET hidden
     LIBRARY_OUTPUT_DIRECTORY ${sagebrush_plugin_folder} INSTALL_RPATH ${folder})

@@ -16,9 +16,9 @@
 namespace {
 namespace binary {
 
+using sb::Extents;
 using sb::detail::Array;
 using sb::detail::ArrayFile;
-using sb::Extents;
 using sb::detail::hdf5_plugin;
 using sb::detail::matlab_plugin;
 using sb::detail::parquet_plugin;
@@ -107,7 +107,8 @@ struct Converted {
       }
     }
     std::map<std::string, std::string> cells;
-    for (std::size_t i = 0; i < rows[0].size(); ++i) cells[rows[0][i]] = rows[1][i] + "|" + rows[2][i];
+    for (std::size_t i = 0; i < rows[0].size(); ++i)
+      cells[rows[0][i]] = rows[1][i] + "|" + rows[2][i];
     return cells;
   }
 
@@ -118,8 +119,10 @@ struct Converted {
 TEST_CASE("Parquet files from pandas and Polars become tables") {
   SKIP_IF(!parquet_plugin.is_built(), "built without Arrow");
   for (const std::string codec : {"snappy", "gzip", "zstd"})
-    CHECK(Converted(fixture("edges-" + codec + ".parquet")).text == "source,target\n0,1\n1,2\n2,0\n");
-  CHECK(Converted(fixture("unnamed-index.parquet")).text == ",age,kind\n\"ann\",0.5,\"cat\"\n\"bob\"\n");
+    CHECK(Converted(fixture("edges-" + codec + ".parquet")).text ==
+          "source,target\n0,1\n1,2\n2,0\n");
+  CHECK(Converted(fixture("unnamed-index.parquet")).text ==
+        ",age,kind\n\"ann\",0.5,\"cat\"\n\"bob\"\n");
   CHECK(Converted(fixture("named-index.parquet")).text == "id,age,kind\n7,0.5,\"cat\"\n3\n");
   CHECK(Converted(fixture("range-index.parquet")).text == "id,age,kind\n1,0.5,\"cat\"\n2\n");
   CHECK(Converted(fixture("polars.parquet")).columns() ==
@@ -130,38 +133,39 @@ TEST_CASE("Parquet files from pandas and Polars become tables") {
   std::string expected = "n\n";
   for (int i = 0; i < 100'000; ++i) expected += std::to_string(i % 251) + "\n";
   CHECK((Converted(fixture("long.parquet")).text == expected));
+  // The strings of its one row group are larger than the budget leaves.
+  CHECK(Converted(fixture("repeated.parquet"), sb::MiB(44)).text.size() == 6 + (8000 * 4003));
 }
 
 TEST_CASE("Each Parquet type is spelt exactly, or is named as not read") {
   SKIP_IF(!parquet_plugin.is_built(), "built without Arrow");
   const Converted table(fixture("types.parquet"));
   CHECK(table.unread == std::vector<std::string>{"bytes", "map", "a.raw", "only.raw", "records"});
-  std::map<std::string, std::string> expected{
-      {"int8", "-128|127"},
-      {"int16", "-32768|32767"},
-      {"int32", "-2147483648|2147483647"},
-      {"int64", "-9223372036854775808|9223372036854775807"},
-      {"uint8", "0|255"},
-      {"uint16", "0|65535"},
-      {"uint32", "0|4294967295"},
-      {"uint64", "0|18446744073709551615"},
-      {"half", "0.5|-2"},
-      {"float", "0.1|"},
-      {"double", "0.1|1e+300"},
-      {"bool", "true|false"},
-      {"string", "caf\xC3\xA9|"},
-      {"decimal", "-0.05|1200"},
-      {"wide", "1" + std::string(40, '0') + "|0"},
-      {"time", "1700000000.000000001|-0.5"},
-      {"date", "172800|"},
-      {"span", "1.5|0"},
-      {"nothing", "|"},
-      {"list", "[0.5,nan]|"},
-      {"grid", "[[1],[2,3]]|[]"},
-      {"words", R"(['a','it\'s']|[])"},
-      {"a.b", "1|"},
-      {"a.c.d", "deep|"},
-      {"spark", "[1,2.5]|[0,7,0,8]"}};
+  std::map<std::string, std::string> expected{{"int8", "-128|127"},
+                                              {"int16", "-32768|32767"},
+                                              {"int32", "-2147483648|2147483647"},
+                                              {"int64", "-9223372036854775808|9223372036854775807"},
+                                              {"uint8", "0|255"},
+                                              {"uint16", "0|65535"},
+                                              {"uint32", "0|4294967295"},
+                                              {"uint64", "0|18446744073709551615"},
+                                              {"half", "0.5|-2"},
+                                              {"float", "0.1|"},
+                                              {"double", "0.1|1e+300"},
+                                              {"bool", "true|false"},
+                                              {"string", "caf\xC3\xA9|"},
+                                              {"decimal", "-0.05|1200"},
+                                              {"wide", "1" + std::string(40, '0') + "|0"},
+                                              {"time", "1700000000.000000001|-0.5"},
+                                              {"date", "172800|"},
+                                              {"span", "1.5|0"},
+                                              {"nothing", "|"},
+                                              {"list", "[0.5,nan]|"},
+                                              {"grid", "[[1],[2,3]]|[]"},
+                                              {"words", R"(['a','it\'s']|[])"},
+                                              {"a.b", "1|"},
+                                              {"a.c.d", "deep|"},
+                                              {"spark", "[1,2.5]|[0,7,0,8]"}};
   for (const std::string& name : table.unread) expected[name] = "|";
   const auto columns = table.columns();
   CHECK(columns.size() == expected.size());
@@ -174,7 +178,8 @@ TEST_CASE("A Parquet file that is damaged, or too large for the budget, is refus
   CHECK_FAILS(Converted(cut_short(dir, "long.parquet")), "long.parquet", "cut short", "again");
   CHECK_FAILS(Converted(spoilt(dir, "long.parquet", 200)), "long.parquet", "damaged", "CRC");
   CHECK_FAILS(Converted(fixture("twice.parquet")), "several columns are called 'id'");
-  CHECK_FAILS(Converted(fixture("long.parquet"), sb::MiB(20)), "reading a Parquet file", "--memory");
+  CHECK_FAILS(Converted(fixture("long.parquet"), sb::MiB(20)), "reading a Parquet file",
+              "--memory");
   CHECK_FAILS(Converted(fixture("large-page.parquet")), "a page of each column", "--memory");
   CHECK_FAILS(Converted(fixture("large-page.parquet"), sb::MiB(256)), "one of its cells");
 }
@@ -221,7 +226,8 @@ TEST_CASE("MATLAB's sparse matrices import as edges, features and labels") {
   SKIP_IF(!matlab_plugin.is_built(), "built without matio");
   const test::Desk desk;
   const auto part = [](const char* name) { return sb::SourceFile{fixture("blog.mat"), name}; };
-  const auto imported = desk.import({.edges = part("network"), .features = part("X"), .labels = part("group")});
+  const auto imported =
+      desk.import({.edges = part("network"), .features = part("X"), .labels = part("group")});
   CHECK(imported.edges() == "0>1*1 1>2*2.5 2>0*1 2>1*1");
   CHECK(imported.features() == "0=0,1.5,0,0 1=0,0,0,0 2=2,0,0,-3");
   CHECK(imported.labels() == "0=1,0 1=1,1 2=0,1");
@@ -236,10 +242,13 @@ TEST_CASE("A MATLAB file that is damaged, or too large for the budget, is refuse
     CHECK_FAILS(ArrayFile(cut_short(dir, name)), name, "the file ends", "copy it again");
   const std::size_t last = test::fs::file_size(fixture("blog.mat")) - 1;
   CHECK_FAILS(ArrayFile(spoilt(dir, "blog.mat", last)).open("X"), "blog.mat", "damaged");
+  // The first variable's number of rows starts at byte 160.
+  CHECK_FAILS(ArrayFile(spoilt(dir, "v5.mat", 162)).open("int8"), "v5.mat[int8]", "damaged");
   const auto no_variable = [&] { ArrayFile(spoilt(dir, "v5.mat", 128)); };
   CHECK_FAILS(no_variable(), "v5.mat", "damaged");
   CHECK(printed_by(no_variable).empty());
-  CHECK_FAILS(SparseMatrix(arrays("large.mat", sb::MiB(20)), "ones"), "[ones]", "--memory", "-v7.3");
+  CHECK_FAILS(SparseMatrix(arrays("large.mat", sb::MiB(20)), "ones"), "[ones]", "--memory",
+              "-v7.3");
   CHECK(SparseMatrix(arrays("large.mat"), "ones").size() == 600'000);
 }
 
@@ -283,7 +292,8 @@ TEST_CASE("Tiles of any shape copy an array, and each element is read once") {
   std::size_t elements_read = 0;
   const auto read = [&](const Extents& start, const Extents& count, std::byte* out) {
     for (std::size_t i = 0; i < sb::detail::element_count(count); ++i, ++elements_read) {
-      const std::size_t row = ((start[0] + (i / count[2] / count[1])) * 7) + start[1] + (i / count[2] % count[1]);
+      const std::size_t row =
+          ((start[0] + (i / count[2] / count[1])) * 7) + start[1] + (i / count[2] % count[1]);
       out[i] = static_cast<std::byte>((row * 6) + start[2] + (i % count[2]));
     }
   };
@@ -291,7 +301,8 @@ TEST_CASE("Tiles of any shape copy an array, and each element is read once") {
     for (const std::size_t bytes : {1U, 30U, 50U, 100U, 1000U}) {
       elements_read = 0;
       sb::detail::File file = sb::detail::scratch_file(test::fs::temp_directory_path());
-      sb::detail::TileReader({.extents = shape, .chunk = chunk, .read = read}, 1, bytes).copy_to(file);
+      sb::detail::TileReader({.extents = shape, .chunk = chunk, .read = read}, 1, bytes)
+          .copy_to(file);
       CHECK(elements_read == 210);
       const sb::detail::Blob copy(std::move(file));
       CHECK(counts({copy, sb::detail::NpyType::of<std::uint8_t>(), shape}, shape));
@@ -343,10 +354,11 @@ TEST_CASE("A COO matrix that passes the budget is sorted by row in a scratch fil
     return test::npy("<i4", sb::detail::text("(", numbers.size(), ",)"), test::bytes_of(numbers));
   };
   const test::TempDir dir;
-  const auto path = test::write_file(dir / "coo.npz", test::zip({{"row.npy", list(rows)},
-                                                                 {"col.npy", list(columns)},
-                                                                 {"data.npy", list(values)},
-                                                                 {"shape.npy", list({10'000, 7})}}));
+  const auto path =
+      test::write_file(dir / "coo.npz", test::zip({{"row.npy", list(rows)},
+                                                   {"col.npy", list(columns)},
+                                                   {"data.npy", list(values)},
+                                                   {"shape.npy", list({10'000, 7})}}));
   CHECK(counts(SparseMatrix(ArrayFile(path, dir.path(), sb::MiB(7.1))).dense(), {10'000, 7}));
   CHECK_FAILS(SparseMatrix(ArrayFile(path, dir.path(), sb::MiB(7))).dense(), "--memory", "tocsr()");
 }

@@ -30,8 +30,9 @@
 
 namespace sagebrush::detail {
 
-/// The arrays in an .npy, .npz, safetensors, .pt, HDF5 or MATLAB file, told apart by their contents.
-/// Or one array: a .bin file that a metadata.json describes, or a folder with an .npy file for each row.
+/// The arrays in an .npy, .npz, safetensors, .pt, HDF5 or MATLAB file, told apart by their
+/// contents. Or one array: a .bin file that a metadata.json describes, or a folder with an .npy
+/// file for each row.
 class ArrayFile {
  public:
   /// False for what may be text. True also for a file that will be refused as a damaged array.
@@ -179,11 +180,11 @@ class ArrayFile {
     in_plugin([&] { plugin.load<ListArrays>(path_, "sagebrush_list_arrays_1")(request, found); });
     for (PluginArray& array : found) {
       if (!array.sparse_format.empty()) sparse_formats_[array.name] = array.sparse_format;
-      arrays_.push_back({array.name, [label = text(path_, "[", printable(array.name), "]"),
-                                      open = std::move(array.open), scratch = scratch_,
-                                      memory = memory_] {
-                           return open_stored(label, in_plugin(open), scratch, memory);
-                         }});
+      arrays_.push_back(
+          {array.name, [label = text(path_, "[", printable(array.name), "]"),
+                        open = std::move(array.open), scratch = scratch_, memory = memory_] {
+             return open_stored(label, in_plugin(open), scratch, memory);
+           }});
     }
   }
 

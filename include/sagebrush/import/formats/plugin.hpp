@@ -72,12 +72,13 @@ struct Plugin {
   std::string_view format;
   std::string_view library;
   std::string_view conversion;
-  std::size_t resident;  ///< What its libraries keep in memory, from loading until the program ends.
+  std::size_t
+      resident;  ///< What its libraries keep in memory, from loading until the program ends.
 };
 
-inline constexpr Plugin parquet_plugin{
-    "parquet", "a Parquet file", "Arrow",
-    "pandas.read_parquet(path).to_csv(new_path, index=False)", MiB(32)};
+inline constexpr Plugin parquet_plugin{"parquet", "a Parquet file", "Arrow",
+                                       "pandas.read_parquet(path).to_csv(new_path, index=False)",
+                                       MiB(32)};
 inline constexpr Plugin hdf5_plugin{"hdf5", "an HDF5 file", "libhdf5",
                                     "numpy.save(new_path, h5py.File(path)[name])", MiB(12)};
 inline constexpr Plugin matlab_plugin{

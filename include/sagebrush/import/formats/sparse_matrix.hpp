@@ -172,13 +172,14 @@ class SparseMatrix {
       damaged(text("the entry (", row, ", ", column, ") is outside ", shape_text(shape_)));
   }
 
-    struct Entry {
-      std::uint64_t column;
-      double value;
-    };
+  struct Entry {
+    std::uint64_t column;
+    double value;
+  };
 
   /// Writes the entries by row after `next`, which is where each row starts.
-  void sort_entries(const RowSorter::Size& sorting, std::span<std::uint64_t> next, const File& file) const {
+  void sort_entries(const RowSorter::Size& sorting, std::span<std::uint64_t> next,
+                    const File& file) const {
     RowSorter sorter(sorting, scratch_);
     scan([&](auto row, auto column, auto value) {
       for (std::size_t i = 0; i < row.size(); ++i) {
@@ -197,7 +198,8 @@ class SparseMatrix {
     const std::size_t held = saturating_add(saturating_mul(rows(), 8), MiB(6));
     const RowSorter::Size sorting{size(), sizeof(Entry),
                                   std::clamp(memory_ - std::min(held, memory_), MiB(1), MiB(256))};
-    if (saturating_add(held, MiB(1)) > std::min(memory_, usable_memory()) || !sorting.is_feasible()) {
+    if (saturating_add(held, MiB(1)) > std::min(memory_, usable_memory()) ||
+        !sorting.is_feasible()) {
       fail(path_, ": sorting this ", format_, " matrix's ", rows(), " rows needs more than the ",
            "budget leaves; raise it (--memory), or save matrix.tocsr() instead");
     }

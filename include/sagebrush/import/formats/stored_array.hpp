@@ -31,7 +31,8 @@ class TileReader {
       tile_[axis] = std::clamp<std::size_t>(tile_[axis], 1, array_.extents[axis]);
     for (std::size_t axis = tile_.size(); axis-- > 0;) {
       const std::size_t all = ceil_div(array_.extents[axis], tile_[axis]);
-      const std::size_t times = std::clamp<std::size_t>(std::min(bytes / tile_bytes(), chunks), 1, all);
+      const std::size_t times =
+          std::clamp<std::size_t>(std::min(bytes / tile_bytes(), chunks), 1, all);
       tile_[axis] = std::min(tile_[axis] * times, array_.extents[axis]);
       chunks /= times;
       if (times != all) break;
@@ -55,7 +56,8 @@ class TileReader {
       if (!kept_[0].holds(offset)) std::swap(kept_[0], kept_[1]);
       if (!kept_[0].holds(offset)) {
         Extents start = index_of(offset / width_, array_.extents);
-        for (std::size_t axis = 0; axis < start.size(); ++axis) start[axis] -= start[axis] % tile_[axis];
+        for (std::size_t axis = 0; axis < start.size(); ++axis)
+          start[axis] -= start[axis] % tile_[axis];
         kept_[0] = {};
         kept_[0] = read(start);
       }
@@ -70,7 +72,8 @@ class TileReader {
   /// Writes the whole array, and reads each chunk once.
   void copy_to(const File& file) const {
     Extents grid = array_.extents;
-    for (std::size_t axis = 0; axis < grid.size(); ++axis) grid[axis] = ceil_div(grid[axis], tile_[axis]);
+    for (std::size_t axis = 0; axis < grid.size(); ++axis)
+      grid[axis] = ceil_div(grid[axis], tile_[axis]);
     for (std::size_t number = 0; number < element_count(grid); ++number) {
       Extents start = index_of(number, grid);
       for (std::size_t axis = 0; axis < start.size(); ++axis) start[axis] *= tile_[axis];
@@ -130,7 +133,8 @@ inline Array open_stored(const std::string& label, const StoredArray& stored,
   const std::size_t bytes = saturating_mul(element_count(stored.extents), type.size);
   if (bytes == 0) return {Blob::in_memory(label, ""), type, stored.shape};
   if (bytes > GiB(1 << 20))
-    fail(label, ": its shape, ", shape_text(stored.shape), ", passes the limit of 2^50 bytes; save it again");
+    fail(label, ": its shape, ", shape_text(stored.shape),
+         ", passes the limit of 2^50 bytes; save it again");
   // libhdf5 holds a chunk as it is stored and as each filter leaves it, beside the tile.
   const std::size_t chunk = saturating_mul(element_count(stored.chunk), type.size);
   if (chunk > memory / 5) {

@@ -1,5 +1,6 @@
 // Reads HDF5 files, which MATLAB's version 7.3 files are too, with libhdf5.
 
+#include <dlfcn.h>
 #include <hdf5.h>
 
 #include <algorithm>
@@ -217,7 +218,8 @@ class Hdf5File : public std::enable_shared_from_this<Hdf5File> {
     const std::string name = name_of(path);
     const auto starts = opener(path + "/jc");
     arrays.push_back({name + ".indptr", starts, "csc"});
-    arrays.push_back({name + ".shape", [=] { return stored_shape(rows, starts().extents.at(0) - 1); }});
+    arrays.push_back(
+        {name + ".shape", [=] { return stored_shape(rows, starts().extents.at(0) - 1); }});
     // A matrix of zeros lacks these.
     for (const auto& [part, member] : {std::pair(".indices", "/ir"), {".data", "/data"}}) {
       arrays.push_back({name + part, opener(path + member)});
@@ -225,7 +227,9 @@ class Hdf5File : public std::enable_shared_from_this<Hdf5File> {
     }
   }
 
-  static StoredArray no_numbers() { return {.type = "f8", .shape = {0}, .extents = {0}, .read = {}}; }
+  static StoredArray no_numbers() {
+    return {.type = "f8", .shape = {0}, .extents = {0}, .read = {}};
+  }
 
   std::function<StoredArray()> opener(const std::string& path) const {
     return [file = shared_from_this(), path] { return file->open(path); };
@@ -280,9 +284,9 @@ class Hdf5File : public std::enable_shared_from_this<Hdf5File> {
 
   /// The parts of a sparse matrix have no class.
   static bool holds_numbers(std::string_view matlab_class) {
-    constexpr std::array<std::string_view, 12> classes = {
-        "",      "double", "single", "logical", "int8",   "int16",
-        "int32", "int64",  "uint8",  "uint16",  "uint32", "uint64"};
+    constexpr std::array<std::string_view, 12> classes = {"",      "double", "single", "logical",
+                                                          "int8",  "int16",  "int32",  "int64",
+                                                          "uint8", "uint16", "uint32", "uint64"};
     return std::find(classes.begin(), classes.end(), matlab_class) != classes.end();
   }
 
@@ -296,6 +300,8 @@ class Hdf5File : public std::enable_shared_from_this<Hdf5File> {
 
 void sagebrush_list_arrays_1(const sagebrush::detail::ArrayRequest& request,
                              std::vector<sagebrush::detail::PluginArray>& arrays) {
+  // After a damaged file, libhdf5 prints as it closes at exit. A program that uses it needs that.
+  if (::dlsym(::dlopen(nullptr, RTLD_LAZY), "H5open") == nullptr) H5dont_atexit();
   const sagebrush::detail::Quiet quiet;
   std::make_shared<sagebrush::detail::Hdf5File>(request)->list(arrays);
 }

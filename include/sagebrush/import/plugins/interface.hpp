@@ -14,12 +14,12 @@ namespace sagebrush::detail {
 struct StoredArray {
   using Sizes = std::vector<std::size_t>;
 
-  std::string type;    ///< As NumPy spells it, such as "f4".
-  Sizes shape;         ///< As the user sees it.
+  std::string type;  ///< As NumPy spells it, such as "f4".
+  Sizes shape;       ///< As the user sees it.
   bool column_major{};
-  Sizes extents;       ///< The box that `read` takes parts of, in C order.
-  Sizes chunk{};       ///< What is unpacked at once, if anything is.
-  bool transient{};    ///< Whether `read` holds so much that it should be used once and dropped.
+  Sizes extents;     ///< The box that `read` takes parts of, in C order.
+  Sizes chunk{};     ///< What is unpacked at once, if anything is.
+  bool transient{};  ///< Whether `read` holds so much that it should be used once and dropped.
   std::function<void(const Sizes& start, const Sizes& count, std::byte* out)> read;
 };
 

@@ -6,6 +6,7 @@
 #include <climits>
 #include <cstddef>
 #include <cstring>
+#include <filesystem>
 #include <functional>
 #include <memory>
 #include <numeric>
@@ -29,8 +30,8 @@ thread_local std::string complaint;
 void check(const std::string& label, bool succeeded) {
   const std::string reason = std::exchange(complaint, {});
   if (succeeded && reason.empty()) return;
-  fail(label, ": the MATLAB data is damaged", reason.empty() ? "" : text(" (", printable(reason), ")"),
-       "; copy or save the file again");
+  fail(label, ": the MATLAB data is damaged",
+       reason.empty() ? "" : text(" (", printable(reason), ")"), "; copy or save the file again");
 }
 
 std::shared_ptr<mat_t> open_file(const std::string& label, const std::string& path) {
@@ -91,7 +92,8 @@ struct Place {
 struct OpenArray {
   explicit OpenArray(const Place& place)
       : label(place.label()),
-        file(open_file(label, place.request->unpack_variable(place.variable))),
+        copy(place.request->unpack_variable(place.variable)),
+        file(open_file(label, copy)),
         variable(Mat_VarReadNextInfo(file.get()), &Mat_VarFree),
         array(variable.get()) {
     for (const std::size_t field : place.fields)
@@ -100,6 +102,7 @@ struct OpenArray {
   }
 
   std::string label;
+  std::string copy;
   std::shared_ptr<mat_t> file;
   std::shared_ptr<matvar_t> variable;
   matvar_t* array;
@@ -108,6 +111,8 @@ struct OpenArray {
 StoredArray open_dense(const Place& place) {
   const OpenArray opened(place);
   const matvar_t& array = *opened.array;
+  // matio would read past the end without complaint.
+  check(opened.label, count_of(array) <= std::filesystem::file_size(opened.copy));
   if (count_of(array) > INT_MAX)
     fail(opened.label, ": it has more than 2^31 values; save it with -v7.3");
   const auto read = [opened](const Sizes& start, const Sizes& count, std::byte* out) {
@@ -142,8 +147,8 @@ StoredArray open_sparse(const Place& place, std::string_view part, std::size_t b
   const std::string type = part == ".data" ? numpy_type(*opened.array) : "u4";
   const auto width = static_cast<std::size_t>(type[1] - '0');
   const Sizes shape{part == ".indptr" ? matrix.njc : entries};
-  const auto read = [numbers, width, owner = opened.variable](const Sizes& start, const Sizes& count,
-                                                              std::byte* out) {
+  const auto read = [numbers, width, owner = opened.variable](const Sizes& start,
+                                                              const Sizes& count, std::byte* out) {
     std::memcpy(out, static_cast<const std::byte*>(numbers) + (start[0] * width), count[0] * width);
   };
   return {.type = type, .shape = shape, .extents = shape, .transient = true, .read = read};

@@ -59,7 +59,8 @@ class LimitedPool : public arrow::MemoryPool {
 
  private:
   bool fits(std::int64_t size) const {
-    return saturating_add(static_cast<std::size_t>(size), static_cast<std::size_t>(bytes_allocated())) <= limit;
+    return saturating_add(static_cast<std::size_t>(size),
+                          static_cast<std::size_t>(bytes_allocated())) <= limit;
   }
   arrow::Status refusal() {
     refused = true;
@@ -199,15 +200,13 @@ class ParquetFile {
 
   [[noreturn]] void refuse(std::string_view reason) const {
     if (pool_.refused) refuse_size("a page of each column needs");
-    fail(path_, ": the Parquet file is damaged or cut short (", printable(reason),
-         "); copy or save it again");
+    fail(path_, ": the Parquet file is damaged, cut short or too new for this Arrow (",
+         printable(reason),
+         "); copy it again, or convert it in Python: pandas.read_parquet(path).to_csv(new_path, "
+         "index=False)");
   }
 
   void check(const arrow::Status& status) const {
-    if (status.IsNotImplemented()) {
-      fail(path_, ": this Arrow cannot read it (", printable(status.message()), "); convert it in ",
-           "Python: pandas.read_parquet(path).to_csv(new_path, index=False)");
-    }
     if (!status.ok()) refuse(status.message());
   }
 
@@ -220,7 +219,8 @@ class ParquetFile {
   void open() {
     // Parsed, the footer takes about ten times its size, and not from the pool.
     const Blob file(path_);
-    if (file.size() < 12 || file.read_text(file.size() - 4, 4) != "PAR1") refuse("it has no footer");
+    if (file.size() < 12 || file.read_text(file.size() - 4, 4) != "PAR1")
+      refuse("it has no footer");
     const std::size_t footer = little_endian(file.read_text(file.size() - 8, 4));
     if (footer > file.size()) refuse("its footer is longer than the file");
     if (footer > memory_ / 12) refuse_size("its list of columns and row groups needs");
@@ -307,17 +307,23 @@ class ParquetFile {
       bytes += std::max({0.0, 16 * static_cast<double>(chunk->num_values()),
                          static_cast<double>(chunk->total_uncompressed_size())});
     }
-    // Strings from a dictionary may be much larger than this estimate.
     const auto target = static_cast<double>(std::min(pool_.limit / 32, MiB(4)));
-    const double rows = target / bytes * static_cast<double>(metadata->num_rows());
-    reader_->set_batch_size(static_cast<std::int64_t>(std::clamp(rows, 1.0, 32768.0)));
+    const auto size_batches = [&](double text_per_row, double most) {
+      const double row = std::max(bytes / static_cast<double>(metadata->num_rows()), text_per_row);
+      reader_->set_batch_size(static_cast<std::int64_t>(std::clamp(target / row, 1.0, most)));
+    };
+    // The metadata does not show how long the strings from a dictionary are. Each batch does.
+    size_batches(0, 64);
 
     std::shared_ptr<arrow::RecordBatchReader> batches;
     check(reader_->GetRecordBatchReader({group}, leaves_, &batches));
     std::int64_t done = 0;
     while (const auto batch = checked(batches->Next())) {
       check(batch->ValidateFull());
+      text_bytes_ = 0;
       write_rows(*batch);
+      const auto rows = static_cast<double>(batch->num_rows());
+      size_batches(static_cast<double>(text_bytes_) / rows, std::min(8 * rows, 32768.0));
       done += batch->num_rows();
     }
     if (done != metadata->num_rows()) refuse("a row group lacks rows");
@@ -328,7 +334,8 @@ class ParquetFile {
       out.push_back(array);
       return;
     }
-    for (const auto& field : checked(static_cast<const arrow::StructArray&>(*array).Flatten(&pool_)))
+    for (const auto& field :
+         checked(static_cast<const arrow::StructArray&>(*array).Flatten(&pool_)))
       flatten(field, out);
   }
 
@@ -340,7 +347,8 @@ class ParquetFile {
       if (column.is_read) setters.push_back(setter(*arrays.at(setters.size()), column.place));
     }
     for (std::int64_t row = 0; row < batch.num_rows(); ++row) {
-      if (range_) table_.set_number(range_->place, std::exchange(range_->next, range_->next + range_->step));
+      if (range_)
+        table_.set_number(range_->place, std::exchange(range_->next, range_->next + range_->step));
       for (std::size_t i = 0; i < setters.size(); ++i) {
         if (arrays[i]->IsValid(row)) setters[i](row);
       }
@@ -358,6 +366,7 @@ class ParquetFile {
       cell_.clear();
       spell(row, cell_);
       check_cell(cell_.size());
+      text_bytes_ += cell_.size();
       table_.set(place, cell_);
     };
   }
@@ -390,12 +399,14 @@ class ParquetFile {
         dense(i, out);
         return;
       }
-      const auto* places = indices.values()->data()->GetValues<std::int32_t>(1) + indices.value_offset(i);
+      const auto* places =
+          indices.values()->data()->GetValues<std::int32_t>(1) + indices.value_offset(i);
       const auto* numbers = values.values()->data()->GetValues<double>(1) + values.value_offset(i);
       const std::int32_t count = std::min(indices.value_length(i), values.value_length(i));
       std::int32_t used = 0;
       out += '[';
-      for (std::int32_t at = 0; at < vectors.field(1)->data()->GetValues<std::int32_t>(1)[i]; ++at) {
+      for (std::int32_t at = 0; at < vectors.field(1)->data()->GetValues<std::int32_t>(1)[i];
+           ++at) {
         if (at != 0) out += ',';
         append_number(used < count && places[used] == at ? numbers[used++] : 0, out);
         check_cell(out.size());
@@ -419,9 +430,10 @@ class ParquetFile {
           out += static_cast<const arrow::BooleanArray&>(array).Value(i) ? "true" : "false";
         };
       case Type::HALF_FLOAT:
-        return [bits = array.data()->GetValues<std::uint16_t>(1)](std::int64_t i, std::string& out) {
-          append_number(arrow::util::Float16::FromBits(bits[i]).ToFloat(), out);
-        };
+        return
+            [bits = array.data()->GetValues<std::uint16_t>(1)](std::int64_t i, std::string& out) {
+              append_number(arrow::util::Float16::FromBits(bits[i]).ToFloat(), out);
+            };
       case Type::DATE32:
         return [days = array.data()->GetValues<std::int32_t>(1)](std::int64_t i, std::string& out) {
           append_number(std::int64_t{days[i]} * 86'400, out);
@@ -432,7 +444,8 @@ class ParquetFile {
       case Type::TIME64: return time_speller<arrow::Time64Type>(array);
       case Type::DECIMAL128: return decimal_speller<arrow::Decimal128>(array);
       case Type::DECIMAL256: return decimal_speller<arrow::Decimal256>(array);
-      case Type::STRING: return string_speller(static_cast<const arrow::StringArray&>(array), in_list);
+      case Type::STRING:
+        return string_speller(static_cast<const arrow::StringArray&>(array), in_list);
       case Type::LARGE_STRING:
         return string_speller(static_cast<const arrow::LargeStringArray&>(array), in_list);
       case Type::LIST: return list_speller(static_cast<const arrow::ListArray&>(array));
@@ -444,9 +457,8 @@ class ParquetFile {
         return speller(*static_cast<const arrow::ExtensionArray&>(array).storage(), in_list);
       case Type::DICTIONARY: {
         const auto& codes = static_cast<const arrow::DictionaryArray&>(array);
-        return [&codes, word = speller(*codes.dictionary(), in_list)](std::int64_t i, std::string& out) {
-          word(codes.GetValueIndex(i), out);
-        };
+        return [&codes, word = speller(*codes.dictionary(), in_list)](
+                   std::int64_t i, std::string& out) { word(codes.GetValueIndex(i), out); };
       }
       default: refuse("a column is not of the type that it states");
     }
@@ -464,6 +476,7 @@ class ParquetFile {
   std::vector<int> leaves_;  ///< Parquet's own columns that are read.
   std::optional<Range> range_;
   std::string cell_;
+  std::size_t text_bytes_ = 0;  ///< In this batch.
 };
 
 }  // namespace
