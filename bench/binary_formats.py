@@ -78,7 +78,7 @@ def children_seconds() -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--memory", default="64")
+    parser.add_argument("--memory", default="80")
     parser.add_argument("--data", type=Path, default=ROOT / "build/binary-data")
     parser.add_argument("--program", type=Path, default=ROOT / "build/release/binary_formats")
     options = parser.parse_args()

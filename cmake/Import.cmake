@@ -75,8 +75,6 @@ function(sagebrush_import_plugin name package header)
   # It takes Sagebrush's headers, but none of its compiled code.
   target_include_directories(${target} PRIVATE
     $<TARGET_PROPERTY:sagebrush::sagebrush,INTERFACE_INCLUDE_DIRECTORIES>)
-  target_include_directories(${target} SYSTEM PRIVATE
-    $<TARGET_PROPERTY:sagebrush::sagebrush,INTERFACE_SYSTEM_INCLUDE_DIRECTORIES>)
   target_compile_features(${target} PRIVATE cxx_std_20)
   target_compile_options(${target} PRIVATE
     $<$<TARGET_EXISTS:sagebrush_development>:$<TARGET_PROPERTY:sagebrush_development,INTERFACE_COMPILE_OPTIONS>>)

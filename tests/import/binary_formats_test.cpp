@@ -134,7 +134,7 @@ TEST_CASE("Parquet files from pandas and Polars become tables") {
   for (int i = 0; i < 100'000; ++i) expected += std::to_string(i % 251) + "\n";
   CHECK((Converted(fixture("long.parquet")).text == expected));
   // The strings of its one row group are larger than the budget leaves.
-  CHECK(Converted(fixture("repeated.parquet"), sb::MiB(44)).text.size() == 6 + (8000 * 4003));
+  CHECK(Converted(fixture("repeated.parquet"), sb::MiB(60)).text.size() == 6 + (8000 * 4003));
 }
 
 TEST_CASE("Each Parquet type is spelt exactly, or is named as not read") {
@@ -322,7 +322,8 @@ TEST_CASE("HDF5 files lead to no other file, and damage is refused without print
   const auto open_cut = [&] { ArrayFile(cut_short(dir, "arrays.h5")); };
   CHECK_FAILS(open_cut(), "arrays.h5", "cut short", "again");
   CHECK(printed_by(open_cut).empty());
-  const std::size_t chunk = test::read_file(fixture("chunked.h5")).find("\x78\x5E");
+  // The two bytes that start a zlib stream.
+  const std::size_t chunk = test::read_file(fixture("chunked.h5")).find("x^");
   const auto read_spoilt = [&] {
     ArrayFile(spoilt(dir, "chunked.h5", chunk + 50)).open("rows").read_all<double>();
   };

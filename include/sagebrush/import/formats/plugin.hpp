@@ -78,7 +78,7 @@ struct Plugin {
 
 inline constexpr Plugin parquet_plugin{"parquet", "a Parquet file", "Arrow",
                                        "pandas.read_parquet(path).to_csv(new_path, index=False)",
-                                       MiB(32)};
+                                       MiB(48)};
 inline constexpr Plugin hdf5_plugin{"hdf5", "an HDF5 file", "libhdf5",
                                     "numpy.save(new_path, h5py.File(path)[name])", MiB(12)};
 inline constexpr Plugin matlab_plugin{

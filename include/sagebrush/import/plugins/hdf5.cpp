@@ -64,8 +64,8 @@ Result checked(const std::string& label, Result result) {
   H5Ewalk2(H5E_DEFAULT, H5E_WALK_UPWARD, keep_first, &reason);
   if (reason.find("lock") != std::string::npos && reason.find("block") == std::string::npos)
     fail(label, ": another program has locked the file; close it there, or import a copy");
-  fail(label, ": the HDF5 data is damaged or cut short (", printable(reason),
-       "); copy or save the file again");
+  fail(label, ": the HDF5 data is damaged, cut short or too new for this libhdf5 (",
+       printable(reason), "); copy the file again, or save it without libver='latest'");
 }
 
 /// Empty if there is no such attribute, or it is not one string.
@@ -176,23 +176,24 @@ class Hdf5File : public std::enable_shared_from_this<Hdf5File> {
   }
 
  private:
-  static constexpr std::size_t most_names = 1U << 14U;
-
   /// A group comes just before its members.
   std::vector<std::string> paths() const {
+    const std::size_t most = std::min<std::size_t>(request_.memory / 2048, 1U << 16U);
     struct Found {
       bool is_matlab;
+      std::size_t most;
       std::vector<std::string> paths;
-    } found{request_.is_matlab, {}};
+    } found{request_.is_matlab, most, {}};
     const auto add = [](hid_t, const char* path, const H5L_info_t*, void* data) -> herr_t {
       Found& all = *static_cast<Found*>(data);
       // MATLAB keeps the contents of cells and objects under #refs# and #subsystem#.
       if (!all.is_matlab || *path != '#') all.paths.emplace_back(path);
-      return all.paths.size() > most_names ? 1 : 0;
+      return all.paths.size() > all.most ? 1 : 0;
     };
     if (checked(request_.path, H5Lvisit(file_, H5_INDEX_NAME, H5_ITER_INC, add, &found)) > 0) {
-      fail(request_.path, ": it has more than ", most_names,
-           " arrays and groups; stack them, or save those that are wanted in another file");
+      fail(request_.path, ": it has more than ", most,
+           " arrays and groups, the limit in this budget; stack them, or save those that are "
+           "wanted in another file");
     }
     return found.paths;
   }

@@ -70,14 +70,6 @@ class LimitedPool : public arrow::MemoryPool {
   arrow::ProxyMemoryPool pool_{arrow::system_memory_pool()};
 };
 
-const arrow::DataType& plain_type(const arrow::DataType& type) {
-  if (type.id() == Type::EXTENSION)
-    return plain_type(*static_cast<const arrow::ExtensionType&>(type).storage_type());
-  if (type.id() == Type::DICTIONARY)
-    return plain_type(*static_cast<const arrow::DictionaryType&>(type).value_type());
-  return type;
-}
-
 bool is_spark_vector(const arrow::DataType& type) {
   return type.id() == Type::STRUCT && type.num_fields() == 4 && type.field(0)->name() == "type" &&
          type.field(0)->type()->id() == Type::INT8 && type.field(1)->name() == "size" &&
@@ -88,9 +80,12 @@ bool is_spark_vector(const arrow::DataType& type) {
          type.field(3)->type()->field(0)->type()->id() == Type::DOUBLE;
 }
 
-bool is_readable(const arrow::DataType& given) {
-  const arrow::DataType& type = plain_type(given);
+bool is_readable(const arrow::DataType& type) {
   const Type::type id = type.id();
+  if (id == Type::EXTENSION)
+    return is_readable(*static_cast<const arrow::ExtensionType&>(type).storage_type());
+  if (id == Type::DICTIONARY)
+    return is_readable(*static_cast<const arrow::DictionaryType&>(type).value_type());
   if (id == Type::LIST || id == Type::LARGE_LIST || id == Type::FIXED_SIZE_LIST)
     return is_readable(*type.field(0)->type());
   return id == Type::NA || id == Type::BOOL || id == Type::STRING || id == Type::LARGE_STRING ||
