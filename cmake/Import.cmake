@@ -81,7 +81,8 @@ function(sagebrush_import_plugin name package header)
   target_link_libraries(${target} PRIVATE ${libraries} ${CMAKE_DL_LIBS})
   cmake_path(GET SAGEBRUSH_${ARGV3}_LIBRARY PARENT_PATH folder)
   set_target_properties(${target} PROPERTIES PREFIX "" DEBUG_POSTFIX "" CXX_VISIBILITY_PRESET hidden
-    LIBRARY_OUTPUT_DIRECTORY ${sagebrush_plugin_folder} INSTALL_RPATH ${folder})
+    LIBRARY_OUTPUT_DIRECTORY ${sagebrush_plugin_folder} INSTALL_RPATH ${folder}
+    BUILD_WITH_INSTALL_RPATH ON)  # Or else empty entries, which mean the working directory, pad it.
   add_dependencies(sagebrush_import ${target})
   set(sagebrush_plugins ${sagebrush_plugins} ${name} PARENT_SCOPE)
 endfunction()
