@@ -301,7 +301,8 @@ TEST_CASE("Tiles of any shape copy an array, and each element is read once") {
     for (const std::size_t bytes : {1U, 30U, 50U, 100U, 1000U}) {
       elements_read = 0;
       sb::detail::File file = sb::detail::scratch_file(test::fs::temp_directory_path());
-      sb::detail::TileReader({.extents = shape, .chunk = chunk, .read = read}, 1, bytes)
+      sb::detail::TileReader(
+          {.type = "u1", .shape = shape, .extents = shape, .chunk = chunk, .read = read}, 1, bytes)
           .copy_to(file);
       CHECK(elements_read == 210);
       const sb::detail::Blob copy(std::move(file));

@@ -183,7 +183,9 @@ class ArrayFile {
       arrays_.push_back(
           {array.name, [label = text(path_, "[", printable(array.name), "]"),
                         open = std::move(array.open), scratch = scratch_, memory = memory_] {
-             return open_stored(label, in_plugin(open), scratch, memory);
+             Array opened = open_stored(label, in_plugin(open), scratch, memory);
+             return_freed_memory();
+             return opened;
            }});
     }
   }

@@ -196,8 +196,9 @@ class SparseMatrix {
   SparseMatrix by_rows() const {
     // The matrix's own arrays keep some blocks meanwhile.
     const std::size_t held = saturating_add(saturating_mul(rows(), 8), MiB(6));
-    const RowSorter::Size sorting{size(), sizeof(Entry),
-                                  std::clamp(memory_ - std::min(held, memory_), MiB(1), MiB(256))};
+    const RowSorter::Size sorting{
+        size(), sizeof(Entry),
+        std::clamp((memory_ - std::min(held, memory_)) / 2, MiB(1), MiB(256))};
     if (saturating_add(held, MiB(1)) > std::min(memory_, usable_memory()) ||
         !sorting.is_feasible()) {
       fail(path_, ": sorting this ", format_, " matrix's ", rows(), " rows needs more than the ",
@@ -211,6 +212,7 @@ class SparseMatrix {
     File file = scratch_file(scratch_);
     file.write(0, std::as_bytes(std::span(next)));
     if (size() != 0) sort_entries(sorting, next, file);
+    return_freed_memory();
 
     const std::size_t start = next.size() * 8;
     const Blob sorted(std::move(file));
