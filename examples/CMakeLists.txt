@@ -22,4 +22,6 @@ set_target_properties(sagebrush_cli PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE G
 list(FILTER cli_sources EXCLUDE REGEX "/flags.cpp$")
 set_source_files_properties(${cli_sources} PROPERTIES UNITY_GROUP commands)
 target_link_libraries(sagebrush_cli PRIVATE sagebrush::session sagebrush::import CLI11::CLI11)
-set_target_properties(sagebrush_cli PROPERTIES OUTPUT_NAME sagebrush)
+# CMake would otherwise pad the library path with empty entries, which mean the working directory.
+set_target_properties(sagebrush_cli PROPERTIES OUTPUT_NAME sagebrush
+  BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH_USE_LINK_PATH ON)

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <cstddef>
 #include <filesystem>
 #include <map>
 #include <set>
@@ -8,7 +10,7 @@
 #include <utility>
 
 #include "sagebrush/import/detail/job.hpp"
-#include "sagebrush/import/formats/foreign.hpp"
+#include "sagebrush/import/detail/table_reader.hpp"
 #include "sagebrush/import/formats/sparse_matrix.hpp"
 #include "sagebrush/import/formats/usual_names.hpp"
 #include "sagebrush/import/sources.hpp"
@@ -19,6 +21,15 @@ namespace sagebrush::detail {
 class ArraySources {
  public:
   explicit ArraySources(ImportJob& job) : job_(job) {}
+
+  /// Opens a file whose arrays are not accounted for. Half of the budget is for the ids and the
+  /// edges.
+  ArrayFile open_file(const std::filesystem::path& path) const {
+    const Plugin* const plugin = is_folder(path) ? nullptr : Plugin::of(Blob(path));
+    const std::size_t room =
+        std::max((job_.memory - std::min(job_.memory, job_.reserve)) / 2, MiB(8));
+    return ArrayFile(path, job_.scratch, room + (plugin != nullptr ? plugin->resident : 0));
+  }
 
   const ArrayFile& file(const SourceFile& source) { return entry(source.path).file; }
 
@@ -66,7 +77,7 @@ class ArraySources {
 
   Entry& entry(const std::filesystem::path& path) {
     if (const auto found = files_.find(path); found != files_.end()) return found->second;
-    Entry& entry = files_.emplace(path, Entry{ArrayFile(path, job_.scratch)}).first->second;
+    Entry& entry = files_.emplace(path, Entry{open_file(path)}).first->second;
     for (const std::string& name : entry.file.names()) entry.unused.insert(name);
     return entry;
   }

@@ -25,12 +25,14 @@ namespace sagebrush::detail {
 class Importer {
  public:
   Importer(ImportJob& job, const ImportSources& sources)
-      : job_(job), sources_(sources), intake_(job, sources), nodes_(intake_.nodes) {}
+      : job_(job),
+        sources_(sources),
+        intake_(checked(job, sources), sources),
+        nodes_(intake_.nodes) {}
 
   void run() {
     const PreparedSource* const prepared = intake_.prepared_with(sources_.features);
     RowStage::check_request(job_, prepared);
-    check_sources(job_, sources_);
     DraftFolder folder(job_.out, prepared_folder, job_.options.overwrite);
     const std::filesystem::path& draft = folder.draft();
     if (intake_.prepared) take_prepared_nodes(*intake_.prepared, draft);
@@ -44,6 +46,11 @@ class Importer {
   }
 
  private:
+  static ImportJob& checked(ImportJob& job, const ImportSources& sources) {
+    check_sources(job, sources);
+    return job;
+  }
+
   /// A prepared dataset keeps its nodes. Their ids are only copied, unless another file uses them.
   void take_prepared_nodes(const PreparedSource& prepared, const std::filesystem::path& draft) {
     check_source_checksums(prepared.folder, prepared.manifest, job_.stage("source checksums"));

@@ -34,14 +34,12 @@ struct Intake {
         nodes(files.edges.path, room() / 3 * 2) {}
 
   /// What the budget leaves beside the program.
-  std::size_t room() const {
-    return std::max(job.memory, ImportJob::reserve + MiB(1)) - ImportJob::reserve;
-  }
+  std::size_t room() const { return std::max(job.memory, job.reserve + MiB(1)) - job.reserve; }
 
   /// Throws unless `bytes` fit beside the ids.
   void need(std::size_t bytes, const std::filesystem::path& path, std::string_view what) const {
-    const std::size_t all = saturating_add(bytes, nodes.bytes() + ImportJob::reserve);
-    if (all <= std::max(job.memory, ImportJob::reserve + MiB(1))) return;
+    const std::size_t all = saturating_add(bytes, nodes.bytes() + job.reserve);
+    if (all <= std::max(job.memory, job.reserve + MiB(1))) return;
     fail(path, ": ", what, " need a budget of ", format_bytes(all), ", and it is ",
          format_bytes(job.memory), "; raise it (--memory)");
   }

@@ -16,9 +16,6 @@ namespace sagebrush::detail {
 
 /// What the stages of one import share.
 struct ImportJob {
-  /// For the program's code and the small buffers.
-  static constexpr std::size_t reserve = MiB(8);
-
   ImportJob(const std::filesystem::path& destination, const ImportOptions& given)
       : options(given),
         out(resolved(destination)),
@@ -57,6 +54,9 @@ struct ImportJob {
   std::filesystem::path out;
   std::filesystem::path scratch;
   std::size_t memory;
+
+  /// For the program's code and the small buffers, and for the libraries that the files need.
+  std::size_t reserve = MiB(8);
   ImportSummary summary;
 };
 

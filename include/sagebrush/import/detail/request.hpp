@@ -2,9 +2,12 @@
 
 // What can be checked before any file is read.
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <filesystem>
+#include <set>
+#include <string_view>
 
 #include "sagebrush/import/detail/job.hpp"
 #include "sagebrush/import/detail/prepared_source.hpp"
@@ -50,6 +53,19 @@ inline void check_file(ImportJob& job, const SourceFile& file, const char* flag)
          "-columns cannot choose from it; slice it in NumPy");
 }
 
+/// A plugin's libraries stay in memory, so every stage has that much less.
+inline void reserve_for_plugins(ImportJob& job, const ImportSources& sources) {
+  std::set<std::string_view> loaded;
+  for (const SourceFile* file : files_of(sources)) {
+    if (file->path.empty() || (is_folder(file->path) && is_array(file->path))) continue;
+    const std::filesystem::path first = parts_of(*file)[0];
+    const Plugin* const plugin = Plugin::of(Blob(first));
+    if (plugin == nullptr || !loaded.insert(plugin->name).second) continue;
+    plugin->room(first, job.memory - std::min(job.memory, job.reserve));
+    job.reserve += plugin->resident;
+  }
+}
+
 inline void check_sources(ImportJob& job, const ImportSources& sources) {
   const auto files = files_of(sources);
   for (std::size_t i = 0; i < files.size(); ++i) check_file(job, *files.at(i), file_flags.at(i));
@@ -64,6 +80,7 @@ inline void check_sources(ImportJob& job, const ImportSources& sources) {
     fail(job.out, ": some splits are given, but not the one to train on; add it (--train)");
   if (sources.directed && sources.undirected)
     fail(job.out, ": the edges cannot be both --directed and --undirected; say one");
+  reserve_for_plugins(job, sources);
 }
 
 }  // namespace sagebrush::detail

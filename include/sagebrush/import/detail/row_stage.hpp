@@ -83,7 +83,7 @@ class RowStage {
     const bool reordered = is_reordered();
     const bool scaled =
         features_.needs_scales() || (prepared_ != nullptr && prepared_->manifest.scaled);
-    return ImportJob::reserve + (reordered ? nodes_ * sizeof(NodeId) : 0) +
+    return job_.reserve + (reordered ? nodes_ * sizeof(NodeId) : 0) +
            (scaled ? 2 * features_.channels() * sizeof(float) : 0);
   }
 

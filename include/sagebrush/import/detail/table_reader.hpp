@@ -136,7 +136,9 @@ struct TableReader {
                Conversion& conversion) const {
     const std::filesystem::path& path = file.blob.path();
     if (is_parquet(file.blob)) {
-      convert_parquet(path, memory, writer());
+      // The budget has been charged for the library already.
+      conversion.unread =
+          convert_parquet(path, std::max(memory, MiB(8)) + parquet_plugin.resident, writer());
       return true;
     }
     const std::string start = start_of(file);

@@ -18,6 +18,8 @@ class EdgeColumns {
   EdgeColumns(Intake& intake, const Table& table) : intake_(intake), table_(table) {
     if (table.layout().rows.empty()) return;
     intake.sources.edges.columns.empty() ? guess_columns() : take_columns();
+    for (const std::size_t column : {source, target, weight.value_or(source)})
+      table.check_readable(column);
     check_tuples();
     find_direction();
     note_choice();

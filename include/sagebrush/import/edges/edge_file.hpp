@@ -113,6 +113,7 @@ class EdgeFile {
     const SourceFile first{parts_[0], intake_.sources.edges.array};
     const ArrayFile& file = intake_.arrays.file(first);
     const std::string name = intake_.arrays.choose(first, "edges");
+    is_matlab_ = file.is_matlab();
     for (const char* count : {"num_nodes", "num_nodes_list"}) {
       if (intake_.sources.nodes) intake_.arrays.mark_used(first, count);
     }
@@ -208,7 +209,7 @@ class EdgeFile {
     for (const std::filesystem::path& path : std::span(parts_).subspan(1)) {
       if (!is_array(path))
         fail(path, ": its format is not that of ", parts_[0], "; give --edges parts of one format");
-      const ArrayFile file(path, intake_.job.scratch);
+      const ArrayFile file = intake_.arrays.open_file(path);
       if (file.names() != intake_.arrays.file({parts_[0]}).names())
         fail(path, ": its arrays are not those of ", parts_[0],
              "; give --edges parts that are alike");

@@ -29,6 +29,7 @@ class LabelCells {
 
   /// Call it once.
   ImportedLabels read() {
+    for (const std::size_t column : columns_.values) table_.check_readable(column);
     if (columns_.values.size() == 1) {
       read_column();
     } else {

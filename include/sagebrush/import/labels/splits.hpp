@@ -95,6 +95,9 @@ class SplitFile {
     return std::move(chosen_);
   }
 
+  /// Whether it was a list of numbers in a MATLAB file, where they may count from 1.
+  bool is_matlab_list() const { return is_list_ && intake_.arrays.file(file_).is_matlab(); }
+
   /// From a column of another part's table.
   std::vector<NodeId> read_mask(Table& table, std::optional<std::size_t> id) {
     if (file_.columns.size() != 1)
@@ -178,6 +181,7 @@ class SplitFile {
 
   void read_list(const Array& array) {
     Strays strays(array.path(), "row", intake_.nodes, intake_.sources.drop_unknown);
+    is_list_ = true;
     const bool are_rows = intake_.prepared_with(file_) != nullptr;
     chosen_.reserve(std::min(array.size(), intake_.nodes.size()));
     for_each_element<std::int64_t>(array, [&](std::size_t i, std::int64_t id) {
@@ -224,22 +228,7 @@ class SplitFile {
   std::vector<NodeId> chosen_;
   std::vector<bool> taken_;
   bool has_repeats_ = false;
+  bool is_list_ = false;  ///< Of numbers in an array.
 };
-
-/// From a file with an array for each split, such as `train_mask`.
-inline SplitLists read_split_arrays(Intake& intake, const SourceFile& source) {
-  SplitLists splits;
-  for (std::size_t i = 0; i < splits.size(); ++i) {
-    const char* const part = split_parts.at(i);
-    if (source.array.empty() && usual_array(intake.arrays.file(source), part)) {
-      splits.at(i) = SplitFile(intake, source, part).read(intake.arrays.open(source, part));
-    } else if (i == 0) {
-      fail(source.path,
-           ": it has no array called train_mask or train_idx; give each split its own ",
-           "array with --train, --val and --test, as FILE or FILE:NAME");
-    }
-  }
-  return splits;
-}
 
 }  // namespace sagebrush::detail

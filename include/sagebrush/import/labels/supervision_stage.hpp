@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <filesystem>
@@ -143,10 +144,12 @@ class SupervisionStage {
   std::optional<SplitLists> read_splits() {
     const SourceFile& source = sources_.splits;
     const bool with_features = is_in_feature_table(source, "--splits");
-    if (is_given(sources_.train)) return read_split_files();
+    if (is_given(sources_.train))
+      return read_split_files({sources_.train, sources_.val, sources_.test});
     if (with_features && !features_->splits().values.empty())
       return read_split_names(intake_, features_->table(), features_->splits());
-    if (!source.path.empty() && is_array(source.path)) return read_split_arrays(intake_, source);
+    if (!source.path.empty() && is_array(source.path))
+      return read_split_files(split_arrays_in(source));
     if (!source.path.empty()) {
       Table table = intake_.table(source, {"--splits"});
       return read_split_names(intake_, table, split_columns_of(table, source));
@@ -157,10 +160,34 @@ class SupervisionStage {
     return read_split_names(intake_, *table_, {labels_->id_column(), {*column}});
   }
 
-  SplitLists read_split_files() {
+  /// From a file with an array for each split, such as `train_mask`.
+  std::array<SourceFile, 3> split_arrays_in(const SourceFile& source) const {
+    std::array<SourceFile, 3> files;
+    for (std::size_t i = 0; i < files.size(); ++i) {
+      if (source.array.empty() && usual_array(intake_.arrays.file(source), split_parts.at(i)))
+        files.at(i) = source;
+    }
+    if (is_given(files[0])) return files;
+    fail(source.path, ": it has no array called train_mask or train_idx; give each split its own ",
+         "array with --train, --val and --test, as FILE or FILE:NAME");
+  }
+
+  /// Only a split with node 0 shows that MATLAB's lists do not count from 1, as MATLAB does.
+  void check_first_id(const SplitLists& splits, const std::filesystem::path& path) const {
+    const auto has_first = [](const std::vector<NodeId>& split) {
+      return std::ranges::count(split, 0U) != 0;
+    };
+    if (!intake_.nodes.is_plain() || sources_.first_id || std::ranges::any_of(splits, has_first))
+      return;
+    fail(path, ": no split has node 0, so its lists may count from 0 or from 1; say which with ",
+         "--first-id 0 or --first-id 1");
+  }
+
+  SplitLists read_split_files(const std::array<SourceFile, 3>& files) {
     SplitLists splits;
+    std::filesystem::path matlab;
     for (std::size_t i = 0; i < splits.size(); ++i) {
-      const SourceFile& source = *parts_.at(i);
+      const SourceFile& source = files.at(i);
       if (!is_given(source)) continue;
       const char* const part = split_parts.at(i);
       const std::string flag = text("--", part);
@@ -172,7 +199,9 @@ class SupervisionStage {
       } else {
         splits.at(i) = file.read(intake_.table(source, {flag}), splits);
       }
+      if (file.is_matlab_list()) matlab = source.path;
     }
+    if (!matlab.empty()) check_first_id(splits, matlab);
     return splits;
   }
 

@@ -75,6 +75,7 @@ class FeatureColumns {
       : intake_(intake), table_(table), flag_(std::move(flag)), lists_(ListProfile::of(table)) {
     std::size_t width = 0;
     for (const std::size_t index : columns) {
+      table.check_readable(index);
       Column& column = columns_.emplace_back(Column{index, width});
       if (has_column(categorical, index)) {
         const std::optional<char> given = table.format().separator;

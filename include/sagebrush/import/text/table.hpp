@@ -21,8 +21,9 @@ namespace sagebrush::detail {
 /// What is known of a table that was converted from another format, such as Parquet or GraphML.
 struct Conversion {
   std::vector<std::string> names{};
-  bool is_named = true;  ///< False if the names only number the columns.
-  bool is_map = false;   ///< It was a JSON object with a key for each id.
+  std::vector<std::string> unread{};  ///< Columns of a type that was not converted. They are empty.
+  bool is_named = true;               ///< False if the names only number the columns.
+  bool is_map = false;                ///< It was a JSON object with a key for each id.
 
   /// It was a whole graph. Among its edges, a row with no destination declares a node.
   bool is_graph = false;
@@ -185,6 +186,15 @@ class Table {
     const bool named = column < layout_.names.size() && !layout_.names[column].empty();
     return text("column ", column + 1,
                 named ? text(" (", in_quotes(layout_.names[column]), ")") : "");
+  }
+
+  /// Throws if the column's values could not be converted.
+  void check_readable(std::size_t column) const {
+    if (!conversion_ || std::ranges::count(conversion_->unread, conversion_->names[column]) == 0)
+      return;
+    fail(path(), ": ", describe(column),
+         " holds bytes, maps or lists of records, which import does ",
+         "not read; save it as numbers or text, or name the other columns (", flag(), "-columns)");
   }
 
   /// What a flag in a message should call the column: its name if a shell leaves that alone.
