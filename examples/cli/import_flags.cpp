@@ -33,7 +33,7 @@ void describe_path(Flags& flags, Text name, SourceFile& file, Text help) {
     std::error_code ignored;
     const bool is_none = given == "none" && !std::filesystem::exists(given, ignored);
     file = is_none ? SourceFile{} : parse_file(given);
-    if (is_none && name == "--labels") file.columns = {"none"};
+    if (is_none && (name == "--labels" || name == "--splits")) file.columns = {"none"};
   });
   flag.store_more = [&file, name](Text given) {
     const SourceFile part = parse_file(given);

@@ -105,6 +105,9 @@ TEST_CASE("Users and items with the same numbers do not merge") {
   CHECK(desk.import({.edges = desk.file("e", "user,item\n1,101\n2,101\n")}).edges() ==
         "1>101 2>101");
 
+  CHECK(desk.import({.edges = desk.file("e", "user_id,item_id,rating\n11,101,5\n12,102,3\n")})
+            .edges() == "11>101 12>102");
+
   sb::ImportSources ratings{.edges = desk.file("e", "user,item" + rows), .bipartite = true};
   CHECK(desk.import(ratings).edges() == "user:1>item:1 user:1>item:3 user:2>item:1");
   ratings.bipartite = false;
@@ -206,6 +209,14 @@ TEST_CASE("Several labels in a cell are a multi-label task") {
       desk.import(labelled_ring(desk, {"\"Food, Drink\"", "Sport", "New York"})).summary.outputs ==
       3);
 
+  CHECK_FAILS(desk.import(labelled_ring(desk, {"\"1,2\"", "3", "\"2,3\""})),
+              "one number or two labels");
+  CHECK_FAILS(desk.import(labelled_ring(desk, {"\"Health, Law\"", "Law"})), "one name or several");
+  CHECK_FAILS(desk.import(labelled_ring(desk, {"a;b", "b;unknown"})), "--labels-missing 'unknown'");
+  CHECK(desk.import(labelled_ring(desk, {"1;2", "-1", "2;NA"})).labels() == "0=1,1 2=0,1");
+  CHECK(desk.import(labelled_ring(desk, {"[0.5]", "[0.75]"})).labels() == "0=0.5 1=0.75");
+  CHECK_FAILS(desk.import(labelled_ring(desk, {"[3.0 5.0]", "[2.0 7.0]"})), "--task regression");
+
   sb::ImportSources taxa = labelled_ring(desk, {"Bacteria;Bacilli", "Bacteria;Clostridia"});
   CHECK_FAILS(desk.import(taxa), "one name or several", "--labels-separator none");
   taxa.labels.text.separator = '\0';
@@ -294,6 +305,51 @@ TEST_CASE("A message shows the user's text, and advises what helps") {
   test::write_file(desk / "tu/G_A.txt", "1, 2\n");
   CHECK_FAILS(sb::import_dataset(desk / "tu", desk / "out"), "tu: this folder has no layout",
               "--edges");
+}
+
+TEST_CASE("Labels do not leak into the features through another name of their file") {
+  const test::Desk desk;
+  sb::ImportSources sources{
+      .edges = ring_file(desk, 2),
+      .features = desk.file("n", "id,age,churn,split\n0,.5,1,val\n1,2,0,test\n")};
+  sources.labels = {.path = desk / "." / "n", .columns = {"churn"}};
+  CHECK(desk.import(sources).features() == "0=0.5 1=2");
+  CHECK(desk.import(sources).splits() == " | 0 | 1");
+  sources.splits.columns = {"none"};
+  CHECK(desk.import(sources).splits() == "0 1 |  | ");
+}
+
+TEST_CASE("What cannot be heeded is refused or warned of") {
+  const test::Desk desk;
+  const sb::SourceFile ring = ring_file(desk, 3);
+  const auto warnings = [&](const sb::ImportSources& sources) {
+    return test::sorted_words(desk.import(sources).summary.warnings);
+  };
+  CHECK_SAYS(warnings({.edges = ring, .first_id = 1}), "--first-id was not used");
+  CHECK_SAYS(warnings({.edges = ring, .channels_last = true}), "--channels was not used");
+  CHECK_SAYS(warnings({.edges = ring, .missing_labels = {"x"}}), "--labels-missing was not used");
+  sb::SourceFile other = desk.file("e", R"({"source": 1, "target": 2})");
+  other.text.skip = 1;
+  CHECK_SAYS(warnings({.edges = other}), "layout flags of --edges were not used");
+  other = desk.file("m", "%%MatrixMarket matrix coordinate pattern general\n2 2 1\n1 2\n");
+  other.columns = {"2", "1"};
+  CHECK_FAILS(desk.import({.edges = other}), "--reverse");
+
+  test::fs::create_directories(desk / "edges/day=1");
+  test::fs::create_directories(desk / "nodes/split=train");
+  test::write_file(desk / "edges/day=1/part", "5,6\n");
+  test::write_file(desk / "nodes/split=train/part", "id,a\n0,.5\n");
+  CHECK_SAYS(warnings({.edges = {desk / "edges"}}), "'day' is only in the names of its folders");
+  CHECK_FAILS(desk.import({.edges = ring, .features = {desk / "nodes"}}), "'split'",
+              "without partitioning");
+
+  sb::SourceFile labels = desk.file("a.jsonl", R"({"id": 0, "label": "x"})");
+  labels.more = {desk.file("b.jsonl", R"({"id": 1, "class": "y"})").path};
+  CHECK_FAILS(desk.import({.edges = ring, .labels = labels}), "b.jsonl", "same columns");
+  CHECK_FAILS(desk.import({.edges = ring, .splits = desk.file("s", R"({"train": [1, 1, 0]})")}),
+              "is a mask");
+  CHECK(desk.import({.edges = ring, .splits = desk.file("s", "id,split\n0,train\n0,train\n")})
+            .splits() == "0 |  | ");
 }
 
 TEST_CASE("Images with their channels last are stopped, and then turned round") {

@@ -74,7 +74,7 @@ TEST_CASE("JSON in any usual layout gives the same edges") {
         "\"z\":2}]}}",
         "\xEF\xBB\xBF [{\"from\": 1, \"to\": 2},\n {\"from\": 2, \"to\": 30}]", "[[1, 2], [2, 30]]",
         "[\"1\",\"2\"]\n[\"2\",\"30\"]\n", R"({"1": [2], "2": [30], "30": []})",
-        R"({"links": [{"source": 1, "target": 2}, [2, 30]], "nodes": [1, {"id": 2}]})"}) {
+        R"({"links": [{"source": 1, "target": 2}, [2, 30]], "nodes": [1, {"id": 2}, 30]})"}) {
     INFO(json);
     CHECK(graph_in("e", json) == "1>2 2>30");
     CHECK(graph_in("e.json.gz", test::gzipped(json)) == "1>2 2>30");
@@ -83,6 +83,14 @@ TEST_CASE("JSON in any usual layout gives the same edges") {
   CHECK_SAYS(graph_in("e", "{\"source\":1,\"target\":2}\n{\"source\":1,\"target\":NaN}"), "line 2",
              "not valid JSON");
   CHECK_SAYS(graph_in("e", "{\"source\":1,\"target\":2}\n{\"source\":1}"), "row 2 has an empty id");
+  CHECK(graph_in("e", R"({"links": [{"source": "a", "target": "b", "from": 2010, "to": 2015}]})") ==
+        "a>b");
+  CHECK_SAYS(graph_in("e", R"({"nodes": [1, 2], "adjacency": [[{"id": 2}], []]})"),
+             "no list called links");
+  CHECK_SAYS(graph_in("e", R"({"nodes": ["a", "b"], "links": [[0, 1]]})"), "places in the list");
+  CHECK_SAYS(graph_in("e", R"({"edges": [[0, 1, 2, 3], [1, 2, 3, 0]]})"), "whole columns");
+  CHECK_SAYS(graph_in("e", R"({"u": [0, 1, 2], "v": [1, 2, 0]})"), "whole columns");
+  CHECK_SAYS(graph_in("e", R"({"0": {"1": {"weight": 2}}})"), "to_dict_of_lists");
   CHECK_SAYS(graph_in("e", "[[1, 2], [2, 30"), "not valid JSON");
   CHECK_SAYS(graph_in("e", "{\"source\":\"caf\xE9\",\"target\":2}"), "--edges-encoding");
   CHECK_SAYS(graph_in("e.json", std::string(100, '[')), "nested more than 32");
@@ -122,7 +130,7 @@ TEST_CASE("GraphML heeds defaults, directions and its limit") {
     <key id="w" for="edge" attr.name="weight"><default>3</default></key>
     <graph edgedefault="directed"><node id="a&amp;b"><graph><node id="c"/></graph></node>
     <edge source="a&amp;b" target="c"><data key="w">2</data></edge>
-    <edge source="c" target="d" directed="false"/></graph></graphml>)";
+    <node id="d"/><edge source="c" target="d" directed="false"/></graph></graphml>)";
   CHECK(graph_in("g", graph) == "a&b>c*2 c>d*3 d>c*3");
   CHECK_SAYS(graph_in("g", graph.substr(0, 200)), "XML is damaged");
   CHECK_SAYS(graph_in("g", "<graphml><graph/><graph/></graphml>"), "exactly one graph");
@@ -137,6 +145,8 @@ TEST_CASE("Adjacency lists and matrices give their edges") {
        {"a b c\nb\n", "a: b, c\nb:\n", "a,b,c\nb,,\n", "# list\na\tb\tc\r\nb\r\n"})
     CHECK(graph_in("g", list, sb::EdgeFormat::adjlist) == "a>b a>c");
   CHECK_SAYS(graph_in("g", "1 2 3\n2 3\n3 1\n"), "--edges-format adjlist");
+  CHECK_SAYS(graph_in("g.adjlist", "0,\"1,2\"\n"), "where one name belongs");
+  CHECK_SAYS(graph_in("g.adjlist", "node neighbours\n0 1 2\n"), "--edges-header");
 
   for (const char* matrix :
        {",a,b,c\na,0,1,0\nb,0,0,0.5\nc,0,0,0\n", "node;a;b;c\nc;;;\nb;;;0,5\na;;1;\n",
@@ -148,6 +158,12 @@ TEST_CASE("Adjacency lists and matrices give their edges") {
   CHECK_SAYS(graph_in("m", "0 1 0\n0 0 1\n", sb::EdgeFormat::matrix), "2 rows and 3 columns");
 
   const test::Desk desk;
+  sb::ImportSources unnamed{.edges = desk.file("m", "0 1 0\n0 0 1\n0 0 0\n"),
+                            .first_id = 1,
+                            .edge_format = sb::EdgeFormat::matrix};
+  CHECK(desk.import(unnamed).edges() == "1>2 2>3");
+  unnamed.features = desk.file("x", "id,size\nc,1\nb,2\na,3\n");
+  CHECK(desk.import(unnamed).edges() == "b>a c>b");
   sb::SourceFile rectangle = desk.file("m", ",w,x,y,z\na,0,1,0,1\nb,1,0,1,0\n");
   rectangle.text.header = true;
   CHECK_FAILS(desk.import({.edges = rectangle}), "looks like a matrix");

@@ -94,6 +94,9 @@ class Importer {
     if (nodes_.size() == 0)
       fail(sources_.edges.path,
            ": it has no edges, and so no nodes; check that this is the right file");
+    if (sources_.first_id && (!nodes_.is_counted() || nodes_.first_id() != sources_.first_id))
+      job_.warn("--first-id was not used, because ", nodes_.origin(),
+                " names the nodes by their ids");
     graph.make_room(supervision.bytes());
     if (!intake_.prepared) warn_of_lookalike_ids(intake_);
     // Many ids are written beside the stages that follow, parts of which leave a core idle.

@@ -62,6 +62,12 @@ struct Intake {
   Table table(TableText source, const SourceFile& file, TableRole role) const {
     Table table(std::move(source), file.text, std::move(role));
     const TableLayout& layout = table.layout();
+    const TextFormat& given = file.text;
+    if (table.is_converted() && !table.conversion().was_delimited &&
+        (given.header || given.delimiter || given.decimal || given.skip || given.comments ||
+         (table.flag() == "--edges" && sources.edge_format != EdgeFormat::automatic)))
+      job.warn(table.path(), ": it is not delimited text, so the layout flags of ", table.flag(),
+               " were not used");
     if (!layout.titles.empty()) {
       const std::size_t more = layout.titles.size() - 1;
       job.note(table.path(), ": line ", layout.titles[0].line, ", ",

@@ -7,7 +7,9 @@
 #include <cstddef>
 #include <filesystem>
 #include <set>
+#include <string>
 #include <string_view>
+#include <system_error>
 
 #include "sagebrush/import/detail/job.hpp"
 #include "sagebrush/import/detail/prepared_source.hpp"
@@ -22,6 +24,34 @@ inline constexpr std::array file_flags = {"--edges",  "--features",     "--label
 
 /// Columns with no path are those of another part's table.
 inline bool is_given(const SourceFile& file) { return !file.path.empty() || !file.columns.empty(); }
+
+/// Whether the user said that no column has this part, as in `--labels-columns none`.
+inline bool is_declined(const SourceFile& file) {
+  return file.path.empty() && file.columns.size() == 1 && file.columns[0] == "none";
+}
+
+inline bool are_same_files(const SourceFile& a, const SourceFile& b) {
+  const auto are_same = [](const std::filesystem::path& x, const std::filesystem::path& y) {
+    std::error_code ignored;
+    return std::filesystem::equivalent(x, y, ignored);
+  };
+  return are_same(a.path, b.path) && std::ranges::equal(a.more, b.more, are_same);
+}
+
+/// Spark keeps the column that it partitions by in the names of folders, such as `split=train`.
+inline void check_partitions(ImportJob& job, const SourceFile& file) {
+  for (const std::filesystem::path& folder :
+       parts_of(file)[0].lexically_relative(file.path).parent_path()) {
+    const std::size_t equals = folder.native().find('=');
+    if (equals == std::string::npos) continue;
+    const std::string column = folder.native().substr(0, equals);
+    const std::string facts =
+        text(file.path, ": the column ", in_quotes(column), " is only in the names of its folders");
+    if (meaning_of(column) != Meaning::unknown)
+      fail(facts, "; save the table without partitioning by it");
+    job.warn(facts, ", and was left out");
+  }
+}
 
 inline void check_file(ImportJob& job, const SourceFile& file, const char* flag) {
   if (!file.unsettled.empty()) fail(file.unsettled);
@@ -44,6 +74,7 @@ inline void check_file(ImportJob& job, const SourceFile& file, const char* flag)
       fail(file.path, ": this is a table, so it has no array called ", in_quotes(file.array),
            "; name its columns with ", flag, "-columns");
     }
+    check_partitions(job, file);
     return;
   }
   if (has_layout)
@@ -74,12 +105,15 @@ inline void check_sources(ImportJob& job, const ImportSources& sources) {
   if (const bool valid = train > 0 && val >= 0 && test >= 0 && train + val + test < 1.000001;
       !valid)
     fail(job.out, ": the shares of the splits must be positive, and add up to at most 1");
-  if (is_given(sources.splits) && is_given(sources.train))
+  if (is_given(sources.splits) && !is_declined(sources.splits) && is_given(sources.train))
     fail(job.out, ": the splits are given twice; give --splits, or --train, --val and --test");
   if (!is_given(sources.train) && (is_given(sources.val) || is_given(sources.test)))
     fail(job.out, ": some splits are given, but not the one to train on; add it (--train)");
   if (sources.directed && sources.undirected)
     fail(job.out, ": the edges cannot be both --directed and --undirected; say one");
+  if (!sources.labels.id_column.empty() && are_same_files(sources.labels, sources.features))
+    fail(sources.labels.path,
+         ": it has the features too, so name its ids with --features-id, not --labels-id");
   reserve_for_plugins(job, sources);
 }
 

@@ -110,6 +110,7 @@ struct TableReader {
     TableText table;
     std::optional<TableWriter> writer;
     Conversion conversion;
+    std::set<std::string> first_names;
     const auto converted = [&]() -> TableWriter& {
       const std::size_t more = blobs.size() - 1;
       if (writer) return *writer;
@@ -123,6 +124,7 @@ struct TableReader {
       if (writer && !table.parts.empty())
         fail(blob.path(), ": its format is not that of ", blobs[0].path(), "; give ", flag,
              " parts of one format");
+      if (writer) check_columns(blob, writer->take_used_names(), first_names);
     }
     if (!writer && table.parts.empty()) table.parts.push_back(text_file(blobs[0], file, flag));
     if (!writer) return table;
@@ -131,6 +133,18 @@ struct TableReader {
   }
 
  private:
+  /// A part of JSON lacks the keys that are null in all its rows, so there only a key that seems to
+  /// be renamed is refused.
+  static void check_columns(const Blob& part, const std::set<std::string>& names,
+                            std::set<std::string>& first) {
+    if (first.empty()) first = names;
+    const bool is_nested =
+        std::ranges::includes(first, names) || std::ranges::includes(names, first);
+    if (names.empty() || (is_parquet(part) ? names == first : is_nested)) return;
+    fail(part.path(), ": its columns are ", some_in_quotes(names), ", but the first part's are ",
+         some_in_quotes(first), "; give every part the same columns");
+  }
+
   /// False for delimited text.
   bool convert(const TextFile& file, const TextFormat& format, FunctionRef<TableWriter&()> writer,
                Conversion& conversion) const {
@@ -145,8 +159,8 @@ struct TableReader {
     const std::string extension = kind_of_file(path);
     if (is_graphml(start)) {
       GraphMl graph(file, memory);
-      file.flag == "--edges" ? graph.convert_edges(writer(), conversion)
-                             : graph.convert_nodes(writer(), conversion);
+      file.is_of_edges() ? graph.convert_edges(writer(), conversion, sources.directed)
+                         : graph.convert_nodes(writer(), conversion);
       return true;
     }
     refuse_foreign_text(path, start);
@@ -154,6 +168,7 @@ struct TableReader {
       JsonTable(file, writer(), conversion).convert(start, extension);
       return true;
     }
+    conversion.was_delimited = true;
     if (file.flag == "--labels" && sources.label_format == LabelFormat::lists) {
       convert_label_lists(file, format, writer());
       return true;
@@ -161,7 +176,8 @@ struct TableReader {
     if (file.flag != "--edges") return false;
     const EdgeFormat layout = edge_layout(file, format);
     if (layout == EdgeFormat::adjlist) convert_adjacency_list(file, format, writer());
-    if (layout == EdgeFormat::matrix) AdjacencyMatrix::convert(file, format, writer());
+    if (layout == EdgeFormat::matrix)
+      conversion.unnamed_nodes = AdjacencyMatrix::convert(file, format, writer());
     conversion.is_graph = layout == EdgeFormat::adjlist || layout == EdgeFormat::matrix;
     return conversion.is_graph;
   }

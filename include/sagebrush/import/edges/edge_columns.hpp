@@ -63,10 +63,11 @@ class EdgeColumns {
     }
     const auto from = table_.find(Meaning::source);
     const auto to = table_.find(Meaning::target);
-    const Meaning first = meaning_of(names[0]);
-    const bool has_index =
-        table_.width() > 2 && (first == Meaning::index || first == Meaning::id) &&
-        table_.profile(0).distinct == table_.profile(0).rows && table_.find(Meaning::weight) != 2;
+    const bool may_number_edges =
+        meaning_of(names[0]) == Meaning::index || is_among(folded(names[0]), {"id", "edgeid"});
+    const bool has_index = table_.width() > 2 && may_number_edges &&
+                           table_.profile(0).distinct == table_.profile(0).rows &&
+                           table_.find(Meaning::weight) != 2;
     source = has_index ? 1 : 0;
     target = source + 1;
     if (from && to) {

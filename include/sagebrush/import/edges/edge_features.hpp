@@ -26,9 +26,16 @@ inline Array open_edge_rows(Intake& intake) {
   Table table = source.path.empty()
                     ? Table(intake.tables().open(file, "--edges"), file.text, {"--edges", 2})
                     : intake.table(file, {"--edge-features", 1, true});
-  FeatureColumns columns(intake, table, "--edge-features",
-                         source.columns.empty() ? other_columns(table, std::nullopt)
-                                                : named_columns(table, source, "--edge-features"));
+  std::vector<std::size_t> chosen = named_columns(table, source, "--edge-features");
+  if (chosen.empty()) {
+    chosen = other_columns(table, std::nullopt);
+    // The ends are no features.
+    std::erase(chosen, table.find(Meaning::source));
+    std::erase(chosen, table.find(Meaning::target));
+  }
+  if (chosen.empty() || table.layout().rows.empty())
+    fail(table.path(), ": it has no features of edges; give --edge-features another file");
+  FeatureColumns columns(intake, table, "--edge-features", chosen);
   RowSpool spool(intake.job.scratch, columns.width());
   std::size_t rows = 0;
   for (table.rewind(); table.next();) {

@@ -34,9 +34,13 @@ class EdgeFile {
       open_text(intake.tables().open(intake.sources.edges, "--edges"));
     }
     const bool is_list = std::holds_alternative<EdgeList>(file_);
-    if (parts_.size() > 1 && !is_list && (node_count_ || !std::holds_alternative<Array>(file_)))
+    if (parts_.size() > 1 && (node_count_ || (!is_list && !std::holds_alternative<Array>(file_))))
       fail(first, ": this is a whole graph, so ", parts_[1],
            " cannot be a further part of it; give --edges one");
+    if (!is_list && !intake.sources.edges.columns.empty())
+      fail(first,
+           ": it is no table, so --edges-columns cannot choose from it; to turn the edges round, "
+           "say --reverse");
     if (intake.sources.bipartite == true && !is_list)
       fail(first,
            ": --bipartite needs a table of edges; give the two kinds different ids in this file");
@@ -73,6 +77,7 @@ class EdgeFile {
 
   void open_text(TableText text) {
     if (text.conversion) {
+      node_count_ = text.conversion->unnamed_nodes;
       file_.emplace<EdgeList>(intake_, std::move(text));
       return;
     }

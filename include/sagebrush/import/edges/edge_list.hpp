@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "sagebrush/core/detail/thread_pool.hpp"
+#include "sagebrush/import/detail/request.hpp"
 #include "sagebrush/import/edges/edge_columns.hpp"
 #include "sagebrush/import/edges/edge_sink.hpp"
 #include "sagebrush/import/edges/end_overlap.hpp"
@@ -32,11 +33,15 @@ class EdgeList {
     if (table_.layout().rows.empty()) return;
     heed_direction();
     const ImportSources& sources = intake.sources;
-    if (table_.has_node_data() && sources.features.path != sources.edges.path &&
-        sources.labels.path != sources.edges.path)
+    if (table_.conversion().has_node_data && !are_same_files(sources.features, sources.edges) &&
+        !are_same_files(sources.labels, sources.edges))
       intake.job.note(table_.path(),
                       ": the nodes' attributes were left out; give it as --features too");
-    if (intake.sources.bipartite == true) prefixes_ = end_names();
+    if (sources.bipartite == true &&
+        (table_.conversion().declares_nodes || table_.conversion().unnamed_nodes))
+      fail(table_.path(),
+           ": each of its nodes has an id of its own already; leave --bipartite out");
+    if (sources.bipartite == true) prefixes_ = end_names();
     has_words_ = table_.profile(source_).words + table_.profile(target_).words != 0;
   }
 
@@ -83,6 +88,7 @@ class EdgeList {
     sink.finish();
     check_first_row();
     check_words();
+    check_declared();
   }
 
  private:
@@ -93,7 +99,8 @@ class EdgeList {
   }
 
   void heed_direction() {
-    if (table_.is_undirected() || columns_.are_undirected) intake_.heed_undirected(table_.path());
+    if (table_.conversion().is_undirected || columns_.are_undirected)
+      intake_.heed_undirected(table_.path());
     if (intake_.sources.directed || intake_.sources.undirected) columns_.direction.reset();
   }
 
@@ -123,11 +130,12 @@ class EdgeList {
   }
 
   void read_row(EdgeSink& sink) {
-    const Name from = end_in(0);
-    if (table_.is_graph() && table_[target_].empty()) {
-      sink.add_node(table_.line(), from);
+    if (table_.is_graph() && table_[1].empty()) {
+      ++declared_;
+      sink.add_node(table_.line(), end_in(source_ == 0 ? 0 : 1));
       return;
     }
+    const Name from = end_in(0);
     const Name to = end_in(1);
     if (columns_.direction) check_direction(*columns_.direction);
     if (is_first_) {
@@ -149,6 +157,7 @@ class EdgeList {
   Name end_in(std::size_t end) {
     const std::string_view field = table_[end == 0 ? source_ : target_];
     const Name id = table_.name(field, "id");
+    if (table_.conversion().unnamed_nodes) return intake_.nodes.id(static_cast<NodeId>(id.number));
     if (prefixes_ && !is_missing(field))
       return {0, prefixed_.at(end) = prefixes_->at(end) + ":" + id.spelling()};
     if (id.is_number() || !intake_.nodes.is_open()) return id;
@@ -248,6 +257,18 @@ class EdgeList {
       table_.refuse_doubtful_first_row("a header with the numbers of nodes and edges,");
   }
 
+  /// D3's links give their ends' places in the list of nodes, which look like further ids.
+  void check_declared() const {
+    const Nodes& nodes = intake_.nodes;
+    if (!table_.conversion().declares_nodes || declared_ == 0 || !nodes.is_open() ||
+        nodes.size() <= declared_)
+      return;
+    fail(table_.path(), ": it lists ", declared_, " nodes, and its edges name ",
+         nodes.size() - declared_,
+         " others; list them too or, if the edges give places in the list of nodes, replace those "
+         "by the ids");
+  }
+
   /// A word or two among numbers is more likely a footer or a slip than a node.
   void check_words() const {
     if (word_lines_ == 0 || intake_.sources.mixed_ids || table_.is_graph()) return;
@@ -286,6 +307,7 @@ class EdgeList {
   std::pair<std::string, std::string> first_words_;
   std::int64_t largest_ = 0;  ///< Of the ids after the first row.
   std::string first_word_;
+  std::size_t declared_ = 0;  ///< Rows that are a node, and no edge.
   std::size_t word_lines_ = 0;
   std::size_t last_word_line_ = 0;
 };

@@ -64,10 +64,30 @@ class NodeLines {
   Splitter split_;
 };
 
+inline bool is_several_numbers(std::string_view field) {
+  return field.find_first_of(", ") != std::string_view::npos &&
+         field.find_first_not_of("0123456789, ") == std::string_view::npos;
+}
+
+/// Such as `id labels`, or any words above numbers.
+inline void refuse_doubtful_header(const TextFile& file, const TextFormat& format) {
+  NodeLines lines(file, format);
+  if (format.header || !lines.next()) return;
+  const std::string line(lines.line());
+  const std::string first(lines.split(line)[0]);
+  const bool is_named = meaning_of(first) == Meaning::id || meaning_of(first) == Meaning::source;
+  if (is_named || (parse_number(first.substr(0, first.find(':'))) == std::nullopt && lines.next() &&
+                   parse_number(lines.split(lines.line())[0]))) {
+    fail(file.blob.path(), ": its first line, ", in_quotes(line),
+         ", could be a header or a row; say which with ", file.flag, "-header yes or no");
+  }
+}
+
 /// Visits each line's id and the items after it, as in `ann bob cy` or `ann: bob, cy`.
 template <class Visit>
 void for_each_list(const TextFile& file, const TextFormat& format, Visit visit) {
   NodeLines lines(file, format);
+  refuse_doubtful_header(file, format);
   if (format.header == true) lines.next();
   std::vector<std::string_view> items;
   while (lines.next()) {
@@ -80,8 +100,8 @@ void for_each_list(const TextFile& file, const TextFormat& format, Visit visit) 
     }
     for (const std::string_view field : lines.split(line)) {
       if (field.empty() && items.empty()) lines.refuse("starts with no id; fill it in");
-      if (field.find_first_of("{[") == 0 ||
-          (lines.delimiter() == '\t' && field.find_first_of(", ") < field.size())) {
+      if (field.find_first_of("{[") == 0 || is_several_numbers(field) ||
+          (lines.delimiter() == '\t' && field.find(',') < field.size())) {
         lines.refuse("has ", in_quotes(field), " where one name belongs; write plain names, with ",
                      "the same mark between all of them");
       }
@@ -139,11 +159,13 @@ class AdjacencyMatrix {
     return names.empty() && rows >= 2 && (rows > 3 || kind_of(header.back()) == FieldKind::text);
   }
 
-  static void convert(const TextFile& file, const TextFormat& format, TableWriter& table) {
+  /// Returns the number of nodes, if the matrix does not name them.
+  static std::optional<std::size_t> convert(const TextFile& file, const TextFormat& format,
+                                            TableWriter& table) {
     AdjacencyMatrix matrix(file, format, table);
     std::size_t rows = 0;
     for (; matrix.lines_.next(); ++rows) matrix.add_row(rows);
-    if (rows == matrix.names_.size()) return;
+    if (rows == matrix.names_.size()) return matrix.is_named_ ? std::nullopt : std::optional(rows);
     fail(file.blob.path(), ": the matrix has ", rows, " rows and ", matrix.names_.size(),
          " columns, so it is no graph of one kind of node; give a square one, or an edge list");
   }
@@ -157,9 +179,9 @@ class AdjacencyMatrix {
     const Fields first = start.split(start.line());
     names_.assign(first.begin(), first.end());
     const auto is_number = [](std::string_view cell) { return kind_of(cell) == FieldKind::number; };
-    const bool has_header = format.header.value_or(
-        !std::all_of(first.begin(), first.end(), is_number) || recognises(file, format));
-    if (!has_header) {
+    is_named_ = format.header.value_or(!std::all_of(first.begin(), first.end(), is_number) ||
+                                       recognises(file, format));
+    if (!is_named_) {
       for (std::size_t i = 0; i < names_.size(); ++i) names_[i] = text(i);
     } else if (lines_.next() && start.next()) {
       const Fields row = start.split(start.line());
@@ -206,7 +228,8 @@ class AdjacencyMatrix {
   TableWriter& table_;
   std::vector<std::string> names_;
   std::set<std::string, std::less<>> unseen_;
-  bool is_labelled_ = false;
+  bool is_named_ = false;     ///< Whether the columns are.
+  bool is_labelled_ = false;  ///< Whether the rows are.
 };
 
 }  // namespace sagebrush::detail

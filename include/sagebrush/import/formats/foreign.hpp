@@ -95,7 +95,7 @@ inline void refuse_foreign_text(const std::filesystem::path& path, std::string_v
     fail(path, ": this is a web page, not the data; download the file itself");
   if (start.starts_with("version https://git-lfs"))
     fail(path, ": this is a Git LFS pointer, not the data; run git lfs pull");
-  if (start.starts_with("RDX") && start.substr(4).starts_with('\n'))
+  if (start.starts_with("RDX") && start.find('\n') == 4)
     refuse_format(path, "R's RData", "in R: load(path); write.csv(x, new_path)");
   if (start.starts_with(std::string_view("X\n\0\0", 4)))
     refuse_format(path, "R's RDS", "in R: write.csv(readRDS(path), new_path)");

@@ -51,8 +51,9 @@ class GraphMl {
     });
   }
 
-  void convert_edges(TableWriter& table, Conversion& conversion) {
-    conversion.is_graph = conversion.is_undirected = true;
+  /// With `as_listed`, no edge is added.
+  void convert_edges(TableWriter& table, Conversion& conversion, bool as_listed) {
+    conversion.is_graph = conversion.declares_nodes = conversion.is_undirected = true;
     const std::size_t source = table.column("source");
     const std::size_t target = table.column("target");
     read_keys("edge", table);
@@ -64,7 +65,8 @@ class GraphMl {
       const std::string_view to = edge.attribute("target").value();
       if (from.empty() || to.empty()) fail(path_, ": an edge lacks an end; give each edge both");
       // Among directed edges, an undirected one is listed both ways.
-      const bool twice = !conversion.is_undirected && !is_directed(edge) && from != to;
+      const bool twice =
+          !as_listed && !conversion.is_undirected && !is_directed(edge) && from != to;
       for (int turn = 0; turn < (twice ? 2 : 1); ++turn) {
         table.set(source, turn == 0 ? from : to);
         table.set(target, turn == 0 ? to : from);

@@ -33,16 +33,14 @@ inline bool is_node_link_key(std::string_view key) {
 /// Whether it is a whole graph with its nodes, as NetworkX's node_link_data gives it.
 inline bool is_node_link(std::string_view start) {
   const std::size_t key = start.find('"') + 1;
-  return start.starts_with('{') &&
-         is_node_link_key(start.substr(key, start.find('"', key) - key)) &&
-         start.find("\"nodes\"") != std::string_view::npos;
+  return start.starts_with('{') && is_node_link_key(start.substr(key, start.find('"', key) - key));
 }
 
 /// Adds a JSON file's rows to a table.
 class JsonTable {
  public:
   JsonTable(const TextFile& file, TableWriter& table, Conversion& conversion)
-      : file_(file), table_(table), conversion_(conversion), for_edges_(file.flag == "--edges") {}
+      : file_(file), table_(table), conversion_(conversion), for_edges_(file.is_of_edges()) {}
 
   void convert(std::string_view start, std::string_view extension) {
     // In JSON Lines, a second value starts where the first line ends.
@@ -55,6 +53,15 @@ class JsonTable {
         file_, [&](JsonPath path, bool is_object) { return choose(path, is_object); },
         [&](JsonPath path, std::span<const JsonCell> cells) { take(path, cells); });
     if (layout_ == Layout::record) table_.end_row();
+    if (layout_ == Layout::graph && for_edges_ && !has_edge_list_) {
+      fail(file_.blob.path(),
+           ": it has no list called links or edges; save the graph in Python with ",
+           "json.dump(networkx.node_link_data(graph), file)");
+    }
+    // Such as {"u": [0, 1, 2], "v": [1, 2, 0]}.
+    if (for_edges_ && (lists_ == 2 || lists_ == 3) && length_ > 2 &&
+        total_length_ == lists_ * length_)
+      refuse_layout();
   }
 
  private:
@@ -70,7 +77,10 @@ class JsonTable {
 
   void settle(const std::string& key, bool is_scalar) {
     if (layout_ != Layout::unknown) return;
-    const bool is_column = meaning_of(key) != Meaning::unknown;
+    const Meaning meaning = meaning_of(key);
+    const bool is_column = for_edges_ ? meaning != Meaning::unknown
+                                      : meaning == Meaning::id || meaning == Meaning::label ||
+                                            meaning == Meaning::split;
     if (is_node_link_key(key)) {
       layout_ = Layout::graph;
     } else if (is_scalar && (is_column || for_edges_)) {
@@ -82,6 +92,7 @@ class JsonTable {
                     ? Layout::lists
                     : Layout::map;
     }
+    conversion_.declares_nodes = layout_ == Layout::graph;
     conversion_.is_map = layout_ == Layout::map;
     conversion_.is_graph = layout_ == Layout::graph || (layout_ == Layout::lists && for_edges_);
     if (!conversion_.is_graph) return;
@@ -106,13 +117,37 @@ class JsonTable {
       return JsonUse::enter;
     }
     if (path.size() == 1) settle(path[0], false);
-    if (layout_ == Layout::lists && (is_object || path.size() > 1)) refuse_layout();
-    if (layout_ == Layout::lists && for_edges_) add_node(path[0]);
+    if (layout_ == Layout::lists) start_list(path, is_object);
+    if (layout_ == Layout::graph && path.size() == 1)
+      has_edge_list_ = has_edge_list_ || path[0] == "links" || path[0] == "edges";
     if (layout_ == Layout::lists || (layout_ == Layout::graph && path.size() == 1))
       return JsonUse::enter;
     if (layout_ == Layout::record || (layout_ == Layout::map && !is_object)) return JsonUse::cell;
     if (!is_object && layout_ != Layout::graph) conversion_.is_named = false;
     return JsonUse::row;
+  }
+
+  void start_list(JsonPath path, bool is_object) {
+    if (is_object || path.size() > 1) {
+      fail(file_.blob.path(), ": ", in_quotes(path[0]),
+           " has more than a list of ids; convert it in Python: ",
+           "networkx.to_dict_of_lists(graph) or, for a table, frame.to_json(path, "
+           "orient='records', lines=True)");
+    }
+    if (for_edges_) add_node(path[0]);
+    ++lists_;
+    length_ = flags_ = 0;
+  }
+
+  void add_to_list(const std::string& key, const std::string& id) {
+    ++length_;
+    ++total_length_;
+    if (!for_edges_ && (id == "0" || id == "1" || parse_truth(id)) && ++flags_ > 2)
+      fail(file_.blob.path(), ": ", in_quotes(key),
+           " is a mask; list the ids of its nodes instead");
+    table_.set(table_.column(for_edges_ ? "source" : "id"), for_edges_ ? key : id);
+    table_.set(table_.column(for_edges_ ? "target" : "split"), for_edges_ ? id : key);
+    table_.end_row();
   }
 
   void take(JsonPath path, std::span<const JsonCell> cells) {
@@ -122,11 +157,7 @@ class JsonTable {
     } else if (layout_ == Layout::record && path.size() == 1) {
       table_.set(table_.column(path[0]), cells[0].words);
     } else if (layout_ == Layout::lists && path.size() == 2) {
-      table_.set(table_.column(for_edges_ ? "source" : "id"),
-                 for_edges_ ? path[0] : cells[0].words);
-      table_.set(table_.column(for_edges_ ? "target" : "split"),
-                 for_edges_ ? cells[0].words : path[0]);
-      table_.end_row();
+      add_to_list(path[0], cells[0].words);
     } else if (layout_ == Layout::map && path.size() == 1) {
       table_.set(table_.column("id"), path[0]);
       add_row(cells, file_.flag == "--features" ? "feature" : "value");
@@ -161,9 +192,12 @@ class JsonTable {
 
   /// A row with no destination would pass for a node.
   void add_edge(std::span<const JsonCell> cells) {
+    if (cells.size() > 3 && cells[0].name == "0") refuse_layout();
+    // Beside a `source`, a `from` is an attribute.
+    const bool has_plain_names = std::ranges::count(cells, "source", &JsonCell::name) != 0;
     bool has_target = false;
     for (const JsonCell& cell : cells) {
-      const Meaning meaning = meaning_of(cell.name);
+      const Meaning meaning = has_plain_names ? Meaning::unknown : meaning_of(cell.name);
       std::string_view name = cell.name;
       if (meaning == Meaning::source || name == "0") name = "source";
       if (meaning == Meaning::target || name == "1") name = "target";
@@ -192,6 +226,11 @@ class JsonTable {
   Conversion& conversion_;
   bool for_edges_;
   bool has_started_ = false;
+  bool has_edge_list_ = false;
+  std::size_t lists_ = 0;
+  std::size_t length_ = 0;  ///< Of the last list.
+  std::size_t total_length_ = 0;
+  std::size_t flags_ = 0;  ///< The zeros and ones in the last list.
   Layout layout_ = Layout::unknown;
 };
 

@@ -53,6 +53,8 @@ class LabelCells {
     bool may_be_sets = true;  ///< No vector has a fraction or a repeat.
     bool are_flags = true;
     std::size_t length = 0;
+    std::string pair;  ///< The first number with a decimal comma.
+    bool may_be_pairs = true;
   };
 
   std::string_view field(std::size_t i = 0) const { return table_[columns_.values[i]]; }
@@ -73,20 +75,55 @@ class LabelCells {
     return true;
   }
 
+  /// A list of one number is that number.
+  std::optional<double> number_of(std::string_view cell) {
+    return table_.number(is_bracketed(cell) ? trimmed(cell.substr(1, cell.size() - 2)) : cell);
+  }
+
+  static bool may_mean_no_label(std::string_view word) {
+    return is_among(folded(word), {"unknown", "unk", "unlabeled", "unlabelled", "nolabel",
+                                   "missing", "undefined", "none", "na"});
+  }
+
+  [[noreturn]] void refuse_doubtful_word(std::string_view word, const std::string& place) const {
+    fail(table_.path(), ": ", in_quotes(word), " in ", place,
+         " could be a class, or could mean no label; say ", "--labels-missing ", in_quotes(word),
+         ", or keep it as a class with --labels-missing NA");
+  }
+
+  void survey_comma(Survey& found) const {
+    const std::size_t comma = field().find(',');
+    if (comma == std::string_view::npos) return;
+    if (found.pair.empty()) found.pair = field();
+    const std::string_view second = field().substr(comma + 1);
+    found.may_be_pairs =
+        found.may_be_pairs && is_digit(field()[0]) && second.size() <= 3 && parse_whole(second);
+  }
+
+  /// `1,2` is a number in a table of semicolons, as spreadsheets with decimal commas write them.
+  void check_pairs(const Survey& found) const {
+    if (found.pair.empty() || !found.may_be_pairs || !found.words.empty() ||
+        rules_.task == Task::regression || rules_.task == Task::multiclass ||
+        table_.format().decimal || table_.format().separator || table_.layout().delimiter == ';')
+      return;
+    fail(table_.path(), ": the label ", in_quotes(found.pair),
+         " could be one number or two labels; say ",
+         "which with --task regression or --labels-separator comma");
+  }
+
   Survey survey() {
     Survey found;
     for (table_.rewind(); table_.next();) {
       if (is_absent(field())) continue;
-      if (const std::optional<double> number = table_.number(field())) {
+      if (const std::optional<double> number = number_of(field())) {
+        survey_comma(found);
         found.has_numbers = true;
         found.are_vectors = false;
         found.are_whole = found.are_whole && as_class(*number);
         continue;
       }
       if (found.words.size() < 3) found.words.try_emplace(std::string(field()), table_.place());
-      if (!found.unknown &&
-          is_among(folded(field()), {"unknown", "unk", "unlabeled", "unlabelled", "nolabel",
-                                     "missing", "undefined", "none", "na"}))
+      if (!found.unknown && may_mean_no_label(field()))
         found.unknown.emplace(field(), table_.place());
       if (found.are_vectors) survey_vector(found);
     }
@@ -102,6 +139,7 @@ class LabelCells {
       found.are_flags = found.are_flags && (value == 0 || value == 1);
       found.may_be_sets = found.may_be_sets && value == std::floor(value);
     }
+    found.may_be_sets = found.may_be_sets && field().find('.') == std::string_view::npos;
     if (!found.may_be_sets) return;
     std::ranges::sort(numbers_);
     found.may_be_sets = std::ranges::adjacent_find(numbers_) == numbers_.end();
@@ -121,9 +159,7 @@ class LabelCells {
     const bool is_list = found.words.begin()->first.find_first_of(",;|[") != std::string::npos;
     if (!found.unknown && (!is_lone || rules_.task || is_list)) return;
     const auto [word, place] = found.unknown.value_or(*found.words.begin());
-    fail(table_.path(), ": ", in_quotes(word), " in ", place,
-         " could be a class, or could mean no label; ", "say --labels-missing ", in_quotes(word),
-         ", or keep it as a class with --labels-missing NA");
+    refuse_doubtful_word(word, place);
   }
 
   void read_column() {
@@ -135,6 +171,7 @@ class LabelCells {
     }
     Survey found = survey();
     settle_missing_words(found);
+    check_pairs(found);
     const bool has_words = !found.words.empty();
     if (has_words && found.are_vectors && !given &&
         (!found.may_be_sets || found.are_flags || rules_.task == Task::regression)) {
@@ -142,7 +179,7 @@ class LabelCells {
     } else if (has_words && rules_.task != Task::regression &&
                !(rules_.task == Task::multilabel && parse_truth(found.words.begin()->first))) {
       const bool may_split = !given && rules_.task != Task::multiclass;
-      read_names(may_split ? find_separator(table_, columns_.values[0], "--labels") : '\0');
+      read_names(may_split ? find_separators(table_, columns_.values, "--labels")[0] : '\0');
     } else if (rules_.task == Task::multiclass) {
       read_names(0);
     } else if (!rules_.task && found.are_whole) {
@@ -167,7 +204,7 @@ class LabelCells {
     labels_.classes.assign(intake_.nodes.size(), unlabelled);
     for_each_label([&](NodeId node) {
       if (!is_absent(field()))
-        set_class(node, as_class(table_.number(field()).value_or(NAN)).value_or(unlabelled),
+        set_class(node, as_class(number_of(field()).value_or(NAN)).value_or(unlabelled),
                   unlabelled);
     });
     check_distinct();
@@ -176,7 +213,7 @@ class LabelCells {
 
   double number_in(std::size_t i) {
     if (is_absent(field(i))) return NAN;
-    std::optional<double> number = table_.number(field(i));
+    std::optional<double> number = number_of(field(i));
     if (const std::optional<bool> truth = parse_truth(field(i))) number = *truth ? 1 : 0;
     if (number && std::isfinite(static_cast<float>(*number))) return *number;
     table_.refuse("has ", in_quotes(field(i)), " in ", table_.describe(columns_.values[i]),
@@ -221,15 +258,20 @@ class LabelCells {
     Categories names(intake_, table_);
     std::vector<std::string_view> items;
     const auto split = [&] {
-      const bool is_there = !is_absent(field());
-      if (is_there) split_cell(field(), separator, items);
-      return is_there;
+      if (is_absent(field())) return false;
+      split_cell(field(), separator, items);
+      const auto is_none = [&](std::string_view item) { return is_absent(item) || item == "-1"; };
+      return separator == 0 || std::erase_if(items, is_none) == 0 || !items.empty();
     };
     bool has_several = rules_.task == Task::multilabel;
     for (table_.rewind(); table_.next();) {
       if (!is_known_node() || !split()) continue;
       has_several = has_several || items.size() > 1;
-      for (const std::string_view item : items) names.add(table_.name(item, "label"));
+      for (const std::string_view item : items) {
+        if (separator != 0 && intake_.sources.missing_labels.empty() && may_mean_no_label(item))
+          refuse_doubtful_word(item, table_.place());
+        names.add(table_.name(item, "label"));
+      }
     }
     names.close(false);
     names.append_names("", labels_.names);

@@ -32,10 +32,13 @@ inline SplitLists read_split_names(Intake& intake, Table& table, const NodeColum
   if (columns.values.size() != 1)
     fail(table.path(), ": one column names the splits; say which (--splits-columns, --splits-id)");
   SplitLists splits;
+  std::vector<bool> is_listed(splits.size() * intake.nodes.size());
   for_each_node(intake, table, columns.id, "rows", [&](NodeId node) {
     const std::string_view field = table[columns.values[0]];
     if (const std::optional<std::size_t> split = split_named(field)) {
-      splits.at(*split).push_back(node);
+      const std::size_t at = (node * splits.size()) + *split;
+      if (!is_listed[at]) splits.at(*split).push_back(node);
+      is_listed[at] = true;
     } else if (!is_missing(field) && folded(field) != "none") {
       table.refuse("has the split ", in_quotes(field), "; write train, val, test or none, or give ",
                    "the layout (--splits-columns, --splits-header)");

@@ -76,7 +76,7 @@ class SupervisionStage {
       fail(job_.out, ": ", flag, "-columns is given, but no table; give ", flag,
            " a file, or --features a table");
     }
-    return features_ != nullptr && (file.path.empty() || file.path == sources_.features.path);
+    return features_ != nullptr && (file.path.empty() || are_same_files(file, sources_.features));
   }
 
   void open_table(const SourceFile& source) {
@@ -120,6 +120,11 @@ class SupervisionStage {
     summary.labelled = labels.labelled();
     summary.outputs = width != 0 ? width : Labels(labels.classes).classes();
     if (!array_ && !labels_) job_.note("no labels were given, so no node has one");
+    if (!labels_ && (sources_.label_format != LabelFormat::table || sources_.labels.text.separator))
+      job_.warn(
+          "--labels-format and --labels-separator were not used, because no table has labels");
+    if (!array_ && !labels_ && !sources_.missing_labels.empty())
+      job_.warn("--labels-missing was not used, because there are no labels");
     if (array_ && summary.labelled != nodes)
       job_.note(sources_.labels.path, ": ", nodes - summary.labelled, " of ", nodes,
                 " nodes have no label");
@@ -143,7 +148,8 @@ class SupervisionStage {
 
   std::optional<SplitLists> read_splits() {
     const SourceFile& source = sources_.splits;
-    const bool with_features = is_in_feature_table(source, "--splits");
+    if (is_declined(source) && !is_given(sources_.train)) return std::nullopt;
+    const bool with_features = !is_declined(source) && is_in_feature_table(source, "--splits");
     if (is_given(sources_.train))
       return read_split_files({sources_.train, sources_.val, sources_.test});
     if (with_features && !features_->splits().values.empty())

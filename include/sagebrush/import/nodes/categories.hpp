@@ -16,8 +16,9 @@ class Categories {
  public:
   static constexpr std::size_t most = Splitter::most_columns;
 
-  Categories(const Intake& intake, const Table& table)
-      : names_(table.path(), std::min(intake.room() / 8, MiB(256))) {}
+  /// It shares an eighth of the budget with the others of `columns`.
+  Categories(const Intake& intake, const Table& table, std::size_t columns = 1)
+      : names_(table.path(), std::clamp(intake.room() / 8 / columns, KiB(4), MiB(256))) {}
 
   void add(const Name& name) {
     names_.add(name);
@@ -53,18 +54,28 @@ class Categories {
   std::size_t end_ = 0;
 };
 
-/// What parts the items in a column's cells, or 0 if each cell is one. `flag` is such as
+/// For each column, what parts the items in its cells, or 0 if each cell is one. `flag` is such as
 /// "--labels".
-inline char find_separator(Table& table, std::size_t column, const std::string& flag) {
-  SeparatorFinder finder;
+inline std::vector<char> find_separators(Table& table, const std::vector<std::size_t>& columns,
+                                         const std::string& flag) {
+  if (columns.empty()) return {};
+  std::vector<SeparatorFinder> finders(
+      columns.size(), SeparatorFinder(std::max<std::size_t>(1024 / columns.size(), 16)));
   for (table.rewind(); table.next();) {
-    if (!is_missing(table[column])) finder.add(table[column]);
+    for (std::size_t i = 0; i < columns.size(); ++i) {
+      if (!is_missing(table[columns[i]])) finders[i].add(table[columns[i]]);
+    }
   }
-  const SeparatorFinder::Answer answer = finder.answer();
-  if (answer.is_sure) return answer.separator;
-  fail(table.path(), ": ", in_quotes(answer.example), " in ", table.describe(column),
-       " could be one name or several; say which with ", flag, "-separator none or ", flag,
-       "-separator '", std::string(1, answer.separator), "'");
+  std::vector<char> separators;
+  for (std::size_t i = 0; i < columns.size(); ++i) {
+    const SeparatorFinder::Answer answer = finders[i].answer();
+    separators.push_back(answer.separator);
+    if (answer.is_sure) continue;
+    fail(table.path(), ": ", in_quotes(answer.example), " in ", table.describe(columns[i]),
+         " could be one name or several; say which with ", flag, "-separator none or ", flag,
+         "-separator '", std::string(1, answer.separator), "'");
+  }
+  return separators;
 }
 
 /// Throws unless a table of `rows` by `width` float32 values can be kept.

@@ -4,9 +4,9 @@
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
-#include <set>
 #include <span>
 #include <string>
 #include <string_view>
@@ -73,22 +73,28 @@ class FeatureColumns {
                  const std::vector<std::size_t>& columns,
                  const std::vector<std::size_t>& categorical = {})
       : intake_(intake), table_(table), flag_(std::move(flag)), lists_(ListProfile::of(table)) {
-    std::size_t width = 0;
+    const std::optional<char> given = table.format().separator;
+    const std::vector<char> separators = given ? std::vector<char>(categorical.size(), *given)
+                                               : find_separators(table, categorical, flag_);
+    std::map<std::size_t, char> separator_of;
+    for (std::size_t i = 0; i < categorical.size(); ++i)
+      separator_of[categorical[i]] = separators[i];
     for (const std::size_t index : columns) {
       table.check_readable(index);
-      Column& column = columns_.emplace_back(Column{index, width});
-      if (has_column(categorical, index)) {
-        const std::optional<char> given = table.format().separator;
-        find_categories(column, given ? *given : find_separator(table, index, flag_), false);
-      } else if (has_indices(index, columns.size())) {
-        find_categories(column, in_brackets, true);
+      Column& column = columns_.emplace_back(Column{index});
+      column.has_indices = !separator_of.contains(index) && has_indices(index, columns.size());
+      if (column.has_indices || separator_of.contains(index)) {
+        column.separator = column.has_indices ? in_brackets : separator_of[index];
+        column.categories = std::make_unique<Categories>(intake, table, categorical.size() + 1);
       } else if (lists_[index].is_lists()) {
         column.is_vector = true;
         column.width = lists_[index].length;
       }
-      width += column.width;
     }
-    if (width != columns.size()) check_dense_size(intake, table, counted_rows_, width);
+    const std::size_t rows = find_categories();
+    std::size_t width = 0;
+    for (Column& column : columns_) column.start = std::exchange(width, width + column.width);
+    if (width != columns.size()) check_dense_size(intake, table, rows, width);
     row_.resize(width);
     precisions_.resize(width);
   }
@@ -145,9 +151,10 @@ class FeatureColumns {
  private:
   struct Column {
     std::size_t index;
-    std::size_t start;  ///< Of its features in a row.
+    std::size_t start = 0;  ///< Of its features in a row.
     std::size_t width = 1;
     bool is_vector = false;
+    bool has_indices = false;
     char separator = 0;
     std::unique_ptr<Categories> categories{};
   };
@@ -163,8 +170,8 @@ class FeatureColumns {
     if (flag_ != "--features") return false;
     const FeatureFormat format = intake_.sources.feature_format;
     if (format == FeatureFormat::indices) return lists.is_lists() || columns == 1;
-    if (format == FeatureFormat::table || !table_.is_map() || columns != 1 || !lists.is_lists() ||
-        !lists.may_be_indices)
+    if (format == FeatureFormat::table || !table_.conversion().is_map || columns != 1 ||
+        !lists.is_lists() || !lists.may_be_indices)
       return false;
     if (lists.has_lengths || lists.has_repeats) return lists.has_lengths;
     fail(table_.path(), ": its lists could be vectors, or could name the features that are 1; say ",
@@ -178,16 +185,27 @@ class FeatureColumns {
     for (const std::string_view item : items_) visit(table_.name(item, "category"));
   }
 
-  void find_categories(Column& column, char separator, bool are_indices) {
-    column.separator = separator;
-    column.categories = std::make_unique<Categories>(intake_, table_);
-    counted_rows_ = 0;
-    for (table_.rewind(); table_.next(); ++counted_rows_)
-      for_each_item(column, [&](const Name& name) { column.categories->add(name); });
-    column.categories->close(are_indices);
-    column.width = column.categories->size();
-    intake_.job.note(table_.path(), ": ", table_.describe(column.index), " became ", column.width,
-                     " features that are 0 or 1");
+  /// Returns the number of rows, or 0 if no column has categories.
+  std::size_t find_categories() {
+    std::vector<Column*> categorical;
+    for (Column& column : columns_) {
+      if (column.categories) categorical.push_back(&column);
+    }
+    if (categorical.empty()) return 0;
+    std::size_t rows = 0;
+    for (table_.rewind(); table_.next(); ++rows) {
+      for (const Column* column : categorical)
+        for_each_item(*column, [&](const Name& name) { column->categories->add(name); });
+    }
+    std::size_t width = 0;
+    for (Column* column : categorical) {
+      column->categories->close(column->has_indices);
+      width += column->width = column->categories->size();
+    }
+    intake_.job.note(table_.path(), ": ", table_.describe(categorical[0]->index),
+                     categorical.size() == 1 ? "" : text(" and ", categorical.size() - 1, " more"),
+                     " became ", width, " features that are 0 or 1");
+    return rows;
   }
 
   void read_number(const Column& column, std::string_view field) {
@@ -276,7 +294,7 @@ class FeatureColumns {
   DType stored_type_ = stored_type();
   std::vector<ListProfile> lists_;  ///< For each column of the table.
   std::vector<Column> columns_;
-  std::size_t counted_rows_ = 0;  ///< 0 unless categories were looked for.
+
   std::vector<float> row_;
   std::vector<ColumnPrecision> precisions_;
   std::vector<double> numbers_;

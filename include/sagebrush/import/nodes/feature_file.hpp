@@ -25,6 +25,8 @@ class FeatureFile {
       : intake_(intake), source_(intake.sources.features) {
     if (!source_.path.empty()) is_array(source_.path) ? open_array(edges_have_words) : open_text();
     const ImportSources& sources = intake.sources;
+    if (sources.channels_last == true && (!rows_ || rows_->shape().size() < 3))
+      intake.job.warn("--channels was not used, because the features are not images or volumes");
     if (!table_ && !triples_ &&
         (!sources.categorical.empty() || sources.feature_format != FeatureFormat::automatic))
       fail(intake.job.out,
@@ -102,7 +104,8 @@ class FeatureFile {
       return;
     }
     Table table = intake_.table(std::move(text), source_, {"--features", 1, true});
-    if (FeatureTriples::recognises(table, intake_.sources)) {
+    if (table.is_graph() && table.layout().rows.empty()) return;
+    if (!table.is_graph() && FeatureTriples::recognises(table, intake_.sources)) {
       triples_ = std::make_unique<FeatureTriples>(intake_, std::move(table));
       return;
     }

@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include "sagebrush/import/detail/request.hpp"
 #include "sagebrush/import/nodes/feature_columns.hpp"
 
 namespace sagebrush::detail {
@@ -58,6 +59,8 @@ class FeatureTable {
 
   /// Advice that names another column, if that has all of these ids.
   std::string column_with(const std::set<std::string, std::less<>>& ids) {
+    if (table_.is_graph())
+      return "if its edges give places in the list of nodes, replace those by the ids";
     std::vector<std::size_t> found(table_.width());
     for (table_.rewind(); table_.next();) {
       for (std::size_t i = 0; i < found.size(); ++i) found[i] += ids.count(table_[i]);
@@ -168,7 +171,7 @@ class FeatureTable {
   }
 
   bool is_here(const SourceFile& other) const {
-    return other.path.empty() || other.path == file_.path;
+    return other.path.empty() || are_same_files(other, file_);
   }
 
   /// The columns of labels and splits. As features, they would give the answers away.
@@ -200,7 +203,8 @@ class FeatureTable {
                        is_wanted ? " has the " : " was left out, because it looks like ", what);
     };
     adopt(table_.find(Meaning::split), splits_,
-          is_here(sources.splits) && sources.train.path.empty(), "splits");
+          is_here(sources.splits) && !is_declined(sources.splits) && !is_given(sources.train),
+          "splits");
     const bool wants_labels =
         is_here(sources.labels) && !is_declined(sources.labels) && labels_.empty();
     adopt(label_column(wants_labels), labels_, wants_labels, "labels");

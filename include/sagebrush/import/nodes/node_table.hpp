@@ -56,11 +56,6 @@ inline std::vector<std::size_t> named_columns(const Table& table, const SourceFi
   return named_columns(table, file.columns, flag + "-columns");
 }
 
-/// Whether the user said that no column has this part, as in `--labels-columns none`.
-inline bool is_declined(const SourceFile& file) {
-  return file.path.empty() && file.columns.size() == 1 && file.columns[0] == "none";
-}
-
 /// Whether the first column is the row numbers that pandas and R write.
 inline bool has_index_column(const Table& table) {
   return table.width() > 1 && table.find(Meaning::index) == 0;

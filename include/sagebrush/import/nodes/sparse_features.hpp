@@ -76,6 +76,10 @@ class FeatureTriples {
         table_(std::move(table)),
         columns_(named_columns(table_, intake.sources.features, "--features")),
         features_(intake, table_) {
+    if (!intake.sources.categorical.empty() || !intake.sources.features.id_column.empty()) {
+      fail(table_.path(), ": it holds triples, whose columns only --features-columns can name; ",
+           "if each row is a node, say --features-format table");
+    }
     if (columns_.empty()) columns_ = other_columns(table_, std::nullopt);
     if (columns_.size() < 2 || columns_.size() > 3) {
       fail(table_.path(), ": triples have 2 or 3 columns, not ", columns_.size(),

@@ -286,7 +286,10 @@ class ParquetFile {
     const std::int64_t span = index["stop"].get<std::int64_t>() - start;
     const std::string name = index["name"].is_string() ? index["name"].get<std::string>() : "";
     if (step == 0 || (span + step - (step > 0 ? 1 : -1)) / step != rows) return;
-    if (!name.empty() || start != 0 || step != 1) range_ = {table_.column(name), start, step};
+    // The slices of one table have indices that go on from the first's, so the first part decides.
+    const std::vector<std::string>& earlier = table_.names();
+    const bool says_something = earlier.empty() ? start != 0 || step != 1 : earlier[0].empty();
+    if (!name.empty() || says_something) range_ = {table_.column(name), start, step};
   }
 
   void convert_group(int group) {

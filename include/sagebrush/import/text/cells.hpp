@@ -94,10 +94,13 @@ class SeparatorFinder {
     std::string example{};
   };
 
+  /// It looks at the first `sample` distinct cells with a mark, and as many without.
+  explicit SeparatorFinder(std::size_t sample) : sample_(sample) {}
+
   void add(std::string_view cell) {
     all_bracketed_ = all_bracketed_ && is_bracketed(cell);
     auto& cells = cell.find_first_of(";|, ") == std::string_view::npos ? single_ : marked_;
-    if (cells.size() < 1024 && cell.size() <= 256 && !cells.contains(cell)) cells.emplace(cell);
+    if (cells.size() < sample_ && cell.size() <= 256 && !cells.contains(cell)) cells.emplace(cell);
     is_empty_ = false;
   }
 
@@ -118,26 +121,30 @@ class SeparatorFinder {
     std::set<std::string_view> later;
     std::vector<std::string_view> items;
     std::string example;
+    std::size_t longest = 0;
     for (const std::string& cell : marked_) {
       split_cell(cell, mark, items);
       if (items.empty()) continue;
       (items.size() == 1 ? alone : first).insert(items[0]);
       later.insert(items.begin() + 1, items.end());
       if (items.size() > 1) example = cell;
+      longest = std::max(longest, items.size());
     }
     if (later.empty()) return {};
     const auto is_whole = [](std::string_view item) { return parse_whole(item).has_value(); };
     const auto is_alone = [&](std::string_view item) { return alone.contains(item); };
-    const auto leads = [&](std::string_view item) {
-      return is_alone(item) || first.contains(item);
-    };
-    if (std::ranges::all_of(first, is_whole) && std::ranges::all_of(later, is_whole)) return {mark};
+    const auto is_first = [&](std::string_view item) { return first.contains(item); };
+    // `1,5` may be one number.
+    if (std::ranges::all_of(first, is_whole) && std::ranges::all_of(later, is_whole))
+      return {mark, mark != ',' || longest > 2, example};
     if (mark == ' ') return {};
-    if (std::ranges::any_of(later, leads)) return {mark};
+    if (std::ranges::any_of(later, is_first)) return {mark};
+    if (std::ranges::any_of(later, is_alone)) return {mark, mark != ',', example};
     if (mark == ',' && std::ranges::none_of(first, is_alone)) return {};
     return {mark, false, example};
   }
 
+  std::size_t sample_;
   std::set<std::string, std::less<>> single_;
   std::set<std::string, std::less<>> marked_;
   bool all_bracketed_ = true;

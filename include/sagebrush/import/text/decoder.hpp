@@ -26,6 +26,8 @@ struct TextFile {
   std::string encoding{};  ///< Empty for UTF-8.
   std::string flag{};      ///< That gave the file, such as "--edges".
 
+  bool is_of_edges() const { return flag.starts_with("--edge"); }
+
   /// The cure for text that is not in its encoding, which may be `example`.
   std::string encoding_advice(std::string_view example) const {
     return text("say ", flag.empty() ? "-" : flag, "-encoding ", example,

@@ -27,6 +27,11 @@ struct Conversion {
 
   /// It was a whole graph. Among its edges, a row with no destination declares a node.
   bool is_graph = false;
+  bool declares_nodes = false;  ///< All of them, and not only those that have no edge.
+
+  /// For a matrix without names: its size. Its edges then join row numbers.
+  std::optional<std::size_t> unnamed_nodes{};
+  bool was_delimited = false;  ///< So that the flags for the layout of text were heeded.
   bool is_undirected = false;
   bool has_node_data = false;  ///< Which a table of its edges leaves out.
 };
@@ -75,12 +80,13 @@ class Table {
   const std::string& flag() const { return role_.flag; }
   std::size_t width() const { return layout_.width; }
 
+  /// For delimited text, it has the defaults.
+  const Conversion& conversion() const {
+    static const Conversion none;
+    return conversion_ ? *conversion_ : none;
+  }
   bool is_converted() const { return conversion_.has_value(); }
   bool is_graph() const { return conversion_ && conversion_->is_graph; }
-  bool is_map() const { return conversion_ && conversion_->is_map; }
-  bool is_undirected() const { return conversion_ && conversion_->is_undirected; }
-
-  bool has_node_data() const { return conversion_ && conversion_->has_node_data; }
 
   bool has_parts() const { return parts_.size() > 1; }
   std::size_t part() const { return part_; }

@@ -10,6 +10,7 @@
 #include <filesystem>
 #include <functional>
 #include <map>
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
@@ -55,13 +56,17 @@ class TableWriter {
 
   /// Finds a column, or adds it. Earlier rows have no value in a new one.
   std::size_t column(std::string_view name) {
-    if (const auto found = places_.find(name); found != places_.end()) return found->second;
+    if (const auto found = places_.find(name); found != places_.end()) {
+      is_used_[found->second] = true;
+      return found->second;
+    }
     name_bytes_ += name.size();
     if (names_.size() == most_columns || name_bytes_ > MiB(16))
       fail(origin_, ": it has too many columns; give each row the same keys, or save an array");
     places_.emplace(name, names_.size());
     names_.emplace_back(name);
     cells_.emplace_back();
+    is_used_.push_back(true);
     return names_.size() - 1;
   }
 
@@ -97,6 +102,16 @@ class TableWriter {
 
   const std::vector<std::string>& names() const { return names_; }
 
+  /// The columns that were asked for since the last call, which are those of one part.
+  std::set<std::string> take_used_names() {
+    std::set<std::string> used;
+    for (std::size_t i = 0; i < names_.size(); ++i) {
+      if (is_used_[i]) used.insert(names_[i]);
+    }
+    is_used_.assign(names_.size(), false);
+    return used;
+  }
+
   /// Returns the rows. Call it once.
   Blob finish() {
     flush();
@@ -122,6 +137,7 @@ class TableWriter {
   File file_;
   std::map<std::string, std::size_t, std::less<>> places_;
   std::vector<std::string> names_;
+  std::vector<bool> is_used_;
   std::size_t name_bytes_ = 0;
   std::vector<std::string> cells_;
   std::size_t used_ = 0;  ///< One more than the last column that this row has set.

@@ -64,7 +64,8 @@ class BinnedSeries {
       if (kept != 0 && bin_of(items_[kept - 1]) == bin_of(items_[i])) {
         merge(items_[kept - 1], items_[i]);
       } else {
-        std::swap(items_[kept++], items_[i]);
+        if (kept != i) items_[kept] = std::move(items_[i]);
+        ++kept;
       }
     }
     items_.resize(kept);
