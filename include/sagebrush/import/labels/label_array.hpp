@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "sagebrush/data/detail/name_lists.hpp"
 #include "sagebrush/import/formats/npy_text.hpp"
 #include "sagebrush/import/labels/label_rules.hpp"
 
