@@ -16,6 +16,7 @@
 #include "sagebrush/core/error.hpp"
 #include "sagebrush/core/ids.hpp"
 #include "sagebrush/graph/detail/csr.hpp"
+#include "sagebrush/graph/detail/edge_cursor.hpp"
 #include "sagebrush/graph/detail/edge_index.hpp"
 #include "sagebrush/graph/detail/graph_file.hpp"
 #include "sagebrush/graph/detail/graph_reader.hpp"
@@ -48,6 +49,9 @@ struct EdgeRange {
 /// source. It is a read-only handle: copies share the edges, and every call is thread-safe.
 class Graph {
  public:
+  /// For the library: reads the edges of one node after another.
+  using Cursor = detail::BasicEdgeCursor<Graph>;
+
   /// Edge i runs from `sources[i]` to `destinations[i]`.
   SAGEBRUSH_OUT_OF_LINE static Graph from_edges(std::span<const NodeId> sources,
                                                 std::span<const NodeId> destinations,
@@ -225,6 +229,7 @@ class Graph {
   }
 
  private:
+  friend Cursor;
   friend struct detail::GraphAccess;
 
   explicit Graph(detail::Csr csr) : csr_(std::move(csr)) {}
@@ -265,6 +270,8 @@ class Graph {
 };
 
 namespace detail {
+
+using EdgeCursor = Graph::Cursor;
 
 /// Tells whether two graphs share their edges and their weights, and keeps neither in memory.
 struct GraphIdentity {

@@ -46,27 +46,27 @@ class Degrees {
   static Degrees of(const AnyGraph& graph, std::size_t nodes = 0) {
     std::vector<Degree> degrees(std::max<std::size_t>(graph.num_nodes(), nodes));
     const std::span<const float> weights = graph.weights();
-    std::vector<NodeId> buffer;
+    typename AnyGraph::Cursor cursor(graph);
     for (NodeId v = 0; v < graph.num_nodes(); ++v) {
-      const std::span<const NodeId> sources = graph.neighbors(v, buffer);
-      const EdgeId first = weights.empty() ? 0 : graph.in_edges(v).first;
+      const auto edges = cursor.in_edges(v);
+      EdgeId edge = edges.first;
       float loop = 1;
       double others = 0;
-      for (std::size_t i = 0; i < sources.size(); ++i) {
-        const float weight = weights.empty() ? 1 : weights[first + i];
-        if (sources[i] == v) {
+      cursor.for_each_source(edges, [&](NodeId source) {
+        const float weight = weights.empty() ? 1 : weights[edge++];
+        if (source == v) {
           loop = weight;
         } else {
           others += weight;
         }
-      }
+      });
       if (others + loop < 0) {
         detail::fail(
             "Degrees::of: the weights of the edges into node ", v,
             " and of its self-loop add up to ", others + loop,
             ", but GCN takes the square root of that; use weights of at least 0, or another layer");
       }
-      degrees[v] = {static_cast<float>(sources.size()), loop, static_cast<float>(others + loop)};
+      degrees[v] = {static_cast<float>(edges.count), loop, static_cast<float>(others + loop)};
     }
     return Degrees(std::move(degrees));
   }

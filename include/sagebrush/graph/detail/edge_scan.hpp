@@ -5,7 +5,6 @@
 #include <span>
 #include <vector>
 
-#include "sagebrush/graph/detail/edge_cursor.hpp"
 #include "sagebrush/graph/graph.hpp"
 
 namespace sagebrush::detail {

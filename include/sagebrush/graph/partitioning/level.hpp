@@ -6,7 +6,6 @@
 #include <filesystem>
 #include <optional>
 #include <span>
-#include <utility>
 #include <vector>
 
 #include "sagebrush/graph/detail/page_array.hpp"
@@ -52,8 +51,11 @@ class Level {
  public:
   /// `directions` is a symmetric graph, or any graph and its reverse.
   explicit Level(std::span<const Graph> directions)
-      : directions_(directions), windows_(directions.size()), size_(directions[0].num_nodes()) {
-    for (const Graph& graph : directions) links_ += graph.num_edges();
+      : directions_(directions), size_(directions[0].num_nodes()) {
+    for (const Graph& graph : directions) {
+      cursors_.emplace_back(graph);
+      links_ += graph.num_edges();
+    }
   }
 
   /// Contracts `fine`. Its edges stay in `memory` if they fit.
@@ -107,7 +109,7 @@ class Level {
     };
     for (std::size_t i = 0; i < directions_.size(); ++i) {
       const Graph& graph = directions_[i];
-      const EdgeRange edges = in_edges(i, node);
+      const EdgeRange edges = cursors_[i].in_edges(node);
       const EdgeId end = edges.first + edges.count;
       if (graph.is_in_memory()) {
         const std::span<const NodeId> all = GraphAccess::csr(graph).sources;
@@ -121,38 +123,13 @@ class Level {
         }
         continue;
       }
-      const auto read = [&](std::size_t first, std::size_t count, std::vector<NodeId>& buffer) {
-        graph.sources({first, count}, buffer);
-      };
-      windows_[i].sources.for_each(edges.first, end, graph.num_edges(), read, add_source);
+      cursors_[i].for_each_source(edges, add_source);
     }
   }
 
  private:
-  /// For a graph on the disk.
-  struct Windows {
-    ReadAhead<EdgeId> offsets;
-    ReadAhead<NodeId> sources;
-  };
-
-  EdgeRange in_edges(std::size_t direction, NodeId node) {
-    const Graph& graph = directions_[direction];
-    const Csr& csr = GraphAccess::csr(graph);
-    if (!csr.offsets.empty() || node >= csr.nodes) return graph.in_edges(node);
-    const auto read = [&](std::size_t first, std::size_t count, std::vector<EdgeId>& buffer) {
-      buffer.resize(count);
-      csr.reader->read_offsets(static_cast<NodeId>(first), buffer);
-    };
-    EdgeId first = 0;
-    EdgeId end = 0;
-    windows_[direction].offsets.for_each(node, node + std::size_t{2}, csr.nodes + 1, read,
-                                         [&](EdgeId at) { first = std::exchange(end, at); });
-    if (first > end || end > csr.edges) return graph.in_edges(node);  // It says what is damaged.
-    return {first, end - first};
-  }
-
   std::span<const Graph> directions_;
-  std::vector<Windows> windows_;
+  std::vector<EdgeCursor> cursors_;
   std::size_t size_;
   std::size_t links_ = 0;
   PageArray<NodeId> weights_{0};

@@ -12,37 +12,11 @@
 
 #include "sagebrush/core/bytes.hpp"
 #include "sagebrush/core/ids.hpp"
+#include "sagebrush/graph/detail/edge_cursor.hpp"
 #include "sagebrush/graph/detail/page_array.hpp"
 #include "sagebrush/io/detail/scratch_file.hpp"
 
 namespace sagebrush::detail::partitioning {
-
-/// Reads runs of an array that is not in memory. While runs follow each other, it reads
-/// further and further ahead.
-template <class T>
-class ReadAhead {
- public:
-  static constexpr std::size_t capacity = KiB(32) / sizeof(T);
-
-  /// Visits `[first, end)` of `total` elements. `read(first, count, buffer)` fills the buffer.
-  template <class Read, class Visit>
-  void for_each(std::size_t first, std::size_t end, std::size_t total, Read read, Visit visit) {
-    while (first < end) {
-      if (first < first_ || first >= first_ + buffer_.size()) {
-        const bool follows = first == first_ + buffer_.size();
-        const std::size_t wanted = end - first + (follows ? 2 * buffer_.size() : 0);
-        read(first, std::min({capacity, wanted, total - first}), buffer_);
-        first_ = first;
-      }
-      const std::size_t stop = std::min(end, first_ + buffer_.size());
-      for (; first < stop; ++first) visit(buffer_[first - first_]);
-    }
-  }
-
- private:
-  std::vector<T> buffer_;
-  std::size_t first_ = 0;
-};
 
 /// The end of a weighted edge.
 struct WeightedEnd {

@@ -9,7 +9,6 @@
 #include "sagebrush/core/budget.hpp"
 #include "sagebrush/core/detail/function_ref.hpp"
 #include "sagebrush/core/detail/out_of_line.hpp"
-#include "sagebrush/graph/detail/edge_cursor.hpp"
 #include "sagebrush/graph/graph.hpp"
 
 namespace sagebrush::detail {
