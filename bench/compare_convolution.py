@@ -11,7 +11,8 @@ import json
 import statistics
 import subprocess
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -23,15 +24,16 @@ SECONDS = 0.1
 SPIN_SECONDS = 0.25
 
 Shape = dict[str, int]
+Timer = Callable[[], list[float]]
 
 
 def output_of(program: Path, *flags: str) -> str:
     return subprocess.run([program, *flags], check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
-def list_shapes(program: Path, threads: int) -> dict[str, Shape]:
+def list_shapes(program: Path, a_pass: str, threads: int) -> dict[str, Shape]:
     """By the part of a benchmark's name that follows its pass."""
-    wanted = f"--benchmark_filter=^forward/.*threads:{threads}/"
+    wanted = f"--benchmark_filter=^{a_pass}/.*threads:{threads}/"
     names = [
         n.split("/", 1)[1] for n in output_of(program, "--benchmark_list_tests", wanted).split()
     ]
@@ -41,18 +43,18 @@ def list_shapes(program: Path, threads: int) -> dict[str, Shape]:
     }
 
 
-def time_sagebrush(program: Path, name: str) -> list[float]:
+def time_sagebrush(program: Path, name: str, passes: Sequence[str]) -> list[float]:
     flags = (f"--benchmark_filter=/{name}$", f"--benchmark_min_time={SECONDS}")
     runs = json.loads(output_of(program, *flags, "--benchmark_format=json"))["benchmarks"]
     times = {run["name"]: run["real_time"] for run in runs}
-    return [times[f"{each}/{name}"] for each in PASSES]
+    return [times[f"{each}/{name}"] for each in passes]
 
 
 def milliseconds(action: Callable[[], object]) -> float:
     action()
     action()
-    start, calls = time.perf_counter(), 0
-    while (elapsed := time.perf_counter() - start) < SECONDS:
+    began, calls = time.perf_counter(), 0
+    while (elapsed := time.perf_counter() - began) < SECONDS:
         action()
         calls += 1
     return 1000 * elapsed / calls
@@ -78,22 +80,24 @@ def time_pytorch(shape: Shape, channels_last: bool) -> list[float]:
     ]
 
 
-def compare(program: Path, name: str, shape: Shape, rounds: int) -> list[str]:
+def compare(ours: Timer, theirs: Callable[[bool], list[float]], rounds: int) -> list[str]:
+    """A cell for each pass. `theirs` takes whether the channels are last."""
     times = []
     for _ in range(rounds):
-        ours = time_sagebrush(program, name)
-        times.append(ours + time_pytorch(shape, False) + time_pytorch(shape, True))
+        times.append(ours() + theirs(False) + theirs(True))
         time.sleep(SPIN_SECONDS)
     medians = [statistics.median(column) for column in zip(*times, strict=True)]
+    passes = len(medians) // 3
     cells = []
-    for i in range(len(PASSES)):
-        own, *formats = medians[i :: len(PASSES)]
+    for i in range(passes):
+        own, *formats = medians[i::passes]
         cells.append(f"{own:.2f}, {min(formats):.2f}, **{min(formats) / own:.2f}x**")
     return cells
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+def start(description: str) -> argparse.Namespace:
+    """Reads the flags, and prints what the table's cells mean."""
+    parser = argparse.ArgumentParser(description=description.splitlines()[0])
     parser.add_argument("--threads", type=int, choices=(1, 2), default=2)
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--program", type=Path, default=ROOT / "build/release/benchmarks")
@@ -102,12 +106,18 @@ def main() -> None:
 
     print(f"PyTorch {torch.__version__}, threads: {args.threads}.")
     print("Each cell: Sagebrush's ms, PyTorch's ms, and how many times as fast Sagebrush is.\n")
+    return args
+
+
+def main() -> None:
+    args = start(__doc__)
     print("| Input | Channels | Stride | Forward | Input gradient | Weight gradient |")
     print("|---|---|---|---|---|---|")
-    for name, shape in list_shapes(args.program, args.threads).items():
+    for name, shape in list_shapes(args.program, PASSES[0], args.threads).items():
         grid = "x".join([str(shape["side"])] * shape["axes"])
         label = [f"{shape['rows']} of {grid}", f"{shape['in']} to {shape['out']}", shape["stride"]]
-        cells = compare(args.program, name, shape, args.rounds)
+        ours = partial(time_sagebrush, args.program, name, PASSES)
+        cells = compare(ours, partial(time_pytorch, shape), args.rounds)
         print("|", " | ".join(map(str, label + cells)), "|", flush=True)
 
 

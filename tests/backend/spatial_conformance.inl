@@ -157,6 +157,19 @@ TEST_CASE("Window pooling kernels conform") {
   SpatialScenario{SpatialKind::pooling, {0, 3, {4, 7, 8}}, 0, spatial_uneven, fused}.check();
 }
 
+TEST_CASE("Window pooling kernels conform where a line takes several pieces") {
+  const bool fused = GENERATE(false, true);
+  const sb::kernel::Window window = GENERATE(sb::kernel::Window{{1, 1, 2}, {1, 1, 2}},
+                                             sb::kernel::Window{{1, 2, 5}, {1, 1, 2}, {0, 1, 2}},
+                                             sb::kernel::Window{{1, 1, 3}, {1, 1, 7}, {0, 0, 1}},
+                                             sb::kernel::Window{{1, 1, 40}, {1, 1, 33}, {0, 0, 9}});
+  SpatialScenario{SpatialKind::pooling, {1, 53, {1, 2, 83}}, 0, window, fused}.check();
+}
+
+TEST_CASE("Window pooling kernels conform where a position takes several pieces") {
+  SpatialScenario{SpatialKind::pooling, {1, 1061, {1, 2, 3}}, 0, spatial_3x3, true}.check();
+}
+
 TEST_CASE("Transposition and normalisation kernels conform") {
   const SpatialKind kind = GENERATE(SpatialKind::transposition, SpatialKind::normalization);
   for (const sb::Layout& layout : std::vector<sb::Layout>{

@@ -45,13 +45,15 @@ class SpatialKernels : public ExecutorOwner {
   template <Storage T>
   void pool_windows(Input<T> x, const kernel::Window& window, Reduce reduce, TensorView<T> out,
                     std::uint32_t* winners) {
-    WindowPool(reader(x), {x.layout, out.layout, window, false}, reduce, writer<T>({out}))
+    WindowPool(table(x.layout), reader(x), {x.layout, out.layout, window, false}, reduce,
+               writer<T>({out}))
         .forward(executor_, winners);
   }
   template <Storage T>
   void pool_windows_backward(Input<T> dy, const kernel::Window& window, Reduce reduce,
                              const std::uint32_t* winners, Sink<T> dx) {
-    WindowPool(reader(dy), {dy.layout, dx.view.layout, window, true}, reduce, writer(dx))
+    WindowPool(table(dy.layout), reader(dy), {dy.layout, dx.view.layout, window, true}, reduce,
+               writer(dx))
         .backward(executor_, winners);
   }
 
@@ -62,11 +64,12 @@ class SpatialKernels : public ExecutorOwner {
 
   template <Storage T>
   void layer_norm(Input<T> x, const kernel::Norm<T>& norm, TensorView<T> out) {
-    Normalization(executor_, reader(x), in_float(norm)).forward(writer<T>({out}));
+    Normalization(executor_, table(x.layout), reader(x), in_float(norm)).forward(writer<T>({out}));
   }
   template <Storage T>
   void layer_norm_backward(Input<T> x, const kernel::Norm<T>& norm, Input<T> dy, Sink<T> dx) {
-    Normalization(executor_, reader(x), in_float(norm)).backward(reader(dy), writer(dx));
+    Normalization(executor_, table(x.layout), reader(x), in_float(norm))
+        .backward(reader(dy), writer(dx));
   }
 
  protected:

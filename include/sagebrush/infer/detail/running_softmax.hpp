@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "sagebrush/backend/cpu/precision.hpp"
-#include "sagebrush/backend/cpu/quads.hpp"
+#include "sagebrush/backend/cpu/simd/baseline.hpp"
 #include "sagebrush/core/layout.hpp"
 #include "sagebrush/nn/detail/split_layer.hpp"
 
@@ -161,10 +161,17 @@ class RunningSoftmax {
   /// The sum of `weights * leaky(x + y)`.
   float weighted_sum(const float* x, const float* y, const float* weights,
                      std::size_t count) const {
-    return cpu::sum_quads(count, [=, slope = slope_](auto at) {
-      const auto both = at.get(x) + at.get(y);
-      return at.get(weights) * (both > 0 ? both : both * slope);
-    });
+    // A head is too short to repay a microkernel's call.
+    namespace simd = cpu::baseline;
+    simd::Vec sums{};
+    std::size_t i = 0;
+    for (; i + simd::lanes <= count; i += simd::lanes) {
+      const simd::Vec both = simd::load(x + i) + simd::load(y + i);
+      sums += simd::load(weights + i) * (both > 0 ? both : both * slope_);
+    }
+    float sum = (sums[0] + sums[2]) + (sums[1] + sums[3]);
+    for (; i < count; ++i) sum += weights[i] * leaky(x[i] + y[i]);
+    return sum;
   }
 
   std::size_t heads_;

@@ -1,5 +1,6 @@
 // The convolutions' microkernels and their table. They build on table.inl.
 
+#include "sagebrush/backend/cpu/simd/positions.inl"
 #include "sagebrush/backend/cpu/simd/winograd.inl"
 
 /// Rows `[row, row + R)` of a product with one panel, V vectors wide, held in registers. Rows past
@@ -137,4 +138,9 @@ inline constexpr ConvolutionMicrokernels convolution_microkernels = {
     .transform_products = &transform_arrays<&WinogradArrays::transform_products>,
     .transform_output_gradients = &transform_arrays<&WinogradArrays::transform_output_gradients>,
     .transform_weight_gradients = &transform_arrays<&WinogradArrays::transform_weight_gradients>,
+    .add_tap = &add_tap,
+    .compete_tap = &compete_tap,
+    .add_won_tap = &add_won_tap,
+    .normalize = &normalize,
+    .normalize_backward = &normalize_backward,
 };

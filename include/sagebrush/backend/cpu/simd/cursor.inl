@@ -6,6 +6,7 @@ struct WholeVector {
 
   [[gnu::always_inline]] Vec get(const float* array) const { return load(array + index); }
   [[gnu::always_inline]] void put(float* array, Vec v) const { store(array + index, v); }
+  [[gnu::always_inline]] static Vec inside(Vec v) { return v; }
 };
 
 struct PartialVector {
@@ -17,6 +18,10 @@ struct PartialVector {
   }
   [[gnu::always_inline]] void put(float* array, Vec v) const {
     store_first(array + index, count, v);
+  }
+  /// `v`, with zeros in the padding.
+  [[gnu::always_inline]] Vec inside(Vec v) const {
+    return load_first(Reduction::ones.data(), count) != 0 ? v : Vec{};
   }
 };
 

@@ -41,12 +41,19 @@ class FloatReader : public AnyTensor {
       : AnyTensor(view),
         micro_(&micro),
         data_(view.data),
+        size_(view.layout.size()),
         widen_(is_float<T> ? nullptr : &widen_as<T>) {}
 
   /// Elements `[first, first + count)`: where they lie if they are floats, and otherwise in `room`.
   const float* read(std::size_t first, std::size_t count, float* room) const {
     if (widen_ == nullptr) return static_cast<const float*>(data_) + first;
     return widen_(*this, first, count, room);
+  }
+
+  /// How far to prefetch beyond elements that end at `end`: `distance`, or 0 if that would leave
+  /// the tensor, or if read() converts.
+  std::size_t lookahead(std::size_t end, std::size_t distance) const {
+    return widen_ == nullptr && end + distance <= size_ ? distance : 0;
   }
 
   void copy(std::size_t first, std::size_t count, float* to) const {
@@ -63,6 +70,7 @@ class FloatReader : public AnyTensor {
 
   const Microkernels* micro_;
   const void* data_;
+  std::size_t size_;
   const float* (*widen_)(const FloatReader&, std::size_t, std::size_t, float*);
 };
 

@@ -1,12 +1,11 @@
 #pragma once
 
 #include <algorithm>
-#include <cmath>
 #include <cstddef>
 #include <span>
 
-#include "sagebrush/backend/cpu/quads.hpp"
 #include "sagebrush/backend/cpu/spatial/floats.hpp"
+#include "sagebrush/backend/cpu/spatial/microkernels.hpp"
 #include "sagebrush/backend/cpu/spatial/workers.hpp"
 #include "sagebrush/backend/spatial.hpp"
 
@@ -16,33 +15,27 @@ namespace sagebrush::detail::cpu {
 /// variance again, which costs less than a second pass over memory would.
 class Normalization {
  public:
-  Normalization(Executor& executor, const FloatReader& x, const kernel::Norm<float>& norm)
+  Normalization(Executor& executor, const ConvolutionMicrokernels& kernels, const FloatReader& x,
+                const kernel::Norm<float>& norm)
       : executor_(executor),
+        kernels_(kernels),
         x_(x),
         norm_(norm),
         channels_(x.layout().channels),
         positions_(x.layout().rows * x.layout().positions()),
-        chunk_(ceil_div(256, channels_)),
+        chunk_(std::min(round_up(ceil_div(stretch_size, channels_), 4), NormRun::most_positions)),
         workers_(executor, {norm.gain.data(), 1, channels_}) {}
 
   [[gnu::noinline]] void forward(const FloatWriter& out) const {
     const std::size_t step = ceil_div(Executor::grain, channels_);
-    const float* const gain = norm_.gain.data();
-    const float* const bias = norm_.bias.data();
-    workers_.run(ceil_div(positions_, step), chunk_ * channels_, 0,
-                 [&](std::size_t task, float* y) {
-                   for_chunks(task * step, step, [&](std::size_t first, std::size_t length) {
-                     const float* const x = x_.read(first, length, y);
-                     for (std::size_t at = 0; at < length; at += channels_) {
-                       float* const z = y + at;
-                       const float scale = centre(x + at, z);
-                       for_each_quad(channels_, [=](auto c) {
-                         c.put(z, (c.get(z) * scale * c.get(gain)) + c.get(bias));
-                       });
-                     }
-                     out.write(y, first, length);
-                   });
-                 });
+    workers_.run(
+        ceil_div(positions_, step), chunk_ * channels_, 0, [&](std::size_t task, float* room) {
+          for_chunks(task * step, step, [&](std::size_t first, std::size_t length) {
+            const NormRun run = run_of(x_.read(first, length, room), length, out, first, room);
+            kernels_.normalize(run, norm_.bias.data());
+            if (run.out == room) out.write(room, first, length);
+          });
+        });
   }
 
   [[gnu::noinline]] void backward(const FloatReader& dy, const FloatWriter& dx) const {
@@ -59,13 +52,10 @@ class Normalization {
       float* const g = z + room;
       float* const sums = g + room;
       for_chunks(slab * step, step, [&](std::size_t first, std::size_t length) {
-        const float* const x = x_.read(first, length, z);
-        dy.copy(first, length, g);
+        const NormRun run = run_of(x_.read(first, length, z), length, dx, first, g);
         std::fill_n(sums, partial, 0.0F);
-        for (std::size_t at = 0; at < length; at += channels_) {
-          differentiate(centre(x + at, z + at), z + at, g + at, sums);
-        }
-        if (dx) dx.write(g, first, length);
+        kernels_.normalize_backward(run, dy.read(first, length, g), sums);
+        if (dx && run.out == g) dx.write(g, first, length);
         executor_.micro.scale(
             {sums, &partials[slab * partial], partial, first != slab * step * channels_}, 1);
       });
@@ -87,47 +77,29 @@ class Normalization {
     }
   }
 
-  template <class Term>
-  float mean(Term term) const {
-    return sum_quads(channels_, term) / static_cast<float>(channels_);
-  }
-
-  /// Takes its mean from one position, and returns the factor that gives it a variance of 1.
-  float centre(const float* x, float* z) const {
-    const float middle = mean([=](auto c) { return c.get(x); });
-    const float variance = mean([=](auto c) {
-      const auto centred = c.get(x) - middle;
-      c.put(z, centred);
-      return centred * centred;
-    });
-    return 1 / std::sqrt(variance + norm_.epsilon);
-  }
-
-  /// Turns one position's `g` from the output's gradient to the input's, and adds to `sums`.
-  void differentiate(float scale, float* z, float* g, float* sums) const {
-    const float* const gain = norm_.gain.data();
-    float* const bias_sums = sums + channels_;
-    const float middle = mean([=](auto c) {
-      const auto normal = c.get(z) * scale;
-      const auto given = c.get(g);
-      const auto gained = given * c.get(gain);
-      c.put(z, normal);
-      c.put(sums, c.get(sums) + (given * normal));
-      c.put(bias_sums, c.get(bias_sums) + given);
-      c.put(g, gained);
-      return gained;
-    });
-    const float slope = mean([=](auto c) { return c.get(g) * c.get(z); });
-    for_each_quad(channels_,
-                  [=](auto c) { c.put(g, (c.get(g) - middle - (slope * c.get(z))) * scale); });
+  /// The result goes straight to `out` from element `first` on if that holds floats, and otherwise
+  /// to `room`.
+  // NOLINTNEXTLINE(readability-non-const-parameter): the microkernel writes to it
+  NormRun run_of(const float* x, std::size_t length, const FloatWriter& out, std::size_t first,
+                 float* room) const {
+    const bool is_direct = out.floats() != nullptr;
+    return {.x = x,
+            .out = is_direct ? out.floats() + first : room,
+            .positions = length / channels_,
+            .channels = channels_,
+            .gain = norm_.gain.data(),
+            .epsilon = norm_.epsilon,
+            .accumulate = is_direct && out.accumulates(),
+            .ahead = x_.lookahead(first + length, length)};
   }
 
   Executor& executor_;
+  const ConvolutionMicrokernels& kernels_;
   const FloatReader& x_;
   const kernel::Norm<float>& norm_;
   std::size_t channels_;
   std::size_t positions_;
-  std::size_t chunk_;  // Positions that are converted together.
+  std::size_t chunk_;  // Positions for one call of a microkernel, which takes four at a time.
   Workers workers_;
 };
 

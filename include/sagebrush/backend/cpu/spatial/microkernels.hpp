@@ -1,7 +1,7 @@
 #pragma once
 
-// The convolutions' microkernels. Their table is apart from Microkernels, so that a program with no
-// convolution compiles none of them.
+// The microkernels of convolutions, window pooling and layer normalisation. Their table is apart
+// from Microkernels, so that a program with none of those layers compiles none of them.
 
 #include <cstddef>
 #include <cstdint>
@@ -72,6 +72,36 @@ struct Winograd {
   using Transform = void (*)(float* arrays, std::size_t stride, std::size_t length);
 };
 
+/// One tap of a pooling window, for `positions` positions of `channels` floats. The steps between
+/// positions count floats.
+struct TapRun {
+  /// What a maximum's winners start as.
+  static constexpr std::uint32_t no_tap = ~std::uint32_t{0};
+
+  const float* source = nullptr;
+  std::size_t source_step = 0;
+  float* target = nullptr;
+  std::size_t target_step = 0;
+  std::size_t positions = 0;
+  std::size_t channels = 0;
+  std::uint32_t tap = 0;
+  std::size_t ahead = 0;  ///< The source is prefetched this many floats further on.
+};
+
+/// Some whole positions for layer normalisation. `out` may be `x`, or the output's gradient.
+struct NormRun {
+  static constexpr std::size_t most_positions = 128;
+
+  const float* x = nullptr;
+  float* out = nullptr;  ///< The result, or the input's gradient.
+  std::size_t positions = 0;
+  std::size_t channels = 0;
+  const float* gain = nullptr;
+  float epsilon = 0;
+  bool accumulate = false;
+  std::size_t ahead = 0;  ///< The inputs are prefetched this many floats further on.
+};
+
 struct ConvolutionMicrokernels {
   std::size_t lanes;
   std::size_t panel_width;
@@ -83,6 +113,14 @@ struct ConvolutionMicrokernels {
   Winograd::Transform transform_products;          ///< Six products to four outputs.
   Winograd::Transform transform_output_gradients;  ///< The transpose of transform_products.
   Winograd::Transform transform_weight_gradients;  ///< The transpose of transform_weights.
+  void (*add_tap)(const TapRun&);
+  /// Keeps the maxima in the target, and their taps in `winners`, which is laid out like it.
+  void (*compete_tap)(const TapRun&, std::uint32_t* winners);
+  /// Adds where this tap won. `winners` is laid out like the source.
+  void (*add_won_tap)(const TapRun&, const std::uint32_t* winners);
+  void (*normalize)(const NormRun&, const float* bias);
+  /// Also adds to `sums`: the gain's gradient, and then the bias's.
+  void (*normalize_backward)(const NormRun&, const float* dy, float* sums);
 };
 
 }  // namespace sagebrush::detail::cpu
