@@ -1,6 +1,7 @@
 // The first layer of an image model, with its ReLU and pooling, as one kernel. The oracle is the
 // same model in separate operations, on the Reference backend in double.
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <sagebrush/backend/reference.hpp>
@@ -67,6 +68,27 @@ TEST_CASE("A pooled first layer gives the outputs and gradients of its separate 
   }
   sb::Context<sb::Cpu, sb::bf16> halves({.threads = 1});
   CHECK(test::relative_error(pooled_step(halves, options, layers.batch), expected) < 5e-2);
+}
+
+TEST_CASE("A pooled first layer's gradients do not drift over a large volume") {
+  // Every position is alike, so a small volume has the same mean and the same gradients.
+  const auto step = [](std::size_t side) {
+    const sb::Layout row{1, 1, {side, side, side}};
+    const std::vector<std::uint8_t> values(row.row_size(), 177);
+    const auto* const address = reinterpret_cast<const std::byte*>(values.data());
+    const float scale = 0.0137F;
+    const std::array<sb::EdgeId, 2> offsets = {0, 1};
+    const std::array<sb::NodeId, 1> sources = {0};
+    const std::vector blocks(2, sb::Block(1, {offsets, sources}));
+    const std::vector<sb::Label> labels = {1};
+    sb::Context<sb::Cpu> ctx({.threads = 1});
+    const sb::GraphSageOptions options{.in = 1, .hidden = 4, .classes = 3};
+    return pooled_step(ctx, options,
+                       {.blocks = blocks,
+                        .features = {&address, sb::DType::uint8, row, &scale},
+                        .labels = labels});
+  };
+  CHECK(test::relative_error(step(161), step(4)) < 2e-5);
 }
 
 TEST_CASE("A pooled first layer keeps no image, and gives the same bits on any threads",

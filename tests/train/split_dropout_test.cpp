@@ -3,7 +3,10 @@
 #include "support/toy_dataset.hpp"
 
 TEST_CASE("Micro-batches change a fit with dropout by rounding only") {
-  const test::ToyDataset folder;
+  // On images, the first layer is one kernel with its dropout and pooling.
+  const sb::Extents row = GENERATE(sb::Extents{6}, sb::Extents{6, 4, 5});
+  REQUIRE(sb::kernel::PooledSage::suits(sb::Layout::of(1, row), 8) == (row.size() > 1));
+  const test::ToyDataset folder(row);
   const auto dataset = sb::Dataset::open(folder.path());
   const sb::NeighborSampler sampler(dataset.graph(), {.fanouts = {3, 3}});
   const auto weights_after = [&](std::size_t micro_batches, float dropout) {

@@ -54,6 +54,19 @@ class PooledSage {
   static constexpr std::size_t floats_per_line = 16;
   static constexpr std::size_t tile_size = RowReducer::tile_size;
   static constexpr std::size_t mask_size = 8 * Layer::most_outputs;
+  /// Slopes are summed in blocks of about this many positions, and the blocks are then added. One
+  /// running sum of floats would drift over a large volume.
+  static constexpr std::size_t block_positions = 1U << 15U;
+
+  using Totals = std::array<double, Layer::most_outputs>;
+
+  /// Some positions of one node.
+  struct Chunk {
+    std::size_t node = 0;
+    std::size_t position = 0;
+    std::size_t count = 0;
+    const float* inputs = nullptr;  ///< Once they have been read.
+  };
 
   struct Workspace {
     explicit Workspace(const StoredRows& rows)
@@ -83,22 +96,42 @@ class PooledSage {
   std::span<float> ones() const { return packed_[packed_.count - 1]; }
 
   void run_node(std::size_t v, Workspace& room) const {
-    std::array<double, Layer::most_outputs> total;  // NOLINT(*-member-init): filled below
-    std::array<float, Layer::most_outputs> sums;    // NOLINT(*-member-init): filled below
+    Totals total;  // NOLINT(*-member-init): filled below
     std::fill_n(total.begin(), out_.width, 0.0);
-    if (!layer_.slopes.empty()) std::ranges::fill(layer_.slopes_of(v).flat(), 0.0F);
-    for (std::size_t position = 0; position < positions_; position += span_) {
-      const std::size_t length = std::min(span_, positions_ - position);
-      read(v, position, length, room);
+    const Rows<float> slopes = layer_.slopes.empty() ? Rows<float>() : layer_.slopes_of(v);
+    std::ranges::fill(slopes.flat(), 0.0F);
+    const std::size_t block =
+        slopes.data == nullptr ? positions_ : round_up(block_positions, span_);
+    run_spans({v, 0, std::min(block, positions_)}, slopes, room, total);
+    for (std::size_t first = block; first < positions_; first += block)
+      add_block({v, first, std::min(block, positions_ - first)}, slopes, room, total);
+    for (std::size_t o = 0; o < out_.width; ++o)
+      out_[v][o] = T(static_cast<float>(total[o] / static_cast<double>(positions_)));
+  }
+
+  /// Out of line, so that only large rows touch this much of the stack.
+  [[gnu::noinline]] void add_block(const Chunk& block, Rows<float> slopes, Workspace& room,
+                                   Totals& total) const {
+    Uninitialised<float, ((2 * Layer::most_channels) + 1) * Layer::most_outputs> own;
+    std::fill_n(own.data(), slopes.size(), 0.0F);
+    run_spans(block, {own.data(), slopes.count, slopes.width}, room, total);
+    micro_.scale({own.data(), slopes.data, slopes.size(), true}, 1);
+  }
+
+  void run_spans(const Chunk& block, Rows<float> slopes, Workspace& room, Totals& total) const {
+    std::array<float, Layer::most_outputs> sums;  // NOLINT(*-member-init): filled below
+    const std::size_t end = block.position + block.count;
+    for (std::size_t position = block.position; position < end; position += span_) {
+      const std::size_t length = std::min(span_, end - position);
+      read(block.node, position, length, room);
       std::fill_n(sums.begin(), width_, 0.0F);
       for (std::size_t done = 0; done < length; done += chunk_) {
-        run_chunk({v, position + done, std::min(chunk_, length - done), room.inputs.data() + done},
-                  room, sums.data());
+        run_chunk({block.node, position + done, std::min(chunk_, length - done),
+                   room.inputs.data() + done},
+                  slopes, room, sums.data());
       }
       for (std::size_t o = 0; o < out_.width; ++o) total[o] += sums[o];
     }
-    for (std::size_t o = 0; o < out_.width; ++o)
-      out_[v][o] = T(static_cast<float>(total[o] / static_cast<double>(positions_)));
   }
 
   void read(std::size_t v, std::size_t position, std::size_t length, Workspace& room) const {
@@ -111,19 +144,10 @@ class PooledSage {
     }
   }
 
-  /// Some positions of one node.
-  struct Chunk {
-    std::size_t node;
-    std::size_t position;
-    std::size_t count;
-    const float* inputs;
-  };
-
   // NOLINTNEXTLINE(readability-non-const-parameter): the microkernel adds to it
-  void run_chunk(const Chunk& chunk, Workspace& room, float* sums) const {
+  void run_chunk(const Chunk& chunk, Rows<float> slopes, Workspace& room, float* sums) const {
     const bool drops = layer_.dropout.rate > 0;
     if (drops) draw_mask(chunk, room.mask.data());
-    const Rows<float> slopes = layer_.slopes.empty() ? Rows<float>() : layer_.slopes_of(chunk.node);
     micro_.sum_rectified({.inputs = chunk.inputs,
                           .input_stride = stride_,
                           .depth = 2 * channels_,
