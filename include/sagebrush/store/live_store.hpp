@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstring>
 #include <filesystem>
 #include <memory>
 #include <span>
@@ -16,6 +17,7 @@
 #include "sagebrush/core/rows.hpp"
 #include "sagebrush/io/detail/atomic_file.hpp"
 #include "sagebrush/io/detail/mapping.hpp"
+#include "sagebrush/io/detail/merged_reads.hpp"
 #include "sagebrush/store/any_feature_store.hpp"
 #include "sagebrush/store/detail/live_log.hpp"
 #include "sagebrush/store/detail/row_writer.hpp"
@@ -87,10 +89,18 @@ class LiveStore {
   /// See FeatureSource. It bypasses the map, so that the rows do not stay resident.
   void read(std::span<const NodeId> ids, std::span<std::byte* const> to) const {
     check_unchanged();
-    for (std::size_t i = 0; i < ids.size(); ++i) {
+    const std::size_t row_bytes = state_->format.row_bytes();
+    const auto place = [&](std::size_t i) -> detail::FileStretch {
       detail::check_row_exists(path(), ids[i], size());
-      file().read(state_->index.find(ids[i]).offset, {to[i], state_->format.row_bytes()});
+      return {state_->index.find(ids[i]).offset, row_bytes};
+    };
+    if (row_bytes > detail::longest_merged_read / 2) {
+      for (std::size_t i = 0; i < ids.size(); ++i) file().read(place(i).offset, {to[i], row_bytes});
+      return;
     }
+    detail::read_merged(file(), ids.size(), place, [&](std::size_t i, auto row) {
+      std::memcpy(to[i], row.data(), row.size());
+    });
   }
 
   /// See FeatureSource. The map includes the rows that later records have replaced.

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <filesystem>
 #include <memory>
 #include <span>
@@ -12,10 +13,12 @@
 
 #include "sagebrush/core/detail/arithmetic.hpp"
 #include "sagebrush/core/detail/convert.hpp"
+#include "sagebrush/core/detail/function_ref.hpp"
 #include "sagebrush/core/error.hpp"
 #include "sagebrush/core/rows.hpp"
 #include "sagebrush/io/detail/atomic_file.hpp"
 #include "sagebrush/io/detail/mapping.hpp"
+#include "sagebrush/io/detail/merged_reads.hpp"
 #include "sagebrush/store/detail/store_header.hpp"
 #include "sagebrush/store/feature_source.hpp"
 #include "sagebrush/store/row_values.hpp"
@@ -65,17 +68,30 @@ class RaggedFile {
     return {map_.data() + ragged_values_start + (begin * step_bytes_), end - begin};
   }
 
-  /// The same, read into `buffer` without the map, whose pages would stay resident.
-  Row read_row(std::size_t id, std::vector<std::byte>& buffer) const {
-    check_row_exists(map_.file().path(), id, format_.rows);
-    std::array<std::uint64_t, 2> ends{};
-    map_.file().read(map_.size() - ((format_.rows + 1 - id) * 8),
-                     std::as_writable_bytes(std::span(ends)));
-    const auto [begin, end] = ends;
-    check_offsets(id, begin, end);
-    buffer.resize((end - begin) * step_bytes_);
-    map_.file().read(ragged_values_start + (begin * step_bytes_), buffer);
-    return {buffer.data(), end - begin};
+  /// Gives `take` each of those rows with its place among them. It reads them without the map,
+  /// whose pages would stay resident.
+  void read_rows(std::span<const NodeId> ids, FunctionRef<void(std::size_t, Row)> take) const {
+    using Ends = std::array<std::uint64_t, 2>;
+    constexpr std::size_t piece = 256;
+    std::array<Ends, piece> ends;  // NOLINT(*-member-init): filled below
+    for (std::size_t first = 0; first < ids.size(); first += piece) {
+      const std::span<const NodeId> some = ids.subspan(first, std::min(piece, ids.size() - first));
+      const auto ends_of = [&](std::size_t i) -> FileStretch {
+        check_row_exists(map_.file().path(), some[i], format_.rows);
+        return {map_.size() - ((format_.rows + 1 - some[i]) * 8), sizeof(Ends)};
+      };
+      read_merged(map_.file(), some.size(), ends_of, [&](std::size_t i, auto bytes) {
+        std::memcpy(ends[i].data(), bytes.data(), bytes.size());
+      });
+      const auto values_of = [&](std::size_t i) -> FileStretch {
+        const auto [begin, end] = ends[i];
+        check_offsets(some[i], begin, end);
+        return {ragged_values_start + (begin * step_bytes_), (end - begin) * step_bytes_};
+      };
+      read_merged(map_.file(), some.size(), values_of, [&](std::size_t i, auto bytes) {
+        take(first + i, {bytes.data(), ends[i][1] - ends[i][0]});
+      });
+    }
   }
 
  private:
@@ -180,11 +196,11 @@ class RaggedStore {
 
   /// See FeatureSource. It bypasses the map, so that the rows do not stay resident.
   void read(std::span<const NodeId> ids, std::span<std::byte* const> to) const {
-    std::vector<std::byte> buffer;
     detail::visit_dtype(dtype(), [&]<class T>(T) {
       const T padding = padding_as<T>();
-      for (std::size_t i = 0; i < ids.size(); ++i)
-        pad(ids[i], file_->read_row(ids[i], buffer), padding, reinterpret_cast<T*>(to[i]));
+      file_->read_rows(ids, [&](std::size_t i, detail::RaggedFile::Row stored) {
+        pad(ids[i], stored, padding, reinterpret_cast<T*>(to[i]));
+      });
     });
     check_unchanged();
   }
