@@ -2,14 +2,12 @@
 
 // The JSON in a saved model. Its names are part of the file format.
 
-#include <algorithm>
 #include <array>
 #include <charconv>
 #include <cstddef>
 #include <limits>
 #include <nlohmann/json.hpp>
 #include <optional>
-#include <span>
 #include <string>
 #include <string_view>
 #include <type_traits>
@@ -17,13 +15,10 @@
 
 #include "sagebrush/core/error.hpp"
 #include "sagebrush/model/detail/spec_fields.hpp"
+#include "sagebrush/model/detail/spec_json.hpp"
 #include "sagebrush/train/training_state.hpp"
 
 namespace sagebrush::detail {
-
-inline constexpr std::array<std::string_view, 4> task_names = {
-    name_of(Task::multiclass), name_of(Task::multilabel), name_of(Task::regression),
-    name_of(Task::links)};
 
 /// The "architecture" that release 0.1.0 saved in place of a spec. This list never changes.
 template <class Visit>
@@ -97,9 +92,6 @@ template <class T>
 concept HasFields =
     std::is_same_v<T, StackOptions> || std::is_same_v<T, Evaluation> || std::is_same_v<T, Schema>;
 
-inline std::span<const std::string_view> value_names(Task) { return task_names; }
-inline std::span<const std::string_view> value_names(DType) { return dtype_names; }
-
 /// A user's name need not be UTF-8, so `%` and the bytes past ASCII are written as %XX.
 inline std::string percent_encoded(std::string_view name) {
   constexpr std::string_view hex = "0123456789ABCDEF";
@@ -135,7 +127,7 @@ struct JsonWriter {
       T copy = value;
       visit_fields(copy, JsonWriter{object[name]});
     } else if constexpr (std::is_enum_v<T>) {
-      object[name] = value_names(value)[static_cast<std::size_t>(value)];
+      object[name] = spec_to_json(value);
     } else if constexpr (std::is_same_v<T, std::vector<std::string>>) {
       nlohmann::json& list = object[name] = nlohmann::json::array();
       for (const std::string& item : value) list.push_back(percent_encoded(item));
@@ -169,11 +161,7 @@ struct JsonReader {
     if constexpr (HasFields<T>) {
       visit_fields(value, JsonReader{json});
     } else if constexpr (std::is_enum_v<T>) {
-      const auto names = value_names(value);
-      const auto given = json.get<std::string>();
-      const auto found = std::find(names.begin(), names.end(), given);
-      if (found == names.end()) fail<UnknownInFile>(name, " = \"", printable(given), "\"");
-      value = static_cast<T>(found - names.begin());
+      spec_from_json(json, name, value);
     } else if constexpr (std::is_same_v<T, std::vector<std::string>>) {
       for (const std::string& item : json.get<T>()) value.push_back(percent_decoded(item));
     } else if constexpr (std::is_same_v<T, std::vector<ClassCounts>>) {

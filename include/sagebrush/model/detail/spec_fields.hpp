@@ -13,7 +13,9 @@
 #include <type_traits>
 #include <vector>
 
+#include "sagebrush/core/dtype.hpp"
 #include "sagebrush/core/error.hpp"
+#include "sagebrush/core/task.hpp"
 #include "sagebrush/model/spec.hpp"
 
 namespace sagebrush::detail {
@@ -26,10 +28,15 @@ class UnknownInFile : public Error {
 
 inline constexpr std::array<std::string_view, 3> reduce_names = {"mean", "sum", "max"};
 inline constexpr std::array<std::string_view, 2> input_kind_names = {"features", "embedding"};
+inline constexpr std::array<std::string_view, 4> task_names = {
+    name_of(Task::multiclass), name_of(Task::multilabel), name_of(Task::regression),
+    name_of(Task::links)};
 
 inline std::span<const std::string_view> value_names(Reduce) { return reduce_names; }
 inline std::span<const std::string_view> value_names(InputKind) { return input_kind_names; }
 inline std::span<const std::string_view> value_names(Arch) { return arch_names; }
+inline std::span<const std::string_view> value_names(Task) { return task_names; }
+inline std::span<const std::string_view> value_names(DType) { return dtype_names; }
 
 // Each of these binds every member, so a new member does not compile until it has a name here.
 
