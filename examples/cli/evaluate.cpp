@@ -16,7 +16,6 @@
 #include "machine_flags.hpp"
 #include "message.hpp"
 #include "model_file.hpp"
-#include "model_flags.hpp"
 #include "output.hpp"
 #include "progress.hpp"
 #include "train_output.hpp"
@@ -37,15 +36,13 @@ struct EvaluateFlags {
 
   void describe(Flags& flags) {
     flags.positional("DATASET", folder, "A dataset folder");
-    flags.text("--model", "FILE", file, "A saved model, or PyG's or TGraphX's weights").required =
-        true;
+    describe_model_file(flags, file);
     flags.choice("--split", split, {"train", "val", "test", "all"},
                  "What to score; all is every node that has a label [test]");
     flags.toggle("--json", json, "Print JSON");
-    flags.group("What another library's weights do not show");
+    describe_foreign_model(flags, model);
     flags.choice("--task", task, {"multiclass", "multilabel", "regression", "links"},
                  "[the model's, or else the dataset's]");
-    describe_layers(flags, model);
     flags.group("For a model of links that train did not save");
     flags.add("--val-links", "X", "The share of the links that was held out for validation [0.05]",
               [this](Text share) { links.val = parse_share(share); });

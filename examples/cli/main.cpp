@@ -5,11 +5,13 @@
 
 #include <array>
 #include <csignal>
+#include <cstddef>
 #include <cstdio>
 #include <exception>
 #include <new>
 #include <sagebrush/core/version.hpp>
 #include <string>
+#include <string_view>
 
 #include "commands.hpp"
 #include "interrupt.hpp"
@@ -67,6 +69,13 @@ void dispatch(const cli::Names& words) {
                         ": evaluate, predict, export, partition, train, import or info");
 }
 
+/// The library's cures for too little memory end with settings that only train has flags for.
+std::string_view without_training_cures(std::string_view message) {
+  const std::size_t cure = message.rfind("; raise the budget");
+  return cure == std::string_view::npos ? message
+                                        : message.substr(0, message.find(", or lower the ", cure));
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -81,6 +90,7 @@ int main(int argc, char** argv) {
   if (rlimit limit{}; ::getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY)
     ::mallopt(M_ARENA_MAX, 1);  // NOLINT(concurrency-mt-unsafe): no threads yet
 #endif
+  const bool trains = argc > 1 && argv[1] == std::string_view("train");
   try {
     dispatch({argv + 1, argv + argc});
     return 0;
@@ -91,9 +101,12 @@ int main(int argc, char** argv) {
     std::fprintf(stderr, "sagebrush: %s\n", stop.what());
     return cli::interrupt_status();
   } catch (const std::bad_alloc&) {
-    std::fputs("sagebrush: out of memory; lower --batch-size or --fanouts\n", stderr);
+    std::fprintf(stderr, "sagebrush: out of memory; %s\n",
+                 trains ? "lower --batch-size or --fanouts"
+                        : "lower --memory, or raise the process's limits");
   } catch (const std::exception& error) {
-    std::fprintf(stderr, "sagebrush: %s\n", error.what());
+    const std::string_view message = trains ? error.what() : without_training_cures(error.what());
+    std::fprintf(stderr, "sagebrush: %.*s\n", static_cast<int>(message.size()), message.data());
   }
   return bad_input;
 }

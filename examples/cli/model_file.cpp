@@ -90,4 +90,14 @@ sb::ModelSpec checked_spec(const sb::SavedModel& file, const Flags& flags,
   return spec;
 }
 
+void describe_model_file(Flags& flags, std::string& file) {
+  flags.text("--model", "FILE", file, "A saved model, or PyG's or TGraphX's weights").required =
+      true;
+}
+
+void describe_foreign_model(Flags& flags, sb::StackOptions& model) {
+  flags.group("What another library's weights do not show");
+  describe_layers(flags, model);
+}
+
 }  // namespace cli

@@ -2,6 +2,7 @@
 
 #include <sagebrush/model/spec.hpp>
 #include <sagebrush/train/saved_model.hpp>
+#include <string>
 
 #include "flags.hpp"
 
@@ -22,5 +23,11 @@ sagebrush::SavedModel open_to_run(Text file, const sagebrush::StackOptions& laye
 /// adopt_model(), which also refuses the flags that the model's architecture lacks.
 sagebrush::ModelSpec checked_spec(const sagebrush::SavedModel& file, const Flags& flags,
                                   sagebrush::StackOptions& model);
+
+/// Describes --model, for a command that runs a model.
+void describe_model_file(Flags& flags, std::string& file);
+
+/// Starts the group of flags for what another library's weights do not show.
+void describe_foreign_model(Flags& flags, sagebrush::StackOptions& model);
 
 }  // namespace cli

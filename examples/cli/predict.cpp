@@ -12,7 +12,6 @@
 #include "machine_flags.hpp"
 #include "message.hpp"
 #include "model_file.hpp"
-#include "model_flags.hpp"
 #include "output.hpp"
 #include "outputs.hpp"
 #include "progress.hpp"
@@ -32,8 +31,7 @@ struct PredictFlags {
 
   void describe(Flags& flags) {
     flags.positional("DATASET", folder, "A dataset folder; it needs no labels or splits");
-    flags.text("--model", "FILE", file, "A saved model, or PyG's or TGraphX's weights").required =
-        true;
+    describe_model_file(flags, file);
     flags
         .text("--out", "FILE", out,
               "Gets each node's logits or embedding as .npy, or a table with its id as .csv")
@@ -42,8 +40,7 @@ struct PredictFlags {
                  "Write the layer before the head, and not the outputs");
     flags.toggle("--json", json, "Print JSON");
     describe_node_list(flags, nodes);
-    flags.group("What another library's weights do not show");
-    describe_layers(flags, model);
+    describe_foreign_model(flags, model);
     machine.describe(flags);
   }
 };

@@ -101,9 +101,7 @@ TEST_CASE("A graph with no features gets an embedding, and learns with no flag")
 
 TEST_CASE("An embedding that passes the budget trains to the bits of one that fits") {
   SKIP_IF(*test::program_path == '\0', "the program is not built");
-#ifdef SAGEBRUSH_SANITIZED
-  SKIP_IF(true, "a sanitizer's own memory passes the budget");
-#endif
+  SKIP_IF_SANITIZED("a sanitizer's own memory passes the budget");
   const test::ToyDataset folder;
   // With its moments, the table takes 56 MiB. A batch of one is never split, which would round
   // differently.

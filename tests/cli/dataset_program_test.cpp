@@ -39,9 +39,7 @@ TEST_CASE("info and import warn of splits that overlap") {
 }
 
 TEST_CASE("The program trains on features that are larger than its limit on addresses") {
-#ifdef SAGEBRUSH_SANITIZED
-  SKIP_IF(true, "a sanitizer reserves terabytes");
-#endif
+  SKIP_IF_SANITIZED("a sanitizer reserves terabytes");
   SKIP_IF(*test::program_path == '\0', "the program is not built");
   constexpr std::size_t nodes = 1U << 18U;
   const test::ToyDataset folder;

@@ -112,6 +112,11 @@ TEST_CASE("evaluate scores each split, or every labelled node, as the logits sho
   check("--model run --split all", 80, 300);
   check_evaluate_refuses(folder, "--model run", 1, "no test node with a label");
   check_evaluate_refuses(folder, "--model run --memory 100KiB", 1, "raise the budget");
+  for (const std::string command : {"evaluate . --split all", "predict . --out out.npy"}) {
+    const std::string error = run_program(folder, command + " --model run --memory 100KiB").err;
+    CHECK(test::lacking(error, {"raise the budget"}) == test::nothing);
+    CHECK(error.find("lower the") == std::string::npos);  // They have no flags for those.
+  }
 }
 
 TEST_CASE("Under mpirun, evaluate prints one process's figures once") {

@@ -98,9 +98,7 @@ TEST_CASE("A saved run of links resumes to the same bits, and keeps its split") 
 
 TEST_CASE("A batch of links that passes the budget goes in parts") {
   SKIP_IF(*test::program_path == '\0', "the program is not built");
-#ifdef SAGEBRUSH_SANITIZED
-  SKIP_IF(true, "a sanitizer's own memory passes the budget");
-#endif
+  SKIP_IF_SANITIZED("a sanitizer's own memory passes the budget");
   const test::ToyDataset folder;
   const std::string train =
       "train . --json --task links --arch gat --hidden 2048 --outputs 4 --fanouts 2,2 --steps 2 "

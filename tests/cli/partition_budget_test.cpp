@@ -19,9 +19,7 @@ TEST_CASE("An id far beyond the edges is refused before its nodes take memory") 
 }
 
 TEST_CASE("partition keeps to its budget for an edge list, and beside large labels and weights") {
-#ifdef SAGEBRUSH_SANITIZED
-  SKIP_IF(true, "a sanitizer's own memory would count");
-#endif
+  SKIP_IF_SANITIZED("a sanitizer's own memory would count");
   SKIP_IF(*test::program_path == '\0', "the program is not built");
   constexpr std::size_t nodes = 20'000;
   constexpr std::size_t edges = 1'200'000;

@@ -70,9 +70,7 @@ TEST_CASE("Bad partition commands give one message and status 1 or 2") {
 }
 
 TEST_CASE("Partitioning stays within a budget that the edges do not fit") {
-#ifdef SAGEBRUSH_SANITIZED
-  SKIP_IF(true, "a sanitizer's own memory would count");
-#endif
+  SKIP_IF_SANITIZED("a sanitizer's own memory would count");
   SKIP_IF(*test::program_path == '\0', "the program is not built");
   // Both directions of these edges take 7 MiB, and those between clusters over 10 MiB.
   constexpr std::size_t nodes = 30'000;

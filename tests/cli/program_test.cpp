@@ -164,9 +164,7 @@ TEST_CASE("Sizes on the command line are read in every usual spelling") {
 }
 
 TEST_CASE("The program's resident memory stays within its budget at two store sizes") {
-#ifdef SAGEBRUSH_SANITIZED
-  SKIP_IF(true, "a sanitizer's own memory would count");
-#endif
+  SKIP_IF_SANITIZED("a sanitizer's own memory would count");
   SKIP_IF(*test::program_path == '\0', "the program is not built");
   // The budget is a half of the smaller store and a twentieth of the larger.
   const std::size_t nodes = GENERATE(6144U, 61'440U);
@@ -193,9 +191,7 @@ TEST_CASE("The program's resident memory stays within its budget at two store si
 }
 
 TEST_CASE("The program trains under a limit on its addresses") {
-#ifdef SAGEBRUSH_SANITIZED
-  SKIP_IF(true, "a sanitizer reserves terabytes");
-#endif
+  SKIP_IF_SANITIZED("a sanitizer reserves terabytes");
   SKIP_IF(*test::program_path == '\0', "the program is not built");
   const test::ToyDataset folder;
   for (const char* kibibytes : {"1000000", "1500000", "2000000", "10000000"}) {

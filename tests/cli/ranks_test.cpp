@@ -101,9 +101,7 @@ TEST_CASE("Under mpirun, stages pass on half-precision gradients, and ranks skip
 
 TEST_CASE("Under mpirun, a shard leaves room for the model") {
   SKIP_IF(!test::can_launch(), "the program or MPI is missing");
-#ifdef SAGEBRUSH_SANITIZED
-  SKIP_IF(true, "a sanitizer's own memory passes the budget");
-#endif
+  SKIP_IF_SANITIZED("a sanitizer's own memory passes the budget");
   const test::ToyDataset folder({16384});  // A shard has 9.4 MiB.
   const std::string train =
       "train . --json --fanouts 1,1 --hidden 8 --steps 1 --batch-size 4 --no-eval --threads 1 "

@@ -93,9 +93,7 @@ TEST_CASE("A container's limits are found where its group's path is not visible"
 }
 
 TEST_CASE("The default budget keeps to half of ulimit -v") {
-#ifdef SAGEBRUSH_SANITIZED
-  SKIP_IF(true, "a sanitizer reserves terabytes");
-#endif
+  SKIP_IF_SANITIZED("a sanitizer reserves terabytes");
   test::ChildProcess child([] {
     // It must be above what the process has, or reading /proc could not allocate.
     const std::size_t bytes =

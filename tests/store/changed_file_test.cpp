@@ -100,9 +100,7 @@ TEST_CASE("Rows that are cut off while they are lent give an error, and no signa
 }
 
 TEST_CASE("A fault in a view or in the program's own map is never turned into zeros") {
-#ifdef SAGEBRUSH_SANITIZED
-  SKIP_IF(true, "a sanitizer ends the process in its own way");
-#endif
+  SKIP_IF_SANITIZED("a sanitizer ends the process in its own way");
   const test::TempDir dir;
   const auto store = sb::FeatureStore<float>::open(page_rows_in(dir));
   const float* const view = store.row(40).data();
@@ -123,9 +121,7 @@ TEST_CASE("A fault in a view or in the program's own map is never turned into ze
 }
 
 TEST_CASE("Features and arenas take only the addresses that they use") {
-#ifdef SAGEBRUSH_SANITIZED
-  SKIP_IF(true, "a sanitizer reserves terabytes");
-#endif
+  SKIP_IF_SANITIZED("a sanitizer reserves terabytes");
   const test::TempDir dir;
   const std::size_t used = sb::detail::read_proc_bytes("/proc/self/status", "VmSize:").value_or(0);
   const std::size_t limit = used + sb::MiB(512);

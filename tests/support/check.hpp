@@ -93,3 +93,10 @@ inline bool looks_uniform(const std::vector<double>& counts) {
     return;                        \
   }                                \
   static_assert(true)
+
+/// Ends a test that cannot run under a sanitizer.
+#ifdef SAGEBRUSH_SANITIZED
+#define SKIP_IF_SANITIZED(reason) SKIP_IF(true, reason)
+#else
+#define SKIP_IF_SANITIZED(reason) static_assert(true)
+#endif

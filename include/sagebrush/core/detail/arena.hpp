@@ -91,9 +91,8 @@ class Arena {
     backed_.resize(after);
     if (!range_.grow(after)) {
       backed_.resize(before);
-      fail<BudgetError>(
-          "the system refused ", format_bytes(after),
-          " of memory; lower the budget or the batch size, or raise the process's limits");
+      fail<BudgetError>("the system refused ", format_bytes(after),
+                        " of memory; lower the budget, or raise the process's limits");
     }
     mark_usable(range_.data() + before, after - before, false);
   }
