@@ -1,3 +1,5 @@
+#include <memory>
+#include <optional>
 #include <sagebrush/core/budget.hpp>
 
 #include "support/check.hpp"
@@ -18,4 +20,31 @@ TEST_CASE("A budget keeps the use and the peak of each purpose") {
   CHECK(pools == "rows 10 70;tables 0 5;");
   CHECK(budget.used() == 10);
   CHECK(budget.peak() == 75);
+}
+
+TEST_CASE("Idle memory stays only while it is wanted and there is room for it") {
+  using sb::detail::IdleMemory;
+  sb::Budget budget(1000);
+  const auto offer = [&](std::size_t bytes) {
+    const auto block = std::make_shared<int>();
+    IdleMemory::put(budget, block, bytes);
+    return std::weak_ptr(block);
+  };
+  CHECK(offer(100).expired());
+  std::optional<IdleMemory> keeper(budget);
+  const auto large = offer(600);
+  const auto small = offer(100);
+  CHECK(IdleMemory::take(budget, 250) == nullptr);
+  const std::shared_ptr<void> nearest = IdleMemory::take(budget, 120);
+  CHECK((nearest != nullptr && nearest == small.lock()));
+
+  sb::Reservation held(budget, "rows", 400);
+  CHECK((!large.expired() && budget.used() == 400 && budget.peak() == 1000));
+  held.resize(401);
+  CHECK((large.expired() && budget.peak() == 1000));
+  CHECK(offer(600).expired());
+  const auto last = offer(500);
+  CHECK(!last.expired());
+  keeper.reset();
+  CHECK(last.expired());
 }

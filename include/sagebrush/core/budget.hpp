@@ -4,9 +4,11 @@
 #include <atomic>
 #include <cstddef>
 #include <list>
+#include <memory>
 #include <mutex>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "sagebrush/core/bytes.hpp"
@@ -29,8 +31,9 @@ struct Pool {
 };
 
 namespace detail {
+class IdleMemory;
 class Withheld;
-}
+}  // namespace detail
 
 /// Counts the bytes in use against one limit. Thread-safe.
 class Budget {
@@ -58,6 +61,7 @@ class Budget {
 
  private:
   friend class Reservation;
+  friend class detail::IdleMemory;
   friend class detail::Withheld;
 
   struct Account {
@@ -67,6 +71,18 @@ class Budget {
     std::atomic<std::size_t> used = 0;
     std::atomic<std::size_t> peak = 0;
   };
+
+  struct Idle {
+    std::shared_ptr<void> memory;
+    std::size_t bytes = 0;
+  };
+
+  /// Frees idle memory until the rest fits beside what is in use.
+  SAGEBRUSH_OUT_OF_LINE void fit_idle_memory() {
+    const std::lock_guard lock(mutex_);
+    for (; !idle_.empty() && (idle_keepers_ == 0 || idle_bytes_ > limit_ - used_); idle_.pop_back())
+      idle_bytes_ -= idle_.back().bytes;
+  }
 
   SAGEBRUSH_OUT_OF_LINE Account& account_for(const char* purpose) {
     const std::lock_guard lock(mutex_);
@@ -97,7 +113,8 @@ class Budget {
             " more; raise the budget, or lower the batch size, the fanouts or the hidden width");
       }
     } while (!used_.compare_exchange_weak(used, used + bytes));
-    raise_to(peak_, used + bytes - std::min(used, withheld_.load()));
+    if (idle_bytes_ > limit_ - used - bytes) fit_idle_memory();
+    raise_to(peak_, used + bytes + idle_bytes_ - std::min(used, withheld_.load()));
     raise_to(account.peak, account.used += bytes);
   }
 
@@ -106,8 +123,11 @@ class Budget {
   std::atomic<std::size_t> nominal_used_ = 0;
   std::atomic<std::size_t> peak_ = 0;
   std::atomic<std::size_t> withheld_ = 0;
+  std::atomic<std::size_t> idle_bytes_ = 0;
   mutable std::mutex mutex_;
   std::list<Account> accounts_;
+  std::vector<Idle> idle_;
+  std::size_t idle_keepers_ = 0;
 };
 
 /// What a reservation counts as when fit() decides how to split batches. Give one to memory whose
@@ -157,6 +177,55 @@ class Reservation {
 };
 
 namespace detail {
+
+/// While one lives, its budget keeps large blocks that were freed, for the next user. Fresh pages
+/// can take seconds for each gigabyte on a virtual machine.
+///
+/// Idle blocks count in peak() but not in used(), so they change no plan. The budget frees them as
+/// soon as a reservation needs their room.
+class IdleMemory {
+ public:
+  explicit IdleMemory(Budget& budget) : budget_(budget) {
+    const std::lock_guard lock(budget_.mutex_);
+    ++budget_.idle_keepers_;
+  }
+  IdleMemory(const IdleMemory&) = delete;
+  IdleMemory& operator=(const IdleMemory&) = delete;
+  ~IdleMemory() {
+    {
+      const std::lock_guard lock(budget_.mutex_);
+      --budget_.idle_keepers_;
+    }
+    budget_.fit_idle_memory();
+  }
+
+  /// Offers a block that no reservation counts any longer. All of a budget's must have one type.
+  static void put(Budget& budget, std::shared_ptr<void> memory, std::size_t bytes) {
+    {
+      const std::lock_guard lock(budget.mutex_);
+      budget.idle_.push_back({std::move(memory), bytes});
+      budget.idle_bytes_ += bytes;
+    }
+    budget.fit_idle_memory();
+  }
+
+  /// The block whose size is nearest to `bytes`, if one is within a factor of two. Otherwise null.
+  static std::shared_ptr<void> take(Budget& budget, std::size_t bytes) {
+    const std::lock_guard lock(budget.mutex_);
+    const auto nearest = std::ranges::min_element(budget.idle_, {}, [&](const Budget::Idle& idle) {
+      return std::max(idle.bytes, bytes) - std::min(idle.bytes, bytes);
+    });
+    if (nearest == budget.idle_.end() || nearest->bytes / 2 > bytes || bytes / 2 > nearest->bytes)
+      return nullptr;
+    budget.idle_bytes_ -= nearest->bytes;
+    std::shared_ptr<void> memory = std::move(nearest->memory);
+    budget.idle_.erase(nearest);
+    return memory;
+  }
+
+ private:
+  Budget& budget_;
+};
 
 /// Makes up to `bytes` of a budget unavailable during a trial. No memory is taken, so they count
 /// in no pool and no peak.

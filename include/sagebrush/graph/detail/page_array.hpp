@@ -29,11 +29,22 @@ class PageArray {
   /// For an array that will be filled. Faults and TLB misses are then fewer.
   void prefer_huge_pages() const { ::madvise(data_, bytes(), MADV_HUGEPAGE); }
 
+  /// Keeps the pages that it has, and with them the values that still fit. It may move.
+  void resize(std::size_t size) {
+    void* const start = ::mremap(data_, bytes(), bytes_for(size), MREMAP_MAYMOVE);
+    if (start == MAP_FAILED) throw std::bad_alloc();
+    data_ = static_cast<T*>(start);
+    size_ = size;
+  }
+
   std::span<T> span() const { return {data_, size_}; }
   T& operator[](std::size_t i) const { return data_[i]; }
 
  private:
-  std::size_t bytes() const { return std::max<std::size_t>(saturating_mul(size_, sizeof(T)), 1); }
+  static std::size_t bytes_for(std::size_t size) {
+    return std::max<std::size_t>(saturating_mul(size, sizeof(T)), 1);
+  }
+  std::size_t bytes() const { return bytes_for(size_); }
 
   std::size_t size_;
   T* data_ = nullptr;

@@ -9,11 +9,13 @@
 #include <cstring>
 #include <filesystem>
 #include <memory>
+#include <new>
 #include <optional>
 #include <span>
 #include <utility>
 #include <vector>
 
+#include "sagebrush/core/budget.hpp"
 #include "sagebrush/core/detail/node_set.hpp"
 #include "sagebrush/core/detail/out_of_line.hpp"
 #include "sagebrush/graph/detail/page_array.hpp"
@@ -62,6 +64,49 @@ struct NodeRows {
   Numbering row_of{};
 };
 
+/// A table's memory, which is not cleared. A large one comes from its budget's IdleMemory if it
+/// can, and goes back there.
+class TablePages {
+ public:
+  TablePages(Budget& budget, std::size_t bytes)
+      : budget_(budget),
+        pages_(idle_or_null(budget, bytes)),
+        held_(budget, "a layer's rows", bytes) {
+    if (!pages_) pages_ = std::make_shared<Pages>(bytes);
+    pages_->prefer_huge_pages();
+    bytes_ = pages_->span();
+  }
+  TablePages(const TablePages&) = delete;
+  TablePages& operator=(const TablePages&) = delete;
+  ~TablePages() {
+    if (bytes_.size() < least_kept) return;
+    held_.resize(0);
+    try {
+      IdleMemory::put(budget_, std::move(pages_), bytes_.size());
+    } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the pages are freed instead
+    }
+  }
+
+  std::span<std::byte> bytes() const { return bytes_; }
+
+ private:
+  using Pages = PageArray<std::byte>;
+
+  static constexpr std::size_t least_kept = MiB(16);
+
+  static std::shared_ptr<Pages> idle_or_null(Budget& budget, std::size_t bytes) {
+    if (bytes < least_kept) return nullptr;
+    auto pages = std::static_pointer_cast<Pages>(IdleMemory::take(budget, bytes));
+    if (pages) pages->resize(bytes);
+    return pages;
+  }
+
+  Budget& budget_;
+  std::shared_ptr<Pages> pages_;
+  Reservation held_;
+  std::span<std::byte> bytes_;
+};
+
 /// A FeatureSource that holds the rows of the nodes within some hops. Only those may be asked for.
 class RowsInMemory {
  public:
@@ -81,11 +126,9 @@ class RowsInMemory {
     for (std::size_t i = 0; i < ids.size(); ++i) addresses[i] = row(ids[i]);
   }
 
-  std::span<std::byte> bytes() const { return state_->bytes.span(); }
+  std::span<std::byte> bytes() const { return state_->pages.bytes(); }
 
-  std::byte* row(NodeId node) const {
-    return &state_->bytes[state_->row_of(node) * state_->row_bytes];
-  }
+  std::byte* row(NodeId node) const { return &bytes()[state_->row_of(node) * state_->row_bytes]; }
 
  private:
   struct State {
@@ -95,17 +138,13 @@ class RowsInMemory {
           row_bytes(format.row_bytes()),
           scales(factors.begin(), factors.end()),
           row_of(budget, reach, hops),
-          held(budget, "a layer's rows", reach.count(hops) * row_bytes),
-          bytes(held.bytes()) {
-      bytes.prefer_huge_pages();
-    }
+          pages(budget, reach.count(hops) * row_bytes) {}
 
     RowFormat format;
     std::size_t row_bytes;
     std::vector<float> scales;
     Numbering row_of;
-    Reservation held;
-    PageArray<std::byte> bytes;
+    TablePages pages;
   };
 
   std::shared_ptr<const State> state_;

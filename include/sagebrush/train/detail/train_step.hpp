@@ -390,6 +390,7 @@ class TrainStep final : public Trainee {
   const RankLayout& layout_;
   Reservation held_;
   Reservation copies_;
+  IdleMemory tables_{ctx_.budget()};  // Each evaluation reuses the pages of the last.
   std::optional<std::pair<std::size_t, std::size_t>> loss_bytes_;
   bool may_score_both_ = false;
   LossQueue<Ctx> losses_;
