@@ -2,14 +2,21 @@
 // block.
 
 #include <algorithm>
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <fstream>
+#include <memory>
+#include <optional>
 #include <sagebrush/backend/reference.hpp>
 #include <sagebrush/data/import.hpp>
 #include <sagebrush/model/network.hpp>
 #include <sagebrush/sagebrush.hpp>
+#include <sagebrush/store/live_writer.hpp>
+#include <sagebrush/store/ragged_writer.hpp>
 #include <sagebrush/train/model_weights.hpp>
 #include <set>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
@@ -64,55 +71,127 @@ struct StreamData {
     dataset = sb::Dataset::open(folder / "prepared");
   }
 
-  sb::AnyFeatureStore write(std::size_t nodes, sb::Extents shape, bool has_bytes) const {
+  /// Gives each edge a row of that shape. The rows lie in their file in a random order.
+  void add_edge_features(sb::Extents row, bool has_bytes) {
+    std::vector<sb::NodeId> places = test::first_nodes(dataset.graph().num_edges());
+    test::Random random(9);
+    for (std::size_t i = 1; i < places.size(); ++i) std::swap(places[i], places[random.below(i)]);
+    const sb::AnyFeatureStore rows = write(places.size(), std::move(row), has_bytes, "edges.npy");
+    dataset = sb::Dataset::from(dataset.graph(), dataset.source(),
+                                {.labels = std::vector<sb::Label>(dataset.num_nodes(), 2)}, {},
+                                {.edge_features = rows.decoded({.positions = std::move(places)})});
+  }
+
+  /// Moves the features to a live store, in which some rows were written again.
+  void make_live() {
+    const std::vector<float> row = test::Random(6).reals(dataset.source().row_size());
+    auto writer = sb::LiveWriter::create(folder / "rows.live", dataset.features());
+    for (std::size_t node = 5; node < dataset.num_nodes(); node += 1000) writer.write(node, row);
+    writer.commit();
+    dataset.set_features(sb::LiveStore::open(folder / "rows.live"));
+  }
+
+  /// Moves vectors to a ragged store, which leaves out up to six of each one's numbers.
+  void make_ragged() {
+    sb::RaggedWriter writer(folder / "rows.ragged", sb::DType::float32, {sb::dyn});
+    const std::size_t width = dataset.source().row_size();
+    const std::vector<float> all =
+        dataset.features().gather<float>(test::first_nodes(dataset.num_nodes()));
+    for (std::size_t node = 0; node < dataset.num_nodes(); ++node)
+      writer.append(std::span(all).subspan(node * width, width - (node % 7)));
+    writer.commit();
+    dataset.set_features(sb::RaggedStore::open(folder / "rows.ragged"));
+  }
+
+  sb::AnyFeatureStore write(std::size_t nodes, sb::Extents shape, bool has_bytes,
+                            const char* name = "features.npy") const {
     shape.insert(shape.begin(), nodes);
     const std::vector<float> values = test::Random(5).reals(sb::detail::element_count(shape));
     std::vector<std::uint8_t> bytes(values.size());
     std::ranges::transform(values, bytes.begin(),
                            [](float x) { return static_cast<std::uint8_t>(200 + (20 * x)); });
     if (has_bytes) {
-      sb::save_npy(folder / "features.npy", bytes, shape);
+      sb::save_npy(folder / name, bytes, shape);
     } else {
-      sb::save_npy(folder / "features.npy", values, shape);
+      sb::save_npy(folder / name, values, shape);
     }
-    return sb::AnyFeatureStore::open(folder / "features.npy");
+    return sb::AnyFeatureStore::open(folder / name);
   }
 
   test::TempDir folder;
   sb::Dataset dataset;
 };
 
+/// What this process has read by system calls. A reader's are among them if it uses `pread`.
+struct ProcessReads {
+  static ProcessReads now() {
+    ProcessReads reads;
+    std::ifstream file("/proc/self/io");
+    std::size_t count = 0;
+    for (std::string key; file >> key >> count;) {
+      if (key == "rchar:") reads.bytes = count;
+      if (key == "syscr:") reads.calls = count;
+    }
+    return reads;
+  }
+
+  ProcessReads since(const ProcessReads& start) const {
+    return {bytes - start.bytes, calls - start.calls};
+  }
+
+  std::size_t bytes = 0;
+  std::size_t calls = 0;
+};
+
 /// A model after one step, which has chosen its scaling and has biases.
 class Streamed {
  public:
-  Streamed(const StreamData& data, sb::StackOptions options)
-      : data_(data), spec_(spec_of(std::move(options))) {
+  Streamed(const StreamData& data, sb::StackOptions options, sb::Transform transform = {})
+      : data_(data), transform_(std::move(transform)), spec_(spec_of(std::move(options))) {
     StreamContext ctx({.threads = 1});
     const sb::Network model(ctx, spec_);
-    sb::fit(
-        model, data.dataset,
-        {.fanouts = std::vector(model.depth(), 1), .batch_size = 8, .steps = 1, .evaluate = false});
+    sb::fit(model, data.dataset,
+            {.fanouts = std::vector(model.depth(), 1),
+             .batch_size = 8,
+             .steps = 1,
+             .evaluate = false,
+             .transform = transform_});
     weights_ = sb::weights_of(model);
 
     const std::vector<sb::NodeId> all = test::first_nodes(data.dataset.num_nodes());
     sb::RowLease lease;
-    data.dataset.source().lend(all, lease);
-    const std::vector blocks(model.depth(), data.dataset.graph().block().with({.nodes = all}));
-    const sb::StoredRows rows{lease.addresses().data(), data.dataset.source().dtype(),
-                              sb::Layout::of(all.size(), data.dataset.source().row_shape())};
+    sb::StoredRows rows = lend_all(data.dataset.source(), lease);
+    sb::RowLease transformed;
+    if (transform_.apply) {
+      std::vector<float> scratch;
+      const bool is_standardized =
+          sb::detail::transform_rows(transform_, rows, data.dataset.source().row_shape(), all, {},
+                                     false, scratch, transformed);
+      rows = {transformed.addresses().data(), sb::DType::float32,
+              sb::Layout::of(all.size(), shape())};
+      rows.standardized = is_standardized;
+    }
+    sb::BlockDetails details{.nodes = all};
+    sb::RowLease edge_lease;
+    if (const auto& edges = data.dataset.edge_features())
+      details.edge_features = lend_all(*edges, edge_lease);
+    const std::vector blocks(model.depth(), data.dataset.graph().block().with(details));
     sb::Tape tape(ctx, sb::Mode::evaluate);
     whole_ = model(tape.input({.seeds = all, .nodes = all, .features = rows}), blocks).to_vector();
   }
 
   /// Checks the outputs for `nodes` against the whole graph's, and returns them.
   std::vector<float> check(const std::vector<sb::NodeId>& nodes, const sb::ContextOptions& machine,
-                           const sb::InferOptions& options = {}) {
+                           sb::InferOptions options = {}) {
+    options.transform = transform_;
     StreamContext ctx(machine);
     const sb::Network model(ctx, spec_);
     sb::load_weights(model, weights_);
+    const ProcessReads start = ProcessReads::now();
     const std::vector<float> found =
         sb::infer(model, data_.dataset, nodes, data_.folder / "out.npy", options)
             .gather<float>(test::first_nodes(nodes.size()));
+    reads = ProcessReads::now().since(start);
     std::vector<float> expected;
     for (const sb::NodeId node : nodes)
       expected.insert(expected.end(), &whole_[node * classes], &whole_[node * classes] + classes);
@@ -123,12 +202,25 @@ class Streamed {
 
   /// The ways in which the passes so far went.
   std::set<std::string> ways;
+  ProcessReads reads;  ///< Of the last check.
 
  private:
   static constexpr std::size_t classes = 3;
 
+  static sb::StoredRows lend_all(const sb::AnySource& source, sb::RowLease& lease) {
+    source.lend(test::first_nodes(source.size()), lease);
+    return {lease.addresses().data(), source.dtype(),
+            sb::Layout::of(source.size(), source.row_shape())};
+  }
+
+  sb::Extents shape() const {
+    return transform_.shape.empty() ? data_.dataset.schema().shape : transform_.shape;
+  }
+
   sb::ModelSpec spec_of(sb::StackOptions options) const {
-    options.shape = data_.dataset.schema().shape;
+    options.shape = shape();
+    if (const auto& edges = data_.dataset.edge_features())
+      options.edge_shape.assign(edges->row_shape().begin(), edges->row_shape().end());
     options.classes = classes;
     return sb::ModelSpec::stack(options);
   }
@@ -141,6 +233,8 @@ class Streamed {
     const auto stages = detail::stages_of(model, model.depth());
     const detail::StageChain<StreamContext> chain(model.context(), data_.dataset, stages, nodes,
                                                   options);
+    if (chain.plan().edge_reading().access == detail::RowAccess::scanned)
+      ways.insert("scans edges");
     for (const detail::Pass& pass : chain.plan().passes()) {
       if (pass.kind == detail::PassKind::gather) ways.insert("gathers");
       if (pass.kind == detail::PassKind::map) ways.insert("encodes");
@@ -155,6 +249,7 @@ class Streamed {
   }
 
   const StreamData& data_;
+  sb::Transform transform_;
   sb::ModelSpec spec_;
   sb::Weights weights_;
   std::vector<float> whole_;
@@ -163,6 +258,9 @@ class Streamed {
 using Ways = std::set<std::string>;
 constexpr std::size_t ample_memory = sb::MiB(256);
 constexpr std::size_t little_memory = sb::MiB(10);
+
+/// Options under which ProcessReads sees every read.
+sb::InferOptions with_counted_reads() { return {.storage = {.reader = sb::ReadMethod::pread}}; }
 
 }  // namespace
 
@@ -240,13 +338,130 @@ TEST_CASE("GCN and attention take a hub that is larger than the budget", "[infer
   CHECK(test::relative_error(outputs(streaming), outputs(gathering)) < 1e-3);
 }
 
-TEST_CASE("Layers that need each neighbour gather them, from memory or from a file", "[infer]") {
-  const StreamData data(3000, {12}, false, false);
+TEST_CASE("Edge features that are larger than the budget are read in their file's order",
+          "[infer]") {
+  const auto reduce = GENERATE(sb::Reduce::mean, sb::Reduce::sum, sb::Reduce::max);
+  StreamData data(16'000, {40}, false, reduce != sb::Reduce::mean);
+  data.add_edge_features({40}, false);
+  Streamed model(data, {.hidden = 16, .reduce = reduce});
+  const std::vector<sb::NodeId> all = test::first_nodes(16'000);
+  model.check(test::Random(8).ids(3000, 16'000), {.memory = ample_memory, .threads = 1});
+  CHECK(model.ways == (reduce == sb::Reduce::max ? Ways() : Ways{"projects"}));
+
+  const std::vector<float> alone =
+      model.check(all, {.memory = sb::MiB(12), .threads = 1}, with_counted_reads());
+  CHECK((model.ways.contains("scans edges") && !model.ways.contains("gathers")));
+  const auto edges = sb::AnyFeatureStore::open(data.folder / "edges.npy");
+  REQUIRE(edges.memory().mapped > sb::MiB(12));
+  CHECK(model.reads.bytes > edges.memory().mapped);
+  CHECK(model.reads.bytes < 8 * edges.memory().mapped);
+  CHECK(model.reads.calls < edges.size() / 10);
+  CHECK(model.check(all, {.memory = sb::MiB(12), .threads = 3}) == alone);
+}
+
+TEST_CASE("Every option of a SAGE layer streams with edge features", "[infer]") {
+  StreamData data(400, {6, 4, 5}, GENERATE(false, true), true);
+  data.add_edge_features(GENERATE(sb::Extents{3}, sb::Extents{2, 4, 5}), true);
+  for (const sb::StackOptions& options :
+       {sb::StackOptions{.hidden = 2, .layers = 3}, sb::StackOptions{.hidden = 4, .kernel = 3},
+        sb::StackOptions{.hidden = 4, .reduce = sb::Reduce::max, .residual = true},
+        sb::StackOptions{.hidden = 1, .normalize = true, .residual = true}}) {
+    Streamed model(data, options);
+    model.check(test::first_nodes(400), {.memory = ample_memory, .threads = 1});
+    CHECK(!model.ways.contains("gathers"));
+  }
+}
+
+TEST_CASE("A maximum after the weights streams", "[infer]") {
+  const bool is_plain = GENERATE(true, false);
+  const sb::StackOptions options{.hidden = 100,
+                                 .reduce = sb::Reduce::max,
+                                 .max_after_weights = true,
+                                 .normalize = !is_plain,
+                                 .residual = !is_plain};
+  const StreamData data(20'000, {60}, !is_plain, !is_plain);
+  Streamed model(data, options);
+  model.check(test::Random(8).ids(300, 20'000), {.memory = ample_memory, .threads = 1});
+  CHECK(model.ways == Ways{"projects"});
+  const std::vector<sb::NodeId> all = test::first_nodes(20'000);
+  const std::vector<float> alone =
+      model.check(all, {.memory = little_memory, .threads = 1}, with_counted_reads());
+  CHECK((model.ways.contains("scans") && !model.ways.contains("gathers")));
+  const std::size_t table = all.size() * options.hidden * sizeof(float);
+  CHECK(model.reads.bytes > table);
+  CHECK(model.reads.bytes < 10 * table);
+  CHECK(model.check(all, {.memory = little_memory, .threads = 3}) == alone);
+
+  const StreamData images(300, {3, 4, 5}, false, true);
+  sb::StackOptions spatial = options;
+  spatial.hidden = 4;
+  spatial.kernel = 3;
+  Streamed convolving(images, spatial);
+  convolving.check(test::first_nodes(300), {.memory = ample_memory, .threads = 1});
+  CHECK(convolving.ways == Ways{"projects"});
+}
+
+TEST_CASE("A first layer streams through a transform", "[infer]") {
+  const auto reduce = GENERATE(sb::Reduce::mean, sb::Reduce::max);
+  StreamData data(20'000, {200}, true, false);
+  if (GENERATE(false, true)) data.reorder();
+  std::atomic<std::size_t> rows = 0;
+  const auto halve = [&](const sb::LoadedRow& row, std::span<float> out) {
+    ++rows;
+    for (std::size_t i = 0; i < out.size(); ++i)
+      out[i] = row.values.data()[2 * i] + static_cast<float>(row.training ? 0 : row.node % 5);
+  };
+  Streamed model(data, {.hidden = 8, .reduce = reduce}, {halve, {100}});
+  const std::vector<sb::NodeId> all = test::first_nodes(20'000);
+  rows = 0;
+  model.check(all, {.memory = ample_memory, .threads = 1});
+  CHECK(rows == all.size() + 1);  // One row shows whether the transform standardises.
+
+  rows = 0;
+  const std::vector<float> alone =
+      model.check(all, {.memory = little_memory, .threads = 1}, with_counted_reads());
+  CHECK(!model.ways.contains("gathers"));
+  CHECK(rows < (reduce == sb::Reduce::mean ? 2 : 4) * all.size());
+  CHECK(model.reads.calls < all.size() / 4);
+  CHECK(model.check(all, {.memory = little_memory, .threads = 3}) == alone);
+}
+
+TEST_CASE("Rows that a transform has standardised are not scaled again", "[infer]") {
+  const StreamData data(3000, {12}, true, false);
+  const auto standardize =
+      sb::Standardization::of(data.dataset.source(), test::first_nodes(100)).transform();
+  Streamed model(data, {.hidden = GENERATE(2U, 32U)}, standardize);
+  model.check(test::first_nodes(3000), {.memory = ample_memory, .threads = 1});
+  CHECK(!model.ways.contains("gathers"));
+}
+
+TEST_CASE("A live or ragged store streams, with no system call for a row", "[infer]") {
+  StreamData data(20'000, {150}, false, false);
+  if (GENERATE(false, true)) {
+    data.make_live();
+  } else {
+    data.make_ragged();
+  }
+  Streamed model(data, {.hidden = 8, .reduce = GENERATE(sb::Reduce::mean, sb::Reduce::max)});
+  const std::vector<sb::NodeId> all = test::first_nodes(20'000);
+  const std::size_t bytes = data.dataset.source().memory().mapped;
+  model.check(test::Random(8).ids(3000, 20'000), {.memory = ample_memory, .threads = 1});
+  CHECK(model.reads.bytes < bytes / 10);  // They come from the map.
+  const std::vector<float> alone = model.check(all, {.memory = little_memory, .threads = 1});
+  CHECK(!model.ways.contains("gathers"));
+  CHECK((model.reads.bytes > bytes * 9 / 10 && model.reads.bytes < 8 * bytes));
+  CHECK(model.reads.calls < all.size() / 5);
+  CHECK(model.check(all, {.memory = little_memory, .threads = 3}) == alone);
+}
+
+TEST_CASE("Layers that need each edge gather, from memory or from a file", "[infer]") {
+  StreamData data(3000, {12}, false, false);
+  data.add_edge_features({2}, false);
   Streamed model(data, {.hidden = 64, .reduce = sb::Reduce::max, .max_after_weights = true});
   const std::vector<sb::NodeId> nodes = test::Random(8).ids(300, 3000);
   model.check(nodes, {.memory = ample_memory, .threads = 1});
   CHECK(model.ways == Ways{"gathers"});
-  model.check(test::first_nodes(3000), {.memory = sb::MiB(12), .threads = 1});
+  model.check(test::first_nodes(3000), {.memory = sb::MiB(14), .threads = 1});
   CHECK(model.ways == Ways{"gathers", "spills"});
 }
 
@@ -302,6 +517,12 @@ TEST_CASE("A graph on the disk streams as one in memory does, and a hub's mean s
   };
   const sb::Graph on_disk = sb::Graph::open(folder / "edges.graph", {.memory = sb::KiB(4)});
   REQUIRE(!on_disk.is_in_memory());
+  const ProcessReads start = ProcessReads::now();
+  const sb::Degrees degrees = sb::Degrees::of(on_disk);
+  CHECK(ProcessReads::now().since(start).calls < nodes / 10);
+  CHECK(std::ranges::equal(degrees.by_node(), sb::Degrees::of(graph).by_node(), {},
+                           &sb::Degree::weight, &sb::Degree::weight));
+
   const std::vector<float> random = test::Random(3).reals(8 * nodes);
   CHECK(test::relative_error(outputs(on_disk, random), outputs(graph, random)) < 1e-6);
 
@@ -363,6 +584,36 @@ TEST_CASE("On a large graph, the test nodes join the last epoch's pass", "[infer
     CHECK(found.value_or(sb::Evaluation()).nodes == split.size());
     CHECK(found.value_or(sb::Evaluation()).loss == Approx(alone.loss));
   }
+}
+
+TEST_CASE("fit keeps an evaluation's tables for the next, and frees them when it ends", "[infer]") {
+  constexpr std::size_t nodes = 36'000;  // The first layer's table takes over 16 MiB.
+  const std::vector<sb::NodeId> all = test::first_nodes(nodes);
+  const auto dataset = sb::Dataset::from(
+      sb::Graph::from_edges(all, test::Random(2).ids(nodes, nodes), {.num_nodes = nodes}),
+      sb::MemoryStore(test::Random(1).reals(nodes), {1}),
+      {.labels = std::vector<sb::Label>(nodes, 1)},
+      {.train = {0}, .val = {all.begin() + 1, all.end()}});
+  StreamContext ctx({.memory = ample_memory, .threads = 1});
+  const sb::GraphSage model(ctx, {.in = 1, .hidden = 144, .classes = 2, .reduce = sb::Reduce::max});
+  const auto has_idle_table = [&] {
+    const std::size_t bytes = nodes * 144 * sizeof(float);
+    const std::shared_ptr<void> table = sb::detail::IdleMemory::take(ctx.budget(), bytes);
+    if (table) sb::detail::IdleMemory::put(ctx.budget(), table, bytes);
+    return table != nullptr;
+  };
+  std::vector<std::size_t> peaks;
+  sb::FitOptions options{.fanouts = {1, 1}, .epochs = 2, .keep_best = false};
+  std::optional<sb::Evaluation> last;
+  options.on_epoch = [&](const sb::EpochReport& report) {
+    CHECK(has_idle_table());
+    peaks.push_back(ctx.budget().peak());
+    last = report.val;
+  };
+  sb::fit(model, dataset, options);
+  CHECK(!has_idle_table());
+  CHECK(peaks.at(1) < peaks.at(0) + sb::MiB(8));  // There was never a second table.
+  CHECK(last.value_or(sb::Evaluation()).loss == sb::evaluate(model, dataset, dataset.val()).loss);
 }
 
 TEST_CASE("A cache outlives an evaluation that has room beside it", "[infer]") {

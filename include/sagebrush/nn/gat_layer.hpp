@@ -55,7 +55,7 @@ SplitLayer<Ctx> split_attention(const GatLayerOptions& options, std::vector<floa
            .weight_factor = scaling.empty() ? 1 : scaling.factors().front(),
            .scores = {options.heads, options.slope, std::move(weights)}},
           {},
-          [=](const Tensor<Ctx>& heads, const Block&) {
+          [=](const Tensor<Ctx>& heads, const Block&, const SideRows&) {
             return activate(
                 add_bias(options.concat ? heads : head_mean(heads, options.heads), bias), {relu});
           }};

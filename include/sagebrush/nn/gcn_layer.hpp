@@ -59,10 +59,12 @@ class GcnLayer {
         [weight = linear_.weight()](const Tensor<Ctx>& x) {
           return Projected{detail::Affine<Ctx, 1>{{{{x, weight}}}, {}}("GcnLayer", {})};
         },
-        [bias = linear_.bias(), relu](const Tensor<Ctx>& x, const Block&) {
+        [bias = linear_.bias(), relu](const Tensor<Ctx>& x, const Block&, const detail::SideRows&) {
           return activate(bias ? add_bias(x, *bias) : x, {relu});
         },
-        [linear = linear_, relu](const Tensor<Ctx>& x, const Block&) { return linear(x, {relu}); }};
+        [linear = linear_, relu](const Tensor<Ctx>& x, const Block&, const detail::SideRows&) {
+          return linear(x, {relu});
+        }};
   }
 
  private:

@@ -174,6 +174,31 @@ class TensorSageLayer {
     return {{self_.weight(), neighbors_.weight(), neighbors_.bias(), options_.reduce}};
   }
 
+  /// For the library: the steps of a layer that has no neighbor_reduce(). Empty if a maximum is
+  /// taken over messages that depend on the edges' features.
+  std::optional<detail::SplitLayer<Ctx>> split(bool relu) const {
+    const bool has_edges = options_.edge_channels != 0;
+    if (weights_first() == has_edges) return std::nullopt;
+    detail::SplitLayer<Ctx> layer{
+        {.reduce = options_.reduce, .has_side_rows = true, .has_edge_features = has_edges}, {}, {}};
+    if (!weights_first()) {
+      layer.weigh_and_finish = [*this, relu](const Tensor<Ctx>& others, const Block&,
+                                             const detail::SideRows& side) {
+        const Tensor<Ctx> own = others.tape().input(side.own);
+        return weigh(own, detail::with_weight_scaling(others), edge_totals(others.tape(), side),
+                     {relu});
+      };
+    }
+    if (weights_first() || (edge_ && options_.reduce != Reduce::max && options_.kernel == 1)) {
+      layer.project = [*this](const Tensor<Ctx>& x) { return project(x); };
+      layer.finish = [*this, relu](const Tensor<Ctx>& others, const Block&,
+                                   const detail::SideRows& side) {
+        return finish_projected(others, side, {relu});
+      };
+    }
+    return layer;
+  }
+
   const TensorSageLayerOptions& options() const { return options_; }
 
   /// As TGraphX names them.
@@ -204,6 +229,12 @@ class TensorSageLayer {
     }
   };
 
+  /// Each destination's in-edges, reduced.
+  struct EdgeTotals {
+    std::optional<Tensor<Ctx>> features{};
+    std::optional<Tensor<Ctx>> ones{};  ///< For an EdgeProjection.
+  };
+
   bool weights_first() const {
     return options_.reduce == Reduce::max && options_.max_after_weights;
   }
@@ -225,27 +256,70 @@ class TensorSageLayer {
     }
     // In this order, the aggregate's gradient reaches x first, and x's needs no clearing.
     const Tensor<Ctx> own = destinations(x, block);
-    const bool fused = options_.kernel == 1 && !weights_first() && !edge_ && !options_.normalize &&
-                       !options_.residual;
-    Tensor<Ctx> y = weights_first()
-                        ? weigh_then_reduce(own, x, f, block)
-                        : reduce_then_weigh(own, x, f, block, fused ? activation : Activation{});
-    if (options_.normalize) y = l2_normalize(y);
-    if (options_.residual) y = y + (shortcut_ ? (*shortcut_)(own) : own);
-    return fused ? y : activate(y, activation);
-  }
-
-  Tensor<Ctx> reduce_then_weigh(const Tensor<Ctx>& own, const Tensor<Ctx>& x, const Tensor<Ctx>* f,
-                                const Block& block, Activation activation) const {
+    if (weights_first()) {
+      const Tensor<Ctx> first = self_(own);
+      return finish(first + detail::with_weight_scaling(largest_message(x, f, block)), own,
+                    activation);
+    }
     const auto reduced = [&](const Tensor<Ctx>& on_edges) {
       return detail::with_weight_scaling(aggregate_edges(on_edges, block, options_.reduce));
     };
-    Tensor<Ctx> others = detail::with_weight_scaling(aggregate(x, block, options_.reduce));
-    if (has(EdgeFeatures::spatial)) others = concat(others, reduced(*f));
-    const Tensor<Ctx> y = products(own, others, activation);
-    if (!edge_) return y;
-    const Tensor<Ctx> counts = reduced(detail::ones(x.tape(), block.num_edges()));
-    return add_to_positions(y, (*edge_)(reduced(*f), counts));
+    const Tensor<Ctx> others = detail::with_weight_scaling(aggregate(x, block, options_.reduce));
+    EdgeTotals edges;
+    if (edge_) edges.ones = reduced(detail::ones(x.tape(), block.num_edges()));
+    if (f != nullptr) edges.features = reduced(*f);
+    return weigh(own, others, edges, activation);
+  }
+
+  /// The layer from its reductions on, unless `max_after_weights`.
+  Tensor<Ctx> weigh(const Tensor<Ctx>& own, Tensor<Ctx> others, const EdgeTotals& edges,
+                    Activation activation) const {
+    if (edges.features && !edge_) others = concat(others, *edges.features);
+    if (options_.kernel == 1 && !edge_ && !options_.normalize && !options_.residual)
+      return products(own, others, activation);
+    return finish(with_edge_term(products(own, others, {}), edges), own, activation);
+  }
+
+  Tensor<Ctx> with_edge_term(const Tensor<Ctx>& y, const EdgeTotals& edges) const {
+    if (!edge_ || !edges.features || !edges.ones) return y;
+    return add_to_positions(y, (*edge_)(*edges.features, *edges.ones));
+  }
+
+  /// What follows the sum of the terms.
+  Tensor<Ctx> finish(Tensor<Ctx> y, const Tensor<Ctx>& own, Activation activation) const {
+    if (options_.normalize) y = l2_normalize(y);
+    if (options_.residual) y = y + (shortcut_ ? (*shortcut_)(own) : own);
+    return activate(y, activation);
+  }
+
+  EdgeTotals edge_totals(Tape<Ctx>& tape, const detail::SideRows& side) const {
+    if (options_.edge_channels == 0) return {};
+    return {detail::with_weight_scaling(tape.input(side.edge_features)),
+            detail::with_weight_scaling(tape.input(side.edge_weights))};
+  }
+
+  /// `W_self x + b`
+  Tensor<Ctx> own_term(const Tensor<Ctx>& x) const {
+    if (weights_first()) return self_(x);
+    return detail::Affine<Ctx, 1>{{{{x, self_.weight()}}}, neighbors_.bias()}("TensorSageLayer",
+                                                                              {});
+  }
+
+  /// A residual needs the node's row as it came, so W_self then waits for finish_projected().
+  typename detail::SplitLayer<Ctx>::Projected project(const Tensor<Ctx>& x) const {
+    const Tensor<Ctx> messages =
+        weights_first()
+            ? neighbors_(x)
+            : detail::Affine<Ctx, 1>{{{{x, neighbors_.weight()}}}, {}}("TensorSageLayer", {});
+    return {messages, options_.residual ? x : own_term(x)};
+  }
+
+  Tensor<Ctx> finish_projected(const Tensor<Ctx>& others, const detail::SideRows& side,
+                               Activation activation) const {
+    const Tensor<Ctx> own = others.tape().input(side.own);
+    const Tensor<Ctx> first = options_.residual ? own_term(own) : own;
+    const Tensor<Ctx> y = first + detail::with_weight_scaling(others);
+    return finish(with_edge_term(y, edge_totals(others.tape(), side)), own, activation);
   }
 
   Tensor<Ctx> products(const Tensor<Ctx>& own, const Tensor<Ctx>& others,
@@ -256,12 +330,6 @@ class TensorSageLayer {
     }
     const Tensor<Ctx> first = self_(own);
     return first + neighbors_(others);
-  }
-
-  Tensor<Ctx> weigh_then_reduce(const Tensor<Ctx>& own, const Tensor<Ctx>& x, const Tensor<Ctx>* f,
-                                const Block& block) const {
-    const Tensor<Ctx> first = self_(own);
-    return first + detail::with_weight_scaling(largest_message(x, f, block));
   }
 
   Tensor<Ctx> largest_message(const Tensor<Ctx>& x, const Tensor<Ctx>* f,

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <sagebrush/dist/sharded_table.hpp>
 #include <sagebrush/model/network.hpp>
 #include <sagebrush/sagebrush.hpp>
 #include <string>
@@ -10,6 +11,7 @@
 
 #include "support/check.hpp"
 #include "support/estimates.hpp"
+#include "support/files.hpp"
 #include "support/inputs.hpp"
 #include "support/world.hpp"
 
@@ -27,7 +29,7 @@ sb::Dataset dataset_to_infer(std::size_t nodes, sb::Extents row) {
 }  // namespace
 
 TEST_CASE("Ranks divide each layer of inference, and all get the rows of one process") {
-  // The last two gather: a maximum after the weights, and every layer in the smallest budget.
+  // Every layer gathers in the smaller budget.
   const sb::StackOptions options = GENERATE(
       sb::StackOptions{.shape = {12}, .hidden = 8, .layers = 3},
       sb::StackOptions{.shape = {12}, .hidden = 8, .arch = sb::Arch::gat},
@@ -51,6 +53,35 @@ TEST_CASE("Ranks divide each layer of inference, and all get the rows of one pro
         CHECK(test::relative_error(shared.values, alone.values) < 1e-5);
       }
     }
+  }
+}
+
+TEST_CASE("Inference asks other ranks for each row of a sharded table about once") {
+  constexpr std::size_t nodes = 20'000;
+  test::Random random(4);
+  const std::vector<sb::NodeId> from = random.ids(10 * nodes, nodes);
+  const std::vector<sb::NodeId> to = random.ids(10 * nodes, nodes);
+  const sb::Graph graph = sb::Graph::from_edges(from, to, {.num_nodes = nodes});
+  const test::TempDir folder;
+  sb::save_npy(folder / "rows.npy", random.reals(nodes * 120), {nodes, 120});
+  const auto file = sb::AnyFeatureStore::open(folder / "rows.npy");
+  sb::Budget budget(sb::MiB(64));
+  const auto table = sb::ShardedTable::load(budget, test::world(), file,
+                                            sb::Ownership::hashed(nodes, test::world().size()),
+                                            {.layout = sb::ShardLayout::distributed});
+  const auto outputs = [&](const sb::AnySource& source, std::size_t memory) {
+    sb::Context<sb::Cpu> ctx({.memory = memory, .threads = 1});
+    return sb::infer(sb::GraphSage(ctx, {.in = 120, .hidden = 4, .classes = 2}),
+                     sb::Dataset::from(graph, source), test::first_nodes(nodes),
+                     {.ranks = test::world()})
+        .values;
+  };
+  const std::vector<float> expected = outputs(file, sb::MiB(64));
+  for (const std::size_t memory : {sb::MiB(64), sb::MiB(11)}) {
+    const std::size_t before = table.counters().misses;
+    CHECK(test::relative_error(outputs(table, memory), expected) < 1e-5);
+    CHECK(table.counters().misses - before <=
+          nodes / static_cast<std::size_t>(test::world().size()));
   }
 }
 

@@ -40,8 +40,9 @@ class EdgeSource {
            (is_in_place() ? 0 : store_->row_bytes() * 9 / 8);
   }
 
+  bool is_in_place() const { return store_ == nullptr || store_->memory().mapped <= limit_ / 4; }
+
  private:
-  bool is_in_place() const { return store_->memory().mapped <= limit_ / 4; }
   FileReaderOptions reader() const { return {.queue_depth = queue_depth_within(limit_ / 2)}; }
 
   const AnyFeatureStore* store_;

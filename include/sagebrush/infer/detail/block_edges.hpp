@@ -3,13 +3,15 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <numeric>
 #include <span>
 #include <utility>
 #include <vector>
 
-#include "sagebrush/graph/detail/edge_cursor.hpp"
 #include "sagebrush/graph/detail/page_array.hpp"
+#include "sagebrush/graph/graph.hpp"
 #include "sagebrush/nn/detail/split_layer.hpp"
+#include "sagebrush/store/any_feature_store.hpp"
 
 namespace sagebrush::detail {
 
@@ -19,11 +21,13 @@ class BlockEdges {
  public:
   static constexpr std::size_t bytes_per_edge = sizeof(NodeId) + sizeof(float);
 
-  /// `graph` and `rule` must outlive it.
-  BlockEdges(const Graph& graph, const EdgeRule& rule, std::size_t most_nodes,
-             std::size_t most_edges)
+  /// `graph` and `rule` must outlive it. With `edge_features`, which must too, an edge's source is
+  /// the place of its own row in their file.
+  BlockEdges(const Graph& graph, const EdgeRule& rule, const AnyFeatureStore* edge_features,
+             std::size_t most_nodes, std::size_t most_edges)
       : graph_(graph),
         rule_(rule),
+        edge_features_(edge_features),
         sources_(most_edges),
         weights_(graph.weights().empty() && !rule.has_loops ? 0 : most_edges) {
     starts_.reserve(most_nodes + 1);
@@ -45,7 +49,9 @@ class BlockEdges {
   /// Adds a destination with those of its edges. A hub's may come in pieces, in order.
   void add(NodeId node, EdgeRange edges, bool is_last_piece = true) {
     std::size_t at = size();
-    if (rule_.has_loops) {
+    if (edge_features_ != nullptr) {
+      at = add_own_rows(edges);
+    } else if (rule_.has_loops) {
       at = add_with_loop(node, edges, is_last_piece);
     } else {
       if (has_weights())
@@ -65,6 +71,19 @@ class BlockEdges {
   const float* weights_from(std::size_t edge) const { return &weights_[edge]; }
 
  private:
+  std::size_t add_own_rows(EdgeRange edges) const {
+    const std::span<NodeId> listed = sources_.span().subspan(size(), edges.count);
+    const auto place = [&](NodeId i) { return edge_features_->position(edges.first + i); };
+    std::iota(listed.begin(), listed.end(), NodeId{0});
+    std::sort(listed.begin(), listed.end(),
+              [&](NodeId a, NodeId b) { return place(a) < place(b); });
+    for (std::size_t i = 0; i < listed.size(); ++i) {
+      if (has_weights()) weights_[size() + i] = graph_.weights()[edges.first + listed[i]];
+      listed[i] = static_cast<NodeId>(place(listed[i]));
+    }
+    return size() + listed.size();
+  }
+
   /// One loop takes the place of those that the node has, with the last one's weight or else 1.
   std::size_t add_with_loop(NodeId node, EdgeRange edges, bool is_last_piece) {
     const std::span<const float> given = graph_.weights();
@@ -104,6 +123,7 @@ class BlockEdges {
 
   const Graph& graph_;
   const EdgeRule& rule_;
+  const AnyFeatureStore* edge_features_;
   EdgeCursor cursor_{graph_};
   PageArray<NodeId> sources_;
   PageArray<float> weights_;

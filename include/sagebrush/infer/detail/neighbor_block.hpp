@@ -35,6 +35,8 @@ class NeighborBlock {
     const NodeRows& messages;
     const EdgeRule& rule;
     const float* centers;  ///< Null, or a number to subtract from each element of every row.
+    /// If any, each edge brings its own row of these, and `messages` is their file as it is stored.
+    const AnyFeatureStore* edge_features = nullptr;
     std::size_t most_nodes = 0;
     /// A node that has more is a block of its own, and goes in pieces.
     std::size_t most_edges = 0;
@@ -58,7 +60,7 @@ class NeighborBlock {
         width_(setup.state_size()),
         held_(budget, "the sums of neighbours", bytes_for(setup)),
         results_(setup.most_nodes * width_),
-        edges_(setup.graph, setup.rule, setup.most_nodes, setup.most_edges),
+        edges_(setup.graph, setup.rule, setup.edge_features, setup.most_nodes, setup.most_edges),
         needed_(setup.window == 0 ? 0 : setup.messages.rows.size()),
         scan_(budget, setup.messages.rows, setup.window) {
     results_.prefer_huge_pages();

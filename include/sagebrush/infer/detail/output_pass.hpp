@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "sagebrush/data/dataset.hpp"
+#include "sagebrush/data/detail/edge_source.hpp"
 #include "sagebrush/nn/tape.hpp"
 #include "sagebrush/sample/neighbor_sampler.hpp"
 #include "sagebrush/train/detail/progress_poll.hpp"
@@ -58,6 +59,7 @@ std::size_t default_depth([[maybe_unused]] const M& model) {
 
 template <class Ctx>
 bool may_fit_whole_neighborhoods(Ctx& ctx, const Dataset& dataset) {
+  if (!EdgeSource(dataset.edge_features(), ctx.budget().limit()).is_in_place()) return false;
   const Accelerator* const accelerator = accelerator_of(ctx);
   const bool is_loaded = accelerator != nullptr && accelerator->place_of(dataset.source());
   const std::size_t features = is_loaded ? 0 : dataset.source().memory().mapped;

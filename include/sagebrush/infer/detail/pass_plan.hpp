@@ -29,6 +29,7 @@ struct StageFacts {
   /// SplitLayer::Projected's. They have no channels if the layer has no such rows.
   Layout message{};
   Layout own{};
+  Layout edge{};  ///< Of an edge's features. It has no channels unless the layer streams them.
   std::size_t scratch_bytes = 0;  ///< What the CPU's kernels took for a few rows.
   std::size_t bytes_per_row = 0;  ///< The most memory that it works in for each destination.
 };
@@ -63,6 +64,8 @@ struct Pass {
   bool projects = false;
   bool in_file_order = false;  ///< Whether it takes the nodes in the order of their stored rows.
   RowAccess access = RowAccess::in_place;
+  /// Whether the features are copied from their map, and not from the disk. See Features::copied.
+  bool copies_from_map = false;
   KeptTable messages{};           ///< Its outputs, or what the next layer's edges carry.
   KeptTable own{};                ///< If it projects, what the nodes need of themselves.
   std::size_t chunk = 0;          ///< The rows that the model runs on at a time.
@@ -95,6 +98,20 @@ class PassPlan {
     std::size_t mapped = 0;  ///< The size of their file. 0: they are in memory.
     bool may_map = true;
     bool is_shuffled = false;  ///< Whether they are small rows that are not in the nodes' order.
+    /// If a pass must copy the rows, since they are transformed or their source stages them: the
+    /// size of all the copies. Otherwise 0.
+    std::size_t copied = 0;
+    std::size_t edge_bytes = 0;  ///< The size of the file of edge features.
+
+    /// The size of the rows that the first pass reads, unless they lie in memory.
+    std::size_t bytes() const { return copied != 0 ? copied : mapped; }
+    bool may_stay_in_place() const { return may_map && copied == 0; }
+  };
+
+  /// How the passes get at the edge features, and the memory that is set aside for that.
+  struct EdgeReading {
+    RowAccess access = RowAccess::in_place;
+    std::size_t bytes = 0;
   };
 
   struct Room {
@@ -118,8 +135,9 @@ class PassPlan {
   /// may be copied or projected.
   static std::size_t hops_needed(std::span<const StageFacts> stages, const Features& features) {
     const StageFacts& first = stages.front();
-    const bool lists_sources = first.can_stream && first.reads_edges &&
-                               (may_project(first) || !features.may_map || features.is_shuffled);
+    const bool lists_sources =
+        first.can_stream && first.reads_edges &&
+        (may_project(first) || !features.may_stay_in_place() || features.is_shuffled);
     return stages.size() - (lists_sources ? 0 : 1);
   }
 
@@ -127,6 +145,8 @@ class PassPlan {
 
   /// The memory for a streaming pass's chunks, windows and buffers.
   std::size_t working_bytes() const { return working_; }
+
+  const EdgeReading& edge_reading() const { return edges_; }
 
   /// The most that is in scratch files at once: one pass's input and its output.
   std::size_t scratch_bytes() const {
@@ -160,13 +180,30 @@ class PassPlan {
     const std::size_t room = request.room.host;
     working_ = std::min(room / 8, std::max(MiB(64), 16 * widest));
     // Five sets of nodes can be alive: two for the input, two for the output, and a block's.
-    const std::size_t fixed = working_ + (5 * NodeSet::bytes_for(request.reach.bound()));
+    const std::size_t fixed = working_ + (5 * NodeSet::bytes_for(request.reach.bound())) +
+                              (request.features.copied != 0 ? working_ / 4 : 0);
     tables_ = room - std::min(room, fixed);
+    set_aside_for_edges(request);
 
     for (std::size_t i = 0; i < request.stages.size(); ++i) add_passes(request, i);
-    Input input{.bytes = request.features.mapped, .is_features = true};
+    Input input{.bytes = request.features.bytes(), .is_features = true};
     for (std::size_t i = 0; i < passes_.size(); ++i) input = place(request, i, input);
     estimate_work(request);
+  }
+
+  /// Edge features get up to a third of the tables' memory. A scan of them needs a set of edges.
+  void set_aside_for_edges(const Request& request) {
+    if (std::ranges::none_of(request.stages, [](const StageFacts& stage) {
+          return stage.can_stream && stage.edge.channels != 0;
+        }))
+      return;
+    const std::size_t in_place = request.features.edge_bytes + (working_ / 2);
+    if (in_place <= tables_ / 3) {
+      edges_ = {RowAccess::in_place, in_place};
+    } else if (working_ + NodeSet::bytes_for(request.graph.num_edges()) <= tables_ / 3) {
+      edges_ = {RowAccess::scanned, tables_ / 3};
+    }
+    tables_ -= edges_.bytes;
   }
 
   /// A device gathers rows that fit its own memory much faster than the host can combine them.
@@ -175,7 +212,8 @@ class PassPlan {
     const std::size_t device = request.room.device;
     const std::size_t input =
         request.reach.bound() * stage.input.row_size() * request.element_bytes;
-    return stage.can_stream && tables_ >= 4 * working_ &&
+    return stage.can_stream && tables_ + edges_.bytes >= 4 * working_ &&
+           (stage.edge.channels == 0 || edges_.bytes != 0) &&
            working_ >= std::max(KiB(512), 8 * stage.bytes_per_row) &&
            (device == too_large ||
             (input > device / 2 && device >= std::max(MiB(8), 64 * stage.bytes_per_row)));
@@ -208,8 +246,9 @@ class PassPlan {
   /// each take a range of the nodes, so they cannot follow the file.
   bool needs_sorting(const Request& request) const {
     const std::size_t hops = request.stages.size() - (request.stages.front().reads_edges ? 0 : 1);
-    return request.features.is_shuffled && request.features.mapped > tables_ &&
-           !request.is_shared && request.reach.count(hops) > request.reach.bound() / 8 &&
+    const std::size_t room = request.features.copied != 0 ? tables_ / 2 : tables_;
+    return request.features.is_shuffled && request.features.mapped > room && !request.is_shared &&
+           request.reach.count(hops) > request.reach.bound() / 8 &&
            request.reach.bound() * sizeof(NodeId) < tables_ / 4;
   }
 
@@ -224,7 +263,7 @@ class PassPlan {
     // Wide rows that do not fit would be read once for each block of destinations.
     const std::size_t row = stage.input.row_size();
     const std::size_t stored =
-        pass.stage == 0 ? request.features.mapped : sources * row * request.element_bytes;
+        pass.stage == 0 ? request.features.bytes() : sources * row * request.element_bytes;
     if (stored > tables_ && destinations * row * sizeof(float) > tables_ / 2) return true;
 
     const std::size_t edges = NodeRun(request.reach, pass.hops).edges_into(request.graph);
@@ -249,7 +288,12 @@ class PassPlan {
   Input place(const Request& request, std::size_t index, const Input& input) {
     Pass& pass = passes_[index];
     pass.spare = tables_ - input.held;
-    const bool may_map = input.is_features && request.features.may_map;
+    const Features& features = request.features;
+    const bool may_map = input.is_features && features.may_stay_in_place();
+    pass.copies_from_map = input.is_features && pass.kind != PassKind::gather &&
+                           features.copied != 0 && features.may_map &&
+                           features.mapped <= tables_ / 2;
+    if (pass.copies_from_map) pass.spare -= features.mapped;
     const auto hold_input = [&](RowAccess access) {
       pass.access = input.bytes <= pass.spare ? access : RowAccess::scanned;
       if (pass.access != RowAccess::scanned) pass.spare -= input.bytes;
@@ -298,9 +342,12 @@ class PassPlan {
     const StageFacts& stage = request.stages[is_last ? pass.stage : pass.next_stage()];
     const Layout& unprojected = is_last ? stage.output : stage.input;
     pass.messages = keep(pass.projects ? stage.message : unprojected, pass.hops);
-    if (pass.messages.place != RowsPlace::memory)
+    if (pass.messages.place != RowsPlace::memory) {
       next.bytes =
           request.reach.count(pass.hops) * pass.messages.row.row_size() * request.element_bytes;
+      // The own rows are read once, and the messages once for each block that memory holds.
+      most = std::min(most, tables_ / 4);
+    }
     if (pass.projects && stage.own.channels != 0) pass.own = keep(stage.own, pass.hops - 1);
     pass.spare -= next.held;
     return next;
@@ -337,6 +384,7 @@ class PassPlan {
   std::vector<Pass> passes_;
   std::size_t working_ = 0;
   std::size_t tables_ = 0;
+  EdgeReading edges_;
 };
 
 }  // namespace sagebrush::detail

@@ -5,11 +5,13 @@
 #include <algorithm>
 #include <concepts>
 #include <cstddef>
+#include <optional>
 #include <span>
 #include <vector>
 
 #include "sagebrush/data/dataset.hpp"
 #include "sagebrush/data/detail/dataset_files.hpp"
+#include "sagebrush/infer/detail/copied_rows.hpp"
 #include "sagebrush/infer/detail/layer_pass.hpp"
 #include "sagebrush/infer/detail/pass_plan.hpp"
 #include "sagebrush/train/infer_options.hpp"
@@ -31,6 +33,11 @@ inline bool may_map(const StorageOptions& storage) {
          (storage.reader == ReadMethod::automatic || storage.reader == ReadMethod::mmap);
 }
 
+/// Whether a pass that streams must copy the features, since it cannot read them where they lie.
+inline bool must_copy(const AnySource& features, const Transform& transform) {
+  return transform.apply || features.memory().staging_per_row != 0;
+}
+
 /// Runs a stage on a few rows of zeros, to see its shapes and its memory.
 template <class Ctx>
 StageFacts measure_stage(Ctx& ctx, const Dataset& dataset, const Stage<Ctx>& stage,
@@ -39,7 +46,7 @@ StageFacts measure_stage(Ctx& ctx, const Dataset& dataset, const Stage<Ctx>& sta
   StageFacts facts{.reads_edges = stage.reads_edges, .input = row};
   const Footprint footprint(
       1, row, PlanRequest::edge_layout(dataset.edge_features()), [&](const Batch& batch) {
-        if (stage.split && facts.message.channels == 0) {
+        if (stage.split && stage.split->project && facts.message.channels == 0) {
           Tape tape(ctx, Mode::evaluate);
           const auto projected = stage.split->project(tape.input(batch));
           facts.message = projected.messages.layout().with_rows(1);
@@ -57,9 +64,11 @@ StageFacts measure_stage(Ctx& ctx, const Dataset& dataset, const Stage<Ctx>& sta
   facts.can_stream =
       backend_streams<Ctx> && (sees_a_reduction || stage.split || !stage.reads_edges);
   facts.must_project = stage.split && !stage.split->weigh_and_finish;
+  if (stage.split && stage.split->edges.has_edge_features)
+    facts.edge = PlanRequest::edge_layout(dataset.edge_features());
   // Beside the tape: the row as it is stored, twice as floats, and its projections.
-  const std::size_t floats =
-      (8 * row.row_size()) + (facts.must_project ? 3 * facts.message.row_size() : 0);
+  const std::size_t floats = (8 * (row.row_size() + facts.edge.row_size())) +
+                             (facts.must_project ? 3 * facts.message.row_size() : 0);
   facts.bytes_per_row = footprint.per_destination() + (floats * sizeof(float)) + 256;
   return facts;
 }
@@ -78,15 +87,14 @@ std::vector<StageFacts> measure_stages(Ctx& ctx, const Dataset& dataset,
   }
   ctx.trim();
 
-  const bool is_plain = features.file() != nullptr ||
-                        features.memory().resident >= features.size() * features.row_bytes();
+  if (must_copy(features, options.transform))
+    all.front().bytes_per_row += CopiedRows::bytes_per_row(features, options.transform);
   const Accelerator* const device = accelerator_of(ctx);
   const FeaturePlace place = options.storage.place;
   const bool is_placed =
       device != nullptr && (device->place_of(features) ||
                             (place != FeaturePlace::automatic && place != FeaturePlace::host));
-  if (!is_plain || options.transform.apply || features.on_device() || is_placed)
-    all.front().can_stream = false;
+  if (features.is_blank() || features.on_device() || is_placed) all.front().can_stream = false;
   return all;
 }
 
@@ -122,12 +130,18 @@ inline bool is_shuffled(const AnyFeatureStore& store) {
   return !positions.empty() && is_permutation(positions, store.size());
 }
 
-inline PassPlan::Features features_to_plan(const AnySource& features,
-                                           const StorageOptions& storage) {
+inline PassPlan::Features features_to_plan(const Dataset& dataset, const InferOptions& options) {
+  const AnySource& features = dataset.source();
+  const std::size_t copy = options.transform.apply
+                               ? PlanRequest::transformed_bytes(features, options.transform)
+                               : features.row_bytes();
+  const std::optional<AnyFeatureStore>& edges = dataset.edge_features();
   return {.mapped = features.memory().mapped,
-          .may_map = may_map(storage),
+          .may_map = may_map(options.storage),
           .is_shuffled = features.file() != nullptr && features.row_bytes() < request_cost &&
-                         is_shuffled(*features.file())};
+                         is_shuffled(*features.file()),
+          .copied = must_copy(features, options.transform) ? features.size() * copy : 0,
+          .edge_bytes = edges ? edges->memory().mapped : 0};
 }
 
 }  // namespace sagebrush::detail

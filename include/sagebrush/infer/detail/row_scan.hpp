@@ -11,20 +11,22 @@
 #include "sagebrush/core/detail/function_ref.hpp"
 #include "sagebrush/core/detail/out_of_line.hpp"
 #include "sagebrush/data/detail/prefetcher.hpp"
+#include "sagebrush/infer/detail/copied_rows.hpp"
 #include "sagebrush/infer/detail/kept_rows.hpp"
 #include "sagebrush/store/file_reader.hpp"
 
 namespace sagebrush::detail {
 
-/// Goes through some rows of a source, a window at a time. Rows that are in memory are lent where
-/// they lie. Those of a FileReader are read by another thread, one window ahead.
+/// Goes through some rows of a source, a window at a time. Rows that are in memory, or in a map
+/// that is charged to a budget, are lent where they lie. Others are read by another thread, one
+/// window ahead.
 class RowScan {
  public:
   using Visit = FunctionRef<void(std::span<const std::byte* const> rows)>;
 
   /// What each row of a window costs.
   static std::size_t bytes_per_row(const AnySource& source) {
-    return 2 * ((RowLease::staging_bytes(16, source.memory().staging_per_row) / 16) +
+    return 2 * ((RowLease::staging_bytes(16, is_read(source) ? source.row_bytes() : 0) / 16) +
                 RowLease::bytes_per_row);
   }
 
@@ -35,19 +37,19 @@ class RowScan {
 
   /// Visits `count` rows, whose ids come from `next`, which another thread may call.
   SAGEBRUSH_OUT_OF_LINE void run(std::size_t count, FunctionRef<NodeId()> next, Visit visit) {
-    const bool is_read = source_.memory().staging_per_row != 0;
+    const bool reads = is_read(source_);
     const std::size_t windows = ceil_div(count, window_);
-    Prefetcher reader(0, windows, slots_.size(), is_read && windows > 1 ? 1 : 0,
-                      [&](std::size_t i) {
-                        Slot& slot = slots_.at(i % slots_.size());
-                        slot.ids.resize(std::min(window_, count - (i * window_)));
-                        for (NodeId& id : slot.ids) id = next();
-                        if (is_read) {
-                          read(slot);
-                        } else {
-                          source_.lend(slot.ids, slot.lease);
-                        }
-                      });
+    Prefetcher reader(0, windows, slots_.size(), reads && windows > 1 ? 1 : 0, [&](std::size_t i) {
+      Slot& slot = slots_.at(i % slots_.size());
+      slot.ids.resize(std::min(window_, count - (i * window_)));
+      for (NodeId& id : slot.ids) id = next();
+      if (reads) {
+        // The ids are distinct, so this spares the sorting that lend() would do.
+        read_into(source_, slot.ids, slot.lease, slot.to);
+      } else {
+        source_.lend(slot.ids, slot.lease);
+      }
+    });
     for (std::size_t i = 0; i < windows; ++i) {
       reader.advance_to(i);
       visit(slots_.at(i % slots_.size()).lease.addresses());
@@ -61,15 +63,8 @@ class RowScan {
     RowLease lease;
   };
 
-  /// The ids are distinct, so this spares the sorting that lend() would do.
-  void read(Slot& slot) const {
-    const std::size_t row_bytes = source_.row_bytes();
-    const std::span<const std::byte*> addresses = slot.lease.start(slot.ids.size());
-    std::byte* const rows = slot.lease.staging(slot.ids.size() * row_bytes).data();
-    slot.to.resize(slot.ids.size());
-    for (std::size_t i = 0; i < slot.ids.size(); ++i)
-      addresses[i] = slot.to[i] = rows + (i * row_bytes);
-    source_.read(slot.ids, slot.to);
+  static bool is_read(const AnySource& source) {
+    return source.memory().staging_per_row != 0 || source.memory().mapped != 0;
   }
 
   AnySource source_;

@@ -40,7 +40,7 @@ class StageChain {
         nodes_(nodes),
         options_(options),
         facts_(measure_stages(ctx, dataset, stages, options)),
-        features_(features_to_plan(dataset.source(), options.storage)),
+        features_(features_to_plan(dataset, options)),
         reach_(ctx.budget(), dataset.graph(), dataset.num_nodes(), nodes,
                PassPlan::hops_needed(facts_, features_)),
         room_(room_for_passes(ctx, facts_, ListPlaces::bytes_for(nodes))),
@@ -244,20 +244,26 @@ class StageChain {
 
   void stream(const Pass& pass, const PassInput& input, const Output& output) {
     const Stage<Ctx>& stage = stages_[pass.stage];
-    const StreamPass rows({ctx_.budget(), executor(), dataset_.graph(),
-                           run_of(pass.hops, options_.ranks.rank()), pass, plan_.working_bytes(),
-                           options_.storage.reader, output.poll});
+    const bool copies = is_first(pass) && features_.copied != 0;
+    StreamPass rows({ctx_.budget(), executor(), dataset_.graph(),
+                     run_of(pass.hops, options_.ranks.rank()), pass, plan_.working_bytes(),
+                     options_.storage.reader, output.poll, copies ? &options_.transform : nullptr,
+                     detail::stream(ctx_.key(), Stream::transform)});
     for (const KeptRows* table : {output.messages.get(), output.own.get()}) {
       if (table != nullptr) touch_pages(table->memory());
     }
-    const auto visit = [&](const Batch& batch) { run_chunk(pass, batch, output); };
+    const auto visit = [&](const Batch& batch, const SideRows& side) {
+      run_chunk(pass, batch, side, output);
+    };
     if (pass.kind != PassKind::reduce) {
       rows.map(input.messages, visit);
       return;
     }
     const EdgeRule plain{.reduce = stage.reduce.value_or(Reduce::mean)};
+    const DataRecord& record = ctx_.data_record();
     rows.reduce(input, stage.split ? stage.split->edges : plain,
-                is_first(pass) ? ctx_.data_record().inputs : ChannelScaling(), visit);
+                is_first(pass) ? record.inputs : ChannelScaling(),
+                {dataset_.edge_features(), record.edges, plan_.edge_reading()}, visit);
   }
 
   /// Threads that met at a new huge page would each clear one, and all but one would be dropped.
@@ -270,13 +276,17 @@ class StageChain {
     });
   }
 
-  void run_chunk(const Pass& pass, const Batch& batch, const Output& output) {
+  void run_chunk(const Pass& pass, const Batch& batch, const SideRows& side, const Output& output) {
     const Stage<Ctx>& stage = stages_[pass.stage];
     Tape tape(ctx_, Mode::evaluate);
     Tensor<Ctx> y = tape.input(batch);
     if (pass.kind != PassKind::prepare) {
-      const auto& unprojected = stage.split ? stage.split->weigh_and_finish : stage.apply;
-      y = (pass.reads_projected ? stage.split->finish : unprojected)(y, batch.blocks.front());
+      const Block& block = batch.blocks.front();
+      if (const SplitLayer<Ctx>* const split = stage.split.get()) {
+        y = (pass.reads_projected ? split->finish : split->weigh_and_finish)(y, block, side);
+      } else {
+        y = stage.apply(y, block);
+      }
       const Layout row = y.layout().with_rows(1);
       const Rows<const T> rows = on_host(y);
       for (std::size_t i = 0; i < rows.count; ++i)

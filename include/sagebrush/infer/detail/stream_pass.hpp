@@ -9,8 +9,11 @@
 #include <utility>
 #include <vector>
 
+#include "sagebrush/backend/cpu/row_sums.hpp"
 #include "sagebrush/core/batch.hpp"
 #include "sagebrush/core/detail/out_of_line.hpp"
+#include "sagebrush/infer/detail/copied_rows.hpp"
+#include "sagebrush/infer/detail/edge_totals.hpp"
 #include "sagebrush/infer/detail/neighbor_block.hpp"
 #include "sagebrush/infer/detail/pass_plan.hpp"
 #include "sagebrush/store/detail/centering.hpp"
@@ -29,6 +32,13 @@ struct PassInput {
 /// It combines each node's neighbours itself. EdgeRule says how the layer then sees the result.
 class StreamPass {
  public:
+  /// For a rule that has edge features.
+  struct EdgeInput {
+    const std::optional<AnyFeatureStore>& features;
+    const ChannelScaling& scaling;
+    PassPlan::EdgeReading reading;
+  };
+
   struct Setup {
     Budget& budget;
     cpu::Executor& executor;
@@ -38,14 +48,17 @@ class StreamPass {
     std::size_t working_bytes;
     ReadMethod reader;
     FunctionRef<void(double)> poll;  ///< Takes the share that is done, and may throw.
+    /// Null unless the pass reads the features as CopiedRows. It may be empty.
+    const Transform* transform;
+    RandomKey transform_key;
   };
   /// Takes a chunk, whose seeds are its nodes.
-  using Visit = FunctionRef<void(const Batch&)>;
+  using Visit = FunctionRef<void(const Batch&, const SideRows&)>;
 
   explicit StreamPass(const Setup& setup) : s_(setup) {}
 
   /// Each node's row alone.
-  SAGEBRUSH_OUT_OF_LINE void map(const NodeRows& given, Visit visit) const {
+  SAGEBRUSH_OUT_OF_LINE void map(const NodeRows& given, Visit visit) {
     if (s_.nodes.count() == 0) return;
     const NodeRows input = opened(given, s_.pass.access);
     const FileOrder order(s_.budget, s_.pass.in_file_order ? given.rows.file() : nullptr);
@@ -70,20 +83,28 @@ class StreamPass {
           visit({.seeds = nodes,
                  .nodes = nodes,
                  .blocks = {&block, 1},
-                 .features = stored(input.rows, rows, Layout::of(1, input.rows.row_shape()))});
+                 .features = stored(input.rows, rows, Layout::of(1, input.rows.row_shape()))},
+                {});
         });
   }
 
   /// Each node's neighbours, combined by `rule`. `scaling` is for all of the rows.
   SAGEBRUSH_OUT_OF_LINE void reduce(const PassInput& given, const EdgeRule& rule,
-                                    const ChannelScaling& scaling, Visit visit) const {
+                                    const ChannelScaling& scaling, const EdgeInput& edges,
+                                    Visit visit) {
     if (s_.nodes.count() == 0) return;
     const NodeRows messages = opened(given.messages, s_.pass.access);
     const NodeRows own = given.own ? opened(*given.own, RowAccess::scanned) : messages;
-    const Centering centering(messages.rows, scaling);
-    const NeighborBlock::Setup setup = sized({s_.graph, messages, rule, centering.centers()});
+    const Centering centering(messages.rows, is_standardized_ ? ChannelScaling() : scaling);
+    // Fewer blocks read the file fewer times, so they get most of the memory.
+    const NeighborBlock::Setup setup =
+        sized({s_.graph, messages, rule, centering.centers()}, s_.pass.access,
+              s_.pass.spare + (s_.working_bytes / 4));
     NeighborBlock block(s_.budget, s_.executor, setup);
     Chunk chunk(s_.budget, s_.pass.chunk, rule.gives_own_rows() ? own.rows.row_size() : 0);
+    std::optional<OpenEdges> totals;
+    if (rule.has_edge_features && edges.features)
+      totals.emplace(*this, *edges.features, edges, rule);
     for (std::size_t done = 0, first = 0; done < s_.nodes.count(); done += block.nodes().size()) {
       block.take(s_.nodes, first);
       first = std::size_t{block.nodes().back()} + 1;
@@ -100,10 +121,18 @@ class StreamPass {
       block.combine([&](double share) { report_halves(share * static_cast<double>(count)); });
       const auto run = [&](std::size_t at, std::size_t nodes,
                            std::span<const std::byte* const> rows) {
-        report_halves(static_cast<double>(count + at));
+        const auto poll = [&](double /*share*/) { report_halves(static_cast<double>(count + at)); };
+        poll(0);
         fill(chunk, block, {at, nodes, rows}, own.rows.dtype(), centering);
-        const StoredRows stored_rows = stored(messages.rows, chunk.rows, setup.result());
-        visit_chunk(chunk, nodes, centering.describe(stored_rows), visit);
+        const auto described = [&](std::span<const std::byte* const> some, const Layout& row) {
+          return centering.describe(stored(messages.rows, some, row));
+        };
+        const std::size_t apart = rule.lists_own_rows() ? 0 : rows.size();
+        SideRows side{
+            described(std::span(chunk.rows).first(apart), Layout::of(1, own.rows.row_shape()))};
+        if (totals) totals->totals.fill(block.nodes().subspan(at, nodes), poll, side);
+        visit_chunk(chunk, nodes, described(std::span(chunk.rows).subspan(apart), setup.result()),
+                    side, visit);
       };
       if (rule.gives_own_rows()) {
         scan_own(own, block, [&](std::size_t at, auto rows) { run(at, rows.size(), rows); });
@@ -135,7 +164,32 @@ class StreamPass {
     PageArray<NodeId> nodes_;
   };
 
-  /// The sources of a layer's block: the destinations' own rows if it gets them, and their results.
+  /// EdgeTotals, and what they refer to.
+  struct OpenEdges {
+    OpenEdges(const StreamPass& pass, const AnyFeatureStore& store, const EdgeInput& input,
+              const EdgeRule& rule)
+        : rows{pass.from_file(
+              store.decoded({.scales = {store.scales().begin(), store.scales().end()}}),
+              input.reading.access == RowAccess::in_place)},
+          centering(rows.rows, input.scaling),
+          totals(pass.s_.budget, pass.s_.executor,
+                 pass.sized({pass.s_.graph, rows, rule, centering.centers(), &store},
+                            input.reading.access, block_bytes(pass, store, input)),
+                 centering, pass.s_.nodes, pass.s_.pass.chunk) {}
+
+    /// What a scan leaves beside its reader and its set of edges.
+    static std::size_t block_bytes(const StreamPass& pass, const AnyFeatureStore& store,
+                                   const EdgeInput& input) {
+      const std::size_t others = (pass.s_.working_bytes / 4) + NodeSet::bytes_for(store.size());
+      return input.reading.bytes - std::min(input.reading.bytes, others);
+    }
+
+    NodeRows rows;
+    Centering centering;
+    EdgeTotals totals;
+  };
+
+  /// The destinations' own rows, if the layer gets them, and then their results.
   struct Chunk {
     Chunk(Budget& budget, std::size_t most, std::size_t row_size)
         : width(row_size),
@@ -165,19 +219,22 @@ class StreamPass {
     s_.poll(nodes_done / static_cast<double>(s_.nodes.count()));
   }
 
-  static void visit_chunk(const Chunk& chunk, std::size_t count, const StoredRows& rows,
-                          Visit visit) {
-    const std::span<const NodeId> nodes = chunk.nodes;
+  /// `rows` are the chunk's last, and end with the `count` results.
+  static void visit_chunk(Chunk& chunk, std::size_t count, const StoredRows& rows,
+                          const SideRows& side, Visit visit) {
+    const std::span<const NodeId> nodes = std::span(chunk.nodes).last(rows.layout.rows);
+    chunk.sources.resize(count);
+    std::iota(chunk.sources.begin(), chunk.sources.end(),
+              static_cast<NodeId>(nodes.size() - count));
     const Block edges(nodes.size(), {std::span(chunk.offsets).first(count + 1), chunk.sources},
                       {.nodes = nodes});
-    visit({.seeds = nodes.first(count), .nodes = nodes, .blocks = {&edges, 1}, .features = rows});
+    visit({.seeds = nodes.first(count), .nodes = nodes, .blocks = {&edges, 1}, .features = rows},
+          side);
   }
 
   void fill(Chunk& chunk, const NeighborBlock& block, const Destinations& some, DType dtype,
             const Centering& centering) const {
     const std::span<const std::byte* const> own = some.own;
-    chunk.sources.resize(some.count);
-    std::iota(chunk.sources.begin(), chunk.sources.end(), static_cast<NodeId>(own.size()));
     chunk.nodes.resize(own.size() + some.count);
     chunk.rows.resize(own.size() + some.count);
     for (std::size_t v = 0; v < some.count; ++v) {
@@ -188,37 +245,46 @@ class StreamPass {
       std::ranges::copy(own, chunk.rows.begin());
       return;
     }
-    const auto convert =
-        s_.executor.micro.for_width(chunk.width).sum.at(static_cast<std::size_t>(dtype));
+    const cpu::RowSums sums(s_.executor.micro, dtype, chunk.width, centering.centers());
     s_.executor.for_ranges(own.size(), chunk.width, [&](std::size_t begin, std::size_t end) {
       for (std::size_t v = begin; v < end; ++v) {
         chunk.rows[v] = reinterpret_cast<const std::byte*>(&chunk.own[v * chunk.width]);
-        convert({.rows = own.subspan(v, 1),
-                 .length = chunk.width,
-                 .out = &chunk.own[v * chunk.width],
-                 .centers = centering.centers()});
+        sums.assign(own[v], 1, &chunk.own[v * chunk.width]);
       }
     });
   }
 
-  static StoredRows stored(const AnySource& source, std::span<const std::byte* const> rows,
-                           const Layout& row) {
-    return {rows.data(), source.dtype(), row.with_rows(rows.size()),
-            source.scales().empty() ? nullptr : source.scales().data()};
+  StoredRows stored(const AnySource& source, std::span<const std::byte* const> rows,
+                    const Layout& row) const {
+    StoredRows all = stored_rows(source, rows, row);
+    all.standardized = is_standardized_;
+    return all;
   }
 
   /// The same rows, in memory or behind a reader.
-  NodeRows opened(const NodeRows& input, RowAccess access) const {
-    const AnyFeatureStore* const file = input.rows.file();
-    if (file == nullptr) return input;
-    if (access == RowAccess::in_place) return {input.rows.charged_to(s_.budget), input.row_of};
+  NodeRows opened(const NodeRows& input, RowAccess access) {
+    const bool is_in_place = access == RowAccess::in_place;
+    NodeRows rows{from_file(input.rows, is_in_place || s_.pass.copies_from_map), input.row_of};
+    if (s_.transform != nullptr) {
+      const CopiedRows copies(s_.budget, rows.rows, *s_.transform, s_.transform_key,
+                              s_.working_bytes / 4);
+      is_standardized_ = copies.standardizes(static_cast<NodeId>(s_.nodes.next(0)));
+      rows.rows = copies;
+    }
+    if (access != RowAccess::loaded) return rows;
+    return load_rows(s_.budget, rows, s_.nodes.reach(), s_.pass.hops + 1,
+                     s_.working_bytes / 8 / RowLease::bytes_per_row);
+  }
+
+  /// The same source with its map charged to the budget, or else read past its map.
+  AnySource from_file(const AnySource& source, bool maps) const {
+    if (maps) return source.charged_to(s_.budget);
+    const AnyFeatureStore* const file = source.file();
+    if (file == nullptr) return source;
     FileReaderOptions options{s_.reader, queue_depth_within(s_.working_bytes)};
     if (FileReader::bytes_for(options) > s_.working_bytes / 4)
       options.method = ReadMethod::automatic;
-    NodeRows reader{FileReader(s_.budget, *file, options), input.row_of};
-    if (access == RowAccess::scanned) return reader;
-    return load_rows(s_.budget, reader, s_.nodes.reach(), s_.pass.hops + 1,
-                     s_.working_bytes / 8 / RowLease::bytes_per_row);
+    return FileReader(s_.budget, *file, options);
   }
 
   /// Visits the rows in chunks. A window of the file holds several, to keep the disk busy.
@@ -247,16 +313,16 @@ class StreamPass {
         });
   }
 
-  NeighborBlock::Setup sized(NeighborBlock::Setup setup) const {
+  /// `bytes` are for a block whose rows are scanned.
+  NeighborBlock::Setup sized(NeighborBlock::Setup setup, RowAccess access,
+                             std::size_t bytes) const {
     const std::size_t nodes = s_.nodes.count();
-    if (s_.pass.access != RowAccess::scanned) {
+    if (access != RowAccess::scanned) {
       setup.most_nodes = std::min(nodes, s_.pass.chunk);
       setup.most_edges =
           s_.working_bytes / 8 / (BlockEdges::bytes_per_edge + RowLease::bytes_per_row);
       return setup;
     }
-    // Fewer blocks read the file fewer times, so they get most of the memory.
-    const std::size_t bytes = s_.pass.spare + (s_.working_bytes / 4);
     const std::size_t per_row = RowScan::bytes_per_row(setup.messages.rows);
     setup.window = std::max<std::size_t>(std::min(bytes / 8, MiB(128)) / per_row, 1);
     const std::size_t edges = s_.nodes.edges_into(s_.graph) + (setup.rule.has_loops ? nodes : 0);
@@ -275,6 +341,7 @@ class StreamPass {
   }
 
   Setup s_;
+  bool is_standardized_ = false;  // By the transform, in place of the model.
 };
 
 }  // namespace sagebrush::detail

@@ -76,8 +76,9 @@ class LayerStack {
     if (!steps) return nullptr;
     for (auto* const step : {&steps->finish, &steps->weigh_and_finish}) {
       if (!*step) continue;
-      *step = [this, layer, apply = *step](const Tensor<Ctx>& x, const Block& block) {
-        return after_layer(layer, apply(x, block));
+      *step = [this, layer, apply = *step](const Tensor<Ctx>& x, const Block& block,
+                                           const SideRows& side) {
+        return after_layer(layer, apply(x, block, side));
       };
     }
     return std::make_shared<SplitLayer<Ctx>>(std::move(*steps));
@@ -147,13 +148,13 @@ class LayerStack {
               return {Affine<Ctx, 1>{{{{x, weights.neighbors}}}, {}}(name, {}),
                       Affine<Ctx, 1>{{{{x, weights.self}}}, weights.bias}(name, {})};
             },
-            [this, layer](const Tensor<Ctx>& x, const Block& block) {
+            [this, layer](const Tensor<Ctx>& x, const Block& block, const SideRows&) {
               const Tensor<Ctx> own = destinations(x, block);
               const Tensor<Ctx> y =
                   own + with_weight_scaling(aggregate(x, block, spec_.layers[layer].reduce));
               return after_layer(layer, spec_.layers[layer].relu ? relu(y) : y);
             },
-            [this, layer](const Tensor<Ctx>& x, const Block& block) {
+            [this, layer](const Tensor<Ctx>& x, const Block& block, const SideRows&) {
               return apply_layer(layer, x, block);
             }};
   }

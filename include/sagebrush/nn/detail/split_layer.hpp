@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "sagebrush/core/block.hpp"
+#include "sagebrush/core/stored_rows.hpp"
 #include "sagebrush/nn/parameter.hpp"
 #include "sagebrush/nn/self_loops.hpp"
 #include "sagebrush/nn/tensor.hpp"
@@ -41,10 +42,21 @@ struct EdgeRule {
   float weight_factor = 1;  ///< For the graph's own weights.
   Degrees degrees{};        ///< If any, the weights are gcn_normalized()'s.
   EdgeScores scores{};
+  bool has_side_rows = false;      ///< Whether the layer takes each node's own row in SideRows,
+  bool has_edge_features = false;  ///< and the totals of its in-edges.
 
-  /// A layer with loops sees only each node's result. Any other gets the node's own row, and the
-  /// result as its only neighbour's.
+  /// A layer with loops or side rows has each node's result as its input. Any other gets the node's
+  /// own row, and the result as its only neighbour's.
+  bool lists_own_rows() const { return !has_loops && !has_side_rows; }
   bool gives_own_rows() const { return !has_loops; }
+};
+
+/// What a layer may ask for beside the combined rows. Each has a row for each destination, with the
+/// model's input scaling.
+struct SideRows {
+  StoredRows own{};
+  StoredRows edge_features{};  ///< Those of the node's in-edges, reduced as its neighbours are.
+  StoredRows edge_weights{};   ///< The same for a feature that is 1 on every edge.
 };
 
 template <class Ctx>
@@ -53,10 +65,10 @@ struct SplitLayer {
     Tensor<Ctx> messages;              ///< What the edges carry.
     std::optional<Tensor<Ctx>> own{};  ///< What each destination needs of itself.
   };
-  using Apply = std::function<Tensor<Ctx>(const Tensor<Ctx>&, const Block&)>;
+  using Apply = std::function<Tensor<Ctx>(const Tensor<Ctx>&, const Block&, const SideRows&)>;
 
   EdgeRule edges;
-  /// Applies the weights to every row.
+  /// Applies the weights to every row. Null, like `finish`, if the weights must go last.
   std::function<Projected(const Tensor<Ctx>&)> project;
   /// The rest of the layer, after the projected rows were combined.
   Apply finish;
