@@ -90,7 +90,8 @@ bool amends_sources(const cli::Flags& flags) {
 }
 
 /// Starts from the files that SOURCE stands for, and lets the flags replace any part of them.
-void amend(const cli::Flags& flags, const sb::ImportSources& found, ImportArguments& a) {
+void amend(const cli::Flags& flags, sb::FoundSources& known, ImportArguments& a) {
+  const sb::ImportSources& found = known.sources;
   if (flags.has("--edges") && found.features.path.empty() && found.labels.path.empty() &&
       found.train.path.empty()) {
     throw cli::UsageError(a.source +
@@ -100,6 +101,15 @@ void amend(const cli::Flags& flags, const sb::ImportSources& found, ImportArgume
   a.files = found;
   if (flags.has("--splits") || flags.has("--splits-columns") || flags.has("--split"))
     a.files.train = a.files.val = a.files.test = {};
+  if (flags.has("--labels") && !a.files.train.path.empty() && !flags.has("--train"))
+    known.notes.push_back(a.source +
+                          ": its splits were kept; for new ones, say --split 0.6,0.2,0.2");
+  if (flags.has("--edges") &&
+      (!found.edge_weights.path.empty() || !found.edge_features.path.empty())) {
+    a.files.edge_weights = a.files.edge_features = {};
+    known.notes.push_back(a.source +
+                          ": its edges were replaced, so their weights and features were left out");
+  }
   if (flags.has("--directed")) a.files.undirected = false;
   flags.store_again();
 }
@@ -126,10 +136,10 @@ sb::ImportSummary import_with_bar(const cli::Flags& flags, ImportArguments& a) {
   if (!amends_sources(flags)) return sb::import_dataset(a.source, a.out, options);
 
   const std::filesystem::path beside_out = std::filesystem::absolute(a.out) / "..";
-  const auto known = sb::find_sources(
-      a.source, a.scratch.empty() ? weakly_canonical(beside_out) : options.scratch);
+  auto known = sb::find_sources(a.source,
+                                a.scratch.empty() ? weakly_canonical(beside_out) : options.scratch);
   if (!known) return sb::import_dataset(a.source, a.out, options);  // Which says why not.
-  amend(flags, known->sources, a);
+  amend(flags, *known, a);
   sb::ImportSummary summary = sb::import_files(a.files, a.out, options);
   summary.notes.insert(summary.notes.begin(), known->notes.begin(), known->notes.end());
   return summary;

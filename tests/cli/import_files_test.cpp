@@ -92,6 +92,13 @@ TEST_CASE("No argument of import is ignored") {
   CHECK(one["edges"] == 3);
   CHECK(one["labelled"] == 2);
 
+  // New edges do not inherit the old ones' weights.
+  test::write_file(work / "old.csv", "source,target,weight\na,b,10\nb,c,20\n");
+  test::write_file(work / "new.csv", "source,target,weight\na,b,1.5\nb,c,2.5\n");
+  REQUIRE(run_program(work, "import --edges old.csv old").status == 0);
+  REQUIRE(run_program(work, "import old new --edges new.csv").status == 0);
+  CHECK(sb::load_npy<float>(work / "new/edge_weight.npy") == std::vector{1.5F, 2.5F});
+
   const auto says = [&](const std::string& arguments, int status, const char* words) {
     const test::Ran ran = run_program(work, "import --force " + arguments);
     CHECK(ran.status == status);

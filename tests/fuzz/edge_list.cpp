@@ -2,6 +2,7 @@
 
 #include <sagebrush/import/edges/edge_list.hpp>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "fuzz/importing.hpp"
@@ -19,8 +20,10 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
       fuzz::require(weights.empty() || 2 * weights.size() == ends.size());
       codes.insert(codes.end(), ends.begin(), ends.end());
     };
-    sb::detail::EdgeList(import.intake, import.open(fuzz::blob_of(data, size), "--edges"))
-        .read(keep, sb::detail::no_progress);
+    sb::detail::TableText text = import.open(fuzz::blob_of(data, size), "--edges");
+    if (const auto count = text.conversion.value_or(sb::detail::Conversion()).unnamed_nodes)
+      import.intake.count_nodes("edges", *count);
+    sb::detail::EdgeList(import.intake, std::move(text)).read(keep, sb::detail::no_progress);
     if (nodes.is_open()) nodes.close("edges");
     for (const sb::NodeId code : codes) {
       const sb::NodeId node = nodes.node(code);

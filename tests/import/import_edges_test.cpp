@@ -114,7 +114,8 @@ TEST_CASE("An ambiguous or broken edge list is refused with its cause and its fl
   CHECK_SAYS(edges_of(test::gzipped("1,2\n2,3\n").substr(0, 20)), "edges.txt");
 
   const test::Desk desk;
-  const auto with = [&](const char* text, sb::TextFormat format, std::vector<std::string> columns) {
+  const auto with = [&](const char* text, const sb::TextFormat& format,
+                        std::vector<std::string> columns) {
     sb::SourceFile file = desk.file("edges", text);
     file.text = format;
     file.columns = std::move(columns);
@@ -388,7 +389,7 @@ TEST_CASE("Ids that a spreadsheet rounded are refused") {
 TEST_CASE("Ids with points between their thousands are refused") {
   const test::Desk desk;
   sb::ImportSources sources{.edges = desk.file("e", "1;1.000\n2;1.001\n")};
-  CHECK_FAILS(desk.import(sources), "line 2", "'1.001'", "thousands", "--edges-decimal point");
+  CHECK_FAILS(desk.import(sources), "line 1", "'1.000'", "thousands", "--edges-decimal point");
   sources.edges.text.decimal = '.';
   CHECK(desk.import(sources).edges() == "1>1 2>1.001");
   CHECK(edges_of("1.000,2.000\n0704.0001,2.000\n") == "0704.0001>2 1>2");

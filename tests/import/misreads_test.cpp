@@ -3,6 +3,8 @@
 
 #include <cstdint>
 #include <numeric>
+#include <sagebrush/import/text/fields.hpp>
+#include <sagebrush/import/text/table_writer.hpp>
 #include <string>
 #include <utility>
 #include <vector>
@@ -276,6 +278,7 @@ TEST_CASE("An accent is one id however it is spelt or encoded") {
     CHECK(edges(test::gzipped(wide), "UTF-16") == right);
     CHECK_SAYS(edges(wide + "x", "utf-16"), "not valid utf-16");
   }
+  CHECK_SAYS(edges("\xEF\xBB\xBF" + right, "windows-1252"), "--edges-encoding utf-8");
   CHECK_SAYS(edges(windows, "klingon"), "no encoding is called 'klingon'");
 
   const test::Imported got =
@@ -350,6 +353,80 @@ TEST_CASE("What cannot be heeded is refused or warned of") {
               "is a mask");
   CHECK(desk.import({.edges = ring, .splits = desk.file("s", "id,split\n0,train\n0,train\n")})
             .splits() == "0 |  | ");
+}
+
+TEST_CASE("Rows without ids do not follow a shuffled table by chance") {
+  const test::Desk desk;
+  sb::save_npy(desk / "y.npy", std::vector{0, 1, 2});
+  sb::ImportSources sources{.edges = ring_file(desk, 3),
+                            .features = desk.file("x", "id,a\n2,.5\n0,1\n1,2\n"),
+                            .labels = {desk / "y.npy"}};
+  CHECK_FAILS(desk.import(sources), "y.npy", "--nodes 3", "--labels-id none");
+  sources.labels.id_column = "none";
+  CHECK(desk.import(sources).labels() == "0=1 1=2 2=0");
+  sources.labels.id_column.clear();
+  sources.nodes = 3;
+  CHECK(desk.import(sources).labels() == "0=0 1=1 2=2");
+
+  sb::save_npy(desk / "e.npy", std::vector{0, 1, 2, 1, 2, 0}, {2, 3});
+  const sb::SourceFile bundle =
+      desk.file("g.npz", test::zip({{"edge_index.npy", test::read_file(desk / "e.npy")},
+                                    {"y.npy", test::read_file(desk / "y.npy")}}));
+  CHECK(desk.import({.edges = bundle, .features = sources.features, .labels = bundle}).labels() ==
+        "0=0 1=1 2=2");
+
+  // In the order in which a shell gives them.
+  sb::SourceFile parts = desk.file("x-1", "a\n.5\n");
+  parts.more = {desk.file("x-10", "a\n2.5\n").path, desk.file("x-2", "a\n1.5\n").path};
+  CHECK(desk.import({.edges = sources.edges, .features = parts}).features() == "0=0.5 1=1.5 2=2.5");
+}
+
+TEST_CASE("A split that pandas saved with its index gives the right nodes") {
+  const test::Desk desk;
+  const auto train = [&](const std::string& text) {
+    return desk.shown({.edges = ring_file(desk, 10), .train = desk.file("t", text)},
+                      &test::Imported::splits);
+  };
+  for (const char* text : {",label\n5,3\n8,2\n7,3\n", ",target\n5,1\n8,0\n7,1\n",
+                           ",0\n0,5\n1,8\n2,7\n", ",paper\n0,5\n1,8\n2,7\n"})
+    CHECK(train(text) == "5 7 8 |  | ");
+  CHECK_SAYS(train(",topic\n5,3\n8,2\n7,3\n"), "--train-columns 1 or topic");
+  CHECK_SAYS(train(R"({"0":5,"1":9,"2":7})"), "--train-columns id or value");
+}
+
+TEST_CASE("A table's columns are not taken for what they are not") {
+  const test::Desk desk;
+  sb::ImportSources sources{.edges = desk.file("e", "from,to\nann,bob\n")};
+  sources.features = desk.file("x", "id,size,y,set\nann,.5,1,train\nbob,2,0,test\n");
+  const test::Imported got = desk.import(sources);
+  CHECK(std::vector{got.features(), got.labels(), got.splits()} ==
+        std::vector<std::string>{"ann=0.5 bob=2", "ann=1 bob=0", "ann |  | bob"});
+  sources.features = desk.file("x", "id;pay\nann;1.250\nbob;900\n");
+  CHECK_FAILS(desk.import(sources), "'1.250'", "--features-decimal point");
+  sources.features = desk.file("x", R"({"size":{"1":0.2,"0":0.1}})");
+  CHECK_FAILS(desk.import(sources), "whole columns");
+  sources.features = desk.file("x", "customer,region\nann,north\nbob,south\n");
+  sources.categorical = {"region"};
+  CHECK(desk.import(sources).features() == "ann=1,0 bob=0,1");
+  CHECK_FAILS(desk.import({.edges = desk.file("e", "source,target\n0,\"[1, 2]\"\n1,[2]\n")}),
+              "holds lists");
+  CHECK_FAILS(desk.import({.edges = desk.file("e", "0 1 2 3\n1 2 3 0\n")}), "transposed");
+
+  sources = labelled_ring(desk, {"None", "Mild", "Severe"});
+  CHECK_FAILS(desk.import(sources), "--labels-missing 'None'");
+  sources.missing_labels = {"NA"};
+  CHECK(desk.import(sources).labels() == "0=None 1=Mild 2=Severe");
+  sources.missing_labels = {"None"};
+  CHECK(desk.import(sources).labels() == "1=Mild 2=Severe");
+}
+
+TEST_CASE("An id that a float has rounded keeps looking rounded") {
+  std::string spelling;
+  sb::detail::append_number(1234567890123456789.0, spelling);
+  CHECK(sb::detail::looks_rounded(spelling));
+  spelling.clear();
+  sb::detail::append_number(123457e6, spelling);
+  CHECK(spelling == "123457000000");
 }
 
 TEST_CASE("Images with their channels last are stopped, and then turned round") {

@@ -69,11 +69,12 @@ TEST_CASE("NetworkX's and pandas' files give the graph that was saved") {
 }
 
 TEST_CASE("JSON in any usual layout gives the same edges") {
+  const std::string lines = R"({"source":1,"target":2})" + std::string("\r\n\r\n") +
+                            R"({"target":"30","source":2.0,"x":{"y":[1,{"z":2}]}})";
   for (const std::string json :
-       {"{\"source\":1,\"target\":2}\r\n\r\n{\"target\":\"30\",\"source\":2.0,\"x\":{\"y\":[1,{"
-        "\"z\":2}]}}",
-        "\xEF\xBB\xBF [{\"from\": 1, \"to\": 2},\n {\"from\": 2, \"to\": 30}]", "[[1, 2], [2, 30]]",
-        "[\"1\",\"2\"]\n[\"2\",\"30\"]\n", R"({"1": [2], "2": [30], "30": []})",
+       {lines.c_str(), "\xEF\xBB\xBF [{\"from\": 1, \"to\": 2},\n {\"from\": 2, \"to\": 30}]",
+        "[[1, 2], [2, 30]]", "[\"1\",\"2\"]\n[\"2\",\"30\"]\n",
+        R"({"1": [2], "2": [30], "30": []})",
         R"({"links": [{"source": 1, "target": 2}, [2, 30]], "nodes": [1, {"id": 2}, 30]})"}) {
     INFO(json);
     CHECK(graph_in("e", json) == "1>2 2>30");

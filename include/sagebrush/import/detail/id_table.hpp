@@ -74,6 +74,13 @@ class IdTable {
     return {0, {words_.data() + entry.value, entry.length}};
   }
 
+  /// One of the names. There must be one.
+  Name any() const {
+    Code code = 0;
+    while (entries_.empty() && !has_small(code)) ++code;
+    return name(entries_.empty() ? code : small_limit_);
+  }
+
   /// Every code: the numbers by value, then the words by their bytes.
   std::vector<Code> sorted() const {
     check_room(entries_.size() * sizeof(Slot));

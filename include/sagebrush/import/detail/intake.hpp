@@ -60,6 +60,14 @@ struct Intake {
 
   /// Opens a table, and tells which of its lines are not taken as rows.
   Table table(TableText source, const SourceFile& file, TableRole role) const {
+    const auto expect = [&](const std::vector<std::string>& names) {
+      role.column_names.insert(role.column_names.end(), names.begin(), names.end());
+    };
+    expect(file.columns);
+    if (file.id_column != "none") expect({file.id_column});
+    if (role.flag == "--features") expect(sources.categorical);
+    if (role.flag == "--features" && sources.labels.path.empty()) expect(sources.labels.columns);
+    std::erase(role.column_names, "none");
     Table table(std::move(source), file.text, std::move(role));
     const TableLayout& layout = table.layout();
     const TextFormat& given = file.text;
@@ -102,6 +110,20 @@ struct Intake {
     if (count == nodes.size()) return;
     fail(origin, ": it has ", count, " rows, but by ", nodes.origin(), " there are ", nodes.size(),
          " nodes; give each node a row");
+  }
+
+  /// For a file that has a row for each node, and no ids. If the features list the ids 0 to N - 1
+  /// in another order, its rows may follow either.
+  void check_row_order(const SourceFile& file, const std::string& flag) {
+    const bool is_settled = file.id_column == "none" || sources.labels.id_column == "none" ||
+                            sources.train.id_column == "none";
+    if (is_settled || prepared || nodes.is_open() || nodes.is_counted() ||
+        sources.features.path.empty() || nodes.word_count() != 0 || !nodes.is_range_from(0))
+      return;
+    fail(file.path,
+         ": it has no ids, so its rows may be the nodes 0, 1, 2, or may follow the order of ",
+         nodes.origin(), "; say --nodes ", nodes.size(), " for the first, or ", flag,
+         "-id none for the second");
   }
 
   /// Ends the list of the nodes' ids, which then owe nothing to a matrix.

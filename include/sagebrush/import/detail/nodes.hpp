@@ -130,6 +130,9 @@ class Nodes {
     if (!is_counted()) ids_.renumber(codes);
   }
 
+  /// For a message, while the nodes are open and there is one.
+  Name any_id() const { return ids_.any(); }
+
   /// For nodes that are open too. It lasts until the next new id.
   Name id_of_code(Code code) const { return is_counted() ? id(code) : ids_.name(code); }
 

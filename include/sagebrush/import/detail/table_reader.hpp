@@ -29,8 +29,13 @@ inline bool is_folder(const std::filesystem::path& path) {
   return std::filesystem::is_directory(path, ignored);
 }
 
-/// The files in a folder and its subfolders, but for hidden ones and Spark's `_SUCCESS`. Numbers in
-/// names count by value, so `part-9` comes before `part-10`.
+/// `part-9` comes before `part-10`.
+inline void sort_by_number(std::vector<std::filesystem::path>& files) {
+  std::sort(files.begin(), files.end(),
+            [](const auto& a, const auto& b) { return ::strverscmp(a.c_str(), b.c_str()) < 0; });
+}
+
+/// The files in a folder and its subfolders, but for hidden ones and Spark's `_SUCCESS`.
 inline std::vector<std::filesystem::path> files_in(const std::filesystem::path& folder) {
   std::vector<std::filesystem::path> files;
   std::error_code error;
@@ -44,8 +49,7 @@ inline std::vector<std::filesystem::path> files_in(const std::filesystem::path& 
   }
   if (error) fail_io(folder, "list it", error.value());
   if (files.empty()) fail(folder, ": the folder has no file; check that this is the right one");
-  std::sort(files.begin(), files.end(),
-            [](const auto& a, const auto& b) { return ::strverscmp(a.c_str(), b.c_str()) < 0; });
+  sort_by_number(files);
   return files;
 }
 
@@ -57,6 +61,14 @@ inline std::vector<std::filesystem::path> parts_of(const SourceFile& source) {
     for (auto& file : is_folder(path) ? files_in(path) : std::vector{path})
       parts.push_back(std::move(file));
   }
+  // A shell puts `part-10` before `part-2`, which would misplace rows that have no ids.
+  const auto pattern = [](const std::filesystem::path& path) {
+    std::string name = path;
+    std::erase_if(name, is_digit);
+    return name;
+  };
+  if (std::ranges::count(parts, pattern(parts[0]), pattern) == std::ssize(parts))
+    sort_by_number(parts);
   std::set<std::filesystem::path> seen;
   for (const std::filesystem::path& part : parts) {
     if (!seen.insert(part.lexically_normal()).second)

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "sagebrush/import/nodes/node_table.hpp"
+#include "sagebrush/import/text/cells.hpp"
 
 namespace sagebrush::detail {
 
@@ -21,6 +22,8 @@ class EdgeColumns {
     for (const std::size_t column : {source, target, weight.value_or(source)})
       table.check_readable(column);
     check_tuples();
+    check_lists();
+    if (!intake.sources.edge_weights.path.empty()) weight.reset();
     find_direction();
     note_choice();
   }
@@ -95,6 +98,12 @@ class EdgeColumns {
 
   void guess_unnamed_columns() {
     if (table_.width() == 2) return;
+    if (table_.width() > 3 && table_.layout().rows.size() == 2 &&
+        table_.profile(table_.width() - 1).is_whole()) {
+      fail(table_.path(),
+           ": its two lines may be the sources and the destinations; save it transposed, ",
+           "with a line for each edge, or name the ends (--edges-columns)");
+    }
     if (table_.width() > 3)
       refuse_columns(text("it has ", table_.width(), " columns and no header"));
     const ColumnProfile third = table_.profile(2);
@@ -127,6 +136,18 @@ class EdgeColumns {
          table_.width() > 3 && !table_.is_converted()
              ? ", or give the layout (--edges-format adjlist, matrix or metis)"
              : "");
+  }
+
+  /// As pandas's groupby(...).apply(list) gives them.
+  void check_lists() const {
+    bool are_lists = true;
+    table_.for_each_sampled([&](Fields row) {
+      are_lists =
+          are_lists && target < row.size() && is_bracketed(row[target]) && !is_bracketed(row[0]);
+    });
+    if (!are_lists) return;
+    fail(table_.path(), ": ", table_.describe(target),
+         " holds lists; give each edge a row of its own, as pandas's explode does");
   }
 
   void find_direction() {

@@ -37,7 +37,7 @@ class EdgeFile {
     if (parts_.size() > 1 && (node_count_ || (!is_list && !std::holds_alternative<Array>(file_))))
       fail(first, ": this is a whole graph, so ", parts_[1],
            " cannot be a further part of it; give --edges one");
-    if (!is_list && !intake.sources.edges.columns.empty())
+    if ((!is_list || node_count_) && !intake.sources.edges.columns.empty())
       fail(first,
            ": it is no table, so --edges-columns cannot choose from it; to turn the edges round, "
            "say --reverse");

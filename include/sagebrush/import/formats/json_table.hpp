@@ -58,6 +58,8 @@ class JsonTable {
            ": it has no list called links or edges; save the graph in Python with ",
            "json.dump(networkx.node_link_data(graph), file)");
     }
+    if (layout_ == Layout::map && table_.names().size() > std::max<std::size_t>(2 * lists_, 8))
+      refuse_layout();
     // Such as {"u": [0, 1, 2], "v": [1, 2, 0]}.
     if (for_edges_ && (lists_ == 2 || lists_ == 3) && length_ > 2 &&
         total_length_ == lists_ * length_)
@@ -102,8 +104,9 @@ class JsonTable {
 
   [[noreturn]] void refuse_layout() const {
     fail(file_.blob.path(),
-         ": this JSON holds whole columns, not a record for each row; convert it ",
-         "in Python: pandas.read_json(path).to_json(new_path, orient='records', lines=True)");
+         ": this JSON holds whole columns, not a record for each row; save the table ",
+         "again with frame.to_csv(path), or frame.reset_index().to_json(path, orient='records', "
+         "lines=True)");
   }
 
   JsonUse choose(JsonPath path, bool is_object) {
@@ -159,6 +162,9 @@ class JsonTable {
     } else if (layout_ == Layout::lists && path.size() == 2) {
       add_to_list(path[0], cells[0].words);
     } else if (layout_ == Layout::map && path.size() == 1) {
+      // By default pandas writes {"column": {"0": ...}}.
+      if (!cells.empty() && parse_whole(cells[0].name)) refuse_layout();
+      ++lists_;
       table_.set(table_.column("id"), path[0]);
       add_row(cells, file_.flag == "--features" ? "feature" : "value");
     } else if (layout_ == Layout::lines || (layout_ == Layout::array && path.size() == 1)) {
@@ -227,7 +233,7 @@ class JsonTable {
   bool for_edges_;
   bool has_started_ = false;
   bool has_edge_list_ = false;
-  std::size_t lists_ = 0;
+  std::size_t lists_ = 0;   ///< Or the keys of a map.
   std::size_t length_ = 0;  ///< Of the last list.
   std::size_t total_length_ = 0;
   std::size_t flags_ = 0;  ///< The zeros and ones in the last list.

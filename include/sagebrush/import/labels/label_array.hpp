@@ -46,6 +46,7 @@ class LabelArray {
            "; give each node one class number, or a row of targets");
     }
     intake.count_nodes(array_.path(), shape[0]);
+    intake.check_row_order(intake.sources.labels, "--labels");
     if (prepared_ != nullptr && !rules_.task) rules_.task = prepared_->manifest.task;
     for (const std::string& word : intake.sources.missing_labels) {
       if (const std::optional<double> number = parse_number(word)) missing_.push_back(*number);

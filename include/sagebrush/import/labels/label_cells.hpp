@@ -55,6 +55,7 @@ class LabelCells {
     std::size_t length = 0;
     std::string pair;  ///< The first number with a decimal comma.
     bool may_be_pairs = true;
+    std::string none;  ///< Where the first `None` is.
   };
 
   std::string_view field(std::size_t i = 0) const { return table_[columns_.values[i]]; }
@@ -67,7 +68,7 @@ class LabelCells {
     const auto is_this = [&](const std::string& word) {
       return word == label || (parse_number(word) && parse_number(word) == parse_number(label));
     };
-    if (!is_missing(label)) {
+    if (!is_missing(label) || (keeps_none_ && label == "None")) {
       if (std::ranges::none_of(missing_, is_this)) return false;
       rules_.are_codes = true;
     }
@@ -114,6 +115,7 @@ class LabelCells {
   Survey survey() {
     Survey found;
     for (table_.rewind(); table_.next();) {
+      if (field() == "None" && found.none.empty()) found.none = table_.place();
       if (is_absent(field())) continue;
       if (const std::optional<double> number = number_of(field())) {
         survey_comma(found);
@@ -147,7 +149,12 @@ class LabelCells {
 
   /// Among numbers, "unknown" means no label. Any other doubt is the user's to settle.
   void settle_missing_words(Survey& found) {
+    // Python writes `None` for no label, but beside `Mild` and `Severe` it is a class.
+    keeps_none_ = !found.none.empty() && !found.has_numbers && !found.words.empty() &&
+                  !is_bracketed(found.words.begin()->first) &&
+                  !parse_truth(found.words.begin()->first);
     if (!intake_.sources.missing_labels.empty() || found.words.empty()) return;
+    if (keeps_none_) refuse_doubtful_word("None", found.none);
     const bool is_lone = found.has_numbers && found.words.size() == 1;
     if (is_lone && found.unknown) {
       missing_.push_back(found.unknown->first);
@@ -253,25 +260,28 @@ class LabelCells {
     rules_.settle_targets(labels_, width);
   }
 
+  /// Cuts this row's cell into its labels. False if it says that there are none.
+  bool split(char separator, std::vector<std::string_view>& items) {
+    if (is_absent(field())) return false;
+    split_cell(field(), separator, items);
+    if (separator == 0) return true;
+    const auto is_none = [&](std::string_view item) { return is_absent(item) || item == "-1"; };
+    if (std::erase_if(items, is_none) != 0 && items.empty()) return false;
+    const auto doubtful = std::ranges::find_if(items, may_mean_no_label);
+    if (doubtful != items.end() && intake_.sources.missing_labels.empty())
+      refuse_doubtful_word(*doubtful, table_.place());
+    return true;
+  }
+
   /// If some cell has several names, each name is a target that is 0 or 1.
   void read_names(char separator) {
     Categories names(intake_, table_);
     std::vector<std::string_view> items;
-    const auto split = [&] {
-      if (is_absent(field())) return false;
-      split_cell(field(), separator, items);
-      const auto is_none = [&](std::string_view item) { return is_absent(item) || item == "-1"; };
-      return separator == 0 || std::erase_if(items, is_none) == 0 || !items.empty();
-    };
     bool has_several = rules_.task == Task::multilabel;
     for (table_.rewind(); table_.next();) {
-      if (!is_known_node() || !split()) continue;
+      if (!is_known_node() || !split(separator, items)) continue;
       has_several = has_several || items.size() > 1;
-      for (const std::string_view item : items) {
-        if (separator != 0 && intake_.sources.missing_labels.empty() && may_mean_no_label(item))
-          refuse_doubtful_word(item, table_.place());
-        names.add(table_.name(item, "label"));
-      }
+      for (const std::string_view item : items) names.add(table_.name(item, "label"));
     }
     names.close(false);
     names.append_names("", labels_.names);
@@ -281,7 +291,7 @@ class LabelCells {
     has_several = has_several && names.size() != 0;
     if (has_several) make_targets(names.size());
     for_each_label([&](NodeId node) {
-      if (!split()) return;
+      if (!split(separator, items)) return;
       numbers_.assign(has_several ? names.size() : 0, 0);
       for (const std::string_view item : items) {
         const std::size_t place = names.place(table_.name(item, "label"));
@@ -331,6 +341,7 @@ class LabelCells {
   ImportedLabels labels_;
   std::vector<double> numbers_;
   std::string first_missing_;
+  bool keeps_none_ = false;
 };
 
 }  // namespace sagebrush::detail

@@ -62,6 +62,7 @@ class LabelTable {
     if (!columns_.id) return;
     check_row_numbers();
     const std::size_t before = intake_.nodes.size();
+    const std::string example = before == 0 ? "" : intake_.nodes.any_id().shown();
     std::size_t rows = 0;
     bool first_is_new = false;
     for (table_.rewind(); table_.next(); ++rows) {
@@ -75,6 +76,7 @@ class LabelTable {
     const std::size_t added = intake_.nodes.size() - before;
     if (added == rows && before != 0) {
       fail(table_.path(), ": none of its ids is in ", intake_.sources.edges.path,
+           ", whose ids are such as ", example,
            "; name the column of ids (--labels-id), and spell them alike in both");
     }
     if (added != 0)

@@ -29,8 +29,12 @@ inline NodeColumns split_columns_of(const Table& table, const SourceFile& file) 
 
 /// From a column that names each node's split.
 inline SplitLists read_split_names(Intake& intake, Table& table, const NodeColumns& columns) {
-  if (columns.values.size() != 1)
-    fail(table.path(), ": one column names the splits; say which (--splits-columns, --splits-id)");
+  if (columns.values.size() != 1) {
+    fail(table.path(),
+         ": one column names the splits; say which (--splits-columns, --splits-id). If each ",
+         "column is a mask, give the file to --train, --val and --test, with --train-columns and "
+         "so on");
+  }
   SplitLists splits;
   std::vector<bool> is_listed(splits.size() * intake.nodes.size());
   for_each_node(intake, table, columns.id, "rows", [&](NodeId node) {
@@ -85,13 +89,12 @@ class SplitFile {
         fail(table.path(), ": it has several columns; name one (", flag_, "-columns)");
       columns = {.values = {*columns.id}};
     }
-    if (!is_one_line && is_mask(table, columns.values) &&
-        table.find(Meaning::label) != columns.values[0]) {
+    if (!is_one_line && is_mask(table, columns.values) && !has_labels(table, columns.values[0])) {
+      if (!columns.id) intake_.check_row_order(file_, flag_);
       add_flagged(table, columns.id, columns.values[0]);
     } else {
-      // Beside ids, a column that is no mask is their labels. Beside row numbers, it is the ids.
-      if (columns.id && file_.columns.empty() && (*columns.id != 0 || !has_index_column(table)))
-        columns.values = {*columns.id};
+      if (columns.id && file_.columns.empty())
+        columns.values = {ids_among(table, *columns.id, columns.values[0])};
       read_ids(table, columns.values, is_one_line && is_mask(table, columns.values));
       if (table.may_have_numbered_header()) check_numbered_row(table, earlier);
     }
@@ -110,6 +113,27 @@ class SplitFile {
   }
 
  private:
+  static bool has_labels(const Table& table, std::size_t column) {
+    const std::vector<std::string>& names = table.layout().names;
+    return !names.empty() && (meaning_of(names[column]) == Meaning::label ||
+                              is_among(folded(names[column]), {"target", "y"}));
+  }
+
+  /// Beside ids, a column that is no mask is their labels. Beside row numbers, it is the ids. The
+  /// index that pandas writes may be either.
+  std::size_t ids_among(const Table& table, std::size_t first, std::size_t other) const {
+    const bool counts_up = table.profile(first).counts_up();
+    const bool is_index =
+        first == 0 && (has_index_column(table) || (table.conversion().is_map && counts_up));
+    if (!is_index || first == other || has_labels(table, other) || !file_.id_column.empty())
+      return first;
+    if (!table.conversion().is_map && (counts_up || table.layout().names[other] == "0"))
+      return other;
+    fail(table.path(), ": ", table.describe(first), " or ", table.describe(other),
+         " could have the ids; say which with ", flag_, "-columns ", table.key(first), " or ",
+         table.key(other));
+  }
+
   /// The header `0` that pandas writes would put node 0 in every split.
   void check_numbered_row(const Table& table, const SplitLists& earlier) {
     const NodeId zero = intake_.nodes.node(intake_.nodes.code({0}));
@@ -148,6 +172,7 @@ class SplitFile {
   void read_ids(Table& table, const std::vector<std::size_t>& columns, bool as_mask) {
     if (as_mask) {
       intake_.nodes.check_order(table.path());
+      intake_.check_row_order(file_, flag_);
       intake_.count_nodes(table.path(), columns.size());
     }
     Strays strays(table.path(), table.unit(), intake_.nodes, intake_.sources.drop_unknown);
@@ -212,6 +237,7 @@ class SplitFile {
     const std::size_t nodes = intake_.nodes.size();
     const std::size_t masks = array.size() / nodes;
     const bool by_node = array.shape()[0] == nodes;
+    intake_.check_row_order(file_, flag_);
     std::vector<bool> mask(nodes);
     for_each_element<std::int64_t>(array, [&](std::size_t i, std::int64_t value) {
       if (value != 0 && (by_node ? i % masks : i / nodes) == which)

@@ -97,6 +97,7 @@ class SupervisionStage {
                                            : text(columns.values.size(), " columns are targets"),
                 "; ", describe_ids(table, columns));
     }
+    if (!columns.id) intake_.check_row_order(source, "--labels");
     labels_.emplace(intake_, table, columns);
   }
 
@@ -158,7 +159,9 @@ class SupervisionStage {
       return read_split_files(split_arrays_in(source));
     if (!source.path.empty()) {
       Table table = intake_.table(source, {"--splits"});
-      return read_split_names(intake_, table, split_columns_of(table, source));
+      const NodeColumns columns = split_columns_of(table, source);
+      if (!columns.id) intake_.check_row_order(source, "--splits");
+      return read_split_names(intake_, table, columns);
     }
     const auto column = table_ ? table_->find(Meaning::split) : std::nullopt;
     if (!column || !labels_) return std::nullopt;

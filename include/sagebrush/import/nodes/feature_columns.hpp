@@ -193,9 +193,14 @@ class FeatureColumns {
     }
     if (categorical.empty()) return 0;
     std::size_t rows = 0;
+    std::size_t missing = 0;
+    std::string example;
     for (table_.rewind(); table_.next(); ++rows) {
-      for (const Column* column : categorical)
+      for (const Column* column : categorical) {
         for_each_item(*column, [&](const Name& name) { column->categories->add(name); });
+        if (is_missing(table_[column->index]) && missing++ == 0)
+          example = in_quotes(table_[column->index]);
+      }
     }
     std::size_t width = 0;
     for (Column* column : categorical) {
@@ -204,7 +209,10 @@ class FeatureColumns {
     }
     intake_.job.note(table_.path(), ": ", table_.describe(categorical[0]->index),
                      categorical.size() == 1 ? "" : text(" and ", categorical.size() - 1, " more"),
-                     " became ", width, " features that are 0 or 1");
+                     " became ", width, " features that are 0 or 1",
+                     missing == 0
+                         ? ""
+                         : text("; ", missing, " missing values, such as ", example, ", set none"));
     return rows;
   }
 

@@ -40,8 +40,7 @@ class FeatureTable {
 
   /// Visits each node's row. Unless the nodes are known, they are this table's, in its order.
   void read(FunctionRef<void(std::size_t node, std::span<const float>)> visit) {
-    if (features_.id && are_numbers_of_nodes(*features_.id))
-      intake_.count_nodes("the given count", intake_.sources.nodes.value_or(0));
+    if (features_.id) count_numbered_nodes(*features_.id);
     const auto progress = intake_.job.stage("table");
     std::size_t rows = 0;
     const auto take = [&](std::size_t node) {
@@ -107,14 +106,22 @@ class FeatureTable {
     return chosen;
   }
 
-  /// Where the number of nodes is given, their order is that of their numbers, however this table
-  /// is sorted.
-  bool are_numbers_of_nodes(std::size_t column) const {
+  /// Where the number of nodes is given, or one file of arrays has both the edges and the labels,
+  /// the nodes' order is that of their numbers, however this table is sorted.
+  void count_numbered_nodes(std::size_t column) {
+    const ImportSources& sources = intake_.sources;
+    const bool is_bundle = (are_same_files(sources.edges, sources.labels) ||
+                            are_same_files(sources.edges, sources.train)) &&
+                           is_array(sources.edges.path);
     const ColumnProfile ids = table_.profile(column);
-    const std::optional<std::size_t> nodes = intake_.sources.nodes;
-    if (!nodes || !intake_.nodes.is_open() || !ids.is_whole() || ids.counts_up()) return false;
+    if ((!sources.nodes && !is_bundle) || !intake_.nodes.is_open() || !ids.is_whole()) return;
+    if (ids.counts_up() && ids.wholes[0] == 1) return;  // R's row numbers.
+    const std::size_t nodes = sources.nodes ? *sources.nodes : count_rows(table_).rows;
     const auto [least, largest] = std::ranges::minmax(ids.wholes);
-    return least >= 0 && std::cmp_less_equal(largest, *nodes);
+    if (least < 0 || std::cmp_greater(largest, nodes) || (ids.counts_up() && sources.first_id))
+      return;
+    intake_.count_nodes(sources.nodes ? "the given count" : table_.path(), nodes);
+    intake_.has_ids = true;
   }
 
   [[noreturn]] void refuse_repeat(const Name& id) const {
@@ -163,11 +170,32 @@ class FeatureTable {
 
   bool is_linqs() const { return kind_of_file(table_.path()) == ".content"; }
 
+  /// By its name, or a last one that has only `train`, `val` and `test`.
+  std::optional<std::size_t> split_column() const {
+    if (const auto named = table_.find(Meaning::split)) return named;
+    const std::size_t last = table_.width() - 1;
+    bool has_train = false;
+    bool has_other = false;
+    table_.for_each_sampled([&](Fields row) {
+      if (last >= row.size() || is_missing(row[last])) return;
+      has_train = has_train || folded(row[last]) == "train";
+      has_other = has_other || (!split_named(row[last]) && row[last] != "none");
+    });
+    return has_train && !has_other && table_.find(Meaning::label) != last ? std::optional(last)
+                                                                          : std::nullopt;
+  }
+
+  /// Apart from the splits, and only if that leaves a column of features before it.
+  std::size_t last_column() const {
+    const std::size_t last = table_.width() - 1;
+    return last > 2 && split_column() == last ? last - 1 : last;
+  }
+
   /// The attributes of a graph's nodes have no order.
   bool ends_in_words() const {
-    const ColumnProfile last = table_.profile(table_.width() - 1);
-    return !table_.is_graph() && table_.width() > 2 && 2 * last.words > last.rows &&
-           !lists_.back().is_lists();
+    const ColumnProfile last = table_.profile(last_column());
+    return !table_.is_graph() && last_column() > 1 && 2 * last.words > last.rows &&
+           !lists_[last_column()].is_lists();
   }
 
   bool is_here(const SourceFile& other) const {
@@ -202,7 +230,7 @@ class FeatureTable {
       intake_.job.note(table_.path(), ": ", table_.describe(*column),
                        is_wanted ? " has the " : " was left out, because it looks like ", what);
     };
-    adopt(table_.find(Meaning::split), splits_,
+    adopt(split_column(), splits_,
           is_here(sources.splits) && !is_declined(sources.splits) && !is_given(sources.train),
           "splits");
     const bool wants_labels =
@@ -231,12 +259,12 @@ class FeatureTable {
     for (std::size_t i = 0; i < names.size(); ++i) {
       if (folded(names[i]) == "target") return i;
     }
-    const std::size_t last = table_.width() - 1;
+    const std::size_t last = last_column();
     if (!names.empty() && meaning_of(names[last]) == Meaning::id) return std::nullopt;
     // Beside an x that is one number, a y is a coordinate.
     const auto x =
         std::ranges::find(names, "x", [](const std::string& name) { return folded(name); });
-    if (names.size() > 2 && folded(names[last]) == "y" &&
+    if (!names.empty() && last > 1 && folded(names[last]) == "y" &&
         (x == names.end() || lists_[static_cast<std::size_t>(x - names.begin())].is_lists()))
       return last;
     return is_linqs() || (are_wanted && ends_in_words()) ? std::optional(last) : std::nullopt;

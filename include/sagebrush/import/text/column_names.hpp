@@ -46,6 +46,23 @@ inline std::optional<std::size_t> split_named(std::string_view name) {
   return std::nullopt;
 }
 
+/// What is left of one word of a column's name, without what only says which end it is.
+inline std::string without_role(std::string word) {
+  constexpr std::string_view roles =
+      " id idx index name no key node vertex start end begin origin dest destination in out left "
+      "right"
+      " first second head tail row col column parent child friend neighbor neighbour follower "
+      "followee"
+      " followed following follows citing cited sender receiver recipient caller callee payer payee"
+      " trustor truster trustee other subject object ego alter pre post ";
+  if (word.size() < 2) return {};
+  if (word.size() > 2 && word.ends_with("id")) word.resize(word.size() - 2);
+  for (const std::string_view role : {"from", "to", "src", "dst", "source", "target"}) {
+    if (word.starts_with(role)) word.erase(0, role.size());
+  }
+  return roles.find(" " + word + " ") == std::string_view::npos ? word : std::string();
+}
+
 /// The kind of thing that a column of an edge list holds: "user" for `from_user_id` and `user2`.
 /// Empty if the name gives only the end's role, as `source`, `u` and `follower` do.
 inline std::string kind_of_end(std::string_view name) {
@@ -56,24 +73,7 @@ inline std::string kind_of_end(std::string_view name) {
   for (std::size_t at = 0, end = 0; at < name.size(); at = std::max(end, at + 1)) {
     for (end = at; end < name.size() && is_upper(name[end]);) ++end;
     while (end < name.size() && is_lower(name[end])) ++end;
-    std::string word = folded(name.substr(at, end - at));
-    if (word.size() < 2) continue;
-    if (word.size() > 2 && word.ends_with("id")) word.resize(word.size() - 2);
-    for (const std::string_view role : {"from", "to", "src", "dst", "source", "target"}) {
-      if (word.starts_with(role)) word.erase(0, role.size());
-    }
-    if (!is_among(word,
-                  {"id",       "idx",         "index",    "name",      "no",       "key",
-                   "node",     "vertex",      "start",    "end",       "begin",    "origin",
-                   "dest",     "destination", "in",       "out",       "left",     "right",
-                   "first",    "second",      "head",     "tail",      "row",      "col",
-                   "column",   "parent",      "child",    "friend",    "neighbor", "neighbour",
-                   "follower", "followee",    "followed", "following", "follows",  "citing",
-                   "cited",    "sender",      "receiver", "recipient", "caller",   "callee",
-                   "payer",    "payee",       "trustor",  "truster",   "trustee",  "other",
-                   "subject",  "object",      "ego",      "alter",     "pre",      "post"})) {
-      kind += word;
-    }
+    kind += without_role(folded(name.substr(at, end - at)));
   }
   // `post` is a role beside `pre`, but a kind of thing beside `user`.
   return kind.empty() && folded(name).starts_with("post") ? "post" : kind;

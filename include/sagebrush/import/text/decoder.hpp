@@ -14,6 +14,7 @@
 #include "sagebrush/core/bytes.hpp"
 #include "sagebrush/core/error.hpp"
 #include "sagebrush/import/formats/input.hpp"
+#include "sagebrush/import/text/fields.hpp"
 
 namespace sagebrush::detail {
 
@@ -49,6 +50,10 @@ class Decoder {
            "'; give --encoding a name from `iconv -l`, such as utf-16 or windows-1252");
     }
     converter_.reset(converter);
+    if (file.blob.starts_with(byte_order_mark) && folded(file.encoding) != "utf8") {
+      fail(input_.path(), ": it starts with the mark of UTF-8, so it is not ",
+           printable(file.encoding), "; say ", file.flag, "-encoding utf-8");
+    }
   }
 
   const TextFile& file() const { return file_; }

@@ -21,8 +21,9 @@ namespace sagebrush::detail {
 struct TableRole {
   std::string flag;  ///< Such as "--edges". Messages add "-header" and the like.
   std::size_t least_columns = 1;
-  bool numbered_header = false;    ///< Whether "0,1,2" may be the names that pandas gave.
-  const char* ragged_advice = "";  ///< What else rows of unequal length may mean.
+  bool numbered_header = false;             ///< Whether "0,1,2" may be the names that pandas gave.
+  const char* ragged_advice = "";           ///< What else rows of unequal length may mean.
+  std::vector<std::string> column_names{};  ///< That flags give. A line with one is the header.
 };
 
 struct SampledRecord {
@@ -264,6 +265,10 @@ class Sniffer {
   std::optional<std::size_t> find_header(std::size_t first) {
     if (format_.header == false) return std::nullopt;
     if (format_.header && format_.skip) return first;
+    const auto is_asked_for = [&](std::string_view name) {
+      return kind_of(name) == FieldKind::text && std::ranges::count(role_.column_names, name) != 0;
+    };
+    if (fits(first) && std::ranges::any_of(fields(first), is_asked_for)) return first;
     std::size_t numbered = first;
     while (numbered < rows_.size() && count(fields(numbered), FieldKind::number) == 0) ++numbered;
     if (has_known_names(first) && (numbered != first + 2 || !is_above_header(first))) return first;
@@ -381,6 +386,8 @@ class Sniffer {
     for (std::size_t row = 0; row < rows_.size(); ++row) {
       for (const std::string_view field : fields(row)) {
         if (field.find_first_of(".,") == std::string_view::npos) continue;
+        if (layout_.delimiter == ';' && parse_number(field) && may_be_thousands(field, '.'))
+          continue;
         if (parse_number(field)) return '.';
         if (parse_number(field, ',') && !may_be_thousands(field)) return ',';
       }

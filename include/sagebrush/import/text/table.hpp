@@ -368,6 +368,11 @@ class Table {
   char decimal_for(std::string_view field) {
     if (layout_.decimal != 0) return layout_.decimal;
     if (field.size() < 2 || field.find_first_of(".,") == std::string_view::npos) return '.';
+    if (layout_.delimiter == ';' && parse_number(field) && may_be_thousands(field, '.')) {
+      refuse("has ", in_quotes(field),
+             ", whose point could be a decimal mark or set off thousands; say ", flag(),
+             "-decimal point, or save the numbers without separators");
+    }
     if (parse_number(field)) return layout_.decimal = '.';
     if (!parse_number(field, ',')) return '.';
     if (layout_.delimiter != ';' && may_be_thousands(field)) {

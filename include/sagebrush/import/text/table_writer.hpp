@@ -9,6 +9,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <limits>
 #include <map>
 #include <set>
 #include <span>
@@ -25,15 +26,19 @@
 namespace sagebrush::detail {
 
 /// Appends the shortest spelling that reads back as the same number. A whole number gets all its
-/// digits, since it may be an id.
+/// digits, since it may be an id, unless its type may have rounded it.
 template <class Number>
 void append_number(Number value, std::string& out) {
   std::array<char, 32> digits{};
   char* const first = digits.data();
   char* const last = first + digits.size();
   if constexpr (std::floating_point<Number>) {
-    if (value == std::floor(value) && std::abs(value) < Number{0x1p63F}) {
-      out.append(first, std::to_chars(first, last, static_cast<std::int64_t>(value)).ptr);
+    constexpr auto exact =
+        static_cast<Number>(std::int64_t{1} << std::numeric_limits<Number>::digits);
+    if (value == std::floor(value)) {
+      out.append(first, std::abs(value) <= exact
+                            ? std::to_chars(first, last, static_cast<std::int64_t>(value)).ptr
+                            : std::to_chars(first, last, value, std::chars_format::scientific).ptr);
       return;
     }
   }
