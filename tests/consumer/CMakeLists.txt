@@ -28,6 +28,15 @@ if(NOT TARGET sagebrush::session)
   message(FATAL_ERROR "Sagebrush did not define sagebrush::session")
 endif()
 
+get_target_property(libraries sagebrush::sagebrush INTERFACE_LINK_LIBRARIES)
+if(libraries MATCHES "ZLIB|yaml|pugixml|utf8proc")
+  message(FATAL_ERROR "a program that only trains gets the importer's libraries: ${libraries}")
+endif()
+if(NOT SAGEBRUSH_URL)  # The importer takes a while to build, so only one consumer does.
+  add_executable(import_consumer importer.cpp)
+  target_link_libraries(import_consumer PRIVATE sagebrush::import)
+endif()
+
 add_executable(mpi_consumer ranks.cpp)
 target_link_libraries(mpi_consumer PRIVATE sagebrush::mpi)
 

@@ -1,6 +1,7 @@
 // A folder only describes its files, so it gives what they give, and any of them can be replaced.
 
 #include <cmath>
+#include <cstdint>
 #include <map>
 #include <string>
 #include <utility>
@@ -111,6 +112,25 @@ TEST_CASE("Each edge keeps its features, whatever is dropped, added or merged") 
   expected.reserve(rows.size());
   for (const auto& [edge, row] : rows) expected.push_back(sb::detail::text(edge, "=", row, ".5"));
   CHECK(desk.import(sources).edge_features() == test::sorted_words(expected));
+}
+
+TEST_CASE("An array of edges gives the same graph whether or not it fits in memory") {
+  const bool undirected = GENERATE(false, true);
+  test::Random random(5);
+  const test::Desk desk;
+  std::vector<std::int32_t> ends(300'000);
+  for (std::int32_t& end : ends) end = static_cast<std::int32_t>(random.below(700));
+  sb::save_npy(desk / "e.npy", ends, {2, ends.size() / 2});
+  const sb::ImportSources sources{
+      .edges = {desk / "e.npy"}, .nodes = 700, .undirected = undirected, .drop_self_loops = true};
+  const sb::ImportSummary roomy = sb::import_files(sources, desk / "roomy");
+  const sb::ImportSummary tight =
+      sb::import_files(sources, desk / "tight", {.memory = sb::MiB(10)});
+  sb::import_dataset(desk / "tight", desk / "again");
+  CHECK(test::sorted_words(tight.notes) == test::sorted_words(roomy.notes));
+  for (const char* name : {"tight", "again"})
+    CHECK((test::read_file(desk / name / "edges.graph") ==
+           test::read_file(desk / "roomy/edges.graph")));
 }
 
 TEST_CASE("A file of arrays gives the splits, and names the arrays that are not used") {

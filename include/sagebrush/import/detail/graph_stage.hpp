@@ -14,6 +14,7 @@
 
 #include "sagebrush/graph/build.hpp"
 #include "sagebrush/graph/detail/bucket_sort.hpp"
+#include "sagebrush/import/detail/graph_output.hpp"
 #include "sagebrush/import/edges/edge_sink.hpp"
 #include "sagebrush/import/edges/edge_spool.hpp"
 
@@ -48,23 +49,28 @@ class GraphStage {
   /// listed.
   void write(const std::filesystem::path& draft, bool has_features) {
     const auto progress = intake_.job.stage("graph");
-    const auto write_arrays = [&](WriteAt to) {
+    write_file(draft, [&](WriteAt to) {
       const bool has_rows = weighted_ || has_features;
       if (!has_rows && fits_in_memory()) return write_from_memory(to, progress);
       spool_.spill();
       return has_rows ? write_with_rows(to, draft, progress) : write_merged(to, progress);
-    };
-    AtomicFile file(draft / graph_name);
-    const auto to_file = [&](std::size_t at, auto bytes) { file.write_behind(at, bytes); };
-    // A compressed graph's layout depends on how many edges are left.
-    const GraphHeader header =
-        intake_.job.options.compress_graph
-            ? write_recoded(scratch_graph(intake_.job.scratch, never_map, write_arrays),
-                            {.compress = true}, to_file, no_progress)
-            : write_arrays(to_file);
-    file.commit(header.bytes());
-    counts_.merged = edges_ + counts_.mirrored - header.edges;
-    report();
+    });
+  }
+
+  /// Whether edges that carry no data are better written at once than kept: they come in the
+  /// graph's order, or would not fit in memory anyway.
+  bool prefers_at_once(const BareEdges& bare) const {
+    return !intake_.nodes.is_open() &&
+           (stay_sorted(bare) || (mirrors_ ? 2 : 1) * bare.count > spool_.memory().size());
+  }
+
+  /// In place of add() and write(). `read` passes all the edges to its visitor.
+  void write_at_once(const std::filesystem::path& draft, const BareEdges& bare,
+                     FunctionRef<void(EdgeVisitor)> read) {
+    spool_.spill();
+    write_file(draft, [&](WriteAt to) {
+      return stay_sorted(bare) ? copy_sorted(to, read) : sort_as_read(to, bare.count, read);
+    });
   }
 
   /// After write() with features: for each listed edge, and then for each one's added reverse,
@@ -81,6 +87,77 @@ class GraphStage {
 
  private:
   using Key = EdgeSpool::Key;
+
+  void write_file(const std::filesystem::path& draft,
+                  FunctionRef<GraphHeader(WriteAt)> write_arrays) {
+    AtomicFile file(draft / graph_name);
+    const auto to_file = [&](std::size_t at, auto bytes) { file.write_behind(at, bytes); };
+    // A compressed graph's layout depends on how many edges are left.
+    const GraphHeader header =
+        intake_.job.options.compress_graph
+            ? write_recoded(scratch_graph(intake_.job.scratch, never_map, write_arrays),
+                            {.compress = true}, to_file, no_progress)
+            : write_arrays(to_file);
+    file.commit(header.bytes());
+    counts_.merged = edges_ + counts_.mirrored - header.edges;
+    report();
+  }
+
+  bool stay_sorted(const BareEdges& bare) const {
+    return bare.are_sorted && !mirrors_ && !intake_.sources.reverse;
+  }
+
+  /// Passes each batch of edges on by their nodes' numbers, and counts them.
+  void read_numbered(FunctionRef<void(EdgeVisitor)> read,
+                     FunctionRef<void(std::span<const NodeId>)> visit) {
+    std::vector<NodeId> ends;
+    read([&](std::span<const NodeId> codes, std::span<const float>) {
+      ends.assign(codes.begin(), codes.end());
+      intake_.nodes.to_nodes(ends);
+      edges_ += ends.size() / 2;
+      if (!ends.empty()) visit(ends);
+    });
+  }
+
+  GraphHeader copy_sorted(WriteAt to, FunctionRef<void(EdgeVisitor)> read) {
+    GraphOutput out = output(to, no_progress);
+    std::vector<Key> keys;
+    read_numbered(read, [&](std::span<const NodeId> ends) {
+      keys.resize(ends.size() / 2);
+      std::memcpy(keys.data(), ends.data(), ends.size_bytes());
+      out.add(keys);
+    });
+    return out.finish();
+  }
+
+  GraphHeader sort_as_read(WriteAt to, std::size_t listed, FunctionRef<void(EdgeVisitor)> read) {
+    EdgeSorter sorter((mirrors_ ? 2 : 1) * listed, intake_.room() - intake_.nodes.bytes(),
+                      intake_.job.scratch);
+    std::size_t mirrored = 0;
+    read_numbered(read, [&](std::span<const NodeId> ends) {
+      for (std::size_t i = 0; i < ends.size(); i += 2) {
+        sorter.add(ends[i], ends[i + 1]);
+        if (!mirrors_ || ends[i] == ends[i + 1]) continue;
+        sorter.add(ends[i + 1], ends[i]);
+        ++mirrored;
+      }
+    });
+    counts_.mirrored = mirrored;
+    return drain(sorter, to, intake_.job.stage("graph"));
+  }
+
+  GraphHeader drain(EdgeSorter& sorter, WriteAt to, Progress progress) {
+    GraphOutput out = output(to, progress);
+    std::vector<Key> keys;
+    sorter.drain([&](NodeId from, NodeId into) {
+      keys.push_back((Key{into} << 32U) | from);
+      if (keys.size() < EdgeSink::batch) return;
+      out.add(keys);
+      keys.clear();
+    });
+    out.add(keys);
+    return out.finish();
+  }
 
   /// Calls `visit(source, destination, row)`. An added reverse has its edge's row, plus `edges_`.
   template <class Visit>
@@ -102,67 +179,9 @@ class GraphStage {
     }
   }
 
-  /// Passes sorted edges on to the file, less those that are merged.
-  class Output {
-   public:
-    Output(GraphStage& stage, WriteAt to, Progress progress)
-        : stage_(stage),
-          writer_(to, graph_header(stage.intake_.nodes.size(), 0, false, false)),
-          progress_(progress) {}
-
-    /// Moves the edges that stay to the front, and returns their number.
-    std::size_t add(std::span<Key> edges) {
-      std::size_t kept = edges.size();
-      Key last = last_;
-      if (stage_.merges_) {
-        kept = 0;
-        for (const Key edge : edges) {
-          edges[kept] = edge;
-          kept += edge != std::exchange(last, edge) ? 1U : 0U;
-        }
-        last = last_;
-      }
-      std::size_t repeats = 0;
-      std::size_t loops = 0;
-      for (const Key edge : edges.first(kept)) {
-        repeats += edge == std::exchange(last, edge) ? 1U : 0U;
-        loops += edge == std::rotl(edge, 32) ? 1U : 0U;
-      }
-      last_ = last;
-      stage_.repeated_ += repeats;
-      stage_.loops_ += loops;
-      kept_ += kept;
-      writer_.add(edges.first(kept));
-      seen_ += edges.size();
-      if (seen_ >= next_report_) {
-        const std::size_t all = stage_.edges_ + stage_.counts_.mirrored;
-        progress_(all + seen_, 2 * all);
-        next_report_ = seen_ + edges_per_report;
-      }
-      return kept;
-    }
-
-    /// Whether the edge stays.
-    bool add(NodeId source, NodeId destination) {
-      Key edge = (Key{destination} << 32U) | source;
-      return add(std::span(&edge, 1)) == 1;
-    }
-
-    GraphHeader finish() {
-      GraphHeader header = writer_.finish();
-      header.edges = kept_;
-      return header;
-    }
-
-   private:
-    GraphStage& stage_;
-    GraphWriter writer_;
-    Progress progress_;
-    Key last_ = ~Key{0};
-    std::size_t next_report_ = edges_per_report;
-    std::size_t seen_ = 0;
-    std::size_t kept_ = 0;
-  };
+  GraphOutput output(WriteAt to, Progress progress) {
+    return {to, intake_.nodes.size(), merges_, edges_ + counts_.mirrored, kinds_, progress};
+  }
 
   std::size_t most_edges() const { return mirrors_ ? 2 * edges_ : edges_; }
 
@@ -179,7 +198,7 @@ class GraphStage {
       if (const Key reverse = std::rotl(keys[i], 32); reverse != keys[i]) keys[count++] = reverse;
     }
     counts_.mirrored = count - edges_;
-    Output out(*this, to, progress);
+    GraphOutput out = output(to, progress);
     BucketSort::drain(keys.first(count), [&](std::span<Key> sorted) { out.add(sorted); });
     return out.finish();
   }
@@ -199,9 +218,7 @@ class GraphStage {
   GraphHeader write_merged(WriteAt to, Progress progress) {
     EdgeSorter sorter(most_edges(), intake_.room() - intake_.nodes.bytes(), intake_.job.scratch);
     replay([&](NodeId from, NodeId into, std::size_t) { sorter.add(from, into); }, progress);
-    Output out(*this, to, progress);
-    sorter.drain([&](NodeId from, NodeId into) { out.add(from, into); });
-    return out.finish();
+    return drain(sorter, to, progress);
   }
 
   /// A dataset holds its weights in memory, so this sorts there too: by counting, and then each
@@ -218,11 +235,11 @@ class GraphStage {
     rows.reserve(most_edges());
     std::vector<float> weights(weighted_ ? edges_ : 0);
     weights_.read(0, std::as_writable_bytes(std::span(weights)));
-    Output out(*this, to, progress);
+    std::vector<NodeId> ends;
+    resize_on_huge_pages(ends, nodes + 1);
+    replay([&](NodeId, NodeId into, std::size_t) { ++ends[into + 1]; }, no_progress);
+    GraphOutput out = output(to, progress);
     {
-      std::vector<NodeId> ends;
-      resize_on_huge_pages(ends, nodes + 1);
-      replay([&](NodeId, NodeId into, std::size_t) { ++ends[into + 1]; }, no_progress);
       std::partial_sum(ends.begin(), ends.end(), ends.begin());
       std::vector<std::uint64_t> keys;
       resize_on_huge_pages(keys, ends.back());
@@ -242,6 +259,7 @@ class GraphStage {
         }
       }
     }
+    ends = std::vector<NodeId>();
     save_rows(draft, rows, std::move(weights));
     return out.finish();
   }
@@ -270,11 +288,11 @@ class GraphStage {
       if (count != 0) intake_.job.note(intake_.sources.edges.path, ": ", what, ": ", count);
     };
     note(counts_.dropped_loops, "self-loops that were dropped");
-    note(loops_, "self-loops that were kept (see --drop-self-loops)");
+    note(kinds_.loops, "self-loops that were kept (see --drop-self-loops)");
     note(counts_.mirrored, "reverse edges that were added");
     note(counts_.merged, "duplicate edges that were merged");
     note(unequal_, "merged edges whose weight differed from the first one's, which was kept");
-    note(repeated_, "duplicate edges that were kept (see --merge-duplicates)");
+    note(kinds_.repeats, "duplicate edges that were kept (see --merge-duplicates)");
   }
 
   Intake& intake_;
@@ -286,8 +304,7 @@ class GraphStage {
   std::size_t edges_ = 0;
   bool weighted_ = false;   ///< Whether any weight is not 1.
   std::vector<bool> kept_;  ///< By the rows that replay() gives.
-  std::size_t loops_ = 0;
-  std::size_t repeated_ = 0;
+  GraphOutput::Kinds kinds_;
   std::size_t unequal_ = 0;
 };
 

@@ -85,7 +85,16 @@ class Importer {
     }
 
     GraphStage graph(intake_);
-    read_edges(edges, graph, features.table(), supervision.table());
+    const auto read = [&](EdgeVisitor visit) {
+      read_edges(edges, visit, features.table(), supervision.table());
+    };
+    const std::optional<BareEdges> bare = edges.bare_edges();
+    const bool is_at_once = bare && graph.prefers_at_once(*bare);
+    if (is_at_once) {
+      graph.write_at_once(draft, *bare, read);
+    } else {
+      read([&](auto ends, auto weights) { graph.add(ends, weights); });
+    }
     if (nodes_.is_open()) {
       features.add_nodes();
       supervision.add_nodes();
@@ -108,7 +117,7 @@ class Importer {
     });
     supervision.write(draft);
     return_freed_memory();
-    write_graph(graph, draft);
+    if (!is_at_once) write_graph(graph, draft);
     ids.get();
     return features.finish(draft);
   }
@@ -124,7 +133,7 @@ class Importer {
   }
 
   /// `features` and `labels` may be null.
-  void read_edges(EdgeFile& edges, GraphStage& graph, FeatureTable* features, const Table* labels) {
+  void read_edges(EdgeFile& edges, EdgeVisitor visit, FeatureTable* features, const Table* labels) {
     const Table* counter = sources_.features.path.empty() ? labels : nullptr;
     if (features != nullptr) {
       counter = &features->table();
@@ -134,7 +143,7 @@ class Importer {
     bool is_doubted = !sources_.nodes && !edges.node_count() && may_start_with_header(counter);
     FirstIdCheck first_id(intake_, edges.may_count_from_one());
     edges.read([&](auto ends, auto weights) {
-      graph.add(ends, weights);
+      visit(ends, weights);
       first_id.add(ends);
       is_doubted = is_doubted && std::ranges::count(ends, nodes_.size() - 1) == 0;
     });

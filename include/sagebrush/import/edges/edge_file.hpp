@@ -1,7 +1,6 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
@@ -62,6 +61,19 @@ class EdgeFile {
     if (const EdgeList* const list = std::get_if<EdgeList>(&file_)) return !list->is_graph();
     const Array* const array = std::get_if<Array>(&file_);
     return array != nullptr && !node_count_ && (array->shape()[0] != 2 || is_matlab_);
+  }
+
+  /// Nothing unless they are one array of pairs, or a graph of ours.
+  std::optional<BareEdges> bare_edges() const {
+    const ImportSources& sources = intake_.sources;
+    if (is_given(sources.edge_features) ||
+        (is_given(sources.edge_weights) && !sources.drop_weights))
+      return std::nullopt;
+    if (const Graph* const graph = std::get_if<Graph>(&file_))
+      return BareEdges{graph->num_edges(), true};
+    const Array* const array = std::get_if<Array>(&file_);
+    if (array == nullptr || node_count_ || parts_.size() > 1) return std::nullopt;
+    return BareEdges{array->size() / 2};
   }
 
   /// A matrix's rows. A list does not say.
@@ -267,16 +279,24 @@ class EdgeFile {
     const PreparedSource* const prepared = intake_.prepared_with(sources.edges);
     EdgeSink sink(intake_, path_, "edge", false, visit);
     std::size_t done = 0;
+    std::vector<std::int64_t> ends;
+    const auto flush = [&] {
+      intake_.nodes.is_open() || intake_.nodes.is_plain() ? sink.add(done, ends, {})
+                                                          : add_rows(done, ends, sink);
+      progress(done += ends.size() / 2, graph.num_edges());
+      ends.clear();
+    };
     const auto add = [&](NodeId from, NodeId to) {
-      const std::array<std::int64_t, 2> ends{from, to};
-      intake_.nodes.is_open() ? sink.add(done, ends, {}) : add_rows(done, ends, sink);
-      if (++done % edges_per_report == 0) progress(done, graph.num_edges());
+      ends.push_back(from);
+      ends.push_back(to);
+      if (ends.size() == 1U << 15U) flush();
     };
     if (prepared == nullptr || (!sink.is_weighted() && !is_given(sources.edge_features))) {
       for_each_edge(graph, add);
     } else {
       for (const auto& [from, to] : as_first_listed(graph, *prepared)) add(from, to);
     }
+    flush();
     sink.finish();
   }
 

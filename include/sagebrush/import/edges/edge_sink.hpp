@@ -18,6 +18,12 @@ namespace sagebrush::detail {
 /// Hears edges: two ends for each and, unless `weights` is empty, a weight.
 using EdgeVisitor = FunctionRef<void(std::span<const NodeId> ends, std::span<const float> weights)>;
 
+/// What a file tells of its edges before they are read, if they have no weights or features.
+struct BareEdges {
+  std::size_t count = 0;
+  bool are_sorted = false;  ///< By destination, and then by source.
+};
+
 /// Takes edges as a file lists them, and passes on those that stay, by their nodes' codes.
 class EdgeSink {
  public:
