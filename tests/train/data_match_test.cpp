@@ -2,6 +2,7 @@
 
 #include <sagebrush/data/import.hpp>
 #include <sagebrush/infer/predictor.hpp>
+#include <sagebrush/model/match_dataset.hpp>
 #include <sagebrush/sagebrush.hpp>
 #include <sagebrush/train/import_weights.hpp>
 
@@ -179,6 +180,12 @@ TEST_CASE("A category that the dataset lacks reads as 0, and is scaled") {
   const sb::Predictor predictor(sb::SavedModel::open(dir / "model"), lacking);
   CHECK(test::relative_error(predictor.predict(nodes), expected) < 1e-4);
 
+  const NameList warnings =
+      sb::match_dataset(sb::SavedModel::open(dir / "model"), lacking).warnings;
+  REQUIRE(warnings.size() == 2);
+  CHECK(test::lacking(warnings[0], {"categories \"region=north\", so they read as 0"}).empty());
+  CHECK(test::lacking(warnings[1], {"categories \"region=west\", so they are ignored"}).empty());
+
   // A scaling of the dataset's columns has none for the category, which keeps the model's.
   auto whole = sb::Standardization::of(written_out.source(), nodes);
   whole.mean[2] = scaling.mean[2];
@@ -189,9 +196,25 @@ TEST_CASE("A category that the dataset lacks reads as 0, and is scaled") {
   CHECK(sb::weights_of(model).at("sagebrush.standardization.mean").values == whole.mean);
 
   CHECK_FAILS(logits(census({"age", "age>=18", "regional=east"}, regions)), "\"region=east\"");
+  CHECK_FAILS(logits(census({"age", "age>=18", "region=East", "region=North"}, regions)),
+              "\"region=east\"", "\"region=East\"");
   CHECK_FAILS(logits(census({"age", "age>=65", "region=east"}, regions)), "columns \"age>=18\",");
   CHECK_FAILS(logits(census({"age", "age>=18", "region=east", "region=east"}, regions)),
               "columns \"region=east\", which");
+}
+
+TEST_CASE("A column of numbers is no category, though its name looks like one") {
+  const NameList regions = {"a", "b", "c"};
+  const test::TempDir dir;
+  MatchContext ctx({.threads = 1});
+  const sb::GraphSage model(ctx, {.in = 3, .hidden = 2, .classes = 3});
+  const sb::Standardization scaling{{0.5F, 0.5F, GENERATE(-0.2F, 40.0F)}, {1, 1, 1}};
+  sb::fit(model, census({"lag=1", "lag=2", "lag=3"}, regions),
+          {.epochs = 1, .transform = scaling.transform()});
+  sb::save_model(dir / "model", model);
+  const sb::Dataset shorter = census({"lag=1", "lag=2"}, regions);
+  CHECK_FAILS(sb::evaluate(model, shorter, shorter.train()), "columns \"lag=3\", which");
+  CHECK_FAILS(sb::match_dataset(sb::SavedModel::open(dir / "model"), shorter), "\"lag=3\"");
 }
 
 TEST_CASE("Classes that are numbers match names that are whole numbers by value") {

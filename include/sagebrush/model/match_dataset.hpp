@@ -4,6 +4,8 @@
 
 #include <cstddef>
 #include <string>
+#include <string_view>
+#include <unordered_set>
 #include <vector>
 
 #include "sagebrush/data/dataset.hpp"
@@ -25,11 +27,38 @@ namespace detail {
 
 inline constexpr const char* like_its_own = "; give it a dataset like its own";
 
+/// Warns of the one-hot columns that only one side has. The columns must have matched.
+inline void warn_of_categories(const std::vector<std::string>& wanted,
+                               const std::vector<std::string>& present, DatasetMatch& match) {
+  const auto lacked_by = [](const std::vector<std::string>& side,
+                            const std::vector<std::string>& others) {
+    const std::unordered_set<std::string_view> names(side.begin(), side.end());
+    std::unordered_set<std::string_view> prefixes;
+    for (const std::string& name : side) prefixes.insert(category_prefix(name));
+    prefixes.erase("");
+    std::vector<std::string> lacked;
+    for (const std::string& name : others) {
+      if (!names.contains(name) && prefixes.contains(category_prefix(name))) lacked.push_back(name);
+    }
+    return lacked;
+  };
+  if (const std::vector<std::string> zeroed = lacked_by(present, wanted); !zeroed.empty()) {
+    match.warnings.push_back(
+        text("the dataset lacks the categories ", some_names(zeroed), ", so they read as 0"));
+  }
+  if (const std::vector<std::string> ignored = lacked_by(wanted, present); !ignored.empty()) {
+    match.warnings.push_back(text("the model does not know the categories ", some_names(ignored),
+                                  ", so they are ignored"));
+  }
+}
+
 inline void match_stored_input(const SavedModel& saved, const InputSpec& input,
                                const Dataset& dataset, DatasetMatch& match) {
   Schema named = saved.weights.schema.value_or(Schema());
   named.shape = {};  // The spec says more about the shape, and is checked below.
-  const Transform columns = match_features({.schema = named}, dataset, {});
+  const Standardization& scaling = saved.info.standardization;
+  const Transform columns =
+      match_features({.schema = named, .inputs = {scaling.mean, scaling.deviation}}, dataset, {});
   const auto shape = transformed_shape(columns, dataset.schema().shape);
   match.shape.assign(shape.begin(), shape.end());
 
@@ -46,6 +75,7 @@ inline void match_stored_input(const SavedModel& saved, const InputSpec& input,
   }
 
   const std::vector<std::string>& names = dataset.schema().feature_names;
+  warn_of_categories(named.feature_names, names, match);
   if (named.feature_names.empty() == names.empty()) return;
   match.warnings.push_back(
       names.empty() ? text("the dataset's columns have no names, so they are taken to be the ",

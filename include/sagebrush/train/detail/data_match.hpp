@@ -113,18 +113,34 @@ inline std::string_view category_prefix(std::string_view name) {
   return before == '<' || before == '>' || before == '!' ? "" : name.substr(0, sign + 1);
 }
 
+/// The prefixes under which a column that the dataset lacks may read as 0. The dataset, whose
+/// columns are `present`, must have one of the model's own names with the prefix. No column with it
+/// may have had a mean that zeros and ones cannot give, as `lag=3` might.
+inline std::unordered_set<std::string_view> shared_categories(
+    const std::vector<std::string>& wanted, const ChannelScaling& scaling,
+    const std::unordered_set<std::string_view>& present) {
+  std::unordered_set<std::string_view> prefixes;
+  for (const std::string& name : wanted) {
+    if (present.contains(name)) prefixes.insert(category_prefix(name));
+  }
+  prefixes.erase("");
+  if (scaling.size() != wanted.size()) return prefixes;
+  for (std::size_t i = 0; i < wanted.size(); ++i) {
+    if (scaling.mean()[i] < 0 || scaling.mean()[i] > 1) prefixes.erase(category_prefix(wanted[i]));
+  }
+  return prefixes;
+}
+
 /// Where each of the model's columns is in the dataset. A category is an absent_column if the
-/// dataset has only others of its column. Empty if they go by position: they are in the same order,
-/// or one side has no names.
+/// dataset has only others of the model's for its column. Empty if they go by position: they are in
+/// the same order, or one side has no names.
 inline std::vector<std::size_t> column_places(const DataRecord& record, const Dataset& dataset) {
   if (!record.schema) return {};
   const std::vector<std::string>& wanted = record.schema->feature_names;
   const std::vector<std::string>& present = dataset.schema().feature_names;
   if (wanted.empty() || present.empty() || wanted == present) return {};
   const std::unordered_set<std::string_view> names(present.begin(), present.end());
-  std::unordered_set<std::string_view> prefixes;
-  for (const std::string& name : present) prefixes.insert(category_prefix(name));
-  prefixes.erase("");
+  const auto prefixes = shared_categories(wanted, record.inputs, names);
   const auto reads_as_zero = [&](const std::string& name) {
     return !names.contains(name) && prefixes.contains(category_prefix(name));
   };
@@ -188,40 +204,50 @@ inline std::vector<std::string> class_values(const Schema& schema) {
   return values;
 }
 
+/// The classes that a dataset names, or if it has no names, those that some node has. They ascend.
+inline std::vector<std::size_t> classes_in_use(const Dataset& dataset) {
+  const Schema& schema = dataset.schema();
+  std::vector<bool> is_used(schema.outputs, !schema.class_names.empty());
+  if (schema.class_names.empty()) {
+    for (const Label label : dataset.labels()) {
+      if (label >= 0) is_used[static_cast<std::size_t>(label)] = true;
+    }
+  }
+  std::vector<std::size_t> classes;
+  for (std::size_t i = 0; i < is_used.size(); ++i) {
+    if (is_used[i]) classes.push_back(i);
+  }
+  return classes;
+}
+
 /// The model's output for each of the dataset's classes or targets. They go by name, or by value
 /// if only one side has names. A number that no node has needs no output, and gets -1.
 inline std::vector<Label> class_places(const Schema& model, const Dataset& dataset) {
   const Schema& data = dataset.schema();
-  const bool are_named = !data.class_names.empty() && !model.class_names.empty();
-  std::vector<std::string> names = are_named ? data.class_names : class_values(data);
+  const bool has_names = !data.class_names.empty();
+  const bool are_named = has_names && !model.class_names.empty();
+  std::vector<std::string> names = has_names && !are_named ? class_values(data) : data.class_names;
   const std::vector<std::string> known = are_named ? model.class_names : class_values(model);
-  if (names.size() < data.outputs || known.empty()) {
+  if ((has_names && names.size() < data.outputs) || known.empty()) {
     const auto describe = [](const std::vector<std::string>& list) {
       return list.empty() ? std::string("numbers") : some_names(list);
     };
     fail(dataset.name(), ": its classes are ", describe(data.class_names), ", but the model's are ",
          describe(model.class_names), "; label it as the training data was, or train a new model");
   }
-  std::vector<bool> is_needed(names.size(), !data.class_names.empty());
-  if (data.class_names.empty()) {
-    for (const Label label : dataset.labels()) {
-      if (label >= 0) is_needed[static_cast<std::size_t>(label)] = true;
-    }
+  const std::vector<std::size_t> used = classes_in_use(dataset);
+  if (!has_names) {
+    for (const std::size_t number : used) names.push_back(std::to_string(number));
   }
-  std::vector<std::string> needed;
-  for (std::size_t i = 0; i < names.size(); ++i) {
-    if (is_needed[i]) needed.push_back(std::move(names[i]));
-  }
-  const NamePlaces found(needed, known);
+  const NamePlaces found(names, known);
   if (!found.unmatched.empty()) {
     fail(dataset.name(), ": it has the ", model.task == Task::multiclass ? "classes " : "targets ",
          some_names(found.unmatched), ", which the model does not know (it has ", some_names(known),
          "); use the model's names, or train a new model");
   }
-  std::vector<Label> places(is_needed.size(), -1);
-  for (std::size_t i = 0, next = 0; i < places.size(); ++i) {
-    if (is_needed[i]) places[i] = static_cast<Label>(found.places[next++]);
-  }
+  std::vector<Label> places(data.outputs, -1);
+  for (std::size_t i = 0; i < used.size(); ++i)
+    places[used[i]] = static_cast<Label>(found.places[i]);
   return places;
 }
 
