@@ -178,6 +178,20 @@ TEST_CASE("A heartbeat lock outlasts the others' patience, but not its holder") 
   CHECK(test::count_entries(dir.path()) == 0);
 }
 
+TEST_CASE("A holder that has lost a heartbeat lock leaves its files to the new one") {
+  const bool is_signalled = GENERATE(false, true);
+  const bool has_lost = GENERATE(false, true);
+  const test::TempDir dir;
+  test::ChildProcess holder([&] {
+    const sb::detail::HeartbeatLock lock(dir / "lock");
+    if (has_lost) test::write_file(dir / "lock.1", "");
+    if (is_signalled) ::_exit(sb::detail::Leftovers::remove_all(SIGTERM) ? 0 : 1);
+    return true;
+  });
+  CHECK(holder.succeeds());
+  CHECK(test::count_entries(dir.path()) == (has_lost ? 2 : 0));
+}
+
 TEST_CASE("Where there are no locks, a live store is created but not reopened") {
   SKIP_IF(!test::can_make_calls_fail(), "system calls cannot be made to fail here");
   const test::TempDir dir;

@@ -2,6 +2,8 @@
 
 // Lets a program's signal handler remove the temporary files that destructors would have removed.
 
+#include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -11,6 +13,13 @@
 #include <vector>
 
 namespace sagebrush::detail {
+
+/// Asks a network file system's server, and not its client's cache. A signal handler may call it.
+inline bool exists_now(const std::string& path) {
+  struct statx status{};
+  return ::statx(AT_FDCWD, path.c_str(), AT_SYMLINK_NOFOLLOW | AT_STATX_FORCE_SYNC, STATX_INO,
+                 &status) == 0;
+}
 
 /// A draft's paths, listed for remove_all().
 class Leftovers {
@@ -36,9 +45,10 @@ class Leftovers {
     if (!paths_.empty()) withdraw(Hold());
   }
 
-  /// Call it once. A folder must come after its files.
-  void list(const Hold&, std::vector<std::string> paths) {
+  /// Call it once. A folder must come after its files. None is removed while `unless` exists.
+  void list(const Hold&, std::vector<std::string> paths, std::string unless = {}) {
     paths_ = std::move(paths);
+    unless_ = std::move(unless);
     next_ = std::exchange(shared().first, this);
   }
 
@@ -56,6 +66,7 @@ class Leftovers {
     shared().put_off = signal;
     if (shared().held.exchange(true)) return false;
     for (const Leftovers* draft = shared().first; draft != nullptr; draft = draft->next_) {
+      if (!draft->unless_.empty() && exists_now(draft->unless_)) continue;
       for (const std::string& path : draft->paths_) {
         if (::unlink(path.c_str()) != 0) ::rmdir(path.c_str());
       }
@@ -76,6 +87,7 @@ class Leftovers {
   }
 
   std::vector<std::string> paths_;
+  std::string unless_;
   Leftovers* next_ = nullptr;
 };
 

@@ -59,6 +59,8 @@ class HeartbeatLock {
     heartbeat_.join();
     const Leftovers::Hold hold;
     leftovers_.withdraw(hold);
+    // If the lock was lost, a gap below its new holder's file would let a third process in.
+    if (exists_now(name(number_ + 1))) return;
     for (std::size_t k = number_ + 1; k-- != 0;) ::unlink(name(k).c_str());
   }
 
@@ -98,7 +100,7 @@ class HeartbeatLock {
       return false;
     }
     ::close(descriptor);
-    leftovers_.list(hold, {file});
+    leftovers_.list(hold, {file}, name(number_ + 1));
     return true;
   }
 
