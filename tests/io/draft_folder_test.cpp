@@ -72,10 +72,11 @@ bool can_mount_overlay() {
       .succeeds();
 }
 
-/// Runs `body` in a child, which is killed at the `stop`-th entry to or exit from a system call
-/// after it calls its argument. False if it ends before that.
-template <class Body>
-bool is_killed_at_stop(std::size_t stop, const Body& body) {
+/// Runs `body` in a child, which is stopped at the `stop`-th entry to or exit from a system call
+/// after it calls its argument. `act` then gets its id, and must end it or let it go on. False if
+/// it ends before that.
+template <class Body, class Act>
+bool acts_at_stop(std::size_t stop, const Body& body, const Act& act) {
   const pid_t child = ::fork();
   insist(child >= 0, "fork works");
   if (child == 0) {
@@ -95,9 +96,14 @@ bool is_killed_at_stop(std::size_t stop, const Body& body) {
     ::waitpid(child, &status, 0);
   }
   if (!WIFSTOPPED(status)) return false;
-  ::kill(child, SIGKILL);
+  act(child);
   ::waitpid(child, &status, 0);
   return true;
+}
+
+template <class Body>
+bool is_killed_at_stop(std::size_t stop, const Body& body) {
+  return acts_at_stop(stop, body, [](pid_t child) { ::kill(child, SIGKILL); });
 }
 
 /// A dataset whose features are all 1 in `lower/out`, and one whose features are all 2.
@@ -205,6 +211,63 @@ TEST_CASE("A kill at any point of replacing a folder leaves the old dataset or t
     }
   });
   CHECK(child.succeeds());
+}
+
+TEST_CASE("The old folder stays if another writer deletes the ready one, at any point") {
+  SKIP_IF(!test::can_make_calls_fail(), "system calls cannot be made to fail here");
+  SKIP_IF(!is_killed_at_stop(0, [](const auto& start) { start(); }), "ptrace is not allowed");
+  const bool keeps_its_name = GENERATE(false, true);
+  const Replacement r;
+  const test::TempDir made;
+  sb::import_dataset(r.twos.path(), made / "new");
+
+  test::ChildProcess child([&] {
+    insist(test::make_call_fail(SYS_renameat2, EINVAL), "names cannot be exchanged");
+    std::size_t refusals = 0;
+    for (std::size_t stop = 0;; stop += 2) {
+      const FolderOver top(r.lower.path(), false);
+      const test::fs::path out = sb::detail::resolved(top.path() / "out");
+      const auto write = [&](const auto& start) {
+        sb::detail::DraftFolder folder(out, sb::detail::prepared_folder, true);
+        test::fs::copy(made / "new", folder.draft());
+        start();
+        test::error_of([&] { folder.commit(); });
+      };
+      const auto interfere = [&](pid_t writer) {
+        const test::fs::path ready = top.path() / "out.partial.ready";
+        if (test::fs::remove_all(ready) != 0 && keeps_its_name) test::fs::create_directory(ready);
+        ::ptrace(PTRACE_DETACH, writer, nullptr, nullptr);
+      };
+      if (!acts_at_stop(stop, write, interfere)) return refusals != 0;
+      const float found = Replacement::value_in(out);
+      insist(found != 0, "a dataset is in place");
+      if (found == 1) ++refusals;
+    }
+  });
+  CHECK(child.succeeds());
+}
+
+TEST_CASE("A ready folder in an overlay's lower layer is put in place") {
+  SKIP_IF(!can_mount_overlay(), "this process may not mount an overlay");
+  const Replacement r;
+  test::fs::rename(r.lower / "out", r.lower / "out.partial.ready");
+  test::ChildProcess child([&] {
+    insist(enter_mount_namespace(), "there is a namespace");
+    const FolderOver top(r.lower.path(), true);
+    const test::fs::path out = sb::detail::resolved(top.path() / "out");
+    sb::detail::DraftFolder(out, sb::detail::prepared_folder, true).draft();
+    return Replacement::value_in(out) == 1 && test::count_entries(top.path()) == 1;
+  });
+  CHECK(child.succeeds());
+}
+
+TEST_CASE("A writer stops at once if it could not move the old folder aside") {
+  const Replacement r;
+  test::fs::create_directory(r.lower / "out.partial.partial");
+  test::write_file(r.lower / "out.partial.partial/.nfs0001", "");
+  CHECK_FAILS(sb::detail::DraftFolder(r.lower / "out", sb::detail::prepared_folder, true),
+              "out.partial.partial", "cannot remove");
+  CHECK(test::count_entries(r.lower.path()) == 2);
 }
 
 TEST_CASE("A replacement that was cut short spares other people's files") {

@@ -85,7 +85,8 @@ struct FolderKind {
 /// It replaces an old folder by exchanging the two names. Network file systems cannot do that, and
 /// an overlay cannot rename a folder of its lower layer at all. There the draft first becomes
 /// `<path>.partial.ready`, and the old folder is then moved aside or emptied. If the writer is
-/// killed after that, `path` does not open until the next writer has put the ready folder there.
+/// killed after that, `path` does not open until the next writer has put the ready folder there. If
+/// it is killed while the old folder is still whole, the next writer drops the ready one.
 class DraftFolder {
  public:
   /// `path` is resolved().
@@ -94,6 +95,7 @@ class DraftFolder {
         path_(std::move(path)),
         draft_(text(path_, partial_suffix)),
         ready_(text(path_, ready_suffix)),
+        aside_(text(draft_, partial_suffix)),
         overwrite_(overwrite) {
     if (path_.native().ends_with(partial_suffix) || path_.native().ends_with(ready_suffix))
       fail(path_, ": that ending marks an unfinished folder; choose another name");
@@ -110,9 +112,7 @@ class DraftFolder {
     lock_.emplace(locked(draft_));
     check_only_ours(draft_);
     remove_files(draft_);
-    // A writer that was killed in commit() may have left the folder that it replaced.
-    const std::filesystem::path aside = text(draft_, partial_suffix);
-    if (std::error_code ignored; is_directory(symlink_status(aside, ignored))) remove(aside);
+    clear_aside();
     std::vector<std::string> paths = files_in(draft_);
     paths.push_back(draft_);
     leftovers_.list(hold, std::move(paths));
@@ -159,32 +159,83 @@ class DraftFolder {
     return false;
   }
 
+  /// An earlier writer may have left the folder that it replaced, and commit() may need the name.
+  void clear_aside() const {
+    std::error_code ignored;
+    if (is_directory(symlink_status(aside_, ignored))) remove(aside_);
+    if (!exists(symlink_status(aside_, ignored))) return;
+    remove(draft_);
+    fail(aside_, ": ", kind_.writer, " needs this name, but cannot remove what is there; ",
+         "close any of its files that are open and remove it, or choose another output");
+  }
+
   void replace_in_steps(const File& parent, const File& old) {
     move(draft_, ready_);
     committed_ = true;  // The draft's name may now be another writer's.
     parent.sync();
-    const std::filesystem::path aside = text(draft_, partial_suffix);
-    if (std::rename(path_.c_str(), aside.c_str()) != 0) {
-      if (errno != EXDEV || ::unlink((path_ / kind_.names.front()).c_str()) != 0) {
-        const int error = errno;
-        remove(ready_);
-        fail_io(path_, "replace it", error);
-      }
+    check_not_taken(ready_);
+    if (std::rename(path_.c_str(), aside_.c_str()) != 0) {
+      if (errno != EXDEV) abandon_ready(errno);
+      check_not_taken(ready_);
+      if (::unlink((path_ / kind_.names.front()).c_str()) != 0) abandon_ready(errno);
       old.sync();  // No other file may go before the manifest, even in a power cut.
+      remove(path_);
+      put_ready_in_place(parent);
+      return;
     }
-    put_ready_in_place(parent);
-    remove(aside);
+    try {
+      put_ready_in_place(parent);
+      check_not_taken(path_);
+    } catch (...) {
+      std::rename(aside_.c_str(), path_.c_str());  // It cannot replace a folder that holds files.
+      throw;
+    }
+    remove(aside_);
   }
 
-  /// What is at `path_` has no manifest.
+  /// Where locks do not work, another writer may take this one's finished folder for a killed
+  /// one's.
+  void check_not_taken(const std::filesystem::path& finished) const {
+    if (has_manifest(finished)) return;
+    remove(finished);
+    fail(path_, ": another ", kind_.writer,
+         " removed the finished folder before it was in place; run one at a time");
+  }
+
+  [[noreturn]] void abandon_ready(int error) const {
+    remove(ready_);
+    fail_io(path_, "replace it", error);
+  }
+
+  /// Nothing is at `path_`, or an empty folder.
   void put_ready_in_place(const File& parent) const {
-    remove(path_);
     if (std::rename(ready_.c_str(), path_.c_str()) != 0) {
-      const std::string reason = std::generic_category().message(errno);
-      fail(path_, ": cannot put the finished ", ready_, " in its place (", reason,
-           "); move it there yourself");
+      if (errno != EXDEV) fail_to_place(errno);
+      link_ready_files(parent);
+      remove(ready_);
     }
     parent.sync();
+  }
+
+  /// For a ready folder in an overlay's lower layer, which cannot be renamed. The manifest goes
+  /// last, and links leave the ready folder whole, so the next writer can start over after a kill.
+  void link_ready_files(const File& parent) const {
+    if (::mkdir(path_.c_str(), 0777) != 0 && errno != EEXIST) fail_to_place(errno);
+    const File folder(path_, O_RDONLY | O_DIRECTORY);
+    const auto link_file = [&](std::string_view name) {
+      if (::link((ready_ / name).c_str(), (path_ / name).c_str()) != 0 && errno != ENOENT)
+        fail_to_place(errno);
+    };
+    for (const std::string_view name : kind_.names.subspan(1)) link_file(name);
+    folder.sync();
+    link_file(kind_.names.front());
+    folder.sync();
+    parent.sync();
+  }
+
+  [[noreturn]] void fail_to_place(int error) const {
+    fail(path_, ": cannot put the finished ", ready_, " in its place (",
+         std::generic_category().message(error), "); move it there yourself");
   }
 
   /// Puts a killed writer's ready folder in place, or drops it if the old one is still whole.
@@ -197,6 +248,7 @@ class DraftFolder {
       return;
     }
     if (is_present(path_)) check_only_ours(path_);
+    remove(path_);
     put_ready_in_place(File(path_.parent_path(), O_RDONLY | O_DIRECTORY));
   }
 
@@ -274,6 +326,7 @@ class DraftFolder {
   std::filesystem::path path_;
   std::filesystem::path draft_;
   std::filesystem::path ready_;
+  std::filesystem::path aside_;  // For the old folder, while the ready one takes its place.
   bool overwrite_;
   std::optional<File> lock_;
   Leftovers leftovers_;
