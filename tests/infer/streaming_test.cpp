@@ -18,6 +18,7 @@
 #include <set>
 #include <span>
 #include <string>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -80,6 +81,29 @@ struct StreamData {
     dataset = sb::Dataset::from(dataset.graph(), dataset.source(),
                                 {.labels = std::vector<sb::Label>(dataset.num_nodes(), 2)}, {},
                                 {.edge_features = rows.decoded({.positions = std::move(places)})});
+  }
+
+  /// A file of vectors of T. Those of int8 have a scale for each channel.
+  template <class T>
+  sb::AnyFeatureStore write_as(const char* name, std::size_t rows, std::size_t width) const {
+    constexpr bool is_scaled = std::is_same_v<T, std::int8_t>;
+    std::vector<T> values;
+    for (const float x : test::Random(4).reals(rows * width))
+      values.push_back(static_cast<T>(is_scaled ? 100 * x : x));
+    sb::save_npy(folder / name, values, {rows, width});
+    std::vector<float> scales;
+    for (std::size_t i = 0; is_scaled && i < width; ++i)
+      scales.push_back(0.005F * static_cast<float>(1 + (i % 4)));
+    return sb::AnyFeatureStore::open(folder / name).decoded({.scales = std::move(scales)});
+  }
+
+  /// Gives the nodes and the edges vectors of T.
+  template <class T>
+  void store_as(std::size_t width) {
+    dataset = sb::Dataset::from(
+        dataset.graph(), write_as<T>("nodes.npy", dataset.num_nodes(), width),
+        {.labels = std::vector<sb::Label>(dataset.num_nodes(), 2)}, {},
+        {.edge_features = write_as<T>("edges.npy", dataset.graph().num_edges(), width)});
   }
 
   /// Moves the features to a live store, in which some rows were written again.
@@ -210,7 +234,8 @@ class Streamed {
   static sb::StoredRows lend_all(const sb::AnySource& source, sb::RowLease& lease) {
     source.lend(test::first_nodes(source.size()), lease);
     return {lease.addresses().data(), source.dtype(),
-            sb::Layout::of(source.size(), source.row_shape())};
+            sb::Layout::of(source.size(), source.row_shape()),
+            source.scales().empty() ? nullptr : source.scales().data()};
   }
 
   sb::Extents shape() const {
@@ -359,6 +384,81 @@ TEST_CASE("Edge features that are larger than the budget are read in their file'
   CHECK(model.check(all, {.memory = sb::MiB(12), .threads = 3}) == alone);
 }
 
+TEST_CASE("Features of nodes and edges stream as bf16, and as int8 with scales", "[infer]") {
+  StreamData data(8000, {1}, false, true);
+  if (GENERATE(false, true)) {
+    data.store_as<sb::bf16>(80);
+  } else {
+    data.store_as<std::int8_t>(80);
+  }
+  Streamed model(data, {.hidden = 4, .reduce = GENERATE(sb::Reduce::mean, sb::Reduce::max)});
+  const std::vector<sb::NodeId> nodes = test::Random(8).ids(500, 8000);
+  model.check(nodes, {.memory = ample_memory, .threads = 1});
+  CHECK(!model.ways.contains("scans edges"));
+  model.check(nodes, {.memory = little_memory, .threads = 1});
+  CHECK((model.ways.contains("scans edges") && !model.ways.contains("gathers")));
+}
+
+TEST_CASE("A model in bf16 streams edge features", "[infer]") {
+  StreamData data(400, {6}, false, false);
+  data.add_edge_features({5}, false);
+  const auto spec =
+      sb::ModelSpec::stack({.shape = {6}, .hidden = 8, .classes = 3, .edge_shape = {5}});
+  const auto outputs = [&](auto& ctx) {
+    const sb::Network model(ctx, spec);
+    const std::vector<sb::NodeId> all = test::first_nodes(400);
+    const sb::AnyFeatureStore found = sb::infer(model, data.dataset, all, data.folder / "out.npy");
+    return found.gather<float>(all);
+  };
+  StreamContext exact({.memory = ample_memory, .threads = 1});
+  sb::Context<sb::Cpu, sb::bf16> rounded({.memory = ample_memory, .threads = 1});
+  const double error = test::relative_error(outputs(rounded), outputs(exact));
+  CHECK((error > 0 && error < 3e-2));
+}
+
+TEST_CASE("A hub's edge features are read in few passes, and their mean stays exact", "[infer]") {
+  constexpr std::size_t edges = 600'000;
+  constexpr std::size_t width = 4;
+  const test::TempDir folder;
+  sb::save_npy(folder / "edges.npy", std::vector(edges * width, 0.7F), {edges, width});
+  std::vector<sb::NodeId> places(edges);
+  for (std::size_t i = 0; i < edges; ++i) places[i] = static_cast<sb::NodeId>(i * 7919 % edges);
+  const auto file = sb::AnyFeatureStore::open(folder / "edges.npy");
+  const sb::AnyFeatureStore shuffled = file.decoded({.positions = std::move(places)});
+  const std::vector<sb::NodeId> ends(edges, 0);
+  const sb::Graph graph = sb::Graph::from_edges(ends, ends, {.num_nodes = 1});
+
+  namespace detail = sb::detail;
+  StreamContext ctx({.memory = ample_memory, .threads = 1});
+  const detail::Reach reach(ctx.budget(), graph, 1, test::first_nodes(1), 0);
+  const detail::NodeRows rows{sb::FileReader(ctx.budget(), file, {sb::ReadMethod::pread})};
+  const detail::EdgeRule rule{.reduce = sb::Reduce::mean};
+  detail::NeighborBlock block(ctx.budget(), executor_of(ctx.backend()),
+                              {graph, rows, rule, nullptr, &shuffled, 1, edges - 1000, 8192});
+  block.take(detail::NodeRun(reach, 0), 0);
+  const ProcessReads start = ProcessReads::now();
+  block.combine([](double) {});
+  CHECK(ProcessReads::now().since(start).bytes < 3 * file.memory().mapped);
+  CHECK(std::abs(block.result(0)[0] - 0.7F) < 1e-4F);
+}
+
+TEST_CASE("No memory is set aside for edge features that no layer streams", "[infer]") {
+  namespace detail = sb::detail;
+  const sb::Graph graph = graph_with_a_hub(100, false);
+  sb::Budget budget(ample_memory);
+  const detail::Reach reach(budget, graph, 100, test::first_nodes(100), 1);
+  const sb::Layout row{1, 4};
+  const std::vector<detail::StageFacts> stages = {
+      {.can_stream = true, .input = row, .output = row, .edge = row, .bytes_per_row = 256}};
+  const auto set_aside = [&](const detail::PassPlan::Room& room) {
+    return detail::PassPlan({stages, graph, reach, {.edge_bytes = 8000}, 4, room, false})
+        .edge_reading()
+        .bytes;
+  };
+  CHECK(set_aside({.host = ample_memory}) > 8000);
+  CHECK(set_aside({.host = ample_memory, .device = sb::GiB(1)}) == 0);
+}
+
 TEST_CASE("Every option of a SAGE layer streams with edge features", "[infer]") {
   StreamData data(400, {6, 4, 5}, GENERATE(false, true), true);
   data.add_edge_features(GENERATE(sb::Extents{3}, sb::Extents{2, 4, 5}), true);
@@ -424,6 +524,39 @@ TEST_CASE("A first layer streams through a transform", "[infer]") {
   CHECK(rows < (reduce == sb::Reduce::mean ? 2 : 4) * all.size());
   CHECK(model.reads.calls < all.size() / 4);
   CHECK(model.check(all, {.memory = little_memory, .threads = 3}) == alone);
+}
+
+TEST_CASE("A transform gets one key for a node, whether inference streams or gathers", "[infer]") {
+  const StreamData data(300, {4}, false, false);
+  const auto noise = [](const sb::LoadedRow& row, std::span<float> out) {
+    for (std::size_t i = 0; i < out.size(); ++i) out[i] = row.key.uniform(i);
+  };
+  const auto outputs = [&](auto& ctx) {
+    const sb::Network model(ctx, sb::ModelSpec::stack({.shape = {4}, .classes = 4, .layers = 1}));
+    return sb::infer(model, data.dataset, test::first_nodes(300),
+                     {.batch_size = 64, .transform = {noise}})
+        .values;
+  };
+  sb::Context<sb::Reference> gathering({.memory = ample_memory});
+  StreamContext streaming({.memory = ample_memory, .threads = 1});
+  CHECK(test::relative_error(outputs(streaming), outputs(gathering)) < 1e-4);
+}
+
+TEST_CASE("Inference can be stopped before it has loaded a layer's rows", "[infer]") {
+  const StreamData data(3000, {4}, false, false);
+  std::size_t rows = 0;
+  const auto count = [&](const sb::LoadedRow&, std::span<float> out) {
+    ++rows;
+    std::ranges::fill(out, 1.0F);
+  };
+  StreamContext ctx({.memory = ample_memory, .threads = 1});
+  const sb::GraphSage model(ctx, {.in = 4, .classes = 8, .layers = 1});
+  CHECK_FAILS(
+      sb::detail::run_layerwise(
+          model, data.dataset, test::first_nodes(3000), {.transform = {count}},
+          [](std::size_t, const sb::Layout&, auto) {}, [](double) { sb::detail::fail("stopped"); }),
+      "stopped");
+  CHECK(rows < 3000);
 }
 
 TEST_CASE("Rows that a transform has standardised are not scaled again", "[infer]") {
@@ -614,6 +747,19 @@ TEST_CASE("fit keeps an evaluation's tables for the next, and frees them when it
   CHECK(!has_idle_table());
   CHECK(peaks.at(1) < peaks.at(0) + sb::MiB(8));  // There was never a second table.
   CHECK(last.value_or(sb::Evaluation()).loss == sb::evaluate(model, dataset, dataset.val()).loss);
+}
+
+TEST_CASE("A table that is kept grows and shrinks for its next use", "[infer]") {
+  sb::Budget budget(ample_memory);
+  const sb::detail::IdleMemory keeper(budget);
+  sb::detail::TablePages(budget, sb::MiB(20)).bytes().front() = std::byte{7};
+  for (const std::size_t bytes : {sb::MiB(30) + 1, sb::MiB(17)}) {
+    const sb::detail::TablePages table(budget, bytes);
+    REQUIRE(table.bytes().size() == bytes);
+    CHECK(table.bytes().front() == std::byte{7});  // Fresh pages would hold zeros.
+    CHECK(table.bytes().back() == std::byte{0});
+    CHECK(budget.used() == bytes);
+  }
 }
 
 TEST_CASE("A cache outlives an evaluation that has room beside it", "[infer]") {

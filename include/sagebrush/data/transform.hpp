@@ -15,15 +15,16 @@ namespace sagebrush {
 struct LoadedRow {
   NodeId node = 0;
   RowView<float> values;  ///< Channels first, as stored; converted and scaled.
-  RandomKey key;          ///< This node's, in this batch.
-  bool training = true;   ///< False in evaluation and inference.
+  RandomKey key;         ///< This node's. It is new in each batch of training, and otherwise fixed.
+  bool training = true;  ///< False in evaluation and inference.
   /// A Standardization's transform sets it, so that the model does not scale the row again.
   bool* standardized = nullptr;
 };
 
 /// Normalises, crops or augments rows as they load. The source and its cache keep the originals.
 struct Transform {
-  /// Fills `out` with the new row, channels first. The loader's workers call it, at the same time.
+  /// Fills `out` with the new row, channels first. A loader's workers call it at the same time.
+  /// Inference that streams calls it from one thread at a time.
   std::function<void(const LoadedRow& row, std::span<float> out)> apply{};
   Extents shape{};  ///< The new rows'. Empty: as stored.
 };

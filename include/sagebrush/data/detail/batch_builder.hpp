@@ -32,6 +32,7 @@ struct BatchBuilder {
   std::optional<AnySource> edge_source;
   Accelerator* accelerator;
   PhaseObserver* observer;
+  RandomKey fixed_key;    ///< The transform's when not training. Streaming inference uses it too.
   Labels of_all_seeds{};  ///< Only for a sampler that forms the batches.
 
   /// False if the sample is too large.
@@ -62,9 +63,9 @@ struct BatchBuilder {
     const std::span<const NodeId> nodes = slot.sample.nodes();
     StoredRows rows = stored_rows(source, slot.stored.addresses());
     if (transform.apply) {
-      const bool standardized =
-          transform_rows(transform, rows, source.row_shape(), nodes,
-                         stream(part.key, Stream::transform), training, slot.row, slot.transformed);
+      const RandomKey key = training ? stream(part.key, Stream::transform) : fixed_key;
+      const bool standardized = transform_rows(transform, rows, source.row_shape(), nodes, key,
+                                               training, slot.row, slot.transformed);
       slot.stored.release();
       rows = {slot.transformed.addresses().data(), DType::float32,
               transform.shape.empty() ? rows.layout : Layout::of(nodes.size(), transform.shape)};

@@ -46,7 +46,8 @@ class BatchPipeline {
                  options.edge_ids || options.edge_features,
                  EdgeSource(options.edge_features, setup.budget.limit()).open(setup.budget),
                  setup.accelerator,
-                 setup.observer},
+                 setup.observer,
+                 stream(setup.key, Stream::transform)},
         schedule_(builder_.sampler, seeds_, stream(setup.key, Stream::epochs),
                   schedule_options(options, builder_.sampler)) {
     check_inputs(options.share);

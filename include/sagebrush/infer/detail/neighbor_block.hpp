@@ -79,6 +79,7 @@ class NeighborBlock {
     nodes_.clear();
     edges_.clear();
     hub_.reset();
+    hub_total_.reset();
     for (std::size_t next = first;
          nodes_.size() < setup_.most_nodes && (next = run.next(next)) < run.end(); ++next) {
       const auto node = static_cast<NodeId>(next);
@@ -115,6 +116,7 @@ class NeighborBlock {
  private:
   using Reducer = void (*)(const cpu::Reduction&);
 
+  /// The most of a hub's edges to add up as floats.
   static constexpr std::size_t longest_piece = std::size_t{1} << 16U;
 
   /// Up to Reduction::most_rows of one destination's edges.
@@ -142,11 +144,14 @@ class NeighborBlock {
   void combine_hub(EdgeRange edges, Poll poll) {
     const Reduce reduce = setup_.rule.reduce;
     const std::span<float> sums(state(0), softmax_ ? softmax_->sums_size() : width_);
-    HubTotal total(reduce, sums.size());
+    HubTotal& total = hub_total_.emplace(reduce, sums.size());
+    // Pieces of sources follow one another in their file. Each piece of edge features may span all
+    // of its own, so those are as few as can be.
+    const std::size_t longest = setup_.edge_features != nullptr ? too_large : longest_piece;
     std::vector<float> before;
     for (std::size_t done = 0; done < edges.count;) {
       edges_.clear();
-      const std::size_t piece = std::min({edges_.room(), longest_piece, edges.count - done});
+      const std::size_t piece = std::min({edges_.room(), longest, edges.count - done});
       edges_.add(nodes_.front(), {edges.first + done, piece}, done + piece == edges.count);
       if (softmax_) {
         const std::span<const float> largest = softmax_->largest_scores(state(0));
@@ -243,7 +248,7 @@ class NeighborBlock {
     while (head != tail) take();
   }
 
-  void fold(const Window& window, const Run& run, Reducer reducer) const {
+  void fold(const Window& window, const Run& run, Reducer reducer) {
     std::array<const std::byte*, cpu::Reduction::most_rows> addresses;  // NOLINT(*-member-init)
     for (std::size_t edge = run.first; edge < run.end; ++edge)
       addresses[edge - run.first] = row_of(window, edge);
@@ -264,6 +269,13 @@ class NeighborBlock {
              .resume = run.first != start,
              .divisor = is_last && reduce_ == Reduce::mean ? degree : 1,
              .centers = setup_.centers});
+    // A hub is alone in its block, so only one thread comes here for it.
+    if (hub_total_ && reduce_ != Reduce::max &&
+        run.first / longest_piece != run.end / longest_piece) {
+      const std::span<float> sums(state(run.destination), width_);
+      hub_total_->add<float>(sums);
+      std::ranges::fill(sums, 0.0F);
+    }
   }
 
   Setup setup_;
@@ -278,6 +290,7 @@ class NeighborBlock {
   std::optional<RunningSoftmax> softmax_;
   std::vector<NodeId> nodes_;
   std::optional<EdgeRange> hub_;        // The edges of the only node, if they are not listed.
+  std::optional<HubTotal> hub_total_;   // Of the hub's edges so far.
   std::vector<std::uint32_t> cursors_;  // Each destination's next edge.
   Reduce reduce_ = Reduce::sum;         // For the edges that are listed.
 };

@@ -191,12 +191,9 @@ class PassPlan {
     estimate_work(request);
   }
 
-  /// Edge features get up to a third of the tables' memory. A scan of them needs a set of edges.
+  /// Edge features get up to a third of the tables' memory, if a layer then streams them. A scan of
+  /// them needs a set of edges.
   void set_aside_for_edges(const Request& request) {
-    if (std::ranges::none_of(request.stages, [](const StageFacts& stage) {
-          return stage.can_stream && stage.edge.channels != 0;
-        }))
-      return;
     const std::size_t in_place = request.features.edge_bytes + (working_ / 2);
     if (in_place <= tables_ / 3) {
       edges_ = {RowAccess::in_place, in_place};
@@ -204,6 +201,10 @@ class PassPlan {
       edges_ = {RowAccess::scanned, tables_ / 3};
     }
     tables_ -= edges_.bytes;
+    for (std::size_t i = 0; i < request.stages.size(); ++i) {
+      if (request.stages[i].edge.channels != 0 && streams(request, i)) return;
+    }
+    tables_ += std::exchange(edges_, {}).bytes;
   }
 
   /// A device gathers rows that fit its own memory much faster than the host can combine them.

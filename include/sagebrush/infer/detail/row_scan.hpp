@@ -74,8 +74,10 @@ class RowScan {
 };
 
 /// Copies the rows of the nodes within `hops` from a reader into memory, `window` at a time.
+/// `poll` takes the share that is done before each window, and may throw.
 SAGEBRUSH_OUT_OF_LINE NodeRows load_rows(Budget& budget, const NodeRows& from, const Reach& reach,
-                                         std::size_t hops, std::size_t window) {
+                                         std::size_t hops, std::size_t window,
+                                         FunctionRef<void(double)> poll) {
   const std::span<const std::size_t> shape = from.rows.row_shape();
   const RowsInMemory rows(budget, reach, hops,
                           {from.rows.dtype(), reach.bound(), Extents(shape.begin(), shape.end())},
@@ -83,7 +85,10 @@ SAGEBRUSH_OUT_OF_LINE NodeRows load_rows(Budget& budget, const NodeRows& from, c
   const Reservation held(budget, "the rows being read", window * RowLease::bytes_per_row);
   std::vector<NodeId> ids;
   std::vector<std::byte*> to;
+  const auto all = static_cast<double>(reach.count(hops));
+  std::size_t done = 0;
   const auto read = [&] {
+    poll(static_cast<double>(std::exchange(done, done + ids.size())) / all);
     from.rows.read(ids, to);
     ids.clear();
     to.clear();

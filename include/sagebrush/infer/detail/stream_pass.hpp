@@ -216,7 +216,8 @@ class StreamPass {
   };
 
   void report(double nodes_done) const {
-    s_.poll(nodes_done / static_cast<double>(s_.nodes.count()));
+    s_.poll(loading_share_ +
+            ((1 - loading_share_) * nodes_done / static_cast<double>(s_.nodes.count())));
   }
 
   /// `rows` are the chunk's last, and end with the `count` results.
@@ -272,8 +273,10 @@ class StreamPass {
       rows.rows = copies;
     }
     if (access != RowAccess::loaded) return rows;
+    loading_share_ = 0.25;
     return load_rows(s_.budget, rows, s_.nodes.reach(), s_.pass.hops + 1,
-                     s_.working_bytes / 8 / RowLease::bytes_per_row);
+                     s_.working_bytes / 8 / RowLease::bytes_per_row,
+                     [&](double done) { s_.poll(loading_share_ * done); });
   }
 
   /// The same source with its map charged to the budget, or else read past its map.
@@ -341,6 +344,7 @@ class StreamPass {
   }
 
   Setup s_;
+  double loading_share_ = 0;      // Of the pass's work, if it first loads its rows.
   bool is_standardized_ = false;  // By the transform, in place of the model.
 };
 
