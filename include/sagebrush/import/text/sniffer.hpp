@@ -262,13 +262,16 @@ class Sniffer {
     return numbers;
   }
 
+  bool has_name_from_flag(std::size_t row) {
+    return fits(row) && std::ranges::any_of(fields(row), [&](std::string_view name) {
+             return kind_of(name) == FieldKind::text &&
+                    std::ranges::count(role_.column_names, name) != 0;
+           });
+  }
+
   std::optional<std::size_t> find_header(std::size_t first) {
     if (format_.header == false) return std::nullopt;
-    if (format_.header && format_.skip) return first;
-    const auto is_asked_for = [&](std::string_view name) {
-      return kind_of(name) == FieldKind::text && std::ranges::count(role_.column_names, name) != 0;
-    };
-    if (fits(first) && std::ranges::any_of(fields(first), is_asked_for)) return first;
+    if ((format_.header && format_.skip) || has_name_from_flag(first)) return first;
     std::size_t numbered = first;
     while (numbered < rows_.size() && count(fields(numbered), FieldKind::number) == 0) ++numbered;
     if (has_known_names(first) && (numbered != first + 2 || !is_above_header(first))) return first;

@@ -80,10 +80,10 @@ class TablePages {
   TablePages& operator=(const TablePages&) = delete;
   ~TablePages() {
     if (bytes_.size() < least_kept) return;
-    held_.resize(0);
     try {
+      held_.resize(0);
       IdleMemory::put(budget_, std::move(pages_), bytes_.size());
-    } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the pages are freed instead
+    } catch (...) {  // NOLINT(bugprone-empty-catch): the pages are freed instead
     }
   }
 
