@@ -120,7 +120,11 @@ class Recorder final : public FitObserver {
   void leave() noexcept override {
     const std::lock_guard lock(mutex_);
     const detail::report::Span span = log_->clock.leave(std::this_thread::get_id(), now());
-    if (log_->trace) log_->trace->add(span);
+    try {
+      if (log_->trace) log_->trace->add(span);
+    } catch (...) {  // As a write that fails, it is thrown at the end of the run.
+      log_->failure = std::current_exception();
+    }
   }
 
   void start_epoch() override {
@@ -159,7 +163,7 @@ class Recorder final : public FitObserver {
     metrics_.bottleneck = detail::report::find_bottleneck(metrics_.ranks, run.options, result);
     metrics_.result = result;
     const std::unique_ptr<Log> log = std::move(log_);
-    std::exception_ptr failure;
+    std::exception_ptr failure = log->failure;
     const auto attempt = [&](detail::FunctionRef<void()> write) {  // Each file has its own chance.
       try {
         write();
@@ -218,6 +222,7 @@ class Recorder final : public FitObserver {
     }
 
     detail::report::PhaseClock clock{std::this_thread::get_id()};
+    std::exception_ptr failure;
     RankTotals totals;
     RankTotals epoch_start;
     detail::report::BinnedSeries<StepRange> steps;

@@ -92,7 +92,8 @@ class Sniffer {
     find_width();
     std::size_t first = 0;
     while (!format_.skip && first + 1 < rows_.size() && is_title(first)) ++first;
-    const std::optional<std::size_t> header = find_header(first);
+    const std::optional<std::size_t> header =
+        has_name_from_flag(first) ? first : find_header(first);
     const auto at = [&](std::size_t i) { return rows_.begin() + static_cast<std::ptrdiff_t>(i); };
     layout_.titles.assign(at(0), at(header.value_or(first)));
     if (header) {
@@ -263,6 +264,7 @@ class Sniffer {
   }
 
   bool has_name_from_flag(std::size_t row) {
+    if (format_.header == false) return false;
     return fits(row) && std::ranges::any_of(fields(row), [&](std::string_view name) {
              return kind_of(name) == FieldKind::text &&
                     std::ranges::count(role_.column_names, name) != 0;
@@ -271,7 +273,7 @@ class Sniffer {
 
   std::optional<std::size_t> find_header(std::size_t first) {
     if (format_.header == false) return std::nullopt;
-    if ((format_.header && format_.skip) || has_name_from_flag(first)) return first;
+    if (format_.header && format_.skip) return first;
     std::size_t numbered = first;
     while (numbered < rows_.size() && count(fields(numbered), FieldKind::number) == 0) ++numbered;
     if (has_known_names(first) && (numbered != first + 2 || !is_above_header(first))) return first;
