@@ -9,7 +9,8 @@ TEST_CASE("info shows the names and the task that import kept") {
   SKIP_IF(*test::program_path == '\0', "the program is not built");
   const test::TempDir work;
   test::write_file(work / "e.csv", "0,1\n1,2\n2,0\n");
-  test::write_file(work / "x.csv", "id,age,gr\xF6\xDF,label\n0,.5,2,3\n1,.1,3,4\n2,.7,1,2\n");
+  test::write_file(work / "x.csv",
+                   "id,age,gr\xC3\xB6\xC3\x9F,label\n0,.5,2,3\n1,.1,3,4\n2,.7,1,2\n");
   REQUIRE(run_program(work, "import --edges e.csv --features x.csv classes").status == 0);
   REQUIRE(run_program(work, "import --edges e.csv --features x.csv --task regression a").status ==
           0);

@@ -278,7 +278,7 @@ TEST_CASE("A long edge list gives the same graph in any budget that holds its id
   }
   const test::Desk desk;
   const sb::ImportSources sources{.edges = desk.file("e", list), .undirected = true};
-  const test::Imported imported = desk.import(sources, {.memory = sb::MiB(GENERATE(9.1, 99.0))});
+  const test::Imported imported = desk.import(sources, {.memory = sb::MiB(GENERATE(9.85, 99.0))});
   std::vector<std::pair<sb::NodeId, sb::NodeId>> found;
   sb::detail::for_each_edge(imported.dataset.graph(),
                             [&](auto from, auto to) { found.emplace_back(to, from); });
@@ -290,7 +290,7 @@ TEST_CASE("A long edge list gives the same graph in any budget that holds its id
 
   list.clear();
   for (std::size_t i = 0; i < 20'000; ++i) list += sb::detail::text("a", i, ",a", i + 1, "\n");
-  CHECK_FAILS(desk.import({.edges = desk.file("e", list)}, {.memory = sb::MiB(9.1)}), "--memory");
+  CHECK_FAILS(desk.import({.edges = desk.file("e", list)}, {.memory = sb::MiB(9.85)}), "--memory");
 }
 
 TEST_CASE("Edges that are dropped from a long list shift no other edge's ends or weight") {

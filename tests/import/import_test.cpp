@@ -12,7 +12,7 @@
 namespace {
 
 /// Leaves 1 MiB for rows, so that a few megabytes of them take several regions.
-constexpr std::size_t tight_budget = sb::MiB(9) + sb::KiB(16);
+constexpr std::size_t tight_budget = sb::MiB(9) + sb::KiB(784);
 
 std::vector<float> features_by_node(const test::fs::path& folder) {
   const auto dataset = sb::Dataset::open(folder);

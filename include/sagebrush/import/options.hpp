@@ -24,7 +24,7 @@ struct ImportProgress {
 
 struct ImportOptions {
   /// The most that the process may keep resident; 0 for four fifths of the machine. The program
-  /// itself is allowed 8 MiB of it.
+  /// itself is allowed 8.75 MiB of it.
   std::size_t memory = 0;
   NodeOrder order = NodeOrder::original;
 

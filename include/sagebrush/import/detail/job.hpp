@@ -56,7 +56,7 @@ struct ImportJob {
   std::size_t memory;
 
   /// For the program's code and the small buffers, and for the libraries that the files need.
-  std::size_t reserve = MiB(8);
+  std::size_t reserve = MiB(8) + KiB(768);
   ImportSummary summary;
 };
 
