@@ -120,7 +120,7 @@ class Kernels {
 /// The model of bench/peers/, with sampling and loading.
 template <class T>
 void time_steps(const char* precision, bool tf32, const sb::Dataset& dataset, std::size_t hidden,
-                const sb::FitOptions& options) {
+                sb::FitOptions options) {
   for (const bool on_gpu : {false, true}) {
     sb::Context<sb::Cuda, T> ctx({}, {.tf32 = tf32});
     const std::span<const std::size_t> row = dataset.features().row_shape();
@@ -129,14 +129,12 @@ void time_steps(const char* precision, bool tf32, const sb::Dataset& dataset, st
                                     .classes = dataset.classes(),
                                     .layers = options.fanouts.size(),
                                     .head = row.size() > 1});
-    const sb::AnySampler sampler =
-        on_gpu ? sb::AnySampler(sb::DeviceNeighborSampler(ctx, dataset.graph(), {options.fanouts}))
-               : sb::AnySampler(sb::NeighborSampler(dataset.graph(), {options.fanouts}));
-    const sb::FitResult result = sb::fit(model, dataset, sampler, options);
+    options.sample_on_host = !on_gpu;
+    const sb::FitResult result = sb::fit(model, dataset, options);
     std::printf(
         "{\"precision\": \"%s\", \"sampler\": \"%s\", \"step_ms\": %g, \"rows\": %g, "
         "\"busy\": %s, \"peak_device_bytes\": %zu}\n",
-        precision, on_gpu ? "gpu" : "cpu", result.step_ms, result.rows[0],
+        precision, result.plan.device.samples ? "gpu" : "cpu", result.step_ms, result.rows[0],
         result.device_use ? std::to_string(*result.device_use).c_str() : "null",
         result.peak_device_bytes);
     std::fflush(stdout);
@@ -164,8 +162,7 @@ int run(const std::vector<std::string>& words) {
                          .batch_size = std::stoul(words[3]),
                          .steps = steps,
                          .warmup = steps / 4,
-                         .evaluate = false,
-                         .workers = sb::usable_cores()};
+                         .evaluate = false};
   for (std::size_t i = 5; i < words.size(); ++i) options.fanouts.push_back(std::stoi(words[i]));
   time_steps<float>("fp32", false, dataset, hidden, options);
   time_steps<float>("tf32", true, dataset, hidden, options);

@@ -35,7 +35,7 @@ sagebrush_compile_kernels(sagebrush_cuda)
 
 # The same runtime as CMake gives the consumer's own .cu files.
 string(TOLOWER "${CMAKE_CUDA_RUNTIME_LIBRARY}" sagebrush_cuda_runtime)
-target_link_libraries(sagebrush_cuda PUBLIC sagebrush::sagebrush CUDA::cublas ${CMAKE_DL_LIBS}
+target_link_libraries(sagebrush_cuda PUBLIC sagebrush::sagebrush CUDA::cublas CUDA::cublasLt ${CMAKE_DL_LIBS}
   $<IF:$<STREQUAL:${sagebrush_cuda_runtime},shared>,CUDA::cudart,CUDA::cudart_static>)
 
 # NCCL is optional. It lies in the Toolkit's folders, the system's, or under CMAKE_PREFIX_PATH.

@@ -49,7 +49,10 @@ void FitFlags::describe(Flags& flags) {
                "Picks the best epoch [macro_f1 if a class is rare, else the task's usual]");
   flags.toggle("--allow-overlap", fit.allow_overlap, "Accept splits that share nodes");
   flags.count("--seed", seed, 0, "Decides the whole run [0]");
-  flags.count("--workers", fit.workers, 0, "Loader threads [2]", 1024);
+  flags.count("--workers", fit.workers, 0,
+              "Loader threads [2; with a GPU, one for each core but one]", 1024);
+  flags.toggle("--sample-on-host", fit.sample_on_host, "With a GPU: never sample there").excludes =
+      "--sample-on-gpu";
   flags.add("--no-eval", "", "Skip validation and testing", [this](Text) { fit.evaluate = false; });
 
   flags.group("Under mpirun, where --batch-size is over all ranks");

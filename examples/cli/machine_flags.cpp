@@ -49,7 +49,8 @@ void MachineFlags::measure_program() {
 }
 
 bool is_for_gpu(Text flag) {
-  const Names names = {"--device", "--device-memory", "--tf32", "--place", "--sample-on-gpu"};
+  const Names names = {"--device", "--device-memory", "--tf32",
+                       "--place",  "--sample-on-gpu", "--sample-on-host"};
   return std::count(names.begin(), names.end(), flag) != 0;
 }
 

@@ -72,7 +72,7 @@ void SamplerFlags::describe(Flags& flags) {
             [this](Text list) { fanouts = parse_fanouts(list); });
   flags.toggle("--replace", replace, "neighbor: draw with replacement");
   flags.toggle("--sample-on-gpu", on_gpu,
-               "neighbor: with --backend cuda, draw the same batches there");
+               "neighbor: with --backend cuda, sample there even if the features are not");
   flags.choice("--importance", importance, {"uniform", "edge-weight", "influence"},
                "neighbor: which edges to favour [uniform]");
   flags.choice("--fanout-rule", fanout_rule, {"fixed", "degree", "influence"},

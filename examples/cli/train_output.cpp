@@ -52,6 +52,8 @@ Json result_json(const sb::FitResult& fit, sb::Task task, const std::string& ker
     json.update(Json{{"ranks", fit.bytes_sent.size()}, {"bytes_sent", fit.bytes_sent}});
   if (fit.plan.device.budget == 0) return json;
   json.update(Json{{"place", name_of(fit.plan.place)},
+                   {"device_samples", fit.plan.device.samples},
+                   {"device_keeps_blocks", fit.plan.device.keeps_blocks},
                    {"device_memory_bytes", fit.plan.device.budget},
                    {"peak_device_bytes", fit.peak_device_bytes},
                    {"device_use", fit.device_use ? Json(*fit.device_use) : Json()},
@@ -114,7 +116,8 @@ void TrainOutput::print_plan(const sb::MemoryPlan& plan) const {
   if (plan.device.budget == 0) return;
   print_line("GPU memory ", sb::format_bytes(plan.device.budget), ": ",
              sb::format_bytes(plan.device.features), " for the features, whose place is '",
-             name_of(plan.place), "'");
+             name_of(plan.place), "'; sampling on the ", plan.device.samples ? "GPU" : "host",
+             plan.device.keeps_blocks ? ", where the batches stay" : "");
 }
 
 void TrainOutput::print_scaling(const std::vector<std::string>& scaled) const {

@@ -1,5 +1,6 @@
 #include <cstdint>
 #include <numeric>
+#include <sagebrush/cuda/detail/kernels.hpp>
 #include <set>
 #include <vector>
 
@@ -88,4 +89,30 @@ TEST_CASE("Thrust runs in a stream's order, on an arena, and waits only for a re
   CHECK(emulator::counts().host_waits - waits == (test::emulated() ? 1 : 0));
   CHECK(rig.download(keys.first(count)) == test::vector_of(std::set(values.begin(), values.end())));
   CHECK(probes::unique(rig.stream, rig.arena, {}) == 0);
+}
+
+TEST_CASE("The emulator counts a sort's launches, memsets, traffic and misaligned products") {
+  SKIP_WITHOUT_EMULATOR();
+  test::Rig rig;
+  const auto counted = [](const auto& work) {
+    const emulator::Counts before = emulator::counts();
+    work();
+    return emulator::counts() - before;
+  };
+  const sb::Adjacency edges{rig.upload(std::vector<sb::EdgeId>{0, 2}), rig.upload(std::vector<sb::NodeId>{1, 0})};
+  const sb::kernel::Reversed lists{rig.allocate<sb::EdgeId>(3), rig.allocate<sb::NodeId>(2), {}};
+  // Two kernels of ours, around CUB's six and its six memsets.
+  CHECK(counted([&] { gpu::reverse(rig.stream, rig.arena, edges, sb::Reduce::sum, lists); }).launches == 14);
+
+  const std::span<float> x = rig.upload(std::vector<float>(64));
+  const std::span<float> y = rig.allocate<float>(64);
+  CHECK(counted([&] { rig.stream.zero(y.data(), y.size_bytes()); }).launches == 1);
+  gpu::Blas blas(rig.budget, rig.stream);
+  for (const std::size_t side : {8U, 7U}) {
+    const sb::Rows<float> square{x.data(), side, side};
+    const emulator::Counts product = counted([&] { blas.gemm(square, square, sb::Rows<float>{y.data(), side, side}); });
+    CHECK(product.misaligned_products == 8 - side);
+    // One matrix is read, and one written, beside a byte that stands for the workspace.
+    if (emulator::mode() == emulator::Mode::race) CHECK(product.device_traffic == (8 * side * side) + 1);
+  }
 }

@@ -3,6 +3,7 @@
 // The plain structs that operations hand to kernels. Pointers are into the backend's memory.
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -108,6 +109,29 @@ template <class T>
 struct Gate {
   const T* output = nullptr;
   Real<T> scale = 1;
+};
+
+/// A SAGE layer with a sum or a mean, as one product. A backend may offer it as `joined_sage`,
+/// `joined_sage_backward` and `joined_sage_scatter`.
+///
+/// Each position of `joined` gets the node's own channels, those of its neighbours, a 1 for the
+/// bias, and zeros up to a multiple of 8.
+template <class T>
+struct JoinedSage {
+  static Layout joined_layout(const Layout& own) {
+    return own.with_channels(detail::round_up((2 * own.channels) + 1, 8));
+  }
+
+  StoredRows rows{};  ///< The sources, unless they are in `terms[0].input`.
+  Adjacency edges{};
+  Reduce reduce = Reduce::mean;
+  float neighbor_factor = 1;
+  std::array<Term<T>, 2> terms{};  ///< The node's own weights, and then its neighbours'.
+  Epilogue<T> epilogue{};
+  std::span<Real<T>> bias_gradient{};
+  /// Lets ReLU turn a NaN into 0. The NaN then shows in the weights' gradients.
+  bool is_training = false;
+  TensorView<T> joined{};
 };
 
 /// A SAGE layer on stored images or volumes, then ReLU, dropout and the mean over positions. A

@@ -52,6 +52,10 @@ struct Batch {
   RandomKey epoch_key{};                 ///< The one that its sampler got.
   /// Lets a tape refuse the batch once its loader has moved on. Leave it empty in one of your own.
   detail::Lifetime lifetime{};
+  /// For the library: set if fit() keeps the batch on a GPU. `nodes` and the blocks are then there
+  /// too, padded to their largest size, and this has their true sizes: the seeds, and then the
+  /// edges and the rows of each hop.
+  std::span<const float> device_counts{};
 };
 
 }  // namespace sagebrush

@@ -15,6 +15,10 @@ struct Adjacency {
   std::span<const EdgeId> offsets{};  ///< Row v's edges are `[offsets[v], offsets[v + 1])`.
   std::span<const NodeId> sources{};  ///< For each edge, the input row that it reads.
   std::span<const float> weights{};   ///< For each edge, its message's factor. Empty: all 1.
+  /// For the library: whether the arrays are in a GPU's memory. `sources` and `weights` may then
+  /// end in unused room, past the last offset.
+  bool on_device = false;
+  std::size_t usual_degree = 0;  ///< If not 0, a hint that no row has far more edges than this.
 
   std::size_t rows() const { return offsets.size() - 1; }
 };
@@ -27,6 +31,8 @@ struct BlockDetails {
   /// all in-edges.
   std::span<const float> corrected_weights{};
   StoredRows edge_features{};  ///< A row for each edge.
+  /// For the library: the edges by source, if a GPU's sampler has listed them for the layer.
+  const Adjacency* reversed = nullptr;
 };
 
 /// One layer's edges: a view of a bipartite graph from source rows to destination rows.
@@ -35,9 +41,11 @@ struct BlockDetails {
 /// source row v. Every sampler emits blocks, and a model sees nothing else of the graph.
 class Block {
  public:
-  /// Checks the edges, in one pass.
+  /// Checks the edges, in one pass, unless they are on a device.
   Block(std::size_t num_sources, Adjacency edges, const BlockDetails& details = {})
       : num_sources_(num_sources), edges_(edges), details_(details) {
+    check_details();
+    if (edges.on_device) return;
     const std::size_t count = edges.sources.size();
     if (edges.offsets.empty() || edges.offsets.front() != 0 || edges.offsets.back() != count ||
         !std::is_sorted(edges.offsets.begin(), edges.offsets.end())) {
@@ -54,7 +62,6 @@ class Block {
                      num_sources, " sources; use local ids");
       }
     }
-    check_details();
   }
 
   /// The same block, with other details.

@@ -3,6 +3,7 @@
 #include <cstddef>
 
 #include "sagebrush/core/dtype.hpp"
+#include "sagebrush/core/ids.hpp"
 #include "sagebrush/core/layout.hpp"
 
 namespace sagebrush {
@@ -23,6 +24,9 @@ struct StoredRows {
   /// Whether these rows already have their input scaling, from a Standardization's transform or a
   /// sweep. A model then leaves out its own.
   bool standardized = false;
+  /// If any, there is one address, that of a table, and row i is the table's row `ids[i]`. The ids
+  /// are in a device's memory.
+  const NodeId* ids = nullptr;
 };
 
 }  // namespace sagebrush

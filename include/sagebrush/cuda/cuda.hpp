@@ -26,6 +26,7 @@ class Cuda : public detail::gpu::EdgeKernels {
   using In = std::type_identity_t<TensorView<const T>>;
   template <class T>
   using Terms = std::type_identity_t<std::span<const kernel::Term<T>>>;
+  using Call = detail::gpu::Engine::Call;
 
  public:
   using Options = CudaOptions;
@@ -46,8 +47,8 @@ class Cuda : public detail::gpu::EdgeKernels {
   /// Without what grows with a batch: 24 bytes for each edge of a block that is reversed, and the
   /// copies of arrays and rows that no loader has brought to the device.
   std::size_t scratch_bytes(std::size_t rows, std::size_t columns) const {
-    return Arena::footprint((3 * engine_.work_bytes()) +
-                            (2 * rows * (columns + 4) * sizeof(float)));
+    return Arena::footprint((4 * engine_.work_bytes()) +
+                            (4 * (rows + 16) * (columns + 8) * sizeof(float)));
   }
   void trim() {
     engine_.make_current();
@@ -76,7 +77,8 @@ class Cuda : public detail::gpu::EdgeKernels {
     detail::gpu::aggregate(engine_, x, out.layout.row_size(), edges, reduce, out);
   }
   void reverse(const Adjacency& edges, Reduce reduce, const kernel::Reversed& out) {
-    detail::gpu::reverse(engine_, edges, reduce, out);
+    const Call call(engine_, "reverse");
+    detail::gpu::reverse(engine_.stream, engine_.scratch, engine_.mirror(edges), reduce, out);
   }
   template <detail::gpu::Activation T = float>
   void aggregate_backward(In<T> dy, const Adjacency& reversed, Sink<T> dx) {
@@ -91,16 +93,63 @@ class Cuda : public detail::gpu::EdgeKernels {
 
   template <detail::gpu::Activation T = float>
   void linear(Terms<T> terms, const kernel::Epilogue<T>& epilogue, TensorView<T> out) {
-    detail::gpu::linear(engine_, terms, epilogue, out.by_position());
+    const Call call(engine_, "linear");
+    detail::gpu::Product<T>(engine_, terms, out.layout.channels, !epilogue.bias.empty())
+        .forward(epilogue, out.by_position());
   }
   template <detail::gpu::Activation T = float>
   void linear_input_gradient(In<T> dy, Rows<const float> weight, Sink<T> dx) {
-    detail::gpu::linear_input_gradient(engine_, dy.by_position(), weight, dx);
+    const Call call(engine_, "linear_input_gradient");
+    const kernel::Term<T> term{dx.view, weight};
+    detail::gpu::Product<T> product(engine_, {&term, 1}, weight.count, false);
+    product.input_gradient(dy.by_position(), 1, dx.view.by_position(), dx.accumulate);
+    product.flush();
   }
   template <detail::gpu::Activation T = float>
   void linear_weight_gradient(Terms<T> terms, In<T> dy, kernel::Gate<T> gate,
                               std::span<float> bias_gradient) {
-    detail::gpu::linear_weight_gradient(engine_, terms, dy.by_position(), gate, bias_gradient);
+    const Call call(engine_, "linear_weight_gradient");
+    detail::gpu::Product<T> product(engine_, terms, dy.layout.channels, !bias_gradient.empty());
+    if (gate.output == nullptr) gate.scale = 1;
+    product.add_gradients(dy.by_position(), gate, bias_gradient);
+    product.flush();
+  }
+
+  template <detail::gpu::Activation T>
+  void joined_sage(const kernel::JoinedSage<T>& layer, TensorView<T> out) {
+    detail::gpu::join_neighbors(engine_, join_of(layer), layer.edges, layer.reduce, layer.joined);
+    const Call call(engine_, "joined_sage");
+    product_of(layer).forward(layer.epilogue, out.by_position(), layer.is_training);
+  }
+  /// Adds to the weights' gradients, and fills `djoined` unless it is empty. `dy` has passed the
+  /// ReLU's gate.
+  template <detail::gpu::Activation T>
+  void joined_sage_backward(const kernel::JoinedSage<T>& layer, In<T> dy, TensorView<T> djoined) {
+    const Call call(engine_, "joined_sage_backward");
+    const float scale = layer.epilogue.dropout.scale();
+    detail::gpu::Product<T> product = product_of(layer);
+    product.add_gradients(dy.by_position(), {nullptr, scale}, layer.bias_gradient);
+    if (djoined.data != nullptr)
+      product.input_gradient(dy.by_position(), scale, djoined.by_position(), false);
+    product.flush();
+  }
+  /// Sums `djoined` into the sources' gradient. If it `gates`, it also applies the derivative of
+  /// the ReLU that made the sources.
+  template <detail::gpu::Activation T>
+  void joined_sage_scatter(const kernel::JoinedSage<T>& layer, In<T> djoined,
+                           const Adjacency& reversed, bool gates, Sink<T> dx) {
+    detail::gpu::join_neighbors_backward(engine_, join_of(layer), djoined, djoined.layout.rows,
+                                         reversed, gates, dx);
+  }
+
+  template <detail::gpu::Activation T = float>
+  void pooled_sage(const kernel::PooledSage& layer, TensorView<T> out) {
+    detail::gpu::pooled_sage(engine_, layer, out);
+  }
+  template <detail::gpu::Activation T = float>
+  void pooled_sage_gradient(const kernel::PooledSage& layer, In<T> dy,
+                            const kernel::PooledSage::Gradients& out) {
+    detail::gpu::pooled_sage_gradient(engine_, layer, dy, out);
   }
 
   template <detail::gpu::Activation T = float>
@@ -121,7 +170,7 @@ class Cuda : public detail::gpu::EdgeKernels {
   }
   template <detail::gpu::Activation T = float>
   void dropout(In<T> x, kernel::Dropout mask, Sink<T> out) {
-    const detail::gpu::Engine::Call call(engine_, "dropout");
+    const Call call(engine_, "dropout");
     each(x, {.dropout = engine_.mirror(mask)}, out);
   }
 
@@ -171,6 +220,16 @@ class Cuda : public detail::gpu::EdgeKernels {
   void adam(const kernel::AdamStep<float>& step) { detail::gpu::adam(engine_, step); }
 
  private:
+  template <class T>
+  static detail::gpu::Join join_of(const kernel::JoinedSage<T>& layer) {
+    const TensorView<const T> x = layer.terms[0].input;
+    return {layer.rows, x, x.layout, layer.neighbor_factor, layer.joined.layout.channels};
+  }
+  template <class T>
+  detail::gpu::Product<T> product_of(const kernel::JoinedSage<T>& layer) {
+    return {engine_, layer.terms, layer.terms[0].weight.count, true, layer.joined.by_position()};
+  }
+
   template <class T>
   void each(detail::gpu::In x, const detail::gpu::Elementwise& steps, Sink<T> out) {
     detail::gpu::elementwise(engine_, x, out.view.layout.size(), steps, out);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <concepts>
 #include <cstddef>
 #include <list>
@@ -11,6 +12,7 @@
 #include "sagebrush/backend/context.hpp"
 #include "sagebrush/cuda/detail/device_graph.hpp"
 #include "sagebrush/cuda/detail/engine.hpp"
+#include "sagebrush/cuda/detail/resident_batches.hpp"
 #include "sagebrush/cuda/detail/sampling_stream.hpp"
 #include "sagebrush/graph/graph.hpp"
 #include "sagebrush/sample/detail/expansion.hpp"
@@ -27,15 +29,23 @@ struct DeviceNeighborSamplerOptions {
 };
 
 /// Uniform neighbour sampling and relabelling on the GPU. For the same request, its blocks are
-/// exactly a NeighborSampler's, and like those they end in host memory.
+/// exactly a NeighborSampler's, and like those they end in host memory. fit() makes one by itself,
+/// and keeps the blocks on the GPU where the model allows.
 class DeviceNeighborSampler {
  public:
   /// Copies the graph to the GPU, and blocks. `ctx` must outlive the sampler and its copies.
   template <std::derived_from<detail::gpu::EngineOwner> B, class T>
   DeviceNeighborSampler(Context<B, T>& ctx, Graph graph, DeviceNeighborSamplerOptions options = {})
+      : DeviceNeighborSampler(ctx.budget(), ctx.backend().engine(), std::move(graph),
+                              std::move(options)) {}
+
+  /// For the library.
+  DeviceNeighborSampler(Budget& host, detail::gpu::Engine& engine, Graph graph,
+                        DeviceNeighborSamplerOptions options)
       : graph_(std::move(graph)), options_(std::move(options)) {
-    open(ctx.budget(), ctx.backend().engine());
+    open(host, engine);
   }
+  const detail::DeviceSampler* device_sampler() const { return state_.get(); }
 
   std::size_t layers() const { return options_.fanouts.size(); }
 
@@ -55,20 +65,47 @@ class DeviceNeighborSampler {
     out.start(request.seeds);
     state_->engine.make_current();
     BorrowedStream borrowed(*state_);
-    out.scratch().device_bytes = detail::gpu::on_device_budget([&] {
-      return borrowed.stream().sample(state_->graph.edges(), options_.fanouts, options_.replace,
-                                      request, out);
-    });
+    detail::gpu::on_device_budget([&] { borrowed.stream().sample(state_->graph, request, out); });
   }
 
  private:
   using Streams = std::list<detail::gpu::SamplingStream>;
 
-  struct State {
-    State(Budget& host_budget, detail::gpu::Engine& gpu, const Graph& edges)
-        : host(host_budget), engine(gpu), graph(host, engine, edges) {}
+  struct State final : detail::DeviceSampler {
+    State(Budget& host, detail::gpu::Engine& gpu, const Graph& edges,
+          const DeviceNeighborSamplerOptions& options)
+        : engine(gpu), graph(host, engine, edges, options.fanouts, options.replace) {}
 
-    Budget& host;
+    /// While an arena grows, it may take twice what it holds, and 64 KiB for each array.
+    std::size_t bytes_to_draw(std::size_t seeds, std::size_t rows,
+                              std::size_t edges) const override {
+      std::size_t bytes = 0;
+      for (const detail::gpu::HopSize& most : graph.largest_hops(seeds, true)) {
+        const std::size_t known = std::min(most.destinations, rows);
+        const std::size_t picks = std::min(most.edges, edges);
+        bytes +=
+            2 * hop_bytes(
+                    detail::gpu::HopSize{known, picks, known + std::min(picks, graph.nodes())}, 0);
+      }
+      return bytes + KiB(256);
+    }
+
+    Padded padded(std::size_t seeds) const override {
+      Padded batch{{seeds}, {}, detail::gpu::ResidentBatches::slot_bytes(graph, seeds)};
+      for (const detail::gpu::HopSize& hop : graph.largest_hops(seeds, false)) {
+        batch.rows.insert(batch.rows.begin(), hop.sources);
+        batch.edges.insert(batch.edges.begin(), hop.edges);
+      }
+      return batch;
+    }
+
+    std::unique_ptr<detail::LoaderStage> resident_stage(
+        const detail::StageContext& loader, std::size_t seeds,
+        std::vector<Reduce> reductions) const override {
+      return std::make_unique<detail::gpu::ResidentBatches>(loader, engine, graph, seeds,
+                                                            std::move(reductions));
+    }
+
     detail::gpu::Engine& engine;
     detail::gpu::DeviceGraph graph;
     std::mutex mutex;
@@ -80,7 +117,7 @@ class DeviceNeighborSampler {
    public:
     explicit BorrowedStream(State& state) : state_(state) {
       const std::scoped_lock lock(state.mutex);
-      if (state.idle.empty()) state.idle.emplace_back(state.host, state.engine);
+      if (state.idle.empty()) state.idle.emplace_back(state.engine);
       mine_.splice(mine_.end(), state.idle, state.idle.begin());
     }
     BorrowedStream(const BorrowedStream&) = delete;
@@ -106,7 +143,7 @@ class DeviceNeighborSampler {
                                 " free; raise it, or sample on the host, with the same result");
     }
     engine.make_current();
-    state_ = std::make_shared<State>(host, engine, graph_);
+    state_ = std::make_shared<State>(host, engine, graph_, options_);
   }
 
   Graph graph_;

@@ -32,7 +32,15 @@ inline Adjacency edges_for(const Block& block, Reduce reduce) {
 
 template <class Ctx>
 Adjacency reversed(Tape<Ctx>& tape, const Block& block, Reduce reduce) {
+  if (block.details().reversed != nullptr) return *block.details().reversed;
   return tape.reversed(edges_for(block, reduce), block.num_sources(), reduce);
+}
+
+/// The factor by which the context's model scales edge weights.
+template <class Ctx>
+float weight_scaling(Ctx& ctx) {
+  const ChannelScaling& scaling = ctx.data_record().edge_weights;
+  return scaling.empty() ? 1 : scaling.factors().front();
 }
 
 /// What a layer has aggregated, as if the edge weights had been scaled as its model's are.

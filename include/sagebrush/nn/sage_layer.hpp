@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "sagebrush/core/block.hpp"
+#include "sagebrush/nn/detail/fused_sage.hpp"
 #include "sagebrush/nn/detail/split_layer.hpp"
 #include "sagebrush/nn/linear.hpp"
 #include "sagebrush/nn/message_passing.hpp"
@@ -33,6 +34,11 @@ class SageLayer {
   /// From a row for each of the block's sources to a row for each of its destinations.
   Tensor<Ctx> operator()(const Tensor<Ctx>& x, const Block& block,
                          Activation activation = {}) const {
+    if constexpr (detail::JoinsSage<Ctx>) {
+      if (const auto weights = linear_weights()) {
+        if (const auto y = detail::joined_sage(x, block, *weights, activation)) return *y;
+      }
+    }
     // In this order, the aggregate's gradient reaches x first, and x's needs no clearing.
     const Tensor<Ctx> own = destinations(x, block);
     const Tensor<Ctx> others = detail::with_weight_scaling(aggregate(x, block, reduce_));

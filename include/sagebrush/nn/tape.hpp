@@ -219,7 +219,28 @@ class Tape {
     Node& node = x.node();
     const bool accumulate = node.gradient != nullptr;
     if (!accumulate) node.gradient = allocate<U>(node.layout).data;
+    if (node.is_gated != nullptr) *node.is_gated = false;
     return {{static_cast<U*>(node.gradient), node.layout}, accumulate};
+  }
+
+  /// For the library: record() for the output of a ReLU. `backward(gradient, is_gated)` learns
+  /// whether the next layer has applied the ReLU's derivative, through gated_gradient_of().
+  template <class Backward>
+  Tensor<Ctx> record_rectified(TensorView<Scalar> values, Backward backward) {
+    bool* const is_gated = memory_.keep(false);
+    const Tensor<Ctx> y =
+        record(values, true, [=](TensorView<Scalar> dy) { backward(dy, *is_gated); });
+    y.node().is_gated = is_gated;
+    return y;
+  }
+
+  /// For the library: gradient_of(), and whether the caller must write 0 where `x` is not positive.
+  std::pair<Sink<Scalar>, bool> gated_gradient_of(const Tensor<Ctx>& x) {
+    const Sink<Scalar> dx = gradient_of(x);
+    bool* const is_gated = x.node().is_gated;
+    if (is_gated == nullptr) return {dx, false};
+    *is_gated = !dx.accumulate;
+    return {dx, *is_gated};
   }
 
   /// Throws if `x` is another context's. `operation` names the caller in the message.

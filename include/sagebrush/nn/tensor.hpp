@@ -32,6 +32,8 @@ struct TapeNode {
   const void* values = nullptr;  ///< Null for stored rows until something needs a copy of them.
   StoredRows stored{};
   void* gradient = nullptr;  ///< Null until a gradient arrives.
+  /// For a ReLU's output, if not null: whether `gradient` is already 0 where the output is.
+  bool* is_gated = nullptr;
   bool needs_gradient = false;
   bool discarded = false;  ///< By the checkpoint that it was made in.
   const void* closure = nullptr;

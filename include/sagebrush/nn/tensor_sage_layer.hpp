@@ -10,6 +10,7 @@
 #include "sagebrush/core/error.hpp"
 #include "sagebrush/nn/channels.hpp"
 #include "sagebrush/nn/convolution.hpp"
+#include "sagebrush/nn/detail/fused_sage.hpp"
 #include "sagebrush/nn/detail/split_layer.hpp"
 #include "sagebrush/nn/edge_tensors.hpp"
 #include "sagebrush/nn/linear.hpp"
@@ -132,6 +133,11 @@ class TensorSageLayer {
   /// and edge features are the block's.
   Tensor<Ctx> operator()(const Tensor<Ctx>& x, const Block& block,
                          Activation activation = {}) const {
+    if constexpr (detail::JoinsSage<Ctx>) {
+      if (const auto weights = linear_weights()) {
+        if (const auto y = detail::joined_sage(x, block, *weights, activation)) return *y;
+      }
+    }
     if (options_.edge_channels == 0) return apply(x, nullptr, block, activation);
     StoredRows rows = block.details().edge_features;
     if (block.num_edges() == 0) {

@@ -13,6 +13,9 @@
 #include "sagebrush/sample/sampler.hpp"
 
 namespace sagebrush {
+namespace detail {
+class DeviceSampler;
+}  // namespace detail
 
 /// Any Sampler, for a program that picks one at run time. Copies share it.
 class AnySampler {
@@ -37,6 +40,7 @@ class AnySampler {
         return static_cast<const S*>(s)->working_bytes(rows, edges);
       };
     }
+    if constexpr (requires { owned->device_sampler(); }) device_ = owned->device_sampler();
     if constexpr (requires { owned->most_rows_per_seed(); })
       most_rows_ = owned->most_rows_per_seed();
     if constexpr (requires { owned->expansion(std::size_t{1}); }) {
@@ -62,6 +66,9 @@ class AnySampler {
     return expansion_(sampler_.get(), batch_seeds);
   }
 
+  /// For the library: null unless it samples on a device.
+  const detail::DeviceSampler* device_sampler() const { return device_; }
+
   /// Whether it is a SubgraphSampler. Only then may choose() be called.
   bool forms_batches() const { return choose_ != nullptr; }
   void choose(const SampleRequest& request, std::vector<NodeId>& out) const {
@@ -83,6 +90,7 @@ class AnySampler {
   void (*choose_)(const void*, const SampleRequest&, std::vector<NodeId>&) = nullptr;
   std::optional<detail::Expansion> (*expansion_)(const void*, std::size_t) = nullptr;
   std::size_t (*working_bytes_)(const void*, std::size_t, std::size_t) = nullptr;
+  const detail::DeviceSampler* device_ = nullptr;
   std::size_t layers_;
   std::size_t batches_ = 0;
   std::size_t resident_bytes_ = 0;

@@ -62,6 +62,7 @@ class NeighborSampler {
 
   SAGEBRUSH_OUT_OF_LINE detail::Expansion expansion(std::size_t /*batch_seeds*/) const {
     detail::Expansion most{graph_, options_.fanouts, options_.replace};
+    most.is_uniform = !options_.fanout_rule && options_.importance.is_uniform();
     if (options_.fanout_rule) {
       most.fanout_of = [rule = options_.fanout_rule, fanouts = options_.fanouts](
                            NodeId node, std::size_t degree, std::size_t hop) {

@@ -97,7 +97,6 @@ struct SamplerScratch {
   std::vector<NodeId> neighbors;
   std::vector<EdgeId> words;
   std::vector<double> scores;
-  std::size_t device_bytes = 0;  ///< What a sampler took on a device to draw this sample.
   SampleLimits limits;
   std::size_t candidates = 0;  ///< The most that a layer-wise sampler has listed here.
 

@@ -33,7 +33,12 @@ constexpr std::string_view name_of(FeaturePlace place) {
   return names.at(static_cast<std::size_t>(place));
 }
 
+class AnySampler;
+class Graph;
+
 namespace detail {
+
+struct Expansion;
 
 /// The most that a batch has, for working out what it takes on a device.
 struct BatchSize {
@@ -81,8 +86,8 @@ class Accelerator {
   virtual std::size_t batch_bytes(const BatchSize& size) const = 0;
   /// The device's scratch space for a batch's backward pass.
   virtual std::size_t backward_bytes(const BatchSize& size) const = 0;
-  /// What a sampler on the device keeps for one slot, if a trial took `measured` bytes there.
-  virtual std::size_t sampler_bytes(std::size_t measured) const = 0;
+  /// What sampler() takes for its copy of a graph.
+  virtual std::size_t graph_bytes(const Graph& graph) const = 0;
   /// The most that a cache, or the loading of a table, takes from either budget to move rows of
   /// this size.
   virtual std::size_t transfer_bytes(std::size_t row_bytes) const = 0;
@@ -95,6 +100,8 @@ class Accelerator {
   virtual AnySource cache(AnySource rows, std::size_t slots, RowCacheOptions options) = 0;
   /// For a loader with no plan: the best place that leaves room in both budgets.
   virtual AnySource place(const AnySource& store) = 0;
+  /// A sampler on the device that draws what a uniform NeighborSampler of these fanouts does.
+  virtual AnySampler sampler(const Expansion& draws) = 0;
 
   virtual void open_range(const char* name) = 0;
   virtual void close_range() = 0;

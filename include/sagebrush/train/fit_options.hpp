@@ -103,7 +103,9 @@ struct FitOptions {
   bool evaluate = true;
   std::size_t patience = 0;  ///< Stops after this many epochs with no better validation. 0: never.
   bool keep_best = true;     ///< Whether the model ends with its best epoch's weights, or its last.
-  std::size_t workers = 2;   ///< The loader's: one can sample while the other waits for the disk.
+  std::size_t workers = automatic_workers;  ///< The loader's threads.
+  /// Keeps sampling on the host, where a GPU would otherwise draw the same neighbours.
+  bool sample_on_host = false;
   Transform transform{};
   StorageOptions storage{};
   /// They all make the same call, with the same seed, and end with the same model. Each calls the

@@ -25,7 +25,7 @@ struct FitLinksOptions {
   LrSchedule schedule{};
   std::size_t patience = 0;
   bool keep_best = true;
-  std::size_t workers = 2;
+  std::size_t workers = automatic_workers;
   Transform transform{};
   StorageOptions storage{};
   std::optional<AnyFeatureStore> edge_features{};  ///< By the edge ids of the graph that was split.

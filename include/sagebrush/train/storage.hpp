@@ -31,6 +31,10 @@ constexpr std::string_view name_of(Caching caching) {
   return names.at(static_cast<std::size_t>(caching));
 }
 
+/// Two loader threads, so that one can sample while the other waits for the disk. A GPU leaves the
+/// cores idle, so it gets one for each of the context's threads but one, up to 16.
+inline constexpr std::size_t automatic_workers = ~std::size_t{0};
+
 /// How features reach memory. No choice here changes a result.
 struct StorageOptions {
   ReadMethod reader = ReadMethod::automatic;
@@ -49,6 +53,9 @@ struct DevicePlan {
   std::size_t batches = 0;   ///< The copies of the batches in flight, and a sampler's work.
   std::size_t features = 0;  ///< The whole table, or the cache.
   std::size_t cache_rows = 0;
+  bool samples = false;  ///< Whether neighbours are drawn on the device.
+  bool keeps_blocks =
+      false;  ///< Whether they also stay there, so that a step copies only its seeds.
 };
 
 /// How a budget is divided, in bytes, and what follows from that.

@@ -6,6 +6,7 @@ namespace emulator {
 
 Mode mode() { return Mode::card; }
 Counts counts() { return {}; }
+Counts all_counts() { return {}; }
 Machine Pretend::exchange(const Machine& wanted) { return wanted; }
 
 }  // namespace emulator

@@ -2,6 +2,7 @@
 
 // What a test may ask of the emulator. It links on a real card too, where mode() is `card`.
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 
@@ -21,21 +22,43 @@ struct Counts {
   /// to or from pageable memory, and Thrust's returning a result.
   std::size_t host_waits = 0;
   std::size_t allocations = 0;
-  std::size_t launches = 0;  ///< Kernels, products and calls of Thrust.
+  /// Kernels and memsets, with those that cuBLAS and Thrust issue for one call.
+  std::size_t launches = 0;
+  /// Products with a matrix whose rows do not all start at a multiple of 16 bytes. cuBLAS has no
+  /// fast kernels for those.
+  std::size_t misaligned_products = 0;
+  /// The bytes of device memory that each operation reads, plus those that it writes. A byte counts
+  /// once however many threads read it. Only the race checker sees them.
+  std::size_t device_traffic = 0;
   std::size_t bytes_to_device = 0;
   std::size_t bytes_to_host = 0;
   std::size_t bytes_prefetched = 0;
+
+  static constexpr std::array members = {&Counts::host_waits,     &Counts::allocations,
+                                         &Counts::launches,       &Counts::misaligned_products,
+                                         &Counts::device_traffic, &Counts::bytes_to_device,
+                                         &Counts::bytes_to_host,  &Counts::bytes_prefetched};
 };
 
 /// What the calling thread has done so far; a loader's workers count apart. All zero on a card.
 Counts counts();
+/// The same, plus what all threads that have ended did.
+Counts all_counts();
+
+/// What happened from `earlier` to `later`.
+inline Counts operator-(Counts later, const Counts& earlier) {
+  for (const auto member : Counts::members) later.*member -= earlier.*member;
+  return later;
+}
 
 struct Machine {
   bool driver = true;
   bool card = true;
   std::size_t device_memory = std::size_t{16} << 30U;  ///< Of each device.
   std::size_t pinnable_memory = std::size_t{16} << 30U;
-  int devices = 2;          ///< Or 1.
+  int devices = 2;  ///< Or 1.
+  bool fused_products =
+      true;  ///< Whether cuBLASLt finds a kernel with the epilogue that is asked for.
   bool peer_access = true;  ///< Whether a device may be let into the other's memory.
 };
 

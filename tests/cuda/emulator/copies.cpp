@@ -107,6 +107,7 @@ cudaError_t cudaMemset2DAsync(void* to, size_t pitch, int value, size_t width, s
     if (width > pitch || !is_allocated(to, ((height - 1) * pitch) + width)) {
       return cudaErrorInvalidValue;
     }
+    ++thread_counts.launches;
     enqueue(stream, "a fill", [=] {
       for (std::size_t row = 0; row < height; ++row) {
         std::byte* const start = static_cast<std::byte*>(to) + (row * pitch);

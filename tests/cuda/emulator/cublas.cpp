@@ -1,9 +1,13 @@
-// cublasGemmEx, with the checks that cuBLAS's manual lists, for the types that sum in float.
+// cublasGemmEx and cublasLtMatmul, with the checks that cuBLAS's manual lists, for the types that
+// sum in float.
 
+#include <cublasLt.h>
 #include <cublas_v2.h>
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
+#include <cstring>
 #include <vector>
 
 #include "cuda/emulator/address_sanitizer.hpp"
@@ -17,6 +21,7 @@ struct cublasContext {  // NOLINT(readability-identifier-naming): what a handle 
   cudaStream_t stream = nullptr;
   void* workspace = nullptr;
 };
+struct cublasLtContext {};  // NOLINT(readability-identifier-naming): likewise
 
 namespace emulator {
 namespace {
@@ -45,6 +50,10 @@ struct Matrix {
   std::size_t length() const { return transposed ? columns : rows; }
   std::byte* line(std::size_t index) const { return data + (index * stride * element_bytes()); }
   bool has_valid_stride() const { return stride >= std::max<std::size_t>(1, length()); }
+
+  bool suits_tensor_cores() const {
+    return ((stride * element_bytes()) | reinterpret_cast<std::uintptr_t>(data)) % 16 == 0;
+  }
 
   /// Calls `visit(element, its index in a dense column-major copy)`.
   template <class Visit>
@@ -93,6 +102,7 @@ struct Product {
   float alpha;
   float beta;
   bool tf32;
+  bool relu = false;
 
   std::vector<float> input(const Matrix& matrix) const {
     std::vector<float> values = matrix.load();
@@ -116,6 +126,8 @@ struct Product {
     }
     const std::vector<float> before = beta != 0 ? c.load() : std::vector<float>(sums.size());
     for (std::size_t i = 0; i < sums.size(); ++i) sums[i] = (alpha * sums[i]) + (beta * before[i]);
+    // The manual does not say what becomes of a NaN, so this takes the less helpful way.
+    for (std::size_t i = 0; relu && i < sums.size(); ++i) sums[i] = std::fmax(sums[i], 0.0F);
     c.store(sums);
     // A card reads and writes at once, so the output must have left the inputs as they were.
     if (!same_bits(left, input(a)) || !same_bits(right, input(b)))
@@ -134,6 +146,48 @@ bool is_supported(cudaDataType a, cudaDataType b, cudaDataType c, cublasComputeT
   if (compute == CUBLAS_COMPUTE_32F_FAST_TF32) return a == CUDA_R_32F;
   return (compute == CUBLAS_COMPUTE_32F || compute == CUBLAS_COMPUTE_32F_PEDANTIC) &&
          (a == CUDA_R_32F || a == CUDA_R_16F || a == CUDA_R_16BF);
+}
+
+cublasStatus_t queue(const cublasContext& on, const Product& product, cublasComputeType_t compute) {
+  bool is_aligned = true;
+  for (const Matrix& matrix : {product.a, product.b, product.c}) {
+    if (!matrix.has_valid_stride()) return CUBLAS_STATUS_INVALID_VALUE;
+    is_aligned = is_aligned && matrix.suits_tensor_cores();
+  }
+  if (!is_supported(product.a.type, product.b.type, product.c.type, compute))
+    return CUBLAS_STATUS_NOT_SUPPORTED;
+  if (product.c.rows == 0 || product.c.columns == 0) return CUBLAS_STATUS_SUCCESS;
+  if (on.device != thread_device || device_of(on.stream) != thread_device) {
+    fault("cuBLAS was given another device's handle or stream");
+  }
+  // cuBLAS may cut a long sum into parts, and add those up in a second kernel.
+  thread_counts.launches += product.a.columns >= 1024 ? 2 : 1;
+  thread_counts.misaligned_products += is_aligned ? 0 : 1;
+  enqueue(on.stream, "a product", [product, workspace = on.workspace] {
+    race::record(workspace, 1, race::Use::write);
+    product.run();
+  });
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+/// Copies an attribute into its word of an opaque descriptor.
+cublasStatus_t set_word(std::uint64_t& word, const void* value, std::size_t bytes,
+                        std::size_t expected) {
+  if (bytes != expected) return CUBLAS_STATUS_INVALID_VALUE;
+  std::memcpy(&word, value, bytes);
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+/// A layout's words are its type, rows, columns and stride, as it is stored.
+Matrix matrix_of(const void* data, cublasLtMatrixLayout_t layout, std::uint64_t operation) {
+  const auto word = [&](std::size_t i) { return static_cast<int>(layout->data[i]); };
+  const bool transposed = operation != CUBLAS_OP_N;
+  return {data,
+          static_cast<cudaDataType>(word(0)),
+          word(transposed ? 2 : 1),
+          word(transposed ? 1 : 2),
+          word(3),
+          static_cast<cublasOperation_t>(operation)};
 }
 
 cublasStatus_t blas_call(cublasHandle_t handle, FunctionRef<cublasStatus_t()> body) {
@@ -204,20 +258,7 @@ cublasStatus_t cublasGemmEx(cublasHandle_t handle, cublasOperation_t op_a, cubla
                           *static_cast<const float*>(alpha),
                           *static_cast<const float*>(beta),
                           compute == CUBLAS_COMPUTE_32F_FAST_TF32};
-    for (const Matrix& matrix : {product.a, product.b, product.c}) {
-      if (!matrix.has_valid_stride()) return CUBLAS_STATUS_INVALID_VALUE;
-    }
-    if (!is_supported(type_a, type_b, type_c, compute)) return CUBLAS_STATUS_NOT_SUPPORTED;
-    if (m == 0 || n == 0) return CUBLAS_STATUS_SUCCESS;
-    if (handle->device != thread_device || device_of(handle->stream) != thread_device) {
-      fault("cuBLAS was given another device's handle or stream");
-    }
-    ++thread_counts.launches;
-    enqueue(handle->stream, "cublasGemmEx", [product, workspace = handle->workspace] {
-      race::record(workspace, 1, race::Use::write);
-      product.run();
-    });
-    return CUBLAS_STATUS_SUCCESS;
+    return queue(*handle, product, compute);
   });
 }
 
@@ -231,6 +272,7 @@ cublasStatus_t cublasGemmStridedBatchedEx(cublasHandle_t handle, cublasOperation
                                           cublasComputeType_t compute, cublasGemmAlgo_t algo) {
   const auto bytes = [](cudaDataType type) { return type == CUDA_R_32F ? 4 : 2; };
   cublasStatus_t status = batches < 0 ? CUBLAS_STATUS_INVALID_VALUE : CUBLAS_STATUS_SUCCESS;
+  const std::size_t launches = emulator::thread_counts.launches;
   for (int i = 0; i < batches && status == CUBLAS_STATUS_SUCCESS; ++i) {
     status = cublasGemmEx(
         handle, op_a, op_b, m, n, k, alpha,
@@ -238,7 +280,89 @@ cublasStatus_t cublasGemmStridedBatchedEx(cublasHandle_t handle, cublasOperation
         static_cast<const std::byte*>(b) + (i * step_b * bytes(type_b)), type_b, stride_b, beta,
         static_cast<std::byte*>(c) + (i * step_c * bytes(type_c)), type_c, stride_c, compute, algo);
   }
+  emulator::thread_counts.launches = std::min(emulator::thread_counts.launches, launches + 1);
   return status;
+}
+
+cublasStatus_t cublasLtCreate(cublasLtHandle_t* handle) {
+  *handle = new cublasLtContext;
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasLtDestroy(cublasLtHandle_t handle) {
+  delete handle;
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasLtMatrixLayoutInit_internal(cublasLtMatrixLayout_t layout, size_t /*size*/,
+                                                 cudaDataType type, uint64_t rows, uint64_t columns,
+                                                 int64_t stride) {
+  *layout = {{static_cast<std::uint64_t>(type), rows, columns, static_cast<std::uint64_t>(stride)}};
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+/// A description's words are its compute type, the operation on `a`, and its epilogue.
+cublasStatus_t cublasLtMatmulDescInit_internal(cublasLtMatmulDesc_t product, size_t /*size*/,
+                                               cublasComputeType_t compute, cudaDataType_t scale) {
+  if (scale != CUDA_R_32F) emulator::fault("only float scales are modelled");
+  *product = {{static_cast<std::uint64_t>(compute), CUBLAS_OP_N, CUBLASLT_EPILOGUE_DEFAULT}};
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasLtMatmulDescSetAttribute(cublasLtMatmulDesc_t product,
+                                              cublasLtMatmulDescAttributes_t name,
+                                              const void* value, size_t bytes) {
+  if (name != CUBLASLT_MATMUL_DESC_TRANSA && name != CUBLASLT_MATMUL_DESC_EPILOGUE)
+    emulator::fault("cuBLASLt's attribute ", static_cast<int>(name), " is not modelled");
+  return emulator::set_word(product->data[name == CUBLASLT_MATMUL_DESC_TRANSA ? 1 : 2], value,
+                            bytes, 4);
+}
+
+cublasStatus_t cublasLtMatmulPreferenceInit_internal(cublasLtMatmulPreference_t wishes,
+                                                     size_t /*size*/) {
+  *wishes = {};
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasLtMatmulPreferenceSetAttribute(cublasLtMatmulPreference_t wishes,
+                                                    cublasLtMatmulPreferenceAttributes_t name,
+                                                    const void* value, size_t bytes) {
+  const bool is_workspace = name == CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES;
+  return emulator::set_word(wishes->data[is_workspace ? 0 : 1], value, bytes, is_workspace ? 8 : 4);
+}
+
+cublasStatus_t cublasLtMatmulAlgoGetHeuristic(
+    cublasLtHandle_t /*handle*/, cublasLtMatmulDesc_t /*product*/, cublasLtMatrixLayout_t /*a*/,
+    cublasLtMatrixLayout_t /*b*/, cublasLtMatrixLayout_t /*c*/, cublasLtMatrixLayout_t /*d*/,
+    cublasLtMatmulPreference_t wishes, int /*wanted*/, cublasLtMatmulHeuristicResult_t* results,
+    int* found) {
+  const std::scoped_lock lock(emulator::device_lock);
+  *found = emulator::machine.fused_products ? 1 : 0;
+  if (*found == 0) return CUBLAS_STATUS_NOT_SUPPORTED;
+  *results = {};
+  results->workspaceSize = results->algo.data[0] = wishes->data[0];  // It takes all that it may.
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasLtMatmul(cublasLtHandle_t /*handle*/, cublasLtMatmulDesc_t product,
+                              const void* alpha, const void* a, cublasLtMatrixLayout_t a_layout,
+                              const void* b, cublasLtMatrixLayout_t b_layout, const void* beta,
+                              const void* c, cublasLtMatrixLayout_t /*c_layout*/, void* d,
+                              cublasLtMatrixLayout_t d_layout, const cublasLtMatmulAlgo_t* algo,
+                              void* workspace, size_t workspace_bytes, cudaStream_t stream) {
+  using namespace emulator;
+  const std::scoped_lock lock(device_lock);
+  if (c != d || algo == nullptr) fault("only a chosen algorithm in place is modelled");
+  const auto compute = static_cast<cublasComputeType_t>(product->data[0]);
+  const Product work{
+      matrix_of(a, a_layout, product->data[1]),  matrix_of(b, b_layout, CUBLAS_OP_N),
+      matrix_of(d, d_layout, CUBLAS_OP_N),       *static_cast<const float*>(alpha),
+      *static_cast<const float*>(beta),          compute == CUBLAS_COMPUTE_32F_FAST_TF32,
+      product->data[2] == CUBLASLT_EPILOGUE_RELU};
+  if (work.a.columns != work.b.rows || work.a.rows != work.c.rows ||
+      work.b.columns != work.c.columns || workspace_bytes < algo->data[0])
+    return CUBLAS_STATUS_INVALID_VALUE;
+  return queue({.stream = stream, .workspace = workspace}, work, compute);
 }
 
 const char* cublasGetStatusName(cublasStatus_t status) {

@@ -64,6 +64,9 @@ auto call_library(const char* name, cudaStream_t stream, const Body& body) {
   }
 }
 
+/// For a library's call that issues more than one.
+void count_more_launches(std::size_t launches);
+
 void* dynamic_shared();
 
 /// Waits for the block's other threads that have not exited. `line` tells barriers apart.

@@ -76,6 +76,8 @@ void launch_bytes(const char* name, const void* kernel, const Configuration& con
   });
 }
 
+void count_more_launches(std::size_t launches) { thread_counts.launches += launches; }
+
 void* dynamic_shared() { return shared_memory.data(); }
 
 }  // namespace emulator

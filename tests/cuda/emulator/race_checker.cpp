@@ -120,11 +120,21 @@ struct Touch {
                       std::all_of(first, first + bytes, [](std::byte b) { return b == poison; }));
   }
 
+  /// Bytes that this operation has written already, or read already, are in a cache.
+  void count_traffic(std::span<const Cell> cells) const {
+    const auto is_new = [this](const Cell& cell) {
+      return cell.write.date < operation_start &&
+             (use == Use::write || cell.read.date < operation_start);
+    };
+    thread_counts.device_traffic += static_cast<std::size_t>(std::ranges::count_if(cells, is_new));
+  }
+
   void apply(std::span<const std::byte> memory, std::span<std::byte>& shadow) const {
     if (shadow.empty()) shadow = map_pages(memory.size() * sizeof(Cell));
     const std::span cells(reinterpret_cast<Cell*>(shadow.data()) + offset_in(memory, address),
                           bytes);
     if (use == Use::read && is_uninitialised(cells)) fail("uninitialised memory");
+    if (allocation != nullptr && allocation->space == Space::device) count_traffic(cells);
     // Neighbouring bytes mostly share a history, which then needs checking only once.
     Cell before = cells[0];
     Cell result = after(before);

@@ -32,7 +32,26 @@ void stop(const std::string& reason) {
 }
 
 Mode mode() { return current_mode; }
-Counts counts() { return thread_counts; }
+
+namespace {
+Counts ended_threads;
+
+Counts plus_ended(Counts counts) {
+  for (const auto member : Counts::members) counts.*member += ended_threads.*member;
+  return counts;
+}
+}  // namespace
+
+ThreadCounts::~ThreadCounts() {
+  const std::scoped_lock lock(device_lock);
+  ended_threads = plus_ended(*this);
+}
+
+Counts counts() { return static_cast<const Counts&>(thread_counts); }
+Counts all_counts() {
+  const std::scoped_lock lock(device_lock);
+  return plus_ended(counts());
+}
 
 Machine Pretend::exchange(const Machine& wanted) {
   const std::scoped_lock lock(device_lock);

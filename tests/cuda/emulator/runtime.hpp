@@ -23,7 +23,15 @@ using sagebrush::detail::FunctionRef;
 inline std::recursive_mutex device_lock;
 inline Machine machine;
 inline Mode current_mode = Mode::address;
-inline thread_local Counts thread_counts;
+
+/// Adds itself to a total when its thread ends.
+struct ThreadCounts : Counts {
+  ThreadCounts() = default;
+  ThreadCounts(const ThreadCounts&) = delete;
+  ThreadCounts& operator=(const ThreadCounts&) = delete;
+  ~ThreadCounts();
+};
+inline thread_local ThreadCounts thread_counts;
 
 inline constexpr std::size_t most_devices = 2;
 inline thread_local std::size_t thread_device = 0;

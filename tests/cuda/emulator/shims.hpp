@@ -18,6 +18,7 @@
 #include <type_traits>
 
 #include "cuda/emulator/kernel.hpp"
+#include "cuda/emulator/thrust.hpp"
 
 static constexpr const uint3& threadIdx = emulator::position.thread;
 static constexpr const uint3& blockIdx = emulator::position.block;

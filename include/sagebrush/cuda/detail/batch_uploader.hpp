@@ -47,7 +47,8 @@ class CudaBatchUploader final : public BatchUploader {
     for (const Block& block : blocks) copied_rows += rows_to_copy(block.details().edge_features);
     addresses_.clear();
     addresses_.reserve(copied_rows);
-    held_.resize(addresses_.capacity() * sizeof(void*));
+    distinct_.reserve(copied_rows);
+    held_.resize((addresses_.capacity() + distinct_.capacity()) * sizeof(void*));
 
     pack(batch.features);
     // Dropout masks a layer's output by its nodes.
@@ -68,9 +69,13 @@ class CudaBatchUploader final : public BatchUploader {
     // NOLINTNEXTLINE(misc-const-correctness): it is written through
     const std::byte** address = addresses_.data();
     for (const HostRows& rows : rows_) {
-      copier_.upload_rows(start_ + rows.offset, rows.addresses, rows.row_bytes);
-      for (std::size_t i = 0; i < rows.addresses.size(); ++i)
-        *address++ = start_ + rows.offset + (i * rows.row_bytes);
+      // A sweep points most rows at its one row of zeros, so repeats in a row are sent once.
+      distinct_.clear();
+      for (const std::byte* const row : rows.addresses) {
+        if (distinct_.empty() || distinct_.back() != row) distinct_.push_back(row);
+        *address++ = start_ + rows.offset + ((distinct_.size() - 1) * rows.row_bytes);
+      }
+      copier_.upload_rows(start_ + rows.offset, distinct_, rows.row_bytes);
     }
     for (const Array& array : arrays_) copier_.upload(start_ + array.offset, array.bytes);
     copier_.stream().record(sent_);
@@ -148,6 +153,7 @@ class CudaBatchUploader final : public BatchUploader {
   std::vector<HostRows> rows_;
   std::vector<Array> arrays_;
   std::vector<const std::byte*> addresses_;
+  std::vector<const std::byte*> distinct_;
   std::size_t size_ = 0;
   std::byte* start_ = nullptr;
   bool in_use_ = false;

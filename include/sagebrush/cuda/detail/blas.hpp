@@ -1,9 +1,11 @@
 #pragma once
 
+#include <cublasLt.h>
 #include <cublas_v2.h>
 
 #include <concepts>
 #include <cstddef>
+#include <cstdint>
 #include <limits>
 #include <memory>
 #include <type_traits>
@@ -56,6 +58,9 @@ class Blas {
     check(cublasSetWorkspace(handle, workspace_.data(), workspace_.size()), place);
     // Without this, partial sums may be added in the output's type.
     check(cublasSetMathMode(handle, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION), place);
+    cublasLtHandle_t light = nullptr;
+    check(cublasLtCreate(&light), place);
+    light_.reset(light);
   }
 
   /// What it takes from a budget: NVIDIA's advice for the calling thread's GPU, if there is room.
@@ -86,8 +91,7 @@ class Blas {
       return;
     }
     const float beta = options.accumulate ? 1 : 0;
-    const bool tf32 = options.tf32 && std::is_same_v<T, float>;
-    const auto compute = tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
+    const auto compute = compute_type<T>(options);
     // cuBLAS is column-major, so it sees each matrix transposed, and computes c^T = b^T a^T.
     if (options.batches != 1) {
       const auto step = [](std::size_t rows, const MatrixShape& shape) {
@@ -109,7 +113,61 @@ class Blas {
           "gemm");
   }
 
+  /// Queues `c = max(scale * a * b^T, 0)` as one kernel, unless cuBLASLt has none for these shapes.
+  /// No matrix is empty, and every row starts at a multiple of 16 bytes.
+  template <class T>
+  bool rectified_gemm(Rows<const T> a, Rows<const T> b, Rows<T> c, const GemmOptions& options) {
+    constexpr const char* place = "gemm with ReLU";
+    cublasLtMatmulDescOpaque_t product{};
+    check(cublasLtMatmulDescInit(&product, compute_type<T>(options), CUDA_R_32F), place);
+    const auto describe = [&](cublasLtMatmulDescAttributes_t name, std::uint32_t value) {
+      check(cublasLtMatmulDescSetAttribute(&product, name, &value, sizeof(value)), place);
+    };
+    describe(CUBLASLT_MATMUL_DESC_TRANSA, CUBLAS_OP_T);  // Column-major, as in gemm().
+    describe(CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_RELU);
+    const auto layout_of = [&](Rows<const T> m) {
+      cublasLtMatrixLayoutOpaque_t layout{};
+      check(cublasLtMatrixLayoutInit(&layout, type_of<T>(), m.width, m.count, to_int(m.width)),
+            place);
+      return layout;
+    };
+    auto left = layout_of(b);
+    auto right = layout_of(a);
+    auto out = layout_of(c);
+
+    cublasLtMatmulPreferenceOpaque_t wishes{};
+    check(cublasLtMatmulPreferenceInit(&wishes), place);
+    const auto wish = [&](cublasLtMatmulPreferenceAttributes_t name, auto value) {
+      check(cublasLtMatmulPreferenceSetAttribute(&wishes, name, &value, sizeof(value)), place);
+    };
+    wish(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, std::uint64_t{workspace_.size()});
+    wish(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
+         std::uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
+    for (const auto matrix :
+         {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES,
+          CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES})
+      wish(matrix, std::uint32_t{16});
+    cublasLtMatmulHeuristicResult_t best{};
+    int found = 0;
+    const cublasStatus_t status = cublasLtMatmulAlgoGetHeuristic(
+        light_.get(), &product, &left, &right, &out, &out, &wishes, 1, &best, &found);
+    if (status != CUBLAS_STATUS_NOT_SUPPORTED) check(status, place);
+    if (status != CUBLAS_STATUS_SUCCESS || found == 0) return false;
+    const float beta = 0;
+    check(cublasLtMatmul(light_.get(), &product, &options.scale, b.data, &left, a.data, &right,
+                         &beta, c.data, &out, c.data, &out, &best.algo, workspace_.data(),
+                         workspace_.size(), stream_),
+          place);
+    return true;
+  }
+
  private:
+  template <class T>
+  static cublasComputeType_t compute_type(const GemmOptions& options) {
+    return options.tf32 && std::is_same_v<T, float> ? CUBLAS_COMPUTE_32F_FAST_TF32
+                                                    : CUBLAS_COMPUTE_32F;
+  }
+
   /// A matrix after its transposition, in cuBLAS's integers.
   struct MatrixShape {
     template <class T>
@@ -142,11 +200,13 @@ class Blas {
 
   struct Destroy {
     void operator()(cublasHandle_t handle) const { cublasDestroy(handle); }
+    void operator()(cublasLtHandle_t handle) const { cublasLtDestroy(handle); }
   };
 
   cudaStream_t stream_;
   DeviceMemory workspace_;
   std::unique_ptr<cublasContext, Destroy> handle_;
+  std::unique_ptr<cublasLtContext, Destroy> light_;
 };
 
 }  // namespace sagebrush::detail::gpu

@@ -71,6 +71,7 @@ struct Engine {
     return {static_cast<const T*>(start), array.size()};
   }
   Adjacency mirror(const Adjacency& edges) {
+    if (edges.on_device) return edges;
     return {mirror(edges.offsets), mirror(edges.sources), mirror(edges.weights)};
   }
   kernel::Dropout mirror(kernel::Dropout mask) {

@@ -10,7 +10,9 @@
 #include "sagebrush/cuda/detail/engine.hpp"
 #include "sagebrush/cuda/detail/nvml.hpp"
 #include "sagebrush/cuda/device_cache.hpp"
+#include "sagebrush/cuda/neighbor_sampler.hpp"
 #include "sagebrush/cuda/tables.hpp"
+#include "sagebrush/sample/any_sampler.hpp"
 #include "sagebrush/store/accelerator.hpp"
 
 namespace sagebrush::detail::gpu {
@@ -35,9 +37,12 @@ class Gpu final : public Accelerator {
   /// Reversing a block sorts its edges by source, with copies of the keys and the values.
   std::size_t backward_bytes(const BatchSize& size) const override { return 32 * size.edges; }
 
-  /// The sampler's buffers may grow to twice what they hold.
-  std::size_t sampler_bytes(std::size_t measured) const override {
-    return (2 * measured) + KiB(256);
+  std::size_t graph_bytes(const Graph& graph) const override {
+    return DeviceGraph::bytes_for(graph);
+  }
+
+  AnySampler sampler(const Expansion& draws) override {
+    return DeviceNeighborSampler(host_, engine_, draws.graph, {draws.fanouts, draws.replace});
   }
 
   std::size_t transfer_bytes(std::size_t row_bytes) const override {

@@ -3,6 +3,7 @@
 // The kernels of Backend, as the .cu units define them. Each is an Engine::Call, and mirrors the
 // arrays that may be the host's.
 
+#include <array>
 #include <cstddef>
 #include <span>
 
@@ -29,9 +30,31 @@ void aggregate(Engine& engine, In x, std::size_t width, const Adjacency& edges, 
 void aggregate_max_backward(Engine& engine, In x, In y, Out dy, std::size_t width,
                             const Adjacency& edges, const Adjacency& reversed, Out dx);
 
+/// The rows of a JoinedSage, from `rows` if they have addresses, and otherwise from `x`.
+struct Join {
+  StoredRows rows;
+  In x;
+  Layout layout;  ///< Of the sources.
+  float neighbor_factor;
+  std::size_t stride;  ///< The channels of a joined row.
+};
+void join_neighbors(Engine& engine, const Join& join, const Adjacency& edges, Reduce reduce,
+                    Out joined);
+/// The gradient of `join.x`. If it `gates`, that is 0 wherever `join.x` is not positive.
+void join_neighbors_backward(Engine& engine, const Join& join, In djoined, std::size_t destinations,
+                             const Adjacency& reversed, bool gates, Out dx);
+
+// pooled_sage.inl
+
+void pooled_sage(Engine& engine, kernel::PooledSage layer, Out out);
+void pooled_sage_gradient(Engine& engine, const kernel::PooledSage& layer, In dy,
+                          const kernel::PooledSage::Gradients& out);
+
 // reverse.cu
 
-void reverse(Engine& engine, const Adjacency& edges, Reduce reduce, const kernel::Reversed& out);
+/// On any stream, whose `scratch` it uses. `edges` are on the device.
+void reverse(const Stream& stream, DeviceArena& scratch, const Adjacency& edges, Reduce reduce,
+             const kernel::Reversed& out);
 /// Each source's edges, by their numbers, with no weights.
 void list_by_source(Engine& engine, std::span<const NodeId> sources, const kernel::Reversed& out);
 void list_partners(Engine& engine, const kernel::Pairs& pairs, const float* weights,
@@ -42,13 +65,46 @@ void list_partners(Engine& engine, const kernel::Pairs& pairs, const float* weig
 /// What happens to each element, in this order. Arrays are on the device.
 struct Elementwise {
   kernel::Factor<float> factor{};
-  std::span<const float> bias{};  ///< Repeats along the elements.
   bool relu = false;
   In gate{};  ///< If any, elements become zero where it is not positive.
   kernel::Dropout dropout{};
-  std::size_t first = 0;  ///< The first element's index in the mask.
 };
 void elementwise(Engine& engine, In x, std::size_t size, const Elementwise& steps, Out out);
+
+/// Some neighbouring columns of a matrix. With no data, it reads as ones.
+struct Submatrix {
+  In start{};
+  std::size_t rows = 0;
+  std::size_t width = 0;
+  std::size_t stride = 0;  ///< The elements from one row to the next.
+};
+
+/// Fills all of `to`: from `from` where that reaches, and elsewhere with zeros.
+struct SubmatrixCopy {
+  Submatrix from{};
+  Submatrix to{};
+  bool accumulate = false;
+  In gate{};  ///< Laid out as `from`. If any, elements become zero where it is not positive.
+};
+
+/// Collects copies that do not depend on each other, and makes them in one launch.
+class SubmatrixCopies {
+ public:
+  using List = std::array<SubmatrixCopy, 8>;
+
+  explicit SubmatrixCopies(Engine& engine) : engine_(&engine) {}
+
+  void add(const SubmatrixCopy& copy) {
+    if (count_ == list_.size()) flush();
+    list_[count_++] = copy;
+  }
+  void flush();
+
+ private:
+  Engine* engine_;
+  List list_{};
+  unsigned count_ = 0;
+};
 
 // columns.inl
 

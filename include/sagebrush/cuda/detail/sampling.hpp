@@ -1,7 +1,9 @@
 #pragma once
 
-// The steps of one hop of neighbour sampling. Each queues work on device arrays, and none waits.
+// The steps of neighbour sampling. Each queues work on device arrays, and none waits. An array may
+// be longer than what it holds, so that the host need not learn a hop's size to queue the next.
 
+#include <cstddef>
 #include <span>
 
 #include "sagebrush/core/block.hpp"
@@ -15,27 +17,49 @@ namespace sagebrush::detail::gpu {
 struct HopDraw {
   Adjacency graph;
   std::span<const NodeId> destinations;  ///< Those past the graph's last node have no edges.
-  RandomKey key;                         ///< The hop's.
-  EdgeId most = 0;                       ///< See edge_limit().
+  /// How many of those are real. The hop adds the number of its edges, and then of its sources.
+  NodeId* counts = nullptr;
+  RandomKey key;    ///< The hop's.
+  EdgeId most = 0;  ///< See edge_limit().
   bool replace = false;
 };
 
-struct PickedEdges {
-  std::span<EdgeId> ids;
-  std::span<NodeId> sources;
-  std::span<float> weights;  ///< Empty if the graph has none.
+struct HopSize {
+  std::size_t destinations = 0;
+  std::size_t edges = 0;
+  std::size_t sources = 0;
+  /// If so, each node is listed once, in the order that NodeIndex gives. If not, edge e has a
+  /// source row to itself, `destinations + e`, which is quicker to make and as quick to read by id.
+  bool relabels = true;
 };
 
-/// `ends[i]` gets the number of edges that destinations 0 to i keep.
-void count_picks(const Stream& stream, DeviceArena& scratch, const HopDraw& draw, EdgeId* ends);
+struct PickedHop {
+  Adjacency edges;
+  std::span<const EdgeId> edge_ids;
+  std::span<const NodeId> nodes;  ///< Of the source rows. Unused rows repeat the first.
+};
 
-void pick_edges(const Stream& stream, const HopDraw& draw, const EdgeId* ends,
-                const PickedEdges& out);
+/// Returns the hop's offsets. Destinations that are not real get no edges.
+std::span<const EdgeId> count_picks(const Stream& stream, DeviceArena& scratch,
+                                    const HopDraw& draw);
 
-/// As NodeIndex does: replaces each of `sources` by its first place in `nodes`, where those that
-/// are new are appended in the order they first appear. `nodes` ends in room for all of them, and
-/// has fewer than 2^32 places. Returns where the number appended will be.
-const EdgeId* relabel(const Stream& stream, DeviceArena& scratch, std::span<NodeId> nodes,
-                      std::span<NodeId> sources);
+PickedHop pick_edges(const Stream& stream, DeviceArena& scratch, const HopDraw& draw,
+                     std::span<const EdgeId> offsets, const HopSize& size);
+
+/// About the most that those two take from `scratch`, in a graph of `nodes`.
+inline std::size_t hop_bytes(const HopSize& size, std::size_t nodes) {
+  return (8 * size.destinations) + (25 * size.edges) + (4 * size.sources) +
+         (size.relabels ? 32 * size.sources : nodes / 8) + KiB(4);
+}
+
+/// What a step needs beside its blocks.
+struct BatchExtras {
+  std::span<const NodeId> seeds;
+  const Label* all_labels = nullptr;
+  std::span<Label> labels;  ///< Gets the seeds'.
+  const NodeId* counts = nullptr;
+  std::span<float> float_counts;
+};
+void fill_extras(const Stream& stream, const BatchExtras& extras);
 
 }  // namespace sagebrush::detail::gpu

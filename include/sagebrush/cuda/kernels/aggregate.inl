@@ -62,13 +62,74 @@ struct Messages {  // NOLINT(*-member-init): a RowTransposer has no default
 #pragma unroll
       for (unsigned i = 0; i < N; ++i) total[i] /= static_cast<float>(degree);
     }
-    transposer.write(out, row, at, total);
+    if (transposer.stride == transposer.channels) {
+      transposer.write(out, row, at, total);
+    } else {
+      join(total, row, at);
+    }
+  }
+
+  /// Writes this pack's parts of a JoinedSage's row. The last channel's also writes the padding.
+  __device__ void join(Floats<N> total, std::size_t row, RowTransposer::Place at) const {
+    const Pack<S, N> own = load_anywhere<N>(rows.row<S>(row) + transposer.stored_index(at));
+    const std::size_t channels = transposer.channels;
+#pragma unroll
+    for (unsigned i = 0; i < N; ++i) total[i] *= factor;
+    transposer.write(out, row, at, total, channels);
+    transposer.write(out, row, at,
+                     Centered ? centered(own, transposer.centers_at<N>(at)) : widen(own));
+    const unsigned positions = transposer.runs_along_positions() ? N : 1;
+    if (at.channel + (N / positions) != channels) return;
+    const std::size_t first = (row * transposer.positions) + at.position;
+#pragma unroll 1
+    for (std::size_t p = first; p < first + positions; ++p) {
+#pragma unroll 1
+      for (std::size_t c = 2 * channels; c < transposer.stride; ++c)
+        store(out, (p * transposer.stride) + c, c == 2 * channels ? 1.0F : 0.0F);
+    }
   }
 
   RowAddresses rows;
   RowTransposer transposer;
   Reduce reduce{};
   Out out;
+  float factor = 1;  ///< For the neighbours' part of a joined row.
+};
+
+/// A source's gradient: its share of each joined row that it was summed into, and of its own.
+template <unsigned N>
+struct JoinedGradients {
+  static constexpr unsigned pack_size = N;
+
+  __device__ static bool is_max() { return false; }
+  __device__ RowTransposer::Place place(std::size_t pack) const { return shape.place<N>(pack); }
+
+  __device__ Floats<N> read(std::size_t row, RowTransposer::Place at, std::size_t shift) const {
+    return load<N>(djoined,
+                   (row * shape.positions * shape.stride) + shape.transposed_index(at) + shift);
+  }
+
+  __device__ void add(Floats<N>& total, const Adjacency& edges, EdgeId edge, EdgeId end,
+                      std::size_t /*row*/, RowTransposer::Place at) const {
+    for (; edge < end; ++edge)
+      combine(total, read(edges.sources[edge], at, shape.channels), edges.weights[edge], false);
+  }
+
+  __device__ void finish(const Floats<N>& sent, EdgeId /*degree*/, std::size_t row,
+                         RowTransposer::Place at) const {
+    Floats<N> total = row < destinations ? read(row, at, 0) : Floats<N>{};
+    combine(total, sent, factor, false);
+    const std::size_t index = (row * shape.width()) + shape.stored_index(at);
+    if (gate.data != nullptr) apply_gate(total, load<N>(gate, index));
+    store(dx, index, total);
+  }
+
+  In djoined;
+  RowTransposer shape;
+  std::size_t destinations = 0;
+  float factor = 1;
+  In gate;
+  Out dx;
 };
 
 /// A maximum's gradient, in two folds. By destination, it divides `dy` by the number of messages
@@ -118,17 +179,28 @@ struct Winners {
 };
 
 void fold_messages(Engine& engine, RowAddresses rows, DType dtype, const RowTransposer& transposer,
-                   const Adjacency& edges, Reduce reduce, Out out) {
+                   const Adjacency& edges, Reduce reduce, Out out, float factor = 1) {
   const Adjacency mirrored = engine.mirror(edges);
   visit_packs(dtype, transposer, out, [&]<class S, unsigned N>(S, PackSize<N>) {
     if (transposer.centers != nullptr) {
-      fold_edges(engine, "aggregate", Messages<S, N, true>{rows, transposer, reduce, out}, mirrored,
-                 transposer.width());
+      fold_edges(engine, "aggregate", Messages<S, N, true>{rows, transposer, reduce, out, factor},
+                 mirrored, transposer.width());
     } else {
-      fold_edges(engine, "aggregate", Messages<S, N, false>{rows, transposer, reduce, out},
+      fold_edges(engine, "aggregate", Messages<S, N, false>{rows, transposer, reduce, out, factor},
                  mirrored, transposer.width());
     }
   });
+}
+
+RowAddresses rows_of(In x, std::size_t width) {
+  return {.first = static_cast<const std::byte*>(x.data), .step = width * size_of(x.dtype)};
+}
+
+RowTransposer shape_of(const Join& join) {
+  RowTransposer shape(join.layout, nullptr);
+  shape.stride = join.stride;
+  shape.is_channels_last = true;
+  return shape;
 }
 
 }  // namespace
@@ -143,9 +215,39 @@ void aggregate(Engine& engine, const StoredRows& rows, const Adjacency& edges, R
 void aggregate(Engine& engine, In x, std::size_t width, const Adjacency& edges, Reduce reduce,
                Out out) {
   const Engine::Call call(engine, "aggregate");
-  const RowAddresses rows{.first = static_cast<const std::byte*>(x.data),
-                          .step = width * size_of(x.dtype)};
-  fold_messages(engine, rows, x.dtype, RowTransposer({1, width}, nullptr), edges, reduce, out);
+  fold_messages(engine, rows_of(x, width), x.dtype, RowTransposer({1, width}, nullptr), edges,
+                reduce, out);
+}
+
+void join_neighbors(Engine& engine, const Join& join, const Adjacency& edges, Reduce reduce,
+                    Out joined) {
+  const Engine::Call call(engine, "join_neighbors");
+  if (join.rows.addresses == nullptr) {
+    fold_messages(engine, rows_of(join.x, join.layout.row_size()), join.x.dtype, shape_of(join),
+                  edges, reduce, joined, join.neighbor_factor);
+    return;
+  }
+  RowTransposer transposer = mirror_transposer(engine, join.rows);
+  transposer.stride = join.stride;
+  fold_messages(engine, mirror_rows(engine, join.rows, join.layout.rows), join.rows.dtype,
+                transposer, edges, reduce, joined, join.neighbor_factor);
+}
+
+void join_neighbors_backward(Engine& engine, const Join& join, In djoined, std::size_t destinations,
+                             const Adjacency& reversed, bool gates, Out dx) {
+  constexpr const char* name = "join_neighbors_backward";
+  const Engine::Call call(engine, name);
+  const auto fold = [&]<unsigned N>(PackSize<N>) {
+    fold_edges(engine, name,
+               JoinedGradients<N>{djoined, shape_of(join), destinations, join.neighbor_factor,
+                                  gates ? join.x : In(), dx},
+               engine.mirror(reversed), join.layout.row_size());
+  };
+  if (join.layout.channels % 8 == 0 && are_aligned(djoined.data, join.x.data, dx.data)) {
+    fold(PackSize<8>());
+  } else {
+    fold(PackSize<1>());
+  }
 }
 
 void aggregate_max_backward(Engine& engine, In x, In y, Out dy, std::size_t width,

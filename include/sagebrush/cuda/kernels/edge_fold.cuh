@@ -95,6 +95,8 @@ template <class Fold>
 void fold_edges(Engine& engine, const char* name, const Fold& fold, const Adjacency& edges,
                 std::size_t width) {
   EdgeTiles tiles;
+  // No edges fill a tile this large, so there is no first pass.
+  if (edges.usual_degree != 0 && edges.usual_degree <= 256) tiles.shift = 63;
   const std::size_t most = engine.work_bytes() / sizeof(float) / width;
   while ((edges.sources.size() >> tiles.shift) > most) ++tiles.shift;
   const std::size_t count = edges.sources.size() >> tiles.shift;

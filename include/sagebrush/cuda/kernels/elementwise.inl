@@ -1,4 +1,7 @@
+#include <algorithm>
 #include <cstddef>
+#include <cstdint>
+#include <utility>
 
 #include "sagebrush/cuda/detail/kernels.hpp"
 #include "sagebrush/cuda/detail/narrow.hpp"
@@ -14,24 +17,12 @@ __device__ Floats<N> apply(const Elementwise& steps, In x, std::size_t index) {
   const float factor = steps.factor.product();
 #pragma unroll
   for (unsigned i = 0; i < N; ++i) values[i] *= factor;
-  if (!steps.bias.empty()) {
-    std::size_t column = index % steps.bias.size();
-#pragma unroll
-    for (unsigned i = 0; i < N; ++i) {
-      values[i] += steps.bias[column];
-      if (++column == steps.bias.size()) column = 0;
-    }
-  }
   if (steps.relu) {
 #pragma unroll
     for (unsigned i = 0; i < N; ++i) values[i] = values[i] < 0 ? 0 : values[i];
   }
-  if (steps.gate.data != nullptr) {
-    const Floats<N> gate = load<N>(steps.gate, index);
-#pragma unroll
-    for (unsigned i = 0; i < N; ++i) values[i] = gate[i] > 0 ? values[i] : 0;
-  }
-  if (steps.dropout.rate != 0) drop(values, steps.dropout, steps.first + index);
+  if (steps.gate.data != nullptr) apply_gate(values, load<N>(steps.gate, index));
+  if (steps.dropout.rate != 0) drop(values, steps.dropout, index);
   return values;
 }
 
@@ -46,7 +37,55 @@ void queue(const Stream& stream, In x, std::size_t size, const Elementwise& step
   launch("elementwise", elementwise_kernel, grid_for(range.items), stream, x, range, steps, out);
 }
 
+template <unsigned N>
+__device__ void copy_submatrix(const SubmatrixCopy& copy) {
+  const Submatrix& from = copy.from;
+  const Out to(const_cast<void*>(copy.to.start.data), copy.to.start.dtype, copy.accumulate);
+  const std::size_t packs = copy.to.width / N;
+  for (std::size_t item = grid_index(); item < copy.to.rows * packs; item += grid_size()) {
+    const std::size_t row = item / packs;
+    const std::size_t column = (item - (row * packs)) * N;
+    const std::size_t index = (row * from.stride) + column;
+    Floats<N> values{};
+    if (row < from.rows && column < from.width) {
+      values = from.start.data != nullptr ? load<N>(from.start, index) : filled<N>(1);
+      if (copy.gate.data != nullptr) apply_gate(values, load<N>(copy.gate, index));
+    }
+    store(to, (row * copy.to.stride) + column, values);
+  }
+}
+
+bool has_quads(In start, const Submatrix& shape) {
+  const std::size_t bytes = start.dtype == DType::float32 ? 16 : 8;
+  return (shape.width | shape.stride) % 4 == 0 &&
+         reinterpret_cast<std::uintptr_t>(start.data) % bytes == 0;
+}
+
+/// Bit i of `quads` tells whether copy i can move four elements at a time.
+__global__ void submatrices_kernel(const __grid_constant__ SubmatrixCopies::List list,
+                                   unsigned quads) {
+  if ((quads >> blockIdx.y & 1U) != 0) {
+    copy_submatrix<4>(list[blockIdx.y]);
+  } else {
+    copy_submatrix<1>(list[blockIdx.y]);
+  }
+}
+
 }  // namespace
+
+void SubmatrixCopies::flush() {
+  std::size_t most = 0;
+  unsigned quads = 0;
+  for (unsigned i = 0; i < count_; ++i) {
+    const auto& [from, to, accumulate, gate] = list_[i];
+    most = std::max(most, to.rows * to.width);
+    if (has_quads(from.start, from) && has_quads(gate, from) && has_quads(to.start, to))
+      quads |= 1U << i;
+  }
+  LaunchGrid grid = grid_for(ceil_div(most, 4));
+  grid.blocks.y = std::exchange(count_, 0);
+  launch("padding matrices", submatrices_kernel, grid, engine_->stream, list_, quads);
+}
 
 void elementwise(Engine& engine, In x, std::size_t size, const Elementwise& steps, Out out) {
   const Engine::Call call(engine, "elementwise");

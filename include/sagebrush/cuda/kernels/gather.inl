@@ -97,16 +97,7 @@ __global__ void scatter_kernel(In x, RowTransposer transposer, std::size_t items
     }
     std::byte* const row = addresses[item / packs];
     const std::size_t index = transposer.stored_index(place);
-    switch (dtype) {
-      case DType::float32: put<float>(row, index, values); break;
-      case DType::float64: put<double>(row, index, values); break;
-      case DType::float16: put<fp16>(row, index, values); break;
-      case DType::bfloat16: put<bf16>(row, index, values); break;
-      case DType::int8: put<std::int8_t>(row, index, values); break;
-      case DType::uint8: put<std::uint8_t>(row, index, values); break;
-      case DType::int16: put<std::int16_t>(row, index, values); break;
-      case DType::uint16: put<std::uint16_t>(row, index, values); break;
-    }
+    visit_stored(dtype, [&](auto zero) { put<decltype(zero)>(row, index, values); });
   }
 }
 

@@ -140,8 +140,20 @@ __global__ void pair_scores_kernel(In x, RowGroups groups, kernel::Pairs pairs, 
   });
 }
 
+/// One block.
+__global__ void add_up_kernel(std::span<const float> terms, Out total) {
+  float sum = 0;
+  for (std::size_t i = threadIdx.x; i < terms.size(); i += blockDim.x) sum += terms[i];
+  sum = block_reduce(sum);
+  if (threadIdx.x == 0) store(total, 0, sum);
+}
+
 void add_up(Engine& engine, std::span<const float> terms, Out total) {
-  Columns(engine, 1, terms.size(), 1).sum(terms.data(), 1, total);
+  if (terms.size() > 8192) {
+    Columns(engine, 1, terms.size(), 1).sum(terms.data(), 1, total);
+  } else {
+    launch("adding losses", add_up_kernel, {1, 256}, engine.stream, terms, total);
+  }
 }
 
 }  // namespace

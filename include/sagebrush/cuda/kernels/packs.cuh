@@ -42,6 +42,13 @@ __device__ Floats<N> filled(float value) {
   return values;
 }
 
+/// The derivative of ReLU: zero where its output is not positive.
+template <unsigned N>
+__device__ void apply_gate(Floats<N>& values, const Floats<N>& outputs) {
+#pragma unroll
+  for (unsigned i = 0; i < N; ++i) values[i] = outputs[i] > 0 ? values[i] : 0;
+}
+
 /// Whether rows of `width` at each of these addresses divide into aligned packs of four.
 template <class... Pointers>
 bool fit_quads(std::size_t width, const Pointers*... pointers) {

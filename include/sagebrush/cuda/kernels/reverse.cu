@@ -13,9 +13,9 @@ namespace {
 
 /// For each entry: the row whose list it joins, and a source and a weight in one word.
 struct Entries {
-  Entries(Engine& engine, std::size_t size)
-      : rows(engine.temporary<NodeId>(size).data()),
-        words(engine.temporary<std::uint64_t>(size).data()),
+  Entries(DeviceArena& scratch, std::size_t size)
+      : rows(on_device_budget([&] { return allocate<NodeId>(scratch, size).data(); })),
+        words(on_device_budget([&] { return allocate<std::uint64_t>(scratch, size).data(); })),
         count(size) {}
 
   __device__ void set(std::size_t index, NodeId row, NodeId source, float weight) const {
@@ -30,6 +30,10 @@ struct Entries {
 
 __global__ void enter_edges_kernel(Adjacency edges, Reduce reduce, Entries entries) {
   for (std::size_t edge = grid_index(); edge < entries.count; edge += grid_size()) {
+    if (edge >= edges.offsets.back()) {  // Unused room, which sorts past every row's list.
+      entries.set(edge, no_node, 0, 0);
+      continue;
+    }
     const std::size_t row = row_of_edge(edges, edge);
     const EdgeId divisor = reduce == Reduce::mean ? edges.offsets[row + 1] - edges.offsets[row] : 1;
     entries.set(edge, edges.sources[edge], static_cast<NodeId>(row),
@@ -70,44 +74,44 @@ __global__ void write_lists_kernel(Entries sorted, kernel::Reversed out) {
   }
 }
 
-void write_lists(Engine& engine, const Entries& entries, const kernel::Reversed& out) {
+void write_lists(const Stream& stream, DeviceArena& scratch, const Entries& entries,
+                 const kernel::Reversed& out) {
   if (entries.count > 1) {
     on_device_budget([&] {
-      with_thrust("sorting edges", engine.stream, engine.scratch, [&](auto policy) {
+      with_thrust("sorting edges", stream, scratch, [&](auto policy) {
         thrust::stable_sort_by_key(policy, entries.rows, entries.rows + entries.count,
                                    entries.words);
       });
     });
   }
   launch("listing edges", write_lists_kernel, grid_for(std::max(entries.count, out.offsets.size())),
-         engine.stream, entries, out);
+         stream, entries, out);
 }
 
 }  // namespace
 
-void reverse(Engine& engine, const Adjacency& edges, Reduce reduce, const kernel::Reversed& out) {
-  const Engine::Call call(engine, "reverse");
-  const Entries entries(engine, edges.sources.size());
-  launch("reverse", enter_edges_kernel, grid_for(entries.count), engine.stream,
-         engine.mirror(edges), reduce, entries);
-  write_lists(engine, entries, out);
+void reverse(const Stream& stream, DeviceArena& scratch, const Adjacency& edges, Reduce reduce,
+             const kernel::Reversed& out) {
+  const Entries entries(scratch, edges.sources.size());
+  launch("reverse", enter_edges_kernel, grid_for(entries.count), stream, edges, reduce, entries);
+  write_lists(stream, scratch, entries, out);
 }
 
 void list_by_source(Engine& engine, std::span<const NodeId> sources, const kernel::Reversed& out) {
   const Engine::Call call(engine, "list_edges");
-  const Entries entries(engine, sources.size());
+  const Entries entries(engine.scratch, sources.size());
   launch("list_edges", enter_numbers_kernel, grid_for(entries.count), engine.stream,
          engine.mirror(sources).data(), entries);
-  write_lists(engine, entries, out);
+  write_lists(engine.stream, engine.scratch, entries, out);
 }
 
 void list_partners(Engine& engine, const kernel::Pairs& pairs, const float* weights,
                    const kernel::Reversed& out) {
   const Engine::Call call(engine, "list_partners");
-  const Entries entries(engine, 2 * pairs.left.size());
+  const Entries entries(engine.scratch, 2 * pairs.left.size());
   launch("list_partners", enter_pairs_kernel, grid_for(pairs.left.size()), engine.stream,
          {engine.mirror(pairs.left), engine.mirror(pairs.right)}, weights, entries);
-  write_lists(engine, entries, out);
+  write_lists(engine.stream, engine.scratch, entries, out);
 }
 
 }  // namespace sagebrush::detail::gpu

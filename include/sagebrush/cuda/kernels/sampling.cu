@@ -1,7 +1,9 @@
 #include <thrust/scan.h>
-#include <thrust/sort.h>
 
+#include <algorithm>
+#include <bit>
 #include <cstddef>
+#include <cstdint>
 #include <span>
 
 #include "sagebrush/cuda/detail/sampling.hpp"
@@ -15,7 +17,7 @@ namespace {
 struct NodeDraw {
   __device__ NodeDraw(const HopDraw& hop, std::size_t destination) {
     const std::size_t node = hop.destinations[destination];
-    if (node < hop.graph.offsets.size() - 1) {
+    if (destination < hop.counts[0] && node < hop.graph.offsets.size() - 1) {
       first = hop.graph.offsets[node];
       degree = hop.graph.offsets[node + 1] - first;
     }
@@ -28,113 +30,157 @@ struct NodeDraw {
 };
 
 __global__ void count_picks_kernel(HopDraw hop, EdgeId* counts) {
-  for (std::size_t i = grid_index(); i < hop.destinations.size(); i += grid_size())
-    counts[i] = NodeDraw(hop, i).draw.count;
+  for (std::size_t i = grid_index(); i <= hop.destinations.size(); i += grid_size())
+    counts[i] = i == 0 ? 0 : NodeDraw(hop, i - 1).draw.count;
 }
 
-/// A thread for each destination, since each of Floyd's draws depends on those before it.
-__global__ void draw_edges_kernel(HopDraw hop, const EdgeId* ends, EdgeId* ids) {
-  for (std::size_t i = grid_index(); i < hop.destinations.size(); i += grid_size()) {
-    const NodeDraw node(hop, i);
-    draw_uniformly(node.draw, node.first, node.degree,
-                   {ids + ends[i] - node.draw.count, node.draw.count});
+/// Where each node is first mentioned, in the destinations followed by the edges. It is a hash
+/// table of pairs, node and place, whose contents do not depend on the order in which threads
+/// arrive.
+struct FirstMentions {
+  __device__ NodeId* slot_of(NodeId node, bool inserts) const {
+    const std::size_t mask = (words.size() / 2) - 1;
+    for (std::size_t slot = (node * std::uint64_t{0x9E3779B97F4A7C15}) >> 31U;; ++slot) {
+      NodeId* const key = &words[2 * (slot & mask)];
+      const NodeId held = inserts ? atomicCAS(key, no_node, node) : *key;
+      if (held == node || held == no_node) return key + 1;
+    }
   }
-}
 
-__global__ void read_edges_kernel(Adjacency graph, PickedEdges out) {
-  for (std::size_t e = grid_index(); e < out.ids.size(); e += grid_size()) {
-    const EdgeId id = out.ids[e];
-    out.sources[e] = graph.sources[id];
-    if (!out.weights.empty()) out.weights[e] = graph.weights[id];
-  }
-}
-
-/// A mention is a place in the known nodes followed by the sources.
-struct Mentions {
-  std::span<NodeId> nodes;
-  std::span<NodeId> sources;
-  std::size_t known;
-  NodeId* keys;
-  NodeId* places;
-  EdgeId* fresh;  ///< For each source: whether it is a first mention; and then, how many so far.
+  std::span<NodeId> words;  ///< All ones at first.
 };
 
-__global__ void list_mentions_kernel(Mentions m) {
-  for (std::size_t i = grid_index(); i < m.nodes.size(); i += grid_size()) {
-    m.keys[i] = i < m.known ? m.nodes[i] : m.sources[i - m.known];
-    m.places[i] = static_cast<NodeId>(i);
-  }
-}
-
-/// Sorted stably, a node's first mention leads its run. Each source becomes that place.
-__global__ void first_mentions_kernel(Mentions m) {
-  for (std::size_t e = grid_index(); e < m.sources.size(); e += grid_size()) {
-    const NodeId node = m.sources[e];
-    std::size_t low = 0;
-    for (std::size_t high = m.nodes.size(); low < high;) {
-      const std::size_t middle = (low + high) / 2;
-      if (m.keys[middle] < node) {
-        low = middle + 1;
-      } else {
-        high = middle;
-      }
+struct Picks {
+  /// A hop that does not relabel only counts the distinct nodes. It clears a bit for each.
+  __device__ void mention(NodeId node, std::size_t place) const {
+    if (size.relabels) {
+      atomicMin(table.slot_of(node, true), static_cast<NodeId>(place));
+    } else if (node / 32 < table.words.size()) {
+      const unsigned bit = 1U << (node % 32);
+      const bool is_new = (atomicAnd(&table.words[node / 32], ~bit) & bit) != 0;
+      if (is_new && place >= size.destinations) atomicAdd(&hop.counts[2], 1U);
     }
-    m.sources[e] = static_cast<NodeId>(low);
-    m.fresh[e] = m.places[low] == m.known + e ? 1 : 0;
+  }
+  __device__ EdgeId edges() const { return offsets[size.destinations]; }
+
+  HopDraw hop;
+  HopSize size;
+  const EdgeId* offsets;
+  EdgeId* ids;
+  NodeId* picked;  ///< Each edge's source, by its id in the graph.
+  NodeId* sources;
+  float* weights;
+  NodeId* nodes;
+  NodeId* fresh;  ///< For each edge: whether it is a first mention; and then, how many so far.
+  FirstMentions table;
+};
+
+/// A thread for each destination, since each of Floyd's draws depends on those before it.
+__global__ void draw_edges_kernel(Picks p) {
+  const NodeId known = p.hop.counts[0];
+  for (std::size_t i = grid_index(); i < p.size.sources; i += grid_size()) {
+    p.nodes[i] = p.hop.destinations[i < known ? i : 0];
+    if (i >= known) continue;
+    p.mention(p.nodes[i], i);
+    const NodeDraw node(p.hop, i);
+    draw_uniformly(node.draw, node.first, node.degree, {p.ids + p.offsets[i], node.draw.count});
+  }
+  if (grid_index() != 0) return;
+  p.hop.counts[1] = static_cast<NodeId>(p.edges());
+  p.hop.counts[2] = known;
+}
+
+__global__ void read_edges_kernel(Picks p) {
+  for (std::size_t e = grid_index(); e < p.edges(); e += grid_size()) {
+    const std::size_t place = p.size.destinations + e;
+    const NodeId node = p.hop.graph.sources[p.ids[e]];
+    if (p.weights != nullptr) p.weights[e] = p.hop.graph.weights[p.ids[e]];
+    p.mention(node, place);
+    p.picked[e] = node;
+    p.sources[e] = static_cast<NodeId>(place);
   }
 }
 
-__global__ void local_ids_kernel(Mentions m) {
-  for (std::size_t e = grid_index(); e < m.sources.size(); e += grid_size()) {
-    const std::size_t sorted = m.sources[e];
-    const std::size_t first = m.places[sorted];
-    const std::size_t local = first < m.known ? first : m.known + m.fresh[first - m.known] - 1;
-    m.sources[e] = static_cast<NodeId>(local);
-    if (first == m.known + e) m.nodes[local] = m.keys[sorted];
+__global__ void first_mentions_kernel(Picks p) {
+  for (std::size_t e = grid_index(); e < p.size.edges; e += grid_size()) {
+    if (e < p.edges()) p.sources[e] = *p.table.slot_of(p.picked[e], false);
+    p.fresh[e] = e < p.edges() && p.sources[e] == p.size.destinations + e ? 1 : 0;
   }
+}
+
+__global__ void local_ids_kernel(Picks p) {
+  const NodeId known = p.hop.counts[0];
+  for (std::size_t e = grid_index(); e < p.edges(); e += grid_size()) {
+    if (p.sources[e] < p.size.destinations) continue;
+    const std::size_t first = p.sources[e] - p.size.destinations;
+    p.sources[e] = known + p.fresh[first] - 1;
+    if (first == e) p.nodes[p.sources[e]] = p.picked[e];
+  }
+  if (grid_index() == 0) p.hop.counts[2] = known + p.fresh[p.size.edges - 1];
+}
+
+__global__ void extras_kernel(BatchExtras x) {
+  const std::size_t i = grid_index();
+  if (i < x.labels.size()) x.labels[i] = x.all_labels[x.seeds[i]];
+  if (i < x.float_counts.size()) x.float_counts[i] = static_cast<float>(x.counts[i]);
 }
 
 /// With its own `plus`, Thrust picks a tuning for sm_90 that spills a register.
+template <class Count>
 struct AddCounts {
-  __host__ __device__ EdgeId operator()(EdgeId a, EdgeId b) const { return a + b; }
+  __host__ __device__ Count operator()(Count a, Count b) const { return a + b; }
 };
 
-void running_totals(const Stream& stream, DeviceArena& scratch, EdgeId* counts, std::size_t size) {
+template <class Count>
+void running_totals(const Stream& stream, DeviceArena& scratch, Count* counts, std::size_t size) {
   with_thrust("adding up a sample's counts", stream, scratch, [&](auto policy) {
-    thrust::inclusive_scan(policy, counts, counts + size, counts, AddCounts());
+    thrust::inclusive_scan(policy, counts, counts + size, counts, AddCounts<Count>());
   });
 }
 
 }  // namespace
 
-void count_picks(const Stream& stream, DeviceArena& scratch, const HopDraw& draw, EdgeId* ends) {
-  launch("count_picks", count_picks_kernel, grid_for(draw.destinations.size()), stream, draw, ends);
-  running_totals(stream, scratch, ends, draw.destinations.size());
+std::span<const EdgeId> count_picks(const Stream& stream, DeviceArena& scratch,
+                                    const HopDraw& draw) {
+  const std::span<EdgeId> offsets = allocate<EdgeId>(scratch, draw.destinations.size() + 1);
+  launch("count_picks", count_picks_kernel, grid_for(offsets.size()), stream, draw, offsets.data());
+  running_totals(stream, scratch, offsets.data(), offsets.size());
+  return offsets;
 }
 
-void pick_edges(const Stream& stream, const HopDraw& draw, const EdgeId* ends,
-                const PickedEdges& out) {
-  launch("draw_edges", draw_edges_kernel, grid_for(draw.destinations.size(), 64), stream, draw,
-         ends, out.ids.data());
-  launch("read_edges", read_edges_kernel, grid_for(out.ids.size()), stream, draw.graph, out);
+PickedHop pick_edges(const Stream& stream, DeviceArena& scratch, const HopDraw& draw,
+                     std::span<const EdgeId> offsets, const HopSize& size) {
+  const auto ids = [&](std::size_t count) { return allocate<NodeId>(scratch, count); };
+  const std::span<NodeId> nodes = ids(size.sources);
+  const std::span<float> weights =
+      allocate<float>(scratch, draw.graph.weights.empty() ? 0 : size.edges);
+  const std::size_t graph_nodes = draw.graph.offsets.size() - 1;
+  const Picks p{
+      draw,
+      size,
+      offsets.data(),
+      allocate<EdgeId>(scratch, size.edges).data(),
+      size.relabels ? ids(size.edges).data() : nodes.data() + size.destinations,
+      ids(size.edges).data(),
+      weights.data(),
+      nodes.data(),
+      ids(size.relabels ? size.edges : 0).data(),
+      {ids(size.relabels ? 2 * std::bit_ceil(2 * size.sources) : (graph_nodes / 32) + 1)}};
+  check(cudaMemsetAsync(p.table.words.data(), 0xFF, p.table.words.size_bytes(), stream.get()),
+        "clearing a sample's table");
+  launch("draw_edges", draw_edges_kernel, grid_for(size.sources, 64), stream, p);
+  launch("read_edges", read_edges_kernel, grid_for(size.edges), stream, p);
+  if (size.relabels && size.edges != 0) {
+    launch("first_mentions", first_mentions_kernel, grid_for(size.edges), stream, p);
+    running_totals(stream, scratch, p.fresh, size.edges);
+    launch("local_ids", local_ids_kernel, grid_for(size.edges), stream, p);
+  }
+  return {{offsets, {p.sources, size.edges}, weights, true}, {p.ids, size.edges}, nodes};
 }
 
-const EdgeId* relabel(const Stream& stream, DeviceArena& scratch, std::span<NodeId> nodes,
-                      std::span<NodeId> sources) {
-  const Mentions m{nodes,
-                   sources,
-                   nodes.size() - sources.size(),
-                   allocate<NodeId>(scratch, nodes.size()).data(),
-                   allocate<NodeId>(scratch, nodes.size()).data(),
-                   allocate<EdgeId>(scratch, sources.size()).data()};
-  launch("list_mentions", list_mentions_kernel, grid_for(nodes.size()), stream, m);
-  with_thrust("sorting a sample's nodes", stream, scratch, [&](auto policy) {
-    thrust::stable_sort_by_key(policy, m.keys, m.keys + nodes.size(), m.places);
-  });
-  launch("first_mentions", first_mentions_kernel, grid_for(sources.size()), stream, m);
-  running_totals(stream, scratch, m.fresh, sources.size());
-  launch("local_ids", local_ids_kernel, grid_for(sources.size()), stream, m);
-  return m.fresh + sources.size() - 1;
+void fill_extras(const Stream& stream, const BatchExtras& extras) {
+  launch("a batch's labels", extras_kernel,
+         grid_for(std::max(extras.labels.size(), extras.float_counts.size())), stream, extras);
 }
 
 }  // namespace sagebrush::detail::gpu

@@ -15,22 +15,25 @@
 
 namespace sagebrush::detail::gpu {
 
-/// Rows at a list of addresses or, without one, at even steps.
+/// Rows at a list of addresses or, without one, in a table: those that `ids` name, or all.
 struct RowAddresses {
   template <class S>
   __device__ const S* row(std::size_t index) const {
-    return reinterpret_cast<const S*>(list != nullptr ? list[index] : first + (index * step));
+    if (list != nullptr) return reinterpret_cast<const S*>(list[index]);
+    return reinterpret_cast<const S*>(first + ((ids != nullptr ? ids[index] : index) * step));
   }
 
   const std::byte* const* list = nullptr;
   const std::byte* first = nullptr;
   std::size_t step = 0;
+  const NodeId* ids = nullptr;
 };
 
 /// The first `count` of `rows`, for a kernel. Those that it could not read are copied to scratch.
 inline RowAddresses mirror_rows(Engine& engine, const StoredRows& rows, std::size_t count) {
-  if (rows.on_device) return {.list = engine.mirror(std::span(rows.addresses, count)).data()};
   const std::size_t step = saturating_mul(rows.layout.row_size(), size_of(rows.dtype));
+  if (rows.ids != nullptr) return {.first = rows.addresses[0], .step = step, .ids = rows.ids};
+  if (rows.on_device) return {.list = engine.mirror(std::span(rows.addresses, count)).data()};
   const std::span<std::byte> copy = engine.temporary<std::byte>(saturating_mul(count, step));
   engine.upload_ring.upload(
       copy.data(), copy.size(), [&](std::size_t at, std::span<std::byte> piece) {
@@ -58,6 +61,12 @@ __device__ Pack<S, N> load_singly(const S* from) {
   return pack;
 }
 
+template <unsigned N, class S>
+__device__ Pack<S, N> load_anywhere(const S* from) {
+  if (!holds_packs<S, N>(reinterpret_cast<std::uintptr_t>(from))) return load_singly<N>(from);
+  return *reinterpret_cast<const Pack<S, N>*>(from);
+}
+
 /// `pack - centers`. Doubles are centered before they are rounded.
 template <class S, unsigned N>
 __device__ Floats<N> centered(const Pack<S, N>& pack, const Floats<N>& centers) {
@@ -83,7 +92,8 @@ struct RowTransposer {
       : channels(layout.channels),
         positions(layout.positions()),
         scales(channel_scales),
-        centers(channel_centers) {}
+        centers(channel_centers),
+        stride(layout.channels) {}
 
   /// Where a pack starts.
   struct Place {
@@ -91,20 +101,24 @@ struct RowTransposer {
     std::size_t position;
   };
 
-  constexpr bool transposes() const { return channels != 1 && positions != 1; }
+  /// Whether a pack has several positions of one channel, and not the reverse.
+  constexpr bool runs_along_positions() const { return positions != 1 && !is_channels_last; }
+  constexpr bool transposes() const { return runs_along_positions() && stride != 1; }
   constexpr std::size_t width() const { return channels * positions; }
   /// What the size of a pack must divide.
-  constexpr std::size_t run() const { return positions != 1 ? positions : channels; }
+  constexpr std::size_t run() const { return runs_along_positions() ? positions : channels; }
   constexpr std::size_t stored_index(Place place) const {
-    return (place.channel * positions) + place.position;
+    return is_channels_last ? (place.position * channels) + place.channel
+                            : (place.channel * positions) + place.position;
   }
   constexpr std::size_t transposed_index(Place place) const {
-    return (place.position * channels) + place.channel;
+    return (place.position * stride) + place.channel;
   }
 
   template <unsigned N>
   __device__ Place place(std::size_t pack) const {
     if (positions == 1) return {pack * N, 0};
+    if (is_channels_last) return {pack * N % channels, pack * N / channels};
     constexpr std::size_t band = 8;
     const std::size_t first = pack / (band * (positions / N)) * band;
     const std::size_t within = pack - (first * (positions / N));
@@ -123,13 +137,15 @@ struct RowTransposer {
     return positions == 1 ? load<N>(centers + place.channel) : filled<N>(centers[place.channel]);
   }
 
+  /// `shift` channels further on.
   template <unsigned N>
-  __device__ void write(Out out, std::size_t row, Place place, Floats<N> values) const {
+  __device__ void write(Out out, std::size_t row, Place place, Floats<N> values,
+                        std::size_t shift = 0) const {
     if (scales != nullptr) {
 #pragma unroll
       for (unsigned i = 0; i < N; ++i) values[i] *= scale(place, i);
     }
-    const std::size_t index = (row * width()) + transposed_index(place);
+    const std::size_t index = (row * positions * stride) + transposed_index(place) + shift;
     if (N == 1 || !transposes()) {
       store(out, index, values);
     } else if (out.dtype == DType::bfloat16) {
@@ -144,14 +160,16 @@ struct RowTransposer {
   std::size_t channels;
   std::size_t positions;
   const float* scales;
-  const float* centers;  ///< Aligned for packs.
+  const float* centers;           ///< Aligned for packs.
+  std::size_t stride;             ///< The channels of the output.
+  bool is_channels_last = false;  ///< The input, which then has no scales.
 
  private:
   /// This never accumulates: only stored rows are transposed, and nothing adds those to an output.
   template <class T, unsigned N>
   __device__ void write_apart(T* to, const Floats<N>& values) const {
 #pragma unroll
-    for (unsigned i = 0; i < N; ++i) to[i * channels] = round_to<T>(values[i]);
+    for (unsigned i = 0; i < N; ++i) to[i * stride] = round_to<T>(values[i]);
   }
 };
 
@@ -167,6 +185,21 @@ inline RowTransposer mirror_transposer(Engine& engine, const StoredRows& rows) {
                                 {rows.scales, channels});
   });
   return {rows.layout, copy + channels, copy};
+}
+
+/// As visit_dtype(), for kernels. Every thread takes the same branch.
+template <class Body>
+__device__ void visit_stored(DType dtype, const Body& body) {
+  switch (dtype) {
+    case DType::float32: return body(float{});
+    case DType::float64: return body(double{});
+    case DType::float16: return body(fp16{});
+    case DType::bfloat16: return body(bf16{});
+    case DType::int8: return body(std::int8_t{});
+    case DType::uint8: return body(std::uint8_t{});
+    case DType::int16: return body(std::int16_t{});
+    case DType::uint16: return body(std::uint16_t{});
+  }
 }
 
 /// Calls `body(S, PackSize)` with the stored type, and the longest pack that the rows allow: 16

@@ -36,7 +36,7 @@ auto with_thrust(const char* name, const Stream& stream, DeviceArena& scratch, c
     return body(thrust::cuda::par_nosync(allocator).on(stream.get()));
 #else
     return emulator::call_library(name, stream.get(),
-                                  [&] { return body(thrust::cpp::par(allocator)); });
+                                  [&] { return body(emulator::ThrustPolicy(allocator)); });
 #endif
   } catch (const thrust::system_error& error) {
     fail_call(static_cast<cudaError_t>(error.code().value()), name);

@@ -13,7 +13,7 @@
 #include "sagebrush/model/detail/check_spec.hpp"
 #include "sagebrush/model/spec.hpp"
 #include "sagebrush/nn/checkpoint.hpp"
-#include "sagebrush/nn/detail/pooled_sage.hpp"
+#include "sagebrush/nn/detail/fused_sage.hpp"
 #include "sagebrush/nn/detail/split_layer.hpp"
 #include "sagebrush/nn/elementwise.hpp"
 #include "sagebrush/nn/linear.hpp"

@@ -63,7 +63,7 @@ inline Advice advice_on_computing(const FitResult& result) {
 
 inline Advice advice_on(Phase phase, const FitOptions& options, const FitResult& result) {
   const char* const more_workers =
-      result.plan.workers < options.workers
+      result.plan.workers < (options.workers != automatic_workers ? options.workers : 2)
           ? "raise --memory, which had no room for all of the workers"
           : "add --workers if there are idle cores, or lower --fanouts";
   switch (phase) {

@@ -30,6 +30,8 @@ struct Expansion {
 
   /// If not 0, the planner's seeds stand for groups of this many nodes, which may be any.
   std::size_t group = 0;
+  /// Whether the first three members say exactly what it draws, so that a device can do the same.
+  bool is_uniform = false;
 };
 
 /// For Expansion::bytes_per_neighbor: Graph::sources() copies the edges of a graph that is not in

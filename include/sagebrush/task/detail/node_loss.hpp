@@ -64,9 +64,20 @@ class NodeLoss {
   Tensor<Ctx> with_offsets(const Tensor<Ctx>& logits) {
     // The last classes need not occur in the labels.
     offsets_.resize(logits.channels());
-    std::vector<Real<typename Ctx::Scalar>> all(logits.layout().size());
-    for (std::size_t i = 0; i < all.size(); ++i) all[i] = offsets_[i % offsets_.size()];
-    return logits + logits.tape().constant(logits.layout(), all);
+    Tape<Ctx>& tape = logits.tape();
+    if constexpr (requires { tape.backend().accelerator(); }) {  // One row is enough to upload.
+      const std::span<float> row = tape.template allocate<float>(offsets_.size());
+      tape.backend().copy(row.data(), offsets_.data(), row.size_bytes());
+      const auto y = tape.allocate(logits.layout());
+      tape.backend().add_bias(logits.values(), row, y);
+      return tape.record(y, logits.needs_gradient(), [&tape, logits](auto dy) {
+        tape.backend().add(dy, tape.gradient_of(logits));
+      });
+    } else {
+      std::vector<Real<typename Ctx::Scalar>> all(logits.layout().size());
+      for (std::size_t i = 0; i < all.size(); ++i) all[i] = offsets_[i % offsets_.size()];
+      return logits + tape.constant(logits.layout(), all);
+    }
   }
 
   Targets targets_of(const Batch& batch) {

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstddef>
+#include <span>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -18,7 +20,9 @@ class LossQueue {
 
  public:
   explicit LossQueue(Ctx& ctx)
-      : backend_(ctx.backend()), losses_(backend_, ctx.budget(), "the losses") {
+      : backend_(ctx.backend()),
+        losses_(backend_, ctx.budget(), "the losses"),
+        counts_(backend_, ctx.budget(), "the losses") {
     if constexpr (requires { B::queued_steps; }) losses_.grow(B::queued_steps);
     losses_.grow(1);
   }
@@ -27,19 +31,41 @@ class LossQueue {
     backend_.add(loss.values(), Sink<R>{{&losses_.span()[steps_], {1, 1}}, true});
   }
 
+  /// The same for the sizes of batches that only the device knows.
+  void add_counts([[maybe_unused]] std::span<const float> counts) {
+    if constexpr (std::is_same_v<R, float>) {
+      counts_.grow(counts.size());
+      const Layout layout{1, counts.size()};
+      backend_.add(TensorView<const R>{counts.data(), layout},
+                   Sink<R>{{counts_.span().data(), layout}, true});
+    }
+  }
+
   /// Returns whether it is full.
   bool end_step() { return ++steps_ == losses_.span().size(); }
 
   std::vector<double> take() {
-    std::vector<R> taken(std::exchange(steps_, 0));
-    backend_.copy(taken.data(), losses_.span().data(), taken.size() * sizeof(R));
-    backend_.zero(losses_.span().data(), losses_.span().size_bytes());
+    const std::vector<R> taken = drain(losses_.span(), std::exchange(steps_, 0));
     return {taken.begin(), taken.end()};
   }
 
+  std::vector<float> take_counts() {
+    if (counts_.span().empty()) return {};
+    return drain(counts_.span(), counts_.span().size());
+  }
+
  private:
+  template <class U>
+  std::vector<U> drain(std::span<U> sums, std::size_t count) {
+    std::vector<U> taken(count);
+    backend_.copy(taken.data(), sums.data(), count * sizeof(U));
+    backend_.zero(sums.data(), sums.size_bytes());
+    return taken;
+  }
+
   B& backend_;
   Buffer<B, R> losses_;
+  Buffer<B, float> counts_;
   std::size_t steps_ = 0;
 };
 

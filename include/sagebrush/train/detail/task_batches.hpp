@@ -21,6 +21,7 @@ struct ItemsByPlace {
   ItemSampler items;
 
   std::size_t layers() const { return items.layers(); }
+  const DeviceSampler* device_sampler() const { return items.device_sampler(); }
   std::size_t resident_bytes() const { return items.resident_bytes(); }
   std::size_t working_bytes(std::size_t rows, std::size_t edges) const {
     return items.working_bytes(rows, edges);
@@ -52,7 +53,7 @@ class TaskBatches {
  public:
   /// `task` must outlive it.
   TaskBatches(const AnyTask& task, const AnySampler& sampler, std::size_t batch_size)
-      : sampler_(sampler), batch_size_(batch_size) {
+      : neighbors_(sampler), sampler_(sampler), batch_size_(batch_size) {
     if (const auto nodes = task.nodes(Split::train)) {
       seeds_ = *nodes;
       return;
@@ -91,6 +92,20 @@ class TaskBatches {
     request.slot_bytes = BatchSlot::bytes_for_seeds(saturating_mul(batch_size_, items_->group()));
     request.later_host_bytes += schedule_bytes(sampler_, {}, request.features.size(), false) -
                                 items_->resident_bytes() + (batch_size_ * sizeof(std::size_t));
+  }
+
+  /// The sampler that it was given.
+  const AnySampler& neighbors() const { return neighbors_; }
+
+  /// Puts another that draws the same in its place, in a request that describe() filled in.
+  void draw_with(const AnySampler& neighbors, PlanRequest& request) const {
+    if (!items_ || !request.items) {
+      request.sampler = neighbors;
+      return;
+    }
+    ItemSampler items = *items_;
+    items.draw_with(neighbors);
+    request.items->sampler = items;
   }
 
   /// The items of a batch from the loader. Valid until the next call. Empty if they are nodes.
@@ -136,6 +151,7 @@ class TaskBatches {
     return items;
   }
 
+  AnySampler neighbors_;
   AnySampler sampler_;
   std::span<const NodeId> seeds_;
   std::size_t batch_size_;

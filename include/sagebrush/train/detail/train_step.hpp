@@ -11,9 +11,11 @@
 #include <variant>
 #include <vector>
 
+#include "sagebrush/backend/cpu/dispatch.hpp"
 #include "sagebrush/dist/detail/pipeline.hpp"
 #include "sagebrush/dist/replicas.hpp"
 #include "sagebrush/infer/detail/check_evaluation.hpp"
+#include "sagebrush/model/spec.hpp"
 #include "sagebrush/nn/elementwise.hpp"
 #include "sagebrush/nn/optimizers.hpp"
 #include "sagebrush/train/detail/loss_queue.hpp"
@@ -22,6 +24,7 @@
 #include "sagebrush/train/detail/trainee.hpp"
 #include "sagebrush/train/fit_observer.hpp"
 #include "sagebrush/train/model.hpp"
+#include "sagebrush/train/plan/sampling_choice.hpp"
 
 namespace sagebrush::detail {
 
@@ -63,6 +66,9 @@ class TrainStep final : public Trainee {
                               options.optimizer)),
         request_(make_request(batches.sampler())),
         plan_(Planner(ctx_.budget(), request_).plan()) {
+    if (const auto moved =
+            plan_device_sampling(request_, batches.neighbors(), !options.sample_on_host, plan_))
+      batches.draw_with(*moved, request_);
     // A table stays through evaluation, so that it is loaded once.
     if (is_table(plan_.place)) table_ = request_.accelerator->table(request_.features, plan_.place);
     if (options.evaluate) {
@@ -122,6 +128,7 @@ class TrainStep final : public Trainee {
     keep_attached(model_, dataset_);
     for (ExternalState* external : externals_) external->start_part(is_last);
     const ScopedFlag scales(ctx_.data_record().reads_features, layout_.stage() == 0);
+    if (!batch.device_counts.empty()) losses_.add_counts(batch.device_counts);
     Tape tape(ctx_);
     // A later stage has yet to pass its gradient back, and a device may hold that up behind a sum.
     if (replicas_ && is_last && !averages() && layout_.stage() == 0) replicas_->watch(tape);
@@ -170,6 +177,8 @@ class TrainStep final : public Trainee {
     for (double& loss : losses) loss *= task_.loss_unit();
     return losses;
   }
+
+  std::vector<float> take_counts() override { return losses_.take_counts(); }
 
   std::vector<std::uint64_t> device_bytes_sent() const {
     return replicas_ ? replicas_->device_bytes_sent() : std::vector<std::uint64_t>();
@@ -273,7 +282,8 @@ class TrainStep final : public Trainee {
   }
 
   Loss<Ctx> take_gradients(const Tensor<Ctx>& output, TaskBatch batch, float share) {
-    const Loss<Ctx> loss = task_.loss(output, batch) * share;
+    Loss<Ctx> loss = task_.loss(output, batch);
+    if (share != 1) loss = loss * share;
     const Range range(accelerator(), "backward");
     // A rank that steps alone lets its seeds stand for the whole batch.
     const R factor = averages() ? static_cast<R>(layout_.ranks().size()) : 1;
@@ -292,7 +302,7 @@ class TrainStep final : public Trainee {
     PlanRequest request{dataset_.source(),
                         sampler,
                         batches_.seeds(),
-                        {.workers = options_.workers,
+                        {.workers = workers(),
                          .transform = options_.transform,
                          .edge_features = dataset_.edge_features()},
                         options_.storage,
@@ -305,17 +315,55 @@ class TrainStep final : public Trainee {
     batches_.describe(request);
     layout_.assign(request, batches_.are_nodes());
     request.input_scaling = ctx_.data_record().inputs;
-    if constexpr (std::derived_from<typename Ctx::BackendType, cpu::ExecutorOwner>) {
-      if (sums_its_input() && !footprint.copies_input() && !options_.transform.apply &&
-          layout_.stages() == 1)
-        request.sums_with = &executor_of(ctx_.backend());
-    }
+    const bool reads_rows_in_place =
+        !footprint.copies_input() && !options_.transform.apply && layout_.stages() == 1;
+    if (reads_rows_in_place && sums_its_input()) request.sums_with = executor_for_sweeps();
+    if (reads_rows_in_place) request.device_reductions = device_reductions();
     if (options_.storage.cache == Caching::sweep && request.sums_with == nullptr) {
-      fail("fit: a sweep needs the Cpu backend, no embedding, encoder, transform, pipeline or ",
-           "control variates, and a first layer that ",
-           "sees its neighbours only through their mean or sum; choose the cache 'auto'");
+      fail(
+          "fit: a sweep needs the Cpu or Cuda backend, no embedding, encoder, transform, pipeline "
+          "or ",
+          "control variates, and a first layer that ",
+          "sees its neighbours only through their mean or sum; choose the cache 'auto'");
     }
     return request;
+  }
+
+  std::size_t workers() {
+    if (options_.workers != automatic_workers) return options_.workers;
+    return accelerator() != nullptr ? std::clamp<std::size_t>(ctx_.threads() - 1, 2, 16) : 2;
+  }
+
+  /// Beside a device, the threads are started only for features that may not fit there.
+  cpu::Executor* executor_for_sweeps() {
+    if constexpr (std::derived_from<typename Ctx::BackendType, cpu::ExecutorOwner>) {
+      return &executor_of(ctx_.backend());
+    } else if constexpr (requires { ctx_.backend().accelerator(); }) {
+      const AnySource& rows = dataset_.source();
+      if (options_.storage.cache != Caching::sweep &&
+          rows.size() * rows.row_bytes() < ctx_.device_budget().limit() / 2)
+        return nullptr;
+      beside_device_ = std::make_unique<cpu::Executor>(ctx_.budget(), ctx_.threads(),
+                                                       cpu::microkernels_for(Isa::best));
+    }
+    return beside_device_.get();
+  }
+
+  /// See PlanRequest. GCN, attention, embeddings, control variates and links read blocks on the
+  /// host, and a model of the user's own may.
+  std::vector<Reduce> device_reductions() const {
+    std::vector<Reduce> all;
+    if constexpr (is_built_in_model<M> && requires { model_.spec(); }) {
+      if (!batches_.are_nodes() || keeps_history(model_) || has_encoder(model_) ||
+          dataset_.edge_features())
+        return {};
+      for (std::size_t i = 0; i < model_.depth(); ++i) {
+        const std::optional<Reduce> reduce = model_.neighbor_reduce(i);
+        if (model_.spec().layers[i].arch != Arch::sage || !reduce) return {};
+        all.push_back(*reduce);
+      }
+    }
+    return all;
   }
 
   bool sums_its_input() const {
@@ -395,6 +443,7 @@ class TrainStep final : public Trainee {
   bool may_score_both_ = false;
   LossQueue<Ctx> losses_;
   Optimizer optimizer_;
+  std::unique_ptr<cpu::Executor> beside_device_;
   PlanRequest request_;
   MemoryPlan plan_;
   std::optional<AnySource> table_;

@@ -41,6 +41,8 @@ class Trainee {
   /// Returns whether the losses should be taken now. Taking them waits for the backend.
   virtual bool step(float lr_factor) = 0;
   virtual std::vector<double> take_losses() = 0;
+  /// The sum of Batch::device_counts since the last call. Empty if no batch has had any.
+  virtual std::vector<float> take_counts() = 0;
   virtual void average_parameters() = 0;
 
   virtual std::vector<float> parameters() = 0;

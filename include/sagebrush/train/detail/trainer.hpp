@@ -216,6 +216,13 @@ class Trainer {
   void take_losses() {
     const InPhase phase(trainee_->accelerator() != nullptr ? recorder_ : nullptr, Phase::device);
     for (const double loss : trainee_->take_losses()) losses_.push_back(loss);
+    const std::vector<float> counts = trainee_->take_counts();
+    if (counts.empty()) return;
+    const std::size_t layers = counts.size() / 2;
+    count(
+        layers, state_.steps > first_timed_,
+        [&](std::size_t i) { return counts[2 * (layers - i)]; },
+        [&](std::size_t i) { return counts[(2 * (layers - i)) - 1]; });
   }
 
   /// Reports the steps taken since the last call. They must not straddle the end of the warm-up.
@@ -263,16 +270,22 @@ class Trainer {
   }
 
   void count(const Batch& batch) {
-    const bool is_timed = state_.steps >= first_timed_;
-    if (is_timed) result_.rows.resize(batch.blocks.size() + 1);
+    if (!batch.device_counts.empty()) return;  // They come with the losses.
+    const auto rows = [&](std::size_t i) {
+      return i == 0 ? batch.nodes.size() : batch.blocks[i - 1].num_destinations();
+    };
+    count(batch.blocks.size(), state_.steps >= first_timed_, rows,
+          [&](std::size_t i) { return batch.blocks[i].num_edges(); });
+  }
+
+  /// `rows(0)` are the input's, `rows(i + 1)` layer i's output's, and `edges(i)` its block's.
+  void count(std::size_t layers, bool is_timed, const auto& rows, const auto& edges) {
+    if (is_timed) result_.rows.resize(layers + 1);
     if (!layout_.is_last_stage()) return;  // The others see each part twice.
-    nodes_ += static_cast<double>(batch.nodes.size());
-    for (const Block& block : batch.blocks) edges_ += static_cast<double>(block.num_edges());
-    if (!is_timed) return;
-    result_.rows[0] += static_cast<double>(batch.nodes.size());
-    for (std::size_t i = 0; i < batch.blocks.size(); ++i) {
-      result_.rows[i + 1] += static_cast<double>(batch.blocks[i].num_destinations());
-    }
+    nodes_ += static_cast<double>(rows(0));
+    for (std::size_t i = 0; i < layers; ++i) edges_ += static_cast<double>(edges(i));
+    for (std::size_t i = 0; is_timed && i <= layers; ++i)
+      result_.rows[i] += static_cast<double>(rows(i));
   }
 
   /// Evaluates and reports an epoch. It also follows a last step that lies within an epoch.

@@ -133,10 +133,13 @@ class BudgetDivider {
     if (request_.loader.transform.apply) {
       size.row_bytes = PlanRequest::transformed_bytes(store, request_.loader.transform);
     } else if (plan.place == FeaturePlace::host) {
-      size.row_bytes = store.row_bytes();
+      const bool may_sweep = request_.sums_with != nullptr && !plan.in_place;
+      size.row_bytes =
+          std::max(store.row_bytes(), may_sweep ? store.row_size() * sizeof(float) : 0);
     }
     const std::size_t copy = accelerator.batch_bytes(size);
-    const std::size_t sampling = need.sampling == 0 ? 0 : accelerator.sampler_bytes(need.sampling);
+    const std::size_t sampling =
+        request_.bytes_to_draw(request_.sampler, need.seeds, need.rows, need.edges);
     const std::size_t reversing = request_.loader.training ? accelerator.backward_bytes(size) : 0;
 
     plan.device = {.budget = accelerator.budget().limit(),

@@ -65,9 +65,13 @@ class Feed {
       : budget_(budget),
         key_(key),
         accelerator_(request.accelerator),
+        request_(request),
+        resident_seeds_(plan.device.keeps_blocks ? std::min(plan.part_size, request.seeds.size())
+                                                 : 0),
         source_(open_source(graph, request, plan)),
-        loader_(*this, request.sampler, labels, request.seeds, loader_options(request, plan),
-                request.observer, sample_limits(plan)) {}
+        loader_(*this, plan.device.keeps_blocks ? AnySampler(SeedsAlone()) : request.sampler,
+                labels, request.seeds, loader_options(request, plan), request.observer,
+                sample_limits(plan)) {}
 
   Loader& loader() { return loader_; }
 
@@ -92,9 +96,16 @@ class Feed {
 
  private:
   SAGEBRUSH_OUT_OF_LINE LoaderStages make_stages(const StageContext& loader) {
-    if (!sweep_) return usual_stages(loader);
     LoaderStages stages;
+    if (resident_seeds_ != 0) {
+      stages.push_back(request_.sampler.device_sampler()->resident_stage(
+          loader, resident_seeds_, request_.device_reductions));
+      return stages;
+    }
+    if (!sweep_) return usual_stages(loader);
     stages.push_back(std::make_unique<SweepStage>(loader, *sweep_));
+    if (accelerator_ != nullptr)
+      stages.push_back(std::make_unique<DeviceCopy>(loader, *accelerator_));
     return stages;
   }
 
@@ -142,6 +153,7 @@ class Feed {
     LoaderOptions options = request.loader;
     options.workers = plan.workers;
     options.part_size = plan.part_size;
+    if (plan.device.keeps_blocks) return options;
     options.fits = [&request, plan](const Sample& sample) {
       return sample.nodes().size() <= plan.part_rows && count_edges(sample) <= plan.part_edges &&
              request.footprint.bytes(sample.blocks()) <=
@@ -153,6 +165,8 @@ class Feed {
   Budget& budget_;
   RandomKey key_;
   Accelerator* accelerator_;
+  const PlanRequest& request_;
+  std::size_t resident_seeds_;  // In a part that stays on the device. 0: none does.
   std::optional<FileReader> reader_;
   std::optional<RowCache> cache_;
   std::optional<NeighborSweep> sweep_;

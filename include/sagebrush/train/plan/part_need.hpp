@@ -18,7 +18,6 @@ struct PartNeed {
   std::size_t candidates = 0;  ///< See SampleLimits.
   std::size_t lists = 0;       ///< A sampler's own, which may follow the batch and not the part.
   std::size_t rare_lists = 0;  ///< What those may grow by in a batch that no trial met.
-  std::size_t sampling = 0;    ///< On a device.
   std::size_t seeds = 0;
 
   bool covers(const PartNeed& other) const {
@@ -26,16 +25,18 @@ struct PartNeed {
   }
 
   PartNeed at_least(const PartNeed& other) const {
-    return {std::max(rows, other.rows),         std::max(activations, other.activations),
-            std::max(edges, other.edges),       std::max(candidates, other.candidates),
-            std::max(lists, other.lists),       std::max(rare_lists, other.rare_lists),
-            std::max(sampling, other.sampling), seeds};
+    return {std::max(rows, other.rows),
+            std::max(activations, other.activations),
+            std::max(edges, other.edges),
+            std::max(candidates, other.candidates),
+            std::max(lists, other.lists),
+            std::max(rare_lists, other.rare_lists),
+            seeds};
   }
 
   PartNeed scaled(std::size_t percent) const {
     PartNeed need = *this;
-    for (std::size_t* const size :
-         {&need.rows, &need.activations, &need.edges, &need.candidates, &need.sampling})
+    for (std::size_t* const size : {&need.rows, &need.activations, &need.edges, &need.candidates})
       *size = ceil_div(*size * percent, 100);
     return need;
   }
@@ -157,8 +158,7 @@ class PartTrials {
             .activations = request_.footprint.bytes(sample.blocks()),
             .edges = count_edges(sample),
             .candidates = scratch.candidates,
-            .lists = (lists * 2) + scratch.device_bytes,  // Some of the last returns to the host.
-            .sampling = scratch.device_bytes};
+            .lists = lists * 2};
   }
 
   const PlanRequest& request_;

@@ -9,6 +9,7 @@
 #include "sagebrush/backend/cpu/executor.hpp"
 #include "sagebrush/core/detail/data_record.hpp"
 #include "sagebrush/data/loader.hpp"
+#include "sagebrush/data/stages/device_sampler.hpp"
 #include "sagebrush/train/plan/footprint.hpp"
 #include "sagebrush/train/storage.hpp"
 
@@ -36,7 +37,7 @@ struct PlanRequest {
   /// If set, rows come from here in place of `features`, with no cache. It is already charged.
   std::optional<AnySource> source{};
   std::size_t least_parts = 1;  ///< Of a batch.
-  /// The model's kernels, if a NeighborSweep may sum its first layer's neighbours.
+  /// Kernels on the host, if a NeighborSweep may sum its first layer's neighbours.
   cpu::Executor* sums_with = nullptr;
   /// The model's scaling of its inputs. A NeighborSweep must center rows before it sums them.
   ChannelScaling input_scaling{};
@@ -50,6 +51,8 @@ struct PlanRequest {
   /// Set if the pass is over items of several seeds. `sampler` and `seeds` then stand for its first
   /// few batches, with one "seed" for each item, so that the plan's sizes count items.
   std::optional<GroupedSampler> items{};
+  /// Each layer's, if the model and the loss read nothing of a batch's blocks on the host.
+  std::vector<Reduce> device_reductions{};
 
   /// The request that a loader carries out, which covers the whole epoch.
   PlanRequest for_loader() const {
@@ -84,6 +87,15 @@ struct PlanRequest {
     if (loader.group != 0) return ceil_div(batch_size(), loader.share.count);
     if (loader.share.count == 1 && least_parts == 1) return batch_size();
     return ceil_div(std::clamp<std::size_t>(seeds.size(), 1, batch_size()), loader.share.count);
+  }
+
+  /// The device memory that one slot takes to sample a part of `count` seeds or items with `with`.
+  std::size_t bytes_to_draw(const AnySampler& with, std::size_t count, std::size_t rows,
+                            std::size_t edges) const {
+    const DeviceSampler* const device = with.device_sampler();
+    return device != nullptr
+               ? device->bytes_to_draw(count * (items ? items->group : 1), rows, edges)
+               : 0;
   }
 
   /// The rows as the model sees them.
@@ -137,6 +149,7 @@ struct PlanRequest {
            "; choose 'auto' or 'host'");
     }
     if (named != automatic) return {named};
+    if (storage.cache == Caching::sweep && sums_with != nullptr) return {host};
     if (storage.cache != Caching::automatic) return {cached};
     if (const std::optional<FeaturePlace> held = accelerator->place_of(features)) return {*held};
     // A single pass may read few rows, and a cache loads no others.

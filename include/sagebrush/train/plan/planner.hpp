@@ -33,11 +33,28 @@ class Planner {
     plan.part_size =
         limits.need.seeds < request_.seeds.size() ? limits.need.seeds : request_.share_size();
     divider_.give_the_rest_to_caches(plan);
+    if (plan.place == FeaturePlace::cached) return swept_on_host(limits.need, plan).value_or(plan);
     consider_sweeping(request_, plan);
     return plan;
   }
 
  private:
+  /// A plan in which the host sweeps the file and the device gets the sums, if that reads less than
+  /// the two caches of `cached` would.
+  std::optional<MemoryPlan> swept_on_host(const PartNeed& need, const MemoryPlan& cached) const {
+    if (cached.in_place || request_.sums_with == nullptr ||
+        request_.storage.place != FeaturePlace::automatic)
+      return std::nullopt;
+    MemoryPlan plan = divider_.divide(
+        need, {std::min<std::size_t>(cached.workers, 2), FeaturePlace::host, false});
+    if (excess(plan) != 0) return std::nullopt;
+    plan.part_size = cached.part_size;
+    divider_.give_the_rest_to_caches(plan);
+    plan.cache_rows = cached.cache_rows + cached.device.cache_rows;
+    consider_sweeping(request_, plan);
+    return plan.sweep_parts != 0 ? std::optional(plan) : std::nullopt;
+  }
+
   /// The placements to try, the best first. Reading the features in place is worth more than
   /// workers beyond the usual number.
   std::vector<Placement> placements(const std::optional<Placement>& usual) const {

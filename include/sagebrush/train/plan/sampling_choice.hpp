@@ -1,0 +1,89 @@
+#pragma once
+
+// Moves sampling to a device once a plan is made. It uses only the memory that the plan has left
+// over, so it never changes how batches are split or where the features lie.
+
+#include <algorithm>
+#include <cstddef>
+#include <optional>
+#include <vector>
+
+#include "sagebrush/data/stages/device_sampler.hpp"
+#include "sagebrush/train/plan/budget_divider.hpp"
+#include "sagebrush/train/plan/plan_request.hpp"
+
+namespace sagebrush::detail {
+
+/// Whether batches that are padded to their largest size would waste too much. A small batch may
+/// waste most of its rows, since sending it through the host would still take longer.
+inline bool is_mostly_padding(const PlanRequest& request, const MemoryPlan& plan,
+                              std::size_t padded_bytes) {
+  if (padded_bytes <= MiB(64)) return false;
+  const Schedule schedule = request.trial_schedule(RandomKey(), plan.part_size, true);
+  Sample sample;
+  std::vector<NodeId> seeds;
+  return !sample_within(request.sampler, schedule.part(0, seeds).request(), sample_limits(plan),
+                        sample) ||
+         padded_bytes > 2 * request.footprint.bytes(sample.blocks());
+}
+
+/// Changes the plan to one whose batches stay on the device, if they can.
+inline bool keep_blocks_on_device(const PlanRequest& request, const DeviceSampler& sampler,
+                                  MemoryPlan& plan) {
+  // Unified memory is prefetched by the host, which must know the rows for that.
+  if (request.device_reductions.empty() || request.seeds.empty() ||
+      plan.place == FeaturePlace::unified)
+    return false;
+  MemoryPlan padded = plan;
+  padded.part_size = std::min(plan.part_size, request.seeds.size());
+  padded.workers = std::min<std::size_t>(plan.workers, 2);  // They only queue kernels.
+  const DeviceSampler::Padded batch = sampler.padded(padded.part_size);
+  if (batch.rows.front() >= no_node) return false;
+  const std::size_t activations = request.footprint.bytes(batch.rows, batch.edges);
+  padded.part_rows = batch.rows.front();
+  padded.device.activations = Arena::footprint(activations);
+  padded.device.batches =
+      ((padded.workers + 1) * batch.slot_bytes) + (request.features.size() * sizeof(Label));
+  padded.device.keeps_blocks = true;
+  if (excess(padded) != 0 || is_mostly_padding(request, plan, activations)) return false;
+  padded.part_size = plan.part_size;
+  plan = padded;
+  return true;
+}
+
+/// The sampler on the device that is to stand in for `neighbors`, if there is one and it fits.
+/// Features that are not in a table need the host to know their rows, and the memory for a cache.
+[[gnu::noinline]] inline std::optional<AnySampler> plan_device_sampling(const PlanRequest& request,
+                                                                        const AnySampler& neighbors,
+                                                                        bool may_move,
+                                                                        MemoryPlan& plan) {
+  plan.device.samples = neighbors.device_sampler() != nullptr;
+  const std::optional<Expansion> draws = neighbors.expansion(1);
+  if (request.accelerator == nullptr || !is_table(plan.place) || !draws ||
+      draws->graph.num_nodes() > request.features.size())
+    return std::nullopt;
+  if (plan.device.samples) {
+    keep_blocks_on_device(request, *neighbors.device_sampler(), plan);
+    return std::nullopt;
+  }
+  if (!may_move || !draws->is_uniform) return std::nullopt;
+
+  // The graph stays through evaluation, which should keep most of its room.
+  const std::size_t graph = request.accelerator->graph_bytes(draws->graph);
+  if (graph > (plan.device.budget - plan.device.fixed - plan.device.features) / 4)
+    return std::nullopt;
+  const AnySampler sampler = request.accelerator->sampler(*draws);
+  MemoryPlan moved = plan;
+  moved.device.fixed += graph;
+  moved.device.samples = true;
+  if (!keep_blocks_on_device(request, *sampler.device_sampler(), moved)) {
+    moved.device.batches +=
+        (plan.workers + 1) *
+        request.bytes_to_draw(sampler, plan.part_size, plan.part_rows, sample_limits(plan).edges);
+  }
+  if (excess(moved) != 0) return std::nullopt;
+  plan = moved;
+  return sampler;
+}
+
+}  // namespace sagebrush::detail

@@ -1,0 +1,231 @@
+// Where fit() samples, and what a steady step costs there. Session has compiled the models.
+
+#include <cstddef>
+#include <cstdint>
+#include <sagebrush/model/session.hpp>
+#include <sagebrush/store/memory_store.hpp>
+#include <sagebrush/task/link_task.hpp>
+#include <vector>
+
+#include "cuda/check.hpp"
+#include "cuda/room.hpp"
+#include "support/estimates.hpp"
+#include "support/files.hpp"
+#include "support/inputs.hpp"
+
+namespace {
+
+sb::Dataset step_dataset(sb::Graph graph, const sb::Extents& shape, std::size_t classes,
+                         std::size_t train) {
+  const std::size_t nodes = graph.num_nodes();
+  std::vector<sb::Label> labels(nodes);
+  for (std::size_t v = 0; v < nodes; ++v) labels[v] = static_cast<sb::Label>(v % classes);
+  const sb::MemoryStore rows(test::Random(3).reals(nodes * sb::detail::element_count(shape)),
+                             shape);
+  return sb::Dataset::from(std::move(graph), rows, {.labels = labels},
+                           {.train = test::first_nodes(train)});
+}
+
+sb::SessionOptions step_gpu(sb::Precision precision = sb::Precision::fp32,
+                            std::size_t device = sb::GiB(2)) {
+  sb::SessionOptions options{.seed = 2,
+                             .memory = sb::MiB(256),
+                             .threads = 1,
+                             .backend = sb::BackendKind::gpu,
+                             .precision = precision};
+  options.gpu.memory = test::room_for(device).memory;
+  return options;
+}
+
+sb::SessionOptions step_cpu(sb::Precision precision = sb::Precision::fp32) {
+  return {.seed = 2, .memory = sb::MiB(256), .threads = 1, .precision = precision};
+}
+
+struct StepRun {
+  sb::FitResult result;
+  std::vector<double> losses;
+  double nodes = 0;
+  double edges = 0;
+};
+
+StepRun step_run(const sb::SessionOptions& where, sb::Session::TaskRef task,
+                 const sb::StackOptions& stack, sb::FitOptions options) {
+  StepRun run;
+  options.evaluate = false;
+  options.on_step = [&](const sb::StepReport& step) { run.losses.push_back(step.loss); };
+  options.on_epoch = [&](const sb::EpochReport& epoch) {
+    run.nodes += epoch.nodes;
+    run.edges += epoch.edges;
+  };
+  run.result = sb::Session(sb::spec_for(task.dataset(), stack), where).fit(task, options);
+  return run;
+}
+
+struct StepCost {
+  emulator::Counts model;  ///< On the model's thread, which alone uses its stream.
+  emulator::Counts all;
+};
+
+/// What a third step adds to a run in bf16, with every other option left as it is.
+StepCost step_cost(const sb::Dataset& dataset, const sb::StackOptions& stack,
+                   sb::FitOptions options) {
+  const auto cost_of = [&](std::size_t steps) {
+    const StepCost before{emulator::counts(), emulator::all_counts()};
+    options.steps = steps;
+    REQUIRE(step_run(step_gpu(sb::Precision::bf16), dataset, stack, options)
+                .result.plan.device.keeps_blocks);
+    return StepCost{emulator::counts() - before.model, emulator::all_counts() - before.all};
+  };
+  const StepCost shorter = cost_of(2);
+  const StepCost longer = cost_of(3);
+  const StepCost step{longer.model - shorter.model, longer.all - shorter.all};
+  CHECK(step.all.host_waits == 0);
+  CHECK(step.all.allocations == 0);
+  CHECK(step.all.bytes_to_host == sizeof(float));  // Its loss, which comes with 63 others.
+  CHECK(step.all.bytes_to_device ==
+        (4 * options.batch_size) + 8);  // The seeds, their number and a 1.
+  CHECK(longer.all.misaligned_products == 0);
+  return step;
+}
+
+}  // namespace
+
+TEST_CASE("A steady step on vectors uploads its seeds, and waits for nothing") {
+  SKIP_WITHOUT_EMULATOR();
+  const sb::Dataset dataset = step_dataset(test::skewed_graph(200, 3000), {100}, 47, 192);
+  const StepCost step =
+      step_cost(dataset, {.hidden = 256, .layers = 3}, {.fanouts = {15, 10, 5}, .batch_size = 64});
+  WARN(step.model.launches << " " << step.all.launches << " " << step.all.device_traffic);
+  CHECK(step.model.launches <= 40);
+  CHECK(step.all.launches - step.model.launches <= 60);
+  CHECK((step.all.device_traffic != 0) == (emulator::mode() == emulator::Mode::race));
+}
+
+TEST_CASE("A steady step on images makes no hidden image") {
+  SKIP_WITHOUT_EMULATOR();
+  const sb::Dataset dataset = step_dataset(test::skewed_graph(30, 400), {8, 16, 16}, 5, 12);
+  const StepCost step =
+      step_cost(dataset, {.hidden = 32, .head = true}, {.fanouts = {10, 10}, .batch_size = 4});
+  WARN(step.model.launches << " " << step.all.launches << " " << step.all.device_traffic);
+  CHECK(step.model.launches <= 25);
+  // The table once, and less than one hidden image of halves for each node.
+  CHECK(step.all.device_traffic < std::size_t{30} * 256 * ((8 * 4) + (32 * 2)));
+}
+
+TEST_CASE("Batches that stay on the GPU have the CPU sampler's edges, and give its losses") {
+  SKIP_WITHOUT_GPU();
+  sb::Graph graph = test::skewed_graph(90, 500);
+  sb::Extents shape = {5};
+  sb::StackOptions stack{.hidden = 8, .layers = 3, .dropout = 0.2F};
+  // The last batch of each epoch is short.
+  sb::FitOptions options{.fanouts = {3, 2, 2},
+                         .batch_size = 8,
+                         .epochs = 2,
+                         .warmup = 1,
+                         .optimizer = sb::AdamOptions{.lr = 0.05F}};
+  SECTION("With workers") {}
+  SECTION("With none, and weighted edges") {
+    options.workers = 0;
+    graph = graph.with_weights(std::vector<float>(graph.num_edges(), 300));
+    stack.reduce = sb::Reduce::sum;
+  }
+  SECTION("A maximum, with every neighbour and with none") {
+    stack.reduce = sb::Reduce::max;
+    options.fanouts = {sb::all_neighbors, 0, 2};
+  }
+  SECTION("Images, with checkpoints and a residual, from pinned memory") {
+    shape = {2, 2, 2};
+    stack.checkpointing = stack.residual = true;
+    options.storage.place = sb::FeaturePlace::pinned;
+    options.accumulate = 2;
+  }
+  const sb::Dataset dataset = step_dataset(graph, shape, 3, 20);
+  const StepRun run = step_run(step_gpu(), dataset, stack, options);
+  CHECK(run.result.plan.device.keeps_blocks);
+  CHECK(step_run(step_gpu(), dataset, stack, options).losses == run.losses);
+
+  options.storage = {};
+  const StepRun expected = step_run(step_cpu(), dataset, stack, options);
+  CHECK(test::relative_error(run.losses, expected.losses) < 1e-4);
+  CHECK(run.result.rows == expected.result.rows);
+  CHECK(run.nodes == expected.nodes);
+  CHECK(run.edges == expected.edges);
+}
+
+TEST_CASE(
+    "The default GPU step follows the CPU's loss in each precision, for nodes and for links") {
+  SKIP_WITHOUT_GPU();
+  const sb::Precision precision =
+      GENERATE(sb::Precision::fp32, sb::Precision::bf16, sb::Precision::fp16);
+  const double tolerance = precision == sb::Precision::fp32 ? 1e-5 : 0x1p-6;
+  const sb::Dataset dataset = step_dataset(test::skewed_graph(60, 300), {5}, 3, 40);
+  const sb::LinkTask links(dataset);
+  const sb::FitOptions options{.fanouts = {3, 2}, .batch_size = 8, .steps = 4};
+  const sb::StackOptions stack{.hidden = 8, .classes = 4};
+  for (const bool of_links : {false, true}) {
+    CAPTURE(precision, of_links);
+    const auto task = of_links ? sb::Session::TaskRef(links) : sb::Session::TaskRef(dataset);
+    const StepRun run = step_run(step_gpu(precision), task, stack, options);
+    CHECK(run.result.plan.device.samples);
+    CHECK(run.result.plan.device.keeps_blocks == !of_links);
+    CHECK(test::relative_error(
+              run.losses, step_run(step_cpu(precision), task, stack, options).losses) < tolerance);
+  }
+}
+
+TEST_CASE("fit samples on the host where the GPU would not help") {
+  SKIP_WITHOUT_GPU();
+  sb::Graph graph = test::skewed_graph(60, 300);
+  sb::SessionOptions gpu = step_gpu();
+  gpu.threads = 5;
+  sb::FitOptions options{.fanouts = {2, 2}, .batch_size = 8, .steps = 2};
+  SECTION("On request") { options.sample_on_host = true; }
+  SECTION("With a cache") { options.storage.place = sb::FeaturePlace::cached; }
+  SECTION("With a graph that would crowd the GPU") {
+    graph = test::skewed_graph(60, 600'000);
+    gpu.gpu.memory = test::room_for(sb::MiB(8)).memory;
+  }
+  const sb::Dataset dataset = step_dataset(graph, {5}, 3, 40);
+  const StepRun run = step_run(gpu, dataset, {.hidden = 8}, options);
+  CHECK_FALSE(run.result.plan.device.samples);
+  CHECK(run.result.plan.workers == 4);
+  CHECK(test::relative_error(run.losses, step_run(step_cpu(), dataset, {.hidden = 8},
+                                                  {.fanouts = {2, 2}, .batch_size = 8, .steps = 2})
+                                             .losses) < 1e-5);
+}
+
+TEST_CASE("Batches that would be mostly padding come back to the host") {
+  SKIP_WITHOUT_GPU();
+  // Only the last node has any in-edges, and no seed reaches it.
+  constexpr std::size_t nodes = 50'000;
+  const sb::Graph star =
+      sb::Graph::from_edges(test::first_nodes(nodes), test::Nodes(nodes, nodes - 1));
+  const StepRun run = step_run(step_gpu(), step_dataset(star, {4}, 3, 64), {.hidden = 256},
+                               {.fanouts = {1000, 1}, .batch_size = 64, .steps = 1});
+  CHECK(run.result.plan.device.samples);
+  CHECK_FALSE(run.result.plan.device.keeps_blocks);
+}
+
+TEST_CASE("The host sweeps features that fit neither memory, and the GPU gets the sums") {
+  SKIP_WITHOUT_GPU();
+  constexpr std::size_t nodes = 150'000;  // 9.6 MB.
+  const test::TempDir folder;
+  test::Random random(1);
+  sb::save_npy(folder / "features.npy", random.reals(nodes * 16), {nodes, 16});
+  std::vector<sb::NodeId> ends = random.ids(60'000, nodes);
+  for (std::size_t e = 0; e < 60'000; ++e) ends.push_back(static_cast<sb::NodeId>(e % 2000));
+  sb::save_npy(folder / "edge_index.npy", ends, {2, 60'000});
+  sb::save_npy(folder / "labels.npy", random.ids(nodes, 3));
+  sb::save_npy(folder / "train_idx.npy", test::first_nodes(2000));
+  const sb::Dataset dataset = sb::Dataset::open(folder.path());
+  sb::FitOptions options{.fanouts = {30}, .batch_size = 32, .steps = 3};
+  const sb::StackOptions stack{.layers = 1};
+  const StepRun expected = step_run(step_cpu(), dataset, stack, options);
+
+  options.storage.cache = GENERATE(sb::Caching::automatic, sb::Caching::sweep);
+  sb::SessionOptions small = step_gpu(sb::Precision::fp32, sb::MiB(2.5));
+  small.memory = sb::MiB(8);
+  const StepRun run = step_run(small, dataset, stack, options);
+  CHECK(run.result.plan.sweep_parts > 1);
+  CHECK(test::relative_error(run.losses, expected.losses) < 1e-5);
+}
