@@ -2,7 +2,6 @@
 
 #include <cstdio>
 #include <sagebrush/cuda/detail/blas.hpp>
-#include <sagebrush/cuda/detail/narrow.hpp>
 
 int main() try {
   namespace sb = sagebrush;
@@ -14,7 +13,7 @@ int main() try {
   const gpu::PinnedMemory in(budget, "inputs", sizeof(float));
   const gpu::PinnedMemory out(budget, "outputs", sizeof(sb::bf16));
   in.as<float>()[0] = 1.5F;
-  gpu::narrow(stream, in.as<float>(), out.as<sb::bf16>().data());
+  probes::narrow(stream, in.as<float>(), out.as<sb::bf16>().data());
   stream.synchronize();
   std::printf("%g\n", static_cast<double>(out.as<sb::bf16>()[0]));
 } catch (const sagebrush::Error& error) {

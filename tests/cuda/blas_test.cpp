@@ -9,25 +9,18 @@ namespace {
 /// Small integers, so that every product and sum is exact in each type.
 template <class T>
 struct BlasMatrix {
-  BlasMatrix(std::size_t height, std::size_t length, bool turn, std::size_t padding,
-             std::size_t seed)
-      : rows(turn ? length : height),
-        width(turn ? height : length),
-        stride(width + padding),
-        turned(turn) {
-    for (std::size_t i = 0; i < rows * stride; ++i) {
+  BlasMatrix(std::size_t height, std::size_t length, bool turn, std::size_t seed)
+      : rows(turn ? length : height), width(turn ? height : length), turned(turn) {
+    for (std::size_t i = 0; i < rows * width; ++i) {
       values.emplace_back(static_cast<float>(((i * i) + (seed * i) + (i / 3)) % 5) - 2);
     }
   }
 
-  T& at(std::size_t i, std::size_t j) {
-    return values[turned ? (j * stride) + i : (i * stride) + j];
-  }
+  T& at(std::size_t i, std::size_t j) { return values[turned ? (j * width) + i : (i * width) + j]; }
   sb::Rows<T> upload(test::Rig& rig) const { return {rig.upload(values).data(), rows, width}; }
 
   std::size_t rows;
   std::size_t width;
-  std::size_t stride;
   bool turned;
   std::vector<T> values;
 };
@@ -36,19 +29,12 @@ template <class T, class U>
 void blas_check(test::Rig& rig, gpu::Blas& blas, std::size_t m, std::size_t k, unsigned variant) {
   constexpr std::size_t n = 3;
   const auto has = [variant](unsigned bit) { return ((variant >> bit) & 1U) != 0; };
-  const std::size_t padding = has(3) ? 2 : 0;
-  BlasMatrix<T> a(m, k, has(0), padding, 1);
-  BlasMatrix<T> b(k, n, has(1), padding, 2);
-  BlasMatrix<U> c(m, n, false, padding, 3);
+  BlasMatrix<T> a(m, k, has(0), 1);
+  BlasMatrix<T> b(k, n, has(1), 2);
+  BlasMatrix<U> c(m, n, false, 3);
   const sb::Rows<U> out = c.upload(rig);
   blas.gemm(a.upload(rig), b.upload(rig), out,
-            {.transpose_a = has(0),
-             .transpose_b = has(1),
-             .accumulate = has(2),
-             .scale = 0.5F,
-             .stride_a = has(3) ? a.stride : 0,
-             .stride_b = has(3) ? b.stride : 0,
-             .stride_c = has(3) ? c.stride : 0});
+            {.transpose_a = has(0), .transpose_b = has(1), .accumulate = has(2), .scale = 0.5F});
   for (std::size_t i = 0; i < m * n; ++i) {
     float sum = has(2) ? static_cast<float>(c.at(i / n, i % n)) : 0;
     for (std::size_t p = 0; p < k; ++p) sum += 0.5F * a.at(i / n, p) * b.at(p, i % n);
@@ -60,11 +46,11 @@ void blas_check(test::Rig& rig, gpu::Blas& blas, std::size_t m, std::size_t k, u
 
 }  // namespace
 
-TEST_CASE("gemm matches a triple loop, for each type, transposition, stride and empty side") {
+TEST_CASE("gemm matches a triple loop, for each type, transposition and empty side") {
   SKIP_WITHOUT_GPU();
   test::Rig rig;
   gpu::Blas blas(rig.budget, rig.stream);
-  for (unsigned variant = 0; variant < 16; ++variant) {
+  for (unsigned variant = 0; variant < 8; ++variant) {
     blas_check<float, float>(rig, blas, 5, 7, variant);
     blas_check<float, float>(rig, blas, 0, 7, variant);
     blas_check<sb::fp16, sb::fp16>(rig, blas, 5, 7, variant);
@@ -105,5 +91,5 @@ TEST_CASE("gemm refuses shapes that do not fit each other or cuBLAS") {
   const sb::Rows<float> tall{square.data, std::size_t{1} << 31U, 4};
   CHECK_FAILS(blas.gemm(square, wide, square), "[4, 4] times [2, 4] does not give [4, 4]");
   CHECK_FAILS(blas.gemm(tall, square, tall), "2147483648", "lower the batch size");
-  CHECK_FAILS(blas.gemm(square, square, square, {.stride_a = 3}), "CUBLAS_STATUS_INVALID_VALUE");
+  CHECK_FAILS(gpu::check(CUBLAS_STATUS_INVALID_VALUE, "gemm"), "CUBLAS_STATUS_INVALID_VALUE");
 }

@@ -6,7 +6,7 @@ static_assert(sb::Backend<sb::Cuda> && sb::Backend<sb::Cuda, sb::bf16> &&
               sb::Backend<sb::Cuda, sb::fp16>);
 static_assert(!sb::Backend<sb::Cuda, double>);
 
-TEST_CASE("The GPU reads rows in place at any alignment, and scatters them back") {
+TEST_CASE("The GPU reads rows in place at any alignment") {
   SKIP_WITHOUT_GPU();
   for (const sb::Layout& layout :
        {sb::Layout{5, 16}, {5, 12}, {5, 9, {1, 2, 8}}, {5, 2, {1, 1, 3}}}) {
@@ -19,6 +19,7 @@ TEST_CASE("The GPU reads rows in place at any alignment, and scatters them back"
       for (const auto& row : stored.bytes) {
         const std::size_t skip = addresses.size() == 3 ? size_of(dtype) : 0;
         addresses.push_back(small.allocate(row.size() + skip) + skip);
+        std::copy(row.begin(), row.end(), addresses.back());
       }
       sb::StoredRows in_place = stored.rows;
       in_place.addresses = addresses.data();
@@ -33,30 +34,10 @@ TEST_CASE("The GPU reads rows in place at any alignment, and scatters them back"
       sb::Reference oracle;
       test::Operands<double> exact;
       test::Operands<float> operands(false, &small);
-      const sb::TensorView<float> x{operands.array(layout.size(), 0.0F).data(), layout};
-      sb::Reference::gather(stored.rows, x);
-      small.cuda.scatter(x, addresses.data(), dtype, stored.rows.scales);
       test::check_against(scenario(small.cuda, operands, in_place),
                           scenario(oracle, exact, stored.rows));
-      for (std::size_t v = 0; v < layout.rows; ++v) {
-        CHECK(std::equal(stored.bytes[v].begin(), stored.bytes[v].end(), addresses[v]));
-      }
     }
   }
-}
-
-TEST_CASE("A scatter to integers rounds to even and saturates") {
-  SKIP_WITHOUT_GPU();
-  test::SmallGpu small;
-  const std::vector<float> values = {0.5F, 1.5F, -2.6F, 300, -INFINITY, NAN};
-  auto* const x = reinterpret_cast<float*>(small.allocate(sizeof(float) * 6));
-  std::copy(values.begin(), values.end(), x);
-  // NOLINTNEXTLINE(misc-const-correctness): it is written through
-  std::byte* const row = small.allocate(6);
-  small.cuda.scatter(sb::TensorView<float>{x, {1, 6}}, &row, sb::DType::int8);
-  small.wait();
-  const auto* const stored = reinterpret_cast<const std::int8_t*>(row);
-  CHECK(std::vector<int>(stored, stored + 6) == std::vector{0, 2, -3, 127, -128, 0});
 }
 
 TEST_CASE("The GPU reads the last row of a tensor past 2 to the 32 elements") {

@@ -2,10 +2,10 @@
 #include <cmath>
 #include <cstdint>
 #include <sagebrush/core/random.hpp>
-#include <sagebrush/cuda/detail/narrow.hpp>
 #include <vector>
 
 #include "cuda/check.hpp"
+#include "cuda/probes.hpp"
 
 namespace {
 
@@ -16,8 +16,8 @@ void narrow_check(const std::vector<float>& values) {
   for (const std::size_t skip_in : {0U, 1U}) {
     for (const std::size_t skip_out : {0U, 1U}) {
       const auto out = rig.allocate<T>(values.size() - skip_in + skip_out).subspan(skip_out);
-      gpu::narrow(rig.stream, input.subspan(skip_in), out.data());
-      gpu::narrow(rig.stream, {}, out.data());
+      probes::narrow(rig.stream, input.subspan(skip_in), out.data());
+      probes::narrow(rig.stream, {}, out.data());
       const auto narrowed = rig.download(out);
       std::size_t wrong = 0;
       for (std::size_t i = 0; i < narrowed.size(); ++i) {

@@ -1,4 +1,4 @@
-#include <sagebrush/cuda/kernels/launch.cuh>
+#include <sagebrush/cuda/kernels/packs.cuh>
 
 #include "cuda/probes.hpp"
 
@@ -43,7 +43,22 @@ __global__ void host_functions_kernel(sagebrush::RandomKey key, std::span<sagebr
 
 __global__ void idle_kernel() {}
 
+__global__ void narrow_kernel(const float* values, gpu::PackedRange<8> range, gpu::Out out) {
+  range.for_each([&](auto size, std::size_t index) {
+    store(out, index, gpu::load<decltype(size)::value>(values + index));
+  });
+}
+
 }  // namespace
+
+template <class T>
+void narrow(const Stream& stream, std::span<const float> values, T* out) {
+  const gpu::PackedRange<8> range(values.size(), gpu::are_aligned(values.data(), out));
+  gpu::launch("narrow", narrow_kernel, gpu::grid_for(range.items), stream, values.data(), range,
+              out);
+}
+template void narrow(const Stream&, std::span<const float>, sagebrush::fp16*);
+template void narrow(const Stream&, std::span<const float>, sagebrush::bf16*);
 
 void collectives(const Stream& stream, Collectives* out) {
   gpu::launch("collectives", collectives_kernel, {1, {8, 4, 2}}, stream, out);

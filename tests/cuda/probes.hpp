@@ -39,6 +39,10 @@ void sum(const Stream& stream, std::span<const int> values, int* total);
 /// out[i] = the fp16 nearest to key.bits(i) % 4096, by the library's own host functions.
 void host_functions(const Stream& stream, sagebrush::RandomKey key, std::span<sagebrush::fp16> out);
 
+/// Rounds `values` into `out` as the library's kernels store them. T is fp16 or bf16.
+template <class T>
+void narrow(const Stream& stream, std::span<const float> values, T* out);
+
 /// Launches a kernel that does nothing.
 void idle(const Stream& stream, dim3 blocks, dim3 threads, std::size_t shared_bytes = 0);
 void allow_idle_shared_bytes(int bytes);

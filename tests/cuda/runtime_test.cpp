@@ -2,13 +2,13 @@
 #include <cstdint>
 #include <numeric>
 #include <sagebrush/cuda/detail/memory.hpp>
-#include <sagebrush/cuda/detail/narrow.hpp>
 #include <sagebrush/cuda/detail/nvml.hpp>
 #include <sagebrush/cuda/detail/nvtx.hpp>
 #include <thread>
 #include <vector>
 
 #include "cuda/check.hpp"
+#include "cuda/probes.hpp"
 
 namespace {
 
@@ -17,7 +17,7 @@ std::vector<float> runtime_seen_by_kernel(test::Rig& rig, std::span<float> host,
                                           const float* values) {
   std::iota(host.begin(), host.end(), 0.0F);
   const auto out = rig.allocate<sb::fp16>(host.size());
-  gpu::narrow(rig.stream, {values, host.size()}, out.data());
+  probes::narrow(rig.stream, {values, host.size()}, out.data());
   const auto seen = rig.download(out);
   return {seen.begin(), seen.end()};
 }
@@ -76,7 +76,7 @@ TEST_CASE("Running out of device memory says what to do, and leaves the GPU usab
 
   const auto values = rig.upload(std::vector{1.5F});
   const auto out = rig.allocate<sb::bf16>(1);
-  gpu::narrow(rig.stream, values, out.data());
+  probes::narrow(rig.stream, values, out.data());
   CHECK(rig.download(out)[0] == 1.5F);
 }
 
@@ -176,7 +176,7 @@ TEST_CASE("Workers copy from pinned slots while the main thread computes, and it
     const gpu::NvtxRange range("step");
     Slot& slot = slots[batch % 2];
     rig.stream.wait(slot.copied);
-    gpu::narrow(rig.stream, slot.device, out.subspan(batch * width).data());
+    probes::narrow(rig.stream, slot.device, out.subspan(batch * width).data());
     rig.stream.record(slot.consumed);
     expected.insert(expected.end(), width, static_cast<float>(batch));
   }

@@ -59,14 +59,6 @@ class Cuda : public detail::gpu::EdgeKernels {
   void gather(const StoredRows& rows, TensorView<T> out) {
     detail::gpu::gather(engine_, rows, out.layout.rows, out);
   }
-  /// The inverse of gather(): row i of `x` goes to `addresses[i]`, in stored order, divided by its
-  /// channels' `scales` if there are any. Integers round to nearest and saturate. The addresses
-  /// must differ, and be in memory that the GPU can write.
-  template <class T>
-  void scatter(TensorView<T> x, std::byte* const* addresses, DType dtype,
-               const float* scales = nullptr) {
-    detail::gpu::scatter(engine_, x, x.layout, addresses, dtype, scales);
-  }
   template <detail::gpu::Activation T = float>
   void gather_aggregate(const StoredRows& rows, const Adjacency& edges, Reduce reduce,
                         TensorView<T> out) {

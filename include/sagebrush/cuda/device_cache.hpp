@@ -11,7 +11,7 @@
 #include "sagebrush/backend/context.hpp"
 #include "sagebrush/cuda/detail/copy_stream.hpp"
 #include "sagebrush/cuda/detail/engine.hpp"
-#include "sagebrush/cuda/detail/scatter_rows.hpp"
+#include "sagebrush/cuda/detail/row_kernels.hpp"
 #include "sagebrush/store/detail/host_source.hpp"
 #include "sagebrush/store/row_cache.hpp"
 

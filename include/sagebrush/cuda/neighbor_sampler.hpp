@@ -64,13 +64,11 @@ class DeviceNeighborSampler {
     }
     out.start(request.seeds);
     state_->engine.make_current();
-    BorrowedStream borrowed(*state_);
-    detail::gpu::on_device_budget([&] { borrowed.stream().sample(state_->graph, request, out); });
+    const std::shared_ptr<detail::gpu::SamplingStream> stream = state_->idle_stream();
+    detail::gpu::on_device_budget([&] { stream->sample(state_->graph, request, out); });
   }
 
  private:
-  using Streams = std::list<detail::gpu::SamplingStream>;
-
   struct State final : detail::DeviceSampler {
     State(Budget& host, detail::gpu::Engine& gpu, const Graph& edges,
           const DeviceNeighborSamplerOptions& options)
@@ -106,32 +104,24 @@ class DeviceNeighborSampler {
                                                             std::move(reductions));
     }
 
+    /// It is idle again once the result has gone.
+    std::shared_ptr<detail::gpu::SamplingStream> idle_stream() {
+      const std::scoped_lock lock(mutex);
+      if (idle.empty()) idle.push_back(&streams.emplace_back(engine));
+      idle.reserve(streams.size());
+      detail::gpu::SamplingStream* const stream = idle.back();
+      idle.pop_back();
+      return {stream, [this](detail::gpu::SamplingStream* done) {
+                const std::scoped_lock again(mutex);
+                idle.push_back(done);
+              }};
+    }
+
     detail::gpu::Engine& engine;
     detail::gpu::DeviceGraph graph;
-    std::mutex mutex;
-    Streams idle;
-  };
-
-  /// Takes an idle stream, or makes one, and gives it back at the end of its scope.
-  class BorrowedStream {
-   public:
-    explicit BorrowedStream(State& state) : state_(state) {
-      const std::scoped_lock lock(state.mutex);
-      if (state.idle.empty()) state.idle.emplace_back(state.engine);
-      mine_.splice(mine_.end(), state.idle, state.idle.begin());
-    }
-    BorrowedStream(const BorrowedStream&) = delete;
-    BorrowedStream& operator=(const BorrowedStream&) = delete;
-    ~BorrowedStream() {
-      const std::scoped_lock lock(state_.mutex);
-      state_.idle.splice(state_.idle.begin(), mine_);
-    }
-
-    detail::gpu::SamplingStream& stream() { return mine_.front(); }
-
-   private:
-    State& state_;
-    Streams mine_;
+    std::recursive_mutex mutex;
+    std::list<detail::gpu::SamplingStream> streams;
+    std::vector<detail::gpu::SamplingStream*> idle;
   };
 
   void open(Budget& host, detail::gpu::Engine& engine) {

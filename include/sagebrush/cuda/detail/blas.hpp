@@ -36,10 +36,6 @@ struct GemmOptions {
   bool accumulate = false;  ///< Adds to c. Otherwise c is never read.
   bool tf32 = false;        ///< Lets tensor cores round float inputs to 10 bits of mantissa.
   float scale = 1;
-  /// The elements from one row to the next. 0: the row's width.
-  std::size_t stride_a = 0;
-  std::size_t stride_b = 0;
-  std::size_t stride_c = 0;
   /// The products to take. Each matrix is the first of this many, which lie end to end.
   std::size_t batches = 1;
 };
@@ -76,18 +72,16 @@ class Blas {
     requires is_one_of<T, float, fp16, bf16> && std::same_as<const A, const B> &&
              (std::same_as<C, float> || std::same_as<C, T>)
   void gemm(Rows<A> a, Rows<B> b, Rows<C> c, const GemmOptions& options = {}) {
-    const MatrixShape left(a, options.transpose_a, options.stride_a);
-    const MatrixShape right(b, options.transpose_b, options.stride_b);
-    const MatrixShape out(c, false, options.stride_c);
+    const MatrixShape left(a, options.transpose_a);
+    const MatrixShape right(b, options.transpose_b);
+    const MatrixShape out(c, false);
     if (left.columns != right.rows || left.rows != out.rows || right.columns != out.columns) {
       fail("gemm: [", left.rows, ", ", left.columns, "] times [", right.rows, ", ", right.columns,
            "] does not give [", out.rows, ", ", out.columns, "]; check the transpositions");
     }
     if (c.size() == 0 || (left.columns == 0 && options.accumulate)) return;
     if (left.columns == 0) {
-      check(cudaMemset2DAsync(c.data, static_cast<std::size_t>(out.stride) * sizeof(C), 0,
-                              c.width * sizeof(C), c.count * options.batches, stream_),
-            "gemm");
+      check(cudaMemsetAsync(c.data, 0, c.size() * sizeof(C) * options.batches, stream_), "gemm");
       return;
     }
     const float beta = options.accumulate ? 1 : 0;
@@ -171,10 +165,10 @@ class Blas {
   /// A matrix after its transposition, in cuBLAS's integers.
   struct MatrixShape {
     template <class T>
-    MatrixShape(Rows<T> matrix, bool transposed, std::size_t pitch)
+    MatrixShape(Rows<T> matrix, bool transposed)
         : rows(to_int(transposed ? matrix.width : matrix.count)),
           columns(to_int(transposed ? matrix.count : matrix.width)),
-          stride(to_int(pitch != 0 ? pitch : matrix.width)),
+          stride(to_int(matrix.width)),
           operation(transposed ? CUBLAS_OP_T : CUBLAS_OP_N) {}
 
     int rows;

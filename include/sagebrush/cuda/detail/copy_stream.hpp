@@ -4,13 +4,11 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <cstring>
 #include <optional>
 #include <span>
 #include <utility>
 
 #include "sagebrush/core/budget.hpp"
-#include "sagebrush/core/detail/prefetch.hpp"
 #include "sagebrush/cuda/detail/engine.hpp"
 #include "sagebrush/cuda/detail/memory.hpp"
 #include "sagebrush/cuda/detail/upload_ring.hpp"
@@ -65,15 +63,7 @@ class CopyStream {
     ring_.upload(to, bytes.data(), bytes.size());
   }
   void upload_rows(void* to, std::span<const std::byte* const> rows, std::size_t row_bytes) {
-    ring_.upload(to, rows.size() * row_bytes, [&](std::size_t at, std::span<std::byte> piece) {
-      constexpr std::size_t lookahead = 8;
-      for (std::size_t row = at / row_bytes, skip = at % row_bytes; !piece.empty(); ++row) {
-        if (row + lookahead < rows.size()) prefetch_row(rows[row + lookahead], row_bytes);
-        const std::size_t length = std::min(piece.size(), row_bytes - skip);
-        std::memcpy(piece.data(), rows[row] + std::exchange(skip, 0), length);
-        piece = piece.subspan(length);
-      }
-    });
+    ring_.upload_rows(to, rows, row_bytes);
   }
 
   /// Sleeps until the work queued so far is done.

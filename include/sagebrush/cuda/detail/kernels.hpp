@@ -18,8 +18,6 @@ namespace sagebrush::detail::gpu {
 // gather.inl
 
 void gather(Engine& engine, const StoredRows& rows, std::size_t count, Out out);
-void scatter(Engine& engine, In x, const Layout& layout, std::byte* const* addresses, DType dtype,
-             const float* scales);
 
 // aggregate.inl
 

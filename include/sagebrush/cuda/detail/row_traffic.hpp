@@ -14,7 +14,7 @@
 
 #include "sagebrush/cuda/detail/copy_stream.hpp"
 #include "sagebrush/cuda/detail/identity.hpp"
-#include "sagebrush/cuda/detail/shard_kernels.hpp"
+#include "sagebrush/cuda/detail/row_kernels.hpp"
 #include "sagebrush/cuda/nccl.hpp"
 #include "sagebrush/dist/detail/routing.hpp"
 #include "sagebrush/dist/detail/together.hpp"

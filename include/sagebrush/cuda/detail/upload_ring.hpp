@@ -4,11 +4,13 @@
 #include <cstddef>
 #include <cstring>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "sagebrush/core/budget.hpp"
 #include "sagebrush/core/detail/arithmetic.hpp"
 #include "sagebrush/core/detail/function_ref.hpp"
+#include "sagebrush/core/detail/prefetch.hpp"
 #include "sagebrush/cuda/detail/memory.hpp"
 #include "sagebrush/cuda/detail/stream.hpp"
 
@@ -46,6 +48,19 @@ class UploadRing {
   void upload(void* to, const void* from, std::size_t bytes) {
     upload(to, bytes, [from](std::size_t offset, std::span<std::byte> piece) {
       std::memcpy(piece.data(), static_cast<const std::byte*>(from) + offset, piece.size());
+    });
+  }
+
+  /// `to` gets the rows end to end.
+  void upload_rows(void* to, std::span<const std::byte* const> rows, std::size_t row_bytes) {
+    upload(to, rows.size() * row_bytes, [&](std::size_t at, std::span<std::byte> piece) {
+      constexpr std::size_t lookahead = 8;
+      for (std::size_t row = at / row_bytes, skip = at % row_bytes; !piece.empty(); ++row) {
+        if (row + lookahead < rows.size()) prefetch_row(rows[row + lookahead], row_bytes);
+        const std::size_t length = std::min(piece.size(), row_bytes - skip);
+        std::memcpy(piece.data(), rows[row] + std::exchange(skip, 0), length);
+        piece = piece.subspan(length);
+      }
     });
   }
 

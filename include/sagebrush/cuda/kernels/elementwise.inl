@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "sagebrush/cuda/detail/kernels.hpp"
-#include "sagebrush/cuda/detail/narrow.hpp"
 #include "sagebrush/cuda/kernels/dropout.cuh"
 #include "sagebrush/cuda/kernels/packs.cuh"
 
@@ -30,11 +29,6 @@ __global__ void elementwise_kernel(In x, PackedRange<8> range, Elementwise steps
   range.for_each([&](auto size, std::size_t index) {
     store(out, index, apply<decltype(size)::value>(steps, x, index));
   });
-}
-
-void queue(const Stream& stream, In x, std::size_t size, const Elementwise& steps, Out out) {
-  const PackedRange<8> range(size, are_aligned(x.data, steps.gate.data, out.data));
-  launch("elementwise", elementwise_kernel, grid_for(range.items), stream, x, range, steps, out);
 }
 
 template <unsigned N>
@@ -89,14 +83,9 @@ void SubmatrixCopies::flush() {
 
 void elementwise(Engine& engine, In x, std::size_t size, const Elementwise& steps, Out out) {
   const Engine::Call call(engine, "elementwise");
-  queue(engine.stream, x, size, steps, out);
+  const PackedRange<8> range(size, are_aligned(x.data, steps.gate.data, out.data));
+  launch("elementwise", elementwise_kernel, grid_for(range.items), engine.stream, x, range, steps,
+         out);
 }
-
-template <class T>
-void narrow(const Stream& stream, std::span<const float> values, T* out) {
-  queue(stream, values.data(), values.size(), {}, out);
-}
-template void narrow(const Stream&, std::span<const float>, fp16*);
-template void narrow(const Stream&, std::span<const float>, bf16*);
 
 }  // namespace sagebrush::detail::gpu

@@ -4,4 +4,4 @@
 #include "sagebrush/cuda/kernels/aggregate.inl"
 #include "sagebrush/cuda/kernels/gather.inl"
 #include "sagebrush/cuda/kernels/pooled_sage.inl"
-#include "sagebrush/cuda/kernels/shards.inl"
+#include "sagebrush/cuda/kernels/row_copies.inl"

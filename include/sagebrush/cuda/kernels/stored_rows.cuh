@@ -2,10 +2,8 @@
 
 // Reading rows of any stored type and order, and writing them channels-last.
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
 #include <span>
 #include <type_traits>
 
@@ -35,15 +33,7 @@ inline RowAddresses mirror_rows(Engine& engine, const StoredRows& rows, std::siz
   if (rows.ids != nullptr) return {.first = rows.addresses[0], .step = step, .ids = rows.ids};
   if (rows.on_device) return {.list = engine.mirror(std::span(rows.addresses, count)).data()};
   const std::span<std::byte> copy = engine.temporary<std::byte>(saturating_mul(count, step));
-  engine.upload_ring.upload(
-      copy.data(), copy.size(), [&](std::size_t at, std::span<std::byte> piece) {
-        while (!piece.empty()) {
-          const std::size_t length = std::min(piece.size(), step - (at % step));
-          std::memcpy(piece.data(), rows.addresses[at / step] + (at % step), length);
-          piece = piece.subspan(length);
-          at += length;
-        }
-      });
+  engine.upload_ring.upload_rows(copy.data(), {rows.addresses, count}, step);
   return {.first = copy.data(), .step = step};
 }
 
@@ -173,13 +163,11 @@ struct RowTransposer {
   }
 };
 
-inline RowTransposer mirror_transposer(Engine& engine, const Layout& layout, const float* scales) {
-  return {layout, engine.mirror(std::span(scales, scales != nullptr ? layout.channels : 0)).data()};
-}
-
 inline RowTransposer mirror_transposer(Engine& engine, const StoredRows& rows) {
-  if (rows.centers == nullptr) return mirror_transposer(engine, rows.layout, rows.scales);
   const std::size_t channels = rows.layout.channels;
+  if (rows.centers == nullptr)
+    return {rows.layout,
+            engine.mirror(std::span(rows.scales, rows.scales != nullptr ? channels : 0)).data()};
   const float* const copy = on_device_budget([&] {
     return engine.scalings.find(engine.budget, engine.upload_ring, {rows.centers, channels},
                                 {rows.scales, channels});

@@ -36,14 +36,16 @@ inline bool keep_blocks_on_device(const PlanRequest& request, const DeviceSample
     return false;
   MemoryPlan padded = plan;
   padded.part_size = std::min(plan.part_size, request.seeds.size());
-  padded.workers = std::min<std::size_t>(plan.workers, 2);  // They only queue kernels.
+  // Workers only queue kernels here. The room is for two, so that their number decides nothing.
+  constexpr std::size_t workers = 2;
+  padded.workers = std::min(plan.workers, workers);
   const DeviceSampler::Padded batch = sampler.padded(padded.part_size);
   if (batch.rows.front() >= no_node) return false;
   const std::size_t activations = request.footprint.bytes(batch.rows, batch.edges);
   padded.part_rows = batch.rows.front();
   padded.device.activations = Arena::footprint(activations);
   padded.device.batches =
-      ((padded.workers + 1) * batch.slot_bytes) + (request.features.size() * sizeof(Label));
+      ((workers + 1) * batch.slot_bytes) + (request.features.size() * sizeof(Label));
   padded.device.keeps_blocks = true;
   if (excess(padded) != 0 || is_mostly_padding(request, plan, activations)) return false;
   padded.part_size = plan.part_size;

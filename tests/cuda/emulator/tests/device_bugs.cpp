@@ -1,13 +1,13 @@
 #include <array>
 #include <sagebrush/core/detail/function_ref.hpp>
 #include <sagebrush/cuda/detail/memory.hpp>
-#include <sagebrush/cuda/detail/narrow.hpp>
 #include <sagebrush/cuda/detail/virtual_memory.hpp>
 #include <thread>
 #include <vector>
 
 #include "cuda/emulator/control.hpp"
 #include "cuda/emulator/tests/planted.hpp"
+#include "cuda/probes.hpp"
 
 #ifdef SAGEBRUSH_HAS_NCCL
 #include <nccl.h>
@@ -35,7 +35,7 @@ struct FarValue {
 
 bool kernel_reads_one(test::Rig& rig, const void* value) {
   const auto out = rig.allocate<sagebrush::fp16>(1);
-  gpu::narrow(rig.stream, {static_cast<const float*>(value), 1}, out.data());
+  probes::narrow(rig.stream, {static_cast<const float*>(value), 1}, out.data());
   return rig.download(out)[0] == 1;
 }
 
@@ -80,7 +80,7 @@ bool launch_on_far_stream(test::Rig& /*rig*/, bool planted) {
   FarValue far;
   if (!planted) choose(1);
   const gpu::DeviceMemory out(far.rig.budget, "values", 2);
-  gpu::narrow(far.rig.stream, far.memory.as<float>(), out.as<sagebrush::fp16>().data());
+  probes::narrow(far.rig.stream, far.memory.as<float>(), out.as<sagebrush::fp16>().data());
   return true;
 }
 

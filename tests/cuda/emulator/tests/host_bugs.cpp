@@ -2,7 +2,6 @@
 #include <optional>
 #include <sagebrush/cuda/detail/blas.hpp>
 #include <sagebrush/cuda/detail/memory.hpp>
-#include <sagebrush/cuda/detail/narrow.hpp>
 #include <thread>
 #include <vector>
 
@@ -19,7 +18,7 @@ using sagebrush::Rows;
 /// Queues a kernel that reads `value` and writes what it returns.
 std::span<fp16> narrowed(test::Rig& rig, const void* value) {
   const auto out = rig.allocate<fp16>(1);
-  gpu::narrow(rig.stream, {static_cast<const float*>(value), 1}, out.data());
+  probes::narrow(rig.stream, {static_cast<const float*>(value), 1}, out.data());
   return out;
 }
 

@@ -4,17 +4,35 @@
 #include <span>
 #include <type_traits>
 
-#include "sagebrush/cuda/detail/shard_kernels.hpp"
-#include "sagebrush/cuda/kernels/values.cuh"
+#include "sagebrush/cuda/detail/row_kernels.hpp"
+#include "sagebrush/cuda/kernels/stored_rows.cuh"
 
 namespace sagebrush::detail::gpu {
 namespace {
 
 template <class Word>
-__global__ void pack_rows_kernel(std::span<const std::byte* const> from, std::size_t width,
-                                 Word* to) {
-  for (std::size_t i = grid_index(); i < from.size() * width; i += grid_size())
-    to[i] = reinterpret_cast<const Word*>(from[i / width])[i % width];
+__global__ void copy_rows_kernel(std::span<const std::byte* const> listed, std::size_t width,
+                                 const std::byte* packed, bool packs) {
+  for (std::size_t i = grid_index(); i < listed.size() * width; i += grid_size()) {
+    const Word* const apart = reinterpret_cast<const Word*>(listed[i / width]) + (i % width);
+    const Word* const together = reinterpret_cast<const Word*>(packed) + i;
+    *const_cast<Word*>(packs ? together : apart) = *(packs ? apart : together);
+  }
+}
+
+/// In the longest words that the rows' alignment allows.
+void copy_rows(const Stream& stream, std::span<const std::byte* const> listed,
+               std::size_t row_bytes, const std::byte* packed, const void* base, bool packs) {
+  const std::uintptr_t bits =
+      row_bytes | reinterpret_cast<std::uintptr_t>(packed) | reinterpret_cast<std::uintptr_t>(base);
+  const auto by = [&]<class Word>(Word) {
+    if (bits % sizeof(Word) != 0) return false;
+    const std::size_t width = row_bytes / sizeof(Word);
+    launch("copying rows", copy_rows_kernel<Word>, grid_for(listed.size() * width), stream, listed,
+           width, packed, packs);
+    return true;
+  };
+  if (!by(uint4{}) && !by(std::uint32_t{})) by(std::uint8_t{});
 }
 
 template <class T>
@@ -25,20 +43,6 @@ __device__ double exactly(const std::byte* row, std::size_t index) {
   } else {
     return widen(value);
   }
-}
-
-__device__ double exactly(const std::byte* row, std::size_t index, DType dtype) {
-  switch (dtype) {
-    case DType::float64: return exactly<double>(row, index);
-    case DType::float16: return exactly<fp16>(row, index);
-    case DType::bfloat16: return exactly<bf16>(row, index);
-    case DType::int8: return exactly<std::int8_t>(row, index);
-    case DType::uint8: return exactly<std::uint8_t>(row, index);
-    case DType::int16: return exactly<std::int16_t>(row, index);
-    case DType::uint16: return exactly<std::uint16_t>(row, index);
-    case DType::float32: break;
-  }
-  return exactly<float>(row, index);
 }
 
 /// An integer must be exact, and a finite number must stay finite.
@@ -73,7 +77,9 @@ __global__ void update_rows_kernel(RowUpdates updates) {
     std::byte* const row = updates.rows[i];
     for (std::size_t k = updates.starts[i]; k < updates.starts[i + 1]; ++k) {
       const auto result = [&](std::size_t at) {
-        const double value = exactly(updates.values[k], at, updates.given);
+        double value = 0;
+        visit_stored(updates.given,
+                     [&](auto zero) { value = exactly<decltype(zero)>(updates.values[k], at); });
         return updates.add ? exactly<S>(row, at) + value : value;
       };
       bool fit = true;
@@ -96,16 +102,12 @@ __global__ void update_rows_kernel(RowUpdates updates) {
 
 void pack_rows(const Stream& stream, std::span<const std::byte* const> from, std::size_t row_bytes,
                std::byte* to, const void* base) {
-  const std::uintptr_t bits =
-      row_bytes | reinterpret_cast<std::uintptr_t>(to) | reinterpret_cast<std::uintptr_t>(base);
-  const auto by = [&]<class Word>(Word) {
-    if (bits % sizeof(Word) != 0) return false;
-    const std::size_t width = row_bytes / sizeof(Word);
-    launch("pack_rows", pack_rows_kernel<Word>, grid_for(from.size() * width), stream, from, width,
-           reinterpret_cast<Word*>(to));
-    return true;
-  };
-  if (!by(uint4{}) && !by(std::uint32_t{})) by(std::uint8_t{});
+  copy_rows(stream, from, row_bytes, to, base, true);
+}
+
+void scatter_rows(const Stream& stream, const std::byte* from, std::size_t row_bytes,
+                  std::span<std::byte* const> to) {
+  copy_rows(stream, to, row_bytes, from, nullptr, false);
 }
 
 void update_rows(const Stream& stream, const RowUpdates& updates) {

@@ -1,6 +1,6 @@
 #pragma once
 
-// The kernels of a sharded table, which shards.inl defines. Their lists are in device memory.
+// The kernels of caches and sharded tables, in row_copies.inl. Their lists are in device memory.
 
 #include <cstddef>
 #include <cstdint>
@@ -15,6 +15,9 @@ namespace sagebrush::detail::gpu {
 /// past `base`, or past one that is aligned to 16.
 void pack_rows(const Stream& stream, std::span<const std::byte* const> from, std::size_t row_bytes,
                std::byte* to, const void* base = nullptr);
+/// The reverse: row i of `from` goes to `to[i]`.
+void scatter_rows(const Stream& stream, const std::byte* from, std::size_t row_bytes,
+                  std::span<std::byte* const> to);
 
 /// Writes to rows that all differ. Row i takes `values[starts[i]]` to `values[starts[i + 1] - 1]`,
 /// in that order.
