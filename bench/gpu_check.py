@@ -255,7 +255,8 @@ class Check:
 
     def train(self, dataset: str) -> None:
         if self.card and self.is_built(self.program, "program"):
-            flags = ["--backend", "cuda", "--precision", "bf16", "--steps", 20, "--json"]
+            precision = "bf16" if int(self.card[1]) >= 80 else "fp16"
+            flags = ["--backend", "cuda", "--precision", precision, "--steps", 20, "--json"]
             self.attempt(
                 "program", [self.program, "train", self.work / "data" / dataset, *flags], 30
             )

@@ -155,7 +155,9 @@ def main() -> None:
     rows = sum(len(ids) for ids, _, _ in run.batches) / len(run.batches)
     peers: list[tuple[str, Callable[[Workload], torch.nn.Module], list[str]]] = []
     if importlib.util.find_spec("torch_geometric"):
-        peers.append(("pyg", PygSage, ["fp32", "tf32", "bf16"]))
+        on_cpu = args.device.type == "cpu"
+        has_bf16 = on_cpu or torch.cuda.get_device_capability(args.device) >= (8, 0)
+        peers.append(("pyg", PygSage, ["fp32", "tf32", "bf16"] if has_bf16 else ["fp32", "tf32"]))
     peers.append(("pytorch", SparseSage, ["fp32", "tf32"]))
     for peer, make, precisions in peers:
         for precision in precisions:

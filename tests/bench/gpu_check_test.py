@@ -11,7 +11,7 @@ from pathlib import Path
 SCRIPT = Path(__file__).resolve().parents[2] / "bench/gpu_check.py"
 
 TOOLS = {
-    "nvidia-smi": "echo 'Card, 80 GiB, 580, 9.0'",
+    "nvidia-smi": 'echo "Card, 80 GiB, 580, ${CAPABILITY:-9.0}"',
     "nvcc": "",
     "ninja": "",
     # As Ninja does, it stops at the first error unless it is told to keep going.
@@ -27,7 +27,7 @@ TOOLS = {
           cp "$(dirname "$0")/$program" "$2"
         done
         exit $status""",
-    "sagebrush": "",
+    "sagebrush": 'echo "$@"',
     "cuda_tests_card": """
         case $1 in
           crashes) echo 'an illegal address'; exit 1 ;;
@@ -88,6 +88,11 @@ class GpuCheck(unittest.TestCase):
         self.assertIn("| racecheck | passed | 1 passed |", self.summary)
         self.assertIn("| gather | [100] | 2700 | 90% |", self.summary)
         self.assertIn("sampling on the GPU | bf16 | 9 | 2.00 | 2.50 |", self.summary)
+
+    def test_the_program_runs_in_a_precision_that_the_card_has(self) -> None:
+        for capability, precision in (("7.5", "fp16"), ("8.0", "bf16")):
+            self.assertEqual(self.check(["passes"], CAPABILITY=capability), 0)
+            self.assertIn(f"--precision {precision}", self.logs["logs/program.log"])
 
     def test_a_crash_and_a_hang_spoil_no_other_test(self) -> None:
         tests = ["crashes", "hangs", "passes"]

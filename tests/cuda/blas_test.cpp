@@ -69,12 +69,12 @@ TEST_CASE("gemm matches a triple loop, for each type, transposition, stride and 
     blas_check<float, float>(rig, blas, 0, 7, variant);
     blas_check<sb::fp16, sb::fp16>(rig, blas, 5, 7, variant);
     blas_check<sb::fp16, sb::fp16>(rig, blas, 5, 0, variant);
-    blas_check<sb::bf16, float>(rig, blas, 5, 7, variant);
+    if (test::has_bf16()) blas_check<sb::bf16, float>(rig, blas, 5, 7, variant);
   }
 }
 
 TEST_CASE("gemm sums in float, and rounds its inputs only if TF32 is allowed") {
-  SKIP_WITHOUT_GPU();
+  SKIP_WITHOUT_BF16();
   test::Rig rig;
   gpu::Blas blas(rig.budget, rig.stream);
 

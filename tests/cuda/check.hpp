@@ -16,7 +16,10 @@ inline bool has_gpu() {
   return emulated() || (cudaGetDeviceCount(&count) == cudaSuccess && count > 0);
 }
 
+inline bool has_bf16() { return has_gpu() && gpu::open_device().architecture >= 80; }
+
 }  // namespace test
 
 #define SKIP_WITHOUT_GPU() SKIP_IF(!test::has_gpu(), "no GPU")
+#define SKIP_WITHOUT_BF16() SKIP_IF(!test::has_bf16(), "needs a GPU of sm_80 or later")
 #define SKIP_WITHOUT_EMULATOR() SKIP_IF(!test::emulated(), "for the emulator only")

@@ -72,7 +72,7 @@ void check_half_conformance(Scenario scenario, int more_roundings = 0) {
     }
   };
   check(sb::fp16(), 0x1p-11);
-  check(sb::bf16(), 0x1p-8);
+  if (has_bf16()) check(sb::bf16(), 0x1p-8);
 }
 
 template <class Scenario>

@@ -151,7 +151,7 @@ TEST_CASE("Rows on the GPU are refused by a host backend and by a transform") {
 }
 
 TEST_CASE("The README's loop runs on the GPU, and its steps neither wait nor copy a batch") {
-  SKIP_WITHOUT_GPU();
+  SKIP_WITHOUT_BF16();
   const test::ToyDataset folder;
   const auto data = sb::Dataset::open(folder.path());
   std::vector<emulator::Counts> counts;

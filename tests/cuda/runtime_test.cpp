@@ -27,7 +27,7 @@ std::vector<float> runtime_seen_by_kernel(test::Rig& rig, std::span<float> host,
 TEST_CASE("NVIDIA's runtime opens a GPU, or is explained") {
   SKIP_IF(test::emulated(), "for NVIDIA's runtime only");
   if (test::has_gpu()) {
-    CHECK(gpu::open_device().architecture >= 80);
+    CHECK(gpu::open_device().architecture >= 75);
   } else {
     CHECK_FAILS(gpu::open_device(), "opening the GPU", "NVIDIA driver", "use the CPU backend");
   }

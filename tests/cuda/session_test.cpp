@@ -133,6 +133,7 @@ TEST_CASE("Links and unsupervised training follow the CPU's loss on the GPU, and
 TEST_CASE("A Session on the GPU trains in half precision") {
   SKIP_WITHOUT_GPU();
   const sb::Precision precision = GENERATE(sb::Precision::bf16, sb::Precision::fp16);
+  if (precision == sb::Precision::bf16 && !test::has_bf16()) return;
   const sb::Dataset dataset = gpu_session_dataset();
   const auto spec = sb::spec_for(dataset, {.hidden = 4, .arch = sb::Arch::gatv2, .embedding = 3});
   sb::Session cpu(spec, gpu_session_options(sb::BackendKind::cpu, precision));
@@ -140,6 +141,20 @@ TEST_CASE("A Session on the GPU trains in half precision") {
   CHECK(card.kernels() != cpu.kernels());
   CHECK(test::relative_error(gpu_session_losses(card, dataset), gpu_session_losses(cpu, dataset)) <
         0.03);
+}
+
+TEST_CASE("A GPU older than sm_80 refuses bf16, and offers fp16") {
+  SKIP_WITHOUT_EMULATOR();
+  const emulator::Pretend machine({.architecture = 75});
+  CHECK_FAILS((sb::Context<sb::Cuda, sb::bf16>()), "bf16 needs", "is sm_75", "use fp16");
+
+  const auto spec = sb::spec_for(gpu_session_dataset(), {.hidden = 4});
+  const auto open = [&](sb::Precision precision) {
+    return sb::Session(spec, gpu_session_options(sb::BackendKind::gpu, precision));
+  };
+  CHECK_FAILS(open(sb::Precision::bf16), "bf16 needs", "is sm_75", "use fp16");
+  CHECK_NOTHROW(open(sb::Precision::fp16));
+  CHECK_NOTHROW(open(sb::Precision::fp32));
 }
 
 TEST_CASE("A Session samples on its GPU") {

@@ -74,7 +74,7 @@ TEST_CASE("Training on the GPU follows the CPU in float, and never waits or allo
 }
 
 TEST_CASE("Training on the GPU follows the CPU in bf16") {
-  SKIP_WITHOUT_GPU();
+  SKIP_WITHOUT_BF16();
   training_check<sb::bf16>(0x1p-6);
 }
 

@@ -67,6 +67,8 @@ class Context {
         budget_(own_budget_),
         threads_(thread_count(options.threads)),
         backend_(budget_, threads_, backend) {
+    if constexpr (std::is_same_v<T, bf16> && requires { backend_.check_bf16(); })
+      backend_.check_bf16();
     if constexpr (scales_loss) start_scaling(options.loss_scaling);
   }
 

@@ -37,6 +37,7 @@ struct Machine {
   std::size_t pinnable_memory = std::size_t{16} << 30U;
   int devices = 2;          ///< Or 1.
   bool peer_access = true;  ///< Whether a device may be let into the other's memory.
+  int architecture = 80;    ///< The compute capability that they report: 75 for 7.5.
 };
 
 /// Emulates `wanted` for as long as this lives. On a card it does nothing.

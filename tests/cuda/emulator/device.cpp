@@ -39,8 +39,8 @@ cudaError_t set_peer_access(int peer, bool wanted) {
 
 int attribute_value(cudaDeviceAttr attribute) {
   switch (attribute) {
-    case cudaDevAttrComputeCapabilityMajor: return 8;
-    case cudaDevAttrComputeCapabilityMinor: return 0;
+    case cudaDevAttrComputeCapabilityMajor: return machine.architecture / 10;
+    case cudaDevAttrComputeCapabilityMinor: return machine.architecture % 10;
     case cudaDevAttrMultiProcessorCount: return multiprocessors;
     case cudaDevAttrMaxThreadsPerBlock: return limits::threads_per_block;
     case cudaDevAttrMaxThreadsPerMultiProcessor: return 2048;

@@ -1,6 +1,6 @@
 #pragma once
 
-// Those of compute capability 8.0, the oldest that Sagebrush builds for.
+// Those of compute capability 8.0. On 7.5, a block may request only 64 KiB of shared memory.
 
 namespace emulator::limits {
 

@@ -111,6 +111,13 @@ class EngineOwner {
   /// For what works beside the backend, such as a loader.
   Engine& engine() { return engine_; }
 
+  /// A Context calls it before it computes in bf16.
+  void check_bf16() const {
+    if (engine_.device.architecture >= 80) return;
+    fail("bf16 needs a GPU of sm_80 or later, but GPU ", engine_.device.index, " (",
+         engine_.device.name, ") is sm_", engine_.device.architecture, "; use fp16 instead");
+  }
+
   /// Also makes the GPU the calling thread's, so that an arena made from it lies there.
   Budget& device_budget() {
     engine_.make_current();
