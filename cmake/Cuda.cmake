@@ -1,22 +1,37 @@
 # Defines sagebrush::cuda, which compiles the .cu files under `sagebrush_include_dir` in the build
 # that uses them. An installed Sagebrush includes this file too, so nothing here is exported.
 
-set(SAGEBRUSH_CUDA_ARCHITECTURES "80-real;90" CACHE STRING
-  "The GPUs to compile for. Without -real, an entry also leaves PTX for later cards")
+set(SAGEBRUSH_CUDA_ARCHITECTURES "" CACHE STRING
+  "The GPUs to compile Sagebrush's kernels for, in place of CMAKE_CUDA_ARCHITECTURES")
 
-find_package(CUDAToolkit 13 QUIET)
+find_package(CUDAToolkit 12.4 QUIET)
 if(NOT CUDAToolkit_FOUND)
-  message(FATAL_ERROR "sagebrush::cuda needs the CUDA Toolkit, version 13 or later. Put its nvcc on "
-    "the PATH, or set CUDAToolkit_ROOT, or turn SAGEBRUSH_CUDA off.")
+  message(FATAL_ERROR "sagebrush::cuda needs the CUDA Toolkit, version 12.4 or later. Put its nvcc "
+    "on the PATH, or set CUDAToolkit_ROOT, or turn SAGEBRUSH_CUDA off.")
 endif()
 if(NOT CMAKE_CUDA_COMPILER AND NOT DEFINED ENV{CUDACXX})
   set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE} CACHE FILEPATH "The CUDA compiler")
 endif()
+set(sagebrush_architectures_given "${CMAKE_CUDA_ARCHITECTURES}$ENV{CUDAARCHS}")
 enable_language(CUDA)
 if(CMAKE_VERSION VERSION_LESS 3.25.2)  # It does not know that nvcc has C++20.
   set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
   set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
 endif()
+
+# Unless it was given, enable_language() fills CMAKE_CUDA_ARCHITECTURES with nvcc's default, which a
+# later run must not take for a choice. CUDA 12's is 52, also where the consumer enabled CUDA first.
+if(sagebrush_architectures_given STREQUAL "")
+  set(sagebrush_nvcc_default "${CMAKE_CUDA_ARCHITECTURES}" CACHE INTERNAL "")
+endif()
+if(NOT SAGEBRUSH_CUDA_ARCHITECTURES STREQUAL "")
+  set(sagebrush_architectures "${SAGEBRUSH_CUDA_ARCHITECTURES}" CACHE INTERNAL "")
+elseif(CMAKE_CUDA_ARCHITECTURES MATCHES "^(52|${sagebrush_nvcc_default})$")
+  set(sagebrush_architectures "75-real;80-real;90" CACHE INTERNAL "")
+else()
+  set(sagebrush_architectures "${CMAKE_CUDA_ARCHITECTURES}" CACHE INTERNAL "")
+endif()
+message(STATUS "Sagebrush: compiling kernels for the CUDA architectures ${sagebrush_architectures}")
 
 # How every .cu file that includes our .cuh files must be compiled.
 function(sagebrush_compile_kernels target)
@@ -25,7 +40,7 @@ function(sagebrush_compile_kernels target)
   target_compile_options(${target} PRIVATE
     --expt-relaxed-constexpr --extended-lambda -diag-suppress=554)
   set_target_properties(${target} PROPERTIES CUDA_STANDARD 20 POSITION_INDEPENDENT_CODE ON
-    CUDA_ARCHITECTURES "${SAGEBRUSH_CUDA_ARCHITECTURES}")
+    CUDA_ARCHITECTURES "${sagebrush_architectures}")
 endfunction()
 
 file(GLOB_RECURSE sagebrush_cuda_units CONFIGURE_DEPENDS ${sagebrush_include_dir}/sagebrush/cuda/*.cu)

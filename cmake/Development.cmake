@@ -40,7 +40,12 @@ if(SAGEBRUSH_LINT)  # clang-tidy checks the rest of the library with the tests.
 endif()
 
 if(SAGEBRUSH_CUDA)
-  option(SAGEBRUSH_SPILLS_AS_ERRORS "Fail on a kernel that spills registers to memory" ON)
+  set(sagebrush_forbid_spills ON)
+  if(CUDAToolkit_VERSION VERSION_LESS 13)  # CUB's own radix sort spills there.
+    set(sagebrush_forbid_spills OFF)
+  endif()
+  option(SAGEBRUSH_SPILLS_AS_ERRORS "Fail on a kernel that spills registers to memory"
+    ${sagebrush_forbid_spills})
   add_library(sagebrush_kernel_checks INTERFACE)
   target_compile_options(sagebrush_kernel_checks INTERFACE
     -Xptxas=-warn-spills$<$<BOOL:${SAGEBRUSH_SPILLS_AS_ERRORS}>:,-Werror>

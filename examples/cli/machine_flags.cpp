@@ -62,7 +62,7 @@ void MachineFlags::settle(const Flags& flags) {
     throw UsageError("--kernels: it applies only to --backend cpu");
   if (!sb::Session::supports(backend)) {
     throw UsageError(
-        "--backend cuda: this program was built without CUDA; with CUDA 13 or later, "
+        "--backend cuda: this program was built without CUDA; with CUDA 12.4 or later, "
         "run ./dev build -DSAGEBRUSH_CUDA=ON");
   }
   if (!sb::Session::supports(backend, precision)) {

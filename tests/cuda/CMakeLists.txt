@@ -75,10 +75,12 @@ endif()
 add_library(cuda_spill OBJECT EXCLUDE_FROM_ALL emulator/tests/spill.cu)
 sagebrush_compile_kernels(cuda_spill)
 target_link_libraries(cuda_spill PRIVATE sagebrush_kernel_checks)
-add_test(NAME "A kernel that spills registers fails to build"
-  COMMAND ${CMAKE_COMMAND} --build ${PROJECT_BINARY_DIR} --target cuda_spill)
-set_tests_properties("A kernel that spills registers fails to build" PROPERTIES
-  LABELS cuda_card PASS_REGULAR_EXPRESSION "error *: Registers are spilled")
+if(SAGEBRUSH_SPILLS_AS_ERRORS)
+  add_test(NAME "A kernel that spills registers fails to build"
+    COMMAND ${CMAKE_COMMAND} --build ${PROJECT_BINARY_DIR} --target cuda_spill)
+  set_tests_properties("A kernel that spills registers fails to build" PROPERTIES
+    LABELS cuda_card PASS_REGULAR_EXPRESSION "error *: Registers are spilled")
+endif()
 
 # On the emulator.
 

@@ -147,6 +147,15 @@ cudaError_t check_hint(const void* start, std::size_t bytes, cudaMemLocation loc
   return is_device(location.id) ? cudaSuccess : cudaErrorInvalidDevice;
 }
 
+cudaError_t prefetch(const void* start, std::size_t bytes, cudaMemLocation location,
+                     cudaStream_t stream) {
+  const cudaError_t status = check_hint(start, bytes, location);
+  if (status != cudaSuccess) return status;
+  enqueue(stream, "a prefetch", [] {});
+  thread_counts.bytes_prefetched += bytes;
+  return cudaSuccess;
+}
+
 void set_open(Region& region, bool open) {
   if (std::exchange(region.open, open) == open) return;
   if (::mprotect(region.addresses.data(), region.addresses.size(),
@@ -323,6 +332,8 @@ cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
   });
 }
 
+#if CUDART_VERSION >= 13000
+
 cudaError_t cudaMemAdvise(const void* start, size_t bytes, cudaMemoryAdvise /*advice*/,
                           cudaMemLocation location) {
   return emulator::runtime_call([&] { return emulator::check_hint(start, bytes, location); });
@@ -330,15 +341,25 @@ cudaError_t cudaMemAdvise(const void* start, size_t bytes, cudaMemoryAdvise /*ad
 
 cudaError_t cudaMemPrefetchAsync(const void* start, size_t bytes, cudaMemLocation location,
                                  unsigned flags, cudaStream_t stream) {
-  using namespace emulator;
-  return runtime_call([&] {
-    const cudaError_t status =
-        flags != 0 ? cudaErrorInvalidValue : check_hint(start, bytes, location);
-    if (status != cudaSuccess) return status;
-    enqueue(stream, "a prefetch", [] {});
-    thread_counts.bytes_prefetched += bytes;
-    return cudaSuccess;
+  return emulator::runtime_call([&] {
+    return flags != 0 ? cudaErrorInvalidValue : emulator::prefetch(start, bytes, location, stream);
   });
 }
+
+#else
+
+cudaError_t cudaMemAdvise(const void* start, size_t bytes, cudaMemoryAdvise /*advice*/,
+                          int device) {
+  return emulator::runtime_call(
+      [&] { return emulator::check_hint(start, bytes, {cudaMemLocationTypeDevice, device}); });
+}
+
+cudaError_t cudaMemPrefetchAsync(const void* start, size_t bytes, int device, cudaStream_t stream) {
+  return emulator::runtime_call([&] {
+    return emulator::prefetch(start, bytes, {cudaMemLocationTypeDevice, device}, stream);
+  });
+}
+
+#endif
 
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)

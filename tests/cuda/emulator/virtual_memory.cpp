@@ -245,10 +245,15 @@ void* entry_point(std::type_identity_t<Function>* model) {
 }  // namespace
 }  // namespace emulator
 
+#if CUDART_VERSION >= 13000
 // NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
 cudaError_t cudaGetDriverEntryPointByVersion(const char* name, void** out, unsigned /*version*/,
                                              unsigned long long /*flags*/,
                                              cudaDriverEntryPointQueryResult* /*result*/) {
+#else
+cudaError_t cudaGetDriverEntryPoint(const char* name, void** out, unsigned long long /*flags*/,
+                                    cudaDriverEntryPointQueryResult* /*result*/) {
+#endif
   using namespace emulator;
 #define EMULATOR_ENTRY(real, model) {#real, entry_point<decltype(real)>(model)}
   static const std::map<std::string_view, void*> entries = {

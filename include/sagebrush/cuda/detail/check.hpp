@@ -11,8 +11,8 @@ inline const char* advice_for(cudaError_t status) {
   switch (status) {
     case cudaErrorInsufficientDriver:
     case cudaErrorStubLibrary:
-      return "there is no NVIDIA driver, or it is too old for this build; install one for CUDA 13 "
-             "(in a container, pass --gpus all), or use the CPU backend";
+      return "there is no NVIDIA driver, or it is too old for this build; install one for the "
+             "build's version of CUDA (in a container, pass --gpus all), or use the CPU backend";
     case cudaErrorSystemDriverMismatch:
       return "the NVIDIA driver's library and kernel module differ in version; reboot, or "
              "reinstall the driver";
@@ -24,7 +24,7 @@ inline const char* advice_for(cudaError_t status) {
     case cudaErrorNoKernelImageForDevice:
     case cudaErrorUnsupportedPtxVersion:
       return "this build has no code that the GPU can run; add the GPU's architecture to "
-             "SAGEBRUSH_CUDA_ARCHITECTURES";
+             "CMAKE_CUDA_ARCHITECTURES, or to SAGEBRUSH_CUDA_ARCHITECTURES if that is set";
     case cudaErrorMemoryAllocation:
       return "the GPU is out of memory; stop its other processes, or lower the batch size";
     case cudaErrorIllegalAddress:

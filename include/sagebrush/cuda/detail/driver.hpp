@@ -15,10 +15,12 @@ struct Driver {
   /// Found through the runtime, so that a program starts on a machine with no driver.
   template <class Function>
   static Function* find(const char* name) {
-    constexpr unsigned version = 12000;
     void* function = nullptr;
-    gpu::check(cudaGetDriverEntryPointByVersion(name, &function, version, cudaEnableDefault),
-               place);
+#if CUDART_VERSION >= 13000
+    gpu::check(cudaGetDriverEntryPointByVersion(name, &function, 12000, cudaEnableDefault), place);
+#else
+    gpu::check(cudaGetDriverEntryPoint(name, &function, cudaEnableDefault), place);
+#endif
     if (function == nullptr) fail(place, ": the NVIDIA driver has no ", name, "; update it");
     return reinterpret_cast<Function*>(function);
   }

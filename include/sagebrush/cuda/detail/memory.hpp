@@ -126,8 +126,11 @@ class ManagedMemory : public Memory {
   /// A hint: moves these bytes' pages to the GPU, in the stream's order.
   void prefetch(const Stream& stream, std::size_t offset, std::size_t bytes) const {
     if (bytes == 0 || !takes_hints_) return;
-    check(cudaMemPrefetchAsync(data() + offset, bytes, gpu_, 0, stream.get()),
-          "prefetching unified memory");
+#if CUDART_VERSION >= 13000
+    check(cudaMemPrefetchAsync(data() + offset, bytes, gpu_, 0, stream.get()), "prefetching rows");
+#else
+    check(cudaMemPrefetchAsync(data() + offset, bytes, gpu_, stream.get()), "prefetching rows");
+#endif
   }
 
  private:
@@ -142,7 +145,11 @@ class ManagedMemory : public Memory {
     return memory;
   }
 
+#if CUDART_VERSION >= 13000
   cudaMemLocation gpu_{cudaMemLocationTypeDevice, current_device()};
+#else
+  int gpu_ = current_device();
+#endif
   bool takes_hints_ = device_attribute(cudaDevAttrConcurrentManagedAccess) != 0;
 };
 
