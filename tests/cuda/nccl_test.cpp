@@ -1,4 +1,5 @@
 #include <array>
+#include <chrono>
 #include <cstdint>
 #include <sagebrush/cuda/nccl.hpp>
 #include <span>
@@ -75,6 +76,38 @@ TEST_CASE("A rank that leaves NCCL makes the other's wait throw, and every later
     const std::string first = test::error_of([&] { nccl.all_reduce(values).wait(); });
     expect(test::lacking(first, {"NCCL", "why another rank ended"}).empty());
     expect(test::error_of([&] { nccl.all_reduce(values).join(); }) == first);
+  });
+}
+
+TEST_CASE("NCCL gives up on a rank that never connects") {
+  SKIP_WITHOUT_TWO_GPUS();
+  const std::string message = test::on_ranks(2, [](const sb::Ranks& ranks) {
+    test::GpuRank self(ranks.rank());
+    if (ranks.rank() == 0) {
+      const sb::Nccl nccl(self.ctx, ranks, std::chrono::seconds(1));
+      return;
+    }
+    // What the constructor does before it connects.
+    ncclUniqueId id{};
+    sb::all_gather(ranks, std::size_t{1});
+    gpu::have_own_gpus(ranks, 1);
+    sb::broadcast(ranks, std::span(&id, 1));
+  });
+  CHECK(test::lacking(message, {"NCCL", "not answered in 1 s", "why another rank ended"}) ==
+        test::nothing);
+}
+
+TEST_CASE("NCCL gives up on a rank that never makes its first call, also after a split") {
+  SKIP_WITHOUT_EMULATOR();
+  test::on_gpus(2, [](test::GpuRank& self, const sb::Ranks& ranks) {
+    const sb::Nccl nccl = sb::Nccl(self.ctx, ranks, std::chrono::seconds(2)).split(0, 0);
+    if (ranks.rank() == 0) {
+      const auto values = self.upload(std::vector{1.0F});
+      const std::string first = test::error_of([&] { nccl.all_reduce(values).join(); });
+      expect(test::lacking(first, {"not answered in 2 s"}).empty());
+      expect(test::error_of([&] { nccl.all_reduce(values).join(); }) == first);
+    }
+    sb::barrier(ranks);
   });
 }
 

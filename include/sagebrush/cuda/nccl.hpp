@@ -6,6 +6,7 @@
 #include <nccl.h>
 
 #include <atomic>
+#include <chrono>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
@@ -27,10 +28,16 @@
 namespace sagebrush {
 namespace detail::gpu {
 
+inline bool has_failed(ncclResult_t status) {
+  return status != ncclSuccess && status != ncclInProgress;
+}
+
 /// One NCCL communicator, and the stream that its work takes. After a failure, every call throws.
+/// The communicator is nonblocking, since no other kind can be aborted when a peer never answers.
 class NcclChannel {
  public:
-  NcclChannel(Engine& engine, const Ranks& ranks) : engine_(engine), stream_(stream_on(engine)) {
+  NcclChannel(Engine& engine, const Ranks& ranks, std::chrono::seconds timeout)
+      : engine_(engine), timeout_(timeout), stream_(stream_on(engine)) {
     if (!have_own_gpus(ranks, engine.device.index)) {
       fail("NCCL: two ranks have the same GPU; give each its own CudaOptions::device, or start ",
            "no more ranks on a machine than it has GPUs");
@@ -38,23 +45,23 @@ class NcclChannel {
     ncclUniqueId id{};
     if (ranks.rank() == 0) check(ncclGetUniqueId(&id));
     broadcast(ranks, std::span(&id, 1));
-    ncclComm_t comm = nullptr;
-    check(ncclCommInitRank(&comm, ranks.size(), id, ranks.rank()));
-    comm_ = comm;
+    ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
+    config.blocking = 0;
+    check(complete(ncclCommInitRankConfig(&comm_, ranks.size(), id, ranks.rank(), &config)));
   }
   NcclChannel(const NcclChannel&) = delete;
   NcclChannel& operator=(const NcclChannel&) = delete;
 
-  /// Destroying waits for the other ranks, which may never come if this one is failing.
+  /// Finalizing waits for the other ranks, which may never come if this one is failing.
   ~NcclChannel() {
     if (comm_ == nullptr) return;
-    ncclResult_t status = ncclSuccess;
-    ncclCommGetAsyncError(comm_, &status);
-    const bool failing = status != ncclSuccess || std::uncaught_exceptions() > exceptions_;
-    (failing ? ncclCommAbort : ncclCommDestroy)(comm_);
+    const bool finalized = std::uncaught_exceptions() <= exceptions_ && state() == ncclSuccess &&
+                           complete(ncclCommFinalize(comm_)) == ncclSuccess;
+    (finalized ? ncclCommDestroy : ncclCommAbort)(comm_);
   }
 
   Engine& engine() const { return engine_; }
+  std::chrono::seconds timeout() const { return timeout_; }
 
   /// Queues `calls` as one group, after the engine's work so far. Returns the point after them.
   Event queue(FunctionRef<ncclResult_t(ncclComm_t, cudaStream_t)> calls) {
@@ -67,7 +74,7 @@ class NcclChannel {
     check(ncclGroupStart());
     const ncclResult_t status = calls(comm_, stream_.get());
     const ncclResult_t ended = ncclGroupEnd();
-    check(status != ncclSuccess ? status : ended);
+    check(has_failed(status) ? status : complete(ended));  // Only then is the work on the stream.
     stream_.record(point);
     return point;
   }
@@ -87,23 +94,41 @@ class NcclChannel {
     return {};
   }
 
+  ncclResult_t state() const {
+    ncclResult_t status = ncclSuccess;
+    const ncclResult_t asked = ncclCommGetAsyncError(comm_, &status);
+    return has_failed(asked) ? asked : status;
+  }
+
+  /// The outcome of the call that returned `status`, or ncclInProgress if the time runs out.
+  ncclResult_t complete(ncclResult_t status) const {
+    for (const Backoff backoff; status == ncclInProgress; status = state()) {
+      if (Backoff::Clock::now() - backoff.start() > timeout_) return state();
+      backoff.pause();
+    }
+    return status;
+  }
+
   void check_health() {
     if (comm_ == nullptr) fail(failure_);
-    ncclResult_t status = ncclSuccess;
-    check(ncclCommGetAsyncError(comm_, &status));
-    check(status);
+    check(state());
   }
 
   void check(ncclResult_t status) {
     if (status == ncclSuccess) return;
-    failure_ = text("NCCL: ", ncclGetLastError(comm_), " (", ncclGetErrorString(status), "); ",
-                    status == ncclRemoteError ? "see why another rank ended, or check the network"
-                                              : "run with NCCL_DEBUG=WARN for its own account");
+    const bool late = status == ncclInProgress;
+    failure_ = text("NCCL: ",
+                    late ? text("another rank has not answered in ", timeout_.count(), " s")
+                         : text(ncclGetLastError(comm_), " (", ncclGetErrorString(status), ")"),
+                    late || status == ncclRemoteError
+                        ? "; see why another rank ended, or check the network"
+                        : "; run with NCCL_DEBUG=WARN for its own account");
     if (comm_ != nullptr) ncclCommAbort(std::exchange(comm_, nullptr));  // It frees the GPU.
     fail(failure_);
   }
 
   Engine& engine_;
+  std::chrono::seconds timeout_;
   Stream stream_;
   ncclComm_t comm_ = nullptr;
   std::string failure_;
@@ -120,6 +145,8 @@ class NcclChannel {
 /// cross, and those to this rank itself, must be in one start(). Lengths are not checked.
 class Nccl {
  public:
+  static constexpr std::chrono::seconds default_timeout{600};
+
   /// Work under way. Its buffers must outlive it.
   class [[nodiscard]] Pending {
    public:
@@ -143,11 +170,16 @@ class Nccl {
 
   /// Collective, as is the end of the last copy. The ranks meet over `ranks`, and each needs a GPU
   /// of its own. `ctx` must outlive it.
+  ///
+  /// A call throws once it has waited `timeout` for another rank to connect. NCCL connects here,
+  /// and again in the first call that uses each route. Work that is queued has no time limit.
   template <std::derived_from<detail::gpu::EngineOwner> B, class T>
-  Nccl(Context<B, T>& ctx, const Ranks& ranks) : Nccl(ctx.backend().engine(), ranks) {}
+  Nccl(Context<B, T>& ctx, const Ranks& ranks, std::chrono::seconds timeout = default_timeout)
+      : Nccl(ctx.backend().engine(), ranks, timeout) {}
 
-  Nccl(detail::gpu::Engine& engine, const Ranks& ranks)
-      : Nccl(engine, ranks, std::make_shared<Tally>(ranks)) {}
+  Nccl(detail::gpu::Engine& engine, const Ranks& ranks,
+       std::chrono::seconds timeout = default_timeout)
+      : Nccl(engine, ranks, timeout, std::make_shared<Tally>(ranks)) {}
 
   int rank() const { return ranks_.rank(); }
   int size() const { return ranks_.size(); }
@@ -158,12 +190,12 @@ class Nccl {
     return {channel_, channel_->queue([&](ncclComm_t comm, cudaStream_t stream) {
               ncclResult_t status = ncclSuccess;
               for (const auto& [to, bytes] : sends) {
-                if (bytes.empty() || status != ncclSuccess) continue;
+                if (bytes.empty() || detail::gpu::has_failed(status)) continue;
                 status = ncclSend(bytes.data(), bytes.size(), ncclUint8, to, comm, stream);
                 count(to, bytes.size());
               }
               for (const auto& [from, bytes] : receives) {
-                if (bytes.empty() || status != ncclSuccess) continue;
+                if (bytes.empty() || detail::gpu::has_failed(status)) continue;
                 status = ncclRecv(bytes.data(), bytes.size(), ncclUint8, from, comm, stream);
               }
               return status;
@@ -183,7 +215,7 @@ class Nccl {
   }
 
   Nccl split(int colour, int key) const {
-    return {channel_->engine(), ranks_.split(colour, key), tally_};
+    return {channel_->engine(), ranks_.split(colour, key), channel_->timeout(), tally_};
   }
 
   /// What NCCL has carried to each of the ranks that the first channel was made from.
@@ -203,11 +235,12 @@ class Nccl {
     std::vector<std::atomic<std::uint64_t>> sent;
   };
 
-  Nccl(detail::gpu::Engine& engine, const Ranks& ranks, std::shared_ptr<Tally> tally)
+  Nccl(detail::gpu::Engine& engine, const Ranks& ranks, std::chrono::seconds timeout,
+       std::shared_ptr<Tally> tally)
       : ranks_(ranks),
         tally_(std::move(tally)),
         places_(all_gather(ranks, tally_->rank)),
-        channel_(std::make_shared<detail::gpu::NcclChannel>(engine, ranks)) {}
+        channel_(std::make_shared<detail::gpu::NcclChannel>(engine, ranks, timeout)) {}
 
   void check_rank(int other) const {
     if (other >= 0 && other < size()) return;

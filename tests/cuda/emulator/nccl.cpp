@@ -1,5 +1,8 @@
-// NCCL, for ranks that are threads. A call blocks until its peers have made theirs, as nccl.h
+// NCCL, for ranks that are threads. A call lasts until its peers have made theirs, as nccl.h
 // allows. On the streams, it promises only that a receiver comes after its sender.
+//
+// A blocking communicator's call sleeps meanwhile. A nonblocking one's returns ncclInProgress, and
+// does nothing until it has been polled twice, so a caller that does not poll finds nothing queued.
 
 #ifdef SAGEBRUSH_HAS_NCCL
 
@@ -10,6 +13,7 @@
 #include <condition_variable>
 #include <cstring>
 #include <deque>
+#include <functional>
 #include <map>
 #include <memory>
 #include <set>
@@ -35,21 +39,24 @@ struct Parcel {
 struct Clique {
   void announce() {
     ++changes;
-    stuck = 0;
+    stuck.clear();
     changed.notify_all();
   }
 
-  /// Sleeps until `done`. False if a rank leaves first.
-  bool await(FunctionRef<bool()> done) {
-    while (!done()) {
-      if (broken) return false;
-      if (++stuck == size) fault("NCCL would hang: every rank waits for another");
-      const std::size_t seen = changes;
-      if (!changed.wait_for(device_lock, std::chrono::minutes(2), [&] { return changes != seen; }))
-        fault("NCCL would hang: a rank has not made the matching call");
-    }
-    return true;
+  /// Notes that `rank` can do nothing until another acts.
+  void stall(int rank) {
+    const auto now = std::chrono::steady_clock::now();
+    if (now - stuck.try_emplace(rank, now).first->second >= patience)
+      fault("NCCL would hang: a rank has not made the matching call");
+    if (std::cmp_equal(stuck.size(), size)) fault("NCCL would hang: every rank waits for another");
   }
+
+  void await_change() {
+    const std::size_t seen = changes;
+    changed.wait_for(device_lock, patience, [&] { return changes != seen; });
+  }
+
+  static constexpr std::chrono::minutes patience{2};
 
   int size = 0;
   std::map<int, std::size_t> devices;                                       ///< By rank.
@@ -58,7 +65,8 @@ struct Clique {
 
   std::condition_variable_any changed;
   std::size_t changes = 0;
-  int stuck = 0;  ///< Ranks that have found nothing to do since the last change.
+  /// The ranks that have found nothing to do since the last change, and when they first did.
+  std::map<int, std::chrono::steady_clock::time_point> stuck;
 };
 
 }  // namespace emulator
@@ -67,7 +75,10 @@ struct ncclComm {  // NOLINT(readability-identifier-naming): what a handle point
   emulator::Clique* clique = nullptr;
   int rank = 0;
   std::size_t device = 0;
-  ncclResult_t error = ncclSuccess;
+  bool blocking = true;
+  ncclResult_t state = ncclSuccess;
+  std::function<ncclResult_t()> call{};  ///< Takes the call in progress as far as it can go.
+  bool polled = false;
 };
 
 namespace emulator {
@@ -128,54 +139,106 @@ void unpack(const Transfer& transfer, const Parcel& parcel, bool adds) {
   }
 }
 
-bool collect(const Transfer& transfer) {
+/// False if `rank` has not posted its part yet.
+bool collect(const Transfer& transfer, int rank) {
   Clique& clique = *transfer.comm->clique;
-  for (int rank = 0; rank < clique.size; ++rank) {
-    if (!transfer.involves(rank)) continue;
-    auto& queue = clique.mail[{rank, transfer.comm->rank}];
-    if (!clique.await([&] { return !queue.empty(); })) return false;
-    const std::shared_ptr<Parcel> parcel = std::move(queue.front());
-    queue.pop_front();
-    if (parcel->bytes.size() != transfer.bytes || parcel->summed != transfer.is_sum()) {
-      fault("the NCCL calls of ranks ", rank, " and ", transfer.comm->rank, " do not match");
-    }
-    hold_until(transfer.stream, parcel->packed);
-    enqueue(transfer.stream, "an NCCL receive",
-            [=] { unpack(transfer, *parcel, transfer.is_sum() && rank != 0); });
-    parcel->taken = true;
-    clique.announce();
+  auto& queue = clique.mail[{rank, transfer.comm->rank}];
+  if (queue.empty()) return false;
+  const std::shared_ptr<Parcel> parcel = std::move(queue.front());
+  queue.pop_front();
+  if (parcel->bytes.size() != transfer.bytes || parcel->summed != transfer.is_sum()) {
+    fault("the NCCL calls of ranks ", rank, " and ", transfer.comm->rank, " do not match");
   }
+  hold_until(transfer.stream, parcel->packed);
+  enqueue(transfer.stream, "an NCCL receive",
+          [=] { unpack(transfer, *parcel, transfer.is_sum() && rank != 0); });
+  parcel->taken = true;
+  clique.announce();
   return true;
 }
 
-/// A peer that has gone shows only in ncclCommGetAsyncError.
-void run_group(const std::vector<Transfer>& group) {
-  if (group.empty()) return;
+/// The transfers of one group, on their way to the streams.
+struct GroupCall {
+  ncclResult_t operator()() {
+    for (const Transfer& transfer : std::exchange(unstarted, {})) {
+      if (transfer.from != nullptr) post(transfer, posted);
+      for (int rank = 0; transfer.to != nullptr && rank < transfer.comm->clique->size; ++rank) {
+        if (transfer.involves(rank)) awaited.emplace_back(transfer, rank);
+      }
+    }
+    while (!awaited.empty() && collect(awaited.front().first, awaited.front().second))
+      awaited.pop_front();
+    const bool delivered = std::ranges::all_of(posted, [](const auto& one) { return one->taken; });
+    return awaited.empty() && delivered ? ncclSuccess : ncclInProgress;
+  }
+
+  std::vector<Transfer> unstarted;
+  std::vector<std::shared_ptr<Parcel>> posted{};
+  std::deque<std::pair<Transfer, int>> awaited{};  ///< Each with the rank that must post it.
+};
+
+void advance(ncclComm& comm) {
+  comm.state = comm.call();
+  if (comm.state != ncclInProgress) return;
+  if (comm.clique->broken) {
+    comm.state = ncclRemoteError;
+    last_nccl_error = "a peer has left the communicator";
+  } else {
+    comm.clique->stall(comm.rank);
+  }
+}
+
+void check_ready(const ncclComm& comm) {
+  if (comm.state == ncclInProgress) fault("an NCCL call was made while another was in progress");
+  if (comm.state != ncclSuccess) fault("NCCL would hang: after an error, only abort");
+}
+
+ncclResult_t begin_call(ncclComm& comm, std::function<ncclResult_t()> call) {
+  check_ready(comm);
+  comm.call = std::move(call);
+  comm.state = ncclInProgress;
+  comm.polled = false;
+  if (comm.blocking) {
+    for (advance(comm); comm.state == ncclInProgress; advance(comm)) comm.clique->await_change();
+  }
+  return comm.state;
+}
+
+ncclResult_t run_group(std::vector<Transfer> group) {
+  if (group.empty()) return ncclSuccess;
   const std::scoped_lock lock(device_lock);
   ncclComm& comm = *group.front().comm;
-  std::vector<std::shared_ptr<Parcel>> posted;
   for (const Transfer& transfer : group) {
     if (transfer.comm != &comm) fault("only groups of one communicator are modelled");
     if (device_of(transfer.stream) != comm.device) fault("NCCL was given another device's stream");
-    if (transfer.from != nullptr) post(transfer, posted);
   }
-  const auto is_collected = [](const Transfer& one) { return one.to == nullptr || collect(one); };
-  const auto is_delivered = [&] {
-    return std::all_of(posted.begin(), posted.end(), [](const auto& one) { return one->taken; });
-  };
   ++thread_counts.launches;
-  if (!std::all_of(group.begin(), group.end(), is_collected) || !comm.clique->await(is_delivered)) {
-    comm.error = ncclRemoteError;
-    last_nccl_error = "a peer has left the communicator";
-  }
+  return begin_call(comm, GroupCall{std::move(group)});
 }
 
 ncclResult_t submit(const Transfer& transfer) {
   if (transfer.peer < 0 || transfer.peer >= transfer.comm->clique->size) return ncclInvalidArgument;
   if (transfer.bytes == 0) fault("only NCCL calls that move some bytes are modelled");
-  ncclGroupStart();
+  if (open_groups == 0) return run_group({transfer});
   grouped.push_back(transfer);
-  return ncclGroupEnd();
+  return transfer.comm->blocking ? ncclSuccess : ncclInProgress;
+}
+
+ncclResult_t meet(const Clique& clique) {
+  if (std::cmp_less(clique.devices.size(), clique.size)) return ncclInProgress;
+  std::set<std::size_t> seen;
+  for (const auto& member : clique.devices) {
+    if (seen.insert(member.second).second) continue;
+    last_nccl_error = "Duplicate GPU detected";
+    return ncclInvalidUsage;
+  }
+  return ncclSuccess;
+}
+
+ncclResult_t leave(Clique& clique) {
+  clique.broken = true;
+  clique.announce();
+  return ncclSuccess;
 }
 
 std::size_t bytes_of(std::size_t count, ncclDataType_t type) {
@@ -198,7 +261,8 @@ ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {
   return ncclSuccess;
 }
 
-ncclResult_t ncclCommInitRank(ncclComm_t* out, int size, ncclUniqueId id, int rank) {
+ncclResult_t ncclCommInitRankConfig(ncclComm_t* out, int size, ncclUniqueId id, int rank,
+                                    ncclConfig_t* config) {
   using namespace emulator;
   const std::scoped_lock lock(device_lock);
   std::size_t number = 0;
@@ -208,34 +272,31 @@ ncclResult_t ncclCommInitRank(ncclComm_t* out, int size, ncclUniqueId id, int ra
   if (!clique.devices.emplace(rank, thread_device).second) return ncclInvalidArgument;
   clique.size = size;
   clique.announce();
-  clique.await([&] { return std::cmp_equal(clique.devices.size(), size); });
+  *out = new ncclComm{&clique, rank, thread_device, config->blocking != 0};
+  return begin_call(**out, [&clique] { return meet(clique); });
+}
 
-  std::set<std::size_t> seen;
-  for (const auto& member : clique.devices) {
-    if (seen.insert(member.second).second) continue;
-    last_nccl_error = "Duplicate GPU detected";
-    return ncclInvalidUsage;
-  }
-  *out = new ncclComm{&clique, rank, thread_device};
-  return ncclSuccess;
+ncclResult_t ncclCommFinalize(ncclComm_t comm) {
+  const std::scoped_lock lock(emulator::device_lock);
+  return emulator::begin_call(*comm, [comm] { return emulator::leave(*comm->clique); });
 }
 
 ncclResult_t ncclCommAbort(ncclComm_t comm) {
   const std::scoped_lock lock(emulator::device_lock);
-  comm->clique->broken = true;
-  comm->clique->announce();
+  emulator::leave(*comm->clique);
   delete comm;
   return ncclSuccess;
 }
 
 ncclResult_t ncclCommDestroy(ncclComm_t comm) {
-  if (comm->error != ncclSuccess) emulator::fault("NCCL would hang: after an error, only abort");
+  emulator::check_ready(*comm);
   return ncclCommAbort(comm);
 }
 
-ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t* error) {
+ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t* state) {
   const std::scoped_lock lock(emulator::device_lock);
-  *error = comm->error;
+  if (comm->state == ncclInProgress && std::exchange(comm->polled, true)) emulator::advance(*comm);
+  *state = comm->state;
   return ncclSuccess;
 }
 
@@ -250,8 +311,7 @@ ncclResult_t ncclGroupStart() {
 ncclResult_t ncclGroupEnd() {
   using namespace emulator;
   if (open_groups == 0) return ncclInvalidUsage;
-  if (--open_groups == 0) run_group(std::exchange(grouped, {}));
-  return ncclSuccess;
+  return --open_groups == 0 ? run_group(std::exchange(grouped, {})) : ncclSuccess;
 }
 
 ncclResult_t ncclSend(const void* from, size_t count, ncclDataType_t type, int peer,

@@ -110,6 +110,14 @@ struct NcclRank {
   void receive() const {
     ncclRecv(theirs.data(), sizeof(float), ncclUint8, 1 - rank, comm, rig.stream.get());
   }
+  void sum(const gpu::Stream& stream) const {
+    ncclAllReduce(mine.data(), theirs.data(), 1, ncclFloat32, ncclSum, comm, stream.get());
+  }
+  bool complete() const {
+    ncclResult_t state = ncclInProgress;
+    for (; state == ncclInProgress; std::this_thread::yield()) ncclCommGetAsyncError(comm, &state);
+    return state == ncclSuccess;
+  }
   bool has_received() const { return rig.download(theirs)[0] == static_cast<float>(2 - rank); }
 
   int rank;
@@ -119,14 +127,17 @@ struct NcclRank {
   std::span<float> theirs = rig.allocate<float>(1);
 };
 
-bool on_two_ranks(sagebrush::detail::FunctionRef<bool(NcclRank&)> body, int second_device = 1) {
+bool on_two_ranks(sagebrush::detail::FunctionRef<bool(NcclRank&)> body, int second_device = 1,
+                  bool blocking = true) {
   ncclUniqueId id{};
   ncclGetUniqueId(&id);
   const auto run = [&](int rank) {
     NcclRank self{rank, {gpu::open_device(rank * second_device)}};
-    if (ncclCommInitRank(&self.comm, 2, id, rank) != ncclSuccess) return false;
-    const bool right = body(self);
-    ncclCommDestroy(self.comm);
+    ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
+    config.blocking = blocking ? 1 : 0;
+    ncclCommInitRankConfig(&self.comm, 2, id, rank, &config);
+    const bool right = self.complete() && body(self);
+    (right ? ncclCommDestroy : ncclCommAbort)(self.comm);
     return right;
   };
   bool second = false;
@@ -162,10 +173,34 @@ bool sum_on_other_stream(test::Rig& /*rig*/, bool planted) {
   return on_two_ranks([&](NcclRank& self) {
     const gpu::Stream other;
     self.rig.stream.synchronize();
-    ncclAllReduce(self.mine.data(), self.theirs.data(), 1, ncclFloat32, ncclSum, self.comm,
-                  (planted ? other : self.rig.stream).get());
+    self.sum(planted ? other : self.rig.stream);
     return self.rig.download(self.theirs)[0] == 3;
   });
+}
+
+bool event_before_completion(test::Rig& /*rig*/, bool planted) {
+  const auto body = [&](NcclRank& self) {
+    const gpu::Stream other;
+    gpu::Event summed;
+    self.rig.stream.synchronize();
+    self.sum(other);
+    if (!planted) self.complete();
+    other.record(summed);
+    self.complete();
+    self.rig.stream.wait(summed);
+    return self.rig.download(self.theirs)[0] == 3;
+  };
+  return on_two_ranks(body, 1, false);
+}
+
+bool call_before_completion(test::Rig& /*rig*/, bool planted) {
+  const auto body = [&](NcclRank& self) {
+    self.sum(self.rig.stream);
+    if (!planted) self.complete();
+    self.sum(self.rig.stream);
+    return self.complete();
+  };
+  return on_two_ranks(body, 1, false);
 }
 
 #endif
@@ -183,6 +218,9 @@ constexpr auto device_bugs = std::to_array<Bug>({
     {"a swap outside a group", swap_without_group, "would hang", "would hang"},
     {"a send shorter than its receive", counts_differ, "do not match", "do not match"},
     {"a sum on another stream", sum_on_other_stream, wrong_result, "by another stream"},
+    {"an event before a call completes", event_before_completion, wrong_result,
+     "by another stream"},
+    {"a call before the last completes", call_before_completion, "in progress", "in progress"},
 #endif
 });
 
