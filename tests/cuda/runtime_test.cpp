@@ -94,7 +94,7 @@ TEST_CASE("The emulated card's memory can be limited, and is all given back") {
   CHECK(gpu::free_device_memory() == sb::MiB(3));
 }
 
-TEST_CASE("Kernels read pinned, registered and managed memory in place") {
+TEST_CASE("Kernels read pinned and managed memory in place") {
   SKIP_WITHOUT_GPU();
   test::Rig rig;
   std::vector<float> expected(100);
@@ -102,13 +102,6 @@ TEST_CASE("Kernels read pinned, registered and managed memory in place") {
 
   const gpu::PinnedMemory pinned(rig.budget, "rows", 400);
   CHECK(runtime_seen_by_kernel(rig, pinned.as<float>(), pinned.as<float>().data()) == expected);
-
-  std::vector<float> owned(100);
-  const gpu::Registration registered(std::as_writable_bytes(std::span(owned)), "rows");
-  const auto* const mapped = reinterpret_cast<const float*>(registered.device_address());
-  CHECK(runtime_seen_by_kernel(rig, owned, mapped) == expected);
-  CHECK_FAILS(gpu::Registration(std::as_writable_bytes(std::span(owned)), "rows"),
-              "AlreadyRegistered");
 
   const gpu::ManagedMemory managed(rig.budget, "rows", 400);
   const std::size_t before = emulator::counts().bytes_prefetched;

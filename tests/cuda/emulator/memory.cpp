@@ -300,17 +300,6 @@ cudaError_t cudaHostUnregister(void* start) {
   return emulator::release(start, {Space::registered}, cudaErrorHostMemoryNotRegistered);
 }
 
-cudaError_t cudaHostGetDevicePointer(void** out, void* host, unsigned flags) {
-  return emulator::runtime_call([&] {
-    const emulator::Allocation* const allocation = emulator::allocation_at(host);
-    if (flags != 0 || allocation == nullptr || allocation->space == Space::device) {
-      return cudaErrorInvalidValue;
-    }
-    *out = host;
-    return cudaSuccess;
-  });
-}
-
 cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* out, const void* address) {
   return emulator::runtime_call([&] {
     *out = {};

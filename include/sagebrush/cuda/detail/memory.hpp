@@ -85,15 +85,6 @@ class DeviceMemory : public Memory {
   }
 };
 
-inline void check_pinning(cudaError_t status, const char* purpose, std::size_t bytes) {
-  if (status == cudaErrorMemoryAllocation) {
-    forget_last_error();
-    fail<BudgetError>("the system refused to pin ", format_bytes(bytes), " of memory for ", purpose,
-                      "; lower the memory budget, or free some of the host's memory");
-  }
-  check(status, "pinning host memory");
-}
-
 /// On the host, page-locked: copies do not block, and kernels read it in place at the same address.
 class PinnedMemory : public Memory {
  public:
@@ -103,8 +94,14 @@ class PinnedMemory : public Memory {
  private:
   static void* allocate(const char* purpose, std::size_t bytes) {
     void* memory = nullptr;
-    check_pinning(cudaHostAlloc(&memory, bytes, cudaHostAllocPortable | cudaHostAllocMapped),
-                  purpose, bytes);
+    const cudaError_t status =
+        cudaHostAlloc(&memory, bytes, cudaHostAllocPortable | cudaHostAllocMapped);
+    if (status == cudaErrorMemoryAllocation) {
+      forget_last_error();
+      fail<BudgetError>("the system refused to pin ", format_bytes(bytes), " of memory for ",
+                        purpose, "; lower the memory budget, or free some of the host's memory");
+    }
+    check(status, "pinning host memory");
     return memory;
   }
 };
@@ -151,27 +148,6 @@ class ManagedMemory : public Memory {
   int gpu_ = current_device();
 #endif
   bool takes_hints_ = device_attribute(cudaDevAttrConcurrentManagedAccess) != 0;
-};
-
-/// Pins writable host memory that something else owns and has charged, for as long as this lives.
-/// Two may not overlap. Destruction waits for the device.
-class Registration {
- public:
-  Registration(std::span<std::byte> memory, const char* purpose) {
-    if (memory.empty()) return;
-    check_pinning(cudaHostRegister(memory.data(), memory.size(),
-                                   cudaHostRegisterPortable | cudaHostRegisterMapped),
-                  purpose, memory.size());
-    host_.reset(memory.data());
-    check(cudaHostGetDevicePointer(&device_, memory.data(), 0), "mapping host memory");
-  }
-
-  /// Where kernels find it, which may differ from where the host does.
-  std::byte* device_address() const { return static_cast<std::byte*>(device_); }
-
- private:
-  std::unique_ptr<void, Release> host_{nullptr, {cudaHostUnregister}};
-  void* device_ = nullptr;
 };
 
 }  // namespace sagebrush::detail::gpu
