@@ -1,6 +1,8 @@
 #include <array>
 #include <chrono>
 #include <cstdint>
+#include <optional>
+#include <sagebrush/cuda/detail/copy_stream.hpp>
 #include <sagebrush/cuda/nccl.hpp>
 #include <span>
 #include <string>
@@ -11,6 +13,27 @@
 #ifdef SAGEBRUSH_HAS_NCCL
 
 using test::expect;
+
+namespace {
+
+/// A rank with a communicator, and a buffer that has left 1 MiB behind as it grew.
+struct NcclOutgrown {
+  NcclOutgrown() {
+    buffer.reserve(sb::MiB(1) / 9 * 8);
+    buffer.reserve(sb::MiB(2));
+    free = gpu::free_device_memory();
+  }
+
+  bool has_freed() const { return gpu::free_device_memory() > free + sb::KiB(1000); }
+
+  test::GpuRank self{0};
+  std::span<float> value = self.upload(std::vector{1.0F});
+  std::optional<sb::Nccl> nccl{std::in_place, self.ctx, sb::Ranks()};
+  gpu::Growing<gpu::DeviceMemory> buffer{self.ctx.device_budget(), "rows"};
+  std::size_t free = 0;
+};
+
+}  // namespace
 
 TEST_CASE("NCCL passes messages round a ring, in order, and counts their bytes") {
   SKIP_WITHOUT_GPU();
@@ -109,6 +132,85 @@ TEST_CASE("NCCL gives up on a rank that never makes its first call, also after a
     }
     sb::barrier(ranks);
   });
+}
+
+TEST_CASE("A buffer that grows waits for its GPU only if that has no NCCL communicator") {
+  SKIP_WITHOUT_EMULATOR();
+  const auto waits_to_grow = [](int device) {
+    test::Rig rig{gpu::open_device(device)};
+    gpu::Growing<gpu::DeviceMemory> rows(rig.budget, "rows");
+    gpu::Growing<gpu::PinnedMemory> lists(rig.budget, "lists");
+    const gpu::PinnedMemory seen(rig.budget, "results", sizeof(int));
+    const std::size_t before = emulator::counts().host_waits;
+    // Work that is still queued on the old buffers must find them.
+    std::byte* const old_list = lists.reserve(sizeof(int));
+    std::byte* const old_rows = rows.reserve(sizeof(int));
+    std::byte* const old_chunk = rig.arena.allocate(sizeof(int));
+    *reinterpret_cast<int*>(old_list) = 7;
+    rig.stream.copy(old_rows, old_list, sizeof(int));
+    rig.stream.copy(old_chunk, old_rows, sizeof(int));
+    rig.stream.copy(seen.data(), old_chunk, sizeof(int));
+    rig.arena.allocate(sb::MiB(1));
+    rig.arena.reset();
+    rows.reserve(800);
+    lists.reserve(800);
+    const std::size_t waits = emulator::counts().host_waits - before;
+    CHECK(rig.budget.used() == 900 + 900 + seen.size());
+    rig.stream.synchronize();
+    CHECK(seen.as<int>()[0] == 7);
+    return waits;
+  };
+  test::GpuRank self(0);
+  {
+    const sb::Nccl nccl(self.ctx, sb::Ranks());
+    CHECK(waits_to_grow(1) > 0);
+    CHECK(waits_to_grow(0) == 0);
+  }
+  CHECK(waits_to_grow(0) > 0);
+}
+
+TEST_CASE(
+    "Deferred frees happen at a copy to the host, at a trim, and with the last communicator") {
+  SKIP_WITHOUT_EMULATOR();
+  {
+    NcclOutgrown rank;
+    rank.self.upload(std::vector{2.0F});
+    CHECK(!rank.has_freed());
+    rank.self.download(rank.value);
+    CHECK(rank.has_freed());
+  }
+  {
+    NcclOutgrown rank;
+    rank.self.ctx.trim();
+    CHECK(rank.has_freed());
+  }
+  NcclOutgrown rank;
+  std::optional<sb::Nccl> second = rank.nccl->split(0, 0);
+  rank.nccl.reset();
+  CHECK(!rank.has_freed());
+  second.reset();
+  CHECK(rank.has_freed());
+}
+
+TEST_CASE("Deferred frees happen before memory is said to have run out") {
+  SKIP_WITHOUT_EMULATOR();
+  const emulator::Pretend machine({.device_memory = sb::MiB(64), .pinnable_memory = sb::MiB(16)});
+  test::GpuRank self(0);
+  const sb::Nccl nccl(self.ctx, sb::Ranks());
+  sb::Budget budget(sb::GiB(1));
+
+  gpu::DeviceMemory(budget, "old rows", sb::MiB(40)).retire();
+  CHECK(gpu::free_device_memory() < sb::MiB(40));
+  CHECK_NOTHROW(gpu::DeviceMemory(budget, "rows", sb::MiB(40)));
+  gpu::DeviceMemory(budget, "old rows", sb::MiB(40)).retire();
+  CHECK_NOTHROW(gpu::ManagedMemory(budget, "rows", sb::MiB(40)));
+  gpu::DeviceMemory(budget, "old rows", sb::MiB(40)).retire();
+  CHECK_NOTHROW(gpu::DeviceStack(budget, "activations").allocate(sb::MiB(40)));
+  gpu::PinnedMemory(budget, "old rows", sb::MiB(10)).retire();
+  CHECK_NOTHROW(gpu::PinnedMemory(budget, "lists", sb::MiB(10)));
+  CHECK(cudaGetLastError() == cudaSuccess);
+  gpu::DeviceMemory(budget, "old rows", sb::MiB(40)).retire();
+  CHECK_FAILS(gpu::DeviceMemory(budget, "rows", sb::MiB(64)), "out of memory");
 }
 
 #else

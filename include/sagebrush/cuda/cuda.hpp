@@ -52,6 +52,7 @@ class Cuda : public detail::gpu::EdgeKernels {
   void trim() {
     engine_.make_current();
     engine_.scratch.release();
+    detail::gpu::DeferredFrees::flush();
   }
 
   template <detail::gpu::Activation T = float>

@@ -23,6 +23,7 @@
 #include "sagebrush/core/detail/function_ref.hpp"
 #include "sagebrush/cuda/detail/engine.hpp"
 #include "sagebrush/cuda/detail/identity.hpp"
+#include "sagebrush/cuda/detail/memory.hpp"
 #include "sagebrush/dist/collectives.hpp"
 
 namespace sagebrush {
@@ -37,7 +38,7 @@ inline bool has_failed(ncclResult_t status) {
 class NcclChannel {
  public:
   NcclChannel(Engine& engine, const Ranks& ranks, std::chrono::seconds timeout)
-      : engine_(engine), timeout_(timeout), stream_(stream_on(engine)) {
+      : engine_(engine), timeout_(timeout), stream_((engine.make_current(), Stream())) {
     if (!have_own_gpus(ranks, engine.device.index)) {
       fail("NCCL: two ranks have the same GPU; give each its own CudaOptions::device, or start ",
            "no more ranks on a machine than it has GPUs");
@@ -89,11 +90,6 @@ class NcclChannel {
   }
 
  private:
-  static Stream stream_on(const Engine& engine) {
-    engine.make_current();
-    return {};
-  }
-
   ncclResult_t state() const {
     ncclResult_t status = ncclSuccess;
     const ncclResult_t asked = ncclCommGetAsyncError(comm_, &status);
@@ -129,6 +125,7 @@ class NcclChannel {
 
   Engine& engine_;
   std::chrono::seconds timeout_;
+  std::shared_ptr<DeferredFrees::List> deferred_ = DeferredFrees::hold(engine_.device.index);
   Stream stream_;
   ncclComm_t comm_ = nullptr;
   std::string failure_;
@@ -169,10 +166,8 @@ class Nccl {
   };
 
   /// Collective, as is the end of the last copy. The ranks meet over `ranks`, and each needs a GPU
-  /// of its own. `ctx` must outlive it.
-  ///
-  /// A call throws once it has waited `timeout` for another rank to connect. NCCL connects here,
-  /// and again in the first call that uses each route. Work that is queued has no time limit.
+  /// of its own. `ctx` must outlive it. A call throws once it has waited `timeout` for another rank
+  /// to connect, which NCCL does here and in the first call that uses each route.
   template <std::derived_from<detail::gpu::EngineOwner> B, class T>
   Nccl(Context<B, T>& ctx, const Ranks& ranks, std::chrono::seconds timeout = default_timeout)
       : Nccl(ctx.backend().engine(), ranks, timeout) {}

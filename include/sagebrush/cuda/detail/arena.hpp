@@ -48,9 +48,13 @@ class DeviceArena {
   /// By the allocations since the last reset.
   std::size_t used() const { return used_; }
 
-  /// Forgets every allocation. Waits for the device only after a round that added a second chunk.
+  /// Forgets every allocation. It may wait for the device after a round that added a second chunk.
   void reset() {
-    if (chunks_.size() > 1) chunks_.clear();
+    for (const bool merges = chunks_.size() > 1; merges && !chunks_.empty(); chunks_.pop_back()) {
+      DeviceMemory& memory = chunks_.back().memory;
+      mark_usable(memory.data(), memory.size(), true);
+      memory.retire();
+    }
     if (!chunks_.empty()) chunks_.front().used = 0;
     used_ = 0;
   }

@@ -23,10 +23,10 @@ class Growing {
  public:
   Growing(Budget& budget, const char* purpose) : budget_(&budget), purpose_(purpose) {}
 
-  /// To grow is to wait for the device, and to lose the contents.
+  /// To grow is to lose the contents, and to wait for the device unless frees are deferred.
   std::byte* reserve(std::size_t bytes) {
     if (memory_ && bytes <= memory_->size()) return memory_->data();
-    memory_.reset();
+    if (memory_) memory_->retire();
     const bool roomy = bytes + (bytes / 8) <= budget_->limit() - budget_->used();
     return memory_.emplace(*budget_, purpose_, roomy ? bytes + (bytes / 8) : bytes).data();
   }

@@ -131,6 +131,7 @@ class EngineOwner {
     if (!is_on_device(to)) {
       engine_.stream.copy(to, from, bytes);
       engine_.stream.synchronize();
+      DeferredFrees::flush();
     } else if (is_on_device(from)) {
       engine_.stream.copy(to, from, bytes);
     } else {

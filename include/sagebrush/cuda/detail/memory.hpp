@@ -3,11 +3,16 @@
 #include <cuda_runtime_api.h>
 
 #include <cstddef>
+#include <map>
 #include <memory>
+#include <mutex>
 #include <span>
+#include <utility>
+#include <vector>
 
 #include "sagebrush/core/budget.hpp"
 #include "sagebrush/core/bytes.hpp"
+#include "sagebrush/core/detail/function_ref.hpp"
 #include "sagebrush/core/error.hpp"
 #include "sagebrush/cuda/detail/check.hpp"
 #include "sagebrush/cuda/detail/device.hpp"
@@ -27,6 +32,54 @@ struct Release {
   }
 };
 
+/// Freeing waits for the whole GPU. If NCCL is waiting there for another rank, which needs the
+/// freeing thread to go on, the job hangs. So outgrown buffers wait here, in no budget.
+class DeferredFrees {
+ public:
+  using List = std::vector<std::unique_ptr<void, Release>>;
+
+  /// Defers frees on `device` while the result lives. The last to end frees what is left.
+  static std::shared_ptr<List> hold(int device) {
+    const std::scoped_lock lock(mutex_);
+    std::shared_ptr<List> list = lists_[device].lock();
+    if (list == nullptr) lists_[device] = list = std::make_shared<List>();
+    return list;
+  }
+
+  static void add(std::unique_ptr<void, Release> memory) {
+    with_list(memory.get_deleter().device, [&](List& list) { list.push_back(std::move(memory)); });
+  }
+
+  /// Frees those of the calling thread's GPU, and returns whether there were any.
+  static bool flush() {
+    List freed;
+    with_list(current_device(), [&](List& list) { freed.swap(list); });
+    return !freed.empty();
+  }
+
+ private:
+  static void with_list(int device, FunctionRef<void(List&)> change) {
+    std::shared_ptr<List> list;  // It may be the last holder, so it ends after the lock.
+    const std::scoped_lock lock(mutex_);
+    list = lists_[device].lock();
+    if (list != nullptr) change(*list);
+  }
+
+  static inline std::mutex mutex_;
+  static inline std::map<int, std::weak_ptr<List>> lists_;
+};
+
+/// Whether `allocate()` found room, if need be after the deferred frees. Other errors throw.
+inline bool allocate_or_flush(const char* place, FunctionRef<cudaError_t()> allocate) {
+  cudaError_t status = allocate();
+  for (; status == cudaErrorMemoryAllocation; status = allocate()) {
+    forget_last_error();
+    if (!DeferredFrees::flush()) return false;
+  }
+  check(status, place);
+  return true;
+}
+
 /// Uninitialised bytes that kernels can address, aligned to 256 and charged to a budget. Running
 /// out of either throws BudgetError. Destruction waits for the device, so keep it out of a step.
 class Memory {
@@ -37,6 +90,12 @@ class Memory {
   template <class T>
   std::span<T> as() const {
     return {static_cast<T*>(memory_.get()), size() / sizeof(T)};
+  }
+
+  /// Empties it. Unlike destruction, this does not wait for the device while frees are deferred.
+  void retire() {
+    DeferredFrees::add(std::move(memory_));
+    charged_.resize(0);
   }
 
  protected:
@@ -75,12 +134,8 @@ class DeviceMemory : public Memory {
  private:
   static void* allocate(const char* purpose, std::size_t bytes) {
     void* memory = nullptr;
-    const cudaError_t status = cudaMalloc(&memory, bytes);
-    if (status == cudaErrorMemoryAllocation) {
-      forget_last_error();
+    if (!allocate_or_flush("allocating on the GPU", [&] { return cudaMalloc(&memory, bytes); }))
       fail_out_of_memory(purpose, bytes);
-    }
-    check(status, "allocating on the GPU");
     return memory;
   }
 };
@@ -94,15 +149,11 @@ class PinnedMemory : public Memory {
  private:
   static void* allocate(const char* purpose, std::size_t bytes) {
     void* memory = nullptr;
-    const cudaError_t status =
-        cudaHostAlloc(&memory, bytes, cudaHostAllocPortable | cudaHostAllocMapped);
-    if (status == cudaErrorMemoryAllocation) {
-      forget_last_error();
-      fail<BudgetError>("the system refused to pin ", format_bytes(bytes), " of memory for ",
-                        purpose, "; lower the memory budget, or free some of the host's memory");
-    }
-    check(status, "pinning host memory");
-    return memory;
+    constexpr unsigned flags = cudaHostAllocPortable | cudaHostAllocMapped;
+    const auto pin = [&] { return cudaHostAlloc(&memory, bytes, flags); };
+    if (allocate_or_flush("pinning host memory", pin)) return memory;
+    fail<BudgetError>("the system refused to pin ", format_bytes(bytes), " of memory for ", purpose,
+                      "; lower the memory budget, or free some of the host's memory");
   }
 };
 
@@ -132,6 +183,7 @@ class ManagedMemory : public Memory {
 
  private:
   static void* allocate(const char* purpose, std::size_t bytes) {
+    DeferredFrees::flush();
     if (const std::size_t free = free_device_memory(); bytes > free) {
       fail<BudgetError>(purpose, " need ", format_bytes(bytes),
                         " of unified memory, but the GPU has ", format_bytes(free),

@@ -107,6 +107,7 @@ class PeerMemory {
     Handle own(driver_);
     together(ranks, [&] {
       on_device_budget([&] { charged_.resize(pieces[static_cast<std::size_t>(ranks.rank())]); });
+      DeferredFrees::flush();
       own.status = driver_.create(&own.value, charged_.bytes(), &kind_, 0);
       if (own.status == CUDA_ERROR_OUT_OF_MEMORY) fail_out_of_memory(purpose, charged_.bytes());
     });

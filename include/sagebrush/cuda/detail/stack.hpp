@@ -85,7 +85,7 @@ class DeviceStack {
   void back(std::size_t bytes) {
     if (!growing_) growing_.emplace(std::min(budget_->limit(), total_device_memory()));
     backed_.resize(bytes);
-    if (!growing_->back(bytes)) {
+    if (!growing_->back(bytes) && !(DeferredFrees::flush() && growing_->back(bytes))) {
       backed_.resize(memory_.size());
       fail_out_of_memory(purpose_, bytes - memory_.size());
     }
