@@ -185,7 +185,7 @@ TEST_CASE(
     CHECK(rank.has_freed());
   }
   NcclOutgrown rank;
-  std::optional<sb::Nccl> second = rank.nccl->split(0, 0);
+  std::optional<sb::Nccl> second(std::in_place, rank.self.ctx, sb::Ranks());
   rank.nccl.reset();
   CHECK(!rank.has_freed());
   second.reset();

@@ -40,9 +40,9 @@ class DeferredFrees {
 
   /// Defers frees on `device` while the result lives. The last to end frees what is left.
   static std::shared_ptr<List> hold(int device) {
-    const std::scoped_lock lock(mutex_);
-    std::shared_ptr<List> list = lists_[device].lock();
-    if (list == nullptr) lists_[device] = list = std::make_shared<List>();
+    const std::scoped_lock lock(mutex);
+    std::shared_ptr<List> list = lists[device].lock();
+    if (list == nullptr) lists[device] = list = std::make_shared<List>();
     return list;
   }
 
@@ -60,13 +60,13 @@ class DeferredFrees {
  private:
   static void with_list(int device, FunctionRef<void(List&)> change) {
     std::shared_ptr<List> list;  // It may be the last holder, so it ends after the lock.
-    const std::scoped_lock lock(mutex_);
-    list = lists_[device].lock();
+    const std::scoped_lock lock(mutex);
+    list = lists[device].lock();
     if (list != nullptr) change(*list);
   }
 
-  static inline std::mutex mutex_;
-  static inline std::map<int, std::weak_ptr<List>> lists_;
+  static inline std::mutex mutex;
+  static inline std::map<int, std::weak_ptr<List>> lists;
 };
 
 /// Whether `allocate()` found room, if need be after the deferred frees. Other errors throw.
