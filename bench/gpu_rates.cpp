@@ -166,7 +166,8 @@ int run(const std::vector<std::string>& words) {
   for (std::size_t i = 5; i < words.size(); ++i) options.fanouts.push_back(std::stoi(words[i]));
   time_steps<float>("fp32", false, dataset, hidden, options);
   time_steps<float>("tf32", true, dataset, hidden, options);
-  time_steps<sb::bf16>("bf16", false, dataset, hidden, options);
+  if (gpu::open_device().architecture >= 80)
+    time_steps<sb::bf16>("bf16", false, dataset, hidden, options);
   return 0;
 }
 

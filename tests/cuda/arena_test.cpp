@@ -62,7 +62,7 @@ TEST_CASE("A device arena neither allocates nor waits below its high-water mark"
 TEST_CASE("A device arena fills its budget exactly, and recovers from a refusal") {
   SKIP_WITHOUT_GPU();
   sb::Budget budget(sb::KiB(256));
-  gpu::DeviceArena arena(budget, "activations", budget.limit());
+  gpu::DeviceArena arena(budget, "activations");
   for (int round = 0; round < 2; ++round) {
     for (int i = 0; i < 4; ++i) arena.allocate(sb::KiB(64));
     CHECK_FAILS(arena.allocate(1), "budget of 256.0 KiB", "activations");

@@ -65,8 +65,10 @@ void fused_check(const sb::GraphSageOptions& options, const sb::Batch& batch) {
   const std::vector<float> expected = fused_model_step<sb::Cpu>(options, batch);
   const std::size_t misaligned = emulator::counts().misaligned_products;
   CHECK(test::relative_error(fused_model_step<sb::Cuda>(options, batch), expected) < 1e-4);
-  CHECK(test::relative_error(fused_model_step<sb::Cuda, sb::bf16>(options, batch), expected) <
-        5e-2);
+  if (test::has_bf16()) {
+    const std::vector<float> halves = fused_model_step<sb::Cuda, sb::bf16>(options, batch);
+    CHECK(test::relative_error(halves, expected) < 5e-2);
+  }
   CHECK(emulator::counts().misaligned_products == misaligned);
 }
 

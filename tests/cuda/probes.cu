@@ -1,5 +1,6 @@
 #include <sagebrush/cuda/kernels/packs.cuh>
 
+#include "cuda/dynamic_shared.cuh"
 #include "cuda/probes.hpp"
 
 namespace probes {
@@ -27,7 +28,7 @@ __global__ void collectives_kernel(Collectives* out) {
 }
 
 __global__ void sum_kernel(std::span<const int> values, int* total) {
-  int* const partial = gpu::dynamic_shared<int>();
+  int* const partial = dynamic_shared<int>();
   partial[threadIdx.x] = gpu::grid_index() < values.size() ? values[gpu::grid_index()] : 0;
   for (unsigned half = blockDim.x / 2; half != 0; half /= 2) {
     __syncthreads();

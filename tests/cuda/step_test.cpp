@@ -1,8 +1,11 @@
 // Where fit() samples, and what a steady step costs there. Session has compiled the models.
 
+#include <algorithm>
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <sagebrush/model/session.hpp>
+#include <sagebrush/sample/neighbor_sampler.hpp>
 #include <sagebrush/store/memory_store.hpp>
 #include <sagebrush/task/link_task.hpp>
 #include <vector>
@@ -95,8 +98,8 @@ TEST_CASE("A steady step on vectors uploads its seeds, and waits for nothing") {
   const sb::Dataset dataset = step_dataset(test::skewed_graph(200, 3000), {100}, 47, 192);
   const StepCost step =
       step_cost(dataset, {.hidden = 256, .layers = 3}, {.fanouts = {15, 10, 5}, .batch_size = 64});
-  WARN(step.model.launches << " " << step.all.launches << " " << step.all.device_traffic);
-  CHECK(step.model.launches <= 40);
+  // At full size, each layer's weight gradient is a long sum, which counts twice.
+  CHECK(step.model.launches + 3 <= 40);
   CHECK(step.all.launches - step.model.launches <= 60);
   CHECK((step.all.device_traffic != 0) == (emulator::mode() == emulator::Mode::race));
 }
@@ -106,7 +109,6 @@ TEST_CASE("A steady step on images makes no hidden image") {
   const sb::Dataset dataset = step_dataset(test::skewed_graph(30, 400), {8, 16, 16}, 5, 12);
   const StepCost step =
       step_cost(dataset, {.hidden = 32, .head = true}, {.fanouts = {10, 10}, .batch_size = 4});
-  WARN(step.model.launches << " " << step.all.launches << " " << step.all.device_traffic);
   CHECK(step.model.launches <= 25);
   // The table once, and less than one hidden image of halves for each node.
   CHECK(step.all.device_traffic < std::size_t{30} * 256 * ((8 * 4) + (32 * 2)));
@@ -133,6 +135,9 @@ TEST_CASE("Batches that stay on the GPU have the CPU sampler's edges, and give i
     stack.reduce = sb::Reduce::max;
     options.fanouts = {sb::all_neighbors, 0, 2};
   }
+  SECTION("In micro-batches, of which the last batch has an empty one") {
+    options.parallel.micro_batches = 5;
+  }
   SECTION("Images, with checkpoints and a residual, from pinned memory") {
     shape = {2, 2, 2};
     stack.checkpointing = stack.residual = true;
@@ -152,11 +157,64 @@ TEST_CASE("Batches that stay on the GPU have the CPU sampler's edges, and give i
   CHECK(run.edges == expected.edges);
 }
 
+TEST_CASE("A GPU sampler with replacement keeps its batches there, between evaluations") {
+  SKIP_WITHOUT_GPU();
+  const sb::Graph graph = test::skewed_graph(40, 200);
+  std::vector<sb::Label> labels(40);
+  std::fill_n(labels.begin(), 2, 1);  // A rare class, which the loss favours.
+  test::Nodes train = test::first_nodes(34);
+  train.push_back(7);  // Twice.
+  const auto dataset = sb::Dataset::from(graph, sb::MemoryStore(test::Random(3).reals(120), {3}),
+                                         {.labels = labels}, {.train = train, .val = {36, 37, 38}});
+  const sb::ModelSpec spec = sb::spec_for(dataset, {.hidden = 4});
+  const sb::FitOptions options{.batch_size = 35, .epochs = 3, .select = sb::Metric::loss};
+  sb::Session card(spec, step_gpu());
+  const sb::FitResult result = card.fit(dataset, card.gpu_sampler(graph, {4, 3}, true), options);
+  const sb::FitResult expected =
+      sb::Session(spec, step_cpu())
+          .fit(dataset, sb::NeighborSampler(graph, {{4, 3}, true}), options);
+  CHECK(result.plan.device.keeps_blocks);
+  CHECK(result.rows == expected.rows);
+  CHECK(std::abs(result.loss - expected.loss) < 1e-5);
+  CHECK(std::abs(result.val.value_or(sb::Evaluation()).loss -
+                 expected.val.value_or(sb::Evaluation()).loss) < 1e-5);
+}
+
+TEST_CASE("A sampler that derives from NeighborSampler is not replaced by the GPU's") {
+  SKIP_WITHOUT_GPU();
+  struct Edgeless : sb::NeighborSampler {
+    void sample(const sb::SampleRequest& request, sb::Sample& out) const {
+      none.sample(request, out);
+    }
+    sb::NeighborSampler none;
+  };
+  const sb::Dataset dataset = step_dataset(test::skewed_graph(40, 200), {5}, 3, 16);
+  const Edgeless sampler{sb::NeighborSampler(dataset.graph()),
+                         sb::NeighborSampler(dataset.graph(), {{0, 0}})};
+  sb::Session card(sb::spec_for(dataset, {.hidden = 4}), step_gpu());
+  CHECK(card.fit(dataset, sampler, {.batch_size = 8, .steps = 2, .evaluate = false}).rows ==
+        std::vector{8.0, 8.0, 8.0});
+}
+
+TEST_CASE("fit on the GPU refuses a NaN feature in every precision") {
+  SKIP_WITHOUT_GPU();
+  const sb::Precision precision = GENERATE(sb::Precision::fp32, sb::Precision::fp16);
+  std::vector<float> values = test::Random(3).reals(40);
+  values[0] = NAN;
+  const auto dataset =
+      sb::Dataset::from(test::skewed_graph(20, 100), sb::MemoryStore(values, {2}),
+                        {.labels = std::vector<sb::Label>(20, 1)}, {.train = test::first_nodes(8)});
+  sb::FitOptions options{.fanouts = {2, 2}, .epochs = 50};
+  options.auto_scale = false;
+  CHECK_FAILS(step_run(step_gpu(precision), dataset, {.hidden = 8}, options), "at step 1", "NaN");
+}
+
 TEST_CASE(
     "The default GPU step follows the CPU's loss in each precision, for nodes and for links") {
   SKIP_WITHOUT_GPU();
   const sb::Precision precision =
       GENERATE(sb::Precision::fp32, sb::Precision::bf16, sb::Precision::fp16);
+  if (precision == sb::Precision::bf16 && !test::has_bf16()) return;
   const double tolerance = precision == sb::Precision::fp32 ? 1e-5 : 0x1p-6;
   const sb::Dataset dataset = step_dataset(test::skewed_graph(60, 300), {5}, 3, 40);
   const sb::LinkTask links(dataset);
@@ -228,4 +286,7 @@ TEST_CASE("The host sweeps features that fit neither memory, and the GPU gets th
   const StepRun run = step_run(small, dataset, stack, options);
   CHECK(run.result.plan.sweep_parts > 1);
   CHECK(test::relative_error(run.losses, expected.losses) < 1e-5);
+
+  options.storage = {.cache = sb::Caching::sweep, .place = sb::FeaturePlace::cached};
+  CHECK_FAILS(step_run(small, dataset, stack, options), "a sweep runs on the host");
 }

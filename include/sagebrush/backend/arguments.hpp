@@ -130,7 +130,7 @@ struct JoinedSage {
   Epilogue<T> epilogue{};
   std::span<Real<T>> bias_gradient{};
   /// Lets ReLU turn a NaN into 0. The NaN then shows in the weights' gradients.
-  bool is_training = false;
+  bool may_drop_nan = false;
   TensorView<T> joined{};
 };
 

@@ -53,6 +53,7 @@ class Cuda : public detail::gpu::EdgeKernels {
   void trim() {
     engine_.make_current();
     engine_.scratch.release();
+    detail::gpu::DeferredFrees::flush();
   }
 
   template <detail::gpu::Activation T = float>
@@ -111,7 +112,7 @@ class Cuda : public detail::gpu::EdgeKernels {
   void joined_sage(const kernel::JoinedSage<T>& layer, TensorView<T> out) {
     detail::gpu::join_neighbors(engine_, join_of(layer), layer.edges, layer.reduce, layer.joined);
     const Call call(engine_, "joined_sage");
-    product_of(layer).forward(layer.epilogue, out.by_position(), layer.is_training);
+    product_of(layer).forward(layer.epilogue, out.by_position(), layer.may_drop_nan);
   }
   /// Adds to the weights' gradients, and fills `djoined` unless it is empty. `dy` has passed the
   /// ReLU's gate.

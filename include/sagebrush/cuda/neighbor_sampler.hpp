@@ -43,7 +43,16 @@ class DeviceNeighborSampler {
   DeviceNeighborSampler(Budget& host, detail::gpu::Engine& engine, Graph graph,
                         DeviceNeighborSamplerOptions options)
       : graph_(std::move(graph)), options_(std::move(options)) {
-    open(host, engine);
+    detail::check_fanouts("DeviceNeighborSampler", options_.fanouts);
+    const std::size_t bytes = detail::gpu::DeviceGraph::bytes_for(graph_);
+    if (const std::size_t free = engine.budget.limit() - engine.budget.used(); bytes > free) {
+      detail::fail<BudgetError>(
+          "DeviceNeighborSampler: the graph takes ", format_bytes(bytes),
+          ", but the GPU's budget has ", format_bytes(free),
+          " free; raise it, or sample on the host, which draws the same edges");
+    }
+    engine.make_current();
+    state_ = std::make_shared<State>(host, engine, graph_, options_);
   }
   const detail::DeviceSampler* device_sampler() const { return state_.get(); }
 
@@ -88,6 +97,13 @@ class DeviceNeighborSampler {
       return bytes + KiB(256);
     }
 
+    void trim() const override {
+      const std::scoped_lock lock(mutex);
+      if (idle.size() != streams.size()) return;
+      idle.clear();
+      streams.clear();
+    }
+
     Padded padded(std::size_t seeds) const override {
       Padded batch{{seeds}, {}, detail::gpu::ResidentBatches::slot_bytes(graph, seeds)};
       for (const detail::gpu::HopSize& hop : graph.largest_hops(seeds, false)) {
@@ -119,22 +135,10 @@ class DeviceNeighborSampler {
 
     detail::gpu::Engine& engine;
     detail::gpu::DeviceGraph graph;
-    std::recursive_mutex mutex;
-    std::list<detail::gpu::SamplingStream> streams;
-    std::vector<detail::gpu::SamplingStream*> idle;
+    mutable std::recursive_mutex mutex;
+    mutable std::list<detail::gpu::SamplingStream> streams;
+    mutable std::vector<detail::gpu::SamplingStream*> idle;
   };
-
-  void open(Budget& host, detail::gpu::Engine& engine) {
-    detail::check_fanouts("DeviceNeighborSampler", options_.fanouts);
-    const std::size_t bytes = detail::gpu::DeviceGraph::bytes_for(graph_);
-    if (const std::size_t free = engine.budget.limit() - engine.budget.used(); bytes > free) {
-      detail::fail<BudgetError>("DeviceNeighborSampler: the graph takes ", format_bytes(bytes),
-                                ", but the GPU's budget has ", format_bytes(free),
-                                " free; raise it, or sample on the host, with the same result");
-    }
-    engine.make_current();
-    state_ = std::make_shared<State>(host, engine, graph_, options_);
-  }
 
   Graph graph_;
   DeviceNeighborSamplerOptions options_;

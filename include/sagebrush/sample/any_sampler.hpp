@@ -13,6 +13,10 @@
 #include "sagebrush/sample/sampler.hpp"
 
 namespace sagebrush {
+
+class DeviceNeighborSampler;
+class NeighborSampler;
+
 namespace detail {
 class DeviceSampler;
 }  // namespace detail
@@ -40,6 +44,9 @@ class AnySampler {
         return static_cast<const S*>(s)->working_bytes(rows, edges);
       };
     }
+    // A class that derives from these may draw something else.
+    if constexpr (std::same_as<S, NeighborSampler>) is_uniform_ = owned->is_uniform();
+    if constexpr (std::same_as<S, DeviceNeighborSampler>) is_uniform_ = true;
     if constexpr (requires { owned->device_sampler(); }) device_ = owned->device_sampler();
     if constexpr (requires { owned->most_rows_per_seed(); })
       most_rows_ = owned->most_rows_per_seed();
@@ -66,6 +73,9 @@ class AnySampler {
     return expansion_(sampler_.get(), batch_seeds);
   }
 
+  /// For the library: whether the graph and the fanouts of its expansion() say exactly what it
+  /// draws.
+  bool is_uniform() const { return is_uniform_; }
   /// For the library: null unless it samples on a device.
   const detail::DeviceSampler* device_sampler() const { return device_; }
 
@@ -91,6 +101,7 @@ class AnySampler {
   std::optional<detail::Expansion> (*expansion_)(const void*, std::size_t) = nullptr;
   std::size_t (*working_bytes_)(const void*, std::size_t, std::size_t) = nullptr;
   const detail::DeviceSampler* device_ = nullptr;
+  bool is_uniform_ = false;
   std::size_t layers_;
   std::size_t batches_ = 0;
   std::size_t resident_bytes_ = 0;

@@ -54,6 +54,9 @@ class NeighborSampler {
   std::size_t layers() const { return options_.fanouts.size(); }
   std::size_t resident_bytes() const { return options_.importance.resident_bytes(); }
 
+  /// For the library: whether a GPU can draw the same.
+  bool is_uniform() const { return !options_.fanout_rule && options_.importance.is_uniform(); }
+
   /// At each layer, from the input on. Empty if there is no such bound.
   SAGEBRUSH_OUT_OF_LINE std::vector<std::size_t> most_rows_per_seed() const {
     if (options_.fanout_rule) return {};
@@ -62,7 +65,6 @@ class NeighborSampler {
 
   SAGEBRUSH_OUT_OF_LINE detail::Expansion expansion(std::size_t /*batch_seeds*/) const {
     detail::Expansion most{graph_, options_.fanouts, options_.replace};
-    most.is_uniform = !options_.fanout_rule && options_.importance.is_uniform();
     if (options_.fanout_rule) {
       most.fanout_of = [rule = options_.fanout_rule, fanouts = options_.fanouts](
                            NodeId node, std::size_t degree, std::size_t hop) {

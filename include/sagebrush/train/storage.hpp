@@ -35,7 +35,7 @@ constexpr std::string_view name_of(Caching caching) {
 /// cores idle, so it gets one for each of the context's threads but one, up to 16.
 inline constexpr std::size_t automatic_workers = ~std::size_t{0};
 
-/// How features reach memory. No choice here changes a result.
+/// How features reach memory. No choice here changes a result, but for rounding on a GPU.
 struct StorageOptions {
   ReadMethod reader = ReadMethod::automatic;
   Caching cache = Caching::automatic;
@@ -53,9 +53,8 @@ struct DevicePlan {
   std::size_t batches = 0;   ///< The copies of the batches in flight, and a sampler's work.
   std::size_t features = 0;  ///< The whole table, or the cache.
   std::size_t cache_rows = 0;
-  bool samples = false;  ///< Whether neighbours are drawn on the device.
-  bool keeps_blocks =
-      false;  ///< Whether they also stay there, so that a step copies only its seeds.
+  bool samples = false;       ///< Whether neighbours are drawn on the device.
+  bool keeps_blocks = false;  ///< Whether they stay there, so that a step copies only its seeds.
 };
 
 /// How a budget is divided, in bytes, and what follows from that.

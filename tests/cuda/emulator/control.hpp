@@ -60,6 +60,7 @@ struct Machine {
   bool fused_products =
       true;  ///< Whether cuBLASLt finds a kernel with the epilogue that is asked for.
   bool peer_access = true;  ///< Whether a device may be let into the other's memory.
+  int architecture = 80;    ///< The compute capability that they report: 75 for 7.5.
 };
 
 /// Emulates `wanted` for as long as this lives. On a card it does nothing.

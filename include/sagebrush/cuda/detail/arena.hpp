@@ -20,9 +20,7 @@ class DeviceArena {
  public:
   static constexpr std::size_t alignment = 256;
 
-  /// It takes no spare room beyond `capacity`.
-  DeviceArena(Budget& budget, const char* purpose, std::size_t capacity = too_large)
-      : budget_(&budget), purpose_(purpose), capacity_(capacity) {}
+  DeviceArena(Budget& budget, const char* purpose) : budget_(&budget), purpose_(purpose) {}
 
   /// What a chunk that holds `bytes` takes from the budget.
   static std::size_t footprint(std::size_t bytes) { return Arena::footprint(bytes); }
@@ -45,12 +43,13 @@ class DeviceArena {
     return start;
   }
 
-  /// By the allocations since the last reset.
-  std::size_t used() const { return used_; }
-
-  /// Forgets every allocation. Waits for the device only after a round that added a second chunk.
+  /// Forgets every allocation. It may wait for the device after a round that added a second chunk.
   void reset() {
-    if (chunks_.size() > 1) chunks_.clear();
+    for (const bool merges = chunks_.size() > 1; merges && !chunks_.empty(); chunks_.pop_back()) {
+      DeviceMemory& memory = chunks_.back().memory;
+      mark_usable(memory.data(), memory.size(), true);
+      memory.retire();
+    }
     if (!chunks_.empty()) chunks_.front().used = 0;
     used_ = 0;
   }
@@ -77,8 +76,7 @@ class DeviceArena {
     // Sampled batches vary, so spare room saves growing again for each slightly larger one.
     const std::size_t room = budget_->limit() - budget_->used();
     const std::size_t spare = std::min(high_water_, room - std::min(room, high_water_)) / 8;
-    const std::size_t roomy = std::max(high_water_, std::min(high_water_ + spare, capacity_));
-    for (const std::size_t bytes : {roomy, high_water_}) {
+    for (const std::size_t bytes : {high_water_ + spare, high_water_}) {
       try {
         chunks_.emplace_back(*budget_, purpose_, footprint(bytes));
         return;
@@ -91,7 +89,6 @@ class DeviceArena {
 
   Budget* budget_;
   const char* purpose_;
-  std::size_t capacity_;
   std::list<Chunk> chunks_;
   std::size_t used_ = 0;
   std::size_t high_water_ = 0;

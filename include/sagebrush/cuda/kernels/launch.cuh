@@ -20,7 +20,7 @@ inline constexpr unsigned whole_warp = 0xFFFFFFFFU;
 struct LaunchGrid {
   dim3 blocks{};                 ///< At most 2^31 - 1 in x, and 65535 in y and z.
   dim3 threads{};                ///< At most 1024 in all.
-  std::size_t shared_bytes = 0;  ///< For dynamic_shared(). With the static part, at most 48 KiB.
+  std::size_t shared_bytes = 0;  ///< With the static part, at most 48 KiB.
 };
 
 /// One thread per item, up to the largest grid. Kernels loop by grid_size() to cover the rest.
@@ -34,17 +34,6 @@ __device__ inline std::size_t grid_index() {
   return (std::size_t{blockIdx.x} * blockDim.x) + threadIdx.x;
 }
 __device__ inline std::size_t grid_size() { return std::size_t{gridDim.x} * blockDim.x; }
-
-/// The block's `LaunchGrid::shared_bytes`, aligned to 16.
-template <class T>
-__device__ T* dynamic_shared() {
-#ifdef __CUDACC__
-  extern __shared__ __align__(16) unsigned char shared_bytes[];
-  return reinterpret_cast<T*>(shared_bytes);
-#else
-  return static_cast<T*>(emulator::dynamic_shared());
-#endif
-}
 
 /// Queues `kernel(arguments...)`. An empty grid, which CUDA refuses, does nothing.
 template <class... Parameters>

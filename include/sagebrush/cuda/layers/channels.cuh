@@ -3,7 +3,6 @@
 // Kernels over the channels of each position. A thread moves N channels at a time.
 
 #include <cstddef>
-#include <span>
 
 #include "sagebrush/backend/edge_arguments.hpp"
 #include "sagebrush/cuda/layers/lane_groups.cuh"
@@ -56,23 +55,6 @@ __global__ void copy_channels_kernel(Positions in, In x, kernel::ChannelRun run,
     }
     store(out, (p * out_channels) + run.to + c, values);
   }
-}
-
-/// Adds the sum of each of the first columns of `slabs` to `first`, and of the next to `second`.
-static __global__ void __launch_bounds__(group_block_threads, 4)
-    add_slabs_kernel(Positions in, const float* slabs, std::span<float> first,
-                     std::span<float> second) {
-  const LaneGroup group = in.group;
-  const std::size_t c = (std::size_t{blockIdx.x} * group.lanes) + group.lane();
-  const bool exists = c < first.size() + second.size();
-  Floats<1> sum{};
-#pragma unroll 4
-  for (std::size_t s = group.rank(); exists && s < in.count; s += group.per_block()) {
-    sum[0] += slabs[(s * in.channels) + c];
-  }
-  sum = group.sum_over_groups(sum);
-  if (group.rank() != 0 || !exists) return;
-  *(c < first.size() ? first.data() + c : second.data() + (c - first.size())) += sum[0];
 }
 
 }  // namespace sagebrush::detail::gpu::layers

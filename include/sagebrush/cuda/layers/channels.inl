@@ -16,14 +16,6 @@ LaunchGrid grid_of(const Positions& in) { return grid_for_groups(in.count, in.gr
 
 }  // namespace
 
-void Slabs::add_to(std::span<float> first, std::span<float> second) const {
-  // With many slabs, a block takes fewer columns, and more of its threads share each.
-  const LaneGroup group{count_ > 64 ? 8 : warp_size};
-  const auto blocks = static_cast<unsigned>(ceil_div(first.size() + second.size(), group.lanes));
-  launch("add_slabs", add_slabs_kernel, {blocks, group_block_threads}, engine_.stream,
-         {count_, width_, group}, sums_, first, second);
-}
-
 void rectify(Engine& engine, std::size_t size, In x, In dy, kernel::Rectifier f, Out out) {
   const Engine::Call call(engine, "rectify");
   const unsigned pack = pack_for(size, x, dy, out);

@@ -43,12 +43,7 @@ struct LaneGroup {
   /// Over its lanes, which all get the result. Other groups need not call it.
   template <class Combine = Plus>
   __device__ float reduce(float value, Combine combine = {}) const {
-    const unsigned mask = (whole_warp >> (warp_size - lanes))
-                          << ((threadIdx.x % warp_size) - lane());
-    for (unsigned step = lanes / 2; step != 0; step /= 2) {
-      value = combine(value, __shfl_xor_sync(mask, value, static_cast<int>(step)));
-    }
-    return value;
+    return warp_reduce(value, lanes, combine);
   }
 
   /// Each lane's sum over the block's groups, which the first group gets. All threads must call it.

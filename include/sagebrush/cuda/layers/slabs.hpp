@@ -1,13 +1,13 @@
 #pragma once
 
 // A parameter's gradient is a sum over every position. Blocks sum slabs of the positions, and then
-// one kernel adds the slabs' sums, so the order depends on the shapes alone.
+// a tree adds the slabs' sums, so the order depends on the shapes alone.
 
 #include <algorithm>
 #include <cstddef>
 #include <span>
 
-#include "sagebrush/cuda/detail/engine.hpp"
+#include "sagebrush/cuda/detail/kernels.hpp"
 
 namespace sagebrush::detail::gpu::layers {
 
@@ -26,7 +26,15 @@ class Slabs {
   float* sums() const { return sums_; }
 
   /// Adds the totals of the first columns to `first`, and those of the next ones to `second`.
-  void add_to(std::span<float> first, std::span<float> second = {}) const;
+  void add_to(std::span<float> first, std::span<float> second = {}) const {
+    float* const totals = engine_.temporary<float>(width_).data();
+    Columns(engine_, 1, count_, width_).sum(sums_, 1, totals);
+    SubmatrixCopies copies(engine_);
+    copies.add({{totals, 1, first.size()}, {first.data(), 1, first.size()}, true});
+    copies.add(
+        {{totals + first.size(), 1, second.size()}, {second.data(), 1, second.size()}, true});
+    copies.flush();
+  }
 
  private:
   static constexpr std::size_t enough_blocks = 1024;

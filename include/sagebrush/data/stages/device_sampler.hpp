@@ -29,6 +29,9 @@ class DeviceSampler {
   virtual std::size_t bytes_to_draw(std::size_t seeds, std::size_t rows,
                                     std::size_t edges) const = 0;
 
+  /// Gives that memory back, unless a thread is drawing.
+  virtual void trim() const = 0;
+
   virtual Padded padded(std::size_t seeds) const = 0;
   /// The stage that makes such batches, for a loader whose own sampler lists only the seeds, and
   /// whose source is a table. `reductions` are the layers'.

@@ -65,7 +65,8 @@ std::optional<Tensor<Ctx>> joined_sage(const Tensor<Ctx>& x, const Block& block,
       .epilogue = {.relu = activation.relu,
                    .dropout = next_mask(tape.record(y).of_nodes(nodes), y.layout.row_size(),
                                         activation.relu ? activation.dropout : 0)},
-      .is_training = tape.training(),
+      // Loss scaling would take a NaN gradient for an overflow, and skip the step.
+      .may_drop_nan = tape.training() && !Ctx::scales_loss,
       .joined = tape.allocate(kernel::JoinedSage<T>::joined_layout(own))};
   if (weights.bias) {
     layer.epilogue.bias = weights.bias->values().flat();

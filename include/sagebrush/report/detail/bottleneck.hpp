@@ -62,8 +62,9 @@ inline Advice advice_on_computing(const FitResult& result) {
 }
 
 inline Advice advice_on(Phase phase, const FitOptions& options, const FitResult& result) {
+  const bool is_two = options.workers == automatic_workers || result.plan.device.keeps_blocks;
   const char* const more_workers =
-      result.plan.workers < (options.workers != automatic_workers ? options.workers : 2)
+      result.plan.workers < (is_two ? std::min<std::size_t>(options.workers, 2) : options.workers)
           ? "raise --memory, which had no room for all of the workers"
           : "add --workers if there are idle cores, or lower --fanouts";
   switch (phase) {

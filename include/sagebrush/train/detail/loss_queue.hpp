@@ -20,7 +20,8 @@ class LossQueue {
 
  public:
   explicit LossQueue(Ctx& ctx)
-      : backend_(ctx.backend()),
+      : ctx_(ctx),
+        backend_(ctx.backend()),
         losses_(backend_, ctx.budget(), "the losses"),
         counts_(backend_, ctx.budget(), "the losses") {
     if constexpr (requires { B::queued_steps; }) losses_.grow(B::queued_steps);
@@ -45,6 +46,7 @@ class LossQueue {
   bool end_step() { return ++steps_ == losses_.span().size(); }
 
   std::vector<double> take() {
+    if constexpr (requires { backend_.accelerator(); }) show_nan_weights();
     const std::vector<R> taken = drain(losses_.span(), std::exchange(steps_, 0));
     return {taken.begin(), taken.end()};
   }
@@ -55,6 +57,18 @@ class LossQueue {
   }
 
  private:
+  /// A GPU's ReLU may hide a NaN from the loss, but not from the weights. So this adds 0 times the
+  /// largest weight to the last loss.
+  void show_nan_weights() {
+    const std::span<R> weights = ctx_.parameters();
+    if (steps_ == 0 || weights.empty()) return;
+    largest_.grow(1);
+    const TensorView<R> largest{largest_.span().data(), {1, 1}};
+    backend_.pool(TensorView<const R>{weights.data(), {1, 1, {1, 1, weights.size()}}}, Reduce::max,
+                  largest);
+    backend_.scale(largest, {0}, Sink<R>{{&losses_.span()[steps_ - 1], {1, 1}}, true});
+  }
+
   template <class U>
   std::vector<U> drain(std::span<U> sums, std::size_t count) {
     std::vector<U> taken(count);
@@ -63,9 +77,11 @@ class LossQueue {
     return taken;
   }
 
+  Ctx& ctx_;
   B& backend_;
   Buffer<B, R> losses_;
   Buffer<B, float> counts_;
+  Buffer<B, R> largest_{backend_, ctx_.budget(), "the losses"};
   std::size_t steps_ = 0;
 };
 

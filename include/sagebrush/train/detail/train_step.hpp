@@ -65,17 +65,22 @@ class TrainStep final : public Trainee {
         optimizer_(std::visit([&](const auto& settings) { return make_optimizer(settings); },
                               options.optimizer)),
         request_(make_request(batches.sampler())),
-        plan_(Planner(ctx_.budget(), request_).plan()) {
-    if (const auto moved =
-            plan_device_sampling(request_, batches.neighbors(), !options.sample_on_host, plan_))
-      batches.draw_with(*moved, request_);
+        plan_(make_plan()) {
+    const MemoryPlan unmoved = plan_;
+    std::optional<AnySampler> moved =
+        plan_device_sampling(request_, batches.neighbors(), !options.sample_on_host, plan_);
     // A table stays through evaluation, so that it is loaded once.
     if (is_table(plan_.place)) table_ = request_.accelerator->table(request_.features, plan_.place);
-    if (options.evaluate) {
-      // Evaluation has a plan of its own. If that cannot fit, say so now and not after an epoch.
-      const Reservation later(ctx_.device_budget(), "the optimizer's moments", optimizer_bytes());
+    try {
+      check_evaluations();
+    } catch (const BudgetError&) {
+      if (!moved) throw;
+      moved.reset();  // Evaluation may fit without the graph on the device.
+      plan_ = unmoved;
+      ctx_.trim();
       check_evaluations();
     }
+    if (moved) batches.draw_with(*moved, request_);
     if (options.resume) {
       std::visit([&](auto& optimizer) { optimizer.restore(options.resume->optimizer); },
                  optimizer_);
@@ -107,6 +112,7 @@ class TrainStep final : public Trainee {
   std::vector<Evaluation> evaluate(std::span<const Split> splits) override {
     keep_attached(model_, dataset_);
     ctx_.trim();
+    trim_sampler();
     return score(model_, task_, splits, evaluate_options(), &options_.should_stop);
   }
 
@@ -225,7 +231,11 @@ class TrainStep final : public Trainee {
     return scaler.skipped_steps;
   }
 
+  /// Evaluation has a plan of its own. If that cannot fit, this says so now and not after an epoch.
   void check_evaluations() {
+    if (!options_.evaluate) return;
+    const Reservation later(ctx_.device_budget(), "the optimizer's moments", optimizer_bytes());
+    trim_sampler();
     const EvaluateOptions options = evaluate_options();
     const auto check = [&](std::span<const Split> splits) {
       check_evaluation(model_, task_, splits, options);
@@ -251,6 +261,21 @@ class TrainStep final : public Trainee {
     }
     check(val_alone);
     check(test_alone);
+  }
+
+  void trim_sampler() const {
+    if (const DeviceSampler* const sampler = request_.sampler.device_sampler()) sampler->trim();
+  }
+
+  /// Workers that nobody asked for may take an eighth of a budget that a cache could use.
+  MemoryPlan make_plan() {
+    const MemoryPlan plan = Planner(ctx_.budget(), request_).plan();
+    if (options_.workers != automatic_workers || plan.workers <= 2 || plan.in_place ||
+        plan.batches <= plan.budget / 8)
+      return plan;
+    request_.loader.workers =
+        std::max<std::size_t>(plan.workers * (plan.budget / 8) / plan.batches, 2);
+    return Planner(ctx_.budget(), request_).plan();
   }
 
   bool averages() const { return layout_.average_every() != 0; }
@@ -320,11 +345,9 @@ class TrainStep final : public Trainee {
     if (reads_rows_in_place && sums_its_input()) request.sums_with = executor_for_sweeps();
     if (reads_rows_in_place) request.device_reductions = device_reductions();
     if (options_.storage.cache == Caching::sweep && request.sums_with == nullptr) {
-      fail(
-          "fit: a sweep needs the Cpu or Cuda backend, no embedding, encoder, transform, pipeline "
-          "or ",
-          "control variates, and a first layer that ",
-          "sees its neighbours only through their mean or sum; choose the cache 'auto'");
+      fail("fit: a sweep needs the Cpu or Cuda backend, no embedding, encoder, transform, ",
+           "pipeline or control variates, and a first layer that ",
+           "sees its neighbours only through their mean or sum; choose the cache 'auto'");
     }
     return request;
   }

@@ -133,9 +133,8 @@ class BudgetDivider {
     if (request_.loader.transform.apply) {
       size.row_bytes = PlanRequest::transformed_bytes(store, request_.loader.transform);
     } else if (plan.place == FeaturePlace::host) {
-      const bool may_sweep = request_.sums_with != nullptr && !plan.in_place;
-      size.row_bytes =
-          std::max(store.row_bytes(), may_sweep ? store.row_size() * sizeof(float) : 0);
+      const std::size_t sums = request_.asks_to_sweep() ? store.row_size() * sizeof(float) : 0;
+      size.row_bytes = std::max(store.row_bytes(), sums);
     }
     const std::size_t copy = accelerator.batch_bytes(size);
     const std::size_t sampling =

@@ -64,6 +64,10 @@ class PartSizer {
   static PlanRequest costliest_request(const PlanRequest& original) {
     PlanRequest request = usual_request(original);
     if (!request.loader.training) return request;
+    // Beside a device, a sweep is taken only where it fits around the parts, unless it is asked
+    // for.
+    if (request.accelerator != nullptr && original.storage.cache != Caching::sweep)
+      request.sums_with = nullptr;
     request.storage.cache =
         Caching::sweep;  // Without a sweep, it is sized as the look-ahead cache.
     request.storage.reader = ReadMethod::pread;

@@ -119,6 +119,8 @@ struct PlanRequest {
   /// Whether the plan has no say in where the rows are kept.
   bool is_lent_as_it_is() const { return source || features.on_device(); }
 
+  bool asks_to_sweep() const { return storage.cache == Caching::sweep && sums_with != nullptr; }
+
   CachePolicy policy() const {
     switch (storage.cache) {
       case Caching::sieve: return CachePolicy::sieve;
@@ -148,8 +150,12 @@ struct PlanRequest {
            accelerator == nullptr ? "the backend has no device" : "a transform runs on the host",
            "; choose 'auto' or 'host'");
     }
+    if (asks_to_sweep()) {
+      if (named == automatic || named == host) return {host};
+      fail(features.name(), ": its place is to be '", name_of(named),
+           "', but a sweep runs on the host; choose 'auto' for one of the two");
+    }
     if (named != automatic) return {named};
-    if (storage.cache == Caching::sweep && sums_with != nullptr) return {host};
     if (storage.cache != Caching::automatic) return {cached};
     if (const std::optional<FeaturePlace> held = accelerator->place_of(features)) return {*held};
     // A single pass may read few rows, and a cache loads no others.

@@ -45,11 +45,14 @@ class Planner {
     if (cached.in_place || request_.sums_with == nullptr ||
         request_.storage.place != FeaturePlace::automatic)
       return std::nullopt;
-    MemoryPlan plan = divider_.divide(
-        need, {std::min<std::size_t>(cached.workers, 2), FeaturePlace::host, false});
+    PlanRequest sweeping = request_;
+    sweeping.storage.cache = Caching::sweep;
+    const BudgetDivider divider(sweeping, budget_.limit(), budget_.used());
+    MemoryPlan plan =
+        divider.divide(need, {std::min<std::size_t>(cached.workers, 2), FeaturePlace::host, false});
     if (excess(plan) != 0) return std::nullopt;
     plan.part_size = cached.part_size;
-    divider_.give_the_rest_to_caches(plan);
+    divider.give_the_rest_to_caches(plan);
     plan.cache_rows = cached.cache_rows + cached.device.cache_rows;
     consider_sweeping(request_, plan);
     return plan.sweep_parts != 0 ? std::optional(plan) : std::nullopt;

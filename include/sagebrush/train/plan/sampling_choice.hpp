@@ -61,14 +61,14 @@ inline bool keep_blocks_on_device(const PlanRequest& request, const DeviceSample
                                                                         MemoryPlan& plan) {
   plan.device.samples = neighbors.device_sampler() != nullptr;
   const std::optional<Expansion> draws = neighbors.expansion(1);
-  if (request.accelerator == nullptr || !is_table(plan.place) || !draws ||
-      draws->graph.num_nodes() > request.features.size())
+  if (request.accelerator == nullptr || !is_table(plan.place) || !neighbors.is_uniform() ||
+      !draws || draws->graph.num_nodes() > request.features.size())
     return std::nullopt;
   if (plan.device.samples) {
     keep_blocks_on_device(request, *neighbors.device_sampler(), plan);
     return std::nullopt;
   }
-  if (!may_move || !draws->is_uniform) return std::nullopt;
+  if (!may_move) return std::nullopt;
 
   // The graph stays through evaluation, which should keep most of its room.
   const std::size_t graph = request.accelerator->graph_bytes(draws->graph);

@@ -64,7 +64,7 @@ inline SweepSizes sweep_sizes(const PlanRequest& request, const MemoryPlan& plan
 }
 
 inline bool must_sweep(const PlanRequest& request, const MemoryPlan& plan) {
-  return request.storage.cache == Caching::sweep && request.sums_with != nullptr && !plan.in_place;
+  return request.asks_to_sweep() && !plan.in_place;
 }
 
 /// A cache stops growing once it holds the whole store, but a sweep's rows are floats, and its sums

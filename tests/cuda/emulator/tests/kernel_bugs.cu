@@ -4,6 +4,7 @@
 #include <sagebrush/cuda/kernels/launch.cuh>
 #include <vector>
 
+#include "cuda/dynamic_shared.cuh"
 #include "cuda/emulator/tests/planted.hpp"
 
 namespace planted {
@@ -44,9 +45,9 @@ __global__ void static_shared_overflow(const int* in, int* out, bool planted) {
 }
 
 __global__ void dynamic_shared_overflow(const int* in, int* out, bool planted) {
-  gpu::dynamic_shared<int>()[threadIdx.x + (planted ? 1 : 0)] = in[0];
+  probes::dynamic_shared<int>()[threadIdx.x + (planted ? 1 : 0)] = in[0];
   __syncthreads();
-  out[grid_index()] = gpu::dynamic_shared<int>()[0];
+  out[grid_index()] = probes::dynamic_shared<int>()[0];
 }
 
 __global__ void misaligned_load(const int* in, int* out, bool planted) {
