@@ -32,10 +32,6 @@ struct RowGroups {
   std::size_t threads;
 };
 
-struct Greatest {
-  __device__ float operator()(float a, float b) const { return fmaxf(a, b); }
-};
-
 /// Writes each row's loss to `losses` or, if that is null, its gradient to `dx`.
 __global__ void cross_entropy_kernel(In logits, RowGroups groups, kernel::Classes classes,
                                      float* losses, const float* dloss, Out dx) {
@@ -45,7 +41,7 @@ __global__ void cross_entropy_kernel(In logits, RowGroups groups, kernel::Classe
     for (std::size_t c = lane; c < groups.width; c += groups.lanes) {
       largest = fmaxf(largest, load(logits, start + c));
     }
-    largest = warp_reduce(largest, groups.lanes, Greatest());
+    largest = warp_reduce(largest, groups.lanes, [](float a, float b) { return fmaxf(a, b); });
     float sum = 0;
     for (std::size_t c = lane; c < groups.width; c += groups.lanes) {
       sum += expf(load(logits, start + c) - largest);
