@@ -154,6 +154,9 @@ TEST_CASE("Window pooling kernels conform") {
   SpatialScenario{SpatialKind::pooling, {1, 261, {1, 3, 2}}, 0, spatial_3x3, fused}.check();
   SpatialScenario{SpatialKind::pooling, {3, 2, {1, 1, 12}}, 0, {{1, 1, 2}, {1, 1, 4}}, fused}
       .check();
+  // Windows that tile the grid.
+  SpatialScenario{SpatialKind::pooling, {3, 8, {4, 6, 8}}, 0, {{2, 3, 2}, {2, 3, 2}}, fused}
+      .check();
   SpatialScenario{SpatialKind::pooling, {0, 3, {4, 7, 8}}, 0, spatial_uneven, fused}.check();
 }
 

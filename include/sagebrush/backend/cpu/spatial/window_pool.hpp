@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 
 #include "sagebrush/backend/cpu/executor.hpp"
 #include "sagebrush/backend/cpu/spatial/floats.hpp"
@@ -40,6 +41,15 @@ class WindowPool {
   }
 
   [[gnu::noinline]] void backward(Executor& executor, const std::uint32_t* winners) const {
+    if (reduce_ == Reduce::max && is_tiled()) {
+      const Layout& from = walk_.source;
+      executor.for_ranges(from.rows * from.grid.depth * from.grid.height,
+                          from.grid.width * channels_ * walk_.taps,
+                          [&](std::size_t first, std::size_t end) {
+                            for (; first < end; ++first) spread_line(first, winners);
+                          });
+      return;
+    }
     for_pieces(executor, [&](const Piece& piece) {
       for_taps(piece, [&](const TapRun& run, std::size_t at) {
         if (reduce_ == Reduce::max) {
@@ -86,6 +96,47 @@ class WindowPool {
     std::size_t to;
     std::size_t count;
   };
+
+  /// Whether the windows cover a target of floats exactly once, as the usual 2x2 pooling's do.
+  bool is_tiled() const {
+    const auto tiles = [](const WalkAxis& axis) {
+      return axis.padding == 0 && axis.taps == axis.stride &&
+             axis.source * axis.taps == axis.target;
+    };
+    return std::ranges::all_of(walk_.axes, tiles) && channels_ % 4 == 0 &&
+           target_.floats() != nullptr && !target_.accumulates() &&
+           walk_.source.grid.width * channels_ <= longest_span;
+  }
+
+  /// For tiled windows: writes the gradient of one line of them, each element once and in order.
+  void spread_line(std::size_t line, const std::uint32_t* winners) const {
+    using Quad [[gnu::vector_size(16)]] = std::uint32_t;
+    const auto& [deep, high, wide] = walk_.axes;
+    const std::size_t channels = channels_;
+    const std::size_t length = wide.source * channels;
+    const std::size_t across = wide.taps;
+    Uninitialised<float, longest_span> room;
+    const float* const dy = source_.read(line * length, length, room.data());
+    winners += line * length;
+    for (std::size_t row = 0; row < deep.taps * high.taps; ++row) {
+      const std::size_t plane = (line / high.source * deep.taps) + (row / high.taps);
+      const std::size_t place =
+          (plane * high.target) + (line % high.source * high.taps) + (row % high.taps);
+      float* dx = target_.floats() + (place * length * across);
+      for (std::size_t window = 0; window < length; window += channels) {
+        for (std::size_t tap = row * across; tap < (row + 1) * across; ++tap) {
+          for (std::size_t i = window; i < window + channels; i += 4, dx += 4) {
+            Quad won;
+            Quad bits;
+            std::memcpy(&won, winners + i, sizeof(won));
+            std::memcpy(&bits, dy + i, sizeof(bits));
+            bits = won == static_cast<std::uint32_t>(tap) ? bits : Quad{};
+            std::memcpy(dx, &bits, sizeof(bits));
+          }
+        }
+      }
+    }
+  }
 
   static Reach reach(const WalkAxis& axis, std::size_t place) {
     if (axis.backward) {
