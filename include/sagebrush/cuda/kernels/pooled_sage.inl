@@ -169,7 +169,8 @@ __global__ void pooled_gradient_kernel(Rows<const float> slopes, In dy, std::siz
   __shared__ float sums[2 * pooled_warps][warp_size];
   const std::size_t input = blockIdx.x;
   const std::size_t output = (blockIdx.y * warp_size) + threadIdx.x;
-  const auto [start, outputs, channels] = out.self;
+  const std::size_t outputs = out.self.count;
+  const std::size_t channels = out.self.width;
   float sum = 0;
 #pragma unroll 8
   for (std::size_t v = threadIdx.y; output < outputs && v < nodes; v += blockDim.y) {
@@ -180,9 +181,10 @@ __global__ void pooled_gradient_kernel(Rows<const float> slopes, In dy, std::siz
   __syncthreads();
   if (threadIdx.y != 0 || output >= outputs) return;
   for (unsigned y = 1; y < blockDim.y; ++y) sum += sums[y][threadIdx.x];
-  if (input < 2 * channels) {
-    (input < channels ? start : out.neighbors.data)[(output * channels) + (input % channels)] +=
-        sum;
+  if (input < channels) {
+    out.self.data[(output * channels) + input] += sum;
+  } else if (input < 2 * channels) {
+    out.neighbors.data[(output * channels) + input - channels] += sum;
   } else if (!out.bias.empty()) {
     out.bias[output] += sum;
   }

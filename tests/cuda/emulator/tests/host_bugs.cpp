@@ -142,7 +142,8 @@ bool product_past_end(test::Rig& rig, bool planted) {
   rig.stream.zero(a.data(), a.size());
   const Rows<float> square{a.as<float>().data(), 2, 2};
   const auto out = rig.allocate<float>(4);
-  blas.gemm(square, square, Rows<float>{out.data(), 2, 2}, {.stride_a = planted ? 3U : 2U});
+  const Rows<float> shifted{square.data + (planted ? 1 : 0), 2, 2};
+  blas.gemm(shifted, square, Rows<float>{out.data(), 2, 2});
   return rig.download(out)[0] == 0;
 }
 
