@@ -43,11 +43,23 @@ target_link_libraries(sagebrush_import PUBLIC sagebrush::sagebrush ${sagebrush_i
 set_target_properties(sagebrush_import PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_link_libraries(sagebrush_import PUBLIC ${CMAKE_DL_LIBS})
 
-# The readers of HDF5, MATLAB and Parquet files are plugins, because their libraries are large. Each
-# is built if its library is found, and loaded only when a file needs it.
+option(SAGEBRUSH_USE_NANOFLANN "Make graphs from coordinates, if nanoflann is installed" ON)
+find_path(SAGEBRUSH_NANOFLANN_INCLUDE_DIR nanoflann.hpp)
+if(SAGEBRUSH_USE_NANOFLANN AND SAGEBRUSH_NANOFLANN_INCLUDE_DIR)
+  target_include_directories(sagebrush_import SYSTEM PRIVATE ${SAGEBRUSH_NANOFLANN_INCLUDE_DIR})
+  target_compile_definitions(sagebrush_import PRIVATE SAGEBRUSH_HAS_NANOFLANN)
+elseif(SAGEBRUSH_USE_NANOFLANN)
+  message(STATUS "Sagebrush: the importer will make no graphs from coordinates, for want of nanoflann.hpp")
+endif()
+
+# The readers of HDF5, MATLAB, Parquet and image files are plugins, because their libraries are large.
+# Each is built if its library is found, and loaded only when a file needs it.
 option(SAGEBRUSH_USE_HDF5 "Import HDF5 and MATLAB 7.3 files, if libhdf5 is installed" ON)
 option(SAGEBRUSH_USE_MATIO "Import MATLAB files, if matio is installed" ON)
 option(SAGEBRUSH_USE_ARROW "Import Parquet files, if Arrow's libparquet is installed" ON)
+option(SAGEBRUSH_USE_NIFTI "Read and write NIfTI images, if libnifti2 is installed" ON)
+option(SAGEBRUSH_USE_TIFF "Read and write TIFF images, if libtiff is installed" ON)
+option(SAGEBRUSH_USE_PNG "Read and write PNG images, if libpng is installed" ON)
 set(sagebrush_plugins "")
 
 # sagebrush_import_plugin(NAME PACKAGE HEADER LIBRARY ...)
@@ -57,7 +69,7 @@ function(sagebrush_import_plugin name package header)
     return()
   endif()
   set(hints HINTS ${SAGEBRUSH_${package}_ROOT} ENV SAGEBRUSH_${package}_ROOT)
-  find_path(SAGEBRUSH_${package}_INCLUDE_DIR ${header} ${hints} PATH_SUFFIXES include hdf5/serial)
+  find_path(SAGEBRUSH_${package}_INCLUDE_DIR ${header} ${hints} PATH_SUFFIXES include hdf5/serial nifti include/nifti)
   set(libraries "")
   foreach(library ${ARGN})
     find_library(SAGEBRUSH_${library}_LIBRARY NAMES ${library} ${library}_serial NAMES_PER_DIR
@@ -91,6 +103,9 @@ set(sagebrush_plugin_folder ${CMAKE_CURRENT_BINARY_DIR}/plugins/$<CONFIG>)
 sagebrush_import_plugin(hdf5 HDF5 hdf5.h hdf5)
 sagebrush_import_plugin(matlab MATIO matio.h matio)
 sagebrush_import_plugin(parquet ARROW parquet/arrow/reader.h parquet arrow)
+sagebrush_import_plugin(nifti NIFTI nifti2_io.h nifti2 znz)
+sagebrush_import_plugin(tiff TIFF tiffio.h tiff)
+sagebrush_import_plugin(png PNG png.h png)
 list(JOIN sagebrush_plugins "," sagebrush_plugins)
 set_source_files_properties(${sagebrush_include_dir}/sagebrush/import/plugin_paths.cpp PROPERTIES
   COMPILE_DEFINITIONS
@@ -101,7 +116,8 @@ function(sagebrush_install_plugins)
   include(GNUInstallDirs)
   cmake_path(GET CMAKE_INSTALL_BINDIR PARENT_PATH folder)
   cmake_path(APPEND folder lib/sagebrush)
-  foreach(target sagebrush_hdf5 sagebrush_matlab sagebrush_parquet)
+  foreach(target sagebrush_hdf5 sagebrush_matlab sagebrush_parquet sagebrush_nifti sagebrush_tiff
+      sagebrush_png)
     if(TARGET ${target})
       install(TARGETS ${target} LIBRARY DESTINATION ${folder} OPTIONAL)
     endif()

@@ -6,7 +6,7 @@ sagebrush_add_program(link_prediction link_prediction.cpp)
 sagebrush_add_program(custom_layer custom_layer.cpp)
 sagebrush_add_program(serving serving.cpp)
 sagebrush_add_program(brain_regions brain_regions.cpp)
-target_link_libraries(brain_regions PRIVATE ZLIB::ZLIB)
+target_link_libraries(brain_regions PRIVATE sagebrush::session sagebrush::import)
 
 function(sagebrush_find_cli11)
   sagebrush_find_headers(CLI11 CLI11::CLI11 https://github.com/CLIUtils/CLI11.git v2.4.2 include)

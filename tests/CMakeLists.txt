@@ -187,10 +187,10 @@ if(TARGET brain_regions)
   add_test(NAME "Brain regions are learnt" COMMAND brain_regions --quick ${brain})
   set_tests_properties("Brain regions are learnt" PROPERTIES LABELS examples
     PASS_REGULAR_EXPRESSION "test accuracy [2-9][0-9]\\..*regions.png"
-    SKIP_REGULAR_EXPRESSION "install Debian's mricron-data")
+    SKIP_REGULAR_EXPRESSION "install Debian's mricron-data|built without lib")
   string(REPEAT "not a scan " 40 text)
   file(WRITE ${brain}/bad/ch2bet.nii.gz ${text})
   add_test(NAME "Brain regions need a real scan" COMMAND brain_regions ${brain} ${brain}/bad)
   set_tests_properties("Brain regions need a real scan" PROPERTIES LABELS examples
-    PASS_REGULAR_EXPRESSION "ch2bet.nii.gz: it is not NIfTI-1")
+    PASS_REGULAR_EXPRESSION "ch2bet.nii.gz: this is not a NIfTI")
 endif()

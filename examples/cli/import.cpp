@@ -5,6 +5,7 @@
 #include <sagebrush/data/import.hpp>
 
 #include "commands.hpp"
+#include "image_flags.hpp"
 #include "import_flags.hpp"
 #include "message.hpp"
 #include "output.hpp"
@@ -20,6 +21,7 @@ struct ImportArguments {
   std::string source;
   std::string out;
   sb::ImportSources files;
+  cli::ImageFlags images;
   std::optional<float> fill;
   std::size_t memory = 0;
   std::string order = "original";  ///< Or bfs, rcm or parts.
@@ -35,7 +37,8 @@ struct ImportArguments {
 };
 
 void describe_import(cli::Flags& flags, ImportArguments& a) {
-  flags.text("SOURCE", "PATH", a.source, "A dataset's folder or file; leave it out with --edges");
+  flags.text("SOURCE", "PATH", a.source,
+             "A dataset's folder or file; leave it out with --edges, --points, --image or --scans");
   flags.text("OUT", "PATH", a.out, "The prepared folder to write");
   flags.memory(a.memory);
   flags.choice("--order", a.order, {"original", "bfs", "rcm", "parts"},
@@ -55,6 +58,7 @@ void describe_import(cli::Flags& flags, ImportArguments& a) {
   flags.toggle("--force", a.force, "Replace a prepared folder at OUT");
   flags.toggle("--json", a.json, "Print JSON");
   cli::describe_sources(flags, a.files);
+  a.images.describe(flags);
 }
 
 using Clock = std::chrono::steady_clock;
@@ -132,6 +136,7 @@ sb::ImportSummary import_with_bar(const cli::Flags& flags, ImportArguments& a) {
                                   .on_progress = [&](const sb::ImportProgress& progress) {
                                     bar.update(progress.stage, progress.done, progress.total);
                                   }};
+  if (cli::ImageFlags::are_given(flags)) return a.images.cut(a.files, a.out, options);
   if (a.source.empty()) return sb::import_files(a.files, a.out, options);
   if (!amends_sources(flags)) return sb::import_dataset(a.source, a.out, options);
 
@@ -151,10 +156,16 @@ void cli::import_folder(Flags& flags) {
   ImportArguments arguments;
   describe_import(flags, arguments);
   flags.refuse_repeats();
-  flags.spread_patterns(flags.mentions("--edges") ? 1 : 2, are_parts);
+  const bool names_files = flags.mentions("--edges") || flags.mentions("--points");
+  flags.spread_patterns(names_files ? 1 : 2, are_parts);
   if (!flags.parse()) return;
-  if (arguments.out.empty() && flags.has("--edges")) std::swap(arguments.source, arguments.out);
-  if (arguments.out.empty()) throw UsageError("give SOURCE and OUT, or --edges FILE and OUT");
+  const bool has_images = ImageFlags::are_given(flags);
+  if (has_images && !arguments.out.empty())
+    throw UsageError("with images, give only OUT; for several, list them in a table (--scans)");
+  if (arguments.out.empty() && (names_files || has_images))
+    std::swap(arguments.source, arguments.out);
+  if (arguments.out.empty())
+    throw UsageError("give SOURCE and OUT, or --edges FILE and OUT, or --image FILE and OUT");
   const Clock::time_point start = Clock::now();
   const sb::ImportSummary summary = import_with_bar(flags, arguments);
   const double seconds = seconds_since(start);

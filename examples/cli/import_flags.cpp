@@ -16,16 +16,6 @@ namespace {
 using sagebrush::ImportSources;
 using sagebrush::SourceFile;
 
-/// Takes FILE, or FILE:ARRAY if no file has that whole name.
-SourceFile parse_file(Text given) {
-  std::error_code ignored;
-  if (std::filesystem::exists(given, ignored)) return {given};
-  const std::size_t colon = given.rfind(':');
-  if (colon == std::string::npos || !std::filesystem::exists(given.substr(0, colon), ignored))
-    return {given};
-  return {given.substr(0, colon), given.substr(colon + 1)};
-}
-
 /// `none` leaves out a part that SOURCE has.
 void describe_path(Flags& flags, Text name, SourceFile& file, Text help) {
   Flag& flag = flags.add(name, "FILE", help, [&file, name](Text given) {
@@ -51,16 +41,6 @@ std::vector<std::string> parse_names(Text given) {
 bool parse_yes_or_no(Text given) {
   if (given != "yes" && given != "no") refuse(given, "yes or no");
   return given == "yes";
-}
-
-char parse_mark(Text given) {
-  if (given == "comma") return ',';
-  if (given == "point") return '.';
-  if (given == "semicolon") return ';';
-  if (given == "space") return ' ';
-  if (given == "tab" || given == "\\t") return '\t';
-  if (given.size() != 1) refuse(given, "one character, or comma, point, semicolon, space or tab");
-  return given[0];
 }
 
 /// The same flags follow the name of each part. Only those of the edges are shown in the help.
@@ -109,6 +89,20 @@ void describe_meanings(Flags& flags, ImportSources& s) {
   flags.choice("--labels-format", s.label_format, {"table", "lists"}, "[table]");
 }
 
+void describe_points(Flags& flags, ImportSources& s) {
+  flags.group("Coordinates, in place of the edges");
+  describe_path(flags, "--points", s.points,
+                "An array, or a table with x, y and z or with --points-columns");
+  flags.count("--knn", s.knn, 1, "Give each point an edge from so many nearest others");
+  flags
+      .add("--radius", "X", "Or join the points within this distance",
+           [&s](Text given) {
+             if (parse_real(given) == 0) refuse(given, "a positive distance");
+             s.radius = std::stod(given);  // A float would move points across it.
+           })
+      .excludes = "--knn";
+}
+
 std::array<double, 3> parse_shares(Text given) {
   const std::vector<float> shares =
       parse_list(given, "0.6,0.2,0.2", [](Text share) { return parse_real(share); });
@@ -118,6 +112,25 @@ std::array<double, 3> parse_shares(Text given) {
 }
 
 }  // namespace
+
+SourceFile parse_file(Text given) {
+  std::error_code ignored;
+  if (std::filesystem::exists(given, ignored)) return {given};
+  const std::size_t colon = given.rfind(':');
+  if (colon == std::string::npos || !std::filesystem::exists(given.substr(0, colon), ignored))
+    return {given};
+  return {given.substr(0, colon), given.substr(colon + 1)};
+}
+
+char parse_mark(Text given) {
+  if (given == "comma") return ',';
+  if (given == "point") return '.';
+  if (given == "semicolon") return ';';
+  if (given == "space") return ' ';
+  if (given == "tab" || given == "\\t") return '\t';
+  if (given.size() != 1) refuse(given, "one character, or comma, point, semicolon, space or tab");
+  return given[0];
+}
 
 void describe_sources(Flags& flags, ImportSources& s) {
   flags.group(
@@ -135,6 +148,7 @@ void describe_sources(Flags& flags, ImportSources& s) {
   describe_path(flags, "--edge-weights", s.edge_weights, "An array with one for each edge");
   describe_path(flags, "--edge-features", s.edge_features,
                 "An array or a table with a row for each edge");
+  describe_points(flags, s);
 
   flags.group("What to make of them");
   flags.toggle("--undirected", s.undirected, "Add every edge's reverse, and merge duplicates");
@@ -181,6 +195,7 @@ void describe_sources(Flags& flags, ImportSources& s) {
   describe_layout(flags, "--test", s.test);
   describe_layout(flags, "--splits", s.splits);
   describe_layout(flags, "--edge-features", s.edge_features);
+  describe_layout(flags, "--points", s.points);
 }
 
 bool are_parts(Text first, Text next) {

@@ -6,6 +6,12 @@
 
 namespace cli {
 
+/// Takes FILE, or FILE:ARRAY if no file has that whole name.
+sagebrush::SourceFile parse_file(Text given);
+
+/// One character, or its name, such as "tab".
+char parse_mark(Text given);
+
 /// The flags that name files to import, and say how to read them.
 void describe_sources(Flags& flags, sagebrush::ImportSources& sources);
 

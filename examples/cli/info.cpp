@@ -4,6 +4,7 @@
 #include <sagebrush/data/dataset.hpp>
 #include <sagebrush/data/verify.hpp>
 #include <sagebrush/data/warnings.hpp>
+#include <sagebrush/import/images.hpp>
 #include <string>
 #include <system_error>
 
@@ -55,6 +56,7 @@ void cli::info(Flags& flags) {
   const sb::AnyFeatureStore& features = dataset.features();
   const std::size_t bytes = features.size() * features.row_bytes();
   const auto parts = dataset.partition();
+  const std::size_t scans = sb::list_scans(folder).size();
   const auto quality = parts ? quality_of(*parts, dataset.graph()) : sb::PartitionQuality();
   if (as_json) {
     Json json{{"nodes", features.size()},
@@ -77,6 +79,7 @@ void cli::info(Flags& flags) {
     if (edges)
       json["edge_shape"] = sb::Extents(edges->row_shape().begin(), edges->row_shape().end());
     if (parts) add_parts(json, parts->num_parts(), quality);
+    if (scans != 0) json["scans"] = scans;
     if (verify) json["verified_files"] = verified;
     print_json(json);
     return;
@@ -86,6 +89,7 @@ void cli::info(Flags& flags) {
              weighted ? " (directed, weighted)" : " (directed)");
   if (edges)
     print_line("edge rows  ", shape_text(edges->row_shape()), " ", name_of(edges->dtype()));
+  if (scans != 0) print_line("scans      ", scans);
   print_line("row shape  ", shape_text(features.row_shape()));
   print_line("dtype      ", name_of(features.dtype()),
              features.scales().empty() ? "" : ", scaled per channel");

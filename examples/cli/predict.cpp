@@ -1,8 +1,10 @@
 #include <optional>
 #include <sagebrush/dist/together.hpp>
+#include <sagebrush/import/label_map.hpp>
 #include <sagebrush/import/node_list.hpp>
 #include <sagebrush/model/embedder.hpp>
 #include <sagebrush/model/match_dataset.hpp>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
@@ -23,6 +25,8 @@ struct PredictFlags {
   std::string folder;
   std::string file;
   std::string out;
+  std::string picture;
+  std::string scan;
   sb::SourceFile nodes;
   bool embeddings = false;
   bool json = false;
@@ -34,14 +38,30 @@ struct PredictFlags {
     describe_model_file(flags, file);
     flags
         .text("--out", "FILE", out,
-              "Gets each node's logits or embedding as .npy, or a table with its id as .csv")
+              "Gets each node's logits or embedding as .npy, a table with its id as .csv, or a "
+              "scan's label map as .nii.gz, .tif or .png")
         .required = true;
+    flags.text("--picture", "FILE", picture, "With a label map: a .png of it in colour");
+    flags.text("--scan", "NAME", scan, "With a label map: which scan, by its path's end or from 1");
     flags.toggle("--embeddings", embeddings,
                  "Write the layer before the head, and not the outputs");
     flags.toggle("--json", json, "Print JSON");
     describe_node_list(flags, nodes);
     describe_foreign_model(flags, model);
     machine.describe(flags);
+  }
+
+  void check(const Flags& flags) const {
+    const bool is_map = sb::LabelMap::suits(out);
+    for (const auto& given : flags.given()) {
+      Text name = given.first;
+      if (name.starts_with("--nodes-") && !flags.has("--nodes"))
+        throw UsageError(name + " requires --nodes");
+      if (is_map && (name == "--nodes" || name == "--embeddings"))
+        throw UsageError(name + ": a label map has every patch's class; write a .csv or .npy file");
+      if (!is_map && (name == "--picture" || name == "--scan"))
+        throw UsageError(name + " requires a label map; end --out in .nii.gz, .tif or .png");
+    }
   }
 };
 
@@ -51,14 +71,20 @@ class Prediction {
   Prediction(PredictFlags& a, const Flags& flags)
       : Prediction(a, flags, open_to_run(a.file, a.model)) {}
 
-  void run(const PredictFlags& a) const {
+  void run(const PredictFlags& a) {
     sb::InferOptions options{.storage = a.machine.storage, .ranks = a.machine.launch.ranks};
     ProgressBar bar;
     if (a.machine.launch.speaks()) options.on_progress = bar.follow("predicting");
+    if (map_) {
+      write_map(a, *map_, options);
+      bar.clear();
+      print_result(a, model_schema(), map_->nodes().size());
+      return;
+    }
     const sb::Schema schema = list_ ? session_.predict(dataset_, list_->nodes, a.out, options)
                                     : session_.predict(dataset_, a.out, options);
     bar.clear();
-    print_result(a, schema);
+    print_result(a, schema, list_ ? list_->nodes.size() : dataset_.num_nodes());
   }
 
  private:
@@ -69,7 +95,27 @@ class Prediction {
         list_(read_list(a, flags)),
         session_(start_session(a, std::move(saved))),
         held_(session_.budget(), "the nodes' ids",
-              list_ ? list_->nodes.size() * sizeof(sb::NodeId) : 0) {}
+              list_ ? list_->nodes.size() * sizeof(sb::NodeId) : 0) {
+    if (!sb::LabelMap::suits(a.out)) return;
+    map_.emplace(session_.budget(), dataset_, model_schema(),
+                 sb::LabelMapOptions{a.out, a.picture, a.scan});
+  }
+
+  /// Imported weights say nothing of their classes, so the dataset's are the best guess.
+  sb::Schema model_schema() const {
+    sb::Schema schema = session_.schema().value_or(dataset_.schema());
+    schema.task = task_;
+    schema.outputs = session_.spec().outputs();
+    return schema;
+  }
+
+  void write_map(const PredictFlags& a, sb::LabelMap& map, const sb::InferOptions& options) const {
+    const auto keep = [&](std::size_t index, std::span<const float> row) { map.set(index, row); };
+    if (!map.nodes().empty()) session_.infer(dataset_, map.nodes(), keep, options);
+    sb::run_together(options.ranks, [&] {
+      if (a.machine.launch.speaks()) map.save();
+    });
+  }
 
   static void warn_of(const PredictFlags& a, const Names& warnings) {
     for (Text warning : a.machine.launch.speaks() ? warnings : Names()) warn(warning);
@@ -97,8 +143,7 @@ class Prediction {
     return session;
   }
 
-  void print_result(const PredictFlags& a, const sb::Schema& schema) const {
-    const std::size_t rows = list_ ? list_->nodes.size() : dataset_.num_nodes();
+  void print_result(const PredictFlags& a, const sb::Schema& schema, std::size_t rows) const {
     const std::size_t outputs = session_.spec().outputs();
     std::vector<std::string> names = schema.class_names;
     for (std::string& name : names) name = sb::printable(name);
@@ -111,6 +156,11 @@ class Prediction {
                 {"peak_rss_bytes", peak_rss_bytes()}};
       if (const auto ranks = a.machine.launch.ranks.size(); ranks > 1) json["ranks"] = ranks;
       print_line(json);
+      return;
+    }
+    if (map_) {
+      print_line("wrote ", a.out, a.picture.empty() ? "" : " and " + a.picture, ": the classes of ",
+                 rows, " patches; peak memory ", sb::format_bytes(peak_rss_bytes()));
       return;
     }
     if (schema.task != sb::Task::multiclass && names.size() > 1) {
@@ -127,6 +177,7 @@ class Prediction {
   std::optional<sb::NodeList> list_;
   sb::Session session_;
   sb::Reservation held_;
+  std::optional<sb::LabelMap> map_;
 };
 
 }  // namespace
@@ -140,10 +191,7 @@ void predict(Flags& flags) {
     std::optional<Prediction> prediction;
     sb::run_together(launch.ranks, [&] {
       if (!flags.parse()) return;
-      for (const auto& given : flags.given()) {
-        if (given.first.starts_with("--nodes-") && !flags.has("--nodes"))
-          throw UsageError(given.first + " requires --nodes");
-      }
+      a.check(flags);
       if (launch.speaks()) claims = claim_outputs(flags);
       a.machine.measure_program();
       prediction.emplace(a, flags);

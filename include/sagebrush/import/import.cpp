@@ -7,9 +7,27 @@
 #include "sagebrush/import/detail/importer.hpp"
 #include "sagebrush/import/detail/node_list_reader.hpp"
 #include "sagebrush/import/folders/describe.hpp"
+#include "sagebrush/import/images.hpp"
+#include "sagebrush/import/images/image_importer.hpp"
+#include "sagebrush/import/images/label_map_writer.hpp"
+#include "sagebrush/import/label_map.hpp"
 #include "sagebrush/import/node_list.hpp"
+#include "sagebrush/import/points.hpp"
 
 namespace sagebrush {
+namespace {
+
+Graph neighbor_graph(std::span<const double> points, const detail::NeighborQuery& query) {
+  std::vector<NodeId> sources;
+  std::vector<NodeId> destinations;
+  detail::find_neighbors(points, query, [&](NodeId point, std::span<const NodeId> neighbors) {
+    sources.insert(sources.end(), neighbors.begin(), neighbors.end());
+    destinations.resize(sources.size(), point);
+  });
+  return Graph::from_edges(sources, destinations, {.num_nodes = points.size() / query.dimensions});
+}
+
+}  // namespace
 
 ImportSummary import_files(const ImportSources& sources, const std::filesystem::path& out,
                            const ImportOptions& options) {
@@ -32,6 +50,46 @@ ImportSummary import_dataset(const std::filesystem::path& source, const std::fil
   job.summary.notes = found->notes;
   detail::Importer(job, found->sources).run();
   return job.summary;
+}
+
+ImportSummary import_images(const ImageSources& sources, const PatchOptions& patches,
+                            const std::filesystem::path& out, const ImportOptions& options) {
+  detail::ImportJob job(out, options);
+  detail::ImageImporter(job, sources, patches).run();
+  return job.summary;
+}
+
+std::vector<ScanInfo> list_scans(const std::filesystem::path& folder) {
+  std::vector<ScanInfo> scans;
+  detail::for_each_indexed_scan(
+      folder, [&](const detail::IndexedScan& scan) { scans.push_back(scan.info); });
+  return scans;
+}
+
+bool LabelMap::suits(const std::filesystem::path& file) {
+  return detail::image_writer_for(file) != nullptr;
+}
+
+LabelMap::LabelMap(Budget& budget, const Dataset& dataset, const Schema& model,
+                   const LabelMapOptions& options)
+    : writer_(std::make_unique<detail::LabelMapWriter>(budget, dataset, model, options)) {}
+LabelMap::LabelMap(LabelMap&&) noexcept = default;
+LabelMap& LabelMap::operator=(LabelMap&&) noexcept = default;
+LabelMap::~LabelMap() = default;
+
+std::span<const NodeId> LabelMap::nodes() const { return writer_->nodes(); }
+void LabelMap::set(std::size_t index, std::span<const float> logits) {
+  writer_->set(index, logits);
+}
+void LabelMap::save() const { writer_->save(); }
+
+Graph knn_graph(std::span<const double> points, std::size_t dimensions, std::size_t k) {
+  return neighbor_graph(points, {.origin = "knn_graph", .dimensions = dimensions, .k = k});
+}
+
+Graph radius_graph(std::span<const double> points, std::size_t dimensions, double radius) {
+  return neighbor_graph(points,
+                        {.origin = "radius_graph", .dimensions = dimensions, .radius = radius});
 }
 
 NodeList read_node_list(const Dataset& dataset, const SourceFile& file, std::size_t memory) {

@@ -56,7 +56,7 @@ enum class LabelFormat : std::uint8_t {
   lists,  ///< A line has an id and then any number of labels.
 };
 
-/// The files of a dataset. Only the edges are required.
+/// The files of a dataset. Only the edges, or else the points, are required.
 struct ImportSources {
   SourceFile edges{};
   SourceFile features{};  ///< Without them, every node has the one feature 1.
@@ -112,6 +112,12 @@ struct ImportSources {
   std::vector<std::string> missing_labels{};  ///< What else means "no label", such as "unknown".
 
   std::string encoding{};  ///< Of every text file that names none. By default UTF-8.
+
+  /// In place of the edges: the nodes' coordinates, as an array or as columns of a table. By
+  /// default those are x, y and z. Without features, this file gives them too.
+  SourceFile points{};
+  std::size_t knn = 0;  ///< Each point gets an edge from so many nearest others.
+  double radius = 0;    ///< Or from all others within this distance.
 };
 
 /// The files that find_sources() found in a folder or an archive, and how to read them.

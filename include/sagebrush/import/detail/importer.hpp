@@ -15,6 +15,7 @@
 #include "sagebrush/import/detail/row_stage.hpp"
 #include "sagebrush/import/edges/edge_features.hpp"
 #include "sagebrush/import/edges/edge_file.hpp"
+#include "sagebrush/import/edges/point_edges.hpp"
 #include "sagebrush/import/labels/supervision_stage.hpp"
 #include "sagebrush/import/nodes/feature_file.hpp"
 
@@ -26,8 +27,8 @@ class Importer {
  public:
   Importer(ImportJob& job, const ImportSources& sources)
       : job_(job),
-        sources_(sources),
-        intake_(checked(job, sources), sources),
+        sources_(with_points_as_edges(job, sources)),
+        intake_(checked(job, sources_), sources_),
         nodes_(intake_.nodes) {}
 
   void run() {
@@ -54,6 +55,8 @@ class Importer {
   /// A prepared dataset keeps its nodes. Their ids are only copied, unless another file uses them.
   void take_prepared_nodes(const PreparedSource& prepared, const std::filesystem::path& draft) {
     check_source_checksums(prepared.folder, prepared.manifest, job_.stage("source checksums"));
+    prepared.copy(scans_name, draft);
+    prepared.copy(patch_corners_name, draft);
     const std::filesystem::path list = prepared.folder / node_ids_name;
     const auto is_other = [&](const SourceFile* file) {
       return !file->path.empty() && !prepared.has(*file);
@@ -134,6 +137,10 @@ class Importer {
 
   /// `features` and `labels` may be null.
   void read_edges(EdgeFile& edges, EdgeVisitor visit, FeatureTable* features, const Table* labels) {
+    if (!sources_.points.path.empty()) {
+      PointEdges(intake_, features).read(visit);
+      return;
+    }
     const Table* counter = sources_.features.path.empty() ? labels : nullptr;
     if (features != nullptr) {
       counter = &features->table();
@@ -170,7 +177,7 @@ class Importer {
   }
 
   ImportJob& job_;
-  const ImportSources& sources_;
+  ImportSources sources_;
   Intake intake_;
   Nodes& nodes_;
 };

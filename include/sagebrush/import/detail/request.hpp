@@ -97,14 +97,18 @@ inline void reserve_for_plugins(ImportJob& job, const ImportSources& sources) {
   }
 }
 
+inline void check_split_shares(const ImportJob& job, const std::array<double, 3>& shares) {
+  const auto& [train, val, test] = shares;
+  if (const bool valid = train > 0 && val >= 0 && test >= 0 && train + val + test < 1.000001;
+      !valid)
+    fail(job.out, ": the shares of the splits must be positive, and add up to at most 1");
+}
+
 inline void check_sources(ImportJob& job, const ImportSources& sources) {
   const auto files = files_of(sources);
   for (std::size_t i = 0; i < files.size(); ++i) check_file(job, *files.at(i), file_flags.at(i));
   if (sources.edges.path.empty()) fail(job.out, ": no edges are given; name them (--edges)");
-  const auto& [train, val, test] = sources.split;
-  if (const bool valid = train > 0 && val >= 0 && test >= 0 && train + val + test < 1.000001;
-      !valid)
-    fail(job.out, ": the shares of the splits must be positive, and add up to at most 1");
+  check_split_shares(job, sources.split);
   if (is_given(sources.splits) && !is_declined(sources.splits) && is_given(sources.train))
     fail(job.out, ": the splits are given twice; give --splits, or --train, --val and --test");
   if (!is_given(sources.train) && (is_given(sources.val) || is_given(sources.test)))

@@ -24,6 +24,7 @@ class EdgeFile {
  public:
   explicit EdgeFile(Intake& intake)
       : intake_(intake), path_(intake.sources.edges.path), parts_(parts_of(intake.sources.edges)) {
+    if (!intake.sources.points.path.empty()) return;  // PointEdges reads that file.
     const std::filesystem::path& first = parts_[0];
     if (Blob(first).starts_with(graph_magic)) {
       open_graph();

@@ -20,6 +20,8 @@ namespace sagebrush::detail {
 
 /// A file of edges. GraphML and NetworkX's JSON have the nodes' attributes too.
 inline FoundSources describe_table(const std::filesystem::path& path) {
+  if (is_among(kind_of_file(path), {".nii", ".tif", ".tiff"}))
+    fail(path, ": this is an image; to cut it into a graph, give it to --image, with --patch");
   FoundSources found{.sources = {.edges = {path}}};
   const Blob file(path);
   const std::string start = is_parquet(file) ? "" : start_of({file});

@@ -44,7 +44,9 @@ inline void refuse_foreign_binary(const Blob& file) {
        "in Python: g = dgl.load_graphs(path)[0][0]; "
        "torch.save({'edge_index': torch.stack(g.edges()), **g.ndata}, new_path)"},
       {"7z\xBC\xAF", "a 7z archive", "in a shell: 7z x PATH"},
-      {"\x89PNG", "a PNG image", "in Python: numpy.save(new_path, imageio.imread(path))"},
+      {"\x89PNG", "a PNG image",
+       "in Python: numpy.save(new_path, imageio.imread(path)), or cut it into patches with "
+       "--image"},
   }};
   for (const auto& [magic, format, cure] : formats) {
     if (file.starts_with(magic)) refuse_format(file.path(), format, cure);

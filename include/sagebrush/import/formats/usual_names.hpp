@@ -19,7 +19,7 @@ inline bool has_array_or_matrix(const ArrayFile& file, std::string_view name) {
   return file.has(name) || SparseMatrix::is_in(file, name);
 }
 
-/// `part` is a flag without its dashes: "edges", "features", "labels", "edge-weights",
+/// `part` is a flag without its dashes: "edges", "features", "labels", "points", "edge-weights",
 /// "edge-features", "train", "val" or "test".
 inline std::vector<std::string> usual_names(std::string_view part) {
   if (part == "edges")
@@ -32,6 +32,7 @@ inline std::vector<std::string> usual_names(std::string_view part) {
   if (part == "labels") {
     return {"y", "Y", "labels", "label", "Label", "node_labels", "node_label", "group", "gnd"};
   }
+  if (part == "points") return {"pos", "points", "coords", "coordinates", "obsm/spatial"};
   if (part == "edge-weights") return {"edge_weight", "edge_weights"};
   if (part == "edge-features") return {"edge_attr", "edge_features", "edge_feat", "edge_feats"};
   std::vector<std::string> splits{std::string(part)};

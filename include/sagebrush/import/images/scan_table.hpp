@@ -1,0 +1,136 @@
+#pragma once
+
+// Reads and checks the list of scans.
+
+#include <cstddef>
+#include <filesystem>
+#include <initializer_list>
+#include <map>
+#include <optional>
+#include <set>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "sagebrush/import/detail/job.hpp"
+#include "sagebrush/import/detail/table_reader.hpp"
+#include "sagebrush/import/images.hpp"
+
+namespace sagebrush::detail {
+
+/// What an import holds for each scan, at most.
+inline constexpr std::size_t bytes_per_scan = KiB(3);
+
+class ScanTable {
+ public:
+  ScanTable(ImportJob& job, const SourceFile& file) : job_(job), table_(open(job, file)) {}
+
+  std::vector<ScanFiles> read() {
+    const std::size_t image = column({"path", "image", "scan", "file", "imagepath", "filename"});
+    const std::size_t mask = column({"mask", "maskpath", "labelmap", "segmentation"});
+    const std::size_t patient = column({"patient", "patientid", "subject", "subjectid"});
+    const std::size_t split = column({"split"});
+    check_columns(image);
+    std::vector<ScanFiles> scans;
+    while (table_.next()) {
+      if (job_.reserve + (scans.size() * bytes_per_scan) > job_.memory)
+        table_.refuse("has more scans than the budget can list; raise it (--memory)");
+      ScanFiles& scan = scans.emplace_back();
+      scan.image = file_in(image);
+      scan.mask = file_in(mask);
+      scan.patient = table_[patient];
+      if (split != absent) scan.split = is_missing(table_[split]) ? "none" : table_[split];
+      if (scan.image.path.empty()) table_.refuse("has no path; fill it in");
+      if (patient != absent && is_missing(scan.patient))
+        table_.refuse("has no patient, so its split could not follow theirs; fill it in");
+    }
+    if (scans.empty()) fail(table_.path(), ": it lists no scan; add a line for each");
+    return scans;
+  }
+
+ private:
+  static constexpr std::size_t absent = too_large;
+
+  static Table open(const ImportJob& job, SourceFile file) {
+    check_folder_spares(job.out, file.path);
+    if (!is_parquet(Blob(file.path))) file.text.header = file.text.header.value_or(true);
+    file.text.comments = file.text.comments.value_or(false);
+    const ImportSources no_sources;
+    const TableReader reader{job.memory / 2, job.scratch, no_sources};
+    return {reader.open(file, "--scans"), file.text, {"--scans"}};
+  }
+
+  /// The first column that has one of these names, or `absent`.
+  std::size_t column(std::initializer_list<std::string_view> names) {
+    const std::vector<std::string>& all = table_.layout().names;
+    for (std::size_t i = 0; i < all.size(); ++i) {
+      if (!is_among(folded(all[i]), names)) continue;
+      used_.insert(i);
+      return i;
+    }
+    return absent;
+  }
+
+  void check_columns(std::size_t image) {
+    if (image == absent) {
+      fail(table_.path(), ": it has no column 'path'; give it a header such as ",
+           "path,mask,patient,split");
+    }
+    std::set<std::string> unused;
+    for (std::size_t i = 0; i < table_.layout().names.size(); ++i) {
+      const std::string& name = table_.layout().names[i];
+      if (meaning_of(name) == Meaning::label) {
+        fail(table_.path(), ": ", table_.describe(i), " gives each scan one label, but Sagebrush ",
+             "learns a label for each patch, from a mask; remove the column, or if it has the ",
+             "masks' paths, call it 'mask'");
+      }
+      if (!used_.contains(i) && meaning_of(name) != Meaning::index) unused.insert(name);
+    }
+    if (unused.empty()) return;
+    job_.note(table_.path(), ": these columns were not used: ", some_in_quotes(unused),
+              "; import knows path, mask, patient and split");
+  }
+
+  /// A cell holds FILE, or FILE:ARRAY if no file has that whole name.
+  ImageFile file_in(std::size_t column) const {
+    const std::string_view cell = table_[column];
+    if (is_missing(cell)) return {};
+    const std::filesystem::path folder = table_.part_path().parent_path();
+    const std::size_t colon = cell.rfind(':');
+    if (colon == std::string_view::npos || is_present(folder / cell) ||
+        !is_present(folder / cell.substr(0, colon)))
+      return {folder / cell};
+    return {folder / cell.substr(0, colon), std::string(cell.substr(colon + 1))};
+  }
+
+  ImportJob& job_;
+  Table table_;
+  std::set<std::size_t> used_;
+};
+
+/// Throws if a scan or a patient could be in two splits.
+inline void check_scan_splits(std::span<const ScanFiles> scans) {
+  std::set<std::pair<std::string, std::string_view>> images;
+  std::map<std::string_view, std::size_t> split_of;
+  for (const ScanFiles& scan : scans) {
+    const std::filesystem::path& path = scan.image.path;
+    if (!images.emplace(resolved(path), scan.image.array).second)
+      fail(path, ": this scan is listed twice; list it once");
+    if (scan.split.empty() != scans[0].split.empty())
+      fail(path, ": only some scans have a split; give each one, which may be 'none'");
+    if (scan.split.empty() || folded(scan.split) == "none") continue;
+    const std::optional<std::size_t> split = split_named(scan.split);
+    if (!split)
+      fail(path, ": its split is ", in_quotes(scan.split), "; write train, val, test or none");
+    if (!scan.patient.empty() &&
+        split_of.try_emplace(scan.patient, *split).first->second != *split) {
+      fail(path, ": its split is ", in_quotes(scan.split), ", but the patient ",
+           in_quotes(scan.patient),
+           " has a scan in another; give all of a patient's scans one split");
+    }
+  }
+}
+
+}  // namespace sagebrush::detail
