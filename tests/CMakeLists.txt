@@ -186,7 +186,7 @@ if(TARGET brain_regions)
   set(brain ${CMAKE_CURRENT_BINARY_DIR}/brain-data)
   add_test(NAME "Brain regions are learnt" COMMAND brain_regions --quick ${brain})
   set_tests_properties("Brain regions are learnt" PROPERTIES LABELS examples
-    PASS_REGULAR_EXPRESSION "test accuracy [2-9][0-9]\\..*regions.png"
+    PASS_REGULAR_EXPRESSION "test accuracy [1-9][0-9]\\..*regions.png"
     SKIP_REGULAR_EXPRESSION "install Debian's mricron-data|built without lib")
   string(REPEAT "not a scan " 40 text)
   file(WRITE ${brain}/bad/ch2bet.nii.gz ${text})

@@ -25,6 +25,13 @@ std::size_t verify_with_bar(const std::string& folder) {
       folder, [&](std::size_t done, std::size_t total) { bar.update("checksums", done, total); });
 }
 
+void refuse_dataset_flags(const cli::Flags& flags) {
+  if (flags.has("--task"))
+    throw cli::UsageError("--task: it is for a dataset; a model has its own");
+  if (flags.has("--verify"))
+    throw cli::UsageError("--verify: it is for a dataset; a saved model is always checked");
+}
+
 }  // namespace
 
 void cli::info(Flags& flags) {
@@ -39,8 +46,7 @@ void cli::info(Flags& flags) {
   flags.toggle("--json", as_json, "Print JSON");
   if (!flags.parse()) return;
   if (std::error_code ignored; std::filesystem::is_regular_file(folder, ignored)) {
-    if (flags.has("--task")) throw UsageError("--task: it is for a dataset; a model has its own");
-    if (verify) throw UsageError("--verify: it is for a dataset; a saved model is always checked");
+    refuse_dataset_flags(flags);
     print_model_info(folder, as_json);
     return;
   }

@@ -78,7 +78,7 @@ TEST_CASE("A voxel takes the class of the nearest patch, in the scan that was na
 
   // The picture is 768 pixels wide. It is black where no patch is, and follows the scan's
   // brightness.
-  const std::vector<float> view = voxels_of(desk / "view.png", {69, 768});
+  const std::vector<float> view = voxels_of(desk / "view.png", {70, 768});
   const auto light = [&](std::size_t voxel) {
     const std::size_t x = (voxel * 768 / 11) + 30;
     return view[x] + view[(view.size() / 3) + x] + view[(view.size() / 3 * 2) + x];

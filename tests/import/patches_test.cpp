@@ -28,7 +28,7 @@ struct Scene {
   explicit Scene(std::uint64_t seed)
       : key(seed), axes(2 + (seed % 2)), channels(1 + key.below(0, 3)), is_last(seed % 4 < 2) {
     for (std::size_t axis = 0; axis < axes; ++axis) {
-      size[axis] = 4 + key.below(1 + axis, 6);
+      size[axis] = 6 + key.below(1 + axis, 4);
       patch[axis] = 1 + key.below(4 + axis, 4);
       stride[axis] = 1 + key.below(7 + axis, 4);
     }
@@ -234,6 +234,9 @@ TEST_CASE("A mask's 0 is no label, unless there would be only one class") {
   };
   CHECK_SAYS(labels({0, 9, 4, 4}), "none 9 4", "1 of 4 patches", "--unlabelled none", "no block");
   CHECK_SAYS(labels({0, 9, 9, 4}), "0 9 9", "a class too");
+  const sb::ImageFile spot = desk.array("spot.npy", std::vector<float>{0, 0, 0, 1}, {2, 2});
+  CHECK_SAYS(desk.cut(spot, spot, {.patch = {1, 1}, .unlabelled = {}}).notes, "as background (");
+  CHECK_SAYS(desk.said(spot.path, desk / "y.npy", {1, 1}), "2 with a label", "most labelled");
   CHECK_SAYS(desk.said(desk.array("z.npy", std::vector<float>(4), {2, 2}).path, {}, {1, 1}),
              "every patch is background", "--background none");
 }

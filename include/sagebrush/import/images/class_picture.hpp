@@ -99,7 +99,8 @@ class ClassPicture {
     const double zoom =
         (grid.axes == 2 ? 768 : 400) / std::max({lengths[0], lengths[1], lengths[2]});
     const auto voxels = [&](std::size_t axis, bool is_reversed) {
-      std::vector<std::size_t> list(static_cast<std::size_t>(std::max(1.0, zoom * lengths[axis])));
+      std::vector<std::size_t> list(
+          static_cast<std::size_t>(std::max(1.0, std::round(zoom * lengths[axis]))));
       for (std::size_t i = 0; i < list.size(); ++i) list[i] = i * grid.size[axis] / list.size();
       if (is_reversed) std::reverse(list.begin(), list.end());
       return list;
@@ -108,7 +109,7 @@ class ClassPicture {
     for (std::size_t axis = 0; axis < 3; ++axis)
       middle[axis] = (grid.count[axis] * 9 / 20 * grid.stride[axis]) + (grid.patch[axis] / 2);
     std::vector<Slice> slices;
-    for (std::size_t i = 0; i < (grid.axes == 2 ? 1 : 3); ++i) {
+    for (std::size_t i = 0; i < (grid.axes == 2 ? 1U : 3U); ++i) {
       const std::size_t first = i / 2;
       const std::size_t second = i == 0 ? 1 : 2;
       const std::size_t down = is_nifti ? second : first;

@@ -30,7 +30,7 @@ class ImageImporter {
  public:
   ImageImporter(ImportJob& job, const ImageSources& sources, const PatchOptions& options)
       : job_(job),
-        options_(checked(job, options)),
+        options_(options),
         stride_(options.stride.empty() ? options.patch : options.stride),
         files_(listed(job, sources)),
         name_(sources.table.path.empty() ? files_[0].image.path : sources.table.path),
@@ -38,6 +38,7 @@ class ImageImporter {
         labels_(options.unlabelled) {}
 
   void run() {
+    check_options(job_, options_);
     check_files();
     RowStage::check_request(job_, nullptr);
     DraftFolder folder(job_.out, prepared_folder, job_.options.overwrite);
@@ -71,7 +72,7 @@ class ImageImporter {
     GrowingFile index;
   };
 
-  static const PatchOptions& checked(const ImportJob& job, const PatchOptions& options) {
+  static void check_options(const ImportJob& job, const PatchOptions& options) {
     const auto has_zero = [](const Extents& e) { return std::count(e.begin(), e.end(), 0U) != 0; };
     if (options.patch.size() < 2 || options.patch.size() > 3 || has_zero(options.patch))
       fail(job.out,
@@ -85,7 +86,6 @@ class ImageImporter {
     check_split_shares(job, options.split);
     if (job.options.task.value_or(Task::multiclass) != Task::multiclass)
       fail(job.out, ": a mask gives each patch one class; leave out the task");
-    return options;
   }
 
   static std::vector<ScanFiles> listed(ImportJob& job, const ImageSources& sources) {
@@ -124,7 +124,8 @@ class ImageImporter {
     const auto take = [&](const KeptPatch& patch, std::span<const std::byte> row) {
       if (row.empty()) {
         ++background_;
-        labelled_background_ += labels_.is_label(patch.value) ? 1U : 0U;
+        // Even where 0 is a class, a mask has it over the background too.
+        labelled_background_ += patch.value != 0 && labels_.is_label(patch.value) ? 1U : 0U;
         return;
       }
       labels_.count(patch, files.mask.path);

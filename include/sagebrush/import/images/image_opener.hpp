@@ -230,11 +230,11 @@ inline void check_mask_fits(const Raster& mask, const Raster& image) {
     const auto theirs = image.layout.geometry.find(name);
     if (ours == mask.layout.geometry.end() || theirs == image.layout.geometry.end()) continue;
     // NIfTI-1 holds floats, and a rotation that was saved as a quaternion loses more digits.
-    const double tolerance = std::string_view(name) == "affine" ? 1e-4 : 1e-9;
+    const double slack = std::string_view(name) == "affine" ? 1e-4 : 1e-9;
     for (std::size_t i = 0; i < std::min(ours->second.size(), theirs->second.size()); ++i) {
       const double a = ours->second[i];
       const double b = theirs->second[i];
-      if (std::abs(a - b) <= tolerance * std::max(1.0, std::abs(b))) continue;
+      if (std::abs(a - b) <= slack * std::max(1.0, std::abs(b))) continue;
       fail(mask.bytes.path(), ": the mask lies elsewhere than ", image.bytes.path(), ": element ",
            i, " of its ", name, " is ", a, ", which is ", a - b, " from the image's", cure);
     }

@@ -210,6 +210,10 @@ void write_nifti(const ImageOutput& image) {
   const Header header(nifti_make_new_nim(dims.data(), image.width == 4 ? DT_INT32 : narrow, 0),
                       &nifti_image_free);
   if (!header) fail(image.path, ": libnifti2 cannot describe this image; choose another format");
+  // libnifti2 leaves 0 for the axes that are not used, of which other readers complain.
+  header->nz = dims[3];
+  header->nt = header->nu = header->nv = header->nw = 1;
+  header->dz = 1;
   header->intent_code = NIFTI_INTENT_LABEL;
   set_geometry(*header, image.geometry);
 
