@@ -4,6 +4,7 @@
 #include <sagebrush/data/dataset.hpp>
 #include <sagebrush/data/verify.hpp>
 #include <sagebrush/data/warnings.hpp>
+#include <sagebrush/import/images.hpp>
 #include <string>
 #include <system_error>
 
@@ -24,6 +25,13 @@ std::size_t verify_with_bar(const std::string& folder) {
       folder, [&](std::size_t done, std::size_t total) { bar.update("checksums", done, total); });
 }
 
+void refuse_dataset_flags(const cli::Flags& flags) {
+  if (flags.has("--task"))
+    throw cli::UsageError("--task: it is for a dataset; a model has its own");
+  if (flags.has("--verify"))
+    throw cli::UsageError("--verify: it is for a dataset; a saved model is always checked");
+}
+
 }  // namespace
 
 void cli::info(Flags& flags) {
@@ -38,8 +46,7 @@ void cli::info(Flags& flags) {
   flags.toggle("--json", as_json, "Print JSON");
   if (!flags.parse()) return;
   if (std::error_code ignored; std::filesystem::is_regular_file(folder, ignored)) {
-    if (flags.has("--task")) throw UsageError("--task: it is for a dataset; a model has its own");
-    if (verify) throw UsageError("--verify: it is for a dataset; a saved model is always checked");
+    refuse_dataset_flags(flags);
     print_model_info(folder, as_json);
     return;
   }
@@ -55,6 +62,7 @@ void cli::info(Flags& flags) {
   const sb::AnyFeatureStore& features = dataset.features();
   const std::size_t bytes = features.size() * features.row_bytes();
   const auto parts = dataset.partition();
+  const std::size_t scans = sb::list_scans(folder).size();
   const auto quality = parts ? quality_of(*parts, dataset.graph()) : sb::PartitionQuality();
   if (as_json) {
     Json json{{"nodes", features.size()},
@@ -77,6 +85,7 @@ void cli::info(Flags& flags) {
     if (edges)
       json["edge_shape"] = sb::Extents(edges->row_shape().begin(), edges->row_shape().end());
     if (parts) add_parts(json, parts->num_parts(), quality);
+    if (scans != 0) json["scans"] = scans;
     if (verify) json["verified_files"] = verified;
     print_json(json);
     return;
@@ -86,6 +95,7 @@ void cli::info(Flags& flags) {
              weighted ? " (directed, weighted)" : " (directed)");
   if (edges)
     print_line("edge rows  ", shape_text(edges->row_shape()), " ", name_of(edges->dtype()));
+  if (scans != 0) print_line("scans      ", scans);
   print_line("row shape  ", shape_text(features.row_shape()));
   print_line("dtype      ", name_of(features.dtype()),
              features.scales().empty() ? "" : ", scaled per channel");
