@@ -81,6 +81,12 @@ class Flags {
   const std::map<std::string, std::string>& given() const { return given_; }
   bool has(Text name) const { return given_.contains(name); }
 
+  /// Whether a flag under this heading was given.
+  bool has_any_of(Text heading) const {
+    return std::ranges::any_of(flags_,
+                               [&](const Flag& f) { return f.group == heading && has(f.name); });
+  }
+
   /// Whether such a flag was described.
   bool knows(Text name) const {
     return std::any_of(flags_.begin(), flags_.end(), [&](const Flag& f) { return f.name == name; });

@@ -1,5 +1,7 @@
 #include "model_flags.hpp"
 
+#include <algorithm>
+#include <bit>
 #include <sagebrush/model/spec_for.hpp>
 #include <string>
 
@@ -9,6 +11,24 @@
 namespace sb = sagebrush;
 
 namespace cli {
+namespace {
+
+/// Each convolution halves every side and doubles the channels, until no side is longer than 2.
+/// Rows of up to 8 positions get none.
+Names encoder_channels(const sb::Extents& shape) {
+  constexpr std::size_t widest = 64;
+  sb::Extents sides(shape.begin() + 1, shape.end());
+  std::size_t channels = std::bit_ceil(std::clamp<std::size_t>(2 * shape.front(), 8, widest));
+  Names list;
+  for (; sb::Layout::of(0, shape).positions() > 8 && std::ranges::max(sides) > 2;
+       channels = std::min(2 * channels, widest)) {
+    list.push_back(std::to_string(channels));
+    for (std::size_t& side : sides) side = (side + 1) / 2;
+  }
+  return list;
+}
+
+}  // namespace
 
 Names aggregators() { return {"mean", "sum", "max"}; }
 
@@ -30,7 +50,9 @@ void describe_model(Flags& flags, sb::StackOptions& model) {
   flags.real("--dropout", model.dropout, "Between layers, and of attention [0]", 1);
   describe_layers(flags, model);
   flags.count("--kernel", model.kernel, 1, "The layers' length along each axis; odd [1]", 255);
-  flags.add("--encoder", "LIST", "Channels of convolutions that first make each row a vector",
+  flags.add("--encoder", "LIST",
+            "Channels of convolutions that first make each row a vector [with no model flag, "
+            "chosen for images and volumes]",
             [&model](Text list) {
               model.encoder = parse_list(list, "8,16: each convolution's channels", [](Text item) {
                 return parse_integer<std::size_t>(item, 1);
@@ -54,6 +76,27 @@ void check_model(const Flags& flags, const sb::StackOptions& model) {
   for (const std::string name : {"--encoder-kernel", "--encoder-stride"}) {
     if (flags.has(name) && model.encoder.empty()) throw UsageError(name + " requires --encoder");
   }
+}
+
+std::string assume_encoder(Flags& flags, const sb::Dataset& dataset) {
+  const sb::Extents& shape = dataset.schema().shape;
+  const auto& edges = dataset.edge_features();
+  // Edge features with positions, and sweeps, need the rows' own grid in the first layer.
+  if (flags.has_any_of("Model") || shape.size() < 3 || (edges && edges->row_shape().size() > 1) ||
+      (flags.has("--cache") && flags.given().at("--cache") == "sweep"))
+    return "";
+  const Names channels = encoder_channels(shape);
+  if (channels.empty()) return "";
+  std::string assumed;
+  const auto assume = [&](Text name, Text value) {
+    flags.assume(name, value);
+    assumed += text(assumed.empty() ? "" : " ", name, " ", value);
+  };
+  assume("--encoder", joined(channels, ","));
+  assume("--hidden", "128");
+  assume("--dropout", "0.3");
+  if (!flags.has("--lr") && !flags.has("--optimizer")) assume("--lr", "0.005");
+  return assumed;
 }
 
 sb::ModelSpec new_model(const Flags& flags, const sb::StackOptions& model,

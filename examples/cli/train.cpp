@@ -61,17 +61,17 @@ class TrainingData {
 
 /// All that a rank does before it meets the others.
 struct Run {
-  Run(TrainFlags& a, const Flags& flags)
+  Run(TrainFlags& a, Flags& flags)
       : data(a, flags),
-        notes(a.notes(data.dataset(), flags)),
         session(start_session(a, flags)),
+        notes(a.notes(data.dataset(), flags)),
         options(options_for(a)),
         sampler(a.sampling.make_sampler(data.dataset(), a.machine, session, a.training.seed)),
         recorder(a.recording.make_recorder(a.folder, flags, session.kernels())) {
     options.recorder = recorder.get();
   }
 
-  sb::Session start_session(TrainFlags& a, const Flags& flags) const {
+  sb::Session start_session(TrainFlags& a, Flags& flags) const {
     a.choose_model(data.dataset(), flags);
     a.machine.program_bytes += a.sampling.hidden_bytes(data.dataset());
     return sb::Session(a.spec, a.machine.session_options(a.training.seed));
@@ -108,8 +108,8 @@ struct Run {
   }
 
   TrainingData data;
-  sb::Session::Notes notes;
   sb::Session session;
+  sb::Session::Notes notes;
   std::optional<ShardedFeatures> shards;
   sb::FitOptions options;
   sb::AnySampler sampler;
@@ -138,7 +138,7 @@ void carry_out(const TrainFlags& a, Run& run) {
     options.checkpoint_share = 0.1;
   }
   options.should_stop = [] { return interrupt_status() != 0; };
-  const TrainOutput output{run.data.kind(), a.json, run.shards.has_value()};
+  const TrainOutput output{run.data.kind(), a.json, run.shards.has_value(), a.chosen};
   ProgressBar bar;
   ProgressBar evaluation;
   if (speaks) show_progress(output, bar, evaluation, options);

@@ -154,7 +154,7 @@ void TrainFlags::settle(Flags& flags) {
   if (machine.launch.speaks()) claims = claim_outputs(flags);
 }
 
-void TrainFlags::choose_model(const sb::Dataset& dataset, const Flags& flags) {
+void TrainFlags::choose_model(const sb::Dataset& dataset, Flags& flags) {
   const bool speaks = machine.launch.speaks();
   Names warnings;
   if (const auto unused = flags.has("--task") ? std::nullopt : sb::unused_classes_warning(dataset))
@@ -170,6 +170,7 @@ void TrainFlags::choose_model(const sb::Dataset& dataset, const Flags& flags) {
     }
     if (!start->info.standardization.mean.empty()) training.standardize = false;  // It has its own.
   } else {
+    chosen = assume_encoder(flags, dataset);
     spec = new_model(flags, model, dataset, speaks);
   }
   if (training.standardize && spec.input(sb::InputKind::features) == nullptr)

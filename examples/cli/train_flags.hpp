@@ -33,7 +33,8 @@ struct TrainFlags {
 
   std::optional<sb::SavedModel> start;  ///< The file of --resume or --init.
   sb::ModelSpec spec;                   ///< The model to train. choose_model() completes it.
-  Claims claims;                        ///< Only rank 0 has any, because it alone writes.
+  std::string chosen;  ///< The flags that choose_model() assumed for the rows' shape.
+  Claims claims;       ///< Only rank 0 has any, because it alone writes.
 
   void describe(Flags& flags);
 
@@ -41,7 +42,7 @@ struct TrainFlags {
   void settle(Flags& flags);
 
   /// Describes a new model for the task's dataset, or checks that `start` suits it.
-  void choose_model(const sb::Dataset& dataset, const Flags& flags);
+  void choose_model(const sb::Dataset& dataset, Flags& flags);
 
   /// What to save with the weights, so that --resume can go on.
   sb::Session::Notes notes(const sb::Dataset& dataset, const Flags& flags) const;

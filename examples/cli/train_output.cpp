@@ -98,6 +98,7 @@ std::string merit_text(const std::string& split, sb::Task task, sb::Metric selec
 void TrainOutput::print_plan(const sb::MemoryPlan& plan) const {
   if (json) return;
   if (task != sb::Task::multiclass) print_line("task ", name_of(task));
+  if (!chosen_flags.empty()) print_line("chose ", chosen_flags);
   std::string features = sb::format_bytes(plan.features) + " for the features";
   if (plan.device.budget == 0) features += ", in place";
   if (!plan.in_place) {
@@ -140,6 +141,7 @@ void TrainOutput::print_result(const sb::FitResult& fit, const std::string& kern
                                const std::optional<sb::CacheCounters>& remote) const {
   if (json) {
     Json line = result_json(fit, task, kernels);
+    if (!chosen_flags.empty()) line["chosen_flags"] = chosen_flags;
     if (remote) line.update(Json{{"mirror_hits", remote->hits}, {"remote_rows", remote->misses}});
     print_line(line);
     return;

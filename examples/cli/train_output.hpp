@@ -29,6 +29,7 @@ struct TrainOutput {
   sagebrush::Task task;
   bool json;
   bool sharded;
+  std::string chosen_flags;
 
   void print_plan(const sagebrush::MemoryPlan& plan) const;
   void print_scaling(const std::vector<std::string>& scaled) const;

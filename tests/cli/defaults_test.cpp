@@ -39,6 +39,36 @@ std::vector<std::string> predicted_column(const test::TempDir& folder, const std
 
 }  // namespace
 
+TEST_CASE("With no model flag, the program sees the layout of an image") {
+  SKIP_IF(*test::program_path == '\0', "the program is not built");
+  // A bright line lies along a row or along a column, so the two classes have the same pixels.
+  constexpr std::size_t nodes = 400;
+  const test::TempDir folder;
+  std::vector<float> pixels(nodes * 36);
+  std::vector<std::int64_t> labels(nodes);
+  for (std::size_t v = 0; v < nodes; ++v) {
+    labels[v] = static_cast<std::int64_t>(v % 2);
+    const std::size_t line = v / 2 % 6;
+    for (std::size_t i = 0; i < 6; ++i)
+      pixels[(v * 36) + (v % 2 == 0 ? (line * 6) + i : (i * 6) + line)] = 1;
+  }
+  sb::save_npy(folder / "features.npy", pixels, {nodes, 1, 6, 6});
+  sb::save_npy(folder / "labels.npy", labels);
+  sb::save_npy(folder / "edge_index.npy", std::vector<std::int64_t>{0, 1, 1, 0}, {2, 2});
+
+  const nlohmann::json whole = run_program(folder, "train . --json --save whole").last_json();
+  CHECK(whole.at("chosen_flags") == "--encoder 8,16 --hidden 128 --dropout 0.3 --lr 0.005");
+  CHECK(whole.at("test_accuracy") > 0.95);
+  CHECK(test::lacking(run_program(folder, "train . --epochs 3 --save part").out,
+                      {"chose --encoder 8,16 "}) == test::nothing);
+  CHECK(run_program(folder, "train . --json --resume part --epochs 10").last_json().at("loss") ==
+        whole.at("loss"));
+
+  const nlohmann::json blind = run_program(folder, "train . --json --hidden 64").last_json();
+  CHECK_FALSE(blind.contains("chosen_flags"));
+  CHECK(blind.at("test_accuracy") < 0.7);
+}
+
 TEST_CASE("The program learns from Unix times, and matches columns and classes by name") {
   SKIP_IF(*test::program_path == '\0', "the program is not built");
   const test::TempDir folder;

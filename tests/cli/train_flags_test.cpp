@@ -60,7 +60,7 @@ TEST_CASE("Each flag of the optimizer and of the model changes the run") {
          "--standardize"});
   } else {
     check_flags_all_count(
-        test::ToyDataset({2, 3, 3}), "--fanouts 2,2 --batch-size 8 ",
+        test::ToyDataset({2, 3, 3}), "--fanouts 2,2 --batch-size 8 --dropout 0 ",
         {"", "--precision bf16", "--precision fp16", "--kernel 3", "--normalize", "--residual",
          "--aggregator max", "--aggregator max --max-after-weights", "--encoder 2,3",
          "--encoder 2,3 --encoder-kernel 1", "--encoder 2,3 --encoder-stride 1"});
