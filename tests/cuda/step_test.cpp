@@ -98,8 +98,8 @@ TEST_CASE("A steady step on vectors uploads its seeds, and waits for nothing") {
   const sb::Dataset dataset = step_dataset(test::skewed_graph(200, 3000), {100}, 47, 192);
   const StepCost step =
       step_cost(dataset, {.hidden = 256, .layers = 3}, {.fanouts = {15, 10, 5}, .batch_size = 64});
-  // At full size, each layer's weight gradient is a long sum, which counts twice.
-  CHECK(step.model.launches + 3 <= 40);
+  // With 1,024 seeds, the three weight gradients count twice, and the last block gets a hub pass.
+  CHECK(step.model.launches + 4 <= 40);
   CHECK(step.all.launches - step.model.launches <= 60);
   CHECK((step.all.device_traffic != 0) == (emulator::mode() == emulator::Mode::race));
 }
