@@ -317,5 +317,22 @@ TEST_CASE("A table's own splits are kept, and a table that could leak or mislead
       "x6.npy: it has 3 channels");
 }
 
+TEST_CASE("A patient is not divided by another name for the column, or by a second import") {
+  const test::ImageDesk desk;
+  write_scans(desk);
+  const auto said = [&](const std::string& column) {
+    const std::string lines = "path,mask," + column + "\n.\\x1.npy,y1.npy,a\nx2.npy,y2.npy,a\n";
+    return desk.said({.table = desk.file("t.csv", lines)}, {.patch = {1, 1}});
+  };
+  CHECK_SAYS(said("donor"), "'donor'", "no column is called 'patient'", "whole scans");
+  CHECK_SAYS(said("participant_id"), "whole patients");
+  CHECK_SAYS(said("Case ID"), "whole patients");
+
+  sb::ImportSources again =
+      sb::find_sources(desk / "out", desk.path()).value_or(sb::FoundSources()).sources;
+  again.train = again.val = again.test = {};
+  CHECK_FAILS(sb::import_files(again, desk / "again"), "cut from images", "import the scans again");
+}
+
 }  // namespace patches
 }  // namespace

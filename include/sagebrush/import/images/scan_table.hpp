@@ -2,6 +2,7 @@
 
 // Reads and checks the list of scans.
 
+#include <algorithm>
 #include <cstddef>
 #include <filesystem>
 #include <initializer_list>
@@ -30,9 +31,10 @@ class ScanTable {
   std::vector<ScanFiles> read() {
     const std::size_t image = column({"path", "image", "scan", "file", "imagepath", "filename"});
     const std::size_t mask = column({"mask", "maskpath", "labelmap", "segmentation"});
-    const std::size_t patient = column({"patient", "patientid", "subject", "subjectid"});
+    const std::size_t patient = column({"patient", "patientid", "subject", "subjectid",
+                                        "participant", "participantid", "case", "caseid"});
     const std::size_t split = column({"split"});
-    check_columns(image);
+    check_columns(image, patient == absent && split == absent && mask != absent);
     std::vector<ScanFiles> scans;
     while (table_.next()) {
       if (job_.reserve + (scans.size() * bytes_per_scan) > job_.memory)
@@ -73,7 +75,7 @@ class ScanTable {
     return absent;
   }
 
-  void check_columns(std::size_t image) {
+  void check_columns(std::size_t image, bool splits_by_scan) {
     if (image == absent) {
       fail(table_.path(), ": it has no column 'path'; give it a header such as ",
            "path,mask,patient,split");
@@ -91,18 +93,22 @@ class ScanTable {
     if (unused.empty()) return;
     job_.note(table_.path(), ": these columns were not used: ", some_in_quotes(unused),
               "; import knows path, mask, patient and split");
+    if (!splits_by_scan) return;
+    job_.warn(table_.path(), ": no column is called 'patient', so two scans of one patient may be ",
+              "in different splits; if one of the unused columns names the patients, rename it");
   }
 
-  /// A cell holds FILE, or FILE:ARRAY if no file has that whole name.
+  /// A cell holds FILE, or FILE:ARRAY if no file has that whole name. It may be from Windows.
   ImageFile file_in(std::size_t column) const {
-    const std::string_view cell = table_[column];
+    std::string cell(table_[column]);
     if (is_missing(cell)) return {};
     const std::filesystem::path folder = table_.part_path().parent_path();
+    if (!is_present(folder / cell)) std::replace(cell.begin(), cell.end(), '\\', '/');
     const std::size_t colon = cell.rfind(':');
     if (colon == std::string_view::npos || is_present(folder / cell) ||
         !is_present(folder / cell.substr(0, colon)))
       return {folder / cell};
-    return {folder / cell.substr(0, colon), std::string(cell.substr(colon + 1))};
+    return {folder / cell.substr(0, colon), cell.substr(colon + 1)};
   }
 
   ImportJob& job_;

@@ -138,6 +138,13 @@ class SupervisionStage {
     if (given && sources_.split != ImportSources().split)
       job_.warn("--split was not used, because the files give the splits");
     if (given) return std::move(*given);
+    if (intake_.prepared && is_present(intake_.prepared->folder / scans_name) &&
+        job_.summary.labelled != 0) {
+      fail(intake_.prepared->folder,
+           ": it was cut from images, and a random split would put patches of ",
+           "one scan in training and in testing; import the scans again with --split, or give your "
+           "own (--splits)");
+    }
     SplitLists splits = random_split(classes, sources_.split, job_.options.seed);
     if (job_.summary.labelled != 0) {
       job_.note("no splits were given, so each class was split at random, with the seed ",
