@@ -1,5 +1,6 @@
 // NIfTI, TIFF, PNG and MATLAB images. make_image_fixtures.py shows what each one holds.
 
+#include <cmath>
 #include <cstddef>
 #include <string>
 #include <vector>
@@ -110,6 +111,38 @@ TEST_CASE("An image that is cut short or damaged is refused by name") {
   bytes[bytes.size() - 6] = static_cast<char>(~bytes[bytes.size() - 6]);  // In gzip's checksum.
   CHECK_SAYS(desk.said(desk.file("short", bytes).path, {}, {2, 2, 2}), "damaged");
   CHECK(test::count_entries(desk.path()) == 1);
+}
+
+TEST_CASE("A GeoTIFF's value for no data is neither a feature nor a class") {
+  SKIP_IF(!test::has_image_readers(), "the readers of images are not built");
+  const test::ImageDesk desk;
+  const test::Patched cut =
+      desk.cut({image_fixture("gaps.tif")}, {image_fixture("gaps_mask.tif")}, {.patch = {1, 2}});
+  REQUIRE(cut.summary.nodes == 3);
+  CHECK(cut.row(0) == std::vector<float>{0, 5});
+  CHECK(cut.label(0) + " " + cut.label(1) + " " + cut.label(2) == "1 none 2");
+  CHECK_SAYS(cut.notes, "gaps_mask.tif: it marks 255 as no data");
+}
+
+TEST_CASE(
+    "An opaque alpha channel does not hide the background, and import says if it finds none") {
+  SKIP_IF(!test::has_image_readers(), "the readers of images are not built");
+  const test::ImageDesk desk;
+  for (const char* name : {"opaque.png", "opaque.tif"})
+    CHECK_SAYS(desk.said(image_fixture(name), {}, {1, 1}), "1 of 4 patches were left out");
+  CHECK_SAYS(desk.said(image_fixture("opaque.png"), {}, {2, 2}), "no patch was left out", "-1024");
+}
+
+TEST_CASE("A mask of floats keeps its labels if it was scaled, or has NaN around them") {
+  SKIP_IF(!test::has_image_readers(), "the readers of images are not built");
+  const test::ImageDesk desk;
+  const test::Patched cut = desk.cut({image_fixture("volume.nii.gz")},
+                                     {image_fixture("mask_scaled.nii.gz")}, {.patch = {2, 2, 2}});
+  CHECK(cut.dataset.schema().class_names == std::vector<std::string>{"2", "7", "300"});
+  const test::Patched holed =
+      desk.cut(desk.array("x.npy", std::vector(3, 1.0F), {1, 3}),
+               desk.array("y.npy", std::vector<float>{NAN, 1, 2}, {1, 3}), {.patch = {1, 1}});
+  CHECK(holed.label(0) + " " + holed.label(1) == "none 1");
 }
 
 }  // namespace image_formats

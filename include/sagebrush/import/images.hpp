@@ -53,7 +53,8 @@ struct PatchOptions {
   Extents patch{};   ///< Two or three lengths, in voxels.
   Extents stride{};  ///< By default, the patch's own size.
 
-  /// A voxel is background if each channel has this value or NaN. With none, every patch is kept.
+  /// A voxel is background if each channel but alpha has this value, NaN or its file's value for no
+  /// data. With none, every patch is kept.
   std::optional<float> background = 0.0F;
 
   /// A patch is kept if at least this share of its core, and one voxel, is not background.

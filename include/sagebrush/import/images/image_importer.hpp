@@ -188,6 +188,9 @@ class ImageImporter {
       job_.note(background_, " of ", background_ + nodes_, " patches were left out as background",
                 labelled_background_ == 0 ? "" : text(", ", labelled_background_, " with a label"),
                 " (see --background and --min-foreground)");
+    } else if (options_.background) {
+      job_.note("no patch was left out as background, which is ", *options_.background,
+                "; to name another value, such as -1024 for CT or 255 for white, say --background");
     }
     const auto has_remainder = [](const CutScan& scan) {
       const PatchGrid& grid = scan.grid;

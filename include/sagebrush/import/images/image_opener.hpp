@@ -89,9 +89,13 @@ class ImageOpener {
     Raster raster = unpack(file.path, is_mask);
     const ImageLayout& layout = raster.layout;
     if (!layout.note.empty()) note_once(file.path, layout.note);
+    if (layout.no_data) {
+      note_once(file.path, text("it marks ", *layout.no_data, " as no data, so such voxels ",
+                                is_mask ? "have no label" : "are background"));
+    }
     if (layout.slope == 1 && layout.intercept == 0) return raster;
     if (!is_mask) note_once(file.path, "its header scales its values, so they became float32");
-    return scaled(raster);
+    return scaled(raster, is_mask);
   }
 
   void note_once(const std::filesystem::path& path, const std::string& words) {
@@ -149,7 +153,11 @@ class ImageOpener {
     return {named_blob(array.path(), std::move(file)), type, layout};
   }
 
-  Raster scaled(const Raster& raster) const {
+  /// nibabel saves a mask of floats as scaled integers, which miss each label by up to half a step.
+  Raster scaled(const Raster& raster, bool is_mask) const {
+    const double step = std::abs(raster.layout.slope);
+    const double slack =
+        is_mask && raster.type.kind != NpyType::Kind::real && step < 0.9 ? 0.51 * step : 0;
     const Array stored(raster.bytes, raster.type, {raster.bytes.size() / raster.type.size});
     File file = scratch_for(stored.path(), raster.layout, sizeof(float));
     std::vector<double> values;
@@ -158,9 +166,11 @@ class ImageOpener {
       values.resize(std::min(piece, stored.size() - first));
       stored.read(first, std::span(values));
       results.clear();
-      for (const double value : values)
-        results.push_back(
-            static_cast<float>((value * raster.layout.slope) + raster.layout.intercept));
+      for (const double unscaled : values) {
+        const double value = (unscaled * raster.layout.slope) + raster.layout.intercept;
+        const bool is_label = slack != 0 && std::abs(value - std::round(value)) <= slack;
+        results.push_back(static_cast<float>(is_label ? std::round(value) : value));
+      }
       file.write(first * sizeof(float), std::as_bytes(std::span(results)));
     }
     return {named_blob(stored.path(), std::move(file)), NpyType::of<float>(), raster.layout};

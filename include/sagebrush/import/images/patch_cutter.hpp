@@ -93,7 +93,19 @@ class PatchCutter {
     const std::size_t channels = image_.layout.channels;
     for (std::size_t channel = 0; channel < channels; ++channel)
       image_box_.copy(channel, corner, grid_.patch, &row_[channel * (row_.size() / channels)]);
+    clear_no_data();
     take(patch, row_);
+  }
+
+  /// A value such as -9999 would swamp the measurements beside it. A byte cannot.
+  void clear_no_data() {
+    if (!image_.layout.no_data || image_.type.size == 1) return;
+    const double no_data = *image_.layout.no_data;
+    image_.type.visit([&]<class T>(T) {
+      for (T& value : std::span(reinterpret_cast<T*>(row_.data()), row_.size() / sizeof(T))) {
+        if (static_cast<double>(Arithmetic<T>(value)) == no_data) value = T{};
+      }
+    });
   }
 
   bool is_background(const Voxel& core) {
@@ -102,11 +114,13 @@ class PatchCutter {
     is_foreground_.assign(volume_of(grid_.core), 0);
     const double needed =
         std::max(1.0, options_.min_foreground * static_cast<double>(is_foreground_.size()));
-    for (std::size_t channel = 0; channel < image_.layout.channels; ++channel) {
+    const std::size_t channels = image_.layout.channels - (image_.layout.has_alpha ? 1 : 0);
+    for (std::size_t channel = 0; channel < channels; ++channel) {
       const std::span<const double> values = image_box_.values(channel, core, grid_.core);
       std::size_t found = 0;
       for (std::size_t i = 0; i < values.size(); ++i) {
-        if (static_cast<float>(values[i]) != background && !std::isnan(values[i]))
+        if (static_cast<float>(values[i]) != background && !std::isnan(values[i]) &&
+            values[i] != image_.layout.no_data)
           is_foreground_[i] = 1;
         found += is_foreground_[i];
       }
@@ -118,12 +132,13 @@ class PatchCutter {
   /// Of values that are equally common, the smallest.
   std::int64_t commonest_value(const Voxel& core) {
     runs_.clear();
+    double last = NAN;
     for (const double value : mask_box_.values(0, core, grid_.core)) {
-      if (runs_.empty() || runs_.back().first != value) runs_.emplace_back(checked(value), 0);
+      if (std::exchange(last, value) != value) runs_.emplace_back(label_of(value), 0);
       ++runs_.back().second;
     }
     std::sort(runs_.begin(), runs_.end());
-    std::pair<std::int32_t, std::size_t> best = runs_[0];
+    std::pair<std::int64_t, std::size_t> best = runs_[0];
     for (std::size_t i = 1; i < runs_.size(); ++i) {
       if (runs_[i].first == runs_[i - 1].first) runs_[i].second += runs_[i - 1].second;
       if (runs_[i].second > best.second) best = runs_[i];
@@ -131,7 +146,9 @@ class PatchCutter {
     return best.first;
   }
 
-  std::int32_t checked(double value) const {
+  std::int64_t label_of(double value) const {
+    if (std::isnan(value)) return options_.unlabelled.value_or(0);
+    if (value == mask_->layout.no_data) return KeptPatch::no_mask;
     if (value == std::floor(value) && value >= INT32_MIN && value <= INT32_MAX)
       return static_cast<std::int32_t>(value);
     fail(mask_->bytes.path(), ": the mask holds ", value, ", but a label is a whole number of 32 ",
@@ -146,7 +163,7 @@ class PatchCutter {
   VoxelBox mask_box_;
   std::vector<std::byte> row_;
   std::vector<std::uint8_t> is_foreground_;
-  std::vector<std::pair<std::int32_t, std::size_t>> runs_;  ///< A value, and how often it repeats.
+  std::vector<std::pair<std::int64_t, std::size_t>> runs_;  ///< A value, and how often it repeats.
 };
 
 }  // namespace sagebrush::detail

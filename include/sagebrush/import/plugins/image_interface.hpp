@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <functional>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -23,7 +24,9 @@ struct ImageLayout {
   double slope = 1;  ///< A stored value stands for `slope * value + intercept`.
   double intercept = 0;
   ImageGeometry geometry{};
-  std::string note{};  ///< For the user: what was left out or assumed.
+  std::optional<double> no_data{};  ///< The value that the file declares to be no measurement.
+  bool has_alpha = false;           ///< As the last channel.
+  std::string note{};               ///< For the user: what was left out or assumed.
 };
 
 /// Asks a plugin to unpack an image. It calls `start` once, and then writes every byte.

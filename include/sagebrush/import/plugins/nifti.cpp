@@ -156,6 +156,7 @@ ImageLayout layout_of(const nifti_image& h, const ImageRequest& request) {
   }
   layout.channel_stride = is_colour ? 1 : stride;
   if (is_colour) layout.channels = static_cast<std::size_t>(h.nbyper);
+  layout.has_alpha = h.datatype == DT_RGBA32;
   if (!is_colour && std::isnormal(h.scl_slope)) {
     layout.slope = h.scl_slope;
     layout.intercept = h.scl_inter;

@@ -46,10 +46,11 @@ class PngFile {
       fail(label_, ": its rows of ", width, " pixels do not fit the budget; raise it (--memory)");
     png_read_update_info(png_, info_);
     const std::size_t channels = png_get_channels(png_, info_);
-    request.start({png_get_bit_depth(png_, info_) == 16 ? "u2" : "u1",
-                   {height, width},
-                   {width * channels, channels},
-                   channels});
+    request.start({.type = png_get_bit_depth(png_, info_) == 16 ? "u2" : "u1",
+                   .size = {height, width},
+                   .strides = {width * channels, channels},
+                   .channels = channels,
+                   .has_alpha = channels % 2 == 0});
     std::vector<png_byte> row(png_get_rowbytes(png_, info_));
     for (std::size_t i = 0; i < passes * height; ++i) {
       const std::size_t offset = i % height * row.size();

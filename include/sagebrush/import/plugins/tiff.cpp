@@ -4,10 +4,15 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <cstdarg>
 #include <cstddef>
 #include <cstdint>
 #include <cstdio>
+#include <limits>
+#include <locale>
+#include <optional>
+#include <sstream>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -115,6 +120,35 @@ ImageGeometry read_geometry(TIFF* tiff) {
   return geometry;
 }
 
+/// GDAL's tag holds a number as text, often with too few digits for the largest float.
+std::optional<double> read_no_data(TIFF* tiff, bool is_float32) {
+  constexpr ttag_t tag = 42113;
+  const TIFFField* const field = TIFFFindField(tiff, tag, TIFF_ASCII);
+  const char* words = nullptr;
+  std::uint32_t count = 0;
+  if (field == nullptr) return std::nullopt;
+  if (TIFFFieldPassCount(field) == 0) {
+    TIFFGetField(tiff, tag, &words);
+  } else if (TIFFFieldReadCount(field) == TIFF_VARIABLE2) {
+    TIFFGetField(tiff, tag, &count, &words);
+  }
+  if (words == nullptr) return std::nullopt;
+  std::istringstream in(count == 0 ? std::string(words) : std::string(words, count));
+  in.imbue(std::locale::classic());
+  double value = 0;
+  if (!(in >> value) || value == 0) return std::nullopt;
+  if (!is_float32) return value;
+  if (std::abs(value) < 3.4028e38) return static_cast<float>(value);
+  return std::copysign(std::numeric_limits<float>::max(), value);
+}
+
+bool has_alpha(TIFF* tiff) {
+  std::uint16_t count = 0;
+  const std::uint16_t* kinds = nullptr;
+  return TIFFGetField(tiff, TIFFTAG_EXTRASAMPLES, &count, &kinds) == 1 && count == 1 &&
+         kinds[0] != EXTRASAMPLE_UNSPECIFIED;
+}
+
 template <class T>
 bool write_list(TIFF* tiff, ttag_t tag, const std::vector<double>& values) {
   std::vector<T> list;
@@ -215,6 +249,8 @@ class TiffReader {
     if (layout.type.empty()) refuse(text("has samples of ", f.bits, " bits in format ", f.kind));
     if (f.planes > 1) layout.channel_stride = f.height * f.width;
     layout.geometry = read_geometry(file_.get());
+    layout.no_data = read_no_data(file_.get(), layout.type == "f4");
+    layout.has_alpha = f.samples > 1 && has_alpha(file_.get());
 
     const bool is_mixed = mixes_pages();
     std::size_t pages = 1;
