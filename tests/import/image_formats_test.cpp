@@ -145,5 +145,18 @@ TEST_CASE("A mask of floats keeps its labels if it was scaled, or has NaN around
   CHECK(holed.label(0) + " " + holed.label(1) == "none 1");
 }
 
+TEST_CASE("A TIFF file's pages may be the rows of a cube, and none is lost") {
+  SKIP_IF(!test::has_image_readers(), "the readers of images are not built");
+  const test::ImageDesk desk;
+  const sb::ImageFile cube{image_fixture("rows.tif")};
+  const Case expected{"", {7, 5, 6}, DType::uint8};
+  const sb::ImageFile mask = desk.array("y.npy", std::vector(30, 1), {5, 6});
+  CHECK(counts(desk.cut(cube, mask, {.patch = {5, 6}}), expected));
+  CHECK(counts(desk.cut({.scans = {{cube}}, .channels_last = true}, {.patch = {5, 6}}), expected));
+  CHECK_SAYS(desk.said(cube.path, {}, {2, 2}), "5 pages were taken as channels", "--channels last");
+  CHECK_SAYS(desk.said(image_fixture("one_page.tif"), {}, {2, 2}), "one_page.tif: ", "a stack",
+             "tifffile.imread");
+}
+
 }  // namespace image_formats
 }  // namespace

@@ -87,6 +87,7 @@ class ImageOpener {
       return unpack(array, is_mask ? layout_of_mask(array) : layout_of_image(array, mask_size));
     }
     Raster raster = unpack(file.path, is_mask);
+    if (raster.layout.has_pages && !is_mask) settle_pages(raster, mask_size);
     const ImageLayout& layout = raster.layout;
     if (!layout.note.empty()) note_once(file.path, layout.note);
     if (layout.no_data) {
@@ -96,6 +97,18 @@ class ImageOpener {
     if (layout.slope == 1 && layout.intercept == 0) return raster;
     if (!is_mask) note_once(file.path, "its header scales its values, so they became float32");
     return scaled(raster, is_mask);
+  }
+
+  /// tifffile saves an array of [height, width, bands] with a page for each row.
+  void settle_pages(Raster& image, const Extents& mask_size) {
+    ImageLayout& layout = image.layout;
+    const Extents leading{layout.channels, layout.size[0]};
+    if (channels_last_.value_or(leading == mask_size && layout.size != mask_size)) {
+      layout = dense_layout(leading, layout.size[1], true);
+    } else if (!channels_last_) {
+      note_once(image.bytes.path(), text("its ", layout.channels, " pages were taken as channels; ",
+                                         "if they are its rows, say --channels last"));
+    }
   }
 
   void note_once(const std::filesystem::path& path, const std::string& words) {

@@ -26,7 +26,8 @@ struct ImageLayout {
   ImageGeometry geometry{};
   std::optional<double> no_data{};  ///< The value that the file declares to be no measurement.
   bool has_alpha = false;           ///< As the last channel.
-  std::string note{};               ///< For the user: what was left out or assumed.
+  bool has_pages = false;  ///< As channels. They may instead be the rows of [height, width, bands].
+  std::string note{};      ///< For the user: what was left out or assumed.
 };
 
 /// Asks a plugin to unpack an image. It calls `start` once, and then writes every byte.

@@ -224,11 +224,21 @@ class TiffReader {
   }
 
  private:
+  std::string_view description() const {
+    const char* const found = file_.field<const char*>(TIFFTAG_IMAGEDESCRIPTION);
+    return found == nullptr ? "" : found;
+  }
+
+  bool has(std::string_view part) const { return description().find(part) != std::string::npos; }
+
+  /// Whether ImageJ's or tifffile's description promises more than one page.
+  bool describes_stack() const {
+    return (has("\nimages=") && !has("\nimages=1\n")) || has("\"truncated\": true");
+  }
+
   /// Whether ImageJ's, OME's or tifffile's description gives the pages channels or two axes.
   bool mixes_pages() const {
-    const char* const found = file_.field<const char*>(TIFFTAG_IMAGEDESCRIPTION);
-    const std::string_view words = found == nullptr ? "" : found;
-    const auto has = [&](std::string_view part) { return words.find(part) != std::string::npos; };
+    const std::string_view words = description();
     if (words.starts_with("{\"shape\"")) {
       const std::string_view shape = words.substr(0, words.find(']'));
       const auto is_one_band = format_.samples == 1 && !shape.ends_with(" 1");
@@ -253,18 +263,21 @@ class TiffReader {
     layout.has_alpha = f.samples > 1 && has_alpha(file_.get());
 
     const bool is_mixed = mixes_pages();
+    const bool is_stack = describes_stack();
     std::size_t pages = 1;
     std::size_t others = 0;
     while (file_.next_page()) ++(PageFormat(file_) == f ? pages : others);
     file_.check(TIFFSetDirectory(file_.get(), 0) == 1);
     if (others != 0)
       layout.note = text("pages that are unlike the first, and were left out: ", others);
+    if (pages == 1 && is_stack)
+      refuse("keeps a stack behind its first page, as ImageJ does above 4 GiB");
     if (pages == 1) return layout;
     if (request_.axes == 3 && is_mixed) refuse("has pages that are not all slices of one volume");
     if (request_.axes == 2 && f.samples == 1) {
       layout.channels = pages;
       layout.channel_stride = f.height * f.width;
-      layout.note += text(others == 0 ? "" : "; ", "its ", pages, " pages were taken as channels");
+      layout.has_pages = true;
     } else {
       layout.size.insert(layout.size.begin(), pages);
       layout.strides.insert(layout.strides.begin(), f.height * f.width * f.samples);
