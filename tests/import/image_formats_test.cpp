@@ -158,5 +158,22 @@ TEST_CASE("A TIFF file's pages may be the rows of a cube, and none is lost") {
              "tifffile.imread");
 }
 
+TEST_CASE("Import warns of axes that may not run alike") {
+  SKIP_IF(!test::has_image_readers(), "the readers of images are not built");
+  const test::ImageDesk desk;
+  const sb::ImageFile scan{image_fixture("volume.nii.gz")};
+  const auto warnings = [&](const char* other) {
+    return desk.cut({.scans = {{scan}, {{image_fixture(other)}}}}, {.patch = {2, 2, 2}})
+        .summary.warnings;
+  };
+  CHECK(warnings("mask_shifted.nii.gz").empty());
+  CHECK_SAYS(warnings("flipped.nii.gz").at(0), "flipped.nii.gz: its orientation", "volume.nii.gz");
+  CHECK_SAYS(desk.said(image_fixture("opaque.png"), image_fixture("square.nii.gz"), {1, 1}),
+             "square.nii.gz: ", "may be transposed");
+  CHECK_SAYS(
+      desk.said(scan.path, desk.array("y.npy", std::vector(120, 1), {6, 5, 4}).path, {2, 2, 2}),
+      "mask.T");
+}
+
 }  // namespace image_formats
 }  // namespace

@@ -7,6 +7,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "sagebrush/data/detail/prepared_folder.hpp"
@@ -19,6 +20,7 @@
 #include "sagebrush/import/images/patch_cutter.hpp"
 #include "sagebrush/import/images/patch_rows.hpp"
 #include "sagebrush/import/images/patch_splits.hpp"
+#include "sagebrush/import/images/scan_geometry.hpp"
 #include "sagebrush/import/images/scan_index.hpp"
 #include "sagebrush/import/images/scan_table.hpp"
 
@@ -119,7 +121,7 @@ class ImageImporter {
     if (!files.mask.path.empty()) opened = opener_.open_mask(files.mask);
     const Raster* const mask = opened ? &*opened : nullptr;
     const Raster image = opener_.open_image(files.image, opened ? opened->layout.size : Extents());
-    if (mask != nullptr) check_mask_fits(*mask, image);
+    check_geometry(image, mask);
     CutScan scan{grid_of(image), nodes_};
     const auto take = [&](const KeptPatch& patch, std::span<const std::byte> row) {
       if (row.empty()) {
@@ -151,6 +153,22 @@ class ImageImporter {
                         scan.nodes};
     add_to_index(outputs.index, {info, options_.patch, stride_, options_.unlabelled.value_or(0),
                                  image.layout.geometry});
+  }
+
+  /// Each warning is given once. `mask` may be null.
+  void check_geometry(const Raster& image, const Raster* mask) {
+    if (mask != nullptr) check_mask_fits(*mask, image);
+    if (mask != nullptr && may_be_transposed(mask->layout, image.layout) &&
+        !std::exchange(has_warned_of_mask_, true)) {
+      job_.warn(mask->bytes.path(), ": NIfTI counts x first, and TIFF and PNG count it last, so ",
+                "the mask may be transposed; save it in the image's format to be sure");
+    }
+    if (scans_.empty()) first_geometry_ = image.layout.geometry;
+    if (!have_other_axes(first_geometry_, image.layout.geometry)) return;
+    first_geometry_.clear();
+    job_.warn(image.bytes.path(), ": its orientation or voxel size is not that of ",
+              files_[0].image.path, ", so their patches are not alike; resample the scans to ",
+              "one orientation and voxel size");
   }
 
   /// Throws unless the image can be cut like the others, within the budget.
@@ -242,6 +260,8 @@ class ImageImporter {
   ImageOpener opener_;
   PatchLabels labels_;
   std::vector<CutScan> scans_;
+  ImageGeometry first_geometry_;
+  bool has_warned_of_mask_ = false;
   std::size_t nodes_ = 0;
   std::size_t channels_ = 0;
   std::size_t background_ = 0;  ///< Patches.

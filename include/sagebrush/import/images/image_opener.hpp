@@ -239,29 +239,4 @@ class ImageOpener {
   std::set<std::string> noted_;
 };
 
-/// Throws unless each voxel of the mask lies where that of the image does. A format that has no
-/// geometry is taken to share the other's.
-inline void check_mask_fits(const Raster& mask, const Raster& image) {
-  constexpr const char* cure =
-      "; resample the mask to the image, with nearest-neighbour interpolation";
-  if (mask.layout.size != image.layout.size) {
-    fail(mask.bytes.path(), ": the mask has the size ", shape_text(mask.layout.size), ", but ",
-         image.bytes.path(), " has ", shape_text(image.layout.size), cure);
-  }
-  for (const char* name : {"affine", "ModelPixelScale", "ModelTiepoint", "ModelTransformation"}) {
-    const auto ours = mask.layout.geometry.find(name);
-    const auto theirs = image.layout.geometry.find(name);
-    if (ours == mask.layout.geometry.end() || theirs == image.layout.geometry.end()) continue;
-    // NIfTI-1 holds floats, and a rotation that was saved as a quaternion loses more digits.
-    const double slack = std::string_view(name) == "affine" ? 1e-4 : 1e-9;
-    for (std::size_t i = 0; i < std::min(ours->second.size(), theirs->second.size()); ++i) {
-      const double a = ours->second[i];
-      const double b = theirs->second[i];
-      if (std::abs(a - b) <= slack * std::max(1.0, std::abs(b))) continue;
-      fail(mask.bytes.path(), ": the mask lies elsewhere than ", image.bytes.path(), ": element ",
-           i, " of its ", name, " is ", a, ", which is ", a - b, " from the image's", cure);
-    }
-  }
-}
-
 }  // namespace sagebrush::detail
