@@ -222,7 +222,7 @@ TEST_CASE("One scan is split in blocks that share no voxels and leave every clas
   options.random_split = true;
   const test::Patched random = desk.cut(file, file, options);
   CHECK(shares_voxels_between_splits(random, {4, 4, 1}));
-  CHECK_SAYS(random.summary.warnings.at(0), "share voxels");
+  CHECK_SAYS(test::sorted_words(random.summary.warnings), "share voxels");
 }
 
 TEST_CASE("A mask's 0 is no label, unless there would be only one class") {
@@ -332,6 +332,13 @@ TEST_CASE("A patient is not divided by another name for the column, or by a seco
       sb::find_sources(desk / "out", desk.path()).value_or(sb::FoundSources()).sources;
   again.train = again.val = again.test = {};
   CHECK_FAILS(sb::import_files(again, desk / "again"), "cut from images", "import the scans again");
+}
+
+TEST_CASE("Import names the values of a mask that are too rare to be any patch's label") {
+  const test::ImageDesk desk;
+  const sb::ImageFile mask = desk.array("y.npy", std::vector{1, 1, 7, 2, 2, 2}, {2, 3});
+  CHECK_SAYS(desk.cut(mask, mask, {.patch = {1, 3}}).summary.warnings.at(0), "no classes: '7';",
+             "--stride");
 }
 
 }  // namespace patches

@@ -135,12 +135,13 @@ class ImageImporter {
       outputs.rows.add(image.type, row);
       ++scan.nodes;
     };
-    PatchCutter(image, mask, scan.grid, options_).cut(take, [&](std::size_t done, std::size_t all) {
-      constexpr std::size_t steps = 1000;
-      if (!job_.options.on_progress) return;
-      job_.options.on_progress(
-          {"patches", (scans_.size() * steps) + (done * steps / all), files_.size() * steps});
-    });
+    PatchCutter(image, mask, scan.grid, options_, labels_)
+        .cut(take, [&](std::size_t done, std::size_t all) {
+          constexpr std::size_t steps = 1000;
+          if (!job_.options.on_progress) return;
+          job_.options.on_progress(
+              {"patches", (scans_.size() * steps) + (done * steps / all), files_.size() * steps});
+        });
     if (scan.nodes == 0) refuse_or_warn_of_background(image);
     nodes_ += scan.nodes;
     check_node_count(name_.native(), nodes_);

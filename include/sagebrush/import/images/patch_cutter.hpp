@@ -13,6 +13,7 @@
 #include "sagebrush/core/detail/function_ref.hpp"
 #include "sagebrush/graph/build.hpp"
 #include "sagebrush/import/images.hpp"
+#include "sagebrush/import/images/patch_labels.hpp"
 #include "sagebrush/import/images/patch_list.hpp"
 #include "sagebrush/import/images/raster.hpp"
 
@@ -33,11 +34,12 @@ class PatchCutter {
 
   /// `mask` may be null. All the arguments must outlive this object.
   PatchCutter(const Raster& image, const Raster* mask, const PatchGrid& grid,
-              const PatchOptions& options)
+              const PatchOptions& options, PatchLabels& labels)
       : image_(image),
         mask_(mask),
         grid_(grid),
         options_(options),
+        labels_(labels),
         image_box_(image),
         mask_box_(mask != nullptr ? *mask : image),
         row_(volume_of(grid.patch) * image.layout.channels * image.type.size) {}
@@ -139,8 +141,13 @@ class PatchCutter {
     }
     std::sort(runs_.begin(), runs_.end());
     std::pair<std::int64_t, std::size_t> best = runs_[0];
+    labels_.notice(best.first);
     for (std::size_t i = 1; i < runs_.size(); ++i) {
-      if (runs_[i].first == runs_[i - 1].first) runs_[i].second += runs_[i - 1].second;
+      if (runs_[i].first == runs_[i - 1].first) {
+        runs_[i].second += runs_[i - 1].second;
+      } else {
+        labels_.notice(runs_[i].first);
+      }
       if (runs_[i].second > best.second) best = runs_[i];
     }
     return best.first;
@@ -159,6 +166,7 @@ class PatchCutter {
   const Raster* mask_;
   const PatchGrid& grid_;
   const PatchOptions& options_;
+  PatchLabels& labels_;
   VoxelBox image_box_;
   VoxelBox mask_box_;
   std::vector<std::byte> row_;

@@ -6,11 +6,14 @@
 #include <filesystem>
 #include <map>
 #include <optional>
+#include <set>
+#include <string>
 #include <vector>
 
 #include "sagebrush/core/ids.hpp"
 #include "sagebrush/import/detail/job.hpp"
 #include "sagebrush/import/images/patch_list.hpp"
+#include "sagebrush/import/text/unicode.hpp"
 
 namespace sagebrush::detail {
 
@@ -31,8 +34,15 @@ class PatchLabels {
          "is a mask of classes, and not an image or a mask of single objects");
   }
 
+  /// Takes a value that the masks have, whether or not it becomes a patch's label.
+  void notice(std::int64_t value) {
+    if (is_label(value) && seen_.size() < most_classes)
+      seen_.insert(static_cast<std::int32_t>(value));
+  }
+
   /// After the last count().
   void settle(ImportJob& job) {
+    report_lost(job);
     if (const auto found = unlabelled_ ? patches_.find(*unlabelled_) : patches_.end();
         found != patches_.end()) {
       if (patches_.size() == 2) {
@@ -65,7 +75,22 @@ class PatchLabels {
  private:
   static constexpr std::size_t most_classes = 4096;
 
+  /// An atlas may lose a few small regions. A lesion among three tissues deserves a warning.
+  void report_lost(ImportJob& job) const {
+    std::vector<std::string> lost;
+    for (const std::int32_t value : seen_) {
+      if (value != 0 && !patches_.contains(value)) lost.push_back(std::to_string(value));
+    }
+    if (lost.empty()) return;
+    const std::string words = text(
+        "these values of the mask are the commonest in no patch that was kept, so they are no "
+        "classes: ",
+        some_in_quotes(lost), "; cut smaller patches, or give a smaller --stride");
+    10 * lost.size() > patches_.size() ? job.warn(words) : job.note(words);
+  }
+
   std::optional<std::int32_t> unlabelled_;
+  std::set<std::int32_t> seen_;
   std::map<std::int32_t, std::size_t> patches_;
   std::vector<std::int32_t> values_;
 };
