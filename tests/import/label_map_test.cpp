@@ -87,6 +87,9 @@ TEST_CASE("A voxel takes the class of the nearest patch, in the scan that was na
 
   write_true_labels(cut.dataset, {.file = map, .scan = "1"});
   CHECK(voxels_of(map, {1, 4}) == std::vector<float>(4, 5));
+  test::fs::create_symlink(file.path, desk / "link.npy");
+  write_true_labels(cut.dataset, {.file = map, .scan = desk / "link.npy"});
+  CHECK(voxels_of(map, {1, 11}).at(3) == 600);
   CHECK_FAILS(write_true_labels(cut.dataset, {.file = map}), "2 scans", "--scan");
   CHECK_FAILS(write_true_labels(cut.dataset, {.file = map, .scan = "ine.npy"}), "0 match");
 }
@@ -98,6 +101,8 @@ TEST_CASE("A label map replaces no scan, and is not written with classes missing
   test::fs::copy_file(image_fixture("deep.png"), scan);
   const sb::Dataset dataset = desk.cut({scan}, {scan}, {.patch = {1, 1}}).dataset;
   CHECK_FAILS(write_true_labels(dataset, {.file = scan}), "was cut from this file");
+  CHECK(sb::LabelMap::suits("map.nrrd"));  // Or predict would write an array under that name.
+  CHECK_FAILS(write_true_labels(dataset, {.file = desk / "map.nrrd"}), "this format", ".nii.gz");
   sb::Budget budget(sb::MiB(16));
   const sb::LabelMapOptions options{.file = desk / "map.png"};
   CHECK_FAILS(sb::LabelMap(budget, dataset, dataset.schema(), options).save(), "23 nodes");

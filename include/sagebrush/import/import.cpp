@@ -67,7 +67,9 @@ std::vector<ScanInfo> list_scans(const std::filesystem::path& folder) {
 }
 
 bool LabelMap::suits(const std::filesystem::path& file) {
-  return detail::image_writer_for(file) != nullptr;
+  return detail::is_among(detail::kind_of_file(file),
+                          {".nii", ".jpg", ".jpeg", ".bmp", ".dcm", ".img", ".mgz", ".mha", ".mhd",
+                           ".nrrd", ".tif", ".tiff", ".png"});
 }
 
 LabelMap::LabelMap(Budget& budget, const Dataset& dataset, const Schema& model,

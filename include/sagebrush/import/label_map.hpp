@@ -38,7 +38,7 @@ struct LabelMapOptions {
 /// in the masks. The other voxels get the value that means no label, or else 0.
 class LabelMap {
  public:
-  /// Whether the file's name is that of an image.
+  /// Whether the file's name is that of an image, even in a format that the constructor refuses.
   static bool suits(const std::filesystem::path& file);
 
   /// `model` is the schema that the model was trained on. Whatever would keep save() from working

@@ -15,6 +15,7 @@
 #include "sagebrush/import/images/image_formats.hpp"
 #include "sagebrush/import/images/patch_finder.hpp"
 #include "sagebrush/import/label_map.hpp"
+#include "sagebrush/io/detail/draft_folder.hpp"
 #include "sagebrush/io/file_system.hpp"
 
 namespace sagebrush::detail {
@@ -83,6 +84,7 @@ class LabelMapWriter {
   /// It also throws if an output would replace any of the dataset's scans or masks.
   static IndexedScan choose_scan(const Dataset& dataset, const LabelMapOptions& options) {
     const std::string ending = text("/", std::filesystem::path(options.scan).lexically_normal());
+    const std::filesystem::path target = options.scan.empty() ? "" : resolved(options.scan);
     IndexedScan chosen;
     std::size_t scans = 0;
     std::size_t matches = 0;
@@ -90,7 +92,8 @@ class LabelMapWriter {
       check_spares(options, scan.info);
       const std::string& path = scan.info.image.native();
       const bool has_number = options.scan == std::to_string(++scans);
-      if (!options.scan.empty() && !has_number && !text("/", path).ends_with(ending)) return;
+      const bool has_path = text("/", path).ends_with(ending) || scan.info.image == target;
+      if (!options.scan.empty() && !has_number && !has_path) return;
       chosen = scan;
       ++matches;
     };
@@ -167,7 +170,9 @@ class LabelMapWriter {
   static WriteImage* writer_of(const std::filesystem::path& file) {
     const Plugin* const plugin = image_writer_for(file);
     if (plugin == nullptr)
-      fail(file, ": this is not an image's name; end it in .nii.gz, .nii, .tif or .png");
+      fail(file,
+           ": Sagebrush cannot write images in this format; end the name in .nii.gz, .nii, .tif or "
+           ".png");
     if (!plugin->is_built()) {
       fail(file, ": this Sagebrush was built without ", plugin->library, ", so it cannot write ",
            plugin->format, "; install that library and build it again, or write a .csv file");
