@@ -263,7 +263,7 @@ TEST_CASE("A table's scans lie one after another, and no split divides a patient
   const sb::SourceFile table =
       desk.file("scans.csv",
                 "path,mask,patient,age\nx1.npy,y1.npy,a,1\nx2.npy,y2.npy,b,1\nx3.npy,y3.npy,c,1\n"
-                "x4.npy,y4.npy,a,1\nx5.npy,y5.npy,b,1\nx6.npy,y6.npy,c,1\n");
+                "x4.npy,y4.npy,A,1\nx5.npy,y5.npy,B,1\nx6.npy,y6.npy,C,1\n");
   const test::Patched cut =
       desk.cut({.table = table}, {.patch = {1, 1}}, {.order = sb::NodeOrder::rcm});
   CHECK_SAYS(cut.notes, "whole patients", "'age'", "different types");

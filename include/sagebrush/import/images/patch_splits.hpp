@@ -7,7 +7,6 @@
 #include <map>
 #include <span>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "sagebrush/core/detail/function_ref.hpp"
@@ -17,6 +16,7 @@
 #include "sagebrush/import/images/patch_labels.hpp"
 #include "sagebrush/import/images/spatial_blocks.hpp"
 #include "sagebrush/import/labels/splits.hpp"
+#include "sagebrush/import/text/fields.hpp"
 
 namespace sagebrush::detail {
 
@@ -88,12 +88,13 @@ class PatchSplits {
   }
 
   void write_by_patient() {
-    std::map<std::string_view, std::size_t> patients;
+    std::map<std::string, std::size_t> patients;  // "P01" and "p-01" are one.
     Groups group_of;
     for (const ScanFiles& scan : files_) {
       const std::size_t own = group_of.size();
-      group_of.push_back(
-          scan.patient.empty() ? own : patients.try_emplace(scan.patient, own).first->second);
+      group_of.push_back(scan.patient.empty()
+                             ? own
+                             : patients.try_emplace(folded(scan.patient), own).first->second);
     }
     const char* const unit = patients.empty() ? "scans" : "patients";
     write_groups(
