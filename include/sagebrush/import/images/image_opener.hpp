@@ -19,16 +19,10 @@
 #include "sagebrush/import/detail/job.hpp"
 #include "sagebrush/import/images.hpp"
 #include "sagebrush/import/images/image_formats.hpp"
+#include "sagebrush/import/images/patch_list.hpp"
 #include "sagebrush/import/images/raster.hpp"
 
 namespace sagebrush::detail {
-
-/// The bytes of a scratch file, under the name that messages should give them.
-inline Blob named_blob(const std::filesystem::path& name, File file) {
-  const Blob copy(std::move(file));
-  return {name, copy.size(),
-          [copy](std::size_t at, std::span<std::byte> out) { copy.read(at, out); }};
-}
 
 /// Unpacks images of any format into scratch files, from start to end. Patches can then be cut in
 /// any order and in little memory, whether the file was gzipped, tiled, interlaced or transposed.

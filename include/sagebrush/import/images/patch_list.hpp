@@ -14,10 +14,18 @@
 
 #include "sagebrush/core/bytes.hpp"
 #include "sagebrush/import/images/patch_grid.hpp"
+#include "sagebrush/io/detail/blob.hpp"
 #include "sagebrush/io/detail/file.hpp"
 #include "sagebrush/io/formats/npy_header.hpp"
 
 namespace sagebrush::detail {
+
+/// The bytes of a scratch file, under the name that messages should give them.
+inline Blob named_blob(const std::filesystem::path& name, File file) {
+  const Blob copy(std::move(file));
+  return {name, copy.size(),
+          [copy](std::size_t at, std::span<std::byte> out) { copy.read(at, out); }};
+}
 
 /// Fills a file from start to end, through a buffer.
 class GrowingFile {

@@ -28,13 +28,8 @@ class PatchRows {
 
   /// All the rows, as float32 if they have several types. There must be one.
   Array finish(const std::filesystem::path& name, const Extents& shape) {
-    const Blob stored(file_.flushed().reopened());
-    if (!has_several_types()) {
-      const auto read = [stored](std::size_t at, std::span<std::byte> out) {
-        stored.read(at, out);
-      };
-      return {Blob(name, stored.size(), read), runs_.at(0).type, shape};
-    }
+    const Blob stored = named_blob(name, file_.flushed().reopened());
+    if (!has_several_types()) return {stored, runs_.at(0).type, shape};
     std::vector<Array> arrays;
     std::vector<std::size_t> ends;
     for (std::size_t i = 0; i < runs_.size(); ++i) {
