@@ -222,7 +222,7 @@ TEST_CASE("One scan is split in blocks that share no voxels and leave every clas
   options.random_split = true;
   const test::Patched random = desk.cut(file, file, options);
   CHECK(shares_voxels_between_splits(random, {4, 4, 1}));
-  CHECK_SAYS(random.summary.warnings.at(0), "share voxels");
+  CHECK_SAYS(test::sorted_words(random.summary.warnings), "share voxels");
 }
 
 TEST_CASE("A mask's 0 is no label, unless there would be only one class") {
@@ -263,7 +263,7 @@ TEST_CASE("A table's scans lie one after another, and no split divides a patient
   const sb::SourceFile table =
       desk.file("scans.csv",
                 "path,mask,patient,age\nx1.npy,y1.npy,a,1\nx2.npy,y2.npy,b,1\nx3.npy,y3.npy,c,1\n"
-                "x4.npy,y4.npy,a,1\nx5.npy,y5.npy,b,1\nx6.npy,y6.npy,c,1\n");
+                "x4.npy,y4.npy,A,1\nx5.npy,y5.npy,B,1\nx6.npy,y6.npy,C,1\n");
   const test::Patched cut =
       desk.cut({.table = table}, {.patch = {1, 1}}, {.order = sb::NodeOrder::rcm});
   CHECK_SAYS(cut.notes, "whole patients", "'age'", "different types");
@@ -315,6 +315,30 @@ TEST_CASE("A table's own splits are kept, and a table that could leak or mislead
       desk.said({.scans = {{{desk / "x1.npy"}}, {{desk / "x6.npy"}}}, .channels_last = false},
                 {.patch = {1, 1}}),
       "x6.npy: it has 3 channels");
+}
+
+TEST_CASE("A patient is not divided by another name for the column, or by a second import") {
+  const test::ImageDesk desk;
+  write_scans(desk);
+  const auto said = [&](const std::string& column) {
+    const std::string lines = "path,mask," + column + "\n.\\x1.npy,y1.npy,a\nx2.npy,y2.npy,a\n";
+    return desk.said({.table = desk.file("t.csv", lines)}, {.patch = {1, 1}});
+  };
+  CHECK_SAYS(said("donor"), "'donor'", "no column is called 'patient'", "whole scans");
+  CHECK_SAYS(said("participant_id"), "whole patients");
+  CHECK_SAYS(said("Case ID"), "whole patients");
+
+  sb::ImportSources again =
+      sb::find_sources(desk / "out", desk.path()).value_or(sb::FoundSources()).sources;
+  again.train = again.val = again.test = {};
+  CHECK_FAILS(sb::import_files(again, desk / "again"), "cut from images", "import the scans again");
+}
+
+TEST_CASE("Import names the values of a mask that are too rare to be any patch's label") {
+  const test::ImageDesk desk;
+  const sb::ImageFile mask = desk.array("y.npy", std::vector{1, 1, 7, 2, 2, 2}, {2, 3});
+  CHECK_SAYS(desk.cut(mask, mask, {.patch = {1, 3}}).summary.warnings.at(0), "no classes: '7';",
+             "--stride");
 }
 
 }  // namespace patches

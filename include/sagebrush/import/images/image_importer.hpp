@@ -7,6 +7,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "sagebrush/data/detail/prepared_folder.hpp"
@@ -19,6 +20,7 @@
 #include "sagebrush/import/images/patch_cutter.hpp"
 #include "sagebrush/import/images/patch_rows.hpp"
 #include "sagebrush/import/images/patch_splits.hpp"
+#include "sagebrush/import/images/scan_geometry.hpp"
 #include "sagebrush/import/images/scan_index.hpp"
 #include "sagebrush/import/images/scan_table.hpp"
 
@@ -119,7 +121,7 @@ class ImageImporter {
     if (!files.mask.path.empty()) opened = opener_.open_mask(files.mask);
     const Raster* const mask = opened ? &*opened : nullptr;
     const Raster image = opener_.open_image(files.image, opened ? opened->layout.size : Extents());
-    if (mask != nullptr) check_mask_fits(*mask, image);
+    check_geometry(image, mask);
     CutScan scan{grid_of(image), nodes_};
     const auto take = [&](const KeptPatch& patch, std::span<const std::byte> row) {
       if (row.empty()) {
@@ -133,12 +135,13 @@ class ImageImporter {
       outputs.rows.add(image.type, row);
       ++scan.nodes;
     };
-    PatchCutter(image, mask, scan.grid, options_).cut(take, [&](std::size_t done, std::size_t all) {
-      constexpr std::size_t steps = 1000;
-      if (!job_.options.on_progress) return;
-      job_.options.on_progress(
-          {"patches", (scans_.size() * steps) + (done * steps / all), files_.size() * steps});
-    });
+    PatchCutter(image, mask, scan.grid, options_, labels_)
+        .cut(take, [&](std::size_t done, std::size_t all) {
+          constexpr std::size_t steps = 1000;
+          if (!job_.options.on_progress) return;
+          job_.options.on_progress(
+              {"patches", (scans_.size() * steps) + (done * steps / all), files_.size() * steps});
+        });
     if (scan.nodes == 0) refuse_or_warn_of_background(image);
     nodes_ += scan.nodes;
     check_node_count(name_.native(), nodes_);
@@ -151,6 +154,22 @@ class ImageImporter {
                         scan.nodes};
     add_to_index(outputs.index, {info, options_.patch, stride_, options_.unlabelled.value_or(0),
                                  image.layout.geometry});
+  }
+
+  /// Each warning is given once. `mask` may be null.
+  void check_geometry(const Raster& image, const Raster* mask) {
+    if (mask != nullptr) check_mask_fits(*mask, image);
+    if (mask != nullptr && may_be_transposed(mask->layout, image.layout) &&
+        !std::exchange(has_warned_of_mask_, true)) {
+      job_.warn(mask->bytes.path(), ": NIfTI counts x first, and TIFF and PNG count it last, so ",
+                "the mask may be transposed; save it in the image's format to be sure");
+    }
+    if (scans_.empty()) first_geometry_ = image.layout.geometry;
+    if (!have_other_axes(first_geometry_, image.layout.geometry)) return;
+    first_geometry_.clear();
+    job_.warn(image.bytes.path(), ": its orientation or voxel size is not that of ",
+              files_[0].image.path, ", so their patches are not alike; resample the scans to ",
+              "one orientation and voxel size");
   }
 
   /// Throws unless the image can be cut like the others, within the budget.
@@ -188,6 +207,9 @@ class ImageImporter {
       job_.note(background_, " of ", background_ + nodes_, " patches were left out as background",
                 labelled_background_ == 0 ? "" : text(", ", labelled_background_, " with a label"),
                 " (see --background and --min-foreground)");
+    } else if (options_.background) {
+      job_.note("no patch was left out as background, which is ", *options_.background,
+                "; to name another value, such as -1024 for CT or 255 for white, say --background");
     }
     const auto has_remainder = [](const CutScan& scan) {
       const PatchGrid& grid = scan.grid;
@@ -239,6 +261,8 @@ class ImageImporter {
   ImageOpener opener_;
   PatchLabels labels_;
   std::vector<CutScan> scans_;
+  ImageGeometry first_geometry_;
+  bool has_warned_of_mask_ = false;
   std::size_t nodes_ = 0;
   std::size_t channels_ = 0;
   std::size_t background_ = 0;  ///< Patches.

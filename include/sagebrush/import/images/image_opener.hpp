@@ -19,16 +19,10 @@
 #include "sagebrush/import/detail/job.hpp"
 #include "sagebrush/import/images.hpp"
 #include "sagebrush/import/images/image_formats.hpp"
+#include "sagebrush/import/images/patch_list.hpp"
 #include "sagebrush/import/images/raster.hpp"
 
 namespace sagebrush::detail {
-
-/// The bytes of a scratch file, under the name that messages should give them.
-inline Blob named_blob(const std::filesystem::path& name, File file) {
-  const Blob copy(std::move(file));
-  return {name, copy.size(),
-          [copy](std::size_t at, std::span<std::byte> out) { copy.read(at, out); }};
-}
 
 /// Unpacks images of any format into scratch files, from start to end. Patches can then be cut in
 /// any order and in little memory, whether the file was gzipped, tiled, interlaced or transposed.
@@ -87,11 +81,28 @@ class ImageOpener {
       return unpack(array, is_mask ? layout_of_mask(array) : layout_of_image(array, mask_size));
     }
     Raster raster = unpack(file.path, is_mask);
+    if (raster.layout.has_pages && !is_mask) settle_pages(raster, mask_size);
     const ImageLayout& layout = raster.layout;
     if (!layout.note.empty()) note_once(file.path, layout.note);
+    if (layout.no_data) {
+      note_once(file.path, text("it marks ", *layout.no_data, " as no data, so such voxels ",
+                                is_mask ? "have no label" : "are background"));
+    }
     if (layout.slope == 1 && layout.intercept == 0) return raster;
     if (!is_mask) note_once(file.path, "its header scales its values, so they became float32");
-    return scaled(raster);
+    return scaled(raster, is_mask);
+  }
+
+  /// tifffile saves an array of [height, width, bands] with a page for each row.
+  void settle_pages(Raster& image, const Extents& mask_size) {
+    ImageLayout& layout = image.layout;
+    const Extents leading{layout.channels, layout.size[0]};
+    if (channels_last_.value_or(leading == mask_size && layout.size != mask_size)) {
+      layout = dense_layout(leading, layout.size[1], true);
+    } else if (!channels_last_) {
+      note_once(image.bytes.path(), text("its ", layout.channels, " pages were taken as channels; ",
+                                         "if they are its rows, say --channels last"));
+    }
   }
 
   void note_once(const std::filesystem::path& path, const std::string& words) {
@@ -149,7 +160,11 @@ class ImageOpener {
     return {named_blob(array.path(), std::move(file)), type, layout};
   }
 
-  Raster scaled(const Raster& raster) const {
+  /// nibabel saves a mask of floats as scaled integers, which miss each label by up to half a step.
+  Raster scaled(const Raster& raster, bool is_mask) const {
+    const double step = std::abs(raster.layout.slope);
+    const double slack =
+        is_mask && raster.type.kind != NpyType::Kind::real && step < 0.9 ? 0.51 * step : 0;
     const Array stored(raster.bytes, raster.type, {raster.bytes.size() / raster.type.size});
     File file = scratch_for(stored.path(), raster.layout, sizeof(float));
     std::vector<double> values;
@@ -158,9 +173,11 @@ class ImageOpener {
       values.resize(std::min(piece, stored.size() - first));
       stored.read(first, std::span(values));
       results.clear();
-      for (const double value : values)
-        results.push_back(
-            static_cast<float>((value * raster.layout.slope) + raster.layout.intercept));
+      for (const double unscaled : values) {
+        const double value = (unscaled * raster.layout.slope) + raster.layout.intercept;
+        const bool is_label = slack != 0 && std::abs(value - std::round(value)) <= slack;
+        results.push_back(static_cast<float>(is_label ? std::round(value) : value));
+      }
       file.write(first * sizeof(float), std::as_bytes(std::span(results)));
     }
     return {named_blob(stored.path(), std::move(file)), NpyType::of<float>(), raster.layout};
@@ -215,30 +232,5 @@ class ImageOpener {
   std::set<std::string_view> loaded_;
   std::set<std::string> noted_;
 };
-
-/// Throws unless each voxel of the mask lies where that of the image does. A format that has no
-/// geometry is taken to share the other's.
-inline void check_mask_fits(const Raster& mask, const Raster& image) {
-  constexpr const char* cure =
-      "; resample the mask to the image, with nearest-neighbour interpolation";
-  if (mask.layout.size != image.layout.size) {
-    fail(mask.bytes.path(), ": the mask has the size ", shape_text(mask.layout.size), ", but ",
-         image.bytes.path(), " has ", shape_text(image.layout.size), cure);
-  }
-  for (const char* name : {"affine", "ModelPixelScale", "ModelTiepoint", "ModelTransformation"}) {
-    const auto ours = mask.layout.geometry.find(name);
-    const auto theirs = image.layout.geometry.find(name);
-    if (ours == mask.layout.geometry.end() || theirs == image.layout.geometry.end()) continue;
-    // NIfTI-1 holds floats, and a rotation that was saved as a quaternion loses more digits.
-    const double slack = std::string_view(name) == "affine" ? 1e-4 : 1e-9;
-    for (std::size_t i = 0; i < std::min(ours->second.size(), theirs->second.size()); ++i) {
-      const double a = ours->second[i];
-      const double b = theirs->second[i];
-      if (std::abs(a - b) <= slack * std::max(1.0, std::abs(b))) continue;
-      fail(mask.bytes.path(), ": the mask lies elsewhere than ", image.bytes.path(), ": element ",
-           i, " of its ", name, " is ", a, ", which is ", a - b, " from the image's", cure);
-    }
-  }
-}
 
 }  // namespace sagebrush::detail

@@ -4,10 +4,15 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <cstdarg>
 #include <cstddef>
 #include <cstdint>
 #include <cstdio>
+#include <limits>
+#include <locale>
+#include <optional>
+#include <sstream>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -115,6 +120,35 @@ ImageGeometry read_geometry(TIFF* tiff) {
   return geometry;
 }
 
+/// GDAL's tag holds a number as text, often with too few digits for the largest float.
+std::optional<double> read_no_data(TIFF* tiff, bool is_float32) {
+  constexpr ttag_t tag = 42113;
+  const TIFFField* const field = TIFFFindField(tiff, tag, TIFF_ASCII);
+  const char* words = nullptr;
+  std::uint32_t count = 0;
+  if (field == nullptr) return std::nullopt;
+  if (TIFFFieldPassCount(field) == 0) {
+    TIFFGetField(tiff, tag, &words);
+  } else if (TIFFFieldReadCount(field) == TIFF_VARIABLE2) {
+    TIFFGetField(tiff, tag, &count, &words);
+  }
+  if (words == nullptr) return std::nullopt;
+  std::istringstream in(count == 0 ? std::string(words) : std::string(words, count));
+  in.imbue(std::locale::classic());
+  double value = 0;
+  if (!(in >> value) || value == 0) return std::nullopt;
+  if (!is_float32) return value;
+  if (std::abs(value) < 3.4028e38) return static_cast<float>(value);
+  return std::copysign(std::numeric_limits<float>::max(), value);
+}
+
+bool has_alpha(TIFF* tiff) {
+  std::uint16_t count = 0;
+  const std::uint16_t* kinds = nullptr;
+  return TIFFGetField(tiff, TIFFTAG_EXTRASAMPLES, &count, &kinds) == 1 && count == 1 &&
+         kinds[0] != EXTRASAMPLE_UNSPECIFIED;
+}
+
 template <class T>
 bool write_list(TIFF* tiff, ttag_t tag, const std::vector<double>& values) {
   std::vector<T> list;
@@ -190,11 +224,21 @@ class TiffReader {
   }
 
  private:
+  std::string_view description() const {
+    const char* const found = file_.field<const char*>(TIFFTAG_IMAGEDESCRIPTION);
+    return found == nullptr ? "" : found;
+  }
+
+  bool has(std::string_view part) const { return description().find(part) != std::string::npos; }
+
+  /// Whether ImageJ's or tifffile's description promises more than one page.
+  bool describes_stack() const {
+    return (has("\nimages=") && !has("\nimages=1\n")) || has("\"truncated\": true");
+  }
+
   /// Whether ImageJ's, OME's or tifffile's description gives the pages channels or two axes.
   bool mixes_pages() const {
-    const char* const found = file_.field<const char*>(TIFFTAG_IMAGEDESCRIPTION);
-    const std::string_view words = found == nullptr ? "" : found;
-    const auto has = [&](std::string_view part) { return words.find(part) != std::string::npos; };
+    const std::string_view words = description();
     if (words.starts_with("{\"shape\"")) {
       const std::string_view shape = words.substr(0, words.find(']'));
       const auto is_one_band = format_.samples == 1 && !shape.ends_with(" 1");
@@ -215,20 +259,25 @@ class TiffReader {
     if (layout.type.empty()) refuse(text("has samples of ", f.bits, " bits in format ", f.kind));
     if (f.planes > 1) layout.channel_stride = f.height * f.width;
     layout.geometry = read_geometry(file_.get());
+    layout.no_data = read_no_data(file_.get(), layout.type == "f4");
+    layout.has_alpha = f.samples > 1 && has_alpha(file_.get());
 
     const bool is_mixed = mixes_pages();
+    const bool is_stack = describes_stack();
     std::size_t pages = 1;
     std::size_t others = 0;
     while (file_.next_page()) ++(PageFormat(file_) == f ? pages : others);
     file_.check(TIFFSetDirectory(file_.get(), 0) == 1);
     if (others != 0)
       layout.note = text("pages that are unlike the first, and were left out: ", others);
+    if (pages == 1 && is_stack)
+      refuse("keeps a stack behind its first page, as ImageJ does above 4 GiB");
     if (pages == 1) return layout;
     if (request_.axes == 3 && is_mixed) refuse("has pages that are not all slices of one volume");
     if (request_.axes == 2 && f.samples == 1) {
       layout.channels = pages;
       layout.channel_stride = f.height * f.width;
-      layout.note += text(others == 0 ? "" : "; ", "its ", pages, " pages were taken as channels");
+      layout.has_pages = true;
     } else {
       layout.size.insert(layout.size.begin(), pages);
       layout.strides.insert(layout.strides.begin(), f.height * f.width * f.samples);
