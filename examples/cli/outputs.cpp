@@ -66,8 +66,9 @@ std::vector<NamedFile> inputs_of(const Flags& flags) {
 
 }  // namespace
 
-Claims claim_outputs(const Flags& flags) {
-  const std::vector<NamedFile> outputs = outputs_of(flags);
+Claims claim_outputs(const Flags& flags, const std::filesystem::path& beside_out) {
+  std::vector<NamedFile> outputs = outputs_of(flags);
+  if (!beside_out.empty()) outputs.push_back({text("--out's ", beside_out), beside_out});
   const std::vector<NamedFile> inputs = inputs_of(flags);
   for (const NamedFile& output : outputs) {
     for (const NamedFile& input : inputs) {

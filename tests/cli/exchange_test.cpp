@@ -2,6 +2,7 @@
 
 #include <sagebrush/io/safetensors.hpp>
 
+#include "fixture_datasets.hpp"
 #include "run_program.hpp"
 #include "support/toy_dataset.hpp"
 
@@ -11,28 +12,13 @@ test::fs::path exchange_fixture(const std::string& name) {
   return test::fs::path(test::fixtures_folder) / "models" / name;
 }
 
-/// With no labels and no splits.
-void write_exchange_datasets(const sb::Weights& tensors, const test::TempDir& folder) {
-  for (const auto& [name, array] : tensors) {
-    if (name.find('/') == std::string::npos) continue;
-    const test::fs::path path = folder.path() / (name + ".npy");
-    test::fs::create_directory(path.parent_path());
-    if (name.ends_with("edge_index")) {
-      sb::save_npy(path, std::vector<std::int64_t>(array.values.begin(), array.values.end()),
-                   array.shape);
-    } else {
-      sb::save_npy(path, array.values, array.shape);
-    }
-  }
-}
-
 }  // namespace
 
 TEST_CASE("predict gives PyG's and TGraphX's logits, and export the weights that they loaded") {
   SKIP_IF(*test::program_path == '\0', "the program is not built");
   const sb::Safetensors given = sb::read_safetensors(exchange_fixture("cases.safetensors"));
   const test::TempDir folder;
-  write_exchange_datasets(given.tensors, folder);
+  test::write_fixture_datasets(given.tensors, folder);
   const auto cases = nlohmann::json::parse(given.metadata.at("cases"));
   REQUIRE(cases.size() == 17);
   for (const auto& item : cases.items()) {

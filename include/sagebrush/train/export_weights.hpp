@@ -6,11 +6,19 @@
 #include <cstdint>
 #include <filesystem>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
+#include <system_error>
 #include <utility>
 #include <vector>
 
+#include "sagebrush/io/detail/atomic_file.hpp"
+#include "sagebrush/io/detail/blob.hpp"
+#include "sagebrush/io/detail/input_files.hpp"
+#include "sagebrush/io/file_system.hpp"
+#include "sagebrush/model/detail/torch_module.hpp"
+#include "sagebrush/model/detail/torch_snippets.hpp"
 #include "sagebrush/train/saved_model.hpp"
 
 namespace sagebrush {
@@ -18,7 +26,13 @@ namespace sagebrush {
 enum class Library : std::uint8_t {
   pyg,      ///< The state dict of torch_geometric.nn.GraphSAGE, GCN or GAT.
   tgraphx,  ///< That of a module with a list of TensorGraphSAGELayer, `layers`, and maybe a `head`.
+  torch,    ///< That of a plain PyTorch module, whose source is written to torch_module_path().
 };
+
+/// Where an export for Library::torch puts its Python file: `net.py` for `net.safetensors`.
+inline std::filesystem::path torch_module_path(std::filesystem::path weights) {
+  return weights.replace_extension(".py");
+}
 
 namespace detail {
 
@@ -63,10 +77,40 @@ inline std::string missing_in(Library library, const StackOptions& o, bool edge_
   return list;
 }
 
+/// The same for any spec, and for Library::torch too.
+inline std::string missing_in(Library library, const ModelSpec& spec, bool edge_weights) {
+  if (library != Library::torch) {
+    const std::optional<StackOptions> stack = spec.as_stack();
+    return stack ? missing_in(library, *stack, edge_weights)
+                 : "layers that ModelSpec::stack() would not make";
+  }
+  std::string list = spec.input(InputKind::embedding) != nullptr ? "an embedding" : "";
+  for (const Arch arch : {Arch::gcn, Arch::gat, Arch::gatv2}) {
+    const auto has_it = [&](const LayerSpec& layer) { return layer.arch == arch; };
+    if (std::any_of(spec.layers.begin(), spec.layers.end(), has_it))
+      list += text(list.empty() ? "" : ", ", name_of(arch), " layers");
+  }
+  return list;
+}
+
 /// The class in torch_geometric.nn that is a stack of such layers.
 inline const char* pyg_class(Arch arch) {
   if (has_attention(arch)) return "GAT";
   return arch == Arch::gcn ? "GCN" : "GraphSAGE";
+}
+
+/// Throws unless the library can express the model. The message names an export that can.
+inline void check_exportable(const SavedModel& model, const ModelSpec& spec, Library library) {
+  const auto missing = [&](Library in) { return missing_in(in, spec, model.info.edge_weights); };
+  if (missing(library).empty()) return;
+  const std::array<std::string, 3> modules = {text("PyG's ", pyg_class(spec.layers.front().arch)),
+                                              "TGraphX's TensorGraphSAGELayer",
+                                              "the export to plain PyTorch"};
+  const char* cure = "train without, or read this file's own tensors with safetensors";
+  if (missing(Library::pyg).empty()) cure = "export it with --as pyg, or Library::pyg";
+  if (missing(Library::torch).empty()) cure = "export it with --as torch, or Library::torch";
+  fail(model.path, ": ", modules.at(static_cast<std::size_t>(library)), " has no counterpart for ",
+       missing(library), "; ", cure);
 }
 
 inline std::string shared_arguments(const StackOptions& o) {
@@ -198,34 +242,74 @@ inline std::string to_tgraphx(const SavedModel& model, const StackOptions& o, We
               "})", scalings.empty() ? "" : ".eval()");
 }
 
+inline Weights torch_state_dict(const SavedModel& model, const TorchModule& module) {
+  Shapes shapes;
+  for (const auto& parameter : module.parameters()) shapes[parameter.saved] = parameter.shape;
+  check_weights(shapes, model.weights, model.path.native());
+  Weights out;
+  for (const auto& [saved, exported, shape] : module.parameters())
+    out[exported] = {shape, model.weights.at(saved).values};
+  for (const auto& [name, scaling, shape] : module.scalings()) {
+    out[name + ".mean"] = {shape, scaling.mean()};
+    out[name + ".deviation"] = {shape, scaling.deviation()};
+  }
+  return out;
+}
+
+/// The user names only the state dict, so the Python file must not take the place of their own.
+inline void check_module_path(const std::filesystem::path& source,
+                              const std::filesystem::path& weights) {
+  check_replaceable(weights);
+  check_replaceable(source);
+  if (would_replace(source, weights))
+    fail(weights, ": the Python file would replace the state dict; end the name with .safetensors");
+  if (source.stem() == "torch" || source.stem() == "safetensors")
+    fail(source, ": it would hide the package that it imports; give the state dict another name");
+  if (std::error_code ignored;
+      exists(source, ignored) && !Blob(source).starts_with(python::first_line)) {
+    fail(source, ": the export's Python file would replace this one, which no export wrote; ",
+         "move it, or give the state dict another name");
+  }
+}
+
+inline std::string export_to_torch(const SavedModel& model, const ModelSpec& spec,
+                                   const std::filesystem::path& out) {
+  const TorchModule module(spec, record_in(model.weights, model.path.native()), model.info.task,
+                           model.info.edge_weights, model.path.native());
+  const Weights weights = torch_state_dict(model, module);
+  const std::string code = module.code();
+  const std::filesystem::path path = torch_module_path(out);
+  check_module_path(path, out);
+  // Both files are written in full before either replaces an earlier one.
+  AtomicFile source(path);
+  source.write(0, std::as_bytes(std::span(code)));
+  constexpr const char* expression = "Model()";
+  write_safetensors(out, weights, {{"format", "pt"}, {"module", expression}});
+  source.commit({});
+  return expression;
+}
+
 }  // namespace detail
 
 /// Writes the weights under the library's names. Returns the Python expression that makes the
-/// module to load them into, which is also the file's metadata "module".
+/// module to load them into, which is also the file's metadata "module". For Library::torch,
+/// it also writes that module's source to `torch_module_path(out)`.
 ///
 /// Throws, and lists why, if that module could not give the same outputs.
 inline std::string export_weights(const SavedModel& model, Library library,
                                   const std::filesystem::path& out) {
   const ModelSpec spec = model.spec();
-  const std::optional<StackOptions> stack = spec.as_stack();
-  const std::string missing = stack ? detail::missing_in(library, *stack, model.info.edge_weights)
-                                    : "layers that ModelSpec::stack() would not make";
-  if (!stack || !missing.empty()) {
-    detail::fail(model.path, ": ",
-                 library == Library::pyg
-                     ? detail::text("PyG's ", detail::pyg_class(spec.layers.front().arch))
-                     : "TGraphX's TensorGraphSAGELayer",
-                 " has no counterpart for ", missing,
-                 "; train without, or read this file's own tensors with safetensors");
-  }
+  detail::check_exportable(model, spec, library);
+  if (library == Library::torch) return detail::export_to_torch(model, spec, out);
+  const StackOptions stack = spec.as_stack().value_or(StackOptions());
   Weights weights;
-  std::string module = library == Library::pyg ? detail::to_pyg(model, *stack, weights)
-                                               : detail::to_tgraphx(model, *stack, weights);
+  std::string module = library == Library::pyg ? detail::to_pyg(model, stack, weights)
+                                               : detail::to_tgraphx(model, stack, weights);
   Metadata metadata = {{"format", "pt"}, {"module", module}};
   // For import_weights(), if there is anything to tell that the shapes do not.
   if (const Schema schema = model.weights.schema.value_or(Schema());
       schema.task != Task::multiclass || !schema.feature_names.empty() ||
-      !schema.class_names.empty() || (schema.edge_weights && stack->arch == Arch::gcn)) {
+      !schema.class_names.empty() || (schema.edge_weights && stack.arch == Arch::gcn)) {
     nlohmann::json json;
     detail::JsonWriter{json}("schema", schema);
     metadata[detail::exported_schema_key] = detail::json_text(json, out);

@@ -46,6 +46,9 @@ class WeightImporter {
       take_tgraphx("gnn_layers.", "out_linear.");
     } else if (left_.contains("layers.0.W_self.weight")) {
       take_tgraphx("layers.", "head.");
+    } else if (left_.contains("sage0.W_self.weight")) {
+      fail(model_.path, ": this is an export to plain PyTorch, which only its Python file ",
+           "describes; give the saved model that it came from");
     } else {
       fail(model_.path, ": it has neither PyG's convs.0.lin_l.weight or convs.0.lin.weight, nor ",
            "TGraphX's layers.0.W_self.weight or gnn_layers.0.W_self.weight; save the state dict ",
@@ -274,7 +277,7 @@ class WeightImporter {
 
 }  // namespace detail
 
-/// Reads a state dict of either Library, or of TGraphX's `build_model(layer="sage")`, and infers
+/// Reads a state dict of PyG or TGraphX, or of TGraphX's `build_model(layer="sage")`, and infers
 /// the architecture from its names and shapes. They show no spatial extents, so those are 1.
 inline SavedModel import_weights(Safetensors file, const ImportWeightsOptions& options = {}) {
   SavedModel model = detail::WeightImporter(std::move(file), options).run();
