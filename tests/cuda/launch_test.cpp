@@ -99,10 +99,13 @@ TEST_CASE("The emulator counts a sort's launches, memsets, traffic and misaligne
     work();
     return emulator::counts() - before;
   };
-  const sb::Adjacency edges{rig.upload(std::vector<sb::EdgeId>{0, 2}), rig.upload(std::vector<sb::NodeId>{1, 0})};
+  const sb::Adjacency edges{rig.upload(std::vector<sb::EdgeId>{0, 2}),
+                            rig.upload(std::vector<sb::NodeId>{1, 0})};
   const sb::kernel::Reversed lists{rig.allocate<sb::EdgeId>(3), rig.allocate<sb::NodeId>(2), {}};
   // Two kernels of ours, around CUB's six and its six memsets.
-  CHECK(counted([&] { gpu::reverse(rig.stream, rig.arena, edges, sb::Reduce::sum, lists); }).launches == 14);
+  CHECK(counted([&] {
+          gpu::reverse(rig.stream, rig.arena, edges, sb::Reduce::sum, lists);
+        }).launches == 14);
 
   const std::span<float> x = rig.upload(std::vector<float>(64));
   const std::span<float> y = rig.allocate<float>(64);
@@ -110,9 +113,11 @@ TEST_CASE("The emulator counts a sort's launches, memsets, traffic and misaligne
   gpu::Blas blas(rig.budget, rig.stream);
   for (const std::size_t side : {8U, 7U}) {
     const sb::Rows<float> square{x.data(), side, side};
-    const emulator::Counts product = counted([&] { blas.gemm(square, square, sb::Rows<float>{y.data(), side, side}); });
+    const emulator::Counts product =
+        counted([&] { blas.gemm(square, square, sb::Rows<float>{y.data(), side, side}); });
     CHECK(product.misaligned_products == 8 - side);
     // One matrix is read, and one written, beside a byte that stands for the workspace.
-    if (emulator::mode() == emulator::Mode::race) CHECK(product.device_traffic == (8 * side * side) + 1);
+    if (emulator::mode() == emulator::Mode::race)
+      CHECK(product.device_traffic == (8 * side * side) + 1);
   }
 }

@@ -36,7 +36,8 @@ void return_temporary_buffer(ThrustPolicy<Allocator>& /*policy*/, Pointer /*room
 template <class Allocator, class Key, class Value>
 void stable_sort_by_key(ThrustPolicy<Allocator>& policy, Key* first, Key* last, Value* values) {
   count_more_launches((2 * (2 + sizeof(Key))) - 1);
-  policy.allocator->allocate(static_cast<std::size_t>(last - first) * (sizeof(Key) + sizeof(Value)));
+  policy.allocator->allocate(static_cast<std::size_t>(last - first) *
+                             (sizeof(Key) + sizeof(Value)));
   thrust::stable_sort_by_key(thrust::cpp::par, first, last, values);
 }
 

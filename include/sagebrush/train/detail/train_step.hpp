@@ -345,7 +345,7 @@ class TrainStep final : public Trainee {
     if (reads_rows_in_place && sums_its_input()) request.sums_with = executor_for_sweeps();
     if (reads_rows_in_place) request.device_reductions = device_reductions();
     if (options_.storage.cache == Caching::sweep && request.sums_with == nullptr) {
-      fail("fit: a sweep needs the Cpu or Cuda backend, no embedding, encoder, transform, ",
+      fail("fit: a sweep needs the Cpu backend or a GPU, no embedding, encoder, transform, ",
            "pipeline or control variates, and a first layer that ",
            "sees its neighbours only through their mean or sum; choose the cache 'auto'");
     }
