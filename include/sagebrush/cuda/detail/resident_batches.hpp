@@ -10,7 +10,7 @@
 #include "sagebrush/cuda/detail/device_graph.hpp"
 #include "sagebrush/cuda/detail/kernels.hpp"
 #include "sagebrush/cuda/detail/sampling.hpp"
-#include "sagebrush/data/stages/device_sampler.hpp"
+#include "sagebrush/data/stages/device_batches.hpp"
 
 namespace sagebrush::detail::gpu {
 

@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "sagebrush/core/detail/out_of_line.hpp"
-#include "sagebrush/data/stages/device_copy.hpp"
+#include "sagebrush/data/stages/device_batches.hpp"
 #include "sagebrush/data/stages/look_ahead.hpp"
 
 namespace sagebrush::detail {

@@ -9,7 +9,7 @@
 #include "sagebrush/backend/cpu/executor.hpp"
 #include "sagebrush/core/detail/data_record.hpp"
 #include "sagebrush/data/loader.hpp"
-#include "sagebrush/data/stages/device_sampler.hpp"
+#include "sagebrush/data/stages/device_batches.hpp"
 #include "sagebrush/train/plan/footprint.hpp"
 #include "sagebrush/train/storage.hpp"
 

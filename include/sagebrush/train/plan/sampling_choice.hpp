@@ -8,7 +8,7 @@
 #include <optional>
 #include <vector>
 
-#include "sagebrush/data/stages/device_sampler.hpp"
+#include "sagebrush/data/stages/device_batches.hpp"
 #include "sagebrush/train/plan/budget_divider.hpp"
 #include "sagebrush/train/plan/plan_request.hpp"
 
