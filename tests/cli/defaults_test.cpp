@@ -4,6 +4,7 @@
 
 #include "run_program.hpp"
 #include "support/array_folder.hpp"
+#include "support/estimates.hpp"
 
 namespace {
 
@@ -55,6 +56,10 @@ TEST_CASE("With no model flag, the program sees the layout of an image") {
   sb::save_npy(folder / "features.npy", pixels, {nodes, 1, 6, 6});
   sb::save_npy(folder / "labels.npy", labels);
   sb::save_npy(folder / "edge_index.npy", std::vector<std::int64_t>{0, 1, 1, 0}, {2, 2});
+  const std::vector<sb::NodeId> all = test::first_nodes(nodes);
+  sb::save_npy(folder / "train_idx.npy", std::vector(all.begin(), all.begin() + 300));
+  sb::save_npy(folder / "val_idx.npy", std::vector(all.begin() + 300, all.begin() + 350));
+  sb::save_npy(folder / "test_idx.npy", std::vector(all.begin() + 350, all.end()));
 
   const nlohmann::json whole = run_program(folder, "train . --json --save whole").last_json();
   CHECK(whole.at("chosen_flags") == "--encoder 8,16 --hidden 128 --dropout 0.3 --lr 0.005");
