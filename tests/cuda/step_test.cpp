@@ -183,6 +183,7 @@ TEST_CASE("A GPU sampler with replacement keeps its batches there, between evalu
 TEST_CASE("A sampler that derives from NeighborSampler is not replaced by the GPU's") {
   SKIP_WITHOUT_GPU();
   struct Edgeless : sb::NeighborSampler {
+    // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): as a user's might
     void sample(const sb::SampleRequest& request, sb::Sample& out) const {
       none.sample(request, out);
     }

@@ -33,8 +33,8 @@ struct Join {
   StoredRows rows;
   In x;
   Layout layout;  ///< Of the sources.
-  float neighbor_factor;
-  std::size_t stride;  ///< The channels of a joined row.
+  float neighbor_factor = 1;
+  std::size_t stride = 0;  ///< The channels of a joined row.
 };
 void join_neighbors(Engine& engine, const Join& join, const Adjacency& edges, Reduce reduce,
                     Out joined);

@@ -16,8 +16,8 @@ struct Plus {
 /// Over each aligned group of `lanes`, a power of two. Other groups need not call it.
 template <class T, class Combine = Plus>
 __device__ T warp_reduce(T value, unsigned lanes = warp_size, Combine combine = {}) {
-  const unsigned mask = whole_warp >> (warp_size - lanes)
-                                          << (threadIdx.x % warp_size & ~(lanes - 1));
+  const unsigned first = threadIdx.x & (warp_size - lanes);
+  const unsigned mask = whole_warp >> (warp_size - lanes) << first;
   for (unsigned step = lanes / 2; step != 0; step /= 2) {
     value = combine(value, __shfl_xor_sync(mask, value, static_cast<int>(step)));
   }

@@ -74,7 +74,7 @@ inline bool keep_blocks_on_device(const PlanRequest& request, const DeviceSample
   const std::size_t graph = request.accelerator->graph_bytes(draws->graph);
   if (graph > (plan.device.budget - plan.device.fixed - plan.device.features) / 4)
     return std::nullopt;
-  const AnySampler sampler = request.accelerator->sampler(*draws);
+  AnySampler sampler = request.accelerator->sampler(*draws);
   MemoryPlan moved = plan;
   moved.device.fixed += graph;
   moved.device.samples = true;
