@@ -48,7 +48,7 @@ PickedHop pick_edges(const Stream& stream, DeviceArena& scratch, const HopDraw& 
 
 /// About the most that those two take from `scratch`, in a graph of `nodes`.
 inline std::size_t hop_bytes(const HopSize& size, std::size_t nodes) {
-  return (8 * size.destinations) + (25 * size.edges) + (4 * size.sources) +
+  return (8 * size.destinations) + (29 * size.edges) + (4 * size.sources) +
          (size.relabels ? 32 * size.sources : nodes / 8) + KiB(4);
 }
 

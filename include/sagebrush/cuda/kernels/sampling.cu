@@ -71,7 +71,7 @@ struct Picks {
   NodeId* sources;
   float* weights;
   NodeId* nodes;
-  NodeId* fresh;  ///< For each edge: whether it is a first mention; and then, how many so far.
+  EdgeId* fresh;  ///< For each edge: whether it is a first mention; and then, how many so far.
   FirstMentions table;
 };
 
@@ -113,10 +113,10 @@ __global__ void local_ids_kernel(Picks p) {
   for (std::size_t e = grid_index(); e < p.edges(); e += grid_size()) {
     if (p.sources[e] < p.size.destinations) continue;
     const std::size_t first = p.sources[e] - p.size.destinations;
-    p.sources[e] = known + p.fresh[first] - 1;
+    p.sources[e] = static_cast<NodeId>(known + p.fresh[first] - 1);
     if (first == e) p.nodes[p.sources[e]] = p.picked[e];
   }
-  if (grid_index() == 0) p.hop.counts[2] = known + p.fresh[p.size.edges - 1];
+  if (grid_index() == 0) p.hop.counts[2] = static_cast<NodeId>(known + p.fresh[p.size.edges - 1]);
 }
 
 __global__ void extras_kernel(BatchExtras x) {
@@ -125,16 +125,14 @@ __global__ void extras_kernel(BatchExtras x) {
   if (i < x.float_counts.size()) x.float_counts[i] = static_cast<float>(x.counts[i]);
 }
 
-/// With its own `plus`, Thrust picks a tuning for sm_90 that spills a register.
-template <class Count>
+/// With its own `plus`, or with counts of 32 bits, Thrust picks a tuning that spills a register.
 struct AddCounts {
-  __host__ __device__ Count operator()(Count a, Count b) const { return a + b; }
+  __host__ __device__ EdgeId operator()(EdgeId a, EdgeId b) const { return a + b; }
 };
 
-template <class Count>
-void running_totals(const Stream& stream, DeviceArena& scratch, Count* counts, std::size_t size) {
+void running_totals(const Stream& stream, DeviceArena& scratch, EdgeId* counts, std::size_t size) {
   with_thrust("adding up a sample's counts", stream, scratch, [&](auto policy) {
-    thrust::inclusive_scan(policy, counts, counts + size, counts, AddCounts<Count>());
+    thrust::inclusive_scan(policy, counts, counts + size, counts, AddCounts());
   });
 }
 
@@ -164,7 +162,7 @@ PickedHop pick_edges(const Stream& stream, DeviceArena& scratch, const HopDraw& 
       ids(size.edges).data(),
       weights.data(),
       nodes.data(),
-      ids(size.relabels ? size.edges : 0).data(),
+      allocate<EdgeId>(scratch, size.relabels ? size.edges : 0).data(),
       {ids(size.relabels ? 2 * std::bit_ceil(2 * size.sources) : (graph_nodes / 32) + 1)}};
   check(cudaMemsetAsync(p.table.words.data(), 0xFF, p.table.words.size_bytes(), stream.get()),
         "clearing a sample's table");
