@@ -20,6 +20,8 @@ namespace sagebrush {
 
 namespace detail {
 
+class BatchSums;
+
 /// Tells whether a counter has moved on since this was made.
 class Lifetime {
  public:
@@ -39,7 +41,7 @@ class Lifetime {
 
 /// All that one training step reads. A view, valid until its loader moves to the next batch.
 struct Batch {
-  std::span<const NodeId> seeds{};  ///< The node of each output row.
+  std::span<const NodeId> seeds{};  ///< The node, or the graph of a set, of each output row.
   std::span<const NodeId> nodes{};  ///< The node of each input row; the seeds come first.
   std::span<const Block> blocks{};  ///< In the order the layers run: the last ends at the seeds.
   StoredRows features{};            ///< The rows of `nodes`.
@@ -56,6 +58,8 @@ struct Batch {
   /// too, padded to their largest size, and this has their true sizes: the seeds, and then the
   /// edges and the rows of each hop.
   std::span<const float> device_counts{};
+  GraphPiece piece{};  ///< For the library: set if its one seed is a graph that has been cut.
+  detail::BatchSums* sums = nullptr;  ///< For the library: what joins it to the other parts.
 };
 
 }  // namespace sagebrush

@@ -33,6 +33,19 @@ struct BlockDetails {
   StoredRows edge_features{};  ///< A row for each edge.
   /// For the library: the edges by source, if a GPU's sampler has listed them for the layer.
   const Adjacency* reversed = nullptr;
+  /// Set in the last block of a batch of graphs, which leads from their nodes to the graphs: the
+  /// number of each. This block's destinations are not among its sources.
+  std::span<const NodeId> graphs{};
+};
+
+/// A run of one graph's nodes. A graph that is too large for a budget goes through the model in
+/// such pieces.
+struct GraphPiece {
+  std::size_t first = 0;  ///< Counted from the graph's first node.
+  std::size_t nodes = 0;
+  std::size_t whole = 0;  ///< The graph's nodes. 0: the graph is not cut.
+
+  bool is_last() const { return first + nodes == whole; }
 };
 
 /// One layer's edges: a view of a bipartite graph from source rows to destination rows.

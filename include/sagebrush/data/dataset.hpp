@@ -18,6 +18,7 @@
 #include "sagebrush/data/detail/folder_reader.hpp"
 #include "sagebrush/data/detail/given_parts.hpp"
 #include "sagebrush/data/supervision.hpp"
+#include "sagebrush/graph/detail/graph_set.hpp"
 #include "sagebrush/graph/graph.hpp"
 #include "sagebrush/graph/partition.hpp"
 #include "sagebrush/store/any_source.hpp"
@@ -39,6 +40,9 @@ inline Dataset with_edge_rows(Dataset dataset, std::optional<AnyFeatureStore> ed
 }  // namespace detail
 
 /// A graph with a source of features, labels and splits. Copies share the graph and the features.
+///
+/// It may be a set of graphs, which lie side by side in graph() as in a PyG Batch. Its labels,
+/// targets and splits are then those of the graphs, which are numbered from 0.
 class Dataset {
  public:
   /// Opens a folder's features, reads the rest, and checks that the files agree. It writes nothing
@@ -79,6 +83,19 @@ class Dataset {
     return copy;
   }
 
+  /// The same nodes, edges and features as a set of graphs with these offsets, or with none as one
+  /// graph. It has no labels or splits.
+  Dataset with_graph_offsets(std::vector<NodeId> offsets) const {
+    if (!offsets.empty()) {
+      detail::check_graph_offsets(name(), offsets, num_nodes());
+      detail::check_graphs_are_apart(name(), offsets, graph());
+    }
+    detail::NodeLabels none(offsets.empty() ? num_nodes() : offsets.size() - 1);
+    return Dataset({name(), graph(), source(), edge_features(), std::move(none),
+                    detail::SplitLists(), Schema{.feature_names = schema().feature_names},
+                    parts_.origin, std::move(offsets)});
+  }
+
   /// What messages call it: its folder, or the name that from() was given.
   const std::string& name() const { return parts_.name; }
 
@@ -89,6 +106,19 @@ class Dataset {
 
   /// The rows of features. A graph that was not told its size may count fewer nodes.
   std::size_t num_nodes() const { return source().size(); }
+
+  /// 0 unless it is a set of graphs.
+  std::size_t num_graphs() const { return graph_offsets().empty() ? 0 : labels().size(); }
+
+  /// In a set, graph `g` has the nodes from `graph_offsets()[g]` up to `graph_offsets()[g + 1]`.
+  std::span<const NodeId> graph_offsets() const { return parts_.graph_offsets; }
+
+  /// The nodes of these graphs of a set, graph by graph.
+  std::vector<NodeId> nodes_of(std::span<const NodeId> graphs) const {
+    std::vector<NodeId> nodes;
+    detail::list_nodes(graph_offsets(), graphs, nodes);
+    return nodes;
+  }
 
   /// Where training and inference read the features.
   const AnySource& source() const { return parts_.source; }
@@ -130,7 +160,7 @@ class Dataset {
   /// A row for each node, with NaN for what is missing. Empty if the task is multiclass.
   Rows<const float> targets() const {
     const std::vector<float>& values = parts_.truth.targets;
-    return {values.data(), values.empty() ? 0 : num_nodes(), classes()};
+    return {values.data(), values.empty() ? 0 : labels().size(), classes()};
   }
 
   /// The outputs that a model needs: the number of classes, or of targets in a row.
@@ -165,7 +195,7 @@ class Dataset {
   /// The most memory that it can keep resident, but for feature rows that are in a file.
   std::size_t resident_bytes() const {
     const std::size_t ids = (parts_.edge_features ? parts_.edge_features->size() : 0) +
-                            train().size() + val().size() + test().size();
+                            train().size() + val().size() + test().size() + graph_offsets().size();
     return graph().resident_bytes() + source().memory().resident + labels().size_bytes() +
            targets().flat().size_bytes() + (ids * sizeof(NodeId)) +
            detail::resident_bytes_of(schema().feature_names) +
@@ -221,6 +251,10 @@ inline Dataset with_classes(const Dataset& dataset, std::span<const Label> new_o
   copy.parts_.schema.outputs = outputs;
   copy.parts_.schema.class_names = std::move(names);
   return copy;
+}
+
+inline LabelledItems items_of(const Dataset& dataset) {
+  return {dataset.labels().size(), dataset.num_graphs() != 0};
 }
 
 /// What a message calls split 0, 1 or 2: its file, or else the dataset and a few words.

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "sagebrush/core/ids.hpp"
 #include "sagebrush/core/task.hpp"
 #include "sagebrush/io/detail/scratch_file.hpp"
 #include "sagebrush/store/any_feature_store.hpp"
@@ -34,6 +35,9 @@ struct DatasetExtras {
   std::string name = "the dataset";                ///< What messages and reports call it.
   std::vector<std::string> feature_names{};        ///< One for each column, or none.
   std::optional<AnyFeatureStore> edge_features{};  ///< A row for each edge id; see edge_rows().
+  /// Makes it a set of graphs: the first node of each, and then the number of nodes. This is PyG's
+  /// `ptr`. The labels and the splits are then those of the graphs.
+  std::vector<NodeId> graph_offsets{};
 };
 
 }  // namespace sagebrush

@@ -184,11 +184,7 @@ class Loader::Epoch {
         piece_ = detail::ceil_div(rest_.count / rest_.group, 2) * rest_.group;
       }
     }
-    if (rest_.count != 0) {
-      piece_ = pipeline_.make_piece(rest_, piece_, slot);
-      rest_.first += piece_;
-      rest_.count -= piece_;
-    }
+    if (rest_.count != 0) pipeline_.make_piece(rest_, piece_, slot);
     in_use_ = &slot;
     pipeline_.hand_over(slot);
     slot.batch.lifetime = detail::Lifetime(loader_.batches_left_behind_);

@@ -46,6 +46,8 @@ inline constexpr const char* node_ids_name = "node_ids.txt";
 inline constexpr const char* class_names_name = "class_names.txt";
 inline constexpr const char* feature_names_name = "feature_names.txt";
 inline constexpr const char* scales_name = "scales.npy";
+inline constexpr const char* graph_offsets_name = "graph_offsets.npy";
+inline constexpr const char* graph_ids_name = "graph_ids.txt";
 inline constexpr const char* scans_name = "scans.jsonl";
 inline constexpr const char* patch_corners_name = "patch_corners.npy";
 

@@ -14,33 +14,59 @@
 namespace sagebrush {
 namespace detail {
 
-/// Whether the nodes have ids other than their numbers.
-inline bool has_node_ids(const Dataset& dataset) {
-  return dataset.is_prepared() && is_present(dataset.folder() / node_ids_name);
-}
+/// The user's ids of a dataset's nodes, or of its graphs.
+class IdList {
+ public:
+  static IdList of_nodes(const Dataset& dataset) { return {dataset, dataset.num_nodes()}; }
+  /// Of the graphs if it is a set, and otherwise of the nodes.
+  static IdList of_items(const Dataset& dataset) { return {dataset, items_of(dataset)}; }
 
-/// Visits each node's id, in order, and holds none.
-inline void for_each_node_id(const Dataset& dataset, FunctionRef<void(std::string_view)> visit) {
-  const std::size_t nodes = dataset.num_nodes();
-  const std::filesystem::path list = dataset.folder() / node_ids_name;
-  if (!has_node_ids(dataset)) {
-    for (std::size_t node = 0; node < nodes; ++node) visit(std::to_string(node));
-    return;
+  /// Whether they are other than the numbers.
+  bool is_stored() const { return dataset_.is_prepared() && is_present(path()); }
+
+  /// Visits each id, in order, and holds none.
+  void for_each(FunctionRef<void(std::string_view)> visit) const {
+    if (!is_stored()) {
+      for (std::size_t i = 0; i < items_.count; ++i) visit(std::to_string(i));
+      return;
+    }
+    if (const std::size_t count = for_each_name(path(), [](std::string_view) {});
+        count != items_.count) {
+      fail(path(), ": it has ", count, " ids for ", items_.count, " ", items_.word(),
+           "s; copy or import the dataset again");
+    }
+    if (const auto manifest = read_manifest(dataset_.folder()))
+      check_checksums(dataset_.folder(), *manifest, {name()});
+    for_each_name(path(), visit);
   }
-  if (const std::size_t count = for_each_name(list, [](std::string_view) {}); count != nodes)
-    fail(list, ": it has ", count, " ids for ", nodes, " nodes; copy or import the dataset again");
-  if (const auto manifest = read_manifest(dataset.folder()))
-    check_checksums(dataset.folder(), *manifest, {node_ids_name});
-  for_each_name(list, visit);
-}
+
+  std::vector<std::string> all() const {
+    std::vector<std::string> ids;
+    for_each([&](std::string_view id) { ids.emplace_back(id); });
+    return ids;
+  }
+
+ private:
+  IdList(const Dataset& dataset, LabelledItems items) : dataset_(dataset), items_(items) {}
+
+  const char* name() const { return items_.are_graphs ? graph_ids_name : node_ids_name; }
+  std::filesystem::path path() const { return dataset_.folder() / name(); }
+
+  const Dataset& dataset_;
+  LabelledItems items_;
+};
 
 }  // namespace detail
 
 /// Each node's id in the files that it was imported from, or else its number.
 inline std::vector<std::string> node_ids(const Dataset& dataset) {
-  std::vector<std::string> ids;
-  detail::for_each_node_id(dataset, [&](std::string_view id) { ids.emplace_back(id); });
-  return ids;
+  return detail::IdList::of_nodes(dataset).all();
+}
+
+/// The same for the graphs of a set. Empty for any other dataset.
+inline std::vector<std::string> graph_ids(const Dataset& dataset) {
+  if (dataset.num_graphs() == 0) return {};
+  return detail::IdList::of_items(dataset).all();
 }
 
 /// The name of each class. Empty if the labels were class numbers or targets.

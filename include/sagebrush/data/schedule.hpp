@@ -37,13 +37,18 @@ struct Part {
   bool may_end = true;    ///< False if more parts follow, though they may have no seeds.
   std::size_t group = 1;  ///< It may be cut only at multiples of this many seeds.
   std::size_t after = 0;  ///< If it may end: the batch's last seeds, which are other loaders'.
+  GraphPiece piece{};
 
   std::span<const NodeId> seeds() const { return batch.subspan(first, count); }
-  bool ends_batch() const { return may_end && first + count + after == batch.size(); }
+  bool ends_batch() const {
+    return may_end && piece.is_last() && first + count + after == batch.size();
+  }
 
   SampleRequest request(bool edge_ids = false) const {
-    return {seeds(), stream(key, Stream::sampler), batch, stream(epoch_key, Stream::sampler), index,
-            edge_ids};
+    return {seeds(), stream(key, Stream::sampler),
+            batch,   stream(epoch_key, Stream::sampler),
+            index,   edge_ids,
+            piece};
   }
 };
 

@@ -15,6 +15,7 @@
 #include "sagebrush/nn/channels.hpp"
 #include "sagebrush/nn/gat_layer.hpp"
 #include "sagebrush/nn/gatv2_layer.hpp"
+#include "sagebrush/nn/readout.hpp"
 
 namespace sagebrush {
 
@@ -33,6 +34,7 @@ class Network : public detail::LayerStack<Ctx> {
       : detail::LayerStack<Ctx>(ctx, std::move(description), "Network") {
     std::size_t width = add_inputs();
     for (const LayerSpec& layer : this->spec().layers) add(layer, std::exchange(width, layer.out));
+    choose_readout(width);
     this->add_head();
   }
 
@@ -59,6 +61,9 @@ class Network : public detail::LayerStack<Ctx> {
 
   /// For the library: the degrees that its GCN layers read. Null if it has none.
   detail::GraphDegrees* graph_degrees() const { return degrees_.get(); }
+
+  /// Its readout, if that is by attention.
+  const std::optional<AttentionReadout<Ctx>>& attention() const { return attention_; }
 
   /// Returns `spec().as_stack()`, and throws if there is none.
   StackOptions options() const {
@@ -114,6 +119,21 @@ class Network : public detail::LayerStack<Ctx> {
     }
   }
 
+  void choose_readout(std::size_t width) {
+    const Readout kind = this->spec().head.readout;
+    if (kind == Readout::none) return;
+    if (kind == Readout::attention) {
+      const AttentionReadout<Ctx>& layer = attention_.emplace(this->context(), width);
+      this->add_readout(layer, layer.named_parameters());
+      return;
+    }
+    Reduce reduce = kind == Readout::sum ? Reduce::sum : Reduce::mean;
+    if (kind == Readout::max) reduce = Reduce::max;
+    this->add_readout(
+        [reduce](const Tensor<Ctx>& x, const Block& block) { return readout(x, block, reduce); });
+  }
+
+  std::optional<AttentionReadout<Ctx>> attention_;
   std::shared_ptr<detail::GraphDegrees> degrees_;  // Null unless a layer is GCN.
   std::shared_ptr<detail::EmbeddingInput> embedding_;
 };

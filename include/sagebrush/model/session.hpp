@@ -134,13 +134,21 @@ class Session {
   FloatArray infer(const Dataset& dataset, std::span<const NodeId> nodes,
                    const InferOptions& options = {}) const;
 
-  /// Writes every node's outputs. A name that ends in .csv gets a table with the dataset's own ids
-  /// and the model's class names, and any other a .npy array. Returns what the outputs mean.
+  /// Writes every node's outputs, or every graph's of a set. A name that ends in .csv gets a table
+  /// with the dataset's own ids and the model's class names, and any other a .npy array. Returns
+  /// what the outputs mean.
   Schema predict(const Dataset& dataset, const std::filesystem::path& out,
                  const InferOptions& options = {}) const;
   /// The same for `nodes`, in that order.
   Schema predict(const Dataset& dataset, std::span<const NodeId> nodes,
                  const std::filesystem::path& out, const InferOptions& options = {}) const;
+
+  /// As attention_weights().
+  std::vector<float> attention_weights(const Dataset& dataset, std::span<const NodeId> graphs,
+                                       const InferOptions& options = {}) const;
+  /// Writes those as a CSV table with the dataset's own ids, in the order of its nodes.
+  void write_attention(const Dataset& dataset, std::vector<NodeId> graphs,
+                       const std::filesystem::path& out, const InferOptions& options = {}) const;
 
   /// As save_model(). `notes` are the caller's own, and come back in ModelInfo::notes.
   void save(const std::filesystem::path& file, Notes notes = {}) const;

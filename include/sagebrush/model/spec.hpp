@@ -18,6 +18,7 @@
 #include "sagebrush/backend/arguments.hpp"
 #include "sagebrush/core/detail/out_of_line.hpp"
 #include "sagebrush/core/error.hpp"
+#include "sagebrush/core/readout.hpp"
 #include "sagebrush/core/shape.hpp"
 
 namespace sagebrush {
@@ -93,7 +94,8 @@ struct LayerSpec {
 
 /// What follows the last layer and the mean over positions.
 struct HeadSpec {
-  std::size_t outputs = 0;  ///< The outputs of a linear layer. 0: there is no such layer.
+  std::size_t outputs = 0;          ///< The outputs of a linear layer. 0: there is no such layer.
+  Readout readout = Readout::none;  ///< For a set of graphs. It comes before the linear layer.
 
   bool operator==(const HeadSpec&) const = default;
 };
@@ -133,10 +135,14 @@ struct StackOptions {
   std::size_t embedding = 0;  ///< The width of a trainable embedding. 0: there is none.
   std::size_t nodes = 0;      ///< The rows of that embedding.
 
+  /// For a set of graphs. With a readout and a head, ReLU and dropout follow the last layer too.
+  Readout readout = Readout::none;
+
   bool operator==(const StackOptions&) const = default;
 };
 
-/// A model: its inputs side by side, its graph layers in turn, the mean over positions, and a head.
+/// A model: its inputs side by side, its graph layers in turn, the mean over positions, any
+/// readout, and a head.
 struct ModelSpec {
   std::vector<InputSpec> inputs{};
   std::vector<LayerSpec> layers{};
@@ -159,7 +165,7 @@ struct ModelSpec {
     return nullptr;
   }
 
-  /// The number of outputs for each node.
+  /// The number of outputs for each node, or with a readout for each graph.
   std::size_t outputs() const {
     return head.outputs != 0 || layers.empty() ? head.outputs : layers.back().out;
   }
@@ -171,7 +177,7 @@ SAGEBRUSH_OUT_OF_LINE ModelSpec ModelSpec::stack(const StackOptions& options) {
   const StackOptions& o = options;
   if (o.classes == 0)
     detail::fail("the model has 0 classes; give it at least one input and one output channel");
-  ModelSpec spec{.head = {o.head ? o.classes : 0}, .checkpointing = o.checkpointing};
+  ModelSpec spec{.head = {o.head ? o.classes : 0, o.readout}, .checkpointing = o.checkpointing};
   const EncoderSpec encoder{o.encoder, o.encoder_kernel, o.encoder_stride};
   if (o.features) {
     spec.inputs.push_back({.shape = o.shape, .encoder = encoder});
@@ -185,7 +191,7 @@ SAGEBRUSH_OUT_OF_LINE ModelSpec ModelSpec::stack(const StackOptions& options) {
   for (std::size_t i = 0; i < o.layers; ++i) {
     const bool is_last = i + 1 == o.layers;
     const bool gives_outputs = is_last && !o.head;
-    const bool relu = !is_last || (o.head && !o.encoder.empty());
+    const bool relu = !is_last || (o.head && (!o.encoder.empty() || o.readout != Readout::none));
     spec.layers.push_back({.arch = o.arch,
                            .out = gives_outputs ? o.classes : o.hidden,
                            .relu = relu,
@@ -219,7 +225,8 @@ inline std::optional<StackOptions> ModelSpec::as_stack() const {
                  .edge_shape = first.edge_shape,
                  .arch = first.arch,
                  .heads = first.heads,
-                 .features = false};
+                 .features = false,
+                 .readout = head.readout};
   if (o.head || o.layers > 1) o.hidden = first.out;
   if (const InputSpec* stored = input(InputKind::features)) {
     o.features = true;

@@ -12,6 +12,7 @@
 
 #include "sagebrush/backend/context.hpp"
 #include "sagebrush/core/batch.hpp"
+#include "sagebrush/core/detail/batch_sums.hpp"
 #include "sagebrush/core/error.hpp"
 #include "sagebrush/nn/detail/input_scaling.hpp"
 #include "sagebrush/nn/detail/tape_memory.hpp"
@@ -57,6 +58,7 @@ class Tape {
       is_keyed_ = true;
     }
     if (!first_batch_.watches()) first_batch_ = batch.lifetime;
+    part_ = detail::BatchPart(batch);
     return input(detail::model_input(batch.features, ctx_.data_record(), memory_))
         .of_nodes(batch.nodes);
   }
@@ -142,6 +144,9 @@ class Tape {
   /// The same, but every part of the batch gets the same key from this call. Index it by node id.
   RandomKey next_step_key() { return step_key_.derive(keys_drawn_++); }
   std::uint64_t keys_drawn() const { return keys_drawn_; }
+
+  /// For the library: how its last input relates to the rest of that batch.
+  detail::BatchPart& batch_part() { return part_; }
 
   /// For an input that is no batch: the tape draws its random numbers from `key`, unless a batch or
   /// an earlier call has given it one. They then do not depend on how many tapes came before.
@@ -398,6 +403,7 @@ class Tape {
   std::uint64_t keys_drawn_ = 0;
   bool is_keyed_ = false;
   detail::Lifetime first_batch_;
+  detail::BatchPart part_;
   Node* last_ = nullptr;
   Read last_read_;                      // Since the last tensor was made.
   Real<Scalar>* loss_scale_ = nullptr;  // In the backend's memory.

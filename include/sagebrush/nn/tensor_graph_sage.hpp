@@ -46,9 +46,10 @@ class TensorGraphSage : public detail::LayerStack<Ctx> {
 
  private:
   static TensorGraphSageOptions checked(TensorGraphSageOptions options) {
-    if (options.arch == Arch::sage && options.embedding == 0) return options;
+    if (options.arch == Arch::sage && options.embedding == 0 && options.readout == Readout::none)
+      return options;
     detail::fail("TensorGraphSage: it has only SAGE layers over stored features; ",
-                 "use Network for another architecture or an embedding");
+                 "use Network for another architecture, an embedding or a readout");
   }
 
   TensorGraphSageOptions options_;

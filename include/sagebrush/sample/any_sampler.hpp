@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <memory>
 #include <optional>
+#include <span>
 #include <utility>
 #include <vector>
 
@@ -48,6 +49,7 @@ class AnySampler {
     if constexpr (std::same_as<S, NeighborSampler>) is_uniform_ = owned->is_uniform();
     if constexpr (std::same_as<S, DeviceNeighborSampler>) is_uniform_ = true;
     if constexpr (requires { owned->device_sampler(); }) device_ = owned->device_sampler();
+    if constexpr (requires { owned->graph_offsets(); }) graph_offsets_ = owned->graph_offsets();
     if constexpr (requires { owned->most_rows_per_seed(); })
       most_rows_ = owned->most_rows_per_seed();
     if constexpr (requires { owned->expansion(std::size_t{1}); }) {
@@ -79,6 +81,9 @@ class AnySampler {
   /// For the library: null unless it samples on a device.
   const detail::DeviceSampler* device_sampler() const { return device_; }
 
+  /// Empty unless its seeds are graphs, as a GraphSampler's are.
+  std::span<const NodeId> graph_offsets() const { return graph_offsets_; }
+
   /// Whether it is a SubgraphSampler. Only then may choose() be called.
   bool forms_batches() const { return choose_ != nullptr; }
   void choose(const SampleRequest& request, std::vector<NodeId>& out) const {
@@ -101,6 +106,7 @@ class AnySampler {
   std::optional<detail::Expansion> (*expansion_)(const void*, std::size_t) = nullptr;
   std::size_t (*working_bytes_)(const void*, std::size_t, std::size_t) = nullptr;
   const detail::DeviceSampler* device_ = nullptr;
+  std::span<const NodeId> graph_offsets_;
   bool is_uniform_ = false;
   std::size_t layers_;
   std::size_t batches_ = 0;

@@ -3,12 +3,14 @@
 #include <algorithm>
 #include <concepts>
 #include <cstddef>
+#include <numeric>
 #include <span>
 #include <vector>
 
 #include "sagebrush/core/block.hpp"
 #include "sagebrush/core/budget.hpp"
 #include "sagebrush/core/detail/arithmetic.hpp"
+#include "sagebrush/core/detail/function_ref.hpp"
 #include "sagebrush/core/error.hpp"
 #include "sagebrush/core/ids.hpp"
 #include "sagebrush/graph/detail/node_index.hpp"
@@ -134,6 +136,7 @@ class Sample {
     rows_.assign(1, seeds.size());
     blocks_.clear();
     loss_weights_.clear();
+    graphs_.clear();
   }
 
   /// start() clears a table as large as the largest sample so far has needed. Where sizes vary
@@ -168,6 +171,20 @@ class Sample {
     add_blocks(hop, 1);
   }
 
+  /// For the library: adds a last block, from the seeds to their graphs, which become the seeds.
+  /// The first `nodes_in(graphs[0])` seeds are the first graph's nodes, and so on.
+  void add_readout(std::span<const NodeId> graphs,
+                   detail::FunctionRef<std::size_t(NodeId)> nodes_in) {
+    Hop& hop = next_hop();
+    hop.check_room(num_seeds_);
+    for (const NodeId graph : graphs) hop.offsets.push_back(hop.offsets.back() + nodes_in(graph));
+    hop.sources.resize(num_seeds_);
+    std::iota(hop.sources.begin(), hop.sources.end(), NodeId{0});
+    graphs_.assign(graphs.begin(), graphs.end());
+    blocks_.emplace_back(num_seeds_, Adjacency{hop.offsets, hop.sources},
+                         BlockDetails{.nodes = nodes().first(num_seeds_), .graphs = graphs_});
+  }
+
   /// For a SubgraphSampler that favours some seeds: append, for each seed, one over the probability
   /// that a batch has it. The loss then estimates the mean over all of the loader's seeds.
   std::vector<float>& loss_weights() { return loss_weights_; }
@@ -175,7 +192,9 @@ class Sample {
 
   /// The graph's id of each local id. Every block's rows are a prefix of these.
   std::span<const NodeId> nodes() const { return listed_.empty() ? index_.nodes() : listed_; }
-  std::span<const NodeId> seeds() const { return nodes().first(num_seeds_); }
+  std::span<const NodeId> seeds() const {
+    return graphs_.empty() ? nodes().first(num_seeds_) : graphs_;
+  }
 
   /// In the order the layers run: the last ends at the seeds.
   std::span<const Block> blocks() const { return blocks_; }
@@ -183,7 +202,7 @@ class Sample {
   /// The memory that it holds.
   [[gnu::noinline]] std::size_t bytes() const {
     std::size_t total =
-        index_.bytes() + scratch_.bytes() + detail::capacity_bytes(listed_, loss_weights_);
+        index_.bytes() + scratch_.bytes() + detail::capacity_bytes(listed_, loss_weights_, graphs_);
     for (const Hop& hop : hops_) {
       total += detail::capacity_bytes(hop.offsets, hop.sources, hop.edge_ids, hop.weights,
                                       hop.corrections);
@@ -262,6 +281,7 @@ class Sample {
   std::vector<std::size_t> rows_;  // The nodes so far: at the start, and after each layer.
   std::vector<Block> blocks_;
   std::vector<float> loss_weights_;
+  std::vector<NodeId> graphs_;
   detail::SamplerScratch scratch_;
 };
 

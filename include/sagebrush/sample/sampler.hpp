@@ -21,6 +21,7 @@ struct SampleRequest {
   RandomKey epoch_key{};  ///< Shared by an epoch's batches, so that they can depend on each other.
   std::size_t index = 0;  ///< The batch's place in its epoch.
   bool edge_ids = false;  ///< Whether the blocks must carry them.
+  GraphPiece piece{};     ///< For the library: the nodes to take, of the one graph in `seeds`.
 };
 
 /// Turns seeds into one block per layer. A Loader calls it from several threads at once, each with

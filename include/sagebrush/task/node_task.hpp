@@ -21,7 +21,7 @@
 namespace sagebrush {
 
 /// Predicts each node's class, labels or targets: the TrainingTask of `fit(model, dataset)`. Its
-/// items are the nodes of the dataset's splits.
+/// items are the nodes of the dataset's splits, or in a set of graphs the graphs.
 class NodeTask final {
  public:
   /// `dataset` must outlive the task.
@@ -94,13 +94,14 @@ class NodeTask final {
     detail::check_class_numbers(data.folder() / "labels.npy", data.labels());
     if (std::none_of(data.labels().begin(), data.labels().end(),
                      [](Label label) { return label >= 0; })) {
-      detail::fail(data.name(),
-                   ": no node has a label; add some (import's --labels), or learn from the links "
+      detail::fail(data.name(), ": no ", detail::items_of(data).word(),
+                   " has a label; add some (import's --labels), or learn from the links "
                    "alone (--task links)");
     }
     const auto labelled = [&](NodeId node) { return data.labels()[node] >= 0; };
     if (std::none_of(data.train().begin(), data.train().end(), labelled))
-      detail::fail(detail::split_name(data, 0), ": it lists no node with a label; add some");
+      detail::fail(detail::split_name(data, 0), ": it lists no ", detail::items_of(data).word(),
+                   " with a label; add some");
   }
 
   void choose_metric(Metric& select) const {

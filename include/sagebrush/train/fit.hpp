@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <vector>
 
 #include "sagebrush/data/dataset.hpp"
 #include "sagebrush/dist/detail/together.hpp"
@@ -111,8 +112,9 @@ FitResult fit(const M& model, const T& task, const AnySampler& sampler, const Fi
 /// The same, with a NeighborSampler of `options.fanouts`.
 template <Model M, TrainingTask<detail::ContextOf<M>> T>
 FitResult fit(const M& model, const T& task, const FitOptions& options = {}) {
-  return fit(model, task, NeighborSampler(task.dataset().graph(), {.fanouts = options.fanouts}),
-             options);
+  const std::vector<int> fanouts =
+      detail::default_fanouts(task.dataset(), options, detail::default_depth(model));
+  return fit(model, task, NeighborSampler(task.dataset().graph(), {.fanouts = fanouts}), options);
 }
 
 /// Both again, for the dataset's NodeTask: its training nodes, with the loss that their labels call

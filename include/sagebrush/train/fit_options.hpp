@@ -89,9 +89,11 @@ struct FitEmbeddingOptions {
 };
 
 struct FitOptions {
-  std::vector<int> fanouts{10, 10};  ///< For the default sampler, NeighborSampler.
-  std::size_t batch_size = 64;       ///< Items, over all ranks. A SubgraphSampler ignores it.
-  std::size_t accumulate = 1;        ///< The batches whose mean gradient makes a step.
+  /// For the default sampler, NeighborSampler. A set of graphs takes every neighbour unless this is
+  /// changed.
+  std::vector<int> fanouts{10, 10};
+  std::size_t batch_size = 64;  ///< Items, over all ranks. A SubgraphSampler ignores it.
+  std::size_t accumulate = 1;   ///< The batches whose mean gradient makes a step.
   std::size_t epochs = 10;
   /// If not 0, the steps to take after the warm-up, in place of `epochs`. Evaluation then runs
   /// once, at the end.

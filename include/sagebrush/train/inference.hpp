@@ -1,15 +1,18 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <filesystem>
 #include <memory>
 #include <optional>
 #include <span>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
 #include "sagebrush/infer/detail/collect_rows.hpp"
+#include "sagebrush/infer/detail/graph_pass.hpp"
 #include "sagebrush/infer/detail/non_finite.hpp"
 #include "sagebrush/infer/detail/ordered_sink.hpp"
 #include "sagebrush/io/detail/row_batcher.hpp"
@@ -39,6 +42,42 @@ void check_same_inference(const M& model, const Dataset& dataset, std::span<cons
   settings.check(options.ranks, "infer");
 }
 
+/// Collective. Each rank computes some of the graphs, and all get every row.
+template <LayerwiseModel M, class T = typename ContextOf<M>::Scalar>
+void infer_graphs(const M& model, const Dataset& dataset, std::span<const NodeId> graphs,
+                  const InferOptions& options, std::type_identity_t<RowSink<T>> sink) {
+  const auto compute = [&](std::span<const NodeId> some, RowSink<T> take, ProgressPoll poll) {
+    if (some.empty()) return;
+    compute_graph_outputs(model, dataset, some, std::vector<int>(model.depth(), all_neighbors),
+                          {.transform = options.transform, .storage = options.storage}, take, poll);
+  };
+  const Ranks& ranks = options.ranks;
+  if (ranks.size() == 1) {
+    compute(graphs, sink, ProgressPoll(options.on_progress));
+    return;
+  }
+  const auto size = static_cast<std::size_t>(ranks.size());
+  const auto rank = static_cast<std::size_t>(ranks.rank());
+  constexpr std::size_t per_rank = 4096;
+  ProgressPoll poll(options.on_progress);
+  for (std::size_t first = 0; first < graphs.size(); first += size * per_rank) {
+    const auto run = graphs.subspan(first, std::min(size * per_rank, graphs.size() - first));
+    const auto own = run.first(run.size() * (rank + 1) / size).subspan(run.size() * rank / size);
+    std::vector<T> rows;
+    const auto keep = [&](std::size_t index, const Layout&, std::span<const T> values) {
+      rows.resize(own.size() * values.size());
+      std::ranges::copy(values, rows.data() + (index * values.size()));
+    };
+    together(ranks, [&] { compute(own, keep, {}); });
+    rows = all_gather(ranks, rows);
+    const Rows<const T> all{rows.data(), run.size(), rows.size() / run.size()};
+    together(ranks, [&] {
+      for (std::size_t i = 0; i < all.count; ++i) sink(first + i, {1, all.width}, all[i]);
+    });
+    poll(static_cast<double>(first + run.size()) / static_cast<double>(graphs.size()));
+  }
+}
+
 /// As infer(), but gives the rows to `sink`.
 template <LayerwiseModel M>
 void infer_rows(const M& model, const Dataset& dataset, std::span<const NodeId> nodes,
@@ -52,18 +91,27 @@ void infer_rows(const M& model, const Dataset& dataset, std::span<const NodeId> 
     held.resize(dataset.resident_bytes());
     options.transform = match_features(record, dataset, std::move(options.transform));
   });
-  const bool gives_targets = options.layers == 0 || options.layers == model.depth();
+  const bool are_graphs = dataset.num_graphs() != 0;
+  if (are_graphs && options.layers != 0) {
+    fail(dataset.name(), ": it is a set of graphs, whose outputs need every layer; for its nodes' ",
+         "rows, pass dataset.with_graph_offsets({})");
+  }
+  if (!are_graphs && options.layers == 0) check_has_no_readout(model, dataset);
+  const bool gives_targets =
+      options.layers == 0 || (options.layers == model.depth() && !has_built_in_readout(model));
   std::vector<float> stored;
-  ProgressPoll poll(options.on_progress);
-  run_layerwise(
-      model, dataset, nodes, options,
-      [&](std::size_t index, const Layout& row, auto values) {
-        to_channels_first(row, values, stored);
-        if (gives_targets) restore_target_row(record.targets, row, std::span(stored));
-        if (!all_finite(stored)) refuse_non_finite(dataset, nodes[index], model.depth());
-        sink(index, row, stored);
-      },
-      [&](double done) { poll(done); });
+  const auto finish = [&](std::size_t index, const Layout& row, auto values) {
+    to_channels_first(row, values, stored);
+    if (gives_targets) restore_target_row(record.targets, row, std::span(stored));
+    if (!all_finite(stored)) refuse_non_finite(dataset, nodes[index], model.depth());
+    sink(index, row, stored);
+  };
+  if (are_graphs) {
+    infer_graphs(model, dataset, nodes, options, finish);
+  } else {
+    ProgressPoll poll(options.on_progress);
+    run_layerwise(model, dataset, nodes, options, finish, [&](double done) { poll(done); });
+  }
   together(options.ranks, [&] { dataset.check_unchanged(); });
 }
 
@@ -117,6 +165,8 @@ std::optional<FeatureStore<float>> infer_to_file(const M& model, const Dataset& 
 /// goes layer by layer from store to store, so it keeps to the context's budget at any size.
 /// It matches the dataset's columns to the model's by name, and applies the model's scaling. If an
 /// output is NaN or infinite, it throws and writes nothing.
+///
+/// For a set of graphs, `nodes` are the numbers of graphs.
 ///
 /// Among several ranks, rank 0 writes the file and the others open it, so all must see `out`.
 template <LayerwiseModel M>

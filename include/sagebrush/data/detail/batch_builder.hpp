@@ -10,6 +10,7 @@
 #include "sagebrush/core/batch.hpp"
 #include "sagebrush/core/phase.hpp"
 #include "sagebrush/data/detail/batch_slot.hpp"
+#include "sagebrush/data/detail/labelled_items.hpp"
 #include "sagebrush/data/schedule.hpp"
 #include "sagebrush/data/transform.hpp"
 #include "sagebrush/sample/sampler.hpp"
@@ -81,7 +82,8 @@ struct BatchBuilder {
                   .ends_step = part.ends_batch(),
                   .step_seeds = part.batch,
                   .first_seed = part.first,
-                  .epoch_key = part.request().epoch_key};
+                  .epoch_key = part.request().epoch_key,
+                  .piece = part.piece};
     if (edge_source) lend_edges(*edge_source, slot);
     slot.held.resize(slot.bytes());
   }
@@ -102,6 +104,7 @@ struct BatchBuilder {
   static void lend_edges(const AnySource& rows, BatchSlot& slot) {
     slot.edges.clear();
     for (const Block& block : slot.sample.blocks()) {
+      if (!block.details().graphs.empty()) continue;
       if (block.edge_ids().size() != block.num_edges()) {
         fail("Loader: edge features need edge ids; have the sampler fill them in on request");
       }
@@ -112,6 +115,7 @@ struct BatchBuilder {
     std::size_t first = 0;
     for (Block& block : slot.own_blocks()) {
       BlockDetails details = block.details();
+      if (!details.graphs.empty()) continue;
       details.edge_features =
           stored_rows(rows, slot.edge_rows.addresses().subspan(first, block.num_edges()));
       block = block.with(details);
@@ -125,10 +129,16 @@ struct BatchBuilder {
             from.scales().empty() ? nullptr : from.scales().data(), from.on_device()};
   }
 
+  /// What the seeds are.
+  LabelledItems items() const {
+    const std::size_t offsets = sampler.graph_offsets().size();
+    return {offsets != 0 ? offsets - 1 : source.size(), offsets != 0};
+  }
+
   void check_node(NodeId node) const {
-    if (node < source.size()) return;
-    fail("Loader: there is no node ", id_text(node), " among the ", source.size(),
-         " rows of features; ids count from 0");
+    if (node < items().count) return;
+    fail("Loader: there is no ", items().word(), " ", id_text(node), " among the ",
+         items().counted(), "; ids count from 0");
   }
 
   Label label_of(NodeId node) const {

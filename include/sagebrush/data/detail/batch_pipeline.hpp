@@ -13,6 +13,7 @@
 #include "sagebrush/data/detail/edge_source.hpp"
 #include "sagebrush/data/loader_options.hpp"
 #include "sagebrush/data/stages/stage.hpp"
+#include "sagebrush/graph/detail/graph_set.hpp"
 
 namespace sagebrush::detail {
 
@@ -112,19 +113,25 @@ class BatchPipeline {
     }
   }
 
-  /// Makes a leading piece of `part` that fits, of at most `count` seeds. Returns their number.
-  std::size_t make_piece(Part part, std::size_t count, BatchSlot& slot) const {
-    for (part.count = std::min(part.count, count); !builder_.sample(part, slot.sample);
-         part.count = part.count / part.group / 2 * part.group) {
-      if (part.count > part.group) continue;
-      fail<BudgetError>("Loader: node ", part.seeds().front(),
-                        part.group == 1 ? " alone" : ", with its group,",
-                        " samples more rows than the memory budget has room for; ",
-                        "raise the budget, or lower the fanouts");
-    }
+  /// Makes a leading piece of `rest` that fits, and takes it off `rest`. `most` limits its seeds,
+  /// and becomes their number.
+  void make_piece(Part& rest, std::size_t& most, BatchSlot& slot) const {
+    Part part = rest;
+    part.count = std::min(rest.count, most);
+    while (!builder_.sample(part, slot.sample)) shrink(part);
     release(slot);
     complete(part, slot);
-    return part.count;
+    most = part.count;
+    if (const GraphPiece& made = part.piece; !made.is_last()) {
+      // The next piece is a little longer, so that one hub does not make all the rest short.
+      const std::size_t first = made.first + made.nodes;
+      rest.piece = {first, std::min(made.nodes + (made.nodes / 8) + 1, made.whole - first),
+                    made.whole};
+      return;
+    }
+    rest.piece = {};
+    rest.first += part.count;
+    rest.count -= part.count;
   }
 
   /// See LoaderStage.
@@ -141,10 +148,29 @@ class BatchPipeline {
   }
 
  private:
+  /// Halves a part's seeds. A single graph is cut to fewer of its nodes.
+  void shrink(Part& part) const {
+    if (part.count > part.group) {
+      part.count = part.count / part.group / 2 * part.group;
+      return;
+    }
+    const std::span<const NodeId> offsets = builder_.sampler.graph_offsets();
+    if (GraphPiece& piece = part.piece; !offsets.empty() && part.group == 1) {
+      if (piece.whole == 0) piece.nodes = piece.whole = nodes_in(offsets, part.seeds().front());
+      piece.nodes = piece.nodes * 3 / 4;
+      if (piece.nodes != 0) return;
+    }
+    fail<BudgetError>("Loader: ", offsets.empty() ? "node " : "a node of graph ",
+                      part.seeds().front(), part.group == 1 ? " alone" : ", with its group,",
+                      " samples more rows than the memory budget has room for; ",
+                      "raise the budget, or lower the fanouts");
+  }
+
   void check_inputs(const Share& share) const {
-    if (!builder_.labels.empty() && builder_.labels.size() != builder_.source.size()) {
-      fail("Loader: ", builder_.labels.size(), " labels for ", builder_.source.size(),
-           " rows of features; give each node one, with -1 where it has none");
+    if (const LabelledItems items = builder_.items();
+        !builder_.labels.empty() && builder_.labels.size() != items.count) {
+      fail("Loader: ", builder_.labels.size(), " labels for ", items.counted(), "; give each ",
+           items.word(), " one, with -1 where it has none");
     }
     if (builder_.accelerator == nullptr)
       require_host(builder_.source, "Loader: this context's backend");

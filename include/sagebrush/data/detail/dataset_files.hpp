@@ -16,6 +16,7 @@
 
 #include "sagebrush/core/error.hpp"
 #include "sagebrush/core/ids.hpp"
+#include "sagebrush/data/detail/labelled_items.hpp"
 #include "sagebrush/data/manifest.hpp"
 #include "sagebrush/graph/graph.hpp"
 #include "sagebrush/io/detail/crc32.hpp"
@@ -88,7 +89,8 @@ inline bool is_permutation(std::span<const NodeId> ids, std::size_t count) {
 }
 
 /// A list of ids, or a mask with one entry for each node.
-inline std::vector<NodeId> read_split(const Array& array, std::size_t nodes) {
+inline std::vector<NodeId> read_split(const Array& array, LabelledItems items) {
+  const std::size_t nodes = items.count;
   const std::filesystem::path& path = array.path();
   if (!is_list(array.shape()))
     fail(path, ": the shape is ", shape_text(array.shape()), "; a split is one list of node ids");
@@ -97,8 +99,8 @@ inline std::vector<NodeId> read_split(const Array& array, std::size_t nodes) {
   const bool is_mask =
       array.type().kind == NpyType::Kind::boolean || (ids.size() > 2 && largest <= 1);
   if (is_mask && ids.size() != nodes) {
-    fail(path, ": a mask of ", ids.size(), " entries for ", nodes,
-         " nodes; give one for each node, or a list of ids");
+    fail(path, ": a mask of ", ids.size(), " entries for ", nodes, " ", items.word(),
+         "s; give one for each ", items.word(), ", or a list of ids");
   }
   if (is_mask) {
     std::vector<NodeId> chosen;
@@ -109,8 +111,8 @@ inline std::vector<NodeId> read_split(const Array& array, std::size_t nodes) {
     return chosen;
   }
   if (!ids.empty() && largest >= nodes) {
-    fail(path, ": it names node ", largest, ", but there are ", nodes,
-         " rows of features; ids count from 0");
+    fail(path, ": it names ", items.word(), " ", largest, ", but there are ", items.counted(),
+         "; ids count from 0");
   }
   return ids;
 }

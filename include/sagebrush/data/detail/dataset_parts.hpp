@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "sagebrush/core/schema.hpp"
 #include "sagebrush/data/detail/node_labels.hpp"
@@ -32,6 +33,7 @@ struct DatasetParts {
   SplitLists splits;
   Schema schema{};  ///< Dataset fills in what the source and the graph say.
   DatasetOrigin origin{};
+  std::vector<NodeId> graph_offsets{};  ///< Empty unless it is a set of graphs.
 };
 
 }  // namespace sagebrush::detail

@@ -16,6 +16,7 @@
 #include "sagebrush/data/detail/dataset_files.hpp"
 #include "sagebrush/data/detail/dataset_parts.hpp"
 #include "sagebrush/data/detail/edge_data.hpp"
+#include "sagebrush/data/detail/graph_offsets.hpp"
 #include "sagebrush/data/detail/name_lists.hpp"
 #include "sagebrush/data/detail/raw_folder.hpp"
 #include "sagebrush/data/detail/split_overlap.hpp"
@@ -33,9 +34,11 @@ class FolderReader {
   [[gnu::cold]] DatasetParts read() const {
     const AnyFeatureStore features = open_features();
     const std::size_t nodes = features.size();
-    NodeLabels truth = options_.labelled ? NodeLabels(open_array("labels"), nodes, named_task())
-                                         : NodeLabels(nodes);
-    SplitLists splits = options_.labelled ? read_splits(truth) : SplitLists();
+    std::vector<NodeId> offsets = read_graph_offsets(nodes);
+    const LabelledItems items{offsets.empty() ? nodes : offsets.size() - 1, !offsets.empty()};
+    NodeLabels truth = options_.labelled ? NodeLabels(open_array("labels"), items, named_task())
+                                         : NodeLabels(items.count);
+    SplitLists splits = options_.labelled ? read_splits(truth, items) : SplitLists();
     Graph graph = open_graph(nodes);
     std::optional<AnyFeatureStore> edge_features =
         open_edge_data(folder_, manifest_.has_value(), options_.scratch, graph);
@@ -52,19 +55,38 @@ class FolderReader {
     } else {
       // Import has checked a prepared folder. One from the first release opens whatever it holds.
       check_class_numbers(array_path(folder_, "labels"), truth.labels);
+      if (!offsets.empty())
+        check_graphs_are_apart(array_path(folder_, "edge_index"), offsets, graph);
     }
-    return {folder_.native(), std::move(graph),  features,          std::move(edge_features),
-            std::move(truth), std::move(splits), std::move(schema), std::move(origin)};
+    return {folder_.native(),         std::move(graph),  features,
+            std::move(edge_features), std::move(truth),  std::move(splits),
+            std::move(schema),        std::move(origin), std::move(offsets)};
   }
 
  private:
   /// Checks the files that were read whole. Only verify_dataset() checks the features and graph.
   void check_small_files(const Manifest& manifest) const {
-    check_checksums(folder_, manifest,
-                    {positions_name, scales_name, edge_weights_name, edge_rows_name});
+    check_checksums(
+        folder_, manifest,
+        {positions_name, scales_name, edge_weights_name, edge_rows_name, graph_offsets_name});
     if (!options_.labelled) return;
     check_checksums(folder_, manifest,
                     {"labels.npy", "train_idx.npy", "val_idx.npy", "test_idx.npy"});
+  }
+
+  std::vector<NodeId> read_graph_offsets(std::size_t nodes) const {
+    const std::filesystem::path path = array_path(folder_, "graph_offsets");
+    if (!is_present(path)) {
+      const auto is_offsets = [](const ListedFile& file) {
+        return file.name == graph_offsets_name;
+      };
+      if (manifest_ && std::ranges::any_of(manifest_->files, is_offsets))
+        fail(folder_ / graph_offsets_name, ": it is missing; copy or import the dataset again");
+      return {};
+    }
+    std::vector<NodeId> offsets = open_npy_or_tensor(path).read_all<NodeId>();
+    check_graph_offsets(path, offsets, nodes);
+    return offsets;
   }
 
   std::optional<Task> named_task() const {
@@ -107,14 +129,14 @@ class FolderReader {
     return store.decoded(read_encoding(folder_, *manifest_, store.size(), channels));
   }
 
-  SplitLists read_splits(const NodeLabels& truth) const {
+  SplitLists read_splits(const NodeLabels& truth, LabelledItems items) const {
     const auto is_given = [&](const char* stem) { return is_present(array_path(folder_, stem)); };
     if (is_raw_folder(folder_) && std::none_of(split_stems.begin(), split_stems.end(), is_given))
       return random_split(truth.labels);
     SplitLists splits;
     for (std::size_t i = 0; i < split_stems.size(); ++i) {
       if (i == 0 || is_given(split_stems[i]))
-        splits[i] = read_split(open_array(split_stems[i]), truth.labels.size());
+        splits[i] = read_split(open_array(split_stems[i]), items);
     }
     return splits;
   }

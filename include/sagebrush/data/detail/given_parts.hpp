@@ -12,8 +12,10 @@
 
 #include "sagebrush/data/dataset_options.hpp"
 #include "sagebrush/data/detail/dataset_parts.hpp"
+#include "sagebrush/data/detail/graph_offsets.hpp"
 #include "sagebrush/data/detail/split_overlap.hpp"
 #include "sagebrush/data/supervision.hpp"
+#include "sagebrush/store/no_features.hpp"
 
 namespace sagebrush::detail {
 
@@ -30,15 +32,16 @@ inline void check_graph_fits(const Graph& graph, const AnySource& source,
   }
 }
 
-inline NodeLabels given_labels(const std::string& name, std::size_t nodes, Supervision& given) {
+inline NodeLabels given_labels(const std::string& name, LabelledItems items, Supervision& given) {
+  const std::size_t nodes = items.count;
   if (given.task == Task::links)
     fail(name, ": links need no supervision; leave it out, and train on a LinkTask");
   if (!given.labels.empty() && !given.targets.empty())
     fail(name, ": it is given both labels and targets; give one of them");
   if (!given.targets.empty()) {
     if (given.targets.size() % nodes != 0) {
-      fail(name, ": there are ", given.targets.size(), " targets for ", nodes,
-           " rows of features; give each node a row of targets, with NaN for what is missing");
+      fail(name, ": there are ", given.targets.size(), " targets for ", items.counted(),
+           "; give each ", items.word(), " a row of targets, with NaN for what is missing");
     }
     const std::size_t width = given.targets.size() / nodes;
     return NodeLabels::of_targets(name, std::move(given.targets), width, given.task);
@@ -49,8 +52,8 @@ inline NodeLabels given_labels(const std::string& name, std::size_t nodes, Super
     return none;
   }
   if (given.labels.size() != nodes) {
-    fail(name, ": there are ", given.labels.size(), " labels for ", nodes,
-         " rows of features; give each node one class number, or -1 for none");
+    fail(name, ": there are ", given.labels.size(), " labels for ", items.counted(), "; give each ",
+         items.word(), " one class number, or -1 for none");
   }
   if (given.task && given.task != Task::multiclass) {
     fail(name, ": its task is ", name_of(*given.task),
@@ -69,15 +72,16 @@ inline void name_outputs(const std::string& name, std::size_t names, NodeLabels&
   truth.classes = names;
 }
 
-inline SplitLists given_splits(const std::string& name, const NodeLabels& truth, Splits given) {
+inline SplitLists given_splits(const std::string& name, const NodeLabels& truth,
+                               LabelledItems items, Splits given) {
   if (given.train.empty() && given.val.empty() && given.test.empty())
     return random_split(truth.labels);
   SplitLists splits = {std::move(given.train), std::move(given.val), std::move(given.test)};
   for (std::size_t i = 0; i < splits.size(); ++i) {
     const auto largest = std::max_element(splits[i].begin(), splits[i].end());
     if (largest == splits[i].end() || *largest < truth.labels.size()) continue;
-    fail(name, ": ", split_words.at(i), " names node ", id_text(*largest), ", but there are ",
-         truth.labels.size(), " rows of features; ids count from 0");
+    fail(name, ": ", split_words.at(i), " names ", items.word(), " ", id_text(*largest),
+         ", but there are ", items.counted(), "; ids count from 0");
   }
   return splits;
 }
@@ -102,10 +106,17 @@ inline SplitLists given_splits(const std::string& name, const NodeLabels& truth,
     fail(name, ": there are ", count, " names for ", source.row_size(),
          " columns of features; give each one, or none");
   }
-  NodeLabels truth = given_labels(name, nodes, supervision);
+  std::vector<NodeId>& offsets = extras.graph_offsets;
+  if (!offsets.empty()) {
+    check_graph_offsets(name, offsets, nodes);
+    check_graphs_are_apart(name, offsets, graph);
+    if (source.is_blank()) source = NoFeatures::ones(nodes);
+  }
+  const LabelledItems items{offsets.empty() ? nodes : offsets.size() - 1, !offsets.empty()};
+  NodeLabels truth = given_labels(name, items, supervision);
   check_class_numbers(name, truth.labels);
   name_outputs(name, supervision.names.size(), truth);
-  SplitLists lists = given_splits(name, truth, std::move(splits));
+  SplitLists lists = given_splits(name, truth, items, std::move(splits));
   Schema schema{.feature_names = std::move(extras.feature_names),
                 .task = truth.task,
                 .outputs = truth.classes,
@@ -113,7 +124,8 @@ inline SplitLists given_splits(const std::string& name, const NodeLabels& truth,
   if (!is_labelled) truth.classes = 0;
   return {
       std::move(extras.name), std::move(graph), std::move(source), std::move(extras.edge_features),
-      std::move(truth),       std::move(lists), std::move(schema)};
+      std::move(truth),       std::move(lists), std::move(schema), {},
+      std::move(offsets)};
 }
 
 }  // namespace sagebrush::detail

@@ -13,6 +13,7 @@
 #include "sagebrush/core/ids.hpp"
 #include "sagebrush/core/labels.hpp"
 #include "sagebrush/core/task.hpp"
+#include "sagebrush/data/detail/labelled_items.hpp"
 #include "sagebrush/io/npy.hpp"
 
 namespace sagebrush::detail {
@@ -83,14 +84,13 @@ class NodeLabels {
   explicit NodeLabels(std::size_t nodes) : labels(nodes, -1) {}
 
   /// See DatasetOptions::task.
-  NodeLabels(const Array& array, std::size_t nodes, std::optional<Task> given) {
+  NodeLabels(const Array& array, LabelledItems items, std::optional<Task> given) {
     const std::filesystem::path& path = array.path();
     const Extents& shape = array.shape();
-    if (shape.empty() || shape.size() > 2 || shape[0] != nodes ||
+    if (shape.empty() || shape.size() > 2 || shape[0] != items.count ||
         (shape.size() == 2 && shape[1] == 0)) {
-      fail(path, ": the shape is ", shape_text(shape), ", but there are ", nodes,
-           " rows of features; give each node one class number, or -1 for none, or a row of "
-           "targets");
+      fail(path, ": the shape is ", shape_text(shape), ", but there are ", items.counted(),
+           "; give each ", items.word(), " one class number, or -1 for none, or a row of targets");
     }
     const std::size_t width = shape.size() == 2 ? shape[1] : 1;
     const bool is_real = array.type().kind == NpyType::Kind::real;

@@ -28,7 +28,7 @@ class NodeListReader {
       : dataset_(dataset),
         file_(file),
         memory_(memory),
-        has_own_ids_(has_node_ids(dataset)),
+        has_own_ids_(IdList::of_items(dataset).is_stored()),
         ids_(file.path, memory / 2) {}
 
   /// Call it once. It adds what it had to assume to `notes`.
@@ -62,10 +62,10 @@ class NodeListReader {
     is_boolean_ = array.type().kind == NpyType::Kind::boolean;
     const bool is_list =
         shape.size() < 2 || (shape.size() == 2 && (shape[0] == 1 || shape[1] == 1));
-    if (!is_list || (is_boolean_ && array.size() != dataset_.num_nodes())) {
+    if (!is_list || (is_boolean_ && array.size() != dataset_.labels().size())) {
       fail(file_.path, ": the shape is ", shape_text(shape),
            "; give a list of ids, or a mask with ", "an entry for each of the ",
-           dataset_.num_nodes(), " nodes");
+           dataset_.labels().size(), " nodes");
     }
     if (saturating_mul(array.size(), sizeof(std::int64_t)) > memory_ / 2) {
       fail(file_.path, ": its ", array.size(), " ids pass the budget of ", format_bytes(memory_),
@@ -84,7 +84,7 @@ class NodeListReader {
     if (!has_own_ids_ || table.format().header || table.width() != 1 || layout.names.empty())
       return table;
     const std::string& first = layout.titles.empty() ? layout.names[0] : layout.titles[0].text;
-    for_each_node_id(dataset_, [&](std::string_view id) {
+    IdList::of_items(dataset_).for_each([&](std::string_view id) {
       if (id == first) format.header = false;
     });
     return {text_file, format, {flag}};
@@ -143,7 +143,7 @@ class NodeListReader {
       const Name id = ids_.name(code);
       return id.is_number() && (id.number == 0 || id.number == 1);
     };
-    return is_boolean_ || (listed_.size() > 2 && listed_.size() == dataset_.num_nodes() &&
+    return is_boolean_ || (listed_.size() > 2 && listed_.size() == dataset_.labels().size() &&
                            std::all_of(listed_.begin(), listed_.end(), is_flag));
   }
 
@@ -159,7 +159,7 @@ class NodeListReader {
     ids_.number(ids_.sorted());
     std::vector<NodeId> node_of(ids_.size(), no_node);
     NodeId node = 0;
-    for_each_node_id(dataset_, [&](std::string_view id) {
+    IdList::of_items(dataset_).for_each([&](std::string_view id) {
       if (node == 0) first_id_ = id;
       // Ids that an earlier release stored may not be normalised.
       const std::optional<std::string> composed = is_ascii(id) ? std::nullopt : normalised(id);
@@ -187,7 +187,7 @@ class NodeListReader {
          " ids: ", examples, count > shown ? ", ..." : "", "; ",
          has_own_ids_
              ? text("list the ids that it was imported with, such as ", in_quotes(first_id_))
-             : text("list numbers from 0 to ", dataset_.num_nodes() - 1),
+             : text("list numbers from 0 to ", dataset_.labels().size() - 1),
          may_start_with_header_ && nodes.front() == no_node
              ? text(", or say that the first line is a header (", flag, "-header yes)")
              : "");

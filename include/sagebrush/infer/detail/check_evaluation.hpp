@@ -43,6 +43,9 @@ template <Model M>
 std::vector<NodeId> hardest_to_evaluate(const M& model, const Dataset& dataset,
                                         std::span<const NodeId> nodes,
                                         const std::vector<int>& fanouts) {
+  if (const std::span<const NodeId> offsets = dataset.graph_offsets(); !offsets.empty()) {
+    return {*std::ranges::max_element(nodes, {}, [&](NodeId g) { return nodes_in(offsets, g); })};
+  }
   std::vector<NodeId> hardest = {nodes.front()};
   if constexpr (LayerwiseModel<M>) {
     // A layer that reduces its neighbours takes a hub in pieces. Another may have to hold them all.
@@ -88,7 +91,7 @@ void check_evaluation_memory(const M& model, const Dataset& dataset, Scorer& sco
     DiscardedOutputs hardest(hardest_to_evaluate(model, dataset, scorer.nodes(), options.fanouts));
     // The scores take up to an eighth. Whole neighbourhoods need a wide margin too.
     const std::size_t quarter = (budget.limit() - budget.used()) / 4;
-    const Withheld rest(budget, dataset.num_nodes() + (quarter * (LayerwiseModel<M> ? 1 : 3)));
+    const Withheld rest(budget, dataset.labels().size() + (quarter * (LayerwiseModel<M> ? 1 : 3)));
     compute_outputs(model, dataset, options, scorer.prefers_layers(), hardest, never);
     return;
   } catch (const BudgetError&) {
@@ -128,7 +131,9 @@ void check_evaluation(const M& model, const AnyTask& task, std::span<const Split
   if (storage.scratch != default_scratch_folder) check_scratch(storage.scratch, 0, "evaluation");
   check_evaluation_memory(model, dataset, *scorer, options);
   if constexpr (LayerwiseModel<M>) {
-    if (!evaluates_by_layers(model, dataset, storage, scorer->prefers_layers())) return;
+    if (dataset.num_graphs() != 0 ||
+        !evaluates_by_layers(model, dataset, storage, scorer->prefers_layers()))
+      return;
     scorer->start();  // Its figures take memory that the layers' rows might have had.
     const auto stages = stages_of(model, model.depth());
     const InferOptions reading{.transform = options.transform, .storage = storage};

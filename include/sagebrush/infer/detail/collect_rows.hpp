@@ -30,7 +30,8 @@ inline void check_row_width(std::size_t width, std::span<const float> values) {
 
 /// The shape of a row after that many layers, where 0 is all. Empty if the spec does not tell.
 inline Extents output_shape(const ModelSpec& spec, std::size_t layers) {
-  return layers == 0 || layers == spec.layers.size() ? Extents{spec.outputs()} : Extents();
+  const bool is_all = layers == spec.layers.size() && spec.head.readout == Readout::none;
+  return layers == 0 || is_all ? Extents{spec.outputs()} : Extents();
 }
 
 /// The array is charged before `run` starts, so that the pass plans with what is left. If `shape`,

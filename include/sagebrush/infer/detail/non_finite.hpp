@@ -18,14 +18,18 @@
 
 namespace sagebrush::detail {
 
-/// A node's id in the user's files.
-inline std::string id_for_people(const Dataset& dataset, NodeId node) {
+/// One id, for a message.
+inline std::string id_for_people(const IdList& ids, NodeId number) {
   std::string found;
   std::size_t at = 0;
-  for_each_node_id(dataset, [&](std::string_view id) {
-    if (at++ == node) found = printable(id);
+  ids.for_each([&](std::string_view id) {
+    if (at++ == number) found = printable(id);
   });
   return found;
+}
+
+inline std::string id_for_people(const Dataset& dataset, NodeId node) {
+  return id_for_people(IdList::of_nodes(dataset), node);
 }
 
 /// Throws if a sample of the edge features has a row that is not finite.
@@ -56,8 +60,8 @@ inline void check_edge_features(const Dataset& dataset) {
                   "infinite features; correct them, or import the dataset with --fill"));
 }
 
-/// Throws because a model's output for `node` is NaN or infinite. It searches the nearest rows that
-/// the output was made from, to name the one at fault.
+/// Throws because a model's output for `node`, or for that graph of a set, is NaN or infinite. It
+/// searches the nearest rows that the output was made from, to name the one at fault.
 [[noreturn, gnu::cold]] inline void refuse_non_finite(const Dataset& dataset, NodeId node,
                                                       std::size_t hops) {
   dataset.check_unchanged();
@@ -65,6 +69,11 @@ inline void check_edge_features(const Dataset& dataset) {
   const std::size_t most = 8 * rows_to_sample(dataset.source());
   std::vector<std::pair<NodeId, std::size_t>> queue = {{node, 0}};
   std::unordered_set<NodeId> seen = {node};
+  if (const std::span<const NodeId> offsets = dataset.graph_offsets(); !offsets.empty()) {
+    queue.clear();
+    for (NodeId own = offsets[node]; own < offsets[node + 1] && queue.size() < most; ++own)
+      queue.emplace_back(own, hops);
+  }
   std::vector<NodeId> buffer;
   for (std::size_t i = 0; i < queue.size(); ++i) {
     const NodeId at = queue[i].first;
@@ -80,7 +89,8 @@ inline void check_edge_features(const Dataset& dataset) {
         queue.emplace_back(source, distance + 1);
     });
   }
-  fail(dataset.name(), ": the model's output for node ", id_for_people(dataset, node),
+  fail(dataset.name(), ": the model's output for ", items_of(dataset).word(), " ",
+       id_for_people(IdList::of_items(dataset), node),
        " is NaN or infinite; look for such features of nodes or edges near it, use a wider ",
        "precision, or train with a lower learning rate");
 }

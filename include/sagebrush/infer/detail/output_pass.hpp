@@ -7,7 +7,8 @@
 
 #include "sagebrush/data/dataset.hpp"
 #include "sagebrush/data/detail/edge_source.hpp"
-#include "sagebrush/nn/tape.hpp"
+#include "sagebrush/infer/detail/batch_pass.hpp"
+#include "sagebrush/infer/detail/graph_pass.hpp"
 #include "sagebrush/sample/neighbor_sampler.hpp"
 #include "sagebrush/train/detail/progress_poll.hpp"
 #include "sagebrush/train/evaluate_options.hpp"
@@ -72,57 +73,15 @@ template <Model M>
 bool compute_in_batches(const M& model, const Dataset& dataset, std::span<const NodeId> nodes,
                         const std::vector<int>& fanouts, const EvaluateOptions& options,
                         bool only_if_quick, OutputReceiver& receiver, ProgressPoll& poll) {
-  auto& ctx = model.context();
-  using T = typename ContextOf<M>::Scalar;
-  std::size_t output_bytes = 0;
-  const Footprint footprint(
-      fanouts.size(), PlanRequest::row_layout(dataset.source(), options.transform),
-      PlanRequest::edge_layout(dataset.edge_features()), [&](const Batch& batch) {
-        Tape tape(ctx, Mode::evaluate);
-        const Layout output = scaled_outputs(model, tape.input(batch), batch.blocks).layout();
-        output_bytes = output.row_size() * sizeof(T);  // The copy that the receiver reads.
-        const bool is_on_host = accelerator_of(ctx) == nullptr;
-        return Footprint::Peaks(tape.bytes() + (is_on_host ? output.rows * output_bytes : 0),
-                                tape.host_bytes());
-      });
-  ctx.trim();
-  const std::size_t usual = fanouts.size() > 2 ? 8192 : 256;
-  PlanRequest request{dataset.source(),
-                      NeighborSampler(dataset.graph(), {.fanouts = fanouts}),
-                      nodes,
-                      {.batch_size = options.batch_size != 0 ? options.batch_size : usual,
-                       .shuffle = false,
-                       .transform = options.transform,
-                       .training = false,
-                       .edge_features = dataset.edge_features()},
-                      options.storage,
-                      footprint,
-                      ctx.scratch_bytes(),
-                      0,
-                      accelerator_of(ctx),
-                      0,
-                      output_bytes};
-  request.bounds_seeds = !only_if_quick;
-  const MemoryPlan plan = Planner(ctx.budget(), request).plan();
-  if (only_if_quick && (!plan.in_place || repeats_the_graph(request, plan))) return false;
-
-  Feed feed(ctx.budget(), ctx.key(), dataset.graph(), dataset.labels(), request, plan);
-  std::size_t index = 0;
-  for (const Batch& batch : feed.loader().epoch(0)) {
-    Tape tape(ctx, Mode::evaluate);
-    const auto outputs = scaled_outputs(model, tape.input(batch), batch.blocks);
-    if (outputs.rows() != batch.seeds.size()) {
-      fail("evaluate: ", outputs.rows(), " rows of outputs for ", batch.seeds.size(),
-           " nodes; give the model one layer for each of the batch's blocks");
-    }
-    const std::vector<T> values = outputs.to_vector();
-    const Rows<const T> rows{values.data(), outputs.rows(), outputs.layout().row_size()};
-    for (std::size_t i = 0; i < rows.count; ++i) {
-      poll(static_cast<double>(index) / static_cast<double>(nodes.size()));
-      receiver.receive(index++, outputs.layout().with_rows(1), rows[i]);
-    }
-  }
-  ctx.trim();
+  BatchPass<M> pass(model, dataset, NeighborSampler(dataset.graph(), {.fanouts = fanouts}), nodes,
+                    options, fanouts.size() > 2 ? 8192 : 256);
+  pass.request().bounds_seeds = !only_if_quick;
+  const MemoryPlan plan = Planner(model.context().budget(), pass.request()).plan();
+  if (only_if_quick && (!plan.in_place || repeats_the_graph(pass.request(), plan))) return false;
+  pass.run(plan, [&](std::size_t index, const Layout& row, auto values) {
+    poll(static_cast<double>(index) / static_cast<double>(nodes.size()));
+    receiver.receive(index, row, values);
+  });
   return true;
 }
 
@@ -137,6 +96,16 @@ void compute_outputs(const M& model, const Dataset& dataset, const EvaluateOptio
   if (fanouts.empty()) fanouts.assign(default_depth(model), all_neighbors);
   receiver.start();
   if (nodes.empty()) return;
+  if (dataset.num_graphs() != 0) {
+    compute_graph_outputs(
+        model, dataset, nodes, fanouts, options,
+        [&](std::size_t index, const Layout& row, auto values) {
+          receiver.receive(index, row, values);
+        },
+        poll);
+    return;
+  }
+  check_has_no_readout(model, dataset);
   if constexpr (LayerwiseModel<M>) {
     if (fanouts == std::vector<int>(model.depth(), all_neighbors)) {
       // For a few nodes, whole neighbourhoods are quickest where they fit in memory.

@@ -38,10 +38,18 @@ inline std::string csv_field(std::string_view text) {
   return text.find_first_of(",;\"\t\r\n") == std::string_view::npos ? field : '"' + field + '"';
 }
 
-/// Visits the id of each of `nodes`, in that order. Unless they ascend, it holds their ids.
+/// A comma, and then the number.
+inline std::string number_field(float value) {
+  std::array<char, 32> digits{','};
+  return {digits.data(), std::to_chars(&digits[1], &digits.back(), value).ptr};
+}
+
+/// Visits the id of each of `nodes`, or of those graphs of a set, in that order. Unless they
+/// ascend, it holds their ids.
 inline void for_each_id_of(Budget& budget, const Dataset& dataset, std::span<const NodeId> nodes,
                            FunctionRef<void(std::string_view)> visit) {
-  if (!has_node_ids(dataset)) {
+  const IdList list = IdList::of_items(dataset);
+  if (!list.is_stored()) {
     for (const NodeId node : nodes) visit(std::to_string(node));
     return;
   }
@@ -51,7 +59,7 @@ inline void for_each_id_of(Budget& budget, const Dataset& dataset, std::span<con
                    ascend ? 0 : nodes.size() * sizeof(std::string));
   std::vector<std::string> ids(ascend ? 0 : nodes.size());
   NodeId node = 0;
-  for_each_node_id(dataset, [&](std::string_view id) {
+  list.for_each([&](std::string_view id) {
     places.for_each(node++, [&](std::size_t place) {
       if (ascend) {
         visit(id);
@@ -124,11 +132,6 @@ class PredictionTable {
     std::string line = "id";
     for (std::size_t i = 0; i < width_; ++i) line += stem + std::to_string(i);
     return line + '\n';
-  }
-
-  static std::string number_field(float value) {
-    std::array<char, 32> digits{','};
-    return {digits.data(), std::to_chars(&digits[1], &digits.back(), value).ptr};
   }
 
   std::string outputs(std::span<const float> row) const {

@@ -28,6 +28,10 @@ struct ServedModel {
         ctx({.seed = seed, .memory = memory, .threads = 1}),
         network(saved.rebuild(ctx)),
         fanouts(std::move(given_fanouts)) {
+    if (spec().head.readout != Readout::none) {
+      fail(saved.path, ": its model scores whole graphs, and a Predictor scores nodes; ",
+           "use Session::infer on a set of graphs");
+    }
     description.weights.schema = saved.weights.schema;
     if (network.embedding_input() != nullptr)
       embedding_file = saved.weights.streamed.at(streamed_names::embedding);

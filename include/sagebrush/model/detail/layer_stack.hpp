@@ -31,7 +31,11 @@ template <class Ctx>
 class LayerStack {
  public:
   Tensor<Ctx> operator()(Tensor<Ctx> x, std::span<const Block> blocks) const {
-    if (blocks.size() != depth()) {
+    if (read_out_ && blocks.size() != depth() + 1) {
+      fail(name_, ": ", blocks.size(), " blocks for ", depth(), " layers and a readout; give it ",
+           "a GraphSampler with one fanout for each layer");
+    }
+    if (!read_out_ && blocks.size() != depth()) {
       fail(name_, ": ", blocks.size(), " blocks for ", depth(),
            " layers; give the sampler one fanout for each layer");
     }
@@ -40,11 +44,12 @@ class LayerStack {
       const auto layer = [this](std::size_t i, const Tensor<Ctx>& h, const Block& block) {
         return apply_layer(i, h, block);
       };
-      x = checkpoint_layers(layer, x, blocks);
+      x = checkpoint_layers(layer, x, blocks.first(depth()));
     } else {
       x = encode(x);
       for (std::size_t i = 0; i < depth(); ++i) x = apply_layer(i, x, blocks[i]);
     }
+    if (read_out_) x = apply_head(read_out_(x, blocks.back()));
     // Within a larger model, these outputs are not the targets.
     return ctx_->data_record().is_built_in ? restore_targets(x) : x;
   }
@@ -56,8 +61,9 @@ class LayerStack {
     return layers_.at(layer).neighbor_reduce;
   }
 
-  /// The last layer includes the mean over positions and the head. If that layer commutes with the
-  /// mean, the layer before it takes the mean, which gives the same result with less work.
+  /// The last layer includes the mean over positions, and the head unless a readout comes first. If
+  /// that layer commutes with the mean, the layer before it takes the mean, which gives the same
+  /// result with less work.
   Tensor<Ctx> apply_layer(std::size_t layer, const Tensor<Ctx>& x, const Block& block) const {
     const LayerSpec& own = spec_.layers.at(layer);
     if (const auto& weights = layers_[layer].weights; weights && own.relu && pools_early(layer)) {
@@ -87,8 +93,10 @@ class LayerStack {
   Ctx& context() const { return *ctx_; }
   const ModelSpec& spec() const { return spec_; }
   const std::optional<Linear<Ctx>>& head() const { return head_; }
+  /// For the library: the head, if there is one.
+  Tensor<Ctx> apply_head(const Tensor<Ctx>& x) const { return head_ ? (*head_)(x) : x; }
 
-  /// The names start with `encoder.`, `layers.<i>.` or `head.`.
+  /// The names start with `encoder.`, `layers.<i>.`, `readout.` or `head.`.
   NamedParameters<Ctx> named_parameters() const { return parameters_; }
 
  protected:
@@ -125,6 +133,13 @@ class LayerStack {
       layers_.back().weights = layer.linear_weights();
     if constexpr (requires { layer.split(true); })
       layers_.back().split = [layer](bool relu) { return layer.split(relu); };
+  }
+
+  /// It comes between the last layer and the head.
+  void add_readout(std::function<Tensor<Ctx>(const Tensor<Ctx>&, const Block&)> apply,
+                   NamedParameters<Ctx> parameters = {}) {
+    read_out_ = std::move(apply);
+    append_parameters(parameters_, "readout.", std::move(parameters));
   }
 
   void add_head() {
@@ -166,7 +181,7 @@ class LayerStack {
   Tensor<Ctx> after_layer(std::size_t layer, const Tensor<Ctx>& y) const {
     if (pools_early(layer)) return global_pool(y);
     if (layer + 1 != depth()) return y;
-    return head_ ? (*head_)(global_pool(y)) : global_pool(y);
+    return read_out_ ? global_pool(y) : apply_head(global_pool(y));
   }
 
   Ctx* ctx_;
@@ -174,6 +189,7 @@ class LayerStack {
   const char* name_;
   Encode encode_;
   std::vector<Layer> layers_;
+  std::function<Tensor<Ctx>(const Tensor<Ctx>&, const Block&)> read_out_;
   std::optional<Linear<Ctx>> head_;
   NamedParameters<Ctx> parameters_;
 };

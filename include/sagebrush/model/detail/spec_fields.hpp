@@ -35,6 +35,7 @@ inline constexpr std::array<std::string_view, 4> task_names = {
 inline std::span<const std::string_view> value_names(Reduce) { return reduce_names; }
 inline std::span<const std::string_view> value_names(InputKind) { return input_kind_names; }
 inline std::span<const std::string_view> value_names(Arch) { return arch_names; }
+inline std::span<const std::string_view> value_names(Readout) { return readout_names; }
 inline std::span<const std::string_view> value_names(Task) { return task_names; }
 inline std::span<const std::string_view> value_names(DType) { return dtype_names; }
 
@@ -79,8 +80,9 @@ void visit_fields(LayerSpec& layer, Visit visit) {
 
 template <class Visit>
 void visit_fields(HeadSpec& head, Visit visit) {
-  auto& [outputs] = head;
+  auto& [outputs, readout] = head;
   visit("outputs", outputs);
+  visit("readout", readout);
 }
 
 template <class Visit>

@@ -55,6 +55,9 @@ class AnyNetwork {
                      const std::filesystem::path& out, const InferOptions& options) = 0;
   virtual void infer_rows(const Dataset& dataset, std::span<const NodeId> nodes,
                           const InferOptions& options, OutputSink sink) = 0;
+  virtual std::vector<float> attention_weights(const Dataset& dataset,
+                                               std::span<const NodeId> graphs,
+                                               const InferOptions& options) = 0;
 };
 
 // Each backend's unit defines one of these. Session::supports() has accepted the options.

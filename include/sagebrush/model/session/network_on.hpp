@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "sagebrush/infer/attention_weights.hpp"
 #include "sagebrush/model/network.hpp"
 #include "sagebrush/model/session/any_network.hpp"
 #include "sagebrush/task/link_task.hpp"
@@ -105,6 +106,11 @@ class NetworkOn : public AnyNetwork {
   void infer_rows(const Dataset& dataset, std::span<const NodeId> nodes,
                   const InferOptions& options, OutputSink sink) override {
     detail::infer_rows(model_, dataset, nodes, options, sink);
+  }
+
+  std::vector<float> attention_weights(const Dataset& dataset, std::span<const NodeId> graphs,
+                                       const InferOptions& options) override {
+    return sagebrush::attention_weights(model_, dataset, graphs, options);
   }
 
  protected:

@@ -1,7 +1,10 @@
 // The bodies of Session that are the same for every backend and precision.
 
 #include "sagebrush/model/session.hpp"
+#include "sagebrush/infer/detail/attention_table.hpp"
+#include "sagebrush/train/detail/task_batches.hpp"
 
+#include <algorithm>
 #include <filesystem>
 #include <memory>
 #include <numeric>
@@ -83,8 +86,9 @@ Session& Session::operator=(Session&&) noexcept = default;
 Session::~Session() = default;
 
 FitResult Session::fit(TaskRef task, const FitOptions& options) {
-  return fit(task, NeighborSampler(task.dataset().graph(), {.fanouts = fanouts(options.fanouts)}),
-             options);
+  const std::vector<int> wanted =
+      detail::default_fanouts(task.dataset(), options, spec().layers.size());
+  return fit(task, NeighborSampler(task.dataset().graph(), {.fanouts = fanouts(wanted)}), options);
 }
 
 FitResult Session::fit(TaskRef task, const AnySampler& sampler, const FitOptions& options) {
@@ -129,8 +133,8 @@ Schema Session::predict(const Dataset& dataset, const std::filesystem::path& out
   Reservation held(budget(), "the nodes' ids");
   std::vector<NodeId> nodes;
   detail::together(options.ranks, [&] {
-    held.resize(dataset.num_nodes() * sizeof(NodeId));
-    nodes.resize(dataset.num_nodes());
+    held.resize(dataset.labels().size() * sizeof(NodeId));
+    nodes.resize(dataset.labels().size());
   });
   std::iota(nodes.begin(), nodes.end(), NodeId{0});
   return predict(dataset, nodes, out, options);
@@ -141,7 +145,8 @@ Schema Session::predict(const Dataset& dataset, std::span<const NodeId> nodes,
   // Imported weights say nothing of their classes, so the dataset's are the best guess.
   const bool is_unknown = is_imported_ && loaded_task_ == Task::multiclass;
   Schema outputs = schema().value_or(is_unknown ? dataset.schema() : Schema{.task = loaded_task_});
-  if (options.layers != 0 && options.layers < spec().layers.size())
+  if (options.layers != 0 &&
+      (options.layers < spec().layers.size() || spec().head.readout != Readout::none))
     outputs = {.task = Task::links};  // A hidden layer's rows are embeddings.
 
   if (!out.native().ends_with(".csv") && !out.native().ends_with(".CSV")) {
@@ -171,6 +176,27 @@ Schema Session::predict(const Dataset& dataset, std::span<const NodeId> nodes,
     table->write();
   });
   return outputs;
+}
+
+std::vector<float> Session::attention_weights(const Dataset& dataset,
+                                              std::span<const NodeId> graphs,
+                                              const InferOptions& options) const {
+  return network_->attention_weights(dataset, graphs, options);
+}
+
+void Session::write_attention(const Dataset& dataset, std::vector<NodeId> graphs,
+                              const std::filesystem::path& out, const InferOptions& options) const {
+  const bool writes = options.ranks.rank() == 0;
+  detail::together(options.ranks, [&] {
+    if (writes) detail::check_replaceable(out);
+  });
+  std::ranges::sort(graphs);
+  graphs.erase(std::unique(graphs.begin(), graphs.end()), graphs.end());
+  const std::vector<float> weights = attention_weights(dataset, graphs, options);
+  detail::together(options.ranks, [&] {
+    const Reservation held(budget(), "the attention weights", weights.size() * sizeof(float));
+    if (writes) detail::write_attention_table(budget(), dataset, graphs, weights, out);
+  });
 }
 
 void Session::save(const std::filesystem::path& file, Notes notes) const {

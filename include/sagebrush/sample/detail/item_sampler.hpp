@@ -44,6 +44,7 @@ class ItemSampler {
   void draw_with(AnySampler neighbors) { neighbors_ = std::move(neighbors); }
   const DeviceSampler* device_sampler() const { return neighbors_.device_sampler(); }
 
+  std::span<const NodeId> graph_offsets() const { return neighbors_.graph_offsets(); }
   std::size_t layers() const { return neighbors_.layers(); }
   std::size_t resident_bytes() const { return neighbors_.resident_bytes() + items_.resident_bytes; }
   std::size_t working_bytes(std::size_t rows, std::size_t edges) const {

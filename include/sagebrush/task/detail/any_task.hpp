@@ -99,11 +99,11 @@ class TaskAdapter final : public AnyTaskOn<Ctx> {
 
   void seeds(Split split, std::size_t item, RandomKey key, std::span<NodeId> out) const override {
     task_.seeds(split, item, key, out);
-    const std::size_t nodes = dataset().num_nodes();
-    for (const NodeId node : out) {
-      if (node < nodes) continue;
-      fail("the task's item ", item, " has node ", id_text(node), ", but its dataset has ", nodes,
-           " nodes; ids count from 0");
+    const LabelledItems all = items_of(dataset());
+    for (const NodeId seed : out) {
+      if (seed < all.count) continue;
+      fail("the task's item ", item, " has ", all.word(), " ", id_text(seed),
+           ", but its dataset has ", all.count, " ", all.word(), "s; ids count from 0");
     }
   }
 

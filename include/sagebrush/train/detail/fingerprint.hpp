@@ -41,6 +41,8 @@ SAGEBRUSH_OUT_OF_LINE Fingerprint fingerprint_of(const Dataset& dataset) {
   for (const std::span<const NodeId> split : {dataset.train(), dataset.val(), dataset.test()})
     add("splits", split);
 
+  if (dataset.num_graphs() != 0) add("graphs", dataset.graph_offsets());
+
   const Graph& graph = dataset.graph();
   std::vector<std::uint64_t> sample = {graph.num_edges()};
   for (const std::size_t edge : evenly_spaced(graph.num_edges(), 2048))

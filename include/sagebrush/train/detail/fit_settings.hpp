@@ -122,6 +122,7 @@ inline void add_sampler(SharedSettings& settings, const AnySampler& sampler,
   for (const std::size_t place : evenly_spaced(request.batch.size(), 8)) {
     constexpr const char* name = "sampler or its settings";
     request.seeds = request.batch.subspan(place, 1);
+    if (!sampler.graph_offsets().empty()) request.piece = {0, 1, 1};  // One node of a graph.
     sampler.sample(request, sample);
     settings.add_hash(name, sample.nodes());
     for (const Block& block : sample.blocks()) settings.add_hash(name, block.edges().sources);

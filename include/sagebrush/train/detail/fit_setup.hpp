@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
@@ -69,18 +70,32 @@ class FitSetup {
     return kept;
   }
 
-  /// From the training nodes' rows. Other tasks have no such list, and take all nodes.
+  /// A sample of the training nodes, or of the training graphs' nodes. Other tasks have no such
+  /// list, and take all nodes.
+  static std::vector<std::size_t> rows_for_scaling(const AnyTask& task) {
+    const Dataset& dataset = task.dataset();
+    const std::size_t rows = rows_to_sample(dataset.source());
+    const auto items = task.nodes(Split::train);
+    if (!items) return evenly_spaced(dataset.num_nodes(), rows);
+    const std::span<const NodeId> offsets = dataset.graph_offsets();
+    if (offsets.empty()) return evenly_spaced(*items, rows);
+    std::vector<std::size_t> picks = evenly_spaced(nodes_in(offsets, *items), rows);
+    std::size_t before = 0;
+    auto graph = items->begin();
+    for (std::size_t& pick : picks) {
+      while (pick - before >= nodes_in(offsets, *graph)) before += nodes_in(offsets, *graph++);
+      pick = offsets[*graph] + pick - before;
+    }
+    return picks;
+  }
+
   void choose_scaling(DataRecord& record, const AnyTask& task) {
     const Dataset& dataset = task.dataset();
-    const auto& features = dataset.source();
-    const auto nodes = task.nodes(Split::train);
-    const std::size_t rows = rows_to_sample(features);
+
     warnings_.insert(warnings_.begin(),
-                     choose_input_scaling(
-                         record, features,
-                         nodes ? evenly_spaced(*nodes, rows) : evenly_spaced(features.size(), rows),
-                         dataset.graph(), dataset.edge_features(), options_.transform,
-                         dataset.schema().feature_names));
+                     choose_input_scaling(record, dataset.source(), rows_for_scaling(task),
+                                          dataset.graph(), dataset.edge_features(),
+                                          options_.transform, dataset.schema().feature_names));
     return_freed_memory();
   }
 

@@ -10,6 +10,7 @@
 
 #include "sagebrush/graph/links.hpp"
 #include "sagebrush/sample/detail/item_sampler.hpp"
+#include "sagebrush/sample/graph_sampler.hpp"
 #include "sagebrush/task/detail/any_task.hpp"
 #include "sagebrush/train/plan/plan_request.hpp"
 
@@ -21,6 +22,7 @@ struct ItemsByPlace {
   ItemSampler items;
 
   std::size_t layers() const { return items.layers(); }
+  std::span<const NodeId> graph_offsets() const { return items.graph_offsets(); }
   const DeviceSampler* device_sampler() const { return items.device_sampler(); }
   std::size_t resident_bytes() const { return items.resident_bytes(); }
   std::size_t working_bytes(std::size_t rows, std::size_t edges) const {
@@ -48,12 +50,39 @@ struct ItemsByPlace {
   }
 };
 
+/// The default sampler's, for a model of that many layers.
+inline std::vector<int> default_fanouts(const Dataset& dataset, const FitOptions& options,
+                                        std::size_t layers) {
+  std::vector<int> fanouts = options.fanouts;
+  if (dataset.num_graphs() != 0 && fanouts == FitOptions().fanouts)
+    fanouts.assign(layers, all_neighbors);
+  return fanouts;
+}
+
+/// The sampler that draws a dataset's batches as `given` would. For a set of graphs, that is a
+/// GraphSampler.
+inline AnySampler sampler_for(const Dataset& dataset, const AnySampler& given) {
+  if (std::ranges::equal(given.graph_offsets(), dataset.graph_offsets())) return given;
+  if (!given.graph_offsets().empty()) {
+    fail(dataset.name(), ": the sampler is of another set of graphs; make it from this dataset");
+  }
+  const std::optional<Expansion> draws = given.expansion(1);
+  if (!draws || !given.is_uniform()) {
+    fail(dataset.name(), ": it is a set of graphs, whose batches are whole graphs; ",
+         "use a GraphSampler, or a NeighborSampler that draws uniformly");
+  }
+  return GraphSampler(draws->graph, dataset.graph_offsets(), {draws->fanouts, draws->replace});
+}
+
 /// Turns a task's training items into what the planner and the loader take: a sampler and seeds.
 class TaskBatches {
  public:
   /// `task` must outlive it.
-  TaskBatches(const AnyTask& task, const AnySampler& sampler, std::size_t batch_size)
-      : neighbors_(sampler), sampler_(sampler), batch_size_(batch_size) {
+  TaskBatches(const AnyTask& task, const AnySampler& given, std::size_t batch_size)
+      : neighbors_(sampler_for(task.dataset(), given)),
+        sampler_(neighbors_),
+        batch_size_(batch_size) {
+    const AnySampler& sampler = neighbors_;
     if (const auto nodes = task.nodes(Split::train)) {
       seeds_ = *nodes;
       return;
@@ -64,7 +93,7 @@ class TaskBatches {
       fail("fit: this sampler picks its own subgraphs, which need not hold an item's nodes ",
            "together; choose one that starts from seeds, such as NeighborSampler or LaborSampler");
     }
-    check_sees_no_more(sampler, task);
+    if (sampler.graph_offsets().empty()) check_sees_no_more(sampler, task);
     const ItemSampler& items =
         items_.emplace(task.dataset().graph(), items_of(task), batch_size, sampler);
     sampler_ = items;
@@ -143,7 +172,7 @@ class TaskBatches {
                 [&task](std::size_t item, RandomKey key, std::span<NodeId> out) {
                   task.seeds(Split::train, item, key, out);
                 }};
-    if (task.hides_links() && items.group > 1) {
+    if (task.hides_links() && items.group > 1 && task.dataset().num_graphs() == 0) {
       items.hide_edges = [&task](const SampleRequest& request, Sample& sample) {
         task.hide_links(request, sample);
       };

@@ -15,11 +15,10 @@
 #include "sagebrush/dist/detail/pipeline.hpp"
 #include "sagebrush/dist/replicas.hpp"
 #include "sagebrush/infer/detail/check_evaluation.hpp"
-#include "sagebrush/model/spec.hpp"
-#include "sagebrush/nn/elementwise.hpp"
 #include "sagebrush/nn/optimizers.hpp"
 #include "sagebrush/train/detail/loss_queue.hpp"
 #include "sagebrush/train/detail/rank_layout.hpp"
+#include "sagebrush/train/detail/step_passes.hpp"
 #include "sagebrush/train/detail/task_batches.hpp"
 #include "sagebrush/train/detail/trainee.hpp"
 #include "sagebrush/train/fit_observer.hpp"
@@ -65,7 +64,9 @@ class TrainStep final : public Trainee {
         optimizer_(std::visit([&](const auto& settings) { return make_optimizer(settings); },
                               options.optimizer)),
         request_(make_request(batches.sampler())),
-        plan_(make_plan()) {
+        plan_(options.workers == automatic_workers
+                  ? plan_with_spare_workers(ctx_.budget(), request_)
+                  : Planner(ctx_.budget(), request_).plan()) {
     const MemoryPlan unmoved = plan_;
     std::optional<AnySampler> moved =
         plan_device_sampling(request_, batches.neighbors(), !options.sample_on_host, plan_);
@@ -95,6 +96,8 @@ class TrainStep final : public Trainee {
     request_ = request_.for_loader();
     request_.observer = options_.recorder;
     if (layout_.ranks().size() > 1) replicas_.emplace(ctx_, layout_.ranks());
+    if (replicas_ && !averages() && passes_.needs().batch)
+      sums_ = BatchSums([this](std::span<double> sums) { all_reduce(layout_.ranks(), sums); });
     if (layout_.stages() == 1) return;
     stage_.emplace(ctx_.budget(), layout_.pipeline(), options_.recorder);
     ctx_.parameter_groups().join_all();
@@ -103,6 +106,8 @@ class TrainStep final : public Trainee {
   const MemoryPlan& plan() const { return plan_; }
 
   Accelerator* accelerator() override { return accelerator_of(ctx_); }
+
+  BatchSums& sums() override { return sums_; }
 
   std::unique_ptr<Feed> open_feed() override {
     return std::make_unique<Feed>(ctx_.budget(), ctx_.key(), dataset_.graph(), dataset_.labels(),
@@ -131,29 +136,19 @@ class TrainStep final : public Trainee {
   }
 
   void learn(const Batch& batch, float share, bool is_last) override {
-    keep_attached(model_, dataset_);
-    for (ExternalState* external : externals_) external->start_part(is_last);
-    const ScopedFlag scales(ctx_.data_record().reads_features, layout_.stage() == 0);
-    if (!batch.device_counts.empty()) losses_.add_counts(batch.device_counts);
-    Tape tape(ctx_);
-    // A later stage has yet to pass its gradient back, and a device may hold that up behind a sum.
-    if (replicas_ && is_last && !averages() && layout_.stage() == 0) replicas_->watch(tape);
-    const auto layers = [&](const Tensor<Ctx>& x) {
-      const InPhase phase(options_.recorder, Phase::forward, batch.index);
-      return forward(x, batch.blocks, layout_.stage());
-    };
-    const auto learn_from = [&](const Tensor<Ctx>& output) {
-      const InPhase phase(options_.recorder, Phase::backward, batch.index);
-      if (batch.seeds.empty() && !batches_.are_nodes()) {  // A mean over no items has no value.
-        tape.backward(output, std::span<const R>());
-      } else {
-        losses_.add(take_gradients(output, {batch, batches_.items_in(batch)}, share));
-      }
-    };
-    if (stage_) {
-      stage_->run(tape, batch, layers, learn_from);
-    } else {
-      learn_from(layers(tape.input(batch)));
+    if (!may_repeat() || BatchPart(batch).is_whole) {
+      run_part(batch, share, is_last);
+      return;
+    }
+    const std::span<R> gradients = ctx_.gradients();
+    ctx_.backend().copy(gradients_before_.span().data(), gradients.data(), gradients.size_bytes());
+    try {
+      // Each piece of a graph has the whole graph's output, so only the first counts its loss.
+      run_part(batch, batch.piece.first == 0 ? share : 0, is_last);
+    } catch (const SumIsPending&) {
+      ctx_.backend().copy(gradients.data(), gradients_before_.span().data(),
+                          gradients.size_bytes());
+      throw;
     }
   }
 
@@ -208,6 +203,49 @@ class TrainStep final : public Trainee {
 
  private:
   using Optimizer = std::variant<Adam<Ctx>, Sgd<Ctx>>;
+
+  /// Whether a part's pass may be given up, and run again. See BatchSums.
+  bool may_repeat() { return passes_.needs().batch || passes_.needs().readout; }
+
+  void run_part(const Batch& batch, float share, bool is_last) {
+    keep_attached(model_, dataset_);
+    for (ExternalState* external : externals_) external->start_part(is_last);
+    const ScopedFlag scales(ctx_.data_record().reads_features, layout_.stage() == 0);
+    if (!batch.device_counts.empty()) losses_.add_counts(batch.device_counts);
+    Tape tape(ctx_);
+    // A later stage has yet to pass its gradient back, and a device may hold that up behind a sum.
+    if (replicas_ && is_last && !averages() && layout_.stage() == 0 && !may_repeat())
+      replicas_->watch(tape);
+    const auto layers = [&](const Tensor<Ctx>& x) {
+      const InPhase phase(options_.recorder, Phase::forward, batch.index);
+      return passes_.forward(x, batch.blocks, layout_.stage());
+    };
+    const auto learn_from = [&](const Tensor<Ctx>& output) {
+      const InPhase phase(options_.recorder, Phase::backward, batch.index);
+      if (batch.seeds.empty() && !batches_.are_nodes()) {  // A mean over no items has no value.
+        tape.backward(output, std::span<const R>());
+      } else {
+        losses_.add(passes_.take_gradients(output, {batch, batches_.items_in(batch)}, share));
+      }
+    };
+    if (stage_) {
+      stage_->run(tape, batch, layers, learn_from);
+    } else {
+      learn_from(layers(tape.input(batch)));
+    }
+  }
+
+  /// After the trials.
+  void prepare_for_sums() {
+    check_reads_out(dataset_, passes_.needs().readout);
+    if (!may_repeat()) return;
+    if (layout_.stages() > 1 || keeps_history(model_)) {
+      fail("fit: BatchNorm and readouts may have to run a part of a batch twice, which ",
+           keeps_history(model_) ? "control variates cannot; use another sampler"
+                                 : "a pipeline cannot; use one stage");
+    }
+    gradients_before_.grow(ctx_.parameters().size());
+  }
 
   Optimizer make_optimizer(const AdamOptions& settings) {
     return Optimizer(std::in_place_index<0>, ctx_, settings);
@@ -267,63 +305,30 @@ class TrainStep final : public Trainee {
     if (const DeviceSampler* const sampler = request_.sampler.device_sampler()) sampler->trim();
   }
 
-  /// Workers that nobody asked for may take an eighth of a budget that a cache could use.
-  MemoryPlan make_plan() {
-    const MemoryPlan plan = Planner(ctx_.budget(), request_).plan();
-    if (options_.workers != automatic_workers || plan.workers <= 2 || plan.in_place ||
-        plan.batches <= plan.budget / 8)
-      return plan;
-    request_.loader.workers =
-        std::max<std::size_t>(plan.workers * (plan.budget / 8) / plan.batches, 2);
-    return Planner(ctx_.budget(), request_).plan();
+  /// Without a readout's block.
+  static std::size_t layers(const AnySampler& sampler) {
+    return sampler.layers() - (sampler.graph_offsets().empty() ? 0 : 1);
   }
 
   bool averages() const { return layout_.average_every() != 0; }
 
   EvaluateOptions evaluate_options() const {
-    return {.fanouts = std::vector<int>(request_.sampler.layers(), all_neighbors),
+    return {.fanouts = std::vector<int>(layers(request_.sampler), all_neighbors),
             .transform = options_.transform,
             .storage = options_.storage,
             .ranks = layout_.ranks(),
             .on_progress = options_.on_evaluation_progress};
   }
 
-  /// The whole model, or one stage's layers. The first stages, whose layers have the most rows, get
-  /// the fewest.
-  Tensor<Ctx> forward(Tensor<Ctx> x, std::span<const Block> blocks,
-                      [[maybe_unused]] std::size_t stage) {
-    const Range range(accelerator(), "forward");
-    const ScopedFlag restores(ctx_.data_record().restores_targets, false);
-    if constexpr (LayerwiseModel<M>) {
-      if (const std::size_t stages = layout_.stages(); stages > 1) {
-        if (stage == 0) x = encode(model_, x);
-        const std::size_t end = blocks.size() * (stage + 1) / stages;
-        for (std::size_t i = blocks.size() * stage / stages; i < end; ++i)
-          x = model_.apply_layer(i, x, blocks[i]);
-        return x;
-      }
-    }
-    return model_(x, blocks);
-  }
-
-  Loss<Ctx> take_gradients(const Tensor<Ctx>& output, TaskBatch batch, float share) {
-    Loss<Ctx> loss = task_.loss(output, batch);
-    if (share != 1) loss = loss * share;
-    const Range range(accelerator(), "backward");
-    // A rank that steps alone lets its seeds stand for the whole batch.
-    const R factor = averages() ? static_cast<R>(layout_.ranks().size()) : 1;
-    output.tape().backward(loss, std::span(&factor, 1));
-    return loss;
-  }
-
   PlanRequest make_request(const AnySampler& sampler) {
-    if (layout_.stages() > 1) check_stages(model_, sampler.layers(), layout_.stages());
+    if (layout_.stages() > 1) check_stages(model_, layers(sampler), layout_.stages());
     const Footprint footprint(sampler.layers(),
                               PlanRequest::row_layout(dataset_.source(), options_.transform),
                               PlanRequest::edge_layout(dataset_.edge_features()),
-                              [&](const Batch& batch) { return measure(batch); });
+                              [&](const Batch& batch) { return passes_.measure(batch); });
     ctx_.clear_gradients();
     ctx_.trim();
+    prepare_for_sums();
     PlanRequest request{dataset_.source(),
                         sampler,
                         batches_.seeds(),
@@ -338,15 +343,16 @@ class TrainStep final : public Trainee {
                         layout_.ranks().size() > 1 ? Replicas<Ctx>::host_bytes(ctx_) : 0};
     request.thread_bytes = thread_scratch_bytes(ctx_);
     batches_.describe(request);
-    layout_.assign(request, batches_.are_nodes());
+    layout_.assign(request, batches_.are_nodes() && dataset_.num_graphs() == 0);
     request.input_scaling = ctx_.data_record().inputs;
-    const bool reads_rows_in_place =
-        !footprint.copies_input() && !options_.transform.apply && layout_.stages() == 1;
+    const bool reads_rows_in_place = !footprint.copies_input() && !options_.transform.apply &&
+                                     layout_.stages() == 1 && !may_repeat();
     if (reads_rows_in_place && sums_its_input()) request.sums_with = executor_for_sweeps();
-    if (reads_rows_in_place) request.device_reductions = device_reductions();
+    if (reads_rows_in_place)
+      request.device_reductions = device_reductions(model_, dataset_, batches_.are_nodes());
     if (options_.storage.cache == Caching::sweep && request.sums_with == nullptr) {
       fail("fit: a sweep needs the Cpu backend or a GPU, no embedding, encoder, transform, ",
-           "pipeline or control variates, and a first layer that ",
+           "pipeline, control variates, BatchNorm or readout, and a first layer that ",
            "sees its neighbours only through their mean or sum; choose the cache 'auto'");
     }
     return request;
@@ -372,23 +378,6 @@ class TrainStep final : public Trainee {
     return beside_device_.get();
   }
 
-  /// See PlanRequest. GCN, attention, embeddings, control variates and links read blocks on the
-  /// host, and a model of the user's own may.
-  std::vector<Reduce> device_reductions() const {
-    std::vector<Reduce> all;
-    if constexpr (is_built_in_model<M> && requires { model_.spec(); }) {
-      if (!batches_.are_nodes() || keeps_history(model_) || has_encoder(model_) ||
-          dataset_.edge_features())
-        return {};
-      for (std::size_t i = 0; i < model_.depth(); ++i) {
-        const std::optional<Reduce> reduce = model_.neighbor_reduce(i);
-        if (model_.spec().layers[i].arch != Arch::sage || !reduce) return {};
-        all.push_back(*reduce);
-      }
-    }
-    return all;
-  }
-
   bool sums_its_input() const {
     if (keeps_history(model_)) return false;
     if constexpr (LayerwiseModel<M>) {
@@ -396,59 +385,6 @@ class TrainStep final : public Trainee {
       return reduce && reduce != Reduce::max && !has_encoder(model_);
     }
     return false;
-  }
-
-  /// Every stage in turn, so that all of a pipeline's ranks agree on which parts fit.
-  Footprint::Peaks measure(const Batch& batch) {
-    Footprint::Peaks all(std::vector<std::size_t>{});
-    Layout input;
-    Layout output;
-    for (std::size_t stage = 0; stage < layout_.stages(); ++stage) {
-      const std::size_t later = layout_.stages() - 1 - stage;
-      Tape tape(ctx_);
-      const std::vector<typename Ctx::Scalar> zeros(input.size());
-      const Tensor<Ctx> y = forward(stage == 0 ? tape.input(batch) : tape.variable(input, zeros),
-                                    batch.blocks, stage);
-      output = y.layout();
-      if (later == 0 && batches_.are_nodes()) {
-        take_gradients(y, {batch, {}}, 1);
-      } else {
-        tape.backward(y, std::vector<R>(y.layout().size()));
-      }
-      input = later == 0 ? Layout() : y.layout();
-      const std::size_t messages =
-          PipelineStage<Ctx>::host_bytes(zeros.size() + input.size(), later);
-      const bool has_device = accelerator() != nullptr;
-      for (const std::size_t peak : tape.peaks())
-        all.bytes.push_back(peak + (has_device ? 0 : messages));
-      all.host += tape.host_bytes() + (has_device ? messages : 0);
-    }
-    if (batches_.are_nodes()) return all;
-    // A trial batch's rows need not make whole items, so the loss is measured apart.
-    if (!loss_bytes_) loss_bytes_ = loss_bytes_per_row(output);
-    for (std::size_t& peak : all.bytes) peak += output.rows * loss_bytes_->first;
-    all.host += output.rows * loss_bytes_->second;
-    return all;
-  }
-
-  /// What the task's loss takes for each output row, in the backend's memory and beside it.
-  std::pair<std::size_t, std::size_t> loss_bytes_per_row(const Layout& row) {
-    // Tensors are padded, so a single small item would overstate the cost.
-    const std::size_t group = task_.seeds_per_item(Split::train);
-    const std::vector<std::size_t> items(
-        std::clamp<std::size_t>(256 / group, 1, batches_.batch_size()));
-    const std::vector<NodeId> seeds(items.size() * group);
-    const Layout layout = row.with_rows(seeds.size());
-    Tape tape(ctx_);
-    const Tensor<Ctx> outputs =
-        tape.variable(layout, std::vector<typename Ctx::Scalar>(layout.size()));
-    const std::size_t own = 2 * tape.bytes();  // The outputs and their gradient are the model's.
-    const std::vector<Label> labels(seeds.size());
-    take_gradients(outputs.of_nodes(seeds),
-                   {{.seeds = seeds, .nodes = seeds, .labels = labels, .step_seeds = seeds}, items},
-                   1);
-    return {ceil_div(tape.bytes() - std::min(own, tape.bytes()), seeds.size()),
-            ceil_div(tape.host_bytes(), seeds.size())};
   }
 
   const M& model_;
@@ -462,8 +398,11 @@ class TrainStep final : public Trainee {
   Reservation held_;
   Reservation copies_;
   IdleMemory tables_{ctx_.budget()};  // Each evaluation reuses the pages of the last.
-  std::optional<std::pair<std::size_t, std::size_t>> loss_bytes_;
   bool may_score_both_ = false;
+  StepPasses<M> passes_{model_, task_, batches_, layout_};
+  BatchSums sums_;
+  Buffer<typename Ctx::BackendType, R> gradients_before_{ctx_.backend(), ctx_.budget(),
+                                                         "the parameters' gradients"};
   LossQueue<Ctx> losses_;
   Optimizer optimizer_;
   std::unique_ptr<cpu::Executor> beside_device_;

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "sagebrush/core/batch.hpp"
+#include "sagebrush/core/detail/batch_sums.hpp"
 #include "sagebrush/nn/optimizer_state.hpp"
 #include "sagebrush/store/accelerator.hpp"
 #include "sagebrush/task/task.hpp"
@@ -28,6 +29,7 @@ class Trainee {
 
   virtual Accelerator* accelerator() = 0;
   virtual std::unique_ptr<Feed> open_feed() = 0;
+  virtual BatchSums& sums() = 0;
   /// Scores one or two splits in one pass. Empty if `should_stop` ended it.
   virtual std::vector<Evaluation> evaluate(std::span<const Split> splits) = 0;
   /// Whether a pass over the validation nodes is long, and has room for the test nodes too.
@@ -36,6 +38,7 @@ class Trainee {
   virtual bool may_keep_feed() const = 0;
 
   /// Adds the gradient of `share` times the batch's loss. A step follows if it `is_last`.
+  /// If it throws SumIsPending, it has added nothing.
   virtual void learn(const Batch& batch, float share, bool is_last) = 0;
 
   /// Returns whether the losses should be taken now. Taking them waits for the backend.

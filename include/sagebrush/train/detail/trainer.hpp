@@ -13,6 +13,7 @@
 
 #include "sagebrush/core/detail/out_of_line.hpp"
 #include "sagebrush/data/dataset.hpp"
+#include "sagebrush/data/detail/batch_rounds.hpp"
 #include "sagebrush/infer/detail/non_finite.hpp"
 #include "sagebrush/model/detail/scaling_tensors.hpp"
 #include "sagebrush/train/detail/checkpoint_timer.hpp"
@@ -167,18 +168,22 @@ class Trainer {
     bool split = false;
     const std::size_t end =
         saturating_add(state_.batch, saturating_mul(total_ - state_.steps, options_.accumulate));
-    for (const Batch& batch : feed_->loader().epoch(state_.epoch, state_.batch, end)) {
-      const std::size_t group = std::min(options_.accumulate, state_.batches - state_.batch);
-      const bool is_last = batch.ends_step && batch.index + 1 == state_.batch + group;
-      trainee_->learn(batch, 1 / static_cast<float>(group), is_last);
-      count(batch);
-      split = split || !batch.ends_step;
-      if (!is_last) continue;
-
+    const auto group = [&] { return std::min(options_.accumulate, state_.batches - state_.batch); };
+    const auto ends_group = [&](std::size_t index) { return index + 1 == state_.batch + group(); };
+    const auto learn = [&](const Batch& part) {
+      trainee_->learn(part, 1 / static_cast<float>(group()),
+                      part.ends_step && ends_group(part.index));
+      count(part);
+      split = split || !part.ends_step;
+    };
+    const auto step = [&](std::size_t index) {
+      if (!ends_group(index)) return true;
       if (std::exchange(split, false)) ++result_.split_steps;
-      state_.batch += group;
-      if (!take_step()) break;
-    }
+      state_.batch += group();
+      return take_step();
+    };
+    run_in_rounds(feed_->loader(), {state_.epoch, state_.batch, end}, trainee_->sums(), learn,
+                  step);
   }
 
   /// Returns whether the epoch goes on.

@@ -43,6 +43,13 @@ inline std::vector<NodeId> nodes_by_presampling(const PlanRequest& request, cons
   return hot;
 }
 
+/// The sizes past which a plan's part is cut.
+inline PartNeed limits_of(const PlanRequest& request, const MemoryPlan& plan) {
+  return {plan.part_rows,
+          request.accelerator != nullptr ? plan.device.activations : plan.activations,
+          plan.part_edges};
+}
+
 /// A plan carried out: the source of a request's rows, and loaders over it.
 class Feed {
  public:
@@ -155,9 +162,9 @@ class Feed {
     options.part_size = plan.part_size;
     if (plan.device.keeps_blocks) return options;
     options.fits = [&request, plan](const Sample& sample) {
-      return sample.nodes().size() <= plan.part_rows && count_edges(sample) <= plan.part_edges &&
-             request.footprint.bytes(sample.blocks()) <=
-                 (request.accelerator != nullptr ? plan.device.activations : plan.activations);
+      return limits_of(request, plan)
+          .covers({sample.nodes().size(), request.footprint.bytes(sample.blocks()),
+                   count_edges(sample)});
     };
     return options;
   }

@@ -7,6 +7,7 @@
 
 #include "sagebrush/sample/detail/seed_bound.hpp"
 #include "sagebrush/train/plan/budget_divider.hpp"
+#include "sagebrush/train/plan/graph_needs.hpp"
 #include "sagebrush/train/plan/part_need.hpp"
 #include "sagebrush/train/plan/plan_request.hpp"
 #include "sagebrush/train/plan/sweep_choice.hpp"
@@ -41,6 +42,10 @@ class PartSizer {
         most_seeds_(trials_.most_seeds_worth_trying()) {}
 
   PartLimits choose() {
+    if (!request_.sampler.graph_offsets().empty()) {
+      if (const std::optional<Expansion> expansion = request_.sampler.expansion(1))
+        return choose_for_graphs(*expansion);
+    }
     if (!request_.loader.training && !request_.bounds_seeds) return choose_by_trials();
     const std::optional<Expansion> expansion =
         request_.sampler.expansion(std::min(request_.batch_size(), request_.seeds.size()));
@@ -96,6 +101,26 @@ class PartSizer {
     PartLimits limits = largest_parts(PartNeed::of_seed(request_, expansion, bound));
     limits.largest_seed = bound.node;
     return limits;
+  }
+
+  /// Limits that hold the largest graph of a set, or else as much of it as fits. The loader then
+  /// cuts graphs into pieces, unless the pass does not train and leaves them to its caller.
+  PartLimits choose_for_graphs(const Expansion& expansion) {
+    GraphNeeds graphs(request_, expansion);
+    PartNeed need = graphs.of_largest();
+    const PartLimits whole = largest_parts(need);
+    if (whole.placement || (request_.items && request_.items->group > 1)) return whole;
+    const bool cuts = request_.loader.training || request_.bounds_seeds;
+    const PartNeed least = cuts ? graphs.of_one_node(trials_.room()) : PartNeed{16, KiB(64), 16};
+    if (least.covers(need)) return whole;
+    while (true) {
+      need = need.scaled(75);
+      PartNeed part = need.at_least(least);
+      part.seeds = std::clamp<std::size_t>(graphs.graphs_within(part), 1, most_seeds_);
+      const bool is_least = least.covers(need) || need.rows <= 4;
+      const std::optional<Placement> placement = place(part, is_least);
+      if (placement || is_least) return {part, placement};
+    }
   }
 
   /// Limits that rest on trial batches. They serve evaluation, and a user's sampler, which at best

@@ -106,10 +106,11 @@ class Planner {
     fail<BudgetError>(
         request_.features.name(), on_device ? ": the device's" : ": the", " memory budget of ",
         format_bytes(on_device ? nearest.device.budget : budget_.limit()),
-        " is too small even for one seed at a time, which ",
-        node != no_node ? text("for node ", node, " ") : "", "takes up to ", limits.need.rows,
-        " rows of ", format_bytes(request_.features.row_bytes()), ", ", limits.need.edges,
-        " edges and ", format_bytes(limits.need.activations), " of activations, beside ",
+        " is too small even for one ", request_.sampler.graph_offsets().empty() ? "seed" : "node",
+        " at a time, which ", node != no_node ? text("for node ", node, " ") : "", "takes up to ",
+        limits.need.rows, " rows of ", format_bytes(request_.features.row_bytes()), ", ",
+        limits.need.edges, " edges and ", format_bytes(limits.need.activations),
+        " of activations, beside ",
         format_bytes(on_device ? nearest.device.fixed : divider_.fixed()),
         on_device ? " for the model" : " for the graph and the model",
         has_table ? text(" and ", format_bytes(features), " for the features, whose place is '",
@@ -128,5 +129,15 @@ class Planner {
   const PlanRequest& request_;
   BudgetDivider divider_;
 };
+
+/// Plans for workers whose number nobody chose. They may take an eighth of a budget that a cache
+/// could use, so this may lower the request's.
+inline MemoryPlan plan_with_spare_workers(const Budget& budget, PlanRequest& request) {
+  const MemoryPlan plan = Planner(budget, request).plan();
+  if (plan.workers <= 2 || plan.in_place || plan.batches <= plan.budget / 8) return plan;
+  request.loader.workers =
+      std::max<std::size_t>(plan.workers * (plan.budget / 8) / plan.batches, 2);
+  return Planner(budget, request).plan();
+}
 
 }  // namespace sagebrush::detail

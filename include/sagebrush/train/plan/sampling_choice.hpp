@@ -8,11 +8,34 @@
 #include <optional>
 #include <vector>
 
+#include "sagebrush/data/dataset.hpp"
 #include "sagebrush/data/stages/device_batches.hpp"
+#include "sagebrush/model/spec.hpp"
+#include "sagebrush/nn/target_scaling.hpp"
+#include "sagebrush/train/model.hpp"
 #include "sagebrush/train/plan/budget_divider.hpp"
 #include "sagebrush/train/plan/plan_request.hpp"
 
 namespace sagebrush::detail {
+
+/// See PlanRequest. GCN, attention, embeddings, control variates and links read blocks on the
+/// host, and a model of the user's own may.
+template <Model M>
+std::vector<Reduce> device_reductions([[maybe_unused]] const M& model,
+                                      [[maybe_unused]] const Dataset& dataset,
+                                      [[maybe_unused]] bool are_nodes) {
+  std::vector<Reduce> all;
+  if constexpr (is_built_in_model<M> && requires { model.spec(); }) {
+    if (!are_nodes || keeps_history(model) || has_encoder(model) || dataset.edge_features())
+      return {};
+    for (std::size_t i = 0; i < model.depth(); ++i) {
+      const std::optional<Reduce> reduce = model.neighbor_reduce(i);
+      if (model.spec().layers[i].arch != Arch::sage || !reduce) return {};
+      all.push_back(*reduce);
+    }
+  }
+  return all;
+}
 
 /// Whether batches that are padded to their largest size would waste too much. A small batch may
 /// waste most of its rows, since sending it through the host would still take longer.
@@ -60,10 +83,10 @@ inline bool keep_blocks_on_device(const PlanRequest& request, const DeviceSample
                                                                         bool may_move,
                                                                         MemoryPlan& plan) {
   plan.device.samples = neighbors.device_sampler() != nullptr;
-  const std::optional<Expansion> draws = neighbors.expansion(1);
-  if (request.accelerator == nullptr || !is_table(plan.place) || !neighbors.is_uniform() ||
-      !draws || draws->graph.num_nodes() > request.features.size())
+  if (request.accelerator == nullptr || !is_table(plan.place) || !neighbors.is_uniform())
     return std::nullopt;
+  const std::optional<Expansion> draws = neighbors.expansion(1);
+  if (!draws || draws->graph.num_nodes() > request.features.size()) return std::nullopt;
   if (plan.device.samples) {
     keep_blocks_on_device(request, *neighbors.device_sampler(), plan);
     return std::nullopt;

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "sagebrush/core/detail/batch_sums.hpp"
+#include "sagebrush/core/detail/function_ref.hpp"
+#include "sagebrush/data/loader.hpp"
+
+namespace sagebrush::detail {
+
+/// A run of one epoch's batches.
+struct BatchRange {
+  std::uint64_t epoch = 0;
+  std::size_t first = 0;
+  std::size_t end = SIZE_MAX;
+};
+
+/// Calls `run` on each part of each batch, again and again until it has returned for all of them;
+/// see BatchSums. Then it calls `after` with the batch's index, and stops if that returns false.
+inline void run_in_rounds(Loader& loader, BatchRange range, BatchSums& sums,
+                          FunctionRef<void(const Batch&)> run,
+                          FunctionRef<bool(std::size_t)> after) {
+  const auto try_part = [&](Batch part) {
+    part.sums = &sums;
+    try {
+      run(part);
+      sums.finish_part();
+    } catch (const SumIsPending&) {  // NOLINT(bugprone-empty-catch): the next round has it again
+    }
+  };
+  for (bool repeats = true; repeats;) {
+    repeats = false;
+    for (const Batch& part : loader.epoch(range.epoch, range.first, range.end)) {
+      if (sums.start_part(part)) try_part(part);
+      if (!part.ends_step) continue;
+      range.first = part.index;
+      repeats = !sums.end_round();
+      if (repeats || !after(part.index)) break;
+    }
+  }
+}
+
+}  // namespace sagebrush::detail
