@@ -38,7 +38,7 @@ struct EvaluateFlags {
     flags.positional("DATASET", folder, "A dataset folder");
     describe_model_file(flags, file);
     flags.choice("--split", split, {"train", "val", "test", "all"},
-                 "What to score; all is every node that has a label [test]");
+                 "What to score; all is every node or graph that has a label [test]");
     flags.toggle("--json", json, "Print JSON");
     describe_foreign_model(flags, model);
     flags.choice("--task", task, {"multiclass", "multilabel", "regression", "links"},
@@ -83,6 +83,11 @@ class Scoring {
   Scoring(EvaluateFlags& a, const Flags& flags) : Scoring(a, flags, open_to_run(a.file, a.model)) {}
 
   sb::Task task() const { return dataset_ ? dataset_->task() : sb::Task::links; }
+  /// What is scored, in the singular.
+  std::string item() const {
+    if (!dataset_) return "pair";
+    return dataset_->num_graphs() != 0 ? "graph" : "node";
+  }
   const Names& class_names() const { return class_names_; }
   const Names& warnings() const { return warnings_; }
 
@@ -132,9 +137,10 @@ class Scoring {
     class_names_ = saved.weights.schema.value_or(dataset.schema()).class_names;
     const auto is_labelled = [&](sb::NodeId node) { return dataset.labels()[node] >= 0; };
     if (a.split == "all") {
-      held_.emplace(session_.budget(), "the nodes' ids", dataset.num_nodes() * sizeof(sb::NodeId));
-      labelled_.reserve(dataset.num_nodes());
-      for (sb::NodeId node = 0; node < dataset.num_nodes(); ++node) {
+      held_.emplace(session_.budget(), "the nodes' ids",
+                    dataset.labels().size() * sizeof(sb::NodeId));
+      labelled_.reserve(dataset.labels().size());
+      for (sb::NodeId node = 0; node < dataset.labels().size(); ++node) {
         if (is_labelled(node)) labelled_.push_back(node);
       }
       nodes_ = labelled_;
@@ -145,9 +151,10 @@ class Scoring {
       if (a.split == "val") nodes_ = dataset.val();
     }
     if (std::any_of(nodes_.begin(), nodes_.end(), is_labelled)) return;
-    if (a.split == "all") fail(dataset.name(), ": no node has a label; import it with --labels");
-    fail(dataset.name(), ": it has no ", a.split, " node with a label; choose another --split, ",
-         "such as all");
+    if (a.split == "all")
+      fail(dataset.name(), ": no ", item(), " has a label; import it with --labels");
+    fail(dataset.name(), ": it has no ", a.split, " ", item(),
+         " with a label; choose another --split, ", "such as all");
   }
 
   sb::Session session_;
@@ -167,14 +174,12 @@ std::string name_of_class(const Names& names, std::size_t index) {
 
 Json scores_json(const EvaluateFlags& a, const Scoring& scoring, const sb::Evaluation& scores) {
   const sb::Task task = scoring.task();
-  Json json{{"split", a.split},
-            {"task", name_of(task)},
-            {task == sb::Task::links ? "pairs" : "nodes", scores.nodes}};
+  Json json{{"split", a.split}, {"task", name_of(task)}, {scoring.item() + "s", scores.nodes}};
   add_scores(json, "", task, scores);
   for (std::size_t i = 0; task != sb::Task::links && i < scores.classes.size(); ++i) {
     const sb::ClassCounts& counts = scores.classes[i];
     json["classes"].push_back({{"name", name_of_class(scoring.class_names(), i)},
-                               {"nodes", counts.nodes},
+                               {scoring.item() + "s", counts.nodes},
                                {"precision", counts.precision()},
                                {"recall", counts.recall()},
                                {"f1", counts.f1()}});
@@ -191,8 +196,7 @@ void print_evaluation(const EvaluateFlags& a, const Scoring& scoring,
   constexpr std::size_t most_classes = 50;
   const sb::Task task = scoring.task();
   const bool has_classes = task == sb::Task::multiclass || task == sb::Task::multilabel;
-  print_line("split      ", a.split, ", ", scores.nodes,
-             task == sb::Task::links ? " pairs" : " nodes");
+  print_line("split      ", a.split, ", ", scores.nodes, " ", scoring.item(), "s");
   print_line("loss       ", figure_text(scores.loss),
              task == sb::Task::regression ? " (mean squared error)" : "");
   if (has_classes) {
@@ -202,7 +206,7 @@ void print_evaluation(const EvaluateFlags& a, const Scoring& scoring,
   }
   if (scores.roc_auc) print_line("ROC AUC    ", fixed(*scores.roc_auc, 4));
   if (!has_classes || scores.classes.empty() || scores.classes.size() > most_classes) return;
-  print_line("\n     nodes  precision  recall      F1  class");
+  print_line("\n", std::setw(10), scoring.item() + "s", "  precision  recall      F1  class");
   for (std::size_t i = 0; i < scores.classes.size(); ++i) {
     const sb::ClassCounts& counts = scores.classes[i];
     print_line(std::setw(10), counts.nodes, "     ", fixed(counts.precision(), 4), "  ",

@@ -15,9 +15,9 @@ namespace cli {
 void FitFlags::describe(Flags& flags) {
   flags.group("Training");
   flags.count("--batch-size", fit.batch_size, 1,
-              "Nodes or links per batch; subgraph samplers ignore it [64; 512 links]");
+              "Nodes, links or graphs per batch; subgraph samplers ignore it [64; 512 links]");
   flags.count("--accumulate", fit.accumulate, 1, "Batches per step [1]");
-  flags.count("--epochs", fit.epochs, 1, "Passes over the training nodes or links [10]");
+  flags.count("--epochs", fit.epochs, 1, "Passes over the training nodes, links or graphs [10]");
   flags.count("--steps", fit.steps, 1, "Steps after the warm-up; evaluates once, at the end")
       .excludes = "--epochs";
   flags.count("--warmup", fit.warmup, 0, "Untimed first steps [0]");
@@ -95,8 +95,10 @@ sb::FitOptions FitFlags::options_for(const sb::Dataset& dataset) const {
   if (standardize) {
     std::vector<sb::NodeId> all(is_links() ? dataset.num_nodes() : 0);  // Links train every node.
     std::iota(all.begin(), all.end(), sb::NodeId{0});
+    if (dataset.num_graphs() != 0) all = dataset.nodes_of(dataset.train());
     options.transform =
-        sb::Standardization::of(dataset.features(), is_links() ? all : dataset.train()).transform();
+        sb::Standardization::of(dataset.features(), all.empty() ? dataset.train() : all)
+            .transform();
   }
   if (balanced) options.class_weights = sb::balanced_class_weights(dataset);
   return options;

@@ -102,6 +102,16 @@ class Flags {
   /// Acts as if this flag had been given, unless the user gave it or a flag that excludes it.
   void assume(Text name, Text value);
 
+  /// The same for a default that follows from the data, and that the user should be told of.
+  void choose(Text name, Text value) {
+    if (has(name)) return;
+    assume(name, value);
+    if (has(name)) chosen_ += (chosen_.empty() ? "" : " ") + name + " " + value;
+  }
+
+  /// What choose() has added, as a command line would have it.
+  Text chosen() const { return chosen_; }
+
   /// Stores the given values again, so that they override defaults that were found after parsing.
   void store_again() const;
 
@@ -118,6 +128,7 @@ class Flags {
   std::deque<Flag> flags_;
   std::map<std::string, std::string> given_;
   std::map<std::string, Names> repeats_;  ///< All the values of each flag that has `store_more`.
+  std::string chosen_;
   bool refuses_repeats_ = false;
 };
 

@@ -64,6 +64,7 @@ void cli::info(Flags& flags) {
   const auto parts = dataset.partition();
   const std::size_t scans = sb::list_scans(folder).size();
   const auto quality = parts ? quality_of(*parts, dataset.graph()) : sb::PartitionQuality();
+  const std::string items = dataset.num_graphs() != 0 ? "graphs" : "nodes";
   if (as_json) {
     Json json{{"nodes", features.size()},
               {"edges", dataset.graph().num_edges()},
@@ -71,9 +72,9 @@ void cli::info(Flags& flags) {
               {"dtype", name_of(features.dtype())},
               {"classes", dataset.classes()},
               {"feature_bytes", bytes},
-              {"train_nodes", dataset.train().size()},
-              {"val_nodes", dataset.val().size()},
-              {"test_nodes", dataset.test().size()},
+              {"train_" + items, dataset.train().size()},
+              {"val_" + items, dataset.val().size()},
+              {"test_" + items, dataset.test().size()},
               {"prepared", dataset.is_prepared()},
               {"order", name_of(dataset.order())},
               {"scaled", !features.scales().empty()},
@@ -85,11 +86,13 @@ void cli::info(Flags& flags) {
     if (edges)
       json["edge_shape"] = sb::Extents(edges->row_shape().begin(), edges->row_shape().end());
     if (parts) add_parts(json, parts->num_parts(), quality);
+    if (dataset.num_graphs() != 0) json["graphs"] = dataset.num_graphs();
     if (scans != 0) json["scans"] = scans;
     if (verify) json["verified_files"] = verified;
     print_json(json);
     return;
   }
+  if (dataset.num_graphs() != 0) print_line("graphs     ", dataset.num_graphs());
   print_line("nodes      ", features.size());
   print_line("edges      ", dataset.graph().num_edges(),
              weighted ? " (directed, weighted)" : " (directed)");

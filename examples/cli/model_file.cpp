@@ -30,7 +30,8 @@ std::vector<std::pair<std::string, std::string>> settings_of(const sb::StackOpti
           {"--kernel", text(model.kernel)},
           {"--encoder", sb::shape_text(model.encoder)},
           {"--encoder-kernel", text(model.encoder_kernel)},
-          {"--encoder-stride", text(model.encoder_stride)}};
+          {"--encoder-stride", text(model.encoder_stride)},
+          {"--readout", text(name_of(model.readout))}};
 }
 
 /// A model that was described in C++, layer by layer, can only be taken as it is.

@@ -42,7 +42,8 @@ void describe_layers(Flags& flags, sb::StackOptions& model) {
 
 void describe_model(Flags& flags, sb::StackOptions& model) {
   flags.group("Model");
-  flags.choice("--arch", model.arch, {"sage", "gcn", "gat", "gatv2"}, "The kind of layer [sage]");
+  flags.choice("--arch", model.arch, {"sage", "gcn", "gat", "gatv2", "gin"},
+               "The kind of layer [sage]");
   flags.count("--hidden", model.hidden, 1, "Channels between layers [64]");
   flags.count("--heads", model.heads, 1, "gat, gatv2: attention heads, which share --hidden [1]");
   flags.count("--embedding", model.embedding, 0,
@@ -78,25 +79,19 @@ void check_model(const Flags& flags, const sb::StackOptions& model) {
   }
 }
 
-std::string assume_encoder(Flags& flags, const sb::Dataset& dataset) {
+void assume_encoder(Flags& flags, const sb::Dataset& dataset) {
   const sb::Extents& shape = dataset.schema().shape;
   const auto& edges = dataset.edge_features();
   // Edge features with positions, and sweeps, need the rows' own grid in the first layer.
   if (flags.has_any_of("Model") || shape.size() < 3 || (edges && edges->row_shape().size() > 1) ||
       (flags.has("--cache") && flags.given().at("--cache") == "sweep"))
-    return "";
+    return;
   const Names channels = encoder_channels(shape);
-  if (channels.empty()) return "";
-  std::string assumed;
-  const auto assume = [&](Text name, Text value) {
-    flags.assume(name, value);
-    assumed += text(assumed.empty() ? "" : " ", name, " ", value);
-  };
-  assume("--encoder", joined(channels, ","));
-  assume("--hidden", "128");
-  assume("--dropout", "0.3");
-  if (!flags.has("--lr") && !flags.has("--optimizer")) assume("--lr", "0.005");
-  return assumed;
+  if (channels.empty()) return;
+  flags.choose("--encoder", joined(channels, ","));
+  flags.choose("--hidden", "128");
+  flags.choose("--dropout", "0.3");
+  if (!flags.has("--optimizer")) flags.choose("--lr", "0.005");
 }
 
 sb::ModelSpec new_model(const Flags& flags, const sb::StackOptions& model,
@@ -107,7 +102,7 @@ sb::ModelSpec new_model(const Flags& flags, const sb::StackOptions& model,
     throw UsageError(text("--heads: ", first.heads, " heads cannot share --hidden ", first.out,
                           " evenly; make --hidden a multiple of the heads"));
   }
-  if (!dataset.has_features() && model.embedding == 0) {
+  if (!dataset.has_features() && model.embedding == 0 && dataset.num_graphs() == 0) {
     if (flags.has("--embedding")) {
       spec.inputs = {{.shape = dataset.schema().shape}};
     } else if (speaks) {

@@ -2,7 +2,6 @@
 
 #include <sagebrush/data/dataset.hpp>
 #include <sagebrush/model/spec.hpp>
-#include <string>
 
 #include "flags.hpp"
 
@@ -20,9 +19,9 @@ void describe_model(Flags& flags, sagebrush::StackOptions& model);
 /// Refuses flags that would have no effect on this model.
 void check_model(const Flags& flags, const sagebrush::StackOptions& model);
 
-/// If no model flag was given and the rows are images or volumes, assumes the flags of a model that
-/// can see their layout. Returns those as a command line would have them, or nothing.
-std::string assume_encoder(Flags& flags, const sagebrush::Dataset& dataset);
+/// If no model flag was given and the rows are images or volumes, chooses the flags of a model that
+/// can see their layout.
+void assume_encoder(Flags& flags, const sagebrush::Dataset& dataset);
 
 /// Describes a new model for the dataset. If `speaks`, it says what the flags did not foresee.
 sagebrush::ModelSpec new_model(const Flags& flags, const sagebrush::StackOptions& model,

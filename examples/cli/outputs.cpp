@@ -21,8 +21,8 @@ struct NamedFile {
   std::filesystem::path path;
 };
 
-constexpr std::array<std::string_view, 6> output_flags = {"--metrics", "--trace", "--report",
-                                                          "--save",    "--out",   "--picture"};
+constexpr std::array<std::string_view, 7> output_flags = {
+    "--metrics", "--trace", "--report", "--save", "--out", "--picture", "--attention"};
 
 std::vector<NamedFile> outputs_of(const Flags& flags) {
   std::vector<NamedFile> outputs;

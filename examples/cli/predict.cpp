@@ -1,5 +1,7 @@
+#include <numeric>
 #include <optional>
 #include <sagebrush/dist/together.hpp>
+#include <sagebrush/import/images.hpp>
 #include <sagebrush/import/label_map.hpp>
 #include <sagebrush/import/node_list.hpp>
 #include <sagebrush/model/embedder.hpp>
@@ -27,6 +29,7 @@ struct PredictFlags {
   std::string out;
   std::string picture;
   std::string scan;
+  std::string attention;
   sb::SourceFile nodes;
   bool embeddings = false;
   bool json = false;
@@ -38,11 +41,14 @@ struct PredictFlags {
     describe_model_file(flags, file);
     flags
         .text("--out", "FILE", out,
-              "Gets each node's logits or embedding as .npy, a table with its id as .csv, or a "
+              "Gets each node's or graph's logits or embedding as .npy, a table with its id as "
+              ".csv, or a "
               "scan's label map as .nii.gz, .tif or .png")
         .required = true;
     flags.text("--picture", "FILE", picture, "With a label map: a .png of it in colour");
     flags.text("--scan", "NAME", scan, "With a label map: which scan, by its path's end or from 1");
+    flags.text("--attention", "FILE", attention,
+               "With --readout attention: a .csv table of each node's weight in its graph");
     flags.toggle("--embeddings", embeddings,
                  "Write the layer before the head, and not the outputs");
     flags.toggle("--json", json, "Print JSON");
@@ -53,6 +59,8 @@ struct PredictFlags {
 
   void check(const Flags& flags) const {
     const bool is_map = sb::LabelMap::suits(out);
+    if (flags.has("--attention") && !attention.ends_with(".csv"))
+      throw UsageError("--attention: it writes a table; end its name in .csv");
     for (const auto& given : flags.given()) {
       Text name = given.first;
       if (name.starts_with("--nodes-") && !flags.has("--nodes"))
@@ -83,8 +91,9 @@ class Prediction {
     }
     const sb::Schema schema = list_ ? session_.predict(dataset_, list_->nodes, a.out, options)
                                     : session_.predict(dataset_, a.out, options);
+    if (!a.attention.empty()) write_attention(a, options);
     bar.clear();
-    print_result(a, schema, list_ ? list_->nodes.size() : dataset_.num_nodes());
+    print_result(a, schema, list_ ? list_->nodes.size() : dataset_.labels().size());
   }
 
  private:
@@ -96,7 +105,13 @@ class Prediction {
         session_(start_session(a, std::move(saved))),
         held_(session_.budget(), "the nodes' ids",
               list_ ? list_->nodes.size() * sizeof(sb::NodeId) : 0) {
+    if (!a.attention.empty() && spec_.head.readout != sb::Readout::attention) {
+      throw UsageError(text("--attention: the model of ", a.file, " has none in its readout; ",
+                            "train one with --readout attention"));
+    }
     if (!sb::LabelMap::suits(a.out)) return;
+    if (dataset_.num_graphs() != 0)
+      throw UsageError("--out: the model gives a whole graph one class; write a .csv or .npy file");
     map_.emplace(session_.budget(), dataset_, model_schema(),
                  sb::LabelMapOptions{a.out, a.picture, a.scan});
   }
@@ -117,6 +132,26 @@ class Prediction {
     });
   }
 
+  void write_attention(const PredictFlags& a, const sb::InferOptions& options) const {
+    std::vector<sb::NodeId> all(list_ ? 0 : dataset_.num_graphs());
+    std::iota(all.begin(), all.end(), sb::NodeId{0});
+    session_.write_attention(dataset_, list_ ? list_->nodes : all, a.attention, options);
+  }
+
+  /// A model of nodes takes a set of graphs as one graph, and a model of graphs takes each scan as
+  /// a graph.
+  static sb::Dataset as_the_model_takes(sb::Dataset dataset, const sb::SavedModel& saved) {
+    const bool scores_graphs = saved.spec().head.readout != sb::Readout::none;
+    if (scores_graphs == (dataset.num_graphs() != 0)) return dataset;
+    if (!scores_graphs) return dataset.with_graph_offsets({});
+    std::vector<sb::NodeId> offsets;
+    for (const sb::ScanInfo& scan : sb::list_scans(dataset.folder()))
+      offsets.push_back(scan.first_node);
+    if (offsets.empty()) return dataset;
+    offsets.push_back(static_cast<sb::NodeId>(dataset.num_nodes()));
+    return dataset.with_graph_offsets(std::move(offsets));
+  }
+
   static void warn_of(const PredictFlags& a, const Names& warnings) {
     for (Text warning : a.machine.launch.speaks() ? warnings : Names()) warn(warning);
   }
@@ -124,7 +159,8 @@ class Prediction {
   static sb::Dataset open_dataset(PredictFlags& a, const Flags& flags,
                                   const sb::SavedModel& saved) {
     a.machine.settle(flags);
-    sb::Dataset dataset = a.machine.open_dataset(a.folder, {.labelled = false});
+    sb::Dataset dataset =
+        as_the_model_takes(a.machine.open_dataset(a.folder, {.labelled = false}), saved);
     warn_of(a, sb::match_dataset(saved, dataset).warnings);
     return dataset;
   }
@@ -148,7 +184,7 @@ class Prediction {
     std::vector<std::string> names = schema.class_names;
     for (std::string& name : names) name = sb::printable(name);
     if (a.json) {
-      Json json{{"nodes", rows},
+      Json json{{dataset_.num_graphs() != 0 ? "graphs" : "nodes", rows},
                 {"task", name_of(a.embeddings ? task_ : schema.task)},
                 {"embeddings", schema.task == sb::Task::links},
                 {"outputs", outputs},
@@ -166,6 +202,8 @@ class Prediction {
     if (schema.task != sb::Task::multiclass && names.size() > 1) {
       for (std::size_t i = 0; i < names.size(); ++i) print_line("output ", i, " is ", names[i]);
     }
+    if (!a.attention.empty())
+      print_line("wrote ", a.attention, ": each node's weight in its graph");
     print_line("wrote ", a.out, ": ", rows,
                schema.task == sb::Task::links ? " embeddings of " : " rows of ", outputs,
                "; peak memory ", sb::format_bytes(peak_rss_bytes()));

@@ -68,8 +68,10 @@ void SamplerFlags::describe(Flags& flags) {
                "[neighbor]");
   flags.add("--fanouts", "LIST",
             "Neighbours per layer, from the seeds out; -1 takes all. Its length is the number of "
-            "layers, for every sampler [10,10; 5,5 for control-variates]",
+            "layers, for every sampler [10,10; 5,5 for control-variates; all in a set of graphs]",
             [this](Text list) { fanouts = parse_fanouts(list); });
+  flags.count("--layers", depth, 1, "Graph layers, each with the default fanout [2]", 1024)
+      .excludes = "--fanouts";
   flags.toggle("--replace", replace, "neighbor: draw with replacement");
   flags.toggle("--sample-on-gpu", on_gpu,
                "neighbor: with --backend cuda, sample there even if the features are not");
@@ -106,7 +108,7 @@ void SamplerFlags::settle(const Flags& flags, std::size_t layers, bool is_links)
   }
   if (on_gpu && (importance != "uniform" || fanout_rule != "fixed"))
     throw UsageError("--sample-on-gpu: it draws uniformly, with fixed fanouts; leave it out");
-  if (fanouts.empty()) fanouts.assign(layers, keeps_history() ? 5 : 10);
+  if (fanouts.empty()) fanouts.assign(depth != 0 ? depth : layers, keeps_history() ? 5 : 10);
 }
 
 std::size_t SamplerFlags::hidden_bytes(const sb::Dataset& dataset) const {

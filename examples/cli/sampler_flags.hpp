@@ -15,6 +15,7 @@ namespace cli {
 struct SamplerFlags {
   std::string name = "neighbor";
   std::vector<int> fanouts;
+  std::size_t depth = 0;
   bool replace = false;
   bool on_gpu = false;
   std::string importance = "uniform";

@@ -138,7 +138,8 @@ void carry_out(const TrainFlags& a, Run& run) {
     options.checkpoint_share = 0.1;
   }
   options.should_stop = [] { return interrupt_status() != 0; };
-  const TrainOutput output{run.data.kind(), a.json, run.shards.has_value(), a.chosen};
+  const TrainOutput output{run.data.kind(), a.json, run.shards.has_value(), a.chosen,
+                           run.data.dataset().num_graphs() != 0};
   ProgressBar bar;
   ProgressBar evaluation;
   if (speaks) show_progress(output, bar, evaluation, options);

@@ -5,8 +5,10 @@
 #include <filesystem>
 #include <sagebrush/data/warnings.hpp>
 #include <sagebrush/model/match_dataset.hpp>
+#include <sagebrush/sample/fanouts.hpp>
 #include <string_view>
 
+#include "graph_flags.hpp"
 #include "message.hpp"
 #include "model_flags.hpp"
 #include "output.hpp"
@@ -108,6 +110,14 @@ void check_control_variates(const TrainFlags& a) {
   }
 }
 
+void suit_graphs(TrainFlags& a, Flags& flags, const sb::Dataset& dataset) {
+  if (!a.start) choose_graph_model(flags, dataset);
+  if (a.resume.empty()) choose_graph_training(flags, dataset);
+  if (flags.has("--fanouts")) return;
+  if (flags.has("--layers")) a.model.layers = a.sampling.depth;
+  a.sampling.fanouts.assign(a.model.layers, sb::all_neighbors);
+}
+
 }  // namespace
 
 void TrainFlags::describe(Flags& flags) {
@@ -119,6 +129,7 @@ void TrainFlags::describe(Flags& flags) {
   flags.text("--init", "FILE", init, "Start from saved weights: ours, PyG's or TGraphX's")
       .excludes = "--resume";
   describe_model(flags, model);
+  describe_readout(flags, model);
   sampling.describe(flags);
   training.describe(flags);
   sharding.describe(flags);
@@ -142,8 +153,10 @@ void TrainFlags::settle(Flags& flags) {
   if (start) spec = adopt_model(*start, flags, model);
   sampling.settle(flags, model.layers, training.is_links());
   if (start && sampling.fanouts.size() != model.layers) {
-    fail(start->path, ": its model has ", model.layers, " layers, but --fanouts has ",
-         sampling.fanouts.size(), " entries; give one for each layer");
+    fail(start->path, ": its model has ", model.layers, " layers, but ",
+         flags.has("--layers") ? text("--layers is ", sampling.depth, "; leave it out")
+                               : text("--fanouts has ", sampling.fanouts.size(),
+                                      " entries; give one for each layer"));
   }
   model.layers = sampling.fanouts.size();
   check_model(flags, model);
@@ -156,6 +169,10 @@ void TrainFlags::settle(Flags& flags) {
 
 void TrainFlags::choose_model(const sb::Dataset& dataset, Flags& flags) {
   const bool speaks = machine.launch.speaks();
+  check_graph_flags(flags, dataset);
+  if (!start) assume_encoder(flags, dataset);
+  if (dataset.num_graphs() != 0) suit_graphs(*this, flags, dataset);
+  chosen = flags.chosen();
   Names warnings;
   if (const auto unused = flags.has("--task") ? std::nullopt : sb::unused_classes_warning(dataset))
     warnings.push_back(*unused);
@@ -170,7 +187,6 @@ void TrainFlags::choose_model(const sb::Dataset& dataset, Flags& flags) {
     }
     if (!start->info.standardization.mean.empty()) training.standardize = false;  // It has its own.
   } else {
-    chosen = assume_encoder(flags, dataset);
     spec = new_model(flags, model, dataset, speaks);
   }
   if (training.standardize && spec.input(sb::InputKind::features) == nullptr)

@@ -33,8 +33,8 @@ struct TrainFlags {
 
   std::optional<sb::SavedModel> start;  ///< The file of --resume or --init.
   sb::ModelSpec spec;                   ///< The model to train. choose_model() completes it.
-  std::string chosen;  ///< The flags that choose_model() assumed for the rows' shape.
-  Claims claims;       ///< Only rank 0 has any, because it alone writes.
+  std::string chosen;                   ///< The flags that choose_model() chose for the data.
+  Claims claims;                        ///< Only rank 0 has any, because it alone writes.
 
   void describe(Flags& flags);
 

@@ -108,11 +108,12 @@ void TrainOutput::print_plan(const sb::MemoryPlan& plan) const {
     features = text(sb::format_bytes(plan.features), " for sweeps of about ", plan.sweep_parts,
                     " batches");
   }
+  const char* items = task == sb::Task::links ? "links" : "seeds";
+  if (of_graphs) items = "graphs";
   print_line("memory ", sb::format_bytes(plan.budget), ": ",
              sharded ? "the features are in shards" : features,
              plan.part_size < plan.batch_size
-                 ? "; batches go " + std::to_string(plan.part_size) +
-                       (task == sb::Task::links ? " links" : " seeds") + " at a time"
+                 ? text("; batches go ", plan.part_size, " ", items, " at a time")
                  : "");
   if (plan.device.budget == 0) return;
   print_line("GPU memory ", sb::format_bytes(plan.device.budget), ": ",

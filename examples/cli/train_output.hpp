@@ -30,6 +30,7 @@ struct TrainOutput {
   bool json;
   bool sharded;
   std::string chosen_flags;
+  bool of_graphs = false;
 
   void print_plan(const sagebrush::MemoryPlan& plan) const;
   void print_scaling(const std::vector<std::string>& scaled) const;

@@ -23,7 +23,7 @@ std::vector<float> attention_weights(const Network<Ctx>& model, const Dataset& d
     detail::fail("attention_weights: the model's readout is '", name_of(model.spec().head.readout),
                  "'; train one whose readout is 'attention'");
   }
-  if (dataset.num_graphs() == 0) detail::check_has_no_readout(model, dataset);
+  detail::check_built_in_readout(model, dataset);
   Ctx& ctx = model.context();
   const std::span<const NodeId> offsets = dataset.graph_offsets();
   const std::size_t nodes = detail::nodes_in(offsets, graphs);

@@ -109,6 +109,15 @@ inline void match_edges(const SavedModel& saved, const ModelSpec& spec, const Da
   }
 }
 
+inline void match_readout(const SavedModel& saved, const ModelSpec& spec, const Dataset& dataset) {
+  const bool scores_graphs = spec.head.readout != Readout::none;
+  if (scores_graphs == (dataset.num_graphs() != 0)) return;
+  fail(saved.path, ": its model scores ", scores_graphs ? "whole graphs" : "nodes", ", but ",
+       dataset.name(),
+       scores_graphs ? " is not a set of graphs; import it as one"
+                     : " has a label for each graph; train a new model");
+}
+
 inline void match_outputs(const SavedModel& saved, std::size_t outputs, const Dataset& dataset) {
   if (saved.info.task == Task::links) {
     fail(saved.path, ": its model predicts links, and not the labels of ", dataset.name(),
@@ -130,6 +139,7 @@ inline void match_outputs(const SavedModel& saved, std::size_t outputs, const Da
 /// outputs for its labels if it has any.
 inline DatasetMatch match_dataset(const SavedModel& saved, const Dataset& dataset) {
   const ModelSpec spec = saved.spec();
+  detail::match_readout(saved, spec, dataset);
   DatasetMatch match;
   if (const InputSpec* stored = spec.input(InputKind::features)) {
     detail::match_stored_input(saved, *stored, dataset, match);

@@ -1,6 +1,7 @@
 #pragma once
 
-// From the rows of nodes to one row for each graph. `block` is a GraphSampler's last.
+// From the rows of nodes to one row for each graph. `block` is a GraphSampler's last, and `x` may
+// be the output of any layer.
 
 #include <cstddef>
 #include <optional>
@@ -13,13 +14,23 @@
 #include "sagebrush/nn/pooling.hpp"
 
 namespace sagebrush {
+namespace detail {
+
+/// An earlier layer's rows go on past the block's sources, with their neighbours.
+inline Block over_rows(const Block& block, std::size_t rows) {
+  if (rows <= block.num_sources()) return block;
+  return {rows, block.edges(), {.graphs = block.details().graphs}};
+}
+
+}  // namespace detail
 
 /// PyG's `global_add_pool`, `global_mean_pool` or `global_max_pool`. A graph with no node gets 0.
 template <class Ctx>
 Tensor<Ctx> readout(const Tensor<Ctx>& x, const Block& block, Reduce reduce = Reduce::mean) {
   Readout kind = reduce == Reduce::sum ? Readout::sum : Readout::mean;
   if (reduce == Reduce::max) kind = Readout::max;
-  return detail::of_whole_graphs(kind, aggregate(x, block, reduce), block);
+  return detail::of_whole_graphs(kind, aggregate(x, detail::over_rows(block, x.rows()), reduce),
+                                 block);
 }
 
 /// The mean of each graph's rows, weighted by the softmax of `scores` over the graph. `scores` has
@@ -30,8 +41,9 @@ Tensor<Ctx> readout(const Tensor<Ctx>& x, const Block& block, const Tensor<Ctx>&
     detail::fail("readout: the scores are ", detail::layout_text(scores.layout()), " for ",
                  x.rows(), " nodes; give one number for each node");
   }
-  const Tensor<Ctx> weights = edge_softmax(at_sources(scores, block), block);
-  return detail::of_whole_graphs(Readout::attention, attend(x, block, weights), block,
+  const Block edges = detail::over_rows(block, x.rows());
+  const Tensor<Ctx> weights = edge_softmax(at_sources(scores, edges), edges);
+  return detail::of_whole_graphs(Readout::attention, attend(x, edges, weights), block,
                                  std::optional(scores));
 }
 

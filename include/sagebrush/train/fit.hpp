@@ -43,6 +43,7 @@ FitResult run_fit(const M& model, AnyTaskOn<ContextOf<M>>& task, const AnySample
       fail("fit: control variates average over every neighbour, so neither held-out links nor a ",
            "batch's own links could be hidden; train links without them");
     }
+    check_built_in_readout(model, dataset);
     batches.emplace(task, sampler, options.batch_size);
     trainer.emplace(*setup, task, record, layout, batches->batches());
     attach(model, dataset);

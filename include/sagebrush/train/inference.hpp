@@ -96,7 +96,7 @@ void infer_rows(const M& model, const Dataset& dataset, std::span<const NodeId> 
     fail(dataset.name(), ": it is a set of graphs, whose outputs need every layer; for its nodes' ",
          "rows, pass dataset.with_graph_offsets({})");
   }
-  if (!are_graphs && options.layers == 0) check_has_no_readout(model, dataset);
+  if (options.layers == 0) check_built_in_readout(model, dataset);
   const bool gives_targets =
       options.layers == 0 || (options.layers == model.depth() && !has_built_in_readout(model));
   std::vector<float> stored;

@@ -30,9 +30,11 @@ bool has_built_in_readout([[maybe_unused]] const M& model) {
   return false;
 }
 
+/// Throws unless a built-in model has a readout exactly if the dataset is a set of graphs.
 template <class M>
-void check_has_no_readout(const M& model, const Dataset& dataset) {
-  if (!has_built_in_readout(model)) return;
+void check_built_in_readout(const M& model, const Dataset& dataset) {
+  if (is_built_in_model<M>) check_reads_out(dataset, has_built_in_readout(model));
+  if (dataset.num_graphs() != 0 || !has_built_in_readout(model)) return;
   fail(dataset.name(), ": the model scores whole graphs, but this is not a set of graphs; ",
        "import it as one, or say where its graphs start with with_graph_offsets()");
 }
@@ -155,7 +157,7 @@ void compute_graph_outputs(const M& model, const Dataset& dataset, std::span<con
   const GraphSampler sampler(dataset.graph(), dataset.graph_offsets(), {fanouts});
   const bool streams =
       has_built_in_readout(model) && fanouts == std::vector<int>(fanouts.size(), all_neighbors);
-  if constexpr (BuiltInReadout<M>) check_reads_out(dataset, has_built_in_readout(model));
+
   const Reservation held(budget, "the graphs to evaluate",
                          streams ? graphs.size() * GraphsBySize::bytes_per_graph : 0);
   BatchPass<M> pass(model, dataset, sampler, graphs, options, 128);

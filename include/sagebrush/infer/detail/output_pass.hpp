@@ -96,6 +96,7 @@ void compute_outputs(const M& model, const Dataset& dataset, const EvaluateOptio
   if (fanouts.empty()) fanouts.assign(default_depth(model), all_neighbors);
   receiver.start();
   if (nodes.empty()) return;
+  check_built_in_readout(model, dataset);
   if (dataset.num_graphs() != 0) {
     compute_graph_outputs(
         model, dataset, nodes, fanouts, options,
@@ -105,7 +106,7 @@ void compute_outputs(const M& model, const Dataset& dataset, const EvaluateOptio
         poll);
     return;
   }
-  check_has_no_readout(model, dataset);
+
   if constexpr (LayerwiseModel<M>) {
     if (fanouts == std::vector<int>(model.depth(), all_neighbors)) {
       // For a few nodes, whole neighbourhoods are quickest where they fit in memory.

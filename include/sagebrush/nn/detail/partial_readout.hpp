@@ -88,7 +88,7 @@ class PieceReadout {
     if (scores_) {
       const std::vector<double> scores = download(scores_->values());
       log_weight = scores.front();
-      for (const double score : std::span(scores).subspan(1))
+      for (const double score : std::span(scores).subspan(1, part_.piece.nodes - 1))
         log_weight = log_add(log_weight, score);
     }
     std::vector<double> values = download(own_.values());
@@ -126,6 +126,7 @@ class PieceReadout {
     if (!scores_) return;
     std::vector<double> by_score = download(scores_->values());
     for (double& score : by_score) score = by_log_weight * std::exp(score - own.back());
+    std::ranges::fill(std::span(by_score).subspan(part_.piece.nodes), 0);
     add_gradient(*scores_, by_score);
   }
 
