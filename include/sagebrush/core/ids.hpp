@@ -17,6 +17,9 @@ using EdgeId = std::uint64_t;
 /// A class number. Negative means unlabelled: such a node counts in no loss and no accuracy.
 using Label = std::int32_t;
 
+/// When an edge or a node appeared, in any unit. Dates are seconds since 1970.
+using Time = double;
+
 namespace detail {
 
 /// What -1 becomes as a NodeId. It is never a valid node.

@@ -48,6 +48,12 @@ inline constexpr const char* feature_names_name = "feature_names.txt";
 inline constexpr const char* scales_name = "scales.npy";
 inline constexpr const char* graph_offsets_name = "graph_offsets.npy";
 inline constexpr const char* graph_ids_name = "graph_ids.txt";
+inline constexpr const char* types_name = "types.tsv";
+inline constexpr const char* edge_relations_name = "edge_relations.npy";
+inline constexpr const char* edge_times_name = "edge_times.npy";
+inline constexpr const char* node_times_name = "node_times.npy";
+inline constexpr const char* edge_labels_name = "edge_labels.npy";
+inline constexpr const char* edge_splits_name = "edge_splits.npy";
 inline constexpr const char* scans_name = "scans.jsonl";
 inline constexpr const char* patch_corners_name = "patch_corners.npy";
 

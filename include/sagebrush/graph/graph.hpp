@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <cstddef>
@@ -14,6 +15,7 @@
 #include "sagebrush/core/detail/out_of_line.hpp"
 #include "sagebrush/core/detail/prefetch.hpp"
 #include "sagebrush/core/error.hpp"
+#include "sagebrush/core/graph_types.hpp"
 #include "sagebrush/core/ids.hpp"
 #include "sagebrush/graph/detail/csr.hpp"
 #include "sagebrush/graph/detail/edge_cursor.hpp"
@@ -96,9 +98,50 @@ class Graph {
   }
 
   /// By edge id. Empty if it has none.
-  std::span<const float> weights() const { return weights_ ? *weights_ : std::span<const float>(); }
+  std::span<const float> weights() const { return span_of(weights_); }
 
-  /// Atomic and durable. A compressed graph stays compressed. Weights are not saved.
+  /// The same edges with types. If two relations join the same node types, `edge_relations` has the
+  /// relation of each edge id. It reads every edge, to check that each has a relation.
+  [[gnu::cold]] Graph with_types(GraphTypes types, std::vector<TypeId> edge_relations = {}) const {
+    Graph graph = *this;
+    graph.types_ = std::make_shared<const GraphTypes>(std::move(types));
+    graph.edge_relations_ = std::make_shared<const std::vector<TypeId>>(std::move(edge_relations));
+    graph.check_types();
+    if (!graph.types_->has_parallel_relations()) graph.edge_relations_ = nullptr;
+    return graph;
+  }
+
+  /// Null if it has none.
+  const GraphTypes* types() const { return types_.get(); }
+
+  /// By edge id. Empty unless two relations join the same node types.
+  std::span<const TypeId> edge_relations() const { return span_of(edge_relations_); }
+
+  /// The relation of an edge with these ends. The graph must have types.
+  TypeId relation_of(EdgeId edge, NodeId from, NodeId to) const {
+    if (edge_relations_) return (*edge_relations_)[edge];
+    return types_->relation_between(types_->type_of(from), types_->type_of(to)).value_or(0);
+  }
+
+  /// The same edges with a time for each edge id. Minus infinity means that it was always there.
+  Graph with_edge_times(std::vector<Time> times) const {
+    Graph graph = *this;
+    graph.edge_times_ = checked_times(std::move(times), num_edges(), "edge");
+    return graph;
+  }
+  /// The same with a time for each node.
+  Graph with_node_times(std::vector<Time> times) const {
+    Graph graph = *this;
+    graph.node_times_ = checked_times(std::move(times), num_nodes(), "node");
+    return graph;
+  }
+
+  /// Each is empty if it has none.
+  std::span<const Time> edge_times() const { return span_of(edge_times_); }
+  std::span<const Time> node_times() const { return span_of(node_times_); }
+  bool has_times() const { return edge_times_ || node_times_; }
+
+  /// Atomic and durable. A compressed graph stays compressed. Only the edges are saved.
   void save(const std::filesystem::path& path) const {
     check_file();
     if (is_in_memory()) {
@@ -112,7 +155,10 @@ class Graph {
   std::size_t num_edges() const { return csr_.edges; }
 
   /// The most memory that it can keep resident: its arrays, or its whole map.
-  std::size_t resident_bytes() const { return csr_.resident_bytes + weights().size_bytes(); }
+  std::size_t resident_bytes() const {
+    return csr_.resident_bytes + weights().size_bytes() + edge_relations().size_bytes() +
+           edge_times().size_bytes() + node_times().size_bytes();
+  }
 
   /// Whether the edges are plain arrays, owned or mapped; not compressed, and not read with pread.
   bool is_in_memory() const { return csr_.reader == nullptr; }
@@ -232,6 +278,9 @@ class Graph {
   friend Cursor;
   friend struct detail::GraphAccess;
 
+  template <class T>
+  using Shared = std::shared_ptr<const std::vector<T>>;
+
   explicit Graph(detail::Csr csr) : csr_(std::move(csr)) {}
 
   static Graph build(const detail::EdgeIndex& list, const GraphOptions& options) {
@@ -250,6 +299,53 @@ class Graph {
         std::move(builder).build([&](detail::EdgeChunkVisitor visit) { list.scan(visit); }, nodes));
   }
 
+  template <class T>
+  static std::span<const T> span_of(const Shared<T>& values) {
+    return values ? *values : std::span<const T>();
+  }
+
+  Shared<Time> checked_times(std::vector<Time> times, std::size_t count, const char* what) const {
+    if (times.size() != count)
+      detail::fail(csr_.origin, ": ", times.size(), " times for ", count, " ", what,
+                   "s; give one for each");
+    const auto bad = std::ranges::find_if(times, [](Time time) { return !(time < HUGE_VAL); });
+    if (bad != times.end()) {
+      detail::fail(csr_.origin, ": ", what, " ", bad - times.begin(), " has the time ", *bad,
+                   "; give a number, or minus infinity for one that was always there");
+    }
+    return std::make_shared<const std::vector<Time>>(std::move(times));
+  }
+
+  void check_types() const {
+    const std::span<const TypeId> given = edge_relations();
+    if (types_->num_nodes() != num_nodes()) {
+      detail::fail(csr_.origin, ": its types have ", types_->num_nodes(),
+                   " nodes, but the graph has ", num_nodes(),
+                   "; make the graph with that num_nodes");
+    }
+    if (given.size() != num_edges() && (!given.empty() || types_->has_parallel_relations())) {
+      detail::fail(csr_.origin, ": ", given.size(), " relations for ", num_edges(),
+                   " edges; give each edge its relation");
+    }
+    const std::span<const Relation> relations = types_->relations();
+    Cursor cursor(*this);
+    EdgeId edge = 0;
+    for (NodeId node = 0; node < num_nodes(); ++node) {
+      const TypeId to = types_->type_of(node);
+      cursor.for_each_source(cursor.in_edges(node), [&](NodeId source) {
+        const TypeId from = types_->type_of(source);
+        const TypeId own =
+            given.empty() ? types_->relation_between(from, to).value_or(UINT16_MAX) : given[edge++];
+        if (own < relations.size() && relations[own].from == from && relations[own].to == to)
+          return;
+        detail::fail(csr_.origin, ": the edge from node ", source, " to node ", node,
+                     " has no relation from '", types_->node_types()[from].name, "' to '",
+                     types_->node_types()[to].name,
+                     "'; number the nodes type by type, and list every relation");
+      });
+    }
+  }
+
   NodeId checked(NodeId node) const {
     if (node >= num_nodes()) damaged();
     return node;
@@ -266,7 +362,11 @@ class Graph {
   }
 
   detail::Csr csr_;
-  std::shared_ptr<const std::vector<float>> weights_;
+  Shared<float> weights_;
+  std::shared_ptr<const GraphTypes> types_;
+  Shared<TypeId> edge_relations_;
+  Shared<Time> edge_times_;
+  Shared<Time> node_times_;
 };
 
 namespace detail {
