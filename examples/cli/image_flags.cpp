@@ -37,7 +37,7 @@ void ImageFlags::describe(Flags& flags) {
            [this](Text given) { scan_.mask = parse_image(given); })
       .needs = "--image";
   flags
-      .add("--scans", "FILE", "Or a table of several: path[,mask][,patient][,split]",
+      .add("--scans", "FILE", "Or a table of several: path[,mask|label][,patient][,split]",
            [this](Text given) { table_.path = given; })
       .excludes = "--image";
   flags.add("--patch", "LIST", "Its voxels along each axis, such as 8,8,8",
@@ -75,7 +75,8 @@ bool ImageFlags::are_given(const Flags& flags) {
   has_images ? describe_sources(others, sources) : images.describe(others);
   for (const auto& given : flags.given()) {
     Text name = given.first;
-    if (!others.knows(name) || name == "--split" || name == "--channels" || name == "--encoding")
+    if (!others.knows(name) || name == "--split" || name == "--channels" || name == "--encoding" ||
+        (flags.has("--scans") && (name == "--task" || name == "--labels-missing")))
       continue;
     throw UsageError(name + (has_images ? " is not for images, whose graph and labels import makes"
                                         : " requires --image or --scans"));
@@ -87,7 +88,9 @@ bool ImageFlags::are_given(const Flags& flags) {
 
 sagebrush::ImportSummary ImageFlags::cut(const sagebrush::ImportSources& shared, Text out,
                                          const sagebrush::ImportOptions& options) const {
-  sagebrush::ImageSources sources{.table = table_, .channels_last = shared.channels_last};
+  sagebrush::ImageSources sources{.table = table_,
+                                  .channels_last = shared.channels_last,
+                                  .missing_labels = shared.missing_labels};
   if (table_.path.empty()) sources.scans = {scan_};
   if (table_.text.encoding.empty()) sources.table.text.encoding = shared.encoding;
   sagebrush::PatchOptions patches = patches_;

@@ -114,6 +114,10 @@ void amend(const cli::Flags& flags, sb::FoundSources& known, ImportArguments& a)
     known.notes.push_back(a.source +
                           ": its edges were replaced, so their weights and features were left out");
   }
+  if (flags.has("--graphs") || flags.has("--graphs-columns")) a.files.graph_offsets = {};
+  if (flags.has("--edges")) a.files.graph_edges = {};
+  if (flags.has("--graph-offsets")) a.files.graphs = {};
+  if (flags.has("--labels") && !found.graphs.path.empty()) a.files.task.reset();
   if (flags.has("--directed")) a.files.undirected = false;
   flags.store_again();
 }
@@ -148,6 +152,19 @@ sb::ImportSummary import_with_bar(const cli::Flags& flags, ImportArguments& a) {
   sb::ImportSummary summary = sb::import_files(a.files, a.out, options);
   summary.notes.insert(summary.notes.begin(), known->notes.begin(), known->notes.end());
   return summary;
+}
+
+void print_graphs_and_labels(const sb::ImportSummary& summary) {
+  if (summary.graphs != 0) {
+    cli::print_line("set        ", summary.graphs, " graphs of ", summary.smallest_graph, " to ",
+                    summary.largest_graph, " nodes, ",
+                    (summary.nodes + (summary.graphs / 2)) / summary.graphs, " on average");
+  }
+  if (summary.labelled != 0) {
+    cli::print_line("labels     ", summary.labelled, summary.graphs != 0 ? " graphs, " : " nodes, ",
+                    summary.outputs, summary.task == sb::Task::multiclass ? " classes" : " targets",
+                    summary.task ? " (" + std::string(name_of(*summary.task)) + ")" : "");
+  }
 }
 
 }  // namespace
@@ -190,6 +207,11 @@ void cli::import_folder(Flags& flags) {
               {"labelled", summary.labelled},
               {"classes", summary.outputs},
               {"notes", summary.notes}};
+    if (summary.graphs != 0) {
+      json["graphs"] = summary.graphs;
+      json["smallest_graph"] = summary.smallest_graph;
+      json["largest_graph"] = summary.largest_graph;
+    }
     if (summary.parts != 0) add_parts(json, summary.parts, summary.quality);
     print_line(json.dump(-1, ' ', false, Json::error_handler_t::replace));
     return;
@@ -201,11 +223,7 @@ void cli::import_folder(Flags& flags) {
              sb::format_bytes(summary.feature_bytes));
   print_line("graph      ", summary.nodes, " nodes, ", summary.edges, " edges, ",
              sb::format_bytes(summary.graph_bytes), arguments.compress_graph ? " compressed" : "");
-  if (summary.labelled != 0) {
-    print_line("labels     ", summary.labelled, " nodes, ", summary.outputs,
-               summary.task == sb::Task::multiclass ? " classes" : " targets",
-               summary.task ? " (" + std::string(name_of(*summary.task)) + ")" : "");
-  }
+  print_graphs_and_labels(summary);
   if (summary.parts != 0) print_parts(summary.parts, summary.quality);
   for (const std::string& note : summary.notes) {
     if (std::count(summary.warnings.begin(), summary.warnings.end(), note) == 0)

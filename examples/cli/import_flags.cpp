@@ -23,7 +23,8 @@ void describe_path(Flags& flags, Text name, SourceFile& file, Text help) {
     std::error_code ignored;
     const bool is_none = given == "none" && !std::filesystem::exists(given, ignored);
     file = is_none ? SourceFile{} : parse_file(given);
-    if (is_none && (name == "--labels" || name == "--splits")) file.columns = {"none"};
+    if (is_none && (name == "--labels" || name == "--splits" || name == "--graphs"))
+      file.columns = {"none"};
   });
   flag.store_more = [&file, name](Text given) {
     const SourceFile part = parse_file(given);
@@ -45,8 +46,10 @@ bool parse_yes_or_no(Text given) {
 
 /// The same flags follow the name of each part. Only those of the edges are shown in the help.
 void describe_layout(Flags& flags, Text part, SourceFile& file) {
-  flags.add(part + "-columns", "LIST", "By name or from 1: source,destination[,weight]",
-            [&file](Text given) { file.columns = parse_names(given); });
+  if (!flags.knows(part + "-columns")) {
+    flags.add(part + "-columns", "LIST", "By name or from 1: source,destination[,weight]",
+              [&file](Text given) { file.columns = parse_names(given); });
+  }
   if (!part.starts_with("--edge") && !flags.knows(part + "-id"))
     flags.text(part + "-id", "COLUMN", file.id_column, "");
   flags.add(part + "-header", "yes|no", "Whether a line names the columns",
@@ -149,6 +152,13 @@ void describe_sources(Flags& flags, ImportSources& s) {
   describe_path(flags, "--edge-features", s.edge_features,
                 "An array or a table with a row for each edge");
   describe_points(flags, s);
+  flags.group("A set of graphs. Labels and splits may then have a row for each graph");
+  describe_path(flags, "--graphs", s.graphs,
+                "Each node's graph: a table, or an array like PyG's batch");
+  flags.add("--graphs-columns", "COLUMN",
+            "The column that has it, there or in the features [graph_id]",
+            [&s](Text given) { s.graphs.columns = parse_names(given); });
+  describe_path(flags, "--graph-offsets", s.graph_offsets, "Or an array like PyG's ptr");
 
   flags.group("What to make of them");
   flags.toggle("--undirected", s.undirected, "Add every edge's reverse, and merge duplicates");
@@ -196,6 +206,8 @@ void describe_sources(Flags& flags, ImportSources& s) {
   describe_layout(flags, "--splits", s.splits);
   describe_layout(flags, "--edge-features", s.edge_features);
   describe_layout(flags, "--points", s.points);
+  describe_layout(flags, "--graphs", s.graphs);
+  flags.text("--graph-offsets-id", "none", s.graph_offsets.id_column, "");
 }
 
 bool are_parts(Text first, Text next) {

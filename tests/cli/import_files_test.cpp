@@ -139,3 +139,20 @@ TEST_CASE("Cora, imported from the LINQS files, reaches its usual accuracy", "[a
               .status == 0);
   CHECK(run_program(work, "train cora --epochs 10 --json").last_json()["test_accuracy"] >= 0.84);
 }
+
+TEST_CASE("The program imports a set of graphs, and flags amend it") {
+  SKIP_IF(*test::program_path == '\0', "the program is not built");
+  const test::TempDir work;
+  test::write_file(work / "e.csv", "source,target\na,c\n");
+  test::write_file(work / "x.csv", "id,slide,size,label\na,s,0.5,p\nb,t,1.5,q\nc,s,2.5,p\n");
+  test::write_file(work / "y.csv", "graph_id,age\nt,31.5\ns,58\n");
+  const auto set =
+      run_program(work, "import --edges e.csv --features x.csv --graphs-columns slide set --json")
+          .last_json();
+  CHECK((set["graphs"] == 2 && set["smallest_graph"] == 1 && set["largest_graph"] == 2));
+  CHECK(test::read_file(work / "set/node_ids.txt") == "a\nc\nb\n");
+  const test::Ran again = run_program(work, "import set ages --labels y.csv");
+  CHECK(test::lacking(again.out, {"2 graphs of 1 to 2 nodes", "2 graphs, 1 targets"}) ==
+        test::nothing);
+  CHECK(sb::load_npy<float>(work / "ages/labels.npy") == std::vector<float>{58, 31.5F});
+}

@@ -49,6 +49,13 @@ def npy(header: str, data: bytes) -> bytes:
     return b"\x93NUMPY\2\0" + len(header).to_bytes(4, "little") + header.encode() + data
 
 
+TU = b"1, 2\n2, 1\n3, 4\n|1\n1\n2\n2\n|-1\n1\n|0\n3\n3\n0\n|.5,1\n2,3\n4,5\n6,7\n"
+SCAN = (
+    b'{"version":1,"image":"a.nii","mask":"","patient":"p","size":[9,8,7],"first_node":0,"nodes":4,'
+    b'"patch":[4,4,2],"stride":[2,4,3],"unlabelled":0,"geometry":{"pixdim":[1,1.5,2]}}'
+)
+
+
 def pickles() -> list[bytes]:
     """The last is OGB's splits, after a long string that is pushed and popped."""
     [splits] = members("**/split_dict.pt", "data.pkl", PRODUCERS)
@@ -67,7 +74,9 @@ def seeds(name: str) -> list[bytes]:
         "npy": [fortran, *members("*.npz", ".npy")],
         "pickle": pickles(),
         "safetensors": [tensors, tensors[8:data] + b"\0" + tensors[data:]],
+        "scan_index": [SCAN],
         "sparse": SPARSE,
+        "tu_folder": [TU],
         "zip": [p.read_bytes() for p in ARRAYS.iterdir() if zipfile.is_zipfile(p)],
     }.get(name, TEXT)
 

@@ -161,7 +161,7 @@ TEST_CASE("OGB's layouts import") {
   CHECK(sb::import_dataset(folder.path(), dir / "out", {.overwrite = true}).edges == 10);
   test::fs::rename(folder / "split/sales_ranking", folder / "split/time");
   write_files(folder, {{"raw/num-node-list.csv.gz", "2\n2\n"}});
-  CHECK_FAILS(import_square(folder, dir), "num-node-list.csv.gz", "set of graphs");
+  CHECK_FAILS(import_square(folder, dir), "num-edge-list.csv.gz", "missing");
 
   test::fs::remove_all(folder / "raw");
   const std::string labels = test::npy("<f4", "(4, 1)", test::bytes_of<float>({0, 1, 2, 1}));

@@ -302,7 +302,7 @@ TEST_CASE("A table's own splits are kept, and a table that could leak or mislead
                   "npy,,val\n"),
              "6 patches to train, 0 to validate and 4 to test");
   CHECK_SAYS(said("path\nx1.npy\nx3.npy\n"), "no mask was given");
-  CHECK_SAYS(said("path,label\nx1.npy,sick\n"), "'label'", "each scan one label", "'mask'");
+  CHECK_SAYS(said("path,label\nx1.npy,y1.npy\n"), "'label'", "a file for its label", "'mask'");
   CHECK_SAYS(said("path,patient,split\nx1.npy,a,train\nx2.npy,a,test\n"), "patient 'a'");
   CHECK_SAYS(said("path,patient\nx1.npy,a\nx2.npy,\n"), "line 3 has no patient");
   CHECK_SAYS(said("path,split\nx1.npy,trian\n"), "'trian'");

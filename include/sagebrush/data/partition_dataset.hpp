@@ -41,6 +41,11 @@ struct EdgeSource {
 
 inline EdgeSource find_edges(const std::filesystem::path& path) {
   if (std::error_code ignored; is_regular_file(path, ignored)) return {path, std::nullopt};
+  if (is_present(path / graph_offsets_name)) {
+    fail(path,
+         ": this is a set of graphs, which no edge joins, so there is nothing to cut; train on it "
+         "as it is");
+  }
   if (const auto manifest = read_manifest(path)) return {path / graph_name, manifest->nodes};
   const AnyFeatureStore features = is_raw_folder(path)
                                        ? open_with_metadata(path / raw_features_name)

@@ -39,12 +39,14 @@ struct ImageSources {
   std::vector<ScanFiles> scans{};
 
   /// It has a column `path`, and may have `mask`, `patient` and `split`. Relative paths start from
-  /// the table's folder.
+  /// the table's folder. A column `label` in place of `mask`, even an empty one, makes a set with a
+  /// graph for each scan.
   SourceFile table{};
 
   /// For an array with one more axis than a patch: whether its channels come last or first. By
   /// default the mask's shape decides, or else an axis of at most 4.
   std::optional<bool> channels_last{};
+  std::vector<std::string> missing_labels{};  ///< What else means "no label" in the table.
 };
 
 /// Axes are in the order in which nibabel, tifffile, Pillow and NumPy show them. A patch's core is

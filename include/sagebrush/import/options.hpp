@@ -84,9 +84,13 @@ struct ImportSummary {
   /// Those of the notes that put a later result in doubt, such as splits that overlap.
   std::vector<std::string> warnings{};
 
-  std::size_t labelled = 0;    ///< Nodes.
+  std::size_t labelled = 0;    ///< Nodes, or the graphs of a set.
   std::size_t outputs = 0;     ///< The number of classes, or of targets for each node.
   std::optional<Task> task{};  ///< Nothing if the labels fit none without being told.
+
+  std::size_t graphs = 0;          ///< 0 unless it is a set of graphs.
+  std::size_t smallest_graph = 0;  ///< In nodes.
+  std::size_t largest_graph = 0;
 };
 
 }  // namespace sagebrush

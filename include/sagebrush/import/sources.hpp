@@ -38,6 +38,9 @@ struct SourceFile {
 
   /// From find_sources(): why it could not choose this file. Import throws it, so replace the file.
   std::string unsettled{};
+  /// For features of nodes or edges: a table with the same rows and layout, whose columns become
+  /// one-hot features after those of `path`. It may be `path` itself.
+  std::filesystem::path categories{};
 };
 
 /// How text holds the edges. Only a file's name shows that it is a METIS graph (.graph, .metis or
@@ -118,6 +121,15 @@ struct ImportSources {
   SourceFile points{};
   std::size_t knn = 0;  ///< Each point gets an edge from so many nearest others.
   double radius = 0;    ///< Or from all others within this distance.
+
+  /// For a set of graphs: the id of each node's graph, as an array such as PyG's `batch`, a table,
+  /// or a column of the features' table. By default that is a column named like `graph_id`.
+  SourceFile graphs{};
+  SourceFile graph_offsets{};  ///< Or where each graph's nodes start, as in PyG's `ptr`.
+  /// Or each graph's number of nodes, as OGB lists them: an array, or a table of one column.
+  SourceFile graph_nodes{};
+  /// Each graph's number of edges, if the edges come graph by graph and count its nodes from 0.
+  SourceFile graph_edges{};
 };
 
 /// The files that find_sources() found in a folder or an archive, and how to read them.

@@ -104,7 +104,7 @@ class GraphStage {
   }
 
   bool stay_sorted(const BareEdges& bare) const {
-    return bare.are_sorted && !mirrors_ && !intake_.sources.reverse;
+    return bare.are_sorted && !mirrors_ && !intake_.sources.reverse && !intake_.nodes.are_moved();
   }
 
   /// Passes each batch of edges on by their nodes' numbers, and counts them.
@@ -192,7 +192,7 @@ class GraphStage {
 
   GraphHeader write_from_memory(WriteAt to, Progress progress) {
     const std::span<Key> keys = spool_.memory();
-    if (!intake_.nodes.is_counted()) renumber(keys.first(edges_));
+    if (!intake_.nodes.is_counted() || intake_.nodes.are_moved()) renumber(keys.first(edges_));
     std::size_t count = edges_;
     for (std::size_t i = 0; mirrors_ && i < edges_; ++i) {
       if (const Key reverse = std::rotl(keys[i], 32); reverse != keys[i]) keys[count++] = reverse;

@@ -5,8 +5,11 @@
 #include <filesystem>
 #include <future>
 #include <optional>
+#include <sagebrush/import/graphs/graph_file.hpp>
+#include <sagebrush/import/graphs/set_output.hpp>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "sagebrush/data/detail/name_lists.hpp"
 #include "sagebrush/import/detail/graph_stage.hpp"
@@ -40,7 +43,9 @@ class Importer {
     FeatureConverter features(read_all_but_features(draft), job_.options.dtype, job_.options.fill);
     intake_.arrays.note_unused();
     nodes_ = Nodes("", 0);
-    RowStage rows(job_, features, prepared);
+    intake_.graphs.reset();
+    job_.reserve -= graph_bytes_;
+    RowStage rows(job_, features, prepared, places_);
     rows.check(draft);
     rows.finish(draft);
     folder.commit();
@@ -59,7 +64,7 @@ class Importer {
     prepared.copy(patch_corners_name, draft);
     const std::filesystem::path list = prepared.folder / node_ids_name;
     const auto is_other = [&](const SourceFile* file) {
-      return !file->path.empty() && !prepared.has(*file);
+      return !file->path.empty() && (!prepared.has(*file) || file == &sources_.graphs);
     };
     if (!is_present(list) || std::ranges::none_of(files_of(sources_), is_other)) {
       intake_.count_nodes(prepared.folder, prepared.manifest.nodes);
@@ -79,7 +84,14 @@ class Importer {
     EdgeFile edges(intake_);
     FeatureFile features(intake_, edges.names_nodes_in_words());
     count_nodes(edges);
+    intake_.graphs = GraphFile::read(intake_, features.table());
+    if (intake_.graphs) hold(intake_.graphs->bytes());
     SupervisionStage supervision(intake_, features.table());
+    // The labels decide whether this is a set, whose nodes are numbered before the edges are read.
+    if (intake_.graphs) {
+      supervision.write(draft);
+      if (supervision.is_set()) write_set(*intake_.graphs, draft);
+    }
     if (!nodes_.is_open()) intake_.need(8 * nodes_.size(), nodes_.origin(), "its nodes");
     // What the last stage would refuse is refused before the long ones.
     if (const std::optional<Array>& rows = features.rows()) {
@@ -98,6 +110,25 @@ class Importer {
     } else {
       read([&](auto ends, auto weights) { graph.add(ends, weights); });
     }
+    close_nodes(features, supervision);
+    if (!intake_.graphs) graph.make_room(supervision.bytes());
+    if (!intake_.prepared) warn_of_lookalike_ids(intake_);
+    // Many ids are written beside the stages that follow, parts of which leave a core idle.
+    const auto when = nodes_.size() >= 1U << 20U ? std::launch::async : std::launch::deferred;
+    std::future<void> ids = std::async(when, [&] {
+      if (nodes_.is_plain() || nodes_.are_moved()) return;
+      write_names(draft / node_ids_name, nodes_.size(),
+                  [&](NodeId node) { return nodes_.id(node); });
+    });
+    if (!intake_.graphs) supervision.write(draft);
+    return_freed_memory();
+    if (!is_at_once) write_graph(graph, draft);
+    ids.get();
+    return features.finish(draft);
+  }
+
+  /// After the edges.
+  void close_nodes(const FeatureFile& features, SupervisionStage& supervision) {
     if (nodes_.is_open()) {
       features.add_nodes();
       supervision.add_nodes();
@@ -109,20 +140,35 @@ class Importer {
     if (sources_.first_id && (!nodes_.is_counted() || nodes_.first_id() != sources_.first_id))
       job_.warn("--first-id was not used, because ", nodes_.origin(),
                 " names the nodes by their ids");
-    graph.make_room(supervision.bytes());
-    if (!intake_.prepared) warn_of_lookalike_ids(intake_);
-    // Many ids are written beside the stages that follow, parts of which leave a core idle.
-    const auto when = nodes_.size() >= 1U << 20U ? std::launch::async : std::launch::deferred;
-    std::future<void> ids = std::async(when, [&] {
-      if (nodes_.is_plain()) return;
-      write_names(draft / node_ids_name, nodes_.size(),
-                  [&](NodeId node) { return nodes_.id(node); });
-    });
-    supervision.write(draft);
-    return_freed_memory();
-    if (!is_at_once) write_graph(graph, draft);
-    ids.get();
-    return features.finish(draft);
+  }
+
+  /// Takes some of the budget, until the last stage.
+  void hold(std::size_t bytes) {
+    intake_.need(bytes + KiB(512), job_.out, "the graphs and their nodes");
+    job_.reserve += bytes;
+    graph_bytes_ += bytes;
+  }
+
+  /// Numbers the nodes graph by graph, unless they come so.
+  void write_set(const GraphSet& graphs, const std::filesystem::path& draft) {
+    check_order_of_set(job_);
+    intake_.need(4 * (nodes_.size() + graphs.size()), job_.out, "the graphs and their nodes");
+    const Grouped members = graphs.members();
+    write_graph_offsets(job_, members.offsets, draft);
+    if (!graphs.ids.is_plain())
+      write_names(draft / graph_ids_name, graphs.size(),
+                  [&](NodeId graph) { return graphs.ids.id(graph); });
+    if (std::ranges::is_sorted(graphs.graph_of)) return;
+    if (is_present(draft / scans_name))
+      fail(graphs.ids.origin(),
+           ": its graphs would reorder the patches of scans; number them in the patches' order");
+    intake_.need(8 * nodes_.size(), job_.out, "the graphs and their nodes");
+    hold(4 * nodes_.size());
+    places_.resize(nodes_.size());
+    for (NodeId place = 0; place < places_.size(); ++place) places_[members.items[place]] = place;
+    nodes_.move(places_);
+    write_names(draft / node_ids_name, nodes_.size(),
+                [&](NodeId place) { return nodes_.id(members.items[place]); });
   }
 
   void count_nodes(const EdgeFile& edges) {
@@ -141,7 +187,8 @@ class Importer {
       PointEdges(intake_, features).read(visit);
       return;
     }
-    const Table* counter = sources_.features.path.empty() ? labels : nullptr;
+    const bool are_counted_by_labels = sources_.features.path.empty() && !intake_.graphs;
+    const Table* counter = are_counted_by_labels ? labels : nullptr;
     if (features != nullptr) {
       counter = &features->table();
       intake_.id_advice = [features](const auto& ids) { return features->column_with(ids); };
@@ -180,6 +227,8 @@ class Importer {
   ImportSources sources_;
   Intake intake_;
   Nodes& nodes_;
+  std::vector<NodeId> places_;  ///< Each node's number in a set whose rows had to move.
+  std::size_t graph_bytes_ = 0;
 };
 
 }  // namespace sagebrush::detail

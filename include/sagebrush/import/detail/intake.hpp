@@ -8,6 +8,8 @@
 #include <filesystem>
 #include <functional>
 #include <optional>
+#include <sagebrush/import/detail/request.hpp>
+#include <sagebrush/import/graphs/graph_set.hpp>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -67,6 +69,7 @@ struct Intake {
     if (file.id_column != "none") expect({file.id_column});
     if (role.flag == "--features") expect(sources.categorical);
     if (role.flag == "--features" && sources.labels.path.empty()) expect(sources.labels.columns);
+    if (role.flag == "--features" && sources.graphs.path.empty()) expect(sources.graphs.columns);
     std::erase(role.column_names, "none");
     Table table(std::move(source), file.text, std::move(role));
     const TableLayout& layout = table.layout();
@@ -86,7 +89,27 @@ struct Intake {
       job.note(table.path(), ": line ", layout.header_line, ", ", in_quotes(layout.header),
                ", was taken as the header");
     }
+    table.graph_column = graph_column_of(table);
     return table;
+  }
+
+  /// The column that is named as that of the nodes' graphs is, or else like `graph_id`.
+  std::optional<std::size_t> graph_column_of(const Table& table) const {
+    if (is_declined(sources.graphs)) return std::nullopt;
+    const std::vector<std::string>& names = table.layout().names;
+    const std::vector<std::string>& given = sources.graphs.columns;
+    for (std::size_t i = 0; i < names.size() && given.size() == 1; ++i) {
+      if (folded(names[i]) == folded(given[0])) return i;
+    }
+    return table.find(Meaning::graph);
+  }
+
+  /// Throws if a table tells of graphs that nothing else does, since they would become one.
+  void check_graphs_are_known(const Table& table, const char* cure) const {
+    if (!table.graph_column || graphs) return;
+    fail(table.path(), ": ", table.describe(*table.graph_column),
+         " names graphs, but nothing says which graph each node is in; ", cure,
+         ", or take them as one graph (--graphs none)");
   }
 
   /// For a first row that may be the header that pandas numbers, where nothing shows that it is.
@@ -109,7 +132,7 @@ struct Intake {
     if (nodes.is_open()) nodes.count(origin, count, sources.first_id.value_or(matrix_first_id));
     if (count == nodes.size()) return;
     fail(origin, ": it has ", count, " rows, but by ", nodes.origin(), " there are ", nodes.size(),
-         " nodes; give each node a row");
+         " ", nodes.unit(), "s; give each ", nodes.unit(), " a row");
   }
 
   /// For a file that has a row for each node, and no ids. If the features list the ids 0 to N - 1
@@ -159,6 +182,10 @@ struct Intake {
   std::vector<bool> dropped_edges;
 
   IdAdvice id_advice;
+  std::optional<GraphSet> graphs;
+  /// For messages, an id that several graphs have. If there is one, each node's id is `graph:id`.
+  std::optional<std::string> local_id;
+  std::string joined_id;  ///< The last such id that was read.
 };
 
 /// Tells a progress bar what share of a text has been read.

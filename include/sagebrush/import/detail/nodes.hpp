@@ -8,6 +8,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -24,7 +25,12 @@ class Nodes {
  public:
   using Code = IdTable::Code;
 
-  Nodes(std::string origin, std::size_t memory) : ids_(std::move(origin), memory) {}
+  /// The graphs of a set have ids in the same way, and their `unit` is "graph".
+  Nodes(std::string origin, std::size_t memory, const char* unit = "node")
+      : ids_(std::move(origin), memory), unit_(unit) {}
+
+  const char* unit() const { return unit_; }
+  bool are_graphs() const { return std::string_view(unit_) == "graph"; }
 
   bool is_open() const { return kind_ == Kind::open; }
   bool is_counted() const { return kind_ == Kind::counted; }
@@ -112,8 +118,8 @@ class Nodes {
   /// Throws if the user cannot know the nodes' order, on which this file relies.
   void check_order(const std::filesystem::path& path) const {
     if (has_order_) return;
-    fail(path, ": it goes by the nodes' order, but only ", origin_, " names them, in words; ",
-         "give a table with a column of ids");
+    fail(path, ": it goes by the ", unit_, "s' order, but only ", origin_,
+         " names them, in words; ", "give a table with a column of ids");
   }
 
   /// For nodes that are no longer open.
@@ -126,9 +132,16 @@ class Nodes {
     return is_counted() || code == no_node ? code : ids_.number_of(code);
   }
 
+  /// Gives the numbers that the dataset will have, which differ from node()'s after move().
   void to_nodes(std::span<Code> codes) const {
     if (!is_counted()) ids_.renumber(codes);
+    if (!are_moved()) return;
+    for (Code& code : codes) code = places_[code];
   }
+
+  /// Node i will be the dataset's node `places[i]`. The places must outlive this.
+  void move(std::span<const NodeId> places) { places_ = places; }
+  bool are_moved() const { return !places_.empty(); }
 
   /// For a message, while the nodes are open and there is one.
   Name any_id() const { return ids_.any(); }
@@ -172,6 +185,8 @@ class Nodes {
   }
 
   IdTable ids_;
+  const char* unit_;
+  std::span<const NodeId> places_;
   Kind kind_ = Kind::open;
   bool has_order_ = true;
   std::string origin_;

@@ -11,9 +11,10 @@
 
 namespace sagebrush::detail {
 
-inline std::array<const SourceFile*, 9> files_of(const ImportSources& s) {
-  return {&s.edges, &s.features, &s.labels,       &s.train,        &s.val,
-          &s.test,  &s.splits,   &s.edge_weights, &s.edge_features};
+inline std::array<const SourceFile*, 13> files_of(const ImportSources& s) {
+  return {&s.edges,         &s.features,    &s.labels,       &s.train,         &s.val,
+          &s.test,          &s.splits,      &s.edge_weights, &s.edge_features, &s.graphs,
+          &s.graph_offsets, &s.graph_nodes, &s.graph_edges};
 }
 
 /// A prepared dataset that some of the files belong to. Those files go by its nodes' numbers, and

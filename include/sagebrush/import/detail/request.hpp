@@ -18,9 +18,10 @@
 namespace sagebrush::detail {
 
 /// In the order of files_of().
-inline constexpr std::array file_flags = {"--edges",  "--features",     "--labels",
-                                          "--train",  "--val",          "--test",
-                                          "--splits", "--edge-weights", "--edge-features"};
+inline constexpr std::array file_flags = {
+    "--edges",         "--features", "--labels",       "--train",         "--val",
+    "--test",          "--splits",   "--edge-weights", "--edge-features", "--graphs",
+    "--graph-offsets", "--graphs",   "--graphs"};
 
 /// Columns with no path are those of another part's table.
 inline bool is_given(const SourceFile& file) { return !file.path.empty() || !file.columns.empty(); }
@@ -113,6 +114,14 @@ inline void check_sources(ImportJob& job, const ImportSources& sources) {
     fail(job.out, ": the splits are given twice; give --splits, or --train, --val and --test");
   if (!is_given(sources.train) && (is_given(sources.val) || is_given(sources.test)))
     fail(job.out, ": some splits are given, but not the one to train on; add it (--train)");
+  if (is_given(sources.graphs) && !is_declined(sources.graphs) && is_given(sources.graph_offsets))
+    fail(job.out, ": the graphs are given twice; give --graphs or --graph-offsets");
+  if (is_given(sources.graph_edges) &&
+      (!is_given(sources.graph_nodes) || is_given(sources.graphs) ||
+       is_given(sources.graph_offsets)))
+    fail(sources.edges.path,
+         ": its edges count each graph's nodes from 0, so the graphs must be the folder's own; "
+         "leave out --graphs and --graph-offsets");
   if (sources.directed && sources.undirected)
     fail(job.out, ": the edges cannot be both --directed and --undirected; say one");
   if (!sources.labels.id_column.empty() && are_same_files(sources.labels, sources.features))

@@ -21,9 +21,15 @@ namespace sagebrush::detail {
 /// asked for, and writes the manifest.
 class RowStage {
  public:
-  /// `prepared` is the dataset that the features come from, or null.
-  RowStage(ImportJob& job, FeatureConverter& features, const PreparedSource* prepared)
-      : job_(job), features_(features), prepared_(prepared), nodes_(features.format().rows) {
+  /// `prepared` is the dataset that the features come from, or null. Unless `moved` is empty, the
+  /// source's node i becomes node `moved[i]`, and the order is the original one.
+  RowStage(ImportJob& job, FeatureConverter& features, const PreparedSource* prepared,
+           std::span<const NodeId> moved = {})
+      : job_(job),
+        features_(features),
+        prepared_(prepared),
+        moved_(moved),
+        nodes_(features.format().rows) {
     check_node_count(features.path().native(), nodes_);
     check_request(job, prepared_);
     if (job.options.parts != 0) check_partition_options(nodes_, partition_options(0));
@@ -83,7 +89,7 @@ class RowStage {
     const bool reordered = is_reordered();
     const bool scaled =
         features_.needs_scales() || (prepared_ != nullptr && prepared_->manifest.scaled);
-    return job_.reserve + (reordered ? nodes_ * sizeof(NodeId) : 0) +
+    return job_.reserve + moved_.size_bytes() + (reordered ? nodes_ * sizeof(NodeId) : 0) +
            (scaled ? 2 * features_.channels() * sizeof(float) : 0);
   }
 
@@ -120,7 +126,9 @@ class RowStage {
                     16 * nodes_);
   }
 
-  bool moves_rows() const { return job_.options.order != NodeOrder::original || is_reordered(); }
+  bool moves_rows() const {
+    return job_.options.order != NodeOrder::original || is_reordered() || !moved_.empty();
+  }
 
   /// For each node, the place of its row. Saves the partition.
   void find_positions_by_part(const std::filesystem::path& draft, std::span<NodeId> positions) {
@@ -184,7 +192,8 @@ class RowStage {
       if (reorders) save_npy(draft / positions_name, positions.span());
       const std::span<const NodeId> old = features_.source_positions();
       for (NodeId node = 0; node < nodes_; ++node) {
-        places[old.empty() ? node : old[node]] = reorders ? positions[node] : node;
+        const NodeId own = moved_.empty() ? node : moved_[node];
+        places[old.empty() ? node : old[node]] = reorders ? positions[node] : own;
       }
     }
     const auto progress = job_.stage("features");
@@ -195,6 +204,7 @@ class RowStage {
   ImportJob& job_;
   FeatureConverter& features_;
   const PreparedSource* prepared_;
+  std::span<const NodeId> moved_;
   std::size_t nodes_;
 };
 

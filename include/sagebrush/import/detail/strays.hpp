@@ -33,7 +33,9 @@ class Strays {
 
   /// Throws if such an id cannot be dropped.
   void check(std::size_t place, const Name& id) const {
-    if (nodes_.is_counted() && !may_drop_) refuse(place, id);
+    if (may_drop_) return;
+    if (nodes_.are_graphs()) refuse_graph(place, id);
+    if (nodes_.is_counted()) refuse(place, id);
   }
 
   [[gnu::noinline]] void add(std::size_t place, const Name& id) {
@@ -49,8 +51,8 @@ class Strays {
               const IdAdvice& advice = {}) const {
     if (count_ == 0) return;
     const std::string facts =
-        text(count_, " of ", total, " ", what, " name a node that is not in ", nodes_.origin(),
-             " (", examples_, count_ > shown ? ", ...)" : ")");
+        text(count_, " of ", total, " ", what, " name a ", nodes_.unit(), " that is not in ",
+             nodes_.origin(), " (", examples_, count_ > shown ? ", ...)" : ")");
     if (count_ < total && (may_drop_ || 2 * count_ <= total)) {
       job.note(path_, ": ", facts, ", and were dropped");
       return;
@@ -64,6 +66,15 @@ class Strays {
 
  private:
   static constexpr std::size_t shown = 20;
+
+  [[noreturn]] void refuse_graph(std::size_t place, const Name& id) const {
+    fail(part_, ": ", unit_, " ", place, " names the graph ", id.shown(), ", which has no node in ",
+         nodes_.origin(), "; use its ids, such as ", nodes_.id(0).shown(),
+         id.is_number() && id.number == 0
+             ? ", or say that an array counts the graphs from 0 (as in --train-id none)"
+             : "",
+         ", or drop what names unknown graphs (--drop-unknown)");
+  }
 
   [[noreturn]] void refuse(std::size_t place, const Name& id) const {
     const std::int64_t first = nodes_.first_id();

@@ -72,6 +72,7 @@ class EdgeColumns {
                            table_.profile(0).distinct == table_.profile(0).rows &&
                            table_.find(Meaning::weight) != 2;
     source = has_index ? 1 : 0;
+    if (table_.graph_column == source && source + 2 < table_.width()) ++source;
     target = source + 1;
     if (from && to) {
       source = *from;
@@ -166,7 +167,8 @@ class EdgeColumns {
     if (table_.layout().names.empty()) return;
     const SourceFile& features = intake_.sources.edge_features;
     std::vector<bool> is_used(table_.width());
-    for (const auto column : {std::optional(source), std::optional(target), weight, direction}) {
+    for (const auto column :
+         {std::optional(source), std::optional(target), weight, direction, table_.graph_column}) {
       if (column) is_used[*column] = true;
     }
     if (features.path.empty()) {

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <filesystem>
 #include <optional>
+#include <sagebrush/import/nodes/category_table.hpp>
 #include <span>
 #include <string>
 #include <vector>
@@ -25,7 +26,8 @@ inline Array open_edge_rows(Intake& intake) {
   const SourceFile& file = source.path.empty() ? intake.sources.edges : source;
   Table table = source.path.empty()
                     ? Table(intake.tables().open(file, "--edges"), file.text, {"--edges", 2})
-                    : intake.table(file, {"--edge-features", 1, true});
+                    : intake.table(open_with_categories(intake, file, "--edge-features"), file,
+                                   {"--edge-features", 1, true});
   std::vector<std::size_t> chosen = named_columns(table, source, "--edge-features");
   if (chosen.empty()) {
     chosen = other_columns(table, std::nullopt);
@@ -35,7 +37,7 @@ inline Array open_edge_rows(Intake& intake) {
   }
   if (chosen.empty() || table.layout().rows.empty())
     fail(table.path(), ": it has no features of edges; give --edge-features another file");
-  FeatureColumns columns(intake, table, "--edge-features", chosen);
+  FeatureColumns columns(intake, table, "--edge-features", chosen, table.conversion().categorical);
   RowSpool spool(intake.job.scratch, columns.width());
   std::size_t rows = 0;
   for (table.rewind(); table.next();) {

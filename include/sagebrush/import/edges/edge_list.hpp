@@ -31,6 +31,8 @@ class EdgeList {
              "if each line lists a node's neighbours, say --edges-format adjlist; otherwise "})),
         columns_(intake, table_) {
     if (table_.layout().rows.empty()) return;
+    if (table_.graph_column == source_ || table_.graph_column == target_)
+      table_.graph_column.reset();
     heed_direction();
     const ImportSources& sources = intake.sources;
     if (table_.conversion().has_node_data && !are_same_files(sources.features, sources.edges) &&
@@ -60,6 +62,7 @@ class EdgeList {
   }
 
   void read(EdgeVisitor visit, Progress progress) {
+    check_graph_column();
     std::optional<EndOverlap> overlap;
     if (const auto names = end_names();
         !intake_.sources.bipartite && name_two_kinds(names[0], names[1]))
@@ -71,8 +74,8 @@ class EdgeList {
     EdgeSink sink(intake_, table_.path(), table_.unit(), weight_.has_value(), checked);
     if (!sink.is_weighted()) weight_.reset();
     const bool may_be_plain = source_ == 0 && target_ == 1 && table_.width() <= 3 && !prefixes_ &&
-                              !columns_.direction && weight_.value_or(2) == 2 &&
-                              !is_digit(table_.layout().delimiter);
+                              !table_.graph_column && !columns_.direction &&
+                              weight_.value_or(2) == 2 && !is_digit(table_.layout().delimiter);
     PlainRun ready(table_.layout().delimiter, table_.width() == 3);
     PlainRun next = ready;
     for (std::size_t part = table_.part(); table_.next();) {
@@ -96,6 +99,29 @@ class EdgeList {
     if (table_.lines().number() < next_report_) return;
     report_share(progress, table_.progress());
     next_report_ = table_.lines().number() + edges_per_report;
+  }
+
+  void check_graph_column() const {
+    if (table_.layout().rows.empty()) return;
+    intake_.check_graphs_are_known(table_,
+                                   "give the table of nodes such a column (--features, --graphs)");
+    if (!intake_.local_id || table_.graph_column) return;
+    fail(table_.path(), ": it does not say which graph an edge is in, and ", intake_.nodes.origin(),
+         " has the id ", *intake_.local_id,
+         " more than once; add a column graph_id, or give each node an id of its own");
+  }
+
+  /// Ends that count within their graph would pass for nodes of the first graphs.
+  void check_graph(const Name& end) {
+    if (!table_.graph_column || !intake_.graphs || intake_.local_id) return;
+    GraphSet& graphs = *intake_.graphs;
+    const NodeId node = intake_.nodes.node(intake_.nodes.code(end));
+    const Name graph = table_.name(table_[*table_.graph_column], "id");
+    if (node == no_node || graphs.graph_of[node] == graphs.ids.node(graphs.ids.code(graph))) return;
+    table_.refuse("has an edge of the graph ", graph.shown(), ", but node ", end.shown(),
+                  " is in the graph ", graphs.ids.id(graphs.graph_of[node]).shown(),
+                  "; if each graph numbers its own nodes, give the table of nodes a column of "
+                  "those numbers (--features-id)");
   }
 
   void heed_direction() {
@@ -137,6 +163,7 @@ class EdgeList {
     }
     const Name from = end_in(0);
     const Name to = end_in(1);
+    check_graph(from);
     if (columns_.direction) check_direction(*columns_.direction);
     if (is_first_) {
       is_first_ = false;
@@ -155,7 +182,9 @@ class EdgeList {
 
   /// `end` is 0 for the source, and 1 for the destination.
   Name end_in(std::size_t end) {
-    const std::string_view field = table_[end == 0 ? source_ : target_];
+    const std::size_t column = end == 0 ? source_ : target_;
+    if (intake_.local_id) return node_id_in(intake_, table_, column, prefixed_.at(end));
+    const std::string_view field = table_[column];
     const Name id = table_.name(field, "id");
     if (table_.conversion().unnamed_nodes) return intake_.nodes.id(static_cast<NodeId>(id.number));
     if (prefixes_ && !is_missing(field))

@@ -69,8 +69,8 @@ class EdgeSink {
   /// Edges in consecutive places. `weights` may be empty.
   void add(std::size_t first_place, std::span<const std::int64_t> ends,
            std::span<const double> weights) {
-    const bool are_kept_as_listed =
-        !weighted_ && !intake_.sources.drop_self_loops && !intake_.sources.reverse;
+    const bool are_kept_as_listed = !weighted_ && !intake_.sources.drop_self_loops &&
+                                    !intake_.sources.reverse && !intake_.graphs;
     for (std::size_t done = 0; done < ends.size();) {
       const auto ids = ends.subspan(done, std::min(ends.size() - done, ends_.size() - held_));
       const auto codes = std::span(ends_).subspan(held_, ids.size());
@@ -87,6 +87,11 @@ class EdgeSink {
   }
 
   void add_codes(std::size_t place, Nodes::Code from, Nodes::Code to, double weight) {
+    if (intake_.graphs && !intake_.graphs->edge_offsets.empty()) {
+      from = code_in_graph(*intake_.graphs, place, from);
+      to = code_in_graph(*intake_.graphs, place, to);
+    }
+    if (intake_.graphs) check_one_graph(*intake_.graphs, place, from, to);
     const std::size_t listed = counts_.listed++;
     if (from == to && intake_.sources.drop_self_loops) {
       ++counts_.dropped_loops;
@@ -109,6 +114,9 @@ class EdgeSink {
   void finish() {
     flush();
     if (given_weights_ && given_weights_->size() != counts_.listed) refuse_weight_count();
+    if (const auto& graphs = intake_.graphs;
+        graphs && !graphs->edge_offsets.empty() && graphs->edge_offsets.back() != counts_.listed)
+      refuse_edge_counts();
     strays_.report(intake_.job, counts_.listed, "edges", intake_.id_advice);
     counts_.unknown = strays_.count();
     intake_.job.summary.edge_counts = counts_;
@@ -119,6 +127,37 @@ class EdgeSink {
     if (is_array(file.path)) return intake_.arrays.open(file, "edge-weights");
     fail(file.path, ": --edge-weights takes an array; make the weights a column of the edge list, ",
          "or save them with numpy.save");
+  }
+
+  [[noreturn]] void refuse_edge_counts() const {
+    fail(intake_.sources.graph_edges.path, ": its counts do not add up to the edges of ", path_,
+         "; unpack the dataset again");
+  }
+
+  /// For an end of the next edge, which counts from its graph's first node.
+  [[gnu::noinline]] Nodes::Code code_in_graph(const GraphSet& graphs, std::size_t place,
+                                              Nodes::Code end) {
+    while (graphs.edge_offsets[graph_ + 1] <= counts_.listed) {
+      if (++graph_ == graphs.size()) refuse_edge_counts();
+    }
+    const std::size_t row = graphs.node_offsets[graph_] + intake_.nodes.node(end);
+    if (row < graphs.node_offsets[graph_ + 1]) return intake_.nodes.code_of_row(row);
+    fail(path_, ": ", unit_, " ", place, " names node ", intake_.nodes.node(end), " of the graph ",
+         graph_, ", which has fewer; unpack the dataset again");
+  }
+
+  [[gnu::noinline]] void check_one_graph(const GraphSet& graphs, std::size_t place,
+                                         Nodes::Code from, Nodes::Code to) const {
+    const Nodes& nodes = intake_.nodes;
+    const auto graph = [&](Nodes::Code end) { return graphs.graph_of[nodes.node(end)]; };
+    if (graph(from) == graph(to)) return;
+    const auto shown = [&](Nodes::Code end) {
+      return text("node ", nodes.id_of_code(end).shown(), " of the graph ",
+                  graphs.ids.id(graph(end)).shown());
+    };
+    fail(path_, ": ", unit_, " ", place, " joins ", shown(from), " to ", shown(to),
+         "; remove the edge or check ", graphs.ids.origin(),
+         ", or take all as one graph (--graphs none)");
   }
 
   [[gnu::noinline]] void mark_dropped(std::size_t edge) {
@@ -180,6 +219,7 @@ class EdgeSink {
   std::optional<Array> given_weights_;
   std::vector<float> window_;
   std::size_t window_start_ = 0;
+  std::size_t graph_ = 0;  ///< Of the next edge, where edges count within their graphs.
 };
 
 }  // namespace sagebrush::detail

@@ -52,6 +52,7 @@ class PointEdges {
       read_table(features->table(), features->labels().id);
     } else {
       Table table = intake.table(file_, {"--points"});
+      intake.check_graphs_are_known(table, "give this file to --graphs too");
       const std::optional<std::size_t> id = find_id_column(table, file_, columns_of(table), false);
       if (!id) intake.check_row_order(file_, "--points");
       read_table(table, id);
@@ -63,12 +64,19 @@ class PointEdges {
     const Nodes& nodes = intake_.nodes;
     EdgeSink sink(intake_, file_.path, "row", false, visit);
     std::size_t alone = 0;
-    find_neighbors(points_, query_, [&](NodeId point, std::span<const NodeId> neighbors) {
-      for (const NodeId other : neighbors)
-        sink.add_codes(point, nodes.code_of_row(other), nodes.code_of_row(point), 1);
-      alone += neighbors.empty() ? 1U : 0U;
-      if (point % 4096 == 0) progress(point, nodes.size());
-    });
+    std::size_t done = 0;
+    // `members` are the nodes of the points, unless those are all the nodes.
+    const auto join = [&](std::span<const double> points, std::span<const NodeId> members) {
+      const auto code = [&](NodeId i) {
+        return nodes.code_of_row(members.empty() ? i : members[i]);
+      };
+      find_neighbors(points, query_, [&](NodeId point, std::span<const NodeId> neighbors) {
+        for (const NodeId other : neighbors) sink.add_codes(point, code(other), code(point), 1);
+        alone += neighbors.empty() ? 1U : 0U;
+        if (done++ % 4096 == 0) progress(done, nodes.size());
+      });
+    };
+    intake_.graphs ? for_each_graph(*intake_.graphs, join) : join(points_, {});
     sink.finish();
     if (alone == 0 || query_.k != 0) return;
     const std::string facts = text(file_.path, ": ", alone, " of ", nodes.size(),
@@ -78,11 +86,28 @@ class PointEdges {
   }
 
  private:
+  void for_each_graph(
+      const GraphSet& graphs,
+      FunctionRef<void(std::span<const double>, std::span<const NodeId>)> visit) const {
+    const Grouped members = graphs.members();
+    std::vector<double> points;
+    for (std::size_t graph = 0; graph < graphs.size(); ++graph) {
+      points.clear();
+      points.reserve(members[graph].size() * query_.dimensions);
+      for (const NodeId node : members[graph]) {
+        const auto point = std::span(points_).subspan(node * query_.dimensions, query_.dimensions);
+        points.insert(points.end(), point.begin(), point.end());
+      }
+      visit(points, members[graph]);
+    }
+  }
+
   /// The edges that wait for the graph take some of the budget too.
   void make_room(std::size_t dimensions) {
     query_.dimensions = dimensions;
-    intake_.need(saturating_mul(intake_.nodes.size(), query_.bytes_per_point() / 3 * 4), file_.path,
-                 "the points and their tree");
+    const std::size_t copy = intake_.graphs ? (dimensions + 1) * sizeof(double) : 0;
+    intake_.need(saturating_mul(intake_.nodes.size(), (query_.bytes_per_point() + copy) / 3 * 4),
+                 file_.path, "the points and their tree");
     points_.assign(intake_.nodes.size() * dimensions, NAN);
   }
 
@@ -113,6 +138,8 @@ class PointEdges {
   }
 
   void read_table(Table& table, std::optional<std::size_t> id) {
+    if (intake_.nodes.is_open())
+      fail(table.path(), ": the features do not list the nodes; give --features a row for each");
     const std::vector<std::size_t> columns = columns_of(table);
     std::string names;
     for (const std::size_t column : columns) {

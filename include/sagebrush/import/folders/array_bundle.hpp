@@ -42,7 +42,9 @@ inline FoundSources describe_file(const std::filesystem::path& path,
                         .val = bundled_part(file, "val"),
                         .test = bundled_part(file, "test"),
                         .edge_weights = bundled_part(file, "edge-weights"),
-                        .edge_features = bundled_part(file, "edge-features")};
+                        .edge_features = bundled_part(file, "edge-features"),
+                        .graphs = bundled_part(file, "graphs")};
+  if (sources.graphs.path.empty()) sources.graph_offsets = bundled_part(file, "graph-offsets");
   // A sparse matrix may have no name.
   sources.edges.path = path;
   // `class_names` goes only with labels that are found by their usual name.

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <filesystem>
 #include <optional>
+#include <sagebrush/import/folders/tu.hpp>
 #include <set>
 #include <string>
 #include <system_error>
@@ -69,6 +70,7 @@ inline std::optional<FoundSources> describe_source(const std::filesystem::path& 
       has("features.npy") && has("edge_index.npy") && has("labels.npy") && has("train_idx.npy");
   if (read_manifest(path) || is_plain || is_raw_folder(path)) return describe_dataset_folder(path);
   if (has(tgraphx_index_name)) return describe_tgraphx_store(path);
+  if (std::optional<FoundSources> found = TuFolder::describe(path)) return found;
   if (is_ogb_folder(path)) return describe_ogb_folder(path);
   if (is_graphbolt_folder(path)) return GraphBoltFolder(path).describe(scratch);
   if (has("edge_index.npy") || has("edge_index.pt")) return describe_dataset_folder(path);
@@ -77,7 +79,8 @@ inline std::optional<FoundSources> describe_source(const std::filesystem::path& 
 
 [[noreturn]] inline void refuse_unknown_folder(const std::filesystem::path& folder) {
   fail(folder, ": this folder has no layout that import knows (edge_index.npy with features.npy, ",
-       "OGB's, GraphBolt's or TGraphX's); name its files with --edges, --features and --labels. ",
+       "TU's, OGB's, GraphBolt's or TGraphX's); name its files with --edges, --features and "
+       "--labels. ",
        "For parts of one edge list, say --edges ", folder);
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
-// A node-property dataset of the Open Graph Benchmark, as its zip file unpacks, or as its
-// DatasetSaver writes it.
+// A node-property or graph-property dataset of the Open Graph Benchmark, as its zip file unpacks,
+// or as its DatasetSaver writes it.
 
 #include <algorithm>
 #include <charconv>
@@ -39,11 +39,6 @@ inline bool is_ogb_folder(const std::filesystem::path& folder) {
          is_present(folder / "raw/data.npz") || has_ogb_types(folder);
 }
 
-[[noreturn]] inline void fail_many_graphs(const std::filesystem::path& counts) {
-  fail(counts, ": it should hold one graph's number of nodes; import an ogbn dataset, ",
-       "not a set of graphs");
-}
-
 inline ImportSources ogb_text_sources(const std::filesystem::path& raw) {
   InputStream counts(ogb_table(raw / "num-node-list").path);
   std::string line(64, '\0');
@@ -51,7 +46,8 @@ inline ImportSources ogb_text_sources(const std::filesystem::path& raw) {
   line.erase(line.find_last_not_of("\r\n") + 1);
   std::size_t nodes = 0;
   const auto [end, error] = std::from_chars(line.data(), line.data() + line.size(), nodes);
-  if (error != std::errc() || *end != '\0') fail_many_graphs(counts.path());
+  if (error != std::errc())
+    fail(counts.path(), ": it has no number of nodes; unpack the dataset again");
 
   ImportSources sources{.edges = ogb_table(raw / "edge"),
                         .features = ogb_table(raw / "node-feat"),
@@ -62,6 +58,18 @@ inline ImportSources ogb_text_sources(const std::filesystem::path& raw) {
     sources.edges.unsettled = text(raw / "edge.csv.gz", ": it is missing; unpack the dataset ",
                                    "again, or name the edges with --edges");
   }
+  if (*end != '\0') {
+    sources.nodes.reset();
+    sources.first_id = 0;
+    if (sources.labels.path.empty()) sources.labels = ogb_table(raw / "graph-label");
+    sources.graph_nodes = ogb_table(raw / "num-node-list");
+    sources.graph_edges = ogb_table(raw / "num-edge-list");
+    if (sources.graph_edges.path.empty())
+      sources.graph_edges.unsettled =
+          text(raw / "num-edge-list.csv.gz", ": it is missing; unpack the dataset again");
+    // Only ogbg-code2, which has the depths of a syntax tree, is directed.
+    sources.undirected = ogb_table(raw / "node_depth").path.empty();
+  }
   sources.features.id_column = sources.labels.id_column = "none";
   return sources;
 }
@@ -69,9 +77,15 @@ inline ImportSources ogb_text_sources(const std::filesystem::path& raw) {
 inline ImportSources ogb_binary_sources(const std::filesystem::path& raw) {
   const ArrayFile data(raw / "data.npz");
   const Array counts = data.open("num_nodes_list");
-  if (counts.size() != 1) fail_many_graphs(counts.path());
-  ImportSources sources{.edges = {data.path(), "edge_index"},
-                        .nodes = counts.read_all<std::uint64_t>()[0]};
+  ImportSources sources{.edges = {data.path(), "edge_index"}};
+  if (counts.size() == 1) {
+    sources.nodes = counts.read_all<std::uint64_t>()[0];
+  } else {
+    sources.graph_nodes = {data.path(), "num_nodes_list"};
+    sources.graph_edges = {data.path(), "num_edges_list"};
+    if (is_present(raw / "graph-label.npz"))
+      sources.labels = {raw / "graph-label.npz", "graph_label"};
+  }
   if (data.has("node_feat")) sources.features = {data.path(), "node_feat"};
   if (data.has("edge_feat")) sources.edge_features = {data.path(), "edge_feat"};
   if (is_present(raw / "node-label.npz")) sources.labels = {raw / "node-label.npz", "node_label"};

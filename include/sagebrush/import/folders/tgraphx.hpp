@@ -30,7 +30,8 @@ inline FoundSources describe_raw_folder(const std::filesystem::path& folder) {
                       .val = if_present("val_idx"),
                       .test = if_present("test_idx"),
                       .edge_weights = if_present("edge_weight"),
-                      .edge_features = if_present("edge_features")}};
+                      .edge_features = if_present("edge_features"),
+                      .graph_offsets = if_present("graph_offsets")}};
 }
 
 /// The store's arrays have any names, so the usual ones are looked for. An array may also be a .pt

@@ -20,7 +20,7 @@ inline bool has_array_or_matrix(const ArrayFile& file, std::string_view name) {
 }
 
 /// `part` is a flag without its dashes: "edges", "features", "labels", "points", "edge-weights",
-/// "edge-features", "train", "val" or "test".
+/// "edge-features", "graphs", "graph-offsets", "train", "val" or "test".
 inline std::vector<std::string> usual_names(std::string_view part) {
   if (part == "edges")
     return {"edge_index", "edges", "adj", "adj_matrix", "adjacency", "network", "Network", "A"};
@@ -33,6 +33,8 @@ inline std::vector<std::string> usual_names(std::string_view part) {
     return {"y", "Y", "labels", "label", "Label", "node_labels", "node_label", "group", "gnd"};
   }
   if (part == "points") return {"pos", "points", "coords", "coordinates", "obsm/spatial"};
+  if (part == "graphs") return {"batch", "graph_id", "graph_ids", "graph_indicator"};
+  if (part == "graph-offsets") return {"ptr", "graph_offsets"};
   if (part == "edge-weights") return {"edge_weight", "edge_weights"};
   if (part == "edge-features") return {"edge_attr", "edge_features", "edge_feat", "edge_feats"};
   std::vector<std::string> splits{std::string(part)};

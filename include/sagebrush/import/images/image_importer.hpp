@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <optional>
+#include <sagebrush/import/images/scan_set.hpp>
 #include <span>
 #include <string>
 #include <utility>
@@ -34,13 +35,16 @@ class ImageImporter {
       : job_(job),
         options_(options),
         stride_(options.stride.empty() ? options.patch : options.stride),
-        files_(listed(job, sources)),
+        files_(listed(job, sources, set_)),
         name_(sources.table.path.empty() ? files_[0].image.path : sources.table.path),
         opener_(job, options.patch.size(), sources.channels_last),
         labels_(options.unlabelled) {}
 
   void run() {
     check_options(job_, options_);
+    if (set_) check_order_of_set(job_);
+    if (!set_ && job_.options.task.value_or(Task::multiclass) != Task::multiclass)
+      fail(job_.out, ": a mask gives each patch one class; leave out the task");
     check_files();
     RowStage::check_request(job_, nullptr);
     DraftFolder folder(job_.out, prepared_folder, job_.options.overwrite);
@@ -59,8 +63,13 @@ class ImageImporter {
     RowStage rows(job_, features, nullptr);
     rows.check(draft);
     const File& list = outputs.list.flushed();
-    write_labels_and_corners(list, draft);
-    PatchSplits(job_, options_, files_, scans_, list, labels_).write(draft);
+    write_corners(list, draft);
+    if (set_) {
+      set_->write(job_, files_, scans_, options_.split, draft);
+    } else {
+      write_labels(list, draft);
+      PatchSplits(job_, options_, files_, scans_, list, labels_).write(draft);
+    }
     write_grid_graph(job_, list, scans_, draft / graph_name);
     rows.finish(draft);
     job_.summary.edge_counts.listed = job_.summary.edges;
@@ -86,11 +95,10 @@ class ImageImporter {
     if (const bool valid = options.min_foreground >= 0 && options.min_foreground <= 1; !valid)
       fail(job.out, ": --min-foreground is ", options.min_foreground, "; give a share from 0 to 1");
     check_split_shares(job, options.split);
-    if (job.options.task.value_or(Task::multiclass) != Task::multiclass)
-      fail(job.out, ": a mask gives each patch one class; leave out the task");
   }
 
-  static std::vector<ScanFiles> listed(ImportJob& job, const ImageSources& sources) {
+  static std::vector<ScanFiles> listed(ImportJob& job, const ImageSources& sources,
+                                       std::optional<ScanSet>& set) {
     if (sources.scans.empty() == sources.table.path.empty())
       fail(job.out, ": give either an image (--image), or a table of scans (--scans)");
     if (!sources.scans.empty()) return sources.scans;
@@ -98,7 +106,10 @@ class ImageImporter {
       parquet_plugin.room(sources.table.path, job.memory - std::min(job.memory, job.reserve));
       job.reserve += parquet_plugin.resident;
     }
-    return ScanTable(job, sources.table).read();
+    ScanTable table(job, sources.table);
+    std::vector<ScanFiles> files = table.read();
+    set = table.read_set(sources.missing_labels);
+    return files;
   }
 
   /// A mistake in the last scan's path should not cost the time of all the others.
@@ -109,7 +120,7 @@ class ImageImporter {
       if (!files.mask.path.empty()) opener_.expect(files.mask);
     }
     check_scan_splits(files_);
-    if (options_.random_split && (files_.size() > 1 || !files_[0].split.empty())) {
+    if (options_.random_split && (set_ || files_.size() > 1 || !files_[0].split.empty())) {
       fail(name_, ": --random-split would divide each scan between the splits; leave it out, or ",
            "import one scan");
     }
@@ -198,6 +209,7 @@ class ImageImporter {
   void refuse_or_warn_of_background(const Raster& image) {
     constexpr const char* facts =
         ": every patch is background; lower --min-foreground, or say --background none";
+    if (set_) fail(image.bytes.path(), facts, ", or leave this scan out of the table");
     if (nodes_ == 0 && scans_.size() + 1 == files_.size()) fail(image.bytes.path(), facts);
     if (job_.summary.warnings.size() < 8) job_.warn(image.bytes.path(), facts);
   }
@@ -222,10 +234,15 @@ class ImageImporter {
       job_.note("the last voxels of an axis were left out where they do not fill a patch");
     if (rows.has_several_types())
       job_.note("the scans have different types, so their values became float32");
+    if (set_) return;
     labels_.settle(job_);
     const auto has_mask = [](const ScanFiles& files) { return !files.mask.path.empty(); };
     if (std::none_of(files_.begin(), files_.end(), has_mask)) {
-      job_.note("no mask was given, so no patch has a label");
+      job_.note(
+          "no mask was given, so no patch has a label",
+          files_.size() == 1
+              ? ""
+              : "; to predict one label for each scan, give the table an empty column 'label'");
     } else if (job_.summary.labelled == 0) {
       job_.warn("no patch has a label; cut smaller patches, or check the mask");
     } else if (labelled_background_ > job_.summary.labelled) {
@@ -234,20 +251,25 @@ class ImageImporter {
     }
   }
 
-  void write_labels_and_corners(const File& list, const std::filesystem::path& draft) const {
+  void write_corners(const File& list, const std::filesystem::path& draft) const {
     const std::size_t axes = options_.patch.size();
-    GrowingFile labels(draft / "labels.npy", NpyType::of<Label>(), {nodes_});
     GrowingFile corners(draft / patch_corners_name, NpyType::of<std::uint32_t>(), {nodes_, axes});
     for (const CutScan& scan : scans_) {
       for (PatchCursor at(list, scan); !at.is_done(); at.next()) {
-        labels.add(labels_.of(at.patch()));
         const Voxel corner = scan.grid.corner_of(at.patch().cell);
         for (std::size_t axis = 0; axis < axes; ++axis)
           corners.add(static_cast<std::uint32_t>(corner[axis]));
       }
     }
-    labels.finish();
     corners.finish();
+  }
+
+  void write_labels(const File& list, const std::filesystem::path& draft) const {
+    GrowingFile labels(draft / "labels.npy", NpyType::of<Label>(), {nodes_});
+    for (const CutScan& scan : scans_) {
+      for (PatchCursor at(list, scan); !at.is_done(); at.next()) labels.add(labels_.of(at.patch()));
+    }
+    labels.finish();
     std::vector<std::string> names;
     for (const std::int32_t value : labels_.values()) names.push_back(std::to_string(value));
     write_names(draft / class_names_name, names);
@@ -256,6 +278,7 @@ class ImageImporter {
   ImportJob& job_;
   const PatchOptions& options_;
   Extents stride_;
+  std::optional<ScanSet> set_;
   std::vector<ScanFiles> files_;
   std::filesystem::path name_;  ///< Stands for all the scans in messages.
   ImageOpener opener_;

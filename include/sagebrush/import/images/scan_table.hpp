@@ -8,6 +8,8 @@
 #include <initializer_list>
 #include <map>
 #include <optional>
+#include <sagebrush/import/images/scan_set.hpp>
+#include <sagebrush/import/labels/label_table.hpp>
 #include <set>
 #include <span>
 #include <string>
@@ -34,7 +36,12 @@ class ScanTable {
     const std::size_t patient = column({"patient", "patientid", "subject", "subjectid",
                                         "participant", "participantid", "case", "caseid"});
     const std::size_t split = column({"split"});
-    check_columns(image, patient == absent && split == absent && mask != absent);
+    if (label_) used_.insert(*label_);
+    if (label_ && mask != absent) {
+      fail(table_.path(), ": ", table_.describe(*label_), " gives each scan a label, and ",
+           table_.describe(mask), " gives each patch one; keep one of the two");
+    }
+    check_columns(image, patient == absent && split == absent && (mask != absent || label_));
     std::vector<ScanFiles> scans;
     while (table_.next()) {
       if (job_.reserve + (scans.size() * bytes_per_scan) > job_.memory)
@@ -45,6 +52,7 @@ class ScanTable {
       scan.patient = table_[patient];
       if (split != absent) scan.split = is_missing(table_[split]) ? "none" : table_[split];
       if (scan.image.path.empty()) table_.refuse("has no path; fill it in");
+      if (label_) add_id(image, *label_);
       if (patient != absent && is_missing(scan.patient))
         table_.refuse("has no patient, so its split could not follow theirs; fill it in");
     }
@@ -52,8 +60,33 @@ class ScanTable {
     return scans;
   }
 
+  /// After read(). Nothing unless the table has a column of labels.
+  std::optional<ScanSet> read_set(const std::vector<std::string>& missing) {
+    if (!label_) return std::nullopt;
+    const ImportSources sources{.labels = {.columns = {table_.key(*label_)}},
+                                .missing_labels = missing};
+    Intake intake(job_, sources);
+    intake.nodes = Nodes(table_.path(), 0, "scan");
+    intake.nodes.count(table_.path(), ids_.size(), 0);
+    ImportedLabels labels{.classes = std::vector<Label>(ids_.size(), -1)};
+    if (has_labels_) labels = LabelTable(intake, table_, {.values = {*label_}}).read();
+    return ScanSet{std::move(ids_), std::move(labels)};
+  }
+
  private:
   static constexpr std::size_t absent = too_large;
+
+  void add_id(std::size_t image, std::size_t label) {
+    if (!can_be_name(table_[image]))
+      table_.refuse("has a control character in its path; rename the file");
+    ids_.emplace_back(table_[image]);
+    has_labels_ = has_labels_ || !is_missing(table_[label]);
+    const std::filesystem::path mask = file_in(label).path;
+    if (!is_among(kind_of_file(mask), {".nii", ".tif", ".tiff", ".png", ".npy", ".npz", ".mat"}))
+      return;
+    table_.refuse("has a file for its label; if ", table_.describe(label),
+                  " has the masks' paths, call it 'mask'");
+  }
 
   static Table open(const ImportJob& job, SourceFile file) {
     check_folder_spares(job.out, file.path);
@@ -83,16 +116,11 @@ class ScanTable {
     std::set<std::string> unused;
     for (std::size_t i = 0; i < table_.layout().names.size(); ++i) {
       const std::string& name = table_.layout().names[i];
-      if (meaning_of(name) == Meaning::label) {
-        fail(table_.path(), ": ", table_.describe(i), " gives each scan one label, but Sagebrush ",
-             "learns a label for each patch, from a mask; remove the column, or if it has the ",
-             "masks' paths, call it 'mask'");
-      }
       if (!used_.contains(i) && meaning_of(name) != Meaning::index) unused.insert(name);
     }
     if (unused.empty()) return;
     job_.note(table_.path(), ": these columns were not used: ", some_in_quotes(unused),
-              "; import knows path, mask, patient and split");
+              "; import knows path, mask, label, patient and split");
     if (!splits_by_scan) return;
     job_.warn(table_.path(), ": no column is called 'patient', so two scans of one patient may be ",
               "in different splits; if one of the unused columns names the patients, rename it");
@@ -114,6 +142,9 @@ class ScanTable {
   ImportJob& job_;
   Table table_;
   std::set<std::size_t> used_;
+  std::optional<std::size_t> label_ = table_.find(Meaning::label);
+  std::vector<std::string> ids_;
+  bool has_labels_ = false;
 };
 
 /// Throws if a scan or a patient could be in two splits.

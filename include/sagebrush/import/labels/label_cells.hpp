@@ -197,9 +197,11 @@ class LabelCells {
   }
 
   [[noreturn]] void refuse_second_label(NodeId node) const {
-    table_.refuse("gives node ", intake_.nodes.id(node).shown(), " a second label; give each node ",
-                  "one row, with its labels in one cell as in red;blue, or name the column of ids ",
-                  "(--labels-id)");
+    const char* const unit = intake_.nodes.unit();
+    table_.refuse(
+        "gives ", unit, " ", intake_.nodes.id(node).shown(), " a second label; give each ", unit,
+        " one row, with its labels in one cell as in red;blue, or name the column of ids ",
+        "(--labels-id)");
   }
 
   void set_class(NodeId node, Label label, Label none) {
@@ -306,7 +308,7 @@ class LabelCells {
 
   /// The labels of rows that are dropped make no classes.
   bool is_known_node() {
-    return !columns_.id || intake_.nodes.code(table_.name(table_[*columns_.id], "id")) != no_node;
+    return !columns_.id || intake_.nodes.code(node_id_in(intake_, table_, *columns_.id)) != no_node;
   }
 
   void note_lookalikes() const {
@@ -327,8 +329,9 @@ class LabelCells {
     if (rules_.task || !intake_.sources.labels.columns.empty() || labelled < 6) return;
     const std::size_t classes = count_used_classes(labels_.classes);
     if (10 * classes <= 9 * labelled) return;
-    fail(table_.path(), ": ", table_.describe(columns_.values[0]), " gives ", labelled, " nodes ",
-         classes, " different labels, so it may hold their names; name the column of classes ",
+    fail(table_.path(), ": ", table_.describe(columns_.values[0]), " gives ", labelled, " ",
+         intake_.nodes.unit(), "s ", classes,
+         " different labels, so it may hold their names; name the column of classes ",
          "(--labels-columns NAME), or say --labels-columns none",
          labels_.names.empty() ? ", or --task regression" : "");
   }

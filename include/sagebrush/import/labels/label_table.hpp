@@ -90,7 +90,8 @@ class LabelTable {
     ImportedLabels labels = cells.read();
     if (const std::size_t missing = labels.classes.size() - labels.labelled(); missing != 0) {
       intake_.job.note(
-          table_.path(), ": ", missing, " of ", labels.classes.size(), " nodes have no label",
+          table_.path(), ": ", missing, " of ", labels.classes.size(), " ", intake_.nodes.unit(),
+          "s have no label",
           cells.first_missing().empty() ? "" : ", such as by " + cells.first_missing());
     }
     return labels;

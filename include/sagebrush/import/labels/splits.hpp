@@ -61,7 +61,8 @@ class SplitFile {
   std::vector<NodeId> read(const Array& array) {
     const Extents& shape = array.shape();
     const std::size_t nodes = intake_.nodes.size();
-    intake_.nodes.check_order(array.path());
+    if (!intake_.nodes.are_graphs() || file_.id_column != "none")
+      intake_.nodes.check_order(array.path());
     const auto is_flag = [](std::size_t, std::int64_t value) { return value == 0 || value == 1; };
     const bool is_mask = array.type().kind == NpyType::Kind::boolean ||
                          (array.size() > 2 && for_each_element<std::int64_t>(array, is_flag));
@@ -70,7 +71,7 @@ class SplitFile {
     const bool has_masks = is_mask && shape.size() == 2 && (shape[0] == nodes || shape[1] == nodes);
     if (!has_masks && (!is_list || (is_mask && array.size() != nodes))) {
       fail(array.path(), ": the shape is ", shape_text(shape), "; a split is a list of ids, or a ",
-           "mask with an entry for each of the ", nodes, " nodes");
+           "mask with an entry for each of the ", nodes, " ", intake_.nodes.unit(), "s");
     }
     is_mask ? read_mask(array, is_list ? 0 : choose_mask(array)) : read_list(array);
     return std::move(chosen_);
@@ -145,10 +146,12 @@ class SplitFile {
   }
 
   void add_flagged(Table& table, std::optional<std::size_t> id, std::size_t column) {
+    std::vector<bool> is_chosen(intake_.nodes.size());
     for_each_node(intake_, table, id, "rows", [&](NodeId node) {
       const std::optional<bool> flag = flag_in(table[column]);
       if (!flag) table.refuse("has ", in_quotes(table[column]), " in a mask; write 0 or 1");
-      if (*flag) chosen_.push_back(node);
+      if (*flag && !is_chosen[node]) chosen_.push_back(node);
+      is_chosen[node] = is_chosen[node] || *flag;
     });
   }
 
@@ -180,7 +183,7 @@ class SplitFile {
     for (table.rewind(); table.next(); count += columns.size()) {
       for (const std::size_t column : columns) {
         if (!as_mask) {
-          const Name id = table.name(table[column], "id");
+          const Name id = node_id_in(intake_, table, column);
           if (table.has_parts()) strays.enter(table.part_path());
           add(strays, table.line(), id, intake_.nodes.code(id));
         } else if (flag_in(table[column]) == true) {
@@ -201,7 +204,7 @@ class SplitFile {
     if (!taken_[node]) {
       chosen_.push_back(node);
     } else if (!std::exchange(has_repeats_, true)) {
-      intake_.job.note(file_.path, ": it repeats nodes, such as ", id.shown(),
+      intake_.job.note(file_.path, ": it repeats ", intake_.nodes.unit(), "s, such as ", id.shown(),
                        "; each counts once");
     }
     taken_[node] = true;
@@ -210,7 +213,8 @@ class SplitFile {
   void read_list(const Array& array) {
     Strays strays(array.path(), "row", intake_.nodes, intake_.sources.drop_unknown);
     is_list_ = true;
-    const bool are_rows = intake_.prepared_with(file_) != nullptr;
+    const bool are_rows = intake_.prepared_with(file_) != nullptr ||
+                          (intake_.nodes.are_graphs() && file_.id_column == "none");
     chosen_.reserve(std::min(array.size(), intake_.nodes.size()));
     for_each_element<std::int64_t>(array, [&](std::size_t i, std::int64_t id) {
       add(strays, i, {id},

@@ -6,6 +6,8 @@
 #include <filesystem>
 #include <memory>
 #include <optional>
+#include <sagebrush/import/graphs/graph_labels.hpp>
+#include <sagebrush/import/labels/label_output.hpp>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -35,7 +37,7 @@ class SupervisionStage {
         fail(source.path, ": no column is known to have the labels; name it (--labels-columns)");
       }
     } else if (!source.path.empty()) {
-      is_array(source.path) ? void(array_.emplace(intake)) : open_table(source);
+      is_array(source.path) ? open_array(source) : open_table(source);
     }
   }
 
@@ -47,21 +49,25 @@ class SupervisionStage {
     if (labels_) labels_->add_nodes();
   }
 
+  /// After write(): whether the labels and the splits are those of graphs.
+  bool is_set() const { return is_set_; }
+
   /// What write() takes.
   std::size_t bytes() const {
     const std::size_t width = labels_ ? labels_->width() : 1;
     const std::size_t lists = is_given(sources_.train) ? 1 : 3;
-    return saturating_mul(intake_.nodes.size(), 4 * (array_ ? array_->width() + lists : width + 3));
+    const bool is_short = intake_.graphs && are_of_graphs_;
+    return saturating_mul(is_short ? intake_.graphs->size() : intake_.nodes.size(),
+                          4 * (array_ ? array_->width() + lists : width + 3));
   }
 
   void write(const std::filesystem::path& draft) {
     intake_.need(bytes(), sources_.labels.path.empty() ? job_.out : sources_.labels.path,
                  "the labels and splits");
     const SplitLists splits = find_splits(write_labels(draft));
+    save_splits(splits, draft);
     SplitOverlap overlap(intake_.nodes.size());
     for (std::size_t i = 0; i < splits.size(); ++i) {
-      if (i == 0 || !splits.at(i).empty())
-        save_npy(draft / text(split_parts.at(i), "_idx.npy"), splits.at(i));
       const std::filesystem::path& source = parts_.at(i)->path;
       overlap.add(text(split_parts.at(i), source.empty() ? "" : text(" (", source, ")")),
                   splits.at(i));
@@ -79,11 +85,31 @@ class SupervisionStage {
     return features_ != nullptr && (file.path.empty() || are_same_files(file, sources_.features));
   }
 
+  /// Whether an array has an entry for each node, where that is not one for each graph.
+  bool has_entries_of_nodes(const Array& array) const {
+    const std::size_t nodes = intake_.nodes.size();
+    const Extents& shape = array.shape();
+    return !intake_.graphs || (nodes != intake_.graphs->size() && !shape.empty() &&
+                               (shape[0] == nodes || (shape[0] == 1 && array.size() == nodes &&
+                                                      intake_.graphs->size() != 1)));
+  }
+
+  void open_array(const SourceFile& source) {
+    are_of_graphs_ = intake_.graphs && !has_entries_of_nodes(intake_.arrays.open(source, "labels"));
+    const GraphsAsNodes scope(intake_, are_of_graphs_);
+    array_.emplace(intake_);
+  }
+
   void open_table(const SourceFile& source) {
     table_ = std::make_unique<Table>(intake_.table(
         source, {"--labels", 1, true,
                  "if each line lists a node's labels, say --labels-format lists; otherwise "}));
     Table& table = *table_;
+    if (table.width() == 2) table.allow_missing_last();
+    intake_.check_graphs_are_known(
+        table, "name a column or a file that does (--graphs-columns, --graphs)");
+    are_of_graphs_ = table.is_of_graphs = has_rows_of_graphs(intake_, table, source);
+    const GraphsAsNodes scope(intake_, are_of_graphs_);
     const NodeColumns columns = LabelTable::columns_of(table, source);
     const Nodes& nodes = intake_.nodes;
     if (!nodes.is_open() && !nodes.is_counted() && source.id_column.empty() && columns.id == 0 &&
@@ -101,34 +127,46 @@ class SupervisionStage {
     labels_.emplace(intake_, table, columns);
   }
 
-  /// Returns each node's class, if the splits may need that.
-  std::vector<Label> write_labels(const std::filesystem::path& draft) {
-    const std::size_t nodes = intake_.nodes.size();
-    ImportedLabels labels;
-    if (array_) labels = array_->read();
-    if (labels_) labels = labels_->read();
-    if (!array_ && !labels_) labels.classes.assign(nodes, -1);
-    const std::size_t width = labels.targets.size() / nodes;
-    if (width == 0) {
-      save_npy(draft / "labels.npy", labels.classes);
+  ImportedLabels read_labels() {
+    if (!array_ && !labels_) are_of_graphs_ = intake_.graphs.has_value();
+    const GraphsAsNodes scope(intake_, are_of_graphs_);
+    if (array_) return array_->read();
+    if (labels_) return labels_->read();
+    return {.classes = std::vector<Label>(intake_.nodes.size(), -1)};
+  }
+
+  /// Labels of nodes that are the same throughout each graph are the graphs' own.
+  bool settle_set(const GraphSet& graphs, ImportedLabels& labels) const {
+    if (are_of_graphs_) return true;
+    const std::optional<NodeId> mixed = label_graphs(graphs, labels);
+    if (mixed) {
+      job_.note("the labels vary within graphs, such as ", graphs.ids.id(*mixed).shown(),
+                ", so the nodes of all ", graphs.size(),
+                " graphs make one dataset, with a label for each node");
     } else {
-      save_npy(draft / "labels.npy", labels.targets,
-               width == 1 ? Extents{nodes} : Extents{nodes, width});
+      job_.note("the nodes of each graph have one label, so it is the graph's");
     }
-    write_names(draft / class_names_name, labels.names);
-    ImportSummary& summary = job_.summary;
-    summary.task = labels.task;
-    summary.labelled = labels.labelled();
-    summary.outputs = width != 0 ? width : Labels(labels.classes).classes();
-    if (!array_ && !labels_) job_.note("no labels were given, so no node has one");
+    return !mixed;
+  }
+
+  const char* unit() const { return is_set_ ? "graph" : "node"; }
+
+  /// Returns the class of each node or graph, if the splits may need that.
+  std::vector<Label> write_labels(const std::filesystem::path& draft) {
+    ImportedLabels labels = read_labels();
+    is_set_ = intake_.graphs && settle_set(*intake_.graphs, labels);
+    save_labels(job_, labels, draft);
+    const std::size_t rows = labels.classes.size();
+    const ImportSummary& summary = job_.summary;
+    if (!array_ && !labels_) job_.note("no labels were given, so no ", unit(), " has one");
     if (!labels_ && (sources_.label_format != LabelFormat::table || sources_.labels.text.separator))
       job_.warn(
           "--labels-format and --labels-separator were not used, because no table has labels");
     if (!array_ && !labels_ && !sources_.missing_labels.empty())
       job_.warn("--labels-missing was not used, because there are no labels");
-    if (array_ && summary.labelled != nodes)
-      job_.note(sources_.labels.path, ": ", nodes - summary.labelled, " of ", nodes,
-                " nodes have no label");
+    if (array_ && summary.labelled != rows)
+      job_.note(sources_.labels.path, ": ", rows - summary.labelled, " of ", rows, " ", unit(),
+                "s have no label");
     if (is_given(sources_.train)) return {};
     return std::move(labels.classes);
   }
@@ -145,12 +183,36 @@ class SupervisionStage {
            "one scan in training and in testing; import the scans again with --split, or give your "
            "own (--splits)");
     }
+    if (intake_.graphs && !is_set_ && intake_.graphs->size() > 1) {
+      const GraphSet& graphs = *intake_.graphs;
+      intake_.need((12 * classes.size()) + (9 * graphs.size()), job_.out, "the splits");
+      return deal_groups(job_, classes, graphs.graph_of, graphs.size(), sources_.split, "node",
+                         "graph");
+    }
     SplitLists splits = random_split(classes, sources_.split, job_.options.seed);
     if (job_.summary.labelled != 0) {
       job_.note("no splits were given, so each class was split at random, with the seed ",
-                job_.options.seed, ": ", splits[0].size(), " nodes to train, ", splits[1].size(),
-                " to validate and ", splits[2].size(), " to test");
+                job_.options.seed, ": ", describe_sizes(splits, unit()));
     }
+    return splits;
+  }
+
+  /// Turns a split that lists graphs or nodes into one that lists whichever have the labels.
+  std::vector<NodeId> as_labelled(std::vector<NodeId> split, bool is_of_graphs,
+                                  const std::filesystem::path& origin) {
+    if (!intake_.graphs || is_of_graphs == is_set_) return split;
+    return is_of_graphs ? nodes_in(*intake_.graphs, split)
+                        : graphs_of(*intake_.graphs, split, is_in_split_, origin);
+  }
+
+  SplitLists read_names(Table& table, const NodeColumns& columns) {
+    SplitLists splits;
+    {
+      const GraphsAsNodes scope(intake_, table.is_of_graphs);
+      splits = read_split_names(intake_, table, columns);
+    }
+    for (std::vector<NodeId>& split : splits)
+      split = as_labelled(std::move(split), table.is_of_graphs, table.path());
     return splits;
   }
 
@@ -161,19 +223,20 @@ class SupervisionStage {
     if (is_given(sources_.train))
       return read_split_files({sources_.train, sources_.val, sources_.test});
     if (with_features && !features_->splits().values.empty())
-      return read_split_names(intake_, features_->table(), features_->splits());
+      return read_names(features_->table(), features_->splits());
     if (!source.path.empty() && is_array(source.path))
       return read_split_files(split_arrays_in(source));
     if (!source.path.empty()) {
       Table table = intake_.table(source, {"--splits"});
+      table.is_of_graphs = has_rows_of_graphs(intake_, table, source);
       const NodeColumns columns = split_columns_of(table, source);
-      if (!columns.id) intake_.check_row_order(source, "--splits");
-      return read_split_names(intake_, table, columns);
+      if (!columns.id && !table.is_of_graphs) intake_.check_row_order(source, "--splits");
+      return read_names(table, columns);
     }
     const auto column = table_ ? table_->find(Meaning::split) : std::nullopt;
     if (!column || !labels_) return std::nullopt;
     job_.note(table_->path(), ": ", table_->describe(*column), " has the splits");
-    return read_split_names(intake_, *table_, {labels_->id_column(), {*column}});
+    return read_names(*table_, {labels_->id_column(), {*column}});
   }
 
   /// From a file with an array for each split, such as `train_mask`.
@@ -199,6 +262,14 @@ class SupervisionStage {
          "--first-id 0 or --first-id 1");
   }
 
+  /// An array of numbers lists whichever have the labels, unless it comes with a folder.
+  bool lists_graphs(const SourceFile& source, const Array& array) const {
+    if (const PreparedSource* prepared = intake_.prepared_with(source))
+      return intake_.graphs && is_present(prepared->folder / graph_offsets_name);
+    return !has_entries_of_nodes(array) &&
+           (is_set_ || source.id_column == "none" || array.type().kind == NpyType::Kind::boolean);
+  }
+
   SplitLists read_split_files(const std::array<SourceFile, 3>& files) {
     SplitLists splits;
     std::filesystem::path matlab;
@@ -208,13 +279,22 @@ class SupervisionStage {
       const char* const part = split_parts.at(i);
       const std::string flag = text("--", part);
       SplitFile file(intake_, source, part);
+      bool is_of_graphs = false;
       if (is_in_feature_table(source, flag)) {
         splits.at(i) = file.read_mask(features_->table(), features_->splits().id);
       } else if (is_array(source.path)) {
-        splits.at(i) = file.read(intake_.arrays.open(source, part));
+        const Array array = intake_.arrays.open(source, part);
+        is_of_graphs = lists_graphs(source, array);
+        const GraphsAsNodes scope(intake_, is_of_graphs);
+        splits.at(i) = file.read(array);
       } else {
-        splits.at(i) = file.read(intake_.table(source, {flag}), splits);
+        Table table = intake_.table(source, {flag});
+        is_of_graphs = table.is_of_graphs = has_rows_of_graphs(intake_, table, source, is_set_);
+        const GraphsAsNodes scope(intake_, is_of_graphs);
+        splits.at(i) = file.read(std::move(table), splits);
       }
+      splits.at(i) = as_labelled(std::move(splits.at(i)), is_of_graphs,
+                                 source.path.empty() ? sources_.features.path : source.path);
       if (file.is_matlab_list()) matlab = source.path;
     }
     if (!matlab.empty()) check_first_id(splits, matlab);
@@ -229,6 +309,9 @@ class SupervisionStage {
   std::unique_ptr<Table> table_;
   std::optional<LabelTable> labels_;
   std::optional<LabelArray> array_;
+  bool are_of_graphs_ = false;  ///< Whether the labels' file has a row for each graph.
+  bool is_set_ = false;
+  std::vector<bool> is_in_split_;  ///< By graph, where the splits list nodes.
 };
 
 }  // namespace sagebrush::detail

@@ -7,6 +7,7 @@
 #include <filesystem>
 #include <memory>
 #include <optional>
+#include <sagebrush/import/nodes/category_table.hpp>
 #include <span>
 #include <string_view>
 #include <utility>
@@ -98,14 +99,15 @@ class FeatureFile {
 
   /// The numbers wait in a scratch file.
   void open_text() {
-    TableText text = intake_.tables().open(source_, "--features");
+    TableText text = open_with_categories(intake_, source_, "--features");
     if (text.parts.size() == 1 && MatrixMarket::recognises(text.parts[0])) {
       rows_ = read_feature_matrix(intake_, text.parts[0]);
       return;
     }
     Table table = intake_.table(std::move(text), source_, {"--features", 1, true});
     if (table.is_graph() && table.layout().rows.empty()) return;
-    if (!table.is_graph() && FeatureTriples::recognises(table, intake_.sources)) {
+    if (!table.is_graph() && source_.categories.empty() &&
+        FeatureTriples::recognises(table, intake_.sources)) {
       triples_ = std::make_unique<FeatureTriples>(intake_, std::move(table));
       return;
     }
@@ -116,8 +118,10 @@ class FeatureFile {
   }
 
   Array ones() {
-    intake_.job.note("no features were given, so every node has the one feature 1; ",
-                     "train will use a trainable embedding in its place");
+    intake_.job.note("no features were given, so every node has the one feature 1",
+                     intake_.job.summary.graphs != 0
+                         ? ""
+                         : "; train will use a trainable embedding in its place");
     const auto read = [](std::size_t at, std::span<std::byte> out) {
       constexpr auto one = std::bit_cast<std::array<std::byte, sizeof(float)>>(1.0F);
       for (std::byte& byte : out) byte = one.at(at++ % one.size());

@@ -24,7 +24,7 @@ class FeatureTable {
         file_(intake.sources.features),
         table_(std::move(table)),
         lists_(ListProfile::of(table_)),
-        categorical_(named_columns(table_, intake.sources.categorical, "--features-categorical")),
+        categorical_(categorical_columns()),
         features_(choose_columns()),
         columns_(intake, table_, "--features", features_.values, categorical_) {}
 
@@ -37,10 +37,13 @@ class FeatureTable {
   /// Their values are empty unless this table is to give them.
   NodeColumns labels() const { return {features_.id, labels_}; }
   NodeColumns splits() const { return {features_.id, splits_}; }
+  NodeColumns graphs() const { return {features_.id, graphs_}; }
 
   /// Visits each node's row. Unless the nodes are known, they are this table's, in its order.
   void read(FunctionRef<void(std::size_t node, std::span<const float>)> visit) {
-    if (features_.id) count_numbered_nodes(*features_.id);
+    if (features_.id && table_.graph_column && intake_.nodes.is_open())
+      find_local_ids(intake_, table_, *features_.id);
+    if (features_.id && !intake_.local_id) count_numbered_nodes(*features_.id);
     const auto progress = intake_.job.stage("table");
     std::size_t rows = 0;
     const auto take = [&](std::size_t node) {
@@ -72,6 +75,15 @@ class FeatureTable {
   }
 
  private:
+  std::vector<std::size_t> categorical_columns() const {
+    const std::vector<std::string>& given = intake_.sources.categorical;
+    std::vector<std::size_t> columns = named_columns(table_, given, "--features-categorical");
+    for (const std::size_t column : table_.conversion().categorical) {
+      if (!has_column(columns, column)) columns.push_back(column);
+    }
+    return columns;
+  }
+
   NodeColumns choose_columns() {
     if (table_.layout().rows.empty())
       fail(table_.path(), ": it has no rows; check that this is the right file");
@@ -152,7 +164,7 @@ class FeatureTable {
     std::string first_word;
     for (table_.rewind(); table_.next(); take(rows++)) {
       if (!features_.id) continue;
-      const Name id = table_.name(table_[*features_.id], "id");
+      const Name id = node_id_in(intake_, table_, *features_.id);
       if (!id.is_number() && first_word.empty())
         first_word = text(id.shown(), " in ", table_.place());
       if (!intake_.nodes.list(id)) refuse_repeat(id);
@@ -214,6 +226,7 @@ class FeatureTable {
     };
     labels_ = take(sources.labels, "--labels");
     splits_ = take(sources.splits, "--splits");
+    graphs_ = take(sources.graphs, "--graphs");
     take(sources.train, "--train");
     take(sources.val, "--val");
     take(sources.test, "--test");
@@ -230,6 +243,9 @@ class FeatureTable {
       intake_.job.note(table_.path(), ": ", table_.describe(*column),
                        is_wanted ? " has the " : " was left out, because it looks like ", what);
     };
+    adopt(table_.graph_column ? table_.graph_column : table_.find(Meaning::graph), graphs_,
+          wants_graphs(), "ids of graphs");
+    table_.graph_column = graphs_.empty() ? std::nullopt : std::optional(graphs_[0]);
     adopt(split_column(), splits_,
           is_here(sources.splits) && !is_declined(sources.splits) && !is_given(sources.train),
           "splits");
@@ -245,6 +261,12 @@ class FeatureTable {
       if (name == "timeset") adopt(i, splits_, false, "Gephi's times");
     }
     return taken;
+  }
+
+  bool wants_graphs() const {
+    const ImportSources& sources = intake_.sources;
+    return is_here(sources.graphs) && !is_declined(sources.graphs) &&
+           !is_given(sources.graph_offsets);
   }
 
   std::optional<std::size_t> given_id() const {
@@ -277,6 +299,7 @@ class FeatureTable {
   std::vector<std::size_t> categorical_;
   std::vector<std::size_t> labels_;
   std::vector<std::size_t> splits_;
+  std::vector<std::size_t> graphs_;
   NodeColumns features_;
   FeatureColumns columns_;
 };

@@ -24,7 +24,8 @@ struct NodeColumns {
 /// For a note.
 inline std::string describe_ids(const Table& table, const NodeColumns& columns) {
   return columns.id ? table.describe(*columns.id) + " has the ids"
-                    : "there are no ids, so the rows are the nodes in order";
+                    : text("there are no ids, so the rows are the ",
+                           table.is_of_graphs ? "graphs" : "nodes", " in order");
 }
 
 inline bool has_column(const std::vector<std::size_t>& columns, std::size_t column) {
@@ -88,6 +89,7 @@ inline std::optional<std::size_t> find_id_column(const Table& table, const Sourc
   if (file.id_column == "none") return std::nullopt;
   if (!file.id_column.empty()) return table.column(file.id_column, table.flag() + "-id");
   if (table.width() < 2) return std::nullopt;
+  if (table.is_of_graphs && table.graph_column) return table.graph_column;
   const std::vector<std::string>& names = table.layout().names;
   for (const bool takes_name : {false, true}) {
     for (std::size_t i = 0; i < names.size(); ++i) {
@@ -97,28 +99,31 @@ inline std::optional<std::size_t> find_id_column(const Table& table, const Sourc
       }
     }
   }
-  const std::size_t first = has_index_column(table) ? 1 : 0;
+  const std::size_t start = has_index_column(table) ? 1 : 0;
+  const std::size_t first = start == table.graph_column ? start + 1 : start;
   const bool may_be = first + 1 < table.width() && !has_column(taken, first) &&
+
                       (names.empty() || meaning_of(names[first]) != Meaning::label);
   if (may_be &&
       looks_like_ids(table, first,
                      expected || (!names.empty() && folded(names[first]).ends_with("id"))))
     return first;
-  if (first == 0) return std::nullopt;
+  if (start == 0) return std::nullopt;
   // A spreadsheet's first column may be an empty margin.
   const ColumnProfile index = table.profile(0);
   const bool is_margin = index.distinct == 1 && index.words == 0 && index.wholes.empty();
   return is_margin ? std::nullopt : std::optional<std::size_t>(0);
 }
 
-/// The columns that are not ids.
+/// The columns that are not ids, of nodes or of graphs.
 inline std::vector<std::size_t> other_columns(const Table& table, std::optional<std::size_t> id) {
   const std::vector<std::string>& names = table.layout().names;
   std::vector<std::size_t> columns;
   for (std::size_t i = has_index_column(table) ? 1 : 0; i < table.width(); ++i) {
     // pandas adds such a column each time that a table is read and saved.
     const bool is_old_index = i < names.size() && folded(names[i]).starts_with("unnamed0");
-    if (i != id && !is_old_index) columns.push_back(i);
+    if (i != id && !is_old_index && (i != table.graph_column || table.width() == 1))
+      columns.push_back(i);
   }
   return columns;
 }
@@ -155,6 +160,33 @@ inline RowCount count_rows(Table& table) {
   return count;
 }
 
+/// Notices whether each graph numbers its own nodes. The table lists all the nodes.
+inline void find_local_ids(Intake& intake, Table& table, std::size_t id) {
+  IdTable seen(table.path(), intake.room() / 3 * 2);
+  for (table.rewind(); !intake.local_id && table.next();) {
+    const std::size_t before = seen.size();
+    const Name name = table.name(table[id], "id");
+    seen.add(name);
+    if (seen.size() == before) intake.local_id = name.shown();
+  }
+  if (intake.local_id)
+    intake.job.note(table.path(),
+                    ": the nodes' ids repeat from graph to graph, so each became graph:id");
+}
+
+/// The id that a column of this row gives a node. It lasts as long as the row and `joined`.
+inline Name node_id_in(const Intake& intake, Table& table, std::size_t column,
+                       std::string& joined) {
+  const Name id = table.name(table[column], "id");
+  if (!intake.local_id || !table.graph_column || table.is_of_graphs) return id;
+  joined = table.name(table[*table.graph_column], "id").spelling() + ":" + id.spelling();
+  return {0, joined};
+}
+
+inline Name node_id_in(Intake& intake, Table& table, std::size_t column) {
+  return node_id_in(intake, table, column, intake.joined_id);
+}
+
 /// Moves the table to each row in turn, and calls `visit` with its node. `what` is such as
 /// "labels".
 inline void for_each_node(Intake& intake, Table& table, std::optional<std::size_t> id,
@@ -164,7 +196,7 @@ inline void for_each_node(Intake& intake, Table& table, std::optional<std::size_
   if (id) {
     Strays strays(table.path(), table.unit(), nodes, intake.sources.drop_unknown);
     for (table.rewind(); table.next(); ++rows) {
-      const Name name = table.name(table[*id], "id");
+      const Name name = node_id_in(intake, table, *id);
       const NodeId node = nodes.node(nodes.code(name));
       if (node == no_node) strays.enter(table.part_path());
       node == no_node ? strays.add(table.line(), name) : visit(node);
@@ -179,9 +211,9 @@ inline void for_each_node(Intake& intake, Table& table, std::optional<std::size_
       count.rows != nodes.size() && count.lines == nodes.size() && table.width() == 1;
   if (count.rows != nodes.size() && !by_line) {
     fail(table.path(), ": it has ", count.rows, " rows and no column of ids, but by ",
-         nodes.origin(), " there are ", nodes.size(),
-         " nodes; give each a row, with NA for what is ", "missing, or give the layout (",
-         table.flag(), "-header, ", table.flag(), "-id)");
+         nodes.origin(), " there are ", nodes.size(), " ", nodes.unit(),
+         "s; give each a row, with NA for what is ", "missing, or give the layout (", table.flag(),
+         "-header, ", table.flag(), "-id)");
   }
   for (table.rewind(); rows < count.rows && table.next(); ++rows) {
     const std::size_t node = by_line ? table.line() - table.layout().rows[0].line : rows;

@@ -14,7 +14,17 @@
 namespace sagebrush::detail {
 
 /// What a column's name says that it holds.
-enum class Meaning : std::uint8_t { unknown, index, id, source, target, weight, label, split };
+enum class Meaning : std::uint8_t {
+  unknown,
+  index,
+  id,
+  source,
+  target,
+  weight,
+  label,
+  split,
+  graph
+};
 
 inline Meaning meaning_of(std::string_view name) {
   const std::string word = folded(name);
@@ -34,6 +44,9 @@ inline Meaning meaning_of(std::string_view name) {
   }
   if (is_among(word, {"weight", "weights", "edgeweight", "value"})) return Meaning::weight;
   if (is_among(word, {"label", "labels", "class", "classlabel"})) return Meaning::label;
+  if (is_among(word, {"graph", "graphid", "graphids", "graphidx", "graphindex", "graphindicator",
+                      "graphname", "graphno", "graphnum", "graphnumber"}))
+    return Meaning::graph;
   return word == "split" ? Meaning::split : Meaning::unknown;
 }
 

@@ -33,7 +33,8 @@ struct Conversion {
   std::optional<std::size_t> unnamed_nodes{};
   bool was_delimited = false;  ///< So that the flags for the layout of text were heeded.
   bool is_undirected = false;
-  bool has_node_data = false;  ///< Which a table of its edges leaves out.
+  bool has_node_data = false;              ///< Which a table of its edges leaves out.
+  std::vector<std::size_t> categorical{};  ///< Columns that are known to hold categories.
 };
 
 /// The text of a table: one file, the parts of one, or what a TableWriter made.
@@ -257,6 +258,10 @@ class Table {
     fail(path(), ": line ", layout_.rows[0].line, ", ", in_quotes(layout_.rows[0].text),
          ", could be ", rival, " or a row; say which with ", flag(), "-header yes or no");
   }
+
+  /// The column that names each row's graph, and whether the rows are graphs and not nodes.
+  std::optional<std::size_t> graph_column;
+  bool is_of_graphs = false;
 
  private:
   void sniff_layout() {
