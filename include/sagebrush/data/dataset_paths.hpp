@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -24,6 +25,7 @@ namespace sagebrush {
     paths.push_back(folder / name);
     if (name.ends_with(".npy")) paths.push_back((folder / name).replace_extension(".pt"));
   }
+  for (const std::string& name : detail::type_files_in(folder)) paths.push_back(folder / name);
   return paths;
 }
 

@@ -91,7 +91,7 @@ inline bool has_manifest(const std::filesystem::path& folder) {
 class ManifestParser {
  public:
   explicit ManifestParser(const File& file)
-      : path_(file.path()), contents_(file.read_text(0, std::min(file.size(), KiB(4)))) {}
+      : path_(file.path()), contents_(file.read_text(0, std::min(file.size(), KiB(64)))) {}
 
   Manifest parse() {
     const std::size_t version = number(Manifest::magic);
