@@ -93,18 +93,32 @@ bool amends_sources(const cli::Flags& flags) {
                              [&](const auto& given) { return sources.knows(given.first); });
 }
 
+void amend_edge_values(const cli::Flags& flags, sb::FoundSources& known, ImportArguments& a) {
+  sb::EdgeValues& values = a.files.edge_values;
+  if (flags.has("--edges") &&
+      !(values.times.path.empty() && values.labels.path.empty() && values.splits.path.empty())) {
+    values = {};
+    known.notes.push_back(
+        a.source + ": its edges were replaced, so their times, labels and splits were left out");
+  }
+  if (flags.has("--edges-train") || flags.has("--edges-val") || flags.has("--edges-test"))
+    values.splits = {};
+}
+
 /// Starts from the files that SOURCE stands for, and lets the flags replace any part of them.
 void amend(const cli::Flags& flags, sb::FoundSources& known, ImportArguments& a) {
   const sb::ImportSources& found = known.sources;
   if (flags.has("--edges") && found.features.path.empty() && found.labels.path.empty() &&
-      found.train.path.empty()) {
+      found.train.path.empty() && found.node_types.empty()) {
     throw cli::UsageError(a.source +
                           " would be left out, because --edges names another file; to read both, "
                           "say --edges before each");
   }
   a.files = found;
-  if (flags.has("--splits") || flags.has("--splits-columns") || flags.has("--split"))
+  if (flags.has("--splits") || flags.has("--splits-columns") || flags.has("--split")) {
     a.files.train = a.files.val = a.files.test = {};
+    for (sb::NodeTypeSources& type : a.files.node_types) type.train = type.val = type.test = {};
+  }
   if (flags.has("--labels") && !a.files.train.path.empty() && !flags.has("--train"))
     known.notes.push_back(a.source +
                           ": its splits were kept; for new ones, say --split 0.6,0.2,0.2");
@@ -114,6 +128,7 @@ void amend(const cli::Flags& flags, sb::FoundSources& known, ImportArguments& a)
     known.notes.push_back(a.source +
                           ": its edges were replaced, so their weights and features were left out");
   }
+  amend_edge_values(flags, known, a);
   if (flags.has("--graphs") || flags.has("--graphs-columns")) a.files.graph_offsets = {};
   if (flags.has("--edges")) a.files.graph_edges = {};
   if (flags.has("--graph-offsets")) a.files.graphs = {};
@@ -152,6 +167,29 @@ sb::ImportSummary import_with_bar(const cli::Flags& flags, ImportArguments& a) {
   sb::ImportSummary summary = sb::import_files(a.files, a.out, options);
   summary.notes.insert(summary.notes.begin(), known->notes.begin(), known->notes.end());
   return summary;
+}
+
+void print_types(const sb::ImportSummary& summary) {
+  for (const sb::ImportedType& type : summary.node_types) {
+    cli::print_line("type       ", type.name, ": ", type.nodes, " nodes, ",
+                    type.feature_bytes == 0 ? "no features"
+                                            : "rows of " + sb::shape_text(type.row_shape) + " " +
+                                                  std::string(name_of(type.dtype)) + ", " +
+                                                  sb::format_bytes(type.feature_bytes));
+  }
+  constexpr std::size_t shown = 20;
+  for (std::size_t i = 0; i < std::min(summary.relations.size(), shown); ++i)
+    cli::print_line("relation   ", summary.relations[i].name, ": ", summary.relations[i].edges,
+                    " edges");
+  if (summary.relations.size() > shown)
+    cli::print_line("relation   and ", summary.relations.size() - shown, " more");
+}
+
+void add_types(cli::Json& json, const sb::ImportSummary& summary) {
+  for (const sb::ImportedType& type : summary.node_types)
+    json["node_types"][type.name] = type.nodes;
+  for (const sb::ImportedRelation& relation : summary.relations)
+    json["edge_types"][relation.name] = relation.edges;
 }
 
 void print_graphs_and_labels(const sb::ImportSummary& summary) {
@@ -212,15 +250,19 @@ void cli::import_folder(Flags& flags) {
       json["smallest_graph"] = summary.smallest_graph;
       json["largest_graph"] = summary.largest_graph;
     }
+    add_types(json, summary);
     if (summary.parts != 0) add_parts(json, summary.parts, summary.quality);
     print_line(json.dump(-1, ' ', false, Json::error_handler_t::replace));
     return;
   }
   print_line("prepared   ", arguments.out, " in ", duration_text(seconds), ", with at most ",
              sb::format_bytes(peak), " of memory");
-  print_line("features   ", summary.nodes, " rows of ", shape_text(summary.row_shape), " ",
-             name_of(summary.dtype), " in ", arguments.order, " order, ",
-             sb::format_bytes(summary.feature_bytes));
+  print_types(summary);
+  if (summary.node_types.empty()) {
+    print_line("features   ", summary.nodes, " rows of ", shape_text(summary.row_shape), " ",
+               name_of(summary.dtype), " in ", arguments.order, " order, ",
+               sb::format_bytes(summary.feature_bytes));
+  }
   print_line("graph      ", summary.nodes, " nodes, ", summary.edges, " edges, ",
              sb::format_bytes(summary.graph_bytes), arguments.compress_graph ? " compressed" : "");
   print_graphs_and_labels(summary);

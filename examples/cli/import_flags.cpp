@@ -8,6 +8,7 @@
 #include <system_error>
 #include <vector>
 
+#include "import_parts.hpp"
 #include "values.hpp"
 
 namespace cli {
@@ -16,27 +17,9 @@ namespace {
 using sagebrush::ImportSources;
 using sagebrush::SourceFile;
 
-/// `none` leaves out a part that SOURCE has.
 void describe_path(Flags& flags, Text name, SourceFile& file, Text help) {
-  Flag& flag = flags.add(name, "FILE", help, [&file, name](Text given) {
-    if (given.empty()) refuse(given, "a path");
-    std::error_code ignored;
-    const bool is_none = given == "none" && !std::filesystem::exists(given, ignored);
-    file = is_none ? SourceFile{} : parse_file(given);
-    if (is_none && (name == "--labels" || name == "--splits" || name == "--graphs"))
-      file.columns = {"none"};
-  });
-  flag.store_more = [&file, name](Text given) {
-    const SourceFile part = parse_file(given);
-    if (part.array != file.array || file.path.empty())
-      throw UsageError(name + ": '" + given +
-                       "' is not like the first part; name the same array of each file");
-    file.more.push_back(part.path);
-  };
-}
-
-std::vector<std::string> parse_names(Text given) {
-  return parse_list(given, "source,target", [](Text name) { return name; });
+  flags.add(name, "FILE", help, [&file, name](Text given) { store_file(name, file, given, false); })
+      .store_more = [&file, name](Text given) { store_file(name, file, given, true); };
 }
 
 bool parse_yes_or_no(Text given) {
@@ -76,8 +59,7 @@ void describe_separator(Flags& flags, Text part, SourceFile& file, Text help) {
 
 void describe_meanings(Flags& flags, ImportSources& s) {
   flags.group("What the features and the labels mean");
-  flags.add("--features-categorical", "LIST", "Columns that become one-hot features",
-            [&s](Text given) { s.categorical = parse_names(given); });
+  describe_categorical(flags, s);
   flags.choice("--features-format", s.feature_format, {"auto", "table", "indices", "triples"},
                "[auto]");
   describe_separator(flags, "--features", s.features, "Between several categories in a cell");
@@ -139,18 +121,11 @@ void describe_sources(Flags& flags, ImportSources& s) {
   flags.group(
       "Files, in place of SOURCE or of its parts. FILE:NAME is one of a file's arrays. A table may "
       "be several files, or a folder of them");
-  describe_path(flags, "--edges", s.edges,
-                "An edge list, an adjacency list or matrix, or a whole graph");
-  describe_path(flags, "--features", s.features, "A table, an array, or a folder of .npy files");
-  describe_path(flags, "--labels", s.labels, "Numbers or names");
-  describe_path(flags, "--train", s.train, "Node ids, or a mask");
-  describe_path(flags, "--val", s.val, "The same");
-  describe_path(flags, "--test", s.test, "The same");
-  describe_path(flags, "--splits", s.splits,
-                "Or a table that says train, val or test for each node");
+  describe_main_parts(flags, s);
   describe_path(flags, "--edge-weights", s.edge_weights, "An array with one for each edge");
   describe_path(flags, "--edge-features", s.edge_features,
                 "An array or a table with a row for each edge");
+  describe_times_and_links(flags, s);
   describe_points(flags, s);
   flags.group("A set of graphs. Labels and splits may then have a row for each graph");
   describe_path(flags, "--graphs", s.graphs,
@@ -161,9 +136,10 @@ void describe_sources(Flags& flags, ImportSources& s) {
   describe_path(flags, "--graph-offsets", s.graph_offsets, "Or an array like PyG's ptr");
 
   flags.group("What to make of them");
-  flags.toggle("--undirected", s.undirected, "Add every edge's reverse, and merge duplicates");
+  flags.toggle("--undirected", s.undirected,
+               "Add every edge's reverse. Without types or times, merge duplicates");
   flags.toggle("--directed", s.directed, "Keep the edges one way, whatever their file says");
-  flags.add("--bipartite", "yes|no", "Whether the two ends number different nodes",
+  flags.add("--bipartite", "yes|no", "Whether the two ends are two types of node",
             [&s](Text given) { s.bipartite = parse_yes_or_no(given); });
   flags.toggle("--reverse", s.reverse, "Turn every edge round");
   flags.toggle("--merge-duplicates", s.merge_duplicates, "Keep the first of parallel edges");
@@ -171,8 +147,7 @@ void describe_sources(Flags& flags, ImportSources& s) {
   flags.toggle("--drop-weights", s.drop_weights, "Leave the edges' weights out");
   flags.toggle("--drop-unknown", s.drop_unknown, "Drop whatever names a node that is not there");
   flags.toggle("--mixed-ids", s.mixed_ids, "Accept a few words among ids that are numbers");
-  flags.add("--nodes", "N", "The ids are N numbers from the first on",
-            [&s](Text given) { s.nodes = parse_integer<std::size_t>(given, 1); });
+  describe_node_count(flags, s);
   flags.add("--first-id", "N", "The id of the first of rows that have none [0]", [&s](Text given) {
     s.first_id = parse_integer(given, std::numeric_limits<std::int64_t>::min());
   });
@@ -196,8 +171,17 @@ void describe_sources(Flags& flags, ImportSources& s) {
             [&s](Text given) { s.encoding = given; });
   flags.choice("--edges-format", s.edge_format, {"auto", "list", "metis", "adjlist", "matrix"},
                "[auto]");
+  describe_edge_columns(flags, s);
   describe_layout(flags, "--edges", s.edges);
   flags.group("");  // Hidden.
+  describe_node_columns(flags, s);
+  describe_layout(flags, "--nodes-time", s.node_times);
+  describe_layout(flags, "--edges-time", s.edge_values.times);
+  describe_layout(flags, "--edges-label", s.edge_values.labels);
+  describe_layout(flags, "--edges-split", s.edge_values.splits);
+  describe_layout(flags, "--edges-train", s.edge_values.train);
+  describe_layout(flags, "--edges-val", s.edge_values.val);
+  describe_layout(flags, "--edges-test", s.edge_values.test);
   describe_layout(flags, "--features", s.features);
   describe_layout(flags, "--labels", s.labels);
   describe_layout(flags, "--train", s.train);

@@ -66,6 +66,19 @@ struct EdgeCounts {
   std::size_t merged = 0;
 };
 
+struct ImportedType {
+  std::string name{};
+  std::size_t nodes = 0;
+  Extents row_shape{};
+  DType dtype = DType::float32;
+  std::size_t feature_bytes = 0;  ///< 0 if it has no features.
+};
+
+struct ImportedRelation {
+  std::string name{};  ///< Such as "user:rates:movie".
+  std::size_t edges = 0;
+};
+
 struct ImportSummary {
   std::size_t nodes = 0;
   std::size_t edges = 0;
@@ -91,6 +104,10 @@ struct ImportSummary {
   std::size_t graphs = 0;          ///< 0 unless it is a set of graphs.
   std::size_t smallest_graph = 0;  ///< In nodes.
   std::size_t largest_graph = 0;
+
+  /// Empty unless the graph has types. Each type then has its own `row_shape` and `dtype`.
+  std::vector<ImportedType> node_types{};
+  std::vector<ImportedRelation> relations{};
 };
 
 }  // namespace sagebrush

@@ -59,7 +59,47 @@ enum class LabelFormat : std::uint8_t {
   lists,  ///< A line has an id and then any number of labels.
 };
 
-/// The files of a dataset. Only the edges, or else the points, are required.
+/// Which number comes first in a date such as 01/02/2020. By default the column must show it.
+enum class DateOrder : std::uint8_t { automatic, day_first, month_first, year_first };
+
+/// What else is known of each listed edge. With one column and no path, a part is that column of
+/// the edges' table.
+struct EdgeValues {
+  SourceFile times{};   ///< Numbers or dates.
+  SourceFile labels{};  ///< Classes or targets.
+  SourceFile splits{};  ///< "train", "val" or "test"; or 0, 1 or 2.
+
+  /// Or row numbers from 0, or masks. Without `train`, it has every edge that is not held out.
+  SourceFile train{};
+  SourceFile val{};
+  SourceFile test{};
+};
+
+/// The files of one type of node. They mean what those of ImportSources do, with the type's own
+/// ids. Only one type may have labels and splits.
+struct NodeTypeSources {
+  std::string name{};
+  SourceFile features{};
+  SourceFile labels{};
+  SourceFile train{};
+  SourceFile val{};
+  SourceFile test{};
+  SourceFile splits{};
+  SourceFile times{};
+  std::vector<std::string> categorical{};
+  std::optional<std::size_t> nodes{};
+};
+
+/// The edges from one type of node to another, such as {"user", "rates", "movie", {"ratings.csv"}}.
+struct RelationSources {
+  std::string from{};
+  std::string name{};
+  std::string to{};
+  SourceFile edges{};
+  EdgeValues values{};
+};
+
+/// The files of a dataset. Only the edges, or else the points or the relations, are required.
 struct ImportSources {
   SourceFile edges{};
   SourceFile features{};  ///< Without them, every node has the one feature 1.
@@ -100,7 +140,7 @@ struct ImportSources {
   bool directed = false;
 
   /// Whether the two ends of an edge list number different kinds of node, such as users and items.
-  /// Their ids then start with their columns' names: `user:1`, `item:1`.
+  /// They then become two types, named after their columns. By default the header decides.
   std::optional<bool> bipartite{};
 
   FeatureFormat feature_format = FeatureFormat::automatic;
@@ -130,6 +170,21 @@ struct ImportSources {
   SourceFile graph_nodes{};
   /// Each graph's number of edges, if the edges come graph by graph and count its nodes from 0.
   SourceFile graph_edges{};
+
+  EdgeValues edge_values{};         ///< With types, a column here is for each relation that has it.
+  std::optional<Task> edge_task{};  ///< Whether the edges' labels are classes or targets.
+
+  /// An array, a table, or a column of the features' table. Labelled nodes are then split by time.
+  SourceFile node_times{};
+  DateOrder date_order = DateOrder::automatic;
+
+  /// For a graph with types, in place of `edges`. `undirected` then adds each one's reverse.
+  std::vector<RelationSources> relations{};
+  std::vector<NodeTypeSources> node_types{};  ///< Those that have files of their own.
+
+  /// The column of the edges that names each one's relation, or "none". By default it is the middle
+  /// one of a header such as `head,relation,tail`.
+  std::string relation_column{};
 };
 
 /// The files that find_sources() found in a folder or an archive, and how to read them.

@@ -27,7 +27,7 @@ class GraphStage {
       : intake_(intake),
         counts_(intake.job.summary.edge_counts),
         mirrors_(intake.is_undirected),
-        merges_(mirrors_ || intake.sources.merge_duplicates),
+        merges_((mirrors_ && !has_edge_values(intake.sources)) || intake.sources.merge_duplicates),
         spool_(std::min(intake.room() / 4, address_limit() / 8), intake.job.scratch),
         weights_(scratch_file(intake.job.scratch)) {}
 
@@ -230,7 +230,8 @@ class GraphStage {
            " edges; say --drop-weights");
     const std::size_t nodes = intake_.nodes.size();
     intake_.need((12 * most_edges()) + (4 * edges_) + (4 * nodes) + MiB(1), path,
-                 "without --drop-weights, the edges and their data");
+                 weighted_ ? "without --drop-weights, the edges and their data"
+                           : "the edges and their data");
     std::vector<NodeId> rows;
     rows.reserve(most_edges());
     std::vector<float> weights(weighted_ ? edges_ : 0);
@@ -292,6 +293,7 @@ class GraphStage {
     note(counts_.mirrored, "reverse edges that were added");
     note(counts_.merged, "duplicate edges that were merged");
     note(unequal_, "merged edges whose weight differed from the first one's, which was kept");
+    if (intake_.has_types || has_edge_values(intake_.sources)) return;
     note(kinds_.repeats, "duplicate edges that were kept (see --merge-duplicates)");
   }
 

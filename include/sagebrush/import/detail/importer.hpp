@@ -1,14 +1,18 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <filesystem>
 #include <future>
+#include <memory>
 #include <optional>
 #include <sagebrush/import/graphs/graph_file.hpp>
 #include <sagebrush/import/graphs/set_output.hpp>
+#include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "sagebrush/data/detail/name_lists.hpp"
@@ -21,6 +25,7 @@
 #include "sagebrush/import/edges/point_edges.hpp"
 #include "sagebrush/import/labels/supervision_stage.hpp"
 #include "sagebrush/import/nodes/feature_file.hpp"
+#include "sagebrush/import/types/typed_importer.hpp"
 
 namespace sagebrush::detail {
 
@@ -35,26 +40,66 @@ class Importer {
         nodes_(intake_.nodes) {}
 
   void run() {
-    const PreparedSource* const prepared = intake_.prepared_with(sources_.features);
-    RowStage::check_request(job_, prepared);
-    DraftFolder folder(job_.out, prepared_folder, job_.options.overwrite);
-    const std::filesystem::path& draft = folder.draft();
-    if (intake_.prepared) take_prepared_nodes(*intake_.prepared, draft);
-    FeatureConverter features(read_all_but_features(draft), job_.options.dtype, job_.options.fill);
-    intake_.arrays.note_unused();
-    nodes_ = Nodes("", 0);
-    intake_.graphs.reset();
-    job_.reserve -= graph_bytes_;
-    RowStage rows(job_, features, prepared, places_);
-    rows.check(draft);
-    rows.finish(draft);
+    RowStage::check_request(job_, intake_.prepared_with(sources_.features));
+    const PreparedFolderKind kind(job_.out,
+                                  (2 * sources_.relations.size()) + sources_.node_types.size() + 2);
+    DraftFolder folder(job_.out, kind.get(), job_.options.overwrite);
+    if (sources_.relations.empty()) {
+      write_from_edges(folder.draft());
+    } else {
+      TypedImporter(job_, sources_).write(folder.draft());
+    }
     folder.commit();
   }
 
  private:
   static ImportJob& checked(ImportJob& job, const ImportSources& sources) {
-    check_sources(job, sources);
+    if (sources.relations.empty()) check_sources(job, sources);
     return job;
+  }
+
+  /// The edges' table may turn out to have types.
+  void write_from_edges(const std::filesystem::path& draft) {
+    if (intake_.prepared) take_prepared_nodes(*intake_.prepared, draft);
+    const std::vector<std::string> notes = job_.summary.notes;
+    auto edges = std::make_unique<EdgeFile>(intake_);
+    if (const auto types = edges->end_types()) {
+      edges.reset();
+      job_.summary = {.notes = notes};
+      TypedImporter(job_, with_types(*types)).write(draft, std::move(intake_.edge_text));
+      return;
+    }
+    if (!sources_.node_types.empty()) {
+      fail(sources_.edges.path, ": its ends have no types, so there is none called ",
+           in_quotes(sources_.node_types[0].name),
+           "; name them as in --edges user:rates:movie=FILE, "
+           "or check the path that was given as TYPE=FILE");
+    }
+    FeatureConverter features(read_all_but_features(*edges, draft), job_.options.dtype,
+                              job_.options.fill);
+    edges.reset();
+    intake_.edge_text.reset();
+    intake_.arrays.note_unused();
+    nodes_ = Nodes("", 0);
+    intake_.graphs.reset();
+    job_.reserve -= graph_bytes_;
+    RowStage rows(job_, features, intake_.prepared_with(sources_.features), places_);
+    rows.check(draft);
+    rows.finish(draft);
+  }
+
+  /// Between two types, messages must flow both ways for either to learn from the other.
+  ImportSources with_types(const std::array<std::string, 2>& types) const {
+    ImportSources typed = sources_;
+    typed.relations = {{types[0], "to", types[1], std::exchange(typed.edges, {})}};
+    if (types[0] == types[1]) return typed;
+    typed.undirected = sources_.undirected || !sources_.directed;
+    job_.note(sources_.edges.path, ": its ends became the types ", in_quotes(types[0]), " and ",
+              in_quotes(types[1]), ", each with its own ids (see --bipartite)",
+              typed.undirected ? "; reverses were added, so that messages flow both ways (see "
+                                 "--directed)"
+                               : "");
+    return typed;
   }
 
   /// A prepared dataset keeps its nodes. Their ids are only copied, unless another file uses them.
@@ -80,12 +125,14 @@ class Importer {
   }
 
   /// Writes the draft's other files, and returns the features.
-  Array read_all_but_features(const std::filesystem::path& draft) {
-    EdgeFile edges(intake_);
+  Array read_all_but_features(EdgeFile& edges, const std::filesystem::path& draft) {
     FeatureFile features(intake_, edges.names_nodes_in_words());
     count_nodes(edges);
     intake_.graphs = GraphFile::read(intake_, features.table());
     if (intake_.graphs) hold(intake_.graphs->bytes());
+    if (intake_.graphs && (has_edge_values(sources_) || is_given(sources_.node_times)))
+      fail(job_.out, ": a set of graphs takes no times, and no labels or splits of edges; leave ",
+           "them out, or take all as one graph (--graphs none)");
     SupervisionStage supervision(intake_, features.table());
     // The labels decide whether this is a set, whose nodes are numbered before the edges are read.
     if (intake_.graphs) {
@@ -111,7 +158,10 @@ class Importer {
       read([&](auto ends, auto weights) { graph.add(ends, weights); });
     }
     close_nodes(features, supervision);
-    if (!intake_.graphs) graph.make_room(supervision.bytes());
+    if (!intake_.graphs)
+      graph.make_room(supervision.bytes() +
+                      (is_given(sources_.node_times) ? 28 * nodes_.size() : 0));
+    read_node_times(intake_, features.table());
     if (!intake_.prepared) warn_of_lookalike_ids(intake_);
     // Many ids are written beside the stages that follow, parts of which leave a core idle.
     const auto when = nodes_.size() >= 1U << 20U ? std::launch::async : std::launch::deferred;
@@ -121,6 +171,8 @@ class Importer {
                   [&](NodeId node) { return nodes_.id(node); });
     });
     if (!intake_.graphs) supervision.write(draft);
+    if (!intake_.node_times.empty())
+      save_npy(draft / node_times_name, std::exchange(intake_.node_times, {}));
     return_freed_memory();
     if (!is_at_once) write_graph(graph, draft);
     ids.get();
@@ -214,13 +266,13 @@ class Importer {
   }
 
   void write_graph(GraphStage& graph, const std::filesystem::path& draft) {
-    if (!is_given(sources_.edge_features)) {
-      graph.write(draft, false);
-      return;
-    }
-    const Array rows = open_edge_rows(intake_);
-    graph.write(draft, true);
-    write_edge_features(intake_, rows, graph.kept_rows(), draft / edge_features_name);
+    std::optional<Array> rows;
+    if (is_given(sources_.edge_features)) rows = open_edge_rows(intake_);
+    graph.write(draft, has_edge_rows(sources_));
+    if (!has_edge_rows(sources_)) return;
+    const ListedEdges listed{&intake_, job_.summary.edge_counts.listed, graph.kept_rows()};
+    if (rows) write_edge_features(intake_, *rows, listed.kept, draft / edge_features_name);
+    write_edge_values(std::span(&listed, 1), edge_task_of(intake_), draft);
   }
 
   ImportJob& job_;

@@ -70,6 +70,9 @@ struct Intake {
     if (role.flag == "--features") expect(sources.categorical);
     if (role.flag == "--features" && sources.labels.path.empty()) expect(sources.labels.columns);
     if (role.flag == "--features" && sources.graphs.path.empty()) expect(sources.graphs.columns);
+    if (role.flag == "--features" && sources.node_times.path.empty())
+      expect(sources.node_times.columns);
+    if (role.flag == "--edges") expect(edge_value_columns());
     std::erase(role.column_names, "none");
     Table table(std::move(source), file.text, std::move(role));
     const TableLayout& layout = table.layout();
@@ -91,6 +94,28 @@ struct Intake {
     }
     table.graph_column = graph_column_of(table);
     return table;
+  }
+
+  /// Opens the edges' table for another pass, and repeats none of its notes.
+  Table edge_table_again() const {
+    const std::size_t notes = job.summary.notes.size();
+    const std::size_t warnings = job.summary.warnings.size();
+    Table again = table(edge_text ? *edge_text : tables().open(sources.edges, "--edges"),
+                        sources.edges, {"--edges", 2});
+    job.summary.notes.resize(notes);
+    job.summary.warnings.resize(warnings);
+    return again;
+  }
+
+  /// The columns of the edges' table that are named as times, labels, splits or relations.
+  std::vector<std::string> edge_value_columns() const {
+    std::vector<std::string> names;
+    for (const EdgeValuePart& part : edge_value_parts) {
+      const SourceFile& file = sources.edge_values.*part.member;
+      if (file.path.empty()) names.insert(names.end(), file.columns.begin(), file.columns.end());
+    }
+    if (!is_among(sources.relation_column, {"", "none"})) names.push_back(sources.relation_column);
+    return names;
   }
 
   /// The column that is named as that of the nodes' graphs is, or else like `graph_id`.
@@ -177,7 +202,11 @@ struct Intake {
   /// Whether the edges go both ways, by the user's word or their file's.
   bool is_undirected = sources.undirected;
 
-  /// For each listed edge, whether it was dropped. It is kept only for edge features, and may be
+  bool has_types = false;
+  std::optional<TableText> edge_text;  ///< If the edges are a table, since converting one is slow.
+  std::vector<double> node_times;      ///< Until the splits are made.
+
+  /// For each listed edge, whether it was dropped. It is kept only if has_edge_rows(), and may be
   /// short.
   std::vector<bool> dropped_edges;
 

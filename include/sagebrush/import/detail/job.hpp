@@ -3,6 +3,7 @@
 #include <cmath>
 #include <cstddef>
 #include <filesystem>
+#include <set>
 #include <string_view>
 #include <system_error>
 
@@ -57,6 +58,7 @@ struct ImportJob {
 
   /// For the program's code and the small buffers, and for the libraries that the files need.
   std::size_t reserve = MiB(8) + KiB(768);
+  std::set<std::string_view> plugins;  ///< That `reserve` has room for.
   ImportSummary summary;
 };
 

@@ -4,6 +4,7 @@
 #include <array>
 #include <filesystem>
 #include <optional>
+#include <string>
 #include <system_error>
 
 #include "sagebrush/data/detail/prepared_folder.hpp"
@@ -11,10 +12,19 @@
 
 namespace sagebrush::detail {
 
-inline std::array<const SourceFile*, 13> files_of(const ImportSources& s) {
+inline std::array<const SourceFile*, 20> files_of(const ImportSources& s) {
+  const EdgeValues& e = s.edge_values;
   return {&s.edges,         &s.features,    &s.labels,       &s.train,         &s.val,
           &s.test,          &s.splits,      &s.edge_weights, &s.edge_features, &s.graphs,
-          &s.graph_offsets, &s.graph_nodes, &s.graph_edges};
+          &s.graph_offsets, &s.graph_nodes, &s.graph_edges,  &s.node_times,    &e.times,
+          &e.labels,        &e.splits,      &e.train,        &e.val,           &e.test};
+}
+
+/// A folder with types would lose them in a plain import.
+inline void check_has_no_types(const std::filesystem::path& folder) {
+  if (!is_present(folder / types_name)) return;
+  fail(folder, ": this dataset has types of node, and cannot be imported again; use it as it is, ",
+       "or import the files that it came from");
 }
 
 /// A prepared dataset that some of the files belong to. Those files go by its nodes' numbers, and
@@ -30,6 +40,7 @@ struct PreparedSource {
              ", whose nodes may be in another ",
              "order; take files from one prepared dataset only");
       }
+      check_has_no_types(folder);
       if (const std::optional<Manifest> manifest = read_manifest(folder))
         found = {folder, *manifest};
     }
@@ -58,7 +69,8 @@ struct PreparedSource {
   static std::filesystem::path folder_of(const SourceFile& file) {
     const std::filesystem::path folder =
         file.path.has_parent_path() ? file.path.parent_path() : ".";
-    const bool is_ours = std::ranges::count(prepared_names, file.path.filename().native()) != 0;
+    const std::string name = file.path.filename();
+    const bool is_ours = std::ranges::count(prepared_names, name) != 0 || is_file_of_type(name);
     return is_ours && has_manifest(folder) ? folder : "";
   }
 };

@@ -6,7 +6,7 @@
 #include <array>
 #include <cstddef>
 #include <filesystem>
-#include <set>
+#include <span>
 #include <string>
 #include <string_view>
 #include <system_error>
@@ -19,12 +19,38 @@ namespace sagebrush::detail {
 
 /// In the order of files_of().
 inline constexpr std::array file_flags = {
-    "--edges",         "--features", "--labels",       "--train",         "--val",
-    "--test",          "--splits",   "--edge-weights", "--edge-features", "--graphs",
-    "--graph-offsets", "--graphs",   "--graphs"};
+    "--edges",         "--features",    "--labels",       "--train",         "--val",
+    "--test",          "--splits",      "--edge-weights", "--edge-features", "--graphs",
+    "--graph-offsets", "--graphs",      "--graphs",       "--nodes-time",    "--edges-time",
+    "--edges-label",   "--edges-split", "--edges-train",  "--edges-val",     "--edges-test"};
+
+struct EdgeValuePart {
+  const char* flag;
+  SourceFile EdgeValues::* member;
+};
+
+inline constexpr std::array<EdgeValuePart, 6> edge_value_parts = {
+    {{"--edges-time", &EdgeValues::times},
+     {"--edges-label", &EdgeValues::labels},
+     {"--edges-split", &EdgeValues::splits},
+     {"--edges-train", &EdgeValues::train},
+     {"--edges-val", &EdgeValues::val},
+     {"--edges-test", &EdgeValues::test}}};
 
 /// Columns with no path are those of another part's table.
 inline bool is_given(const SourceFile& file) { return !file.path.empty() || !file.columns.empty(); }
+
+/// Whether edges have times, labels or splits. Each is then an event of its own, and no duplicate.
+inline bool has_edge_values(const ImportSources& sources) {
+  return std::ranges::any_of(edge_value_parts, [&](const EdgeValuePart& part) {
+    return is_given(sources.edge_values.*part.member);
+  });
+}
+
+/// Whether anything but weights goes by the order in which the edges are listed.
+inline bool has_edge_rows(const ImportSources& sources) {
+  return is_given(sources.edge_features) || has_edge_values(sources);
+}
 
 /// Whether the user said that no column has this part, as in `--labels-columns none`.
 inline bool is_declined(const SourceFile& file) {
@@ -87,12 +113,11 @@ inline void check_file(ImportJob& job, const SourceFile& file, const char* flag)
 
 /// A plugin's libraries stay in memory, so every stage has that much less.
 inline void reserve_for_plugins(ImportJob& job, const ImportSources& sources) {
-  std::set<std::string_view> loaded;
   for (const SourceFile* file : files_of(sources)) {
     if (file->path.empty() || (is_folder(file->path) && is_array(file->path))) continue;
     const std::filesystem::path first = parts_of(*file)[0];
     const Plugin* const plugin = Plugin::of(Blob(first));
-    if (plugin == nullptr || !loaded.insert(plugin->name).second) continue;
+    if (plugin == nullptr || !job.plugins.insert(plugin->name).second) continue;
     plugin->room(first, job.memory - std::min(job.memory, job.reserve));
     job.reserve += plugin->resident;
   }
@@ -105,7 +130,19 @@ inline void check_split_shares(const ImportJob& job, const std::array<double, 3>
     fail(job.out, ": the shares of the splits must be positive, and add up to at most 1");
 }
 
+inline void check_edge_values(const ImportJob& job, const EdgeValues& values) {
+  for (const EdgeValuePart& part : std::span(edge_value_parts).last(3)) {
+    const SourceFile& list = values.*part.member;
+    if (is_given(list) && is_given(values.splits))
+      fail(job.out, ": the edges' split is given twice; give --edges-split or ", part.flag);
+    if (is_given(list) && list.path.empty())
+      fail(job.out, ": ", part.flag, " takes a file; for a column, say --edges-split");
+  }
+}
+
+/// For a graph without types, or for one type or relation.
 inline void check_sources(ImportJob& job, const ImportSources& sources) {
+  check_edge_values(job, sources.edge_values);
   const auto files = files_of(sources);
   for (std::size_t i = 0; i < files.size(); ++i) check_file(job, *files.at(i), file_flags.at(i));
   if (sources.edges.path.empty()) fail(job.out, ": no edges are given; name them (--edges)");

@@ -10,6 +10,7 @@
 
 #include "sagebrush/import/nodes/node_table.hpp"
 #include "sagebrush/import/text/cells.hpp"
+#include "sagebrush/import/times/time_column.hpp"
 
 namespace sagebrush::detail {
 
@@ -18,9 +19,11 @@ class EdgeColumns {
  public:
   EdgeColumns(Intake& intake, const Table& table) : intake_(intake), table_(table) {
     if (table.layout().rows.empty()) return;
+    take_values();
     intake.sources.edges.columns.empty() ? guess_columns() : take_columns();
     for (const std::size_t column : {source, target, weight.value_or(source)})
       table.check_readable(column);
+    check_values();
     check_tuples();
     check_lists();
     if (!intake.sources.edge_weights.path.empty()) weight.reset();
@@ -31,10 +34,51 @@ class EdgeColumns {
   std::size_t source = 0;
   std::size_t target = 1;
   std::optional<std::size_t> weight;
+  std::optional<std::size_t> relation;
   std::optional<std::size_t> direction;  ///< Gephi's Type: Directed or Undirected.
   bool are_undirected = false;           ///< By the first row of that column.
 
  private:
+  /// Finds the columns that are neither ends nor weights.
+  void take_values() {
+    const ImportSources& sources = intake_.sources;
+    for (const EdgeValuePart& part : edge_value_parts) {
+      const SourceFile& file = sources.edge_values.*part.member;
+      if (!file.path.empty()) continue;
+      for (const std::size_t column : named_columns(table_, file.columns, part.flag))
+        taken_.push_back(column);
+    }
+    const std::vector<std::string>& names = table_.layout().names;
+    if (!is_among(sources.relation_column, {"", "none"})) {
+      relation = table_.column(sources.relation_column, "--edges-relation");
+    } else if (sources.relation_column.empty() && sources.edges.columns.empty() && taken_.empty() &&
+               names.size() == 3 && names_relations(names[1])) {
+      relation = 1;
+    }
+    if (relation) taken_.push_back(*relation);
+  }
+
+  void check_values() {
+    if (weight && has_column(taken_, *weight)) weight.reset();
+    for (const std::size_t column : {source, target}) {
+      if (has_column(taken_, column))
+        fail(table_.path(), ": ", table_.describe(column),
+             " has an end of the edges, so it cannot ",
+             "have their times, labels, splits or relations too; check those flags and "
+             "--edges-columns");
+    }
+  }
+
+  /// The first column from `column` on that may hold an end.
+  std::size_t free_from(std::size_t column) const {
+    const auto is_free = [&](std::size_t i) {
+      return !has_column(taken_, i) && !(times_[i].is_named && times_[i].is_likely());
+    };
+    std::size_t found = column;
+    while (found < table_.width() && !is_free(found)) ++found;
+    return found < table_.width() ? found : std::min(column, table_.width() - 1);
+  }
+
   /// Python prints a tuple with the marks that part columns.
   void check_tuples() const {
     const SampledRecord& row = table_.layout().rows[0];
@@ -73,7 +117,8 @@ class EdgeColumns {
                            table_.find(Meaning::weight) != 2;
     source = has_index ? 1 : 0;
     if (table_.graph_column == source && source + 2 < table_.width()) ++source;
-    target = source + 1;
+    if (table_.width() > 2) source = std::min(free_from(source), table_.width() - 2);
+    target = free_from(source + 1);
     if (from && to) {
       source = *from;
       target = *to;
@@ -92,6 +137,7 @@ class EdgeColumns {
 
   /// Whether a column counts up, and the two after it could be the ends instead.
   bool may_count_rows(std::size_t column) const {
+    if (target != column + 1 || has_column(taken_, column + 2)) return false;
     if (column + 2 >= table_.width() || table_.find(Meaning::weight) == column + 2) return false;
     const ColumnProfile counter = table_.profile(column);
     return counter.rows >= 4 && counter.counts_up();
@@ -99,6 +145,14 @@ class EdgeColumns {
 
   void guess_unnamed_columns() {
     if (table_.width() == 2) return;
+    if (!taken_.empty()) {
+      source = free_from(0);
+      target = free_from(source + 1);
+      if (table_.width() > taken_.size() + 2)
+        refuse_columns("it has no header, and more columns than the ends and those that are named");
+      return;
+    }
+    if (table_.width() == 3 && times_[2].has_dates()) refuse_times();
     if (table_.width() > 3 && table_.layout().rows.size() == 2 &&
         table_.profile(table_.width() - 1).is_whole()) {
       fail(table_.path(),
@@ -118,17 +172,27 @@ class EdgeColumns {
       }
     } else if (third.words != 0 || has_tag ||
                (first.words == 0 && table_.profile(1).words == third.rows)) {
-      refuse_columns("it has three columns, with words, so any two could be the ends");
+      refuse_columns(
+          "it has three columns, with words, so any two could be the ends (for triples, say "
+          "--edges-relation 2)");
     } else if (third.rows >= 4 && third.is_whole() && first.counts_up() && third.distinct > 1) {
       refuse_columns("its first column could be sources, or could only count the rows");
-    } else if (third.is_whole() &&
-               *std::min_element(third.wholes.begin(), third.wholes.end()) >= 100'000'000) {
-      refuse_columns("its third column could be weights or times");
+    } else if (times_[2].has_large_numbers()) {
+      refuse_times();
+    } else if (intake_.has_types) {
+      intake_.job.note(table_.path(),
+                       ": column 3 was left out (see --edges-label 3, --edges-time 3 "
+                       "and, for weights, --edges-columns 1,2,3)");
     } else {
       weight = 2;
     }
     if (weight && !intake_.sources.drop_weights)
-      intake_.job.note(table_.path(), ": column 3 was taken as the edges' weights");
+      intake_.job.note(table_.path(), ": column 3 was taken as the edges' weights",
+                       " (for times, say --edges-time 3)");
+  }
+
+  [[noreturn]] void refuse_times() const {
+    refuse_columns("its third column could be weights or times (--edges-time 3)");
   }
 
   [[noreturn]] void refuse_columns(std::string_view problem) const {
@@ -171,6 +235,7 @@ class EdgeColumns {
          {std::optional(source), std::optional(target), weight, direction, table_.graph_column}) {
       if (column) is_used[*column] = true;
     }
+    for (const std::size_t column : taken_) is_used[column] = true;
     if (features.path.empty()) {
       for (const std::size_t column : named_columns(table_, features, "--edge-features"))
         is_used[column] = true;
@@ -184,10 +249,41 @@ class EdgeColumns {
         table_.path(), ": edges go from ", table_.describe(source), " to ", table_.describe(target),
         weight ? ", with weights from " + table_.describe(*weight) : "",
         others.empty() ? "" : "; these columns were left out: " + some_in_quotes(others));
+    for (std::size_t i = 0; i < is_used.size(); ++i) {
+      if (!is_used[i]) suggest_flag(i);
+    }
+  }
+
+  /// For a column that was left out.
+  void suggest_flag(std::size_t column) const {
+    const std::string& name = table_.layout().names[column];
+    const EdgeValues& values = intake_.sources.edge_values;
+    const auto suggest = [&](bool suits, const char* what, const char* flag) {
+      if (suits)
+        intake_.job.note(table_.path(), ": ", table_.describe(column), " looks like ", what,
+                         "; to use it, say ", flag, " ", table_.key(column));
+    };
+    suggest(times_[column].is_possible() && !is_given(values.times), "times", "--edges-time");
+    suggest((meaning_of(name) == Meaning::label || folded(name) == "rating") &&
+                !is_given(values.labels) && !table_.is_graph(),
+            "labels", "--edges-label");
+    suggest(meaning_of(name) == Meaning::split, "a split", "--edges-split");
+    suggest(names_relations(name) && intake_.sources.relation_column.empty(), "relations",
+            "--edges-relation");
   }
 
   Intake& intake_;
   const Table& table_;
+  std::vector<TimeProfile> times_ = TimeProfile::of(table_);
+  std::vector<std::size_t> taken_;  ///< By times, labels, splits and relations.
 };
+
+/// Throws if a flag names a column of edges that are no table.
+inline void check_edge_columns(const Intake& intake) {
+  const std::vector<std::string> columns = intake.edge_value_columns();
+  if (intake.edge_text || columns.empty()) return;
+  fail(intake.sources.edges.path, ": it is no table, so it has no column ", in_quotes(columns[0]),
+       ", and there is no such file either; name an array with a value for each edge");
+}
 
 }  // namespace sagebrush::detail

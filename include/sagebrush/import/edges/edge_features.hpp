@@ -12,8 +12,29 @@
 #include "sagebrush/import/detail/feature_converter.hpp"
 #include "sagebrush/import/nodes/feature_columns.hpp"
 #include "sagebrush/import/nodes/row_spool.hpp"
+#include "sagebrush/import/times/time_column.hpp"
 
 namespace sagebrush::detail {
+
+/// An edge's label, split or time would give the answers away as a feature.
+inline void leave_out_values(Intake& intake, const Table& table, std::vector<std::size_t>& chosen) {
+  const SourceFile& source = intake.sources.edge_features;
+  if (source.path.empty() || are_same_files(source, intake.sources.edges)) {
+    for (const std::size_t column : named_columns(table, intake.edge_value_columns(), "--edges")) {
+      if (std::erase(chosen, column) == 0 || source.columns.empty()) continue;
+      fail(table.path(), ": ", table.describe(column), " has the edges' times, labels, splits or ",
+           "relations, so it cannot be a feature too; leave it out of --edge-features-columns");
+    }
+  }
+  const std::vector<TimeProfile> profiles = TimeProfile::of(table);
+  for (std::size_t i = 0; i < profiles.size() && source.columns.empty(); ++i) {
+    if (!profiles[i].is_possible() || !has_column(chosen, i)) continue;
+    if (profiles[i].is_likely()) std::erase(chosen, i);
+    intake.job.note(table.path(), ": ", table.describe(i), " looks like times, and ",
+                    profiles[i].is_likely() ? "was left out of" : "is among",
+                    " the features (see --edges-time and --edge-features-columns)");
+  }
+}
 
 /// Opens a row for each listed edge: of an array, a table, or columns of the edges' own table.
 inline Array open_edge_rows(Intake& intake) {
@@ -25,7 +46,7 @@ inline Array open_edge_rows(Intake& intake) {
   }
   const SourceFile& file = source.path.empty() ? intake.sources.edges : source;
   Table table = source.path.empty()
-                    ? Table(intake.tables().open(file, "--edges"), file.text, {"--edges", 2})
+                    ? intake.edge_table_again()
                     : intake.table(open_with_categories(intake, file, "--edge-features"), file,
                                    {"--edge-features", 1, true});
   std::vector<std::size_t> chosen = named_columns(table, source, "--edge-features");
@@ -35,6 +56,7 @@ inline Array open_edge_rows(Intake& intake) {
     std::erase(chosen, table.find(Meaning::source));
     std::erase(chosen, table.find(Meaning::target));
   }
+  leave_out_values(intake, table, chosen);
   if (chosen.empty() || table.layout().rows.empty())
     fail(table.path(), ": it has no features of edges; give --edge-features another file");
   FeatureColumns columns(intake, table, "--edge-features", chosen, table.conversion().categorical);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
@@ -43,7 +44,16 @@ class EdgeFile {
            "say --reverse");
     if (intake.sources.bipartite == true && !is_list)
       fail(first,
-           ": --bipartite needs a table of edges; give the two kinds different ids in this file");
+           ": --bipartite needs a table of edges; name the types, as in --edges "
+           "user:rates:movie=FILE");
+    check_edge_columns(intake);
+  }
+
+  /// The types of the two ends, if this is a table that has types.
+  std::optional<std::array<std::string, 2>> end_types() const {
+    const EdgeList* const list = std::get_if<EdgeList>(&file_);
+    if (list == nullptr) return std::nullopt;
+    return list->end_types(intake_.sources.bipartite.value_or(is_bipartite_), may_guess_types());
   }
 
   /// Call it once, when other files have had their say on the nodes.
@@ -67,8 +77,7 @@ class EdgeFile {
   /// Nothing unless they are one array of pairs, or a graph of ours.
   std::optional<BareEdges> bare_edges() const {
     const ImportSources& sources = intake_.sources;
-    if (is_given(sources.edge_features) ||
-        (is_given(sources.edge_weights) && !sources.drop_weights))
+    if (has_edge_rows(sources) || (is_given(sources.edge_weights) && !sources.drop_weights))
       return std::nullopt;
     if (const Graph* const graph = std::get_if<Graph>(&file_))
       return BareEdges{graph->num_edges(), true};
@@ -81,6 +90,16 @@ class EdgeFile {
   std::optional<std::size_t> node_count() const { return node_count_; }
 
  private:
+  /// Files of nodes that name no type show that the ids are meant as one set.
+  bool may_guess_types() const {
+    const ImportSources& s = intake_.sources;
+    const auto has_path = [](const SourceFile* file) { return !file->path.empty(); };
+    return !s.nodes && !s.reverse && intake_.job.options.order == NodeOrder::original &&
+           std::ranges::none_of(std::array{&s.features, &s.labels, &s.train, &s.splits, &s.graphs,
+                                           &s.graph_offsets, &s.node_times, &s.edge_weights},
+                                has_path);
+  }
+
   void open_graph() {
     const Graph& graph = file_.emplace<Graph>(Graph::open(parts_[0], {.memory = never_map}));
     if (const PreparedSource* prepared = intake_.prepared_with(intake_.sources.edges))
@@ -91,6 +110,7 @@ class EdgeFile {
   void open_text(TableText text) {
     if (text.conversion) {
       node_count_ = text.conversion->unnamed_nodes;
+      intake_.edge_text = text;
       file_.emplace<EdgeList>(intake_, std::move(text));
       return;
     }
@@ -105,6 +125,7 @@ class EdgeFile {
       take_square(matrix.rows(), matrix.columns());
     } else {
       if (!intake_.sources.edges.text.skip) heed_konect(file);
+      intake_.edge_text = text;
       file_.emplace<EdgeList>(intake_, std::move(text));
       return;
     }
@@ -112,13 +133,14 @@ class EdgeFile {
   }
 
   /// KONECT's first line, such as "% bip unweighted", says what kind of graph follows.
-  void heed_konect(const TextFile& file) const {
+  void heed_konect(const TextFile& file) {
     Lines lines(file);
     std::string_view line;
     if (!lines.next(line) || !line.starts_with('%')) return;
     line.remove_prefix(1);
     const std::string_view kind = take_word(line);
-    if (kind == "bip" && !intake_.sources.bipartite) {
+    is_bipartite_ = kind == "bip";
+    if (is_bipartite_ && !intake_.sources.bipartite && !may_guess_types()) {
       fail(path_,
            ": line 1 says that the graph is bipartite, so each column counts nodes of its own; ",
            "keep them apart with --bipartite yes, or say that they are the same nodes with "
@@ -292,7 +314,7 @@ class EdgeFile {
       ends.push_back(to);
       if (ends.size() == 1U << 15U) flush();
     };
-    if (prepared == nullptr || (!sink.is_weighted() && !is_given(sources.edge_features))) {
+    if (prepared == nullptr || (!sink.is_weighted() && !has_edge_rows(sources))) {
       for_each_edge(graph, add);
     } else {
       for (const auto& [from, to] : as_first_listed(graph, *prepared)) add(from, to);
@@ -337,6 +359,7 @@ class EdgeFile {
   std::variant<std::monostate, EdgeList, MatrixMarket, MetisGraph, SparseMatrix, Array, Graph>
       file_;
   bool is_matlab_ = false;
+  bool is_bipartite_ = false;  ///< By the file's own word.
   std::optional<std::size_t> node_count_;
 };
 

@@ -43,7 +43,6 @@ class EdgeList {
         (table_.conversion().declares_nodes || table_.conversion().unnamed_nodes))
       fail(table_.path(),
            ": each of its nodes has an id of its own already; leave --bipartite out");
-    if (sources.bipartite == true) prefixes_ = end_names();
     has_words_ = table_.profile(source_).words + table_.profile(target_).words != 0;
   }
 
@@ -52,13 +51,30 @@ class EdgeList {
 
   /// Whether some of the first ids are not spelt as numbers are.
   bool starts_with_words() const {
-    if (prefixes_) return true;
     Splitter split;
     const TableLayout& layout = table_.layout();
     return std::any_of(layout.rows.begin(), layout.rows.end(), [&](const SampledRecord& row) {
       const Fields fields = split(row.text, layout.delimiter);
       return source_ < fields.size() && !parse_whole(fields[source_]);
     });
+  }
+
+  /// The types of the ends, if the table has types: two kinds of node, or a column of relations.
+  /// `are_two` says that the ends are known to differ, and `may_guess` lets the header say so.
+  std::optional<std::array<std::string, 2>> end_types(bool are_two, bool may_guess) const {
+    if (table_.layout().rows.empty() || table_.is_graph()) return std::nullopt;
+    std::array<std::string, 2> names = end_names();
+    const bool are_named =
+        !intake_.sources.node_types.empty() && name_two_kinds(names[0], names[1]);
+    if (!are_two && (intake_.sources.bipartite == false ||
+                     (!are_named && !(may_guess && name_known_kinds(names[0], names[1]))))) {
+      if (!columns_.relation) return std::nullopt;
+      return {{"node", "node"}};
+    }
+    const std::array kinds = {kind_of_end(names[0]), kind_of_end(names[1])};
+    if (!kinds[0].empty() && !kinds[1].empty() && kinds[0] != kinds[1]) return kinds;
+    for (std::string& name : names) std::ranges::replace(name, ':', '_');
+    return names;
   }
 
   void read(EdgeVisitor visit, Progress progress) {
@@ -73,7 +89,7 @@ class EdgeList {
     };
     EdgeSink sink(intake_, table_.path(), table_.unit(), weight_.has_value(), checked);
     if (!sink.is_weighted()) weight_.reset();
-    const bool may_be_plain = source_ == 0 && target_ == 1 && table_.width() <= 3 && !prefixes_ &&
+    const bool may_be_plain = source_ == 0 && target_ == 1 && table_.width() <= 3 &&
                               !table_.graph_column && !columns_.direction &&
                               weight_.value_or(2) == 2 && !is_digit(table_.layout().delimiter);
     PlainRun ready(table_.layout().delimiter, table_.width() == 3);
@@ -151,7 +167,8 @@ class EdgeList {
     fail(table_.path(), ": ", table_.describe(source_), " and ", table_.describe(target_),
          " may name two kinds of thing, and both have the id ",
          intake_.nodes.id_of_code(code).shown(),
-         "; keep them apart with --bipartite yes, or say that they are the same nodes with "
+         "; keep them apart as two types with --bipartite yes (and give the nodes' files as "
+         "TYPE=FILE), or say that they are the same nodes with "
          "--bipartite no");
   }
 
@@ -187,8 +204,6 @@ class EdgeList {
     const std::string_view field = table_[column];
     const Name id = table_.name(field, "id");
     if (table_.conversion().unnamed_nodes) return intake_.nodes.id(static_cast<NodeId>(id.number));
-    if (prefixes_ && !is_missing(field))
-      return {0, prefixed_.at(end) = prefixes_->at(end) + ":" + id.spelling()};
     if (id.is_number() || !intake_.nodes.is_open()) return id;
     if (is_missing(field) && !has_words_)
       table_.refuse("has ", in_quotes(field), " for an id; remove the line, or fill it in");
@@ -321,8 +336,6 @@ class EdgeList {
   std::size_t source_ = columns_.source;
   std::size_t target_ = columns_.target;
   std::optional<std::size_t> weight_ = columns_.weight;
-  std::optional<std::array<std::string, 2>>
-      prefixes_;  ///< That keep a bipartite graph's ids apart.
   std::array<std::string, 2> prefixed_;
   std::optional<ThreadPool> pool_;
   std::size_t next_report_ = 0;

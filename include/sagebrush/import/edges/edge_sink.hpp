@@ -161,7 +161,7 @@ class EdgeSink {
   }
 
   [[gnu::noinline]] void mark_dropped(std::size_t edge) {
-    if (!is_given(intake_.sources.edge_features)) return;
+    if (!has_edge_rows(intake_.sources)) return;
     intake_.dropped_edges.resize(edge);
     intake_.dropped_edges.push_back(true);
   }

@@ -32,8 +32,15 @@ inline FoundSources describe_table(const std::filesystem::path& path) {
 
 /// A folder of our own: prepared, or plain with .npy and .pt files.
 inline FoundSources describe_dataset_folder(const std::filesystem::path& folder) {
+  check_has_no_types(folder);
   FoundSources found = describe_raw_folder(folder);
   ImportSources& sources = found.sources;
+  const auto if_present = [&](const char* name) {
+    return is_present(folder / name) ? SourceFile{folder / name} : SourceFile{};
+  };
+  sources.edge_values = {if_present(edge_times_name), if_present(edge_labels_name),
+                         if_present(edge_splits_name)};
+  sources.node_times = if_present(node_times_name);
   if (!is_raw_folder(folder))
     sources.features.path = is_present(folder / "features.npy") ? folder / "features.npy" : "";
   if (has_manifest(folder)) {

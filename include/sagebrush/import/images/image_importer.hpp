@@ -47,7 +47,8 @@ class ImageImporter {
       fail(job_.out, ": a mask gives each patch one class; leave out the task");
     check_files();
     RowStage::check_request(job_, nullptr);
-    DraftFolder folder(job_.out, prepared_folder, job_.options.overwrite);
+    const PreparedFolderKind kind(job_.out, 0);
+    DraftFolder folder(job_.out, kind.get(), job_.options.overwrite);
     const std::filesystem::path& draft = folder.draft();
     check_scratch(job_.scratch, 0, "cutting patches");
     Outputs outputs{PatchRows(job_.scratch), GrowingFile(scratch_file(job_.scratch)),

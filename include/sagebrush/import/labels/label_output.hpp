@@ -2,9 +2,11 @@
 
 // Writes the labels and the splits, of nodes or of graphs.
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <filesystem>
+#include <limits>
 #include <sagebrush/import/detail/intake.hpp>
 #include <sagebrush/import/labels/balanced_split.hpp>
 #include <sagebrush/import/labels/label_rules.hpp>
@@ -12,18 +14,35 @@
 #include <sagebrush/io/npy.hpp>
 #include <span>
 #include <string>
+#include <vector>
 
 namespace sagebrush::detail {
 
+/// Where the nodes of one type lie among all. With a `total` of 0, they are all.
+struct NodeRun {
+  std::size_t first = 0;
+  std::size_t total = 0;
+};
+
+/// Saves rows of `width`, with `absent` for the nodes of other types.
+template <class T>
+void save_rows_of_run(const std::filesystem::path& path, const std::vector<T>& values,
+                      std::size_t width, NodeRun run, T absent) {
+  std::vector<T> padded(run.total * width, absent);
+  if (run.total != 0) std::ranges::copy(values, padded.data() + (run.first * width));
+  const std::vector<T>& all = run.total != 0 ? padded : values;
+  const std::size_t rows = all.size() / width;
+  save_npy(path, all, width == 1 ? Extents{rows} : Extents{rows, width});
+}
+
 inline void save_labels(ImportJob& job, const ImportedLabels& labels,
-                        const std::filesystem::path& draft) {
-  const std::size_t rows = labels.classes.size();
-  const std::size_t width = labels.targets.size() / rows;
+                        const std::filesystem::path& draft, NodeRun run = {}) {
+  const std::size_t width = labels.targets.size() / labels.classes.size();
   if (width == 0) {
-    save_npy(draft / "labels.npy", labels.classes);
+    save_rows_of_run(draft / "labels.npy", labels.classes, 1, run, Label{-1});
   } else {
-    save_npy(draft / "labels.npy", labels.targets,
-             width == 1 ? Extents{rows} : Extents{rows, width});
+    save_rows_of_run(draft / "labels.npy", labels.targets, width, run,
+                     std::numeric_limits<float>::quiet_NaN());
   }
   write_names(draft / class_names_name, labels.names);
   job.summary.task = labels.task;

@@ -19,6 +19,7 @@
 #include "sagebrush/import/labels/label_table.hpp"
 #include "sagebrush/import/labels/splits.hpp"
 #include "sagebrush/import/nodes/feature_table.hpp"
+#include "sagebrush/import/times/time_split.hpp"
 
 namespace sagebrush::detail {
 
@@ -54,18 +55,22 @@ class SupervisionStage {
 
   /// What write() takes.
   std::size_t bytes() const {
-    const std::size_t width = labels_ ? labels_->width() : 1;
     const std::size_t lists = is_given(sources_.train) ? 1 : 3;
     const bool is_short = intake_.graphs && are_of_graphs_;
     return saturating_mul(is_short ? intake_.graphs->size() : intake_.nodes.size(),
-                          4 * (array_ ? array_->width() + lists : width + 3));
+                          4 * (array_ ? array_->width() + lists : width() + 3));
   }
 
-  void write(const std::filesystem::path& draft) {
-    intake_.need(bytes(), sources_.labels.path.empty() ? job_.out : sources_.labels.path,
+  void write(const std::filesystem::path& draft, NodeRun run = {}) {
+    const std::size_t padded = saturating_mul(run.total, 4 * (array_ ? array_->width() : width()));
+    intake_.need(saturating_add(bytes(), padded + (12 * intake_.node_times.size())),
+                 sources_.labels.path.empty() ? job_.out : sources_.labels.path,
                  "the labels and splits");
-    const SplitLists splits = find_splits(write_labels(draft));
-    save_splits(splits, draft);
+    SplitLists splits = find_splits(write_labels(draft, run));
+    if (!intake_.node_times.empty() && !splits[2].empty()) {
+      job_.note(count_unseen(splits, intake_.node_times), " of the ", splits[2].size(),
+                " test nodes are never seen in training, because no training node is later");
+    }
     SplitOverlap overlap(intake_.nodes.size());
     for (std::size_t i = 0; i < splits.size(); ++i) {
       const std::filesystem::path& source = parts_.at(i)->path;
@@ -73,9 +78,15 @@ class SupervisionStage {
                   splits.at(i));
     }
     if (overlap.found()) job_.warn(overlap.description(), split_overlap_cure);
+    for (std::vector<NodeId>& split : splits) {
+      for (NodeId& node : split) node += static_cast<NodeId>(run.first);
+    }
+    save_splits(splits, draft);
   }
 
  private:
+  std::size_t width() const { return labels_ ? labels_->width() : 1; }
+
   /// Whether a part comes from the features' table. Throws if it should, and there is none.
   bool is_in_feature_table(const SourceFile& file, std::string_view flag) const {
     if (file.path.empty() && !file.columns.empty() && features_ == nullptr) {
@@ -152,10 +163,10 @@ class SupervisionStage {
   const char* unit() const { return is_set_ ? "graph" : "node"; }
 
   /// Returns the class of each node or graph, if the splits may need that.
-  std::vector<Label> write_labels(const std::filesystem::path& draft) {
+  std::vector<Label> write_labels(const std::filesystem::path& draft, NodeRun run) {
     ImportedLabels labels = read_labels();
     is_set_ = intake_.graphs && settle_set(*intake_.graphs, labels);
-    save_labels(job_, labels, draft);
+    save_labels(job_, labels, draft, run);
     const std::size_t rows = labels.classes.size();
     const ImportSummary& summary = job_.summary;
     if (!array_ && !labels_) job_.note("no labels were given, so no ", unit(), " has one");
@@ -189,11 +200,25 @@ class SupervisionStage {
       return deal_groups(job_, classes, graphs.graph_of, graphs.size(), sources_.split, "node",
                          "graph");
     }
+    if (!intake_.node_times.empty() && job_.summary.labelled != 0) return split_in_time(classes);
     SplitLists splits = random_split(classes, sources_.split, job_.options.seed);
     if (job_.summary.labelled != 0) {
       job_.note("no splits were given, so each class was split at random, with the seed ",
                 job_.options.seed, ": ", describe_sizes(splits, unit()));
     }
+    return splits;
+  }
+
+  SplitLists split_in_time(const std::vector<Label>& classes) const {
+    SplitLists splits = split_by_time(classes, intake_.node_times, sources_.split);
+    job_.note("no splits were given, so the nodes were split by time, with the latest to test: ",
+              describe_sizes(splits, "node"));
+    const auto is_empty = [&](std::size_t i) {
+      return splits.at(i).empty() && sources_.split.at(i) > 0;
+    };
+    if (is_empty(1) || is_empty(2))
+      job_.warn("no node is left to ", is_empty(2) ? "test" : "validate",
+                " on, because the labelled nodes have too few different times; give --splits");
     return splits;
   }
 

@@ -9,6 +9,7 @@
 #include <optional>
 #include <sagebrush/import/nodes/category_table.hpp>
 #include <span>
+#include <string>
 #include <string_view>
 #include <utility>
 
@@ -40,16 +41,18 @@ class FeatureFile {
   /// Nothing if they can only be read once the nodes are known.
   const std::optional<Array>& rows() const { return rows_; }
 
+  bool has_rows() const { return rows_ || triples_; }
+
   /// While the nodes are open.
   void add_nodes() const {
     if (triples_) triples_->add_nodes();
   }
 
   /// Call it once, when the nodes are known. It writes the features' names too.
-  Array finish(const std::filesystem::path& draft) {
+  Array finish(const std::filesystem::path& draft, const std::string& names = feature_names_name) {
     if (triples_) rows_ = triples_->read();
-    if (triples_) write_names(draft / feature_names_name, triples_->names());
-    if (table_) write_names(draft / feature_names_name, table_->names());
+    if (triples_) write_names(draft / names, triples_->names());
+    if (table_) write_names(draft / names, table_->names());
     if (const PreparedSource* prepared = intake_.prepared_with(source_))
       prepared->copy(feature_names_name, draft);
     return rows_ ? *rows_ : ones();

@@ -12,6 +12,7 @@
 
 #include "sagebrush/import/detail/request.hpp"
 #include "sagebrush/import/nodes/feature_columns.hpp"
+#include "sagebrush/import/times/time_column.hpp"
 
 namespace sagebrush::detail {
 
@@ -38,6 +39,7 @@ class FeatureTable {
   NodeColumns labels() const { return {features_.id, labels_}; }
   NodeColumns splits() const { return {features_.id, splits_}; }
   NodeColumns graphs() const { return {features_.id, graphs_}; }
+  NodeColumns times() const { return {features_.id, times_}; }
 
   /// Visits each node's row. Unless the nodes are known, they are this table's, in its order.
   void read(FunctionRef<void(std::size_t node, std::span<const float>)> visit) {
@@ -227,6 +229,7 @@ class FeatureTable {
     labels_ = take(sources.labels, "--labels");
     splits_ = take(sources.splits, "--splits");
     graphs_ = take(sources.graphs, "--graphs");
+    times_ = take(sources.node_times, "--nodes-time");
     take(sources.train, "--train");
     take(sources.val, "--val");
     take(sources.test, "--test");
@@ -249,6 +252,8 @@ class FeatureTable {
     adopt(split_column(), splits_,
           is_here(sources.splits) && !is_declined(sources.splits) && !is_given(sources.train),
           "splits");
+    for (const std::size_t column : time_columns(taken))
+      adopt(column, times_, false, "times (see --nodes-time and --features-columns)");
     const bool wants_labels =
         is_here(sources.labels) && !is_declined(sources.labels) && labels_.empty();
     adopt(label_column(wants_labels), labels_, wants_labels, "labels");
@@ -261,6 +266,27 @@ class FeatureTable {
       if (name == "timeset") adopt(i, splits_, false, "Gephi's times");
     }
     return taken;
+  }
+
+  /// Those that are surely times. One that only has such a name, as `year` does, stays a feature.
+  std::vector<std::size_t> time_columns(const std::vector<std::size_t>& taken) const {
+    const std::vector<TimeProfile> profiles = TimeProfile::of(table_);
+    std::vector<std::size_t> columns;
+    std::optional<std::size_t> doubtful;
+    for (std::size_t i = 0; i < profiles.size(); ++i) {
+      if (!profiles[i].is_possible() || has_column(taken, i)) continue;
+      // Dates in the first column may be the ids.
+      if (profiles[i].is_likely() && (i != 0 || profiles[i].is_named)) {
+        columns.push_back(i);
+      } else if (profiles[i].is_named && !doubtful) {
+        doubtful = i;
+      }
+    }
+    if (doubtful && file_.columns.empty() && !has_column(categorical_, *doubtful))
+      intake_.job.note(table_.path(), ": ", table_.describe(*doubtful),
+                       " is a feature; if it has the nodes' times, say --nodes-time ",
+                       table_.key(*doubtful));
+    return columns;
   }
 
   bool wants_graphs() const {
@@ -300,6 +326,7 @@ class FeatureTable {
   std::vector<std::size_t> labels_;
   std::vector<std::size_t> splits_;
   std::vector<std::size_t> graphs_;
+  std::vector<std::size_t> times_;
   NodeColumns features_;
   FeatureColumns columns_;
 };

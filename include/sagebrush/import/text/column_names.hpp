@@ -100,4 +100,22 @@ inline bool name_two_kinds(std::string_view source, std::string_view target) {
   return !from.empty() && !to.empty() && from != to;
 }
 
+/// Whether such ends are surely different things. `buyer_id,seller_id` may well be the same people.
+inline bool name_known_kinds(std::string_view source, std::string_view target) {
+  constexpr std::string_view kinds =
+      " u i user customer client visitor reviewer author actor item movie film product book song "
+      "track artist album playlist video anime game article news paper post ad business restaurant "
+      "recipe merchant venue tag genre category course drug disease asin isbn sku ";
+  const auto is_known = [&](std::string_view name) {
+    return kinds.find(" " + kind_of_end(name) + " ") != std::string_view::npos;
+  };
+  return (folded(source) == "u" && folded(target) == "i") ||
+         (name_two_kinds(source, target) && is_known(source) && is_known(target));
+}
+
+inline bool names_relations(std::string_view name) {
+  return is_among(folded(name), {"relation", "rel", "r", "predicate", "relationtype", "relationid",
+                                 "relationship", "edgetype", "etype"});
+}
+
 }  // namespace sagebrush::detail
