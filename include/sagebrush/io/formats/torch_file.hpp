@@ -138,7 +138,8 @@ class TorchFile {
            longest_name, " bytes in a name; save a flat dict of tensors");
     }
     const bool keyed = is_dict(value);
-    const bool is_node_count = value.kind == Kind::integer && name == "num_nodes";
+    const bool is_node_count =
+        value.kind == Kind::integer && (name == "num_nodes" || name.ends_with(".num_nodes"));
     if ((!keyed && value.kind == Kind::call) || is_node_count) {
       if (leaves_.size() == 1U << 16U)
         fail(archive_.path(), ": it passes the limit of 65536 tensors; torch.stack them into one");
@@ -152,7 +153,10 @@ class TorchFile {
     }
   }
 
+  /// A tuple, such as a relation of PyG's, is joined as OGB joins it: `user___rates___movie`.
   static std::string key_text(const PickleValue& key) {
+    if (key.items.size() == 3)
+      return text(key.items[0]->text, "___", key.items[1]->text, "___", key.items[2]->text);
     return key.kind == Kind::integer ? text(key.number) : text(key.text);
   }
 
