@@ -402,10 +402,9 @@ TEST_CASE("A third column that no row fills is refused") {
 TEST_CASE("KONECT's first line is heeded") {
   const test::Desk desk;
   sb::ImportSources sources{.edges = desk.file("e", "% bip unweighted\n1 1\n1 2\n")};
+  sources.nodes = 3;
   CHECK_FAILS(desk.import(sources), "bipartite", "--bipartite yes");
-  sources.bipartite = true;
-  CHECK(desk.import(sources).edges() == "source:1>target:1 source:1>target:2");
-  sources.bipartite.reset();
+  sources.nodes.reset();
   sources.edges.text.skip = 1;
   CHECK(desk.import(sources).edges() == "1>1 1>2");
   sources.edges = desk.file("e", "% sym unweighted\n1 2\n");

@@ -176,7 +176,7 @@ TEST_CASE("OGB's layouts import") {
   test::fs::rename(folder / "split/time", folder / "split/sales_ranking");
   import_square(folder, dir);
   write_files(folder, {{"raw/num-node-dict.csv.gz", "author,paper\n1,2\n"}});
-  CHECK_FAILS(import_square(folder, dir), "several types of node");
+  CHECK_FAILS(import_square(folder, dir), "no relation's edges");
 }
 
 TEST_CASE("A folder's unsettled part stops the import, until another file replaces it") {

@@ -98,21 +98,20 @@ TEST_CASE("Users and items with the same numbers do not merge") {
   const test::Desk desk;
   const std::string rows = "\n1,1\n1,3\n2,1\n";
   for (const char* header : {"userId,itemId", "user_id,movie_id", "customer,product", "uid,iid",
-                             "u,i", "user,post", "AUTHOR_ID,PAPER_ID"})
-    CHECK_FAILS(desk.import({.edges = desk.file("e", header + rows)}), "id 1", "--bipartite yes");
+                             "u,i", "user,post", "AUTHOR_ID,PAPER_ID"}) {
+    sb::ImportSources sources{.edges = desk.file("e", header + rows)};
+    CHECK(sb::import_files(sources, desk / "out", {.overwrite = true}).nodes == 4);
+    sources.labels = desk.file("y", "id,label\n1,a\n2,b\n");
+    CHECK_FAILS(desk.import(sources), "id 1", "--bipartite yes");
+  }
   for (const char* header :
        {"follower,followee", "txId1,txId2", "from_user,to_user", "u,v", "user,friend",
         "protein_a,protein_b", "citing_paper,cited_paper", "srcuser,dstuser"})
     CHECK(desk.import({.edges = desk.file("e", header + rows)}).edges() == "1>1 1>3 2>1");
-  CHECK(desk.import({.edges = desk.file("e", "user,item\n1,101\n2,101\n")}).edges() ==
+  CHECK(desk.import({.edges = desk.file("e", "boss,clerk\n1,101\n2,101\n")}).edges() ==
         "1>101 2>101");
 
-  CHECK(desk.import({.edges = desk.file("e", "user_id,item_id,rating\n11,101,5\n12,102,3\n")})
-            .edges() == "11>101 12>102");
-
-  sb::ImportSources ratings{.edges = desk.file("e", "user,item" + rows), .bipartite = true};
-  CHECK(desk.import(ratings).edges() == "user:1>item:1 user:1>item:3 user:2>item:1");
-  ratings.bipartite = false;
+  const sb::ImportSources ratings{.edges = desk.file("e", "user,item" + rows), .bipartite = false};
   CHECK(desk.import(ratings).edges() == "1>1 1>3 2>1");
 }
 

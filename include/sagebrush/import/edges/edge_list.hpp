@@ -69,7 +69,7 @@ class EdgeList {
     if (!are_two && (intake_.sources.bipartite == false ||
                      (!are_named && !(may_guess && name_known_kinds(names[0], names[1]))))) {
       if (!columns_.relation) return std::nullopt;
-      return {{"node", "node"}};
+      return std::array<std::string, 2>{"node", "node"};
     }
     const std::array kinds = {kind_of_end(names[0]), kind_of_end(names[1])};
     if (!kinds[0].empty() && !kinds[1].empty() && kinds[0] != kinds[1]) return kinds;

@@ -44,8 +44,10 @@ inline void read_edge_times(const ListedEdges& edges, std::span<double> times) {
   if (cells.array) read_times(*cells.array, "edge", times);
   if (!cells.table) return;
   Table& table = *cells.table;
-  TimeColumn(table, cells.column, sources.date_order)
-      .read([&](FunctionRef<void(std::size_t)> store) { cells.for_each_row(table, store); }, times);
+  TimeColumn column(table, cells.column, sources.date_order);
+  column.read([&](FunctionRef<void(std::size_t)> store) { cells.for_each_row(table, store); },
+              times);
+  edges.intake->job.note(column.description());
 }
 
 /// `task` says what the labels are.

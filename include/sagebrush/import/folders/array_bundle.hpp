@@ -5,11 +5,14 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "sagebrush/core/error.hpp"
+#include "sagebrush/import/folders/hetero_data.hpp"
 #include "sagebrush/import/formats/array_file.hpp"
 #include "sagebrush/import/formats/usual_names.hpp"
 #include "sagebrush/import/sources.hpp"
@@ -30,9 +33,10 @@ inline FoundSources describe_file(const std::filesystem::path& path,
   FoundSources only_edges{.sources = {.edges = {path}}};
   const ArrayFile file(path, scratch);
   if (file.has("payload.triples")) {
-    fail(path, ": this is a TGraphX KnowledgeGraph, whose edges have types; save a Graph with the ",
-         "edges of one relation");
+    fail(path, ": this is a TGraphX KnowledgeGraph, whose edges have types; save its triples as a ",
+         "table with the header head,relation,tail");
   }
+  if (std::optional<FoundSources> typed = HeteroDataFile::describe(file)) return std::move(*typed);
   if (file.names().size() == 1) return only_edges;
 
   ImportSources sources{.edges = bundled_part(file, "edges"),

@@ -15,6 +15,7 @@
 #include "sagebrush/import/folders/array_bundle.hpp"
 #include "sagebrush/import/folders/graphbolt.hpp"
 #include "sagebrush/import/folders/ogb.hpp"
+#include "sagebrush/import/folders/ogb_types.hpp"
 #include "sagebrush/import/folders/tgraphx.hpp"
 
 namespace sagebrush::detail {
@@ -78,6 +79,7 @@ inline std::optional<FoundSources> describe_source(const std::filesystem::path& 
   if (read_manifest(path) || is_plain || is_raw_folder(path)) return describe_dataset_folder(path);
   if (has(tgraphx_index_name)) return describe_tgraphx_store(path);
   if (std::optional<FoundSources> found = TuFolder::describe(path)) return found;
+  if (has_ogb_types(path)) return OgbTypedFolder::describe(path);
   if (is_ogb_folder(path)) return describe_ogb_folder(path);
   if (is_graphbolt_folder(path)) return GraphBoltFolder(path).describe(scratch);
   if (has("edge_index.npy") || has("edge_index.pt")) return describe_dataset_folder(path);

@@ -1,6 +1,6 @@
 #pragma once
 
-// DGL GraphBolt's OnDiskDataset, with one type of node and of edge.
+// DGL GraphBolt's OnDiskDataset.
 
 #include <algorithm>
 #include <array>
@@ -12,6 +12,7 @@
 #include <initializer_list>
 #include <limits>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -23,6 +24,7 @@
 #include "sagebrush/data/detail/dataset_files.hpp"
 #include "sagebrush/import/folders/bare_csv.hpp"
 #include "sagebrush/import/folders/graphbolt_index.hpp"
+#include "sagebrush/import/folders/joined_relation.hpp"
 #include "sagebrush/import/formats/array_file.hpp"
 #include "sagebrush/import/formats/usual_names.hpp"
 #include "sagebrush/import/sources.hpp"
@@ -75,23 +77,17 @@ class GraphBoltFolder {
   FoundSources describe(const std::filesystem::path& scratch) && {
     if (!at(index_, "graph_topology").is_null())
       refuse("this is GraphBolt's preprocessed copy", "import the folder that it was made from");
-    const std::size_t nodes = node_count();
     found_.notes.emplace_back("read as a GraphBolt dataset");
-    ImportSources& sources = found_.sources;
-    sources.nodes = nodes;
-    choose_edges();
-    choose_arrays();
+    if (has_types()) {
+      choose_types();
+    } else {
+      found_.sources.nodes = count_in(only(list(at(index_, "graph"), "nodes"), "type of node"));
+      choose_edges();
+      choose_arrays();
+    }
     if (const Tree* task = choose_task()) {
-      sources.train = split_of(*task, sets[0]);
-      sources.val = split_of(*task, sets[1]);
-      sources.test = split_of(*task, sets[2]);
-      const bool needs_labels = sources.labels.path.empty() && sources.labels.unsettled.empty();
-      note_unused_in_sets(*task, needs_labels);
-      try {
-        if (needs_labels) merge_labels(*task, nodes, scratch);
-      } catch (const Error& error) {
-        sources.labels.unsettled = text(error.what(), ", or give other labels (--labels)");
-      }
+      has_types() ? take_task(*task, type_of(*list(*task, sets[0])[0]), scratch)
+                  : take_task(*task, found_.sources, scratch);
     }
     return std::move(found_);
   }
@@ -147,9 +143,75 @@ class GraphBoltFolder {
     found_.notes.push_back(text("left out the ", what, " '", printable(word(entry, "name")), "'"));
   }
 
-  std::size_t node_count() const {
-    const std::string digits =
-        word(only(list(at(index_, "graph"), "nodes"), "type of node"), "num");
+  /// `nodes` is an ImportSources or a NodeTypeSources.
+  template <class Nodes>
+  void take_task(const Tree& task, Nodes& nodes, const std::filesystem::path& scratch) {
+    nodes.train = split_of(task, sets[0]);
+    nodes.val = split_of(task, sets[1]);
+    nodes.test = split_of(task, sets[2]);
+    const bool needs_labels = nodes.labels.path.empty() && nodes.labels.unsettled.empty();
+    note_unused_in_sets(task, needs_labels);
+    try {
+      if (needs_labels) nodes.labels = merge_labels(task, nodes.nodes.value_or(0), scratch);
+    } catch (const Error& error) {
+      nodes.labels.unsettled = text(error.what(), ", or give other labels (--labels)");
+    }
+  }
+
+  bool has_types() const {
+    const Entries nodes = list(at(index_, "graph"), "nodes");
+    const Entries edges = list(at(index_, "graph"), "edges");
+    const auto is_typed = [](const Tree* entry) { return !word(*entry, "type").empty(); };
+    return nodes.size() + edges.size() > 2 && !edges.empty() &&
+           std::ranges::all_of(nodes, is_typed) && std::ranges::all_of(edges, is_typed);
+  }
+
+  NodeTypeSources& type_of(const Tree& entry) {
+    std::vector<NodeTypeSources>& types = found_.sources.node_types;
+    const auto found = std::ranges::find(types, word(entry, "type"), &NodeTypeSources::name);
+    if (found == types.end())
+      refuse(text("it does not list the type of node ", in_quotes(word(entry, "type"))),
+             "add it to graph.nodes");
+    return *found;
+  }
+
+  SourceFile edges_of(const Tree& entry) const {
+    return word(entry, "format") == "csv" ? bare_csv(file_of(entry).path) : file_of(entry);
+  }
+
+  void choose_types() {
+    for (const Tree* entry : list(at(index_, "graph"), "edges")) {
+      std::optional<RelationSources> relation =
+          joined_relation(word(*entry, "type"), ":", edges_of(*entry));
+      if (!relation)
+        refuse(text(in_quotes(word(*entry, "type")), " is no type of edge"),
+               "write it as user:rates:movie");
+      found_.sources.relations.push_back(std::move(*relation));
+    }
+    Entries all = arrays();
+    for (const Tree* entry : list(at(index_, "graph"), "nodes")) {
+      const std::string type = word(*entry, "type");
+      found_.sources.node_types.push_back(
+          {.name = type,
+           .features = choose(take(all, "node", names_features, type), "features"),
+           .labels = choose(take(all, "node", names_labels, type), "labels"),
+           .nodes = count_in(*entry)});
+    }
+    for (const Tree* entry : all) leave_out(printable(word(*entry, "type")) + " array", *entry);
+  }
+
+  Entries arrays() const {
+    Entries all = list(index_, "feature_data");
+    for (const Tree* entry : list(at(index_, "graph"), "feature_data")) all.push_back(entry);
+    return all;
+  }
+
+  static bool names_labels(std::string_view name) {
+    return name == "label" || name == "labels" || name == "y";
+  }
+
+  std::size_t count_in(const Tree& nodes) const {
+    const std::string digits = word(nodes, "num");
     std::size_t count = 0;
     const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), count);
     if (error != std::errc() || end != digits.data() + digits.size())
@@ -161,8 +223,7 @@ class GraphBoltFolder {
     const Entries types = list(at(index_, "graph"), "edges");
     SourceFile& edges = found_.sources.edges;
     if (types.size() == 1) {
-      edges = file_of(*types[0]);
-      if (word(*types[0], "format") == "csv") edges = bare_csv(edges.path);
+      edges = edges_of(*types[0]);
     } else {
       edges.unsettled = message(text("import needs one type of edge, and it lists ", types.size()),
                                 "name the file of one with --edges");
@@ -171,12 +232,8 @@ class GraphBoltFolder {
 
   /// An array is taken only if its name says what it is, so that a timestamp is no model input.
   void choose_arrays() {
-    Entries all = list(index_, "feature_data");
-    for (const Tree* entry : list(at(index_, "graph"), "feature_data")) all.push_back(entry);
+    Entries all = arrays();
     ImportSources& sources = found_.sources;
-    const auto names_labels = [](std::string_view name) {
-      return name == "label" || name == "labels" || name == "y";
-    };
     const auto names_weights = [](std::string_view name) {
       return name == "weight" || name == "weights" || name == "edge_weight";
     };
@@ -199,11 +256,13 @@ class GraphBoltFolder {
   }
 
   /// Removes the entries of `domain` whose names are `wanted` from `all`, and returns them.
-  static Entries take(Entries& all, std::string_view domain, bool (*wanted)(std::string_view)) {
+  static Entries take(Entries& all, std::string_view domain, bool (*wanted)(std::string_view),
+                      std::string_view type = {}) {
     Entries taken;
     Entries left;
     for (const Tree* entry : all) {
-      const bool suits = word(*entry, "domain") == domain && wanted(word(*entry, "name"));
+      const bool suits = word(*entry, "domain") == domain && wanted(word(*entry, "name")) &&
+                         (type.empty() || word(*entry, "type") == type);
       (suits ? taken : left).push_back(entry);
     }
     all = std::move(left);
@@ -251,7 +310,7 @@ class GraphBoltFolder {
     return seeds == nullptr ? SourceFile{} : file_of(*seeds);
   }
 
-  /// The first whose seeds are nodes, not pairs. Only pairs can be of several types here.
+  /// The first whose seeds are nodes, not pairs, and of one type.
   const Tree* choose_task() {
     const Tree* chosen = nullptr;
     for (const Tree* task : list(index_, "tasks")) {
@@ -277,7 +336,8 @@ class GraphBoltFolder {
     }
   }
 
-  void merge_labels(const Tree& task, std::size_t nodes, const std::filesystem::path& scratch) {
+  SourceFile merge_labels(const Tree& task, std::size_t nodes,
+                          const std::filesystem::path& scratch) {
     std::vector<float> merged;
     std::size_t width = 0;
     for (const char* set : sets) {
@@ -295,13 +355,13 @@ class GraphBoltFolder {
       }
       scatter(seeds, labels, width, merged);
     }
-    if (merged.empty()) return;
+    if (merged.empty()) return {};
     const auto file = std::make_shared<const File>(scratch_file(scratch));
     const std::string header = format_npy_header(NpyType::of<float>(), Extents{nodes, width});
     file->write(0, std::as_bytes(std::span(header)));
     file->write(header.size(), std::as_bytes(std::span(merged)));
     found_.temporary = file;
-    found_.sources.labels = {text("/proc/self/fd/", file->descriptor())};
+    return {text("/proc/self/fd/", file->descriptor())};
   }
 
   static void scatter(const Array& seeds, const Array& labels, std::size_t width,

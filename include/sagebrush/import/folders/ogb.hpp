@@ -36,7 +36,7 @@ inline bool has_ogb_types(const std::filesystem::path& folder) {
 
 inline bool is_ogb_folder(const std::filesystem::path& folder) {
   return !ogb_table(folder / "raw/num-node-list").path.empty() ||
-         is_present(folder / "raw/data.npz") || has_ogb_types(folder);
+         is_present(folder / "raw/data.npz");
 }
 
 inline ImportSources ogb_text_sources(const std::filesystem::path& raw) {
@@ -129,10 +129,6 @@ inline void choose_ogb_splits(const std::filesystem::path& split,
 }
 
 inline FoundSources describe_ogb_folder(const std::filesystem::path& folder) {
-  if (has_ogb_types(folder)) {
-    fail(folder, ": this OGB dataset has several types of node; in place of the folder, name one ",
-         "type's files with --edges, --features and --labels");
-  }
   const std::filesystem::path raw = folder / "raw";
   const bool is_binary = is_present(raw / "data.npz");
   FoundSources found{is_binary ? ogb_binary_sources(raw) : ogb_text_sources(raw)};

@@ -34,7 +34,9 @@ inline void read_node_times(Intake& intake, Table& table, const NodeColumns& col
       store(node);
     });
   };
-  TimeColumn(table, columns.values[0], intake.sources.date_order).read(each_row, intake.node_times);
+  TimeColumn column(table, columns.values[0], intake.sources.date_order);
+  column.read(each_row, intake.node_times);
+  intake.job.note(column.description());
   const auto lacking = std::ranges::find(has_row, false);
   if (lacking == has_row.end()) return;
   fail(table.path(), ": it has no time for node ",

@@ -93,6 +93,18 @@ class TimeColumn {
     each_row(store);
   }
 
+  /// After read(), for the summary.
+  std::string description() const {
+    constexpr std::array orders = {", as dates with the day first",
+                                   ", as dates with the month first",
+                                   ", as dates with the year first"};
+    std::string words = text(table_.path(), ": ", table_.describe(column_), " has the times");
+    for (std::size_t i = 0; i < orders.size() && has_date_ && orders_.count() == 1; ++i) {
+      if (orders_.test(i)) words += orders.at(i);
+    }
+    return words;
+  }
+
  private:
   double time_in(std::string_view field) {
     if (is_missing(field)) refuse(field, "; fill it in, or write -inf for what is always there");
