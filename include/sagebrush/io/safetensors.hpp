@@ -124,7 +124,8 @@ class SafetensorsReader {
         out.tensors.streamed[entry.name] = {
             file_.path(), entry.dtype == "U8" ? DType::uint8 : DType::float32, entry.shape,
             [bytes](std::size_t offset, std::span<std::byte> to) { bytes.read(offset, to); }};
-      } else if (entry.dtype.find('F') == std::string::npos) {
+      } else if (entry.dtype.find('F') == std::string::npos &&
+                 !entry.name.ends_with("num_batches_tracked")) {
         fail(file_.path(), ": \"", printable(entry.name), "\" has the dtype ", entry.dtype,
              "; save only F32, F16, BF16 or F64");
       }

@@ -150,9 +150,15 @@ struct BatchPart {
         piece(batch.piece),
         graphs(batch.blocks.empty() ? std::span<const NodeId>()
                                     : batch.blocks.back().details().graphs),
-        own_rows(graphs.empty() ? batch.seeds.size() : batch.blocks.back().num_sources()),
+        own_rows(graphs.empty() ? seed_rows(batch) : batch.blocks.back().num_sources()),
         is_whole(batch.seeds.size() >= batch.step_seeds.size() && piece.whole == 0 &&
                  (sums == nullptr || !sums->spans_ranks())) {}
+
+  /// A batch that was made by hand may list no seeds. They are then its last block's destinations.
+  static std::size_t seed_rows(const Batch& batch) {
+    if (!batch.seeds.empty() || !batch.step_seeds.empty()) return batch.seeds.size();
+    return batch.blocks.empty() ? SIZE_MAX : batch.blocks.back().num_destinations();
+  }
 
   BatchSums* sums = nullptr;  ///< Null outside fit() and evaluate().
   GraphPiece piece{};
