@@ -31,7 +31,9 @@ struct ModelFacts {
     if (saved.info.architecture || saved.info.spec) spec = saved.spec();
     if (saved.weights.schema || saved.info.task != sb::Task::multiclass) task = saved.info.task;
     for (const auto& [name, array] : saved.weights) {
-      if (!name.starts_with("sagebrush.")) parameters += array.values.size();
+      const bool is_statistic = name.ends_with("running_mean") || name.ends_with("running_var");
+      const bool is_fixed = is_statistic || (spec && name.ends_with(".eps"));
+      if (!name.starts_with("sagebrush.") && !is_fixed) parameters += array.values.size();
     }
     if (const sb::InputSpec* learned = spec ? spec->input(sb::InputKind::embedding) : nullptr)
       parameters += learned->rows * learned->width;
@@ -79,6 +81,8 @@ Json layer_json(const sb::LayerSpec& layer) {
     json.update(Json{{"heads", layer.heads},
                      {"concat", layer.concat},
                      {"attention_dropout", as_typed(layer.attention_dropout)}});
+  } else if (layer.arch == sb::Arch::gin) {
+    json["hidden"] = layer.hidden != 0 ? layer.hidden : layer.out;
   } else if (layer.arch == sb::Arch::sage) {
     json.update(Json{{"aggregator", aggregator_of(layer)},
                      {"max_after_weights", layer.max_after_weights},
@@ -112,6 +116,7 @@ Json facts_json(const ModelFacts& facts) {
       {"arch", nullptr},
       {"inputs", nullptr},
       {"layers", nullptr},
+      {"readout", nullptr},
       {"head", nullptr},
       {"outputs", nullptr},
       {"row_shape", saved.weights.schema ? Json(schema.shape) : Json()},
@@ -130,6 +135,7 @@ Json facts_json(const ModelFacts& facts) {
     json["layers"].push_back(layer_json(layer));
     if (layer.arch != spec.layers.front().arch) json["arch"] = "mixed";
   }
+  if (spec.head.readout != sb::Readout::none) json["readout"] = name_of(spec.head.readout);
   json["head"] = spec.head.outputs != 0;
   json["outputs"] = spec.outputs();
   return json;
@@ -155,6 +161,7 @@ std::string layer_text(const sb::LayerSpec& layer, bool is_imported) {
       layer.max_after_weights ? " after the weights" : "");
   add(attends(layer) && layer.heads != 1, layer.heads, " heads", layer.concat ? "" : " averaged");
   add(layer.attention_dropout != 0, "attention dropout ", layer.attention_dropout);
+  add(layer.hidden != 0, layer.hidden, " inside");
   add(layer.kernel != 1, "kernel ", layer.kernel);
   add(!layer.edge_shape.empty(), "edge features of shape ", shape_text(layer.edge_shape));
   add(layer.normalize, "normalised");
@@ -168,7 +175,10 @@ void print_architecture(const sb::ModelSpec& spec, bool is_imported) {
   for (const sb::InputSpec& input : spec.inputs) print_line("input      ", input_text(input));
   for (const sb::LayerSpec& layer : spec.layers)
     print_line("layer      ", layer_text(layer, is_imported));
-  if (spec.head.outputs != 0) print_line("head       linear, after the mean over positions");
+  const bool reads_out = spec.head.readout != sb::Readout::none;
+  if (reads_out) print_line("readout    ", name_of(spec.head.readout), ", over each graph's nodes");
+  if (spec.head.outputs != 0)
+    print_line("head       linear, after the ", reads_out ? "readout" : "mean over positions");
   print_line("outputs    ", spec.outputs());
 }
 

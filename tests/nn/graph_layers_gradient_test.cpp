@@ -2,6 +2,8 @@
 
 #include <functional>
 #include <numeric>
+#include <sagebrush/nn/gin_layer.hpp>
+#include <sagebrush/nn/products.hpp>
 
 #include "graph_layers.hpp"
 
@@ -144,4 +146,22 @@ TEST_CASE("Gradients of GcnLayer, GatLayer and Gatv2Layer") {
   const sb::Gatv2Layer v2(ctx, {.in = 3, .out = 5, .heads = 2, .concat = variant, .dropout = 0.3F});
   check_slopes(ctx, layout, no_input,
                [&](auto x, auto) { return v2(x, edges.block(), {.relu = true}); });
+}
+
+TEST_CASE("Gradients of BatchNorm, GinLayer and the products") {
+  const bool variant = GENERATE(false, true);
+  const test::RandomBlock edges = looped_block(variant);
+  const sb::Layout layout{9, 3, variant ? uneven_grid : sb::Grid{}};
+  InDouble ctx;
+  const sb::Parameter factor(ctx, 1, 1);
+  check_slopes(ctx, layout, layout,
+               [&](auto a, auto b) { return (a * b * factor) + (factor * a * a); });
+  const sb::BatchNorm norm(ctx, {.channels = 3});
+  check_slopes(ctx, layout, no_input,
+               [&](auto x, auto) { return norm(x) + norm(x, {true, 0.2F}); });
+  const sb::GinLayer gin(ctx, {.in = 3, .out = 2, .hidden = 5, .train_eps = true});
+  if (variant) ctx.data_record().edge_weights = {{0}, {4}};
+  check_slopes(ctx, layout, no_input, [&](auto x, auto) {
+    return gin(x, edges.block(), {true, 0.2F}) + gin(x, edges.block());
+  });
 }

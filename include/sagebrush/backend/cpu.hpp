@@ -8,6 +8,7 @@
 
 #include "sagebrush/backend/arguments.hpp"
 #include "sagebrush/backend/cpu/aggregate.hpp"
+#include "sagebrush/backend/cpu/batch_norm.hpp"
 #include "sagebrush/backend/cpu/dispatch.hpp"
 #include "sagebrush/backend/cpu/edge_kernels.hpp"
 #include "sagebrush/backend/cpu/executor.hpp"
@@ -74,6 +75,10 @@ class Cpu : public detail::HostMemory, public detail::cpu::EdgeKernels {
   template <detail::cpu::Storage T = float>
   void aggregate(In<T> x, const Adjacency& edges, Reduce reduce, TensorView<T> out) {
     reduce_rows<T>(x, &edges, reduce, {out});
+  }
+  void sum_with_own(TensorView<const float> x, const kernel::OwnAndNeighbors& terms,
+                    Sink<float> out) {
+    detail::cpu::sum_with_own(executor_, {x.by_node(), terms, out.view.data, out.accumulate});
   }
   static void reverse(const Adjacency& edges, Reduce reduce, const kernel::Reversed& out) {
     detail::cpu::reverse(edges, reduce, out);
@@ -142,6 +147,46 @@ class Cpu : public detail::HostMemory, public detail::cpu::EdgeKernels {
     elementwise(x.data, out, [&](const ElementRun& part, std::size_t first) {
       executor_.micro.dropout(part, mask, first);
     });
+  }
+
+  template <detail::cpu::Storage T>
+  void multiply_elements(In<T> a, In<T> b, Sink<T> out) {
+    elementwise(a.data, out, [&](const ElementRun& part, std::size_t first) {
+      detail::cpu::Room<T> room;
+      executor_.micro.scale_each(part,
+                                 widen(executor_.micro, b.data + first, part.length, room.data()));
+    });
+  }
+  template <class T>
+  void add_inner_product(In<std::remove_const_t<T>> a, TensorView<T> b, float* total) {
+    *total += static_cast<float>(
+        detail::cpu::inner_product<std::remove_const_t<T>>(executor_, a.flat(), b.data));
+  }
+
+  template <class T>
+  void channel_sums(TensorView<T> x, std::span<double> sums) {
+    detail::cpu::BatchNormPass<std::remove_const_t<T>>(executor_, x).sums(sums);
+  }
+  static void batch_norm_statistics(const kernel::ChannelSums& sums,
+                                    const kernel::RunningStatistics<float>& running,
+                                    const kernel::BatchNorm<float>& norm) {
+    for (std::size_t c = 0; c < sums.channels(); ++c) running.settle(c, sums, norm);
+  }
+  template <detail::cpu::Storage T>
+  void batch_norm(In<T> x, const kernel::BatchNorm<float>& norm, TensorView<T> out) {
+    detail::cpu::BatchNormPass<T>(executor_, x, nullptr, {out}).forward(norm);
+  }
+  template <class T>
+  void batch_norm_gradient_sums(In<std::remove_const_t<T>> x, const kernel::BatchNorm<float>& norm,
+                                TensorView<T> dy, std::span<double> sums) {
+    detail::cpu::BatchNormPass<std::remove_const_t<T>>(executor_, x, dy.data)
+        .gradient_sums(norm, sums);
+  }
+  template <detail::cpu::Storage T>
+  void batch_norm_backward(In<T> x, const kernel::BatchNorm<float>& norm, In<T> dy,
+                           const kernel::ChannelSums& sums, std::size_t counted_rows, Sink<T> dx) {
+    detail::cpu::BatchNormPass<T>(executor_, x, dy.data, dx)
+        .backward(norm, sums, counted_rows * x.layout.positions());
   }
 
   template <detail::cpu::Storage T = float>

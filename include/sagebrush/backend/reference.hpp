@@ -13,6 +13,7 @@
 
 #include "sagebrush/backend/arguments.hpp"
 #include "sagebrush/backend/detail/host_memory.hpp"
+#include "sagebrush/backend/reference/batch_norm_kernels.hpp"
 #include "sagebrush/backend/reference/edge_kernels.hpp"
 #include "sagebrush/backend/reference/loss_kernels.hpp"
 #include "sagebrush/backend/reference/spatial_kernels.hpp"
@@ -27,7 +28,8 @@ namespace sagebrush {
 class Reference : public detail::HostMemory,
                   public detail::reference::LossKernels,
                   public detail::reference::SpatialKernels,
-                  public detail::reference::EdgeKernels {
+                  public detail::reference::EdgeKernels,
+                  public detail::reference::BatchNormKernels {
   // T is deduced from a kernel's output alone, so that its inputs may convert to const.
   template <class T>
   using In = std::type_identity_t<TensorView<const T>>;

@@ -15,6 +15,7 @@
 #include "sagebrush/nn/channels.hpp"
 #include "sagebrush/nn/gat_layer.hpp"
 #include "sagebrush/nn/gatv2_layer.hpp"
+#include "sagebrush/nn/gin_layer.hpp"
 #include "sagebrush/nn/readout.hpp"
 
 namespace sagebrush {
@@ -25,7 +26,7 @@ namespace sagebrush {
 ///     fit(model, dataset);
 ///
 /// It is a LayerwiseModel, and has `spec()` and `named_parameters()`. Copies share their weights.
-/// Its backend must be an EdgeBackend and a SpatialBackend.
+/// Its backend must be an EdgeBackend and a SpatialBackend, and for GIN a BatchNormBackend.
 template <class Ctx>
 class Network : public detail::LayerStack<Ctx> {
  public:
@@ -116,6 +117,14 @@ class Network : public detail::LayerStack<Ctx> {
         break;
       case Arch::gat: this->add_layer(GatLayer(ctx, attention)); break;
       case Arch::gatv2: this->add_layer(Gatv2Layer(ctx, attention)); break;
+      case Arch::gin:
+        if constexpr (BatchNormBackend<typename Ctx::BackendType, typename Ctx::Scalar>) {
+          this->add_layer(GinLayer(ctx, {.in = in, .out = layer.out, .hidden = layer.hidden}));
+        } else {
+          detail::fail("Network: this backend has no kernels for GIN; add those of ",
+                       "BatchNormBackend, or use another architecture");
+        }
+        break;
     }
   }
 

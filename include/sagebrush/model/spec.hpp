@@ -23,8 +23,9 @@
 
 namespace sagebrush {
 
-/// The architecture of a layer. These equal PyG's SAGEConv, GCNConv, GATConv and GATv2Conv.
-enum class Arch : std::uint8_t { sage, gcn, gat, gatv2 };
+/// The architecture of a layer. These equal PyG's SAGEConv, GCNConv, GATConv, GATv2Conv, and
+/// GINConv as GinLayer describes it.
+enum class Arch : std::uint8_t { sage, gcn, gat, gatv2, gin };
 
 enum class InputKind : std::uint8_t {
   features,   ///< The dataset's stored rows.
@@ -33,7 +34,8 @@ enum class InputKind : std::uint8_t {
 
 namespace detail {
 
-inline constexpr std::array<std::string_view, 4> arch_names = {"sage", "gcn", "gat", "gatv2"};
+inline constexpr std::array<std::string_view, 5> arch_names = {"sage", "gcn", "gat", "gatv2",
+                                                               "gin"};
 
 constexpr bool has_attention(Arch arch) { return arch == Arch::gat || arch == Arch::gatv2; }
 
@@ -88,6 +90,9 @@ struct LayerSpec {
   /// their mean.
   bool concat = true;
   float attention_dropout = 0;
+
+  /// For gin only: the channels between its two linear layers. 0: `out`.
+  std::size_t hidden = 0;
 
   bool operator==(const LayerSpec&) const = default;
 };
@@ -188,6 +193,7 @@ SAGEBRUSH_OUT_OF_LINE ModelSpec ModelSpec::stack(const StackOptions& options) {
     spec.inputs.push_back({.kind = InputKind::embedding, .rows = o.nodes, .width = o.embedding});
 
   const bool attends = detail::has_attention(o.arch);
+  const std::size_t gin_hidden = o.arch == Arch::gin ? o.hidden : 0;
   for (std::size_t i = 0; i < o.layers; ++i) {
     const bool is_last = i + 1 == o.layers;
     const bool gives_outputs = is_last && !o.head;
@@ -204,7 +210,8 @@ SAGEBRUSH_OUT_OF_LINE ModelSpec ModelSpec::stack(const StackOptions& options) {
                            .edge_shape = o.edge_shape,
                            .heads = o.heads,
                            .concat = !attends || !gives_outputs,
-                           .attention_dropout = attends ? o.dropout : 0});
+                           .attention_dropout = attends ? o.dropout : 0,
+                           .hidden = gives_outputs ? gin_hidden : 0});
   }
   return spec;
 }
@@ -228,6 +235,7 @@ inline std::optional<StackOptions> ModelSpec::as_stack() const {
                  .features = false,
                  .readout = head.readout};
   if (o.head || o.layers > 1) o.hidden = first.out;
+  if (first.hidden != 0) o.hidden = first.hidden;
   if (const InputSpec* stored = input(InputKind::features)) {
     o.features = true;
     o.shape = stored->shape;

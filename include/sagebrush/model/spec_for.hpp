@@ -14,14 +14,15 @@ namespace sagebrush {
 /// their place, of width 64 unless `embedding` is given. A dataset with no labels, such as a
 /// LinkTask's, gets `hidden` outputs.
 ///
-/// A set of graphs gets a head, and the mean as its readout unless one is given. If it has no
-/// features, the model reads a constant.
+/// A set of graphs gets a head, and unless a readout is given, the sum for GIN and otherwise the
+/// mean. If it has no features, the model reads a constant.
 inline ModelSpec spec_for(const Dataset& dataset, StackOptions options = {}) {
   options.shape = dataset.schema().shape;
   options.nodes = dataset.num_nodes();
   if (dataset.num_graphs() != 0) {
     options.head = true;
-    if (options.readout == Readout::none) options.readout = Readout::mean;
+    if (options.readout == Readout::none)
+      options.readout = options.arch == Arch::gin ? Readout::sum : Readout::mean;
   } else if (!dataset.has_features()) {
     options.features = false;
     if (options.embedding == 0) options.embedding = 64;

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstddef>
-#include <vector>
 
 #include "sagebrush/backend/spatial.hpp"
 #include "sagebrush/core/error.hpp"
@@ -24,10 +23,8 @@ class LayerNorm {
  public:
   LayerNorm(Ctx& ctx, const LayerNormOptions& options)
       : epsilon_(checked(options.epsilon)),
-        gain_(ctx, 1, options.channels, Init::zeros),
-        bias_(ctx, 1, options.channels, Init::zeros) {
-    gain_.assign(std::vector<Real<T>>(options.channels, 1));
-  }
+        gain_(ctx, 1, options.channels, Init::ones),
+        bias_(ctx, 1, options.channels, Init::zeros) {}
 
   Tensor<Ctx> operator()(const Tensor<Ctx>& x) const {
     static_assert(SpatialBackend<typename Ctx::BackendType, T>);

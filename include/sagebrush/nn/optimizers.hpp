@@ -1,6 +1,6 @@
 #pragma once
 
-// An optimizer updates every parameter of its context in one pass, and clears their gradients.
+// An optimizer updates every trained parameter of its context, and clears their gradients.
 // Gradients of several backward passes add up until then. In fp16 a step also divides them by the
 // loss scale, is skipped if they overflowed, and adapts the scale. No step waits for the backend.
 
@@ -39,13 +39,18 @@ class Sgd : public detail::OptimizerBase<Ctx> {
   void step() {
     Ctx& ctx = this->context();
     if (options_.momentum != 0) velocity_.grow(ctx.parameters().size());
-    ctx.backend().sgd(kernel::SgdStep<typename Base::Value>{.values = ctx.parameters(),
-                                                            .gradients = ctx.gradients(),
-                                                            .velocity = velocity_.span(),
-                                                            .lr = this->lr(),
-                                                            .momentum = options_.momentum,
-                                                            .weight_decay = options_.weight_decay,
-                                                            .control = this->prepare_step()});
+    const auto* const control = this->prepare_step();
+    this->for_each_run(options_.weight_decay, [&](std::size_t offset, std::size_t size) {
+      ctx.backend().sgd(kernel::SgdStep<typename Base::Value>{
+          .values = ctx.parameters().subspan(offset, size),
+          .gradients = ctx.gradients().subspan(offset, size),
+          .velocity =
+              options_.momentum != 0 ? velocity_.span().subspan(offset, size) : velocity_.span(),
+          .lr = this->lr(),
+          .momentum = options_.momentum,
+          .weight_decay = options_.weight_decay,
+          .control = control});
+    });
   }
 
   /// With momentum, it has the array "velocity". Both block.
@@ -100,18 +105,21 @@ class Adam : public detail::OptimizerBase<Ctx> {
     mean_.grow(ctx.parameters().size());
     square_.grow(ctx.parameters().size());
     const R decay = options_.weight_decay;
-    ctx.backend().adam(
-        kernel::AdamStep<R>{.values = ctx.parameters(),
-                            .gradients = ctx.gradients(),
-                            .mean = mean_.span(),
-                            .square = square_.span(),
-                            .lr = this->lr(),
-                            .beta1 = options_.beta1,
-                            .beta2 = options_.beta2,
-                            .epsilon = options_.epsilon,
-                            .weight_decay = options_.decoupled ? 0 : decay,
-                            .shrink = options_.decoupled ? 1 - (this->lr() * decay) : 1,
-                            .control = this->prepare_step(options_.beta1, options_.beta2)});
+    const auto* const control = this->prepare_step(options_.beta1, options_.beta2);
+    this->for_each_run(options_.weight_decay, [&](std::size_t offset, std::size_t size) {
+      ctx.backend().adam(
+          kernel::AdamStep<R>{.values = ctx.parameters().subspan(offset, size),
+                              .gradients = ctx.gradients().subspan(offset, size),
+                              .mean = mean_.span().subspan(offset, size),
+                              .square = square_.span().subspan(offset, size),
+                              .lr = this->lr(),
+                              .beta1 = options_.beta1,
+                              .beta2 = options_.beta2,
+                              .epsilon = options_.epsilon,
+                              .weight_decay = options_.decoupled ? 0 : decay,
+                              .shrink = options_.decoupled ? 1 - (this->lr() * decay) : 1,
+                              .control = control});
+    });
   }
 
   /// It has the arrays "mean" and "square". Both block.

@@ -21,6 +21,7 @@ enum class Init : std::uint8_t {
   /// Uniform within 1 / sqrt(columns) of zero, as in PyTorch's Linear. Xavier's wider range loses
   /// five points of accuracy on Amazon Photo, whose features are not normalised.
   fan_in,
+  ones,
 };
 
 /// A handle to a trainable matrix in its context's flat buffers. Copies share it.
@@ -44,10 +45,20 @@ class Parameter {
     if (init == Init::zeros || ctx.parameters_.is_shared()) return;
     const RandomKey key = detail::stream(ctx.key(), detail::Stream::parameters).derive(offset_);
     const float bound = 1 / std::sqrt(static_cast<float>(columns));
-    std::vector<Value> initial(size);
-    for (std::size_t i = 0; i < size; ++i) initial[i] = ((2 * key.uniform(i)) - 1) * bound;
+    std::vector<Value> initial(size, 1);
+    for (std::size_t i = 0; init == Init::fan_in && i < size; ++i)
+      initial[i] = ((2 * key.uniform(i)) - 1) * bound;
     assign(initial);
   }
+
+  /// For the library: a row of values that are saved with the model, but that get no gradient and
+  /// that no optimizer changes, such as running statistics.
+  static Parameter untrained(Ctx& ctx, std::size_t columns, Init init) {
+    const Parameter made(ctx, 1, columns, init);
+    ctx.parameter_groups_.set_untrained(made.index_);
+    return made;
+  }
+  bool is_trained() const { return ctx_->parameter_groups_.entries()[index_].is_trained; }
 
   Ctx& context() const { return *ctx_; }
   std::size_t rows() const { return rows_; }

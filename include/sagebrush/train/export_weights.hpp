@@ -61,6 +61,7 @@ inline std::string missing_in(Library library, const StackOptions& o, bool edge_
   };
   add(!o.encoder.empty(), "an encoder");
   add(o.kernel != 1, "kernels longer than 1");
+  add(o.readout != Readout::none, "a readout");
   if (library == Library::tgraphx) {
     add(o.embedding != 0, "an embedding");
     add(o.arch != Arch::sage, text(name_of(o.arch), " layers"));
@@ -68,6 +69,7 @@ inline std::string missing_in(Library library, const StackOptions& o, bool edge_
     add(o.reduce == Reduce::max && !o.max_after_weights, "a maximum before the weights");
     return list;
   }
+  add(o.arch == Arch::gin, "a batch norm inside each layer and none between them");
   add(o.shape.size() > 1, "rows with positions");
   add(o.head, "a linear head");
   add(o.residual, "residuals");
@@ -96,6 +98,7 @@ inline std::string missing_in(Library library, const ModelSpec& spec, bool edge_
 /// The class in torch_geometric.nn that is a stack of such layers.
 inline const char* pyg_class(Arch arch) {
   if (has_attention(arch)) return "GAT";
+  if (arch == Arch::gin) return "GIN";
   return arch == Arch::gcn ? "GCN" : "GraphSAGE";
 }
 
@@ -249,6 +252,7 @@ inline Weights torch_state_dict(const SavedModel& model, const TorchModule& modu
   Weights out;
   for (const auto& [saved, exported, shape] : module.parameters())
     out[exported] = {shape, model.weights.at(saved).values};
+  for (const std::string& name : module.counters()) out[name] = {{}, {0}};
   for (const auto& [name, scaling, shape] : module.scalings()) {
     out[name + ".mean"] = {shape, scaling.mean()};
     out[name + ".deviation"] = {shape, scaling.deviation()};

@@ -46,9 +46,12 @@ class WeightImporter {
       take_tgraphx("gnn_layers.", "out_linear.");
     } else if (left_.contains("layers.0.W_self.weight")) {
       take_tgraphx("layers.", "head.");
-    } else if (left_.contains("sage0.W_self.weight")) {
+    } else if (left_.contains("sage0.W_self.weight") || left_.contains("gin0.eps")) {
       fail(model_.path, ": this is an export to plain PyTorch, which only its Python file ",
            "describes; give the saved model that it came from");
+    } else if (left_.contains("convs.0.eps")) {
+      fail(model_.path, ": its GIN layers do not show what lies between and after them; make ",
+           "the model from GinLayer, and give it these weights with load_weights()");
     } else {
       fail(model_.path, ": it has neither PyG's convs.0.lin_l.weight or convs.0.lin.weight, nor ",
            "TGraphX's layers.0.W_self.weight or gnn_layers.0.W_self.weight; save the state dict ",
@@ -90,6 +93,7 @@ class WeightImporter {
       std::vector<float> deviation = part("running_var");
       const std::vector<float> weight = part("weight");
       const std::vector<float> bias = part("bias");
+      part("num_batches_tracked");
       const std::size_t size = mean.size();
       if (deviation.size() != size || weight.size() != size || bias.size() != size)
         fail(model_.path, ": its ", scaling_modules.at(i),

@@ -29,6 +29,14 @@ inline Extents without_unit_kernel(Extents shape) {
 
 using Shapes = std::map<std::string, Extents>;
 
+/// Whether `name` is the counter that PyTorch keeps in one of the model's BatchNorms. With a fixed
+/// momentum, it has no effect.
+inline bool is_batch_counter(const Shapes& model, const std::string& name) {
+  constexpr std::string_view counter = "num_batches_tracked";
+  return name.ends_with(counter) &&
+         model.contains(name.substr(0, name.size() - counter.size()) + "running_mean");
+}
+
 inline void check_weights(const Shapes& wanted, const Weights& weights, std::string_view source) {
   constexpr const char* cure = "; make the model that the weights are for";
   for (const auto& [name, shape] : wanted) {
@@ -42,7 +50,8 @@ inline void check_weights(const Shapes& wanted, const Weights& weights, std::str
     }
   }
   for (const auto& entry : weights) {
-    if (!wanted.contains(entry.first) && !is_scaling_tensor(entry.first))
+    if (!wanted.contains(entry.first) && !is_scaling_tensor(entry.first) &&
+        !is_batch_counter(wanted, entry.first))
       fail(source, ": the model has no \"", printable(entry.first), "\"", cure);
   }
 }
@@ -152,8 +161,8 @@ Weights weights_of(const M& model) {
 }
 
 /// Changes nothing unless the names and shapes are exactly the model's; a matrix may stand for a
-/// kernel of length 1, and the reverse. The model takes on their schema and scaling. Errors begin
-/// with `source`.
+/// kernel of length 1, and the reverse, and a BatchNorm's `num_batches_tracked` is ignored. The
+/// model takes on their schema and scaling. Errors begin with `source`.
 template <class M>
 void load_weights(const M& model, const Weights& weights,
                   std::string_view source = "load_weights") {

@@ -218,4 +218,29 @@ class Aggregation {
   std::size_t span_;  // Positions per task, so that a few wide rows still keep all threads busy.
 };
 
+/// Runs kernel::OwnAndNeighbors.
+inline void sum_with_own(Executor& executor, const NeighborSums& sums) {
+  const Adjacency& edges = sums.terms.edges;
+  const std::size_t rows = edges.rows();
+  if (rows == 0) return;
+  const Microkernels& micro = executor.micro.for_width(sums.x.width);
+  const bool is_cached = sums.x.size() * sizeof(float) <= MiB(4);
+  const std::size_t cost = sums.x.width * (1 + (edges.offsets[rows] / rows));
+  executor.for_ranges(rows, ceil_div(cost, 4), [&](std::size_t first, std::size_t end) {
+    if (is_cached) {
+      micro.sum_with_own(sums, first, end);
+      return;
+    }
+    constexpr std::size_t lookahead = 16;
+    for (std::size_t v = first; v < end; ++v) {
+      const EdgeId last = std::min<EdgeId>(edges.offsets[v + 1] + lookahead, edges.offsets[end]);
+      for (EdgeId e = edges.offsets[v] + lookahead; e < last; ++e) {
+        const std::span<const std::byte> row = std::as_bytes(sums.x[edges.sources[e]]);
+        prefetch_row(row.data(), row.size());
+      }
+      micro.sum_with_own(sums, v, v + 1);
+    }
+  });
+}
+
 }  // namespace sagebrush::detail::cpu

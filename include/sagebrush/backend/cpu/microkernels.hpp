@@ -9,6 +9,7 @@
 #include <string_view>
 
 #include "sagebrush/backend/arguments.hpp"
+#include "sagebrush/backend/batch_norm_backend.hpp"
 #include "sagebrush/core/dtype.hpp"
 
 namespace sagebrush::detail::cpu {
@@ -125,6 +126,28 @@ struct ElementRun {
   bool accumulate = false;
 };
 
+/// Some positions and channels of a batch normalisation: `(x - mean) * scale + bias`.
+struct NormTile {
+  const float* x = nullptr;
+  const float* dy = nullptr;
+  float* out = nullptr;    ///< It may be `x`.
+  std::size_t stride = 0;  ///< Of all three.
+  std::size_t rows = 0;
+  std::size_t columns = 0;
+  const float* mean = nullptr;
+  const float* scale = nullptr;
+  const float* bias = nullptr;
+  bool relu = false;
+  bool accumulate = false;
+};
+
+struct NeighborSums {
+  Rows<const float> x{};
+  kernel::OwnAndNeighbors terms{};
+  float* out = nullptr;
+  bool accumulate = false;
+};
+
 struct Microkernels {
   using ByDType = std::array<void (*)(const Reduction&), dtype_names.size()>;
 
@@ -151,6 +174,15 @@ struct Microkernels {
   void (*relu)(const ElementRun&);
   void (*gate)(const ElementRun&, kernel::Gate<float>);
   void (*dropout)(const ElementRun&, const kernel::Dropout&, std::size_t first_index);
+  float (*inner_product)(const float*, const float*, std::size_t length);
+  void (*sum_with_own)(const NeighborSums&, std::size_t first_row, std::size_t end_row);
+  /// Adds to each column's sums of `x - mean`, and of its square.
+  void (*norm_sums)(const NormTile&, float* sums, float* squares);
+  void (*norm_forward)(const NormTile&);
+  /// With g = dy where any ReLU passed: adds to the sums of g, and of `g * (x - mean)`.
+  void (*norm_gradient_sums)(const NormTile&, float* sums, float* products);
+  /// `(g - offsets - (x - mean) * slopes) * scale`
+  void (*norm_backward)(const NormTile&, const float* offsets, const float* slopes);
   void (*sgd)(const kernel::SgdStep<float>&, std::size_t first, std::size_t length);
   void (*adam)(const kernel::AdamStep<float>&, std::size_t first, std::size_t length);
 };

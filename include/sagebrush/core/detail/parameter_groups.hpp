@@ -18,6 +18,7 @@ class ParameterGroups {
     std::size_t rows = 0;
     std::size_t columns = 0;
     std::size_t group = 0;
+    bool is_trained = true;
   };
 
   /// Returns the new parameter's index.
@@ -27,6 +28,21 @@ class ParameterGroups {
   }
 
   std::span<const Entry> entries() const { return entries_; }
+
+  void set_untrained(std::size_t index) { entries_[index].is_trained = false; }
+
+  /// Calls `visit(offset, size)` for each run of the flat buffer that optimizers may change.
+  template <class Visit>
+  void for_each_trained_run(Visit visit) const {
+    std::size_t first = 0;
+    std::size_t end = 0;
+    for (const Entry& entry : entries_) {
+      if (!entry.is_trained && end > first) visit(first, end - first);
+      end = entry.offset + (entry.rows * entry.columns);
+      if (!entry.is_trained) first = end;
+    }
+    if (end > first) visit(first, end - first);
+  }
 
   void note_use(std::size_t index, std::uint64_t tape) {
     const std::size_t group = entries_[index].group;

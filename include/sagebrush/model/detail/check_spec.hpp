@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "sagebrush/core/detail/arithmetic.hpp"
 #include "sagebrush/core/detail/out_of_line.hpp"
@@ -45,6 +46,7 @@ inline const char* foreign_setting(const LayerSpec& layer) {
     if (layer.heads != 1 || !layer.concat) return "attention heads";
     if (layer.attention_dropout != 0) return "attention dropout";
   }
+  if (layer.arch != Arch::gin && layer.hidden != 0) return "hidden width";
   if (layer.arch == Arch::sage) return nullptr;
   if (layer.reduce != Reduce::mean) return "choice of aggregator";
   if (layer.kernel != 1) return "kernel";
@@ -110,6 +112,10 @@ inline std::size_t least_parameters(const ModelSpec& spec) {
   }
   for (const LayerSpec& layer : spec.layers) {
     const std::size_t out = saturating_mul(layer.out, layer.concat ? 1 : layer.heads);
+    if (layer.arch == Arch::gin) {
+      const std::size_t hidden = layer.hidden != 0 ? layer.hidden : out;
+      add(hidden, std::exchange(width, hidden), 1, 0);
+    }
     add(out, width, layer.kernel, spatial_axes(spec));
     if (const Extents& edges = layer.edge_shape; !edges.empty())
       add(out, edges.front(), layer.kernel, edges.size() > 1 ? spatial_axes(spec) : 0);

@@ -62,7 +62,7 @@ void visit_fields(InputSpec& input, Visit visit) {
 template <class Visit>
 void visit_fields(LayerSpec& layer, Visit visit) {
   auto& [arch, out, relu, dropout, reduce, kernel, max_after_weights, normalize, residual,
-         edge_shape, heads, concat, attention_dropout] = layer;
+         edge_shape, heads, concat, attention_dropout, hidden] = layer;
   visit("arch", arch);
   visit("out", out);
   visit("relu", relu);
@@ -76,6 +76,7 @@ void visit_fields(LayerSpec& layer, Visit visit) {
   visit("heads", heads);
   visit("concat", concat);
   visit("attention_dropout", attention_dropout);
+  visit("hidden", hidden);
 }
 
 template <class Visit>

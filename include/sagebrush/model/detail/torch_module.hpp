@@ -1,7 +1,7 @@
 #pragma once
 
-// Writes the Python source of a PyTorch module that computes what a model of SAGE layers does, and
-// names the model's tensors as that module's state dict does.
+// Writes the Python source of a PyTorch module that computes what a model of SAGE or GIN layers
+// does, and names the model's tensors as that module's state dict does.
 //
 // tests/fixtures/make_torch_fixtures.py runs the result in PyTorch. Run it after any change here.
 
@@ -37,8 +37,8 @@ class TorchModule {
     Extents shape;  ///< Of its mean and its deviation, which broadcast over the positions.
   };
 
-  /// The spec must pass check_spec(), and have only SAGE layers and stored features. Errors begin
-  /// with `source`.
+  /// The spec must pass check_spec(), and have only SAGE or GIN layers and stored features.
+  /// Errors begin with `source`.
   TorchModule(ModelSpec spec, DataRecord record, Task task, bool edge_weights, std::string source)
       : spec_(std::move(spec)),
         record_(std::move(record)),
@@ -56,16 +56,21 @@ class TorchModule {
   }
 
   const std::vector<Parameter>& parameters() const { return parameters_; }
+  /// The names of the batch norms' counters, which the state dict has and a saved model has not.
+  const std::vector<std::string>& counters() const { return counters_; }
   const std::vector<Scaling>& scalings() const { return scalings_; }
 
   std::string code() const {
-    const bool joins = edge_shape_.size() > 1;
+    const bool uses_torch = edge_shape_.size() > 1 || !scalings_.empty() || has_gin();
     std::string out =
-        text(python::first_line, "\n", joins || !scalings_.empty() ? "import torch\n" : "",
+        text(python::first_line, "\n", uses_torch ? "import torch\n" : "",
              "from safetensors.torch import load_file\nfrom torch import Tensor, nn\n",
              python::edges_class(is_weighted_), scalings_.empty() ? "" : python::scaling_class);
     for (std::size_t i = 0; i < classes_.size(); ++i)
       out += text("\n\nclass ", class_name(i), "(nn.Module):\n", classes_[i]);
+    if (has_gin()) out += text("\n\nclass Gin(nn.Module):\n", python::gin_class(axes_));
+    if (has_readout()) out += python::pool_function;
+    if (spec_.head.readout == Readout::attention) out += python::attention_class;
     out += text("\n\nclass Model(nn.Module):\n    def __init__(self) -> None:\n",
                 "        super().__init__()\n", members_, "\n", signature(), steps_,
                 "        return x\n", python::load_function);
@@ -84,6 +89,9 @@ class TorchModule {
   void step(const Parts&... parts) {
     python::line(steps_, 2, parts...);
   }
+
+  bool has_gin() const { return !counters_.empty(); }
+  bool has_readout() const { return spec_.head.readout != Readout::none; }
 
   static std::string class_name(std::size_t i) { return i == 0 ? "Sage" : text("Sage", i + 1); }
 
@@ -166,6 +174,10 @@ class TorchModule {
   void add_layers(std::size_t in) {
     for (std::size_t i = 0; i < spec_.layers.size(); ++i) {
       const LayerSpec& layer = spec_.layers[i];
+      if (layer.arch == Arch::gin) {
+        add_gin(i, std::exchange(in, layer.out));
+        continue;
+      }
       if (layer.kernel % 2 == 0)
         fail(source_, ": layer ", i, " has a kernel of even length; save it again");
       const std::string body = python::sage_class(layer, axes_);
@@ -193,8 +205,37 @@ class TorchModule {
       add("res_proj", with_axes({layer.out, in}, axes_, 1), false);
   }
 
+  void add_gin(std::size_t i, std::size_t in) {
+    const LayerSpec& layer = spec_.layers[i];
+    const std::size_t hidden = layer.hidden != 0 ? layer.hidden : layer.out;
+    const std::string saved = text("layers.", i, ".");
+    const std::string exported = text("gin", i, ".");
+    member("self.gin", i, " = Gin(", in, ", ", hidden, ", ", layer.out, ")");
+    step("x = self.gin", i, "(x, edges)", layer.relu ? ".relu()" : "");
+    parameters_.push_back({saved + "eps", exported + "eps", {1}});
+    add_weights(saved + "nn.0", exported + "nn.0", with_axes({hidden, in}, axes_, 1), true);
+    for (const char* name : {"nn.1.weight", "nn.1.bias", "nn.1.running_mean", "nn.1.running_var"})
+      parameters_.push_back({saved + name, exported + name, {hidden}});
+    counters_.push_back(exported + "nn.1.num_batches_tracked");
+    add_weights(saved + "nn.3", exported + "nn.3", with_axes({layer.out, hidden}, axes_, 1), true);
+  }
+
+  void add_readout() {
+    const Readout kind = spec_.head.readout;
+    step("graphs = graphs or int(batch.max()) + 1");
+    if (kind != Readout::attention) {
+      step(R"(x = pool(x, batch.long(), graphs, ")", kind == Readout::max ? "a" : "", name_of(kind),
+           "\")");
+      return;
+    }
+    member("self.readout = Attention(", spec_.layers.back().out, ")");
+    add_weights("readout.gate_nn", "readout.gate_nn", {1, spec_.layers.back().out}, false);
+    step("x = self.readout(x, batch.long(), graphs)");
+  }
+
   void add_outputs() {
     if (axes_ != 0) step("x = x.flatten(2).mean(2)");
+    if (has_readout()) add_readout();
     if (spec_.head.outputs != 0) {
       member("self.head = nn.Linear(", spec_.layers.back().out, ", ", spec_.head.outputs, ")");
       add_weights("head", "head", {spec_.head.outputs, spec_.layers.back().out}, true);
@@ -211,20 +252,22 @@ class TorchModule {
     };
     const std::string arguments =
         text("self, x: Tensor, edge_index: Tensor", is_weighted_ ? ", edge_weight: Tensor" : "",
-             edge_shape_.empty() ? "" : ", edge_features: Tensor");
+             edge_shape_.empty() ? "" : ", edge_features: Tensor",
+             has_readout() ? ", batch: Tensor, graphs: int = 0" : "");
     const char* outputs = task_ == Task::regression ? "the targets, in their own units" : "logits";
     std::string out;
-    python::line(
-        out, 1, "def forward(",
-        is_weighted_ && !edge_shape_.empty() ? text("\n        ", arguments, "\n    ") : arguments,
-        ") -> Tensor:");
+    python::line(out, 1, "def forward(", python::wrapped(arguments), ") -> Tensor:");
     python::line(out, 2, R"("""Returns )", task_ == Task::links ? "embeddings" : outputs, ": ",
-                 rows("nodes", {spec_.outputs()}), ".\n");
+                 rows(has_readout() ? "graphs" : "nodes", {spec_.outputs()}), ".\n");
     python::line(out, 2, "x: ", rows("nodes", spec_.inputs.front().shape), ", unscaled.");
     python::line(out, 2, "edge_index: [2, edges], the sources and then the destinations.");
     if (is_weighted_) python::line(out, 2, "edge_weight: [edges], unscaled.");
     if (!edge_shape_.empty())
       python::line(out, 2, "edge_features: ", rows("edges", edge_shape_), ", unscaled.");
+    if (has_readout()) {
+      python::line(out, 2, "batch: [nodes], the graph of each node, from 0.");
+      python::line(out, 2, "graphs: their number, which matters if the last has no nodes.");
+    }
     python::line(out, 2, R"(""")");
     return out;
   }
@@ -241,6 +284,7 @@ class TorchModule {
   std::string members_;               // The body of Model.__init__().
   std::string steps_;                 // The body of Model.forward().
   std::vector<Parameter> parameters_;
+  std::vector<std::string> counters_;
   std::vector<Scaling> scalings_;
 };
 

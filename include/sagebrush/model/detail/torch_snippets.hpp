@@ -29,6 +29,18 @@ void line(std::string& code, std::size_t depth, const Parts&... parts) {
   code += text(std::string(4 * depth, ' '), parts..., "\n");
 }
 
+/// The arguments of Model.forward(), broken into lines as a formatter would for 100 columns.
+inline std::string wrapped(std::string arguments) {
+  if (arguments.size() <= 72) return arguments;
+  const std::string indent = "\n        ";
+  if (arguments.size() > 92) {
+    for (std::size_t at = 0; (at = arguments.find(", ", at)) != std::string::npos;)
+      arguments.replace(++at, 1, indent);
+    arguments += ",";
+  }
+  return text(indent, arguments, "\n    ");
+}
+
 /// Such as "3, 1, 1".
 inline std::string numbers(const Extents& extents) {
   const std::string list = shape_text(extents);
@@ -160,5 +172,49 @@ inline std::string sage_class(const LayerSpec& layer, std::size_t axes) {
   line(code, 2, "return y", layer.residual ? " + self.res_proj(x)" : "");
   return code;
 }
+
+/// The body of GinLayer's class.
+inline std::string gin_class(std::size_t axes) {
+  const auto linear = [axes](const char* widths) {
+    return axes == 0 ? text("nn.Linear(", widths, "),")
+                     : text("nn.Conv", axes, "d(", widths, ", 1),");
+  };
+  std::string code;
+  line(code, 1, "eps: Tensor\n");
+  line(code, 1, "def __init__(self, inputs: int, hidden: int, outputs: int) -> None:");
+  line(code, 2, "super().__init__()");
+  line(code, 2, R"(self.register_buffer("eps", torch.zeros(1)))");
+  line(code, 2, "self.nn = nn.Sequential(");
+  line(code, 3, linear("inputs, hidden"));
+  line(code, 3, "nn.BatchNorm", axes == 0 ? 1 : axes, "d(hidden),");
+  line(code, 3, "nn.ReLU(),");
+  line(code, 3, linear("hidden, outputs"));
+  line(code, 2, ")\n");
+  line(code, 1, "def forward(self, x: Tensor, edges: Edges) -> Tensor:");
+  line(code, 2, R"(return self.nn((1 + self.eps) * x + edges.reduce(x[edges.sources], "sum")))");
+  return code;
+}
+
+inline constexpr const char* pool_function = R"py(
+
+def pool(x: Tensor, batch: Tensor, graphs: int, how: str) -> Tensor:
+    """From a row for each node to a row for each graph. A graph with no nodes gets zeros."""
+    zeros = x.new_zeros(graphs, x.shape[1])
+    return zeros.scatter_reduce(0, batch[:, None].expand_as(x), x, how, include_self=False)
+)py";
+
+inline constexpr const char* attention_class = R"py(
+
+class Attention(nn.Module):
+    def __init__(self, inputs: int) -> None:
+        super().__init__()
+        self.gate_nn = nn.Linear(inputs, 1, bias=False)
+
+    def forward(self, x: Tensor, batch: Tensor, graphs: int) -> Tensor:
+        scores = self.gate_nn(x)
+        weights = (scores - pool(scores.detach(), batch, graphs, "amax")[batch]).exp()
+        weights = weights / pool(weights, batch, graphs, "sum")[batch]
+        return pool(weights * x, batch, graphs, "sum")
+)py";
 
 }  // namespace sagebrush::detail::python

@@ -67,6 +67,17 @@ class OptimizerBase {
     return control_.span().data();
   }
 
+  /// Calls `update(offset, size)` for the parameters that the step must reach. Only weight decay
+  /// would move the untrained ones, whose gradients are 0, so without it one call covers all.
+  template <class Update>
+  void for_each_run(float weight_decay, Update update) const {
+    if (weight_decay == 0) {
+      update(0, ctx_->parameters().size());
+    } else {
+      ctx_->parameter_groups().for_each_trained_run(update);
+    }
+  }
+
   template <class A>
   struct Named {
     const char* name;

@@ -18,6 +18,16 @@ inline void scale_each(const ElementRun& s, const float* factors) {
   transform(s, [x = s.x, factors](auto at) { return at.get(x) * at.get(factors); });
 }
 
+inline float inner_product(const float* a, const float* b, std::size_t length) {
+  Vec sums{};
+  std::size_t i = 0;
+  for (; i + lanes <= length; i += lanes) sums = fma(load(a + i), load(b + i), sums);
+  if (i < length) sums = fma(load_first(a + i, length - i), load_first(b + i, length - i), sums);
+  float total = 0;
+  for (std::size_t lane = 0; lane < lanes; ++lane) total += sums[lane];
+  return total;
+}
+
 inline void relu(const ElementRun& s) {
   transform(s, [x = s.x](auto at) { return at_least(Vec{}, at.get(x)); });
 }

@@ -1,8 +1,11 @@
 // Every microkernel, and the table through which the drivers reach them.
 
 #include "sagebrush/backend/cpu/simd/cursor.inl"
+// These build on the cursors.
+#include "sagebrush/backend/cpu/simd/batch_norm.inl"
 #include "sagebrush/backend/cpu/simd/elementwise.inl"
 #include "sagebrush/backend/cpu/simd/optimizers.inl"
+#include "sagebrush/backend/cpu/simd/own_and_neighbors.inl"
 #include "sagebrush/backend/cpu/simd/product.inl"
 #include "sagebrush/backend/cpu/simd/rectified_sum.inl"
 #include "sagebrush/backend/cpu/simd/reduce.inl"
@@ -33,6 +36,12 @@ inline constexpr Microkernels microkernels = {
     .relu = &relu,
     .gate = &gate,
     .dropout = &dropout,
+    .inner_product = &inner_product,
+    .sum_with_own = &sum_with_own,
+    .norm_sums = &norm_sums,
+    .norm_forward = &norm_forward,
+    .norm_gradient_sums = &norm_gradient_sums,
+    .norm_backward = &norm_backward,
     .sgd = &sgd,
     .adam = &adam,
 };
