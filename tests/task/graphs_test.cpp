@@ -9,6 +9,7 @@
 
 #include "support/files.hpp"
 #include "support/graph_sets.hpp"
+#include "support/rating_task.hpp"
 
 namespace {
 
@@ -123,6 +124,49 @@ TEST_CASE("A graph that is too large for the budget trains and predicts as it do
   }
 }
 
+TEST_CASE("BatchNorm computes the same however a budget cuts a batch", "[graphs]") {
+  const sb::Dataset dataset = test::some_rings(5000);
+  for (const bool checkpointing : {false, true}) {
+    const sb::StackOptions model{.hidden = 16,
+                                 .checkpointing = checkpointing,
+                                 .arch = sb::Arch::gin,
+                                 .readout = sb::Readout::mean};
+    const test::GraphRun cut = test::train_graphs(dataset, model, sb::KiB(2560));
+    CHECK(cut.result.plan.part_rows < 2500);
+    test::check_same_training(cut, test::train_graphs(dataset, model, sb::MiB(64)));
+  }
+}
+
+TEST_CASE("A set of graphs four times the budget trains as it does in memory", "[graphs]") {
+  constexpr std::size_t memory = sb::MiB(3);
+  constexpr std::size_t width = 64;
+  sb::Dataset dataset = test::rings(std::vector<sb::NodeId>(512, 96));
+  const test::TempDir folder;
+  sb::save_npy(folder / "rows.npy", test::Random(1).reals(dataset.num_nodes() * width),
+               {dataset.num_nodes(), width});
+  dataset.set_features(sb::AnyFeatureStore::open(folder / "rows.npy"));
+  REQUIRE(dataset.num_nodes() * dataset.source().row_bytes() >= 4 * memory);
+  const sb::StackOptions model{.hidden = 2, .readout = sb::Readout::max};
+  const test::GraphRun tight = test::train_graphs(dataset, model, memory);
+  test::check_same_training(tight, test::train_graphs(dataset, model, sb::MiB(64)));
+  // The rows of a graph are one read.
+  CHECK(tight.result.storage.reads != 0);
+  CHECK(tight.result.storage.reads <= dataset.train().size());
+}
+
+TEST_CASE("A task of one's own may score pairs of graphs", "[graphs]") {
+  const sb::Dataset dataset = test::rings(std::vector<sb::NodeId>(20, 5));
+  test::RatingTask task{&dataset, {}, {}};
+  for (sb::NodeId pair = 0; pair < 100; ++pair) {
+    const sb::Link ends = {pair % 20, pair / 5};
+    task.pairs.at(pair < 80 ? 0 : 1).push_back(ends);
+    task.ratings.at(pair < 80 ? 0 : 1).push_back(ends.from % 2 == ends.to % 2 ? 1 : 0);
+  }
+  RingContext ctx({.seed = 1, .memory = sb::MiB(64)});
+  const sb::Network model(ctx, sb::spec_for(dataset, {.hidden = 8, .classes = 4}));
+  CHECK(sb::fit(model, task, {.batch_size = 16}).val.value().loss < 0.1);  // A constant gets 0.25.
+}
+
 TEST_CASE("A model of one's own may read out twice, from a graph in pieces", "[graphs]") {
   const sb::Dataset dataset = test::some_rings(5000);
   const auto train = [&](std::size_t memory) {
@@ -142,7 +186,10 @@ TEST_CASE("A set of graphs is learnt, saved and resumed to the same bits", "[gra
   const sb::Dataset dataset = test::rings(std::vector<sb::NodeId>(48, 6));
   const sb::ModelSpec spec =
       sb::spec_for(dataset, {.hidden = 8, .layers = 3, .readout = sb::Readout::attention});
-  sb::FitOptions options{.batch_size = 8, .epochs = 10, .select = sb::Metric::loss};
+  sb::FitOptions options{.batch_size = 8,
+                         .epochs = 10,
+                         .optimizer = sb::AdamOptions{.lr = 0.02F},
+                         .select = sb::Metric::loss};
   RingContext whole({.seed = 4, .memory = sb::MiB(64)});
   const sb::FitResult result = sb::fit(sb::Network(whole, spec), dataset, options);
   CHECK(result.test.value().nodes == 8);

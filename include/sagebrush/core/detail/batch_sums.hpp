@@ -148,9 +148,9 @@ struct BatchPart {
   explicit BatchPart(const Batch& batch)
       : sums(batch.sums),
         piece(batch.piece),
-        graphs(batch.blocks.empty() ? std::span<const NodeId>()
-                                    : batch.blocks.back().details().graphs),
-        own_rows(graphs.empty() ? seed_rows(batch) : batch.blocks.back().num_sources()),
+        of_graphs(batch.of_graphs),
+        graphs(of_graphs ? batch.blocks.back().details().graphs : std::span<const NodeId>()),
+        own_rows(of_graphs ? batch.blocks.back().num_sources() : seed_rows(batch)),
         is_whole(batch.seeds.size() >= batch.step_seeds.size() && piece.whole == 0 &&
                  (sums == nullptr || !sums->spans_ranks())) {}
 
@@ -162,6 +162,7 @@ struct BatchPart {
 
   BatchSums* sums = nullptr;  ///< Null outside fit() and evaluate().
   GraphPiece piece{};
+  bool of_graphs = false;
   std::span<const NodeId> graphs{};  ///< Its seeds, if they are graphs.
   /// The leading rows, at any layer, that no other part counts: the seeds, or their graphs' nodes.
   std::size_t own_rows = SIZE_MAX;

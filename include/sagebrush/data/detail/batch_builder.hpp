@@ -83,6 +83,7 @@ struct BatchBuilder {
                   .step_seeds = part.batch,
                   .first_seed = part.first,
                   .epoch_key = part.request().epoch_key,
+                  .of_graphs = items().are_graphs,
                   .piece = part.piece};
     if (edge_source) lend_edges(*edge_source, slot);
     slot.held.resize(slot.bytes());

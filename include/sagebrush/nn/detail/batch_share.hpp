@@ -28,7 +28,7 @@ class BatchShare {
     sums_ = part.is_whole ? nullptr : part.sums;
     is_new_ = site_ >= part.sites && (part.sums == nullptr || !part.sums->is_trial());
     part.sites = std::max(part.sites, site_ + 1);
-    counts_seeds_ = part.own_rows != SIZE_MAX && part.graphs.empty();
+    counts_seeds_ = part.own_rows != SIZE_MAX && !part.of_graphs;
     rows_ = own_rows(part, owners_of(x), x.rows());
   }
 
