@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <cstddef>
 #include <span>
@@ -48,7 +49,7 @@ struct RunningStatistics {
       const double* const values = sums.values.data();
       center = values[c] / sums.count;
       spread = (values[sums.channels() + c] / sums.count) - (center * center);
-      if (spread < 0) spread = 0;
+      spread = std::max(spread, 0.0);  // It keeps a NaN.
       const double unbiased = spread * sums.count / (sums.count - 1);
       const auto next_mean = static_cast<R>(mean[c] + (momentum * (center - mean[c])));
       const auto next = static_cast<R>(variance[c] + (momentum * (unbiased - variance[c])));
