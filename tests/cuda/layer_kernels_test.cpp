@@ -1,7 +1,8 @@
-// The kernels of SpatialBackend and EdgeBackend on the GPU, against the reference in double.
+// The kernels of the concepts that refine Backend on the GPU, against the reference in double.
 
 #include "cuda/conformance.hpp"
 // For that backend.
+#include "backend/batch_norm_conformance.inl"
 #include "backend/edge_conformance.inl"
 #include "backend/spatial_conformance.inl"
 
@@ -9,6 +10,9 @@ static_assert(sb::SpatialBackend<sb::Cuda> && sb::SpatialBackend<sb::Cuda, sb::b
               sb::SpatialBackend<sb::Cuda, sb::fp16>);
 static_assert(sb::EdgeBackend<sb::Cuda> && sb::EdgeBackend<sb::Cuda, sb::bf16> &&
               sb::EdgeBackend<sb::Cuda, sb::fp16>);
+
+static_assert(sb::BatchNormBackend<sb::Cuda> && sb::BatchNormBackend<sb::Cuda, sb::bf16> &&
+              sb::BatchNormBackend<sb::Cuda, sb::fp16>);
 
 namespace {
 

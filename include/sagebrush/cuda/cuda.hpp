@@ -7,7 +7,7 @@
 #include <type_traits>
 
 #include "sagebrush/backend/arguments.hpp"
-#include "sagebrush/cuda/detail/edge_kernels.hpp"
+#include "sagebrush/cuda/detail/batch_norm_kernels.hpp"
 #include "sagebrush/cuda/detail/gpu.hpp"
 #include "sagebrush/cuda/detail/kernels.hpp"
 #include "sagebrush/cuda/detail/nccl_reducer.hpp"
@@ -20,7 +20,7 @@ namespace sagebrush {
 /// Backend concept says what each kernel computes. Link to `sagebrush::cuda`.
 ///
 /// With halves, products take the weights rounded to halves too, as tensor cores need.
-class Cuda : public detail::gpu::EdgeKernels {
+class Cuda : public detail::gpu::BatchNormKernels {
   // T is deduced from a kernel's output alone, so that its inputs may convert to const.
   template <class T>
   using In = std::type_identity_t<TensorView<const T>>;
@@ -35,7 +35,7 @@ class Cuda : public detail::gpu::EdgeKernels {
   static constexpr std::size_t queued_steps = 64;
 
   Cuda(Budget& budget, std::size_t /*threads*/, const Options& options = {})
-      : EdgeKernels(budget, options), gpu_(budget, engine_) {}
+      : BatchNormKernels(budget, options), gpu_(budget, engine_) {}
 
   detail::Accelerator& accelerator() { return gpu_; }
   std::unique_ptr<detail::Reducer> reducer(const Ranks& ranks) {

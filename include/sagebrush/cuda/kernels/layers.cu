@@ -1,5 +1,7 @@
-// The kernels of SpatialBackend and EdgeBackend, as one unit, since headers take most of the time.
+// The kernels of the concepts that refine Backend, as one unit, since headers take most of the
+// time.
 
 #include "sagebrush/cuda/layers/attention.inl"
+#include "sagebrush/cuda/layers/batch_norm.inl"
 #include "sagebrush/cuda/layers/channels.inl"
 #include "sagebrush/cuda/layers/windows.inl"
