@@ -17,7 +17,7 @@ inline void write_fixture_datasets(const sb::Weights& tensors, const TempDir& fo
     if (name.find('/') == std::string::npos) continue;
     const fs::path path = folder.path() / (name + ".npy");
     fs::create_directory(path.parent_path());
-    if (name.ends_with("edge_index")) {
+    if (name.ends_with("edge_index") || name.ends_with("graph_offsets")) {
       sb::save_npy(path, std::vector<std::int64_t>(array.values.begin(), array.values.end()),
                    array.shape);
     } else {

@@ -47,7 +47,7 @@ TEST_CASE("export writes the modules and the weights that gave predict's outputs
     CHECK(sb::read_safetensors(folder / "net.safetensors").tensors ==
           sb::read_safetensors(plain_fixture(name + ".safetensors")).tensors);
   }
-  CHECK(cases == 11);
+  CHECK(cases == 16);
 }
 
 TEST_CASE("The program checks the Python file's path as it does any output's") {
@@ -100,6 +100,10 @@ TEST_CASE("A refused export names the one that works") {
   CHECK_FAILS(export_as(plain_model("encoder_2d"), sb::Library::pyg), "an encoder", "--as torch");
   CHECK_FAILS(export_as(plain_model("kernel_2d"), sb::Library::tgraphx), "kernels", "--as torch");
   CHECK_FAILS(export_as(plain_model("varied"), sb::Library::tgraphx), "stack()", "--as torch");
+  CHECK_FAILS(export_as(plain_model("gin"), sb::Library::pyg), "PyG's GIN", "--as torch");
+  CHECK_FAILS(export_as(plain_model("gin"), sb::Library::tgraphx), "gin layers", "--as torch");
+  for (const sb::Library library : {sb::Library::pyg, sb::Library::tgraphx})
+    CHECK_FAILS(export_as(plain_model("readout_mean"), library), "a readout", "--as torch");
 
   // These are refused by their descriptions, so any weights will do.
   sb::SavedModel model = plain_model("kernel_2d");
@@ -116,6 +120,20 @@ TEST_CASE("A refused export names the one that works") {
 
   CHECK_FAILS(sb::import_weights(sb::read_safetensors(plain_fixture("named.safetensors"))),
               "export to plain PyTorch", "give the saved model");
+  CHECK_FAILS(sb::import_weights(sb::read_safetensors(plain_fixture("gin.safetensors"))),
+              "export to plain PyTorch");
+}
+
+TEST_CASE("info describes GIN and a readout, and counts no running statistic as a parameter") {
+  SKIP_IF(*test::program_path == '\0', "the program is not built");
+  const test::TempDir folder;
+  const auto info = [&](const char* name) {
+    return run_program(folder, sb::detail::text("info '", plain_fixture(name), "'")).out;
+  };
+  // Three layers, each of two linear ones, a gain and a bias, have 52, 48 and 48. The head has 15.
+  CHECK(test::lacking(info("gin_sum.model"),
+                      {"gin, 4 channels", "readout    sum", "parameters 163\n"}) == test::nothing);
+  CHECK(test::lacking(info("gin.model"), {"4 inside"}) == test::nothing);
 }
 
 TEST_CASE("A model that disagrees with its description is not exported to plain PyTorch") {

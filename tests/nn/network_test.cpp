@@ -232,7 +232,8 @@ TEST_CASE("A saved spec leaves out its defaults, which must never change") {
   std::string defaults;
   for (const auto& field : sb::detail::fields_of({.inputs = {{}}, .layers = {{}}}))
     defaults += field.value + " ";
-  CHECK(defaults == "1 features [] [] 3 2 0 0 1 sage 0 off 0 mean 1 off off off [] 1 on 0 0 off ");
+  CHECK(defaults ==
+        "1 features [] [] 3 2 0 0 1 sage 0 off 0 mean 1 off off off [] 1 on 0 0 0 none off ");
 }
 
 TEST_CASE("A field that a saved spec lacks takes its default, in the same version of the format") {
@@ -258,7 +259,7 @@ TEST_CASE("A saved spec that is newer, malformed or too large for its weights is
         .spec();
   };
   CHECK_FAILS(with("/layers/1/epsilon", 1), "model: ", "spec.layers[1].epsilon", "newer");
-  CHECK_FAILS(with("/layers/0/arch", "gin"), "spec.layers[0].arch = \"gin\"", "newer");
+  CHECK_FAILS(with("/layers/0/arch", "pna"), "spec.layers[0].arch = \"pna\"", "newer");
   CHECK_FAILS(with("/inputs/0/shape/0", -3), "malformed", "spec.inputs[0].shape[0]");
   CHECK_FAILS(with("/layers", 2), "malformed", "not a list");
   CHECK_FAILS(with("/layers/0/heads", 0), "model: layer 0 has 0 heads");
