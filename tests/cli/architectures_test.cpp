@@ -123,7 +123,7 @@ TEST_CASE("A flag that the architecture lacks, or that contradicts a saved model
     CHECK(ran.status == status);
     CHECK(test::lacking(ran.err, {message}) == test::nothing);
   };
-  check("train . --arch gin", 2, "sage|gcn|gat|gatv2");
+  check("train . --arch pna", 2, "sage|gcn|gat|gatv2|gin");
   check("train . --heads 2", 2, "--heads: it is for --arch gat|gatv2, not sage");
   check("train . --arch gat --heads 3", 2, "3 heads cannot share --hidden 64");
   for (const char* flag : {"--aggregator mean", "--normalize", "--residual", "--kernel 1"})

@@ -41,7 +41,7 @@ void check_no_allocations(const Requests& requests) {
 }
 
 TEST_CASE("A Predictor gives infer's outputs for every architecture, and then allocates nothing") {
-  const int number = GENERATE(range(0, 10));
+  const int number = GENERATE(range(0, 11));
   CAPTURE(number);
   const Setup s(case_number(number));
   const sb::Predictor predictor(s.saved, s.dataset);
@@ -68,7 +68,7 @@ TEST_CASE("A Predictor gives infer's outputs for every architecture, and then al
 }
 
 TEST_CASE("A new node gets the outputs that it would have in the graph") {
-  const int number = GENERATE(range(0, 10));
+  const int number = GENERATE(range(0, 11));
   const bool undirected = GENERATE(false, true);
   CAPTURE(number, undirected);
   const Setup s(case_number(number), undirected);

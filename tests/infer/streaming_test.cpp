@@ -328,6 +328,18 @@ TEST_CASE("Images stream, through an encoder or with their positions", "[infer]"
   }
 }
 
+TEST_CASE("GIN streams with its first weights before or after the sum", "[infer]") {
+  const StreamData data(2000, {90}, true, true);
+  Streamed narrowing(data, {.hidden = 8, .arch = sb::Arch::gin});
+  narrowing.check(test::first_nodes(2000), {.memory = ample_memory, .threads = 1});
+  CHECK(narrowing.ways.contains("projects"));
+
+  const StreamData images(300, {3, 4, 5}, false, false);
+  Streamed widening(images, {.hidden = 8, .layers = 3, .arch = sb::Arch::gin});
+  widening.check(test::Random(8).ids(100, 300), {.memory = ample_memory, .threads = 1});
+  CHECK(!widening.ways.contains("gathers"));
+}
+
 TEST_CASE("GCN and attention stream, with weights, self-loops and a hub", "[infer]") {
   const auto arch = GENERATE(sb::Arch::gcn, sb::Arch::gat, sb::Arch::gatv2);
   const std::size_t heads = arch == sb::Arch::gcn ? 1 : 4;

@@ -50,6 +50,7 @@ inline Case case_number(int number) {
     case 6: return {.model = {.arch = sb::Arch::gatv2, .heads = 2}, .weighted = true};
     case 7: return {.model = {.features = false, .embedding = 4}};
     case 8: return {.model = {.kernel = 3}, .shape = {2, 4, 4}, .scaled = true};
+    case 9: return {.model = {.arch = sb::Arch::gin}, .weighted = true, .scaled = true};
     default: return {.model = {.checkpointing = true, .encoder = {3}}, .shape = {2, 6}};
   }
 }
