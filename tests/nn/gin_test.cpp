@@ -105,6 +105,9 @@ TEST_CASE("BatchNorm and GinLayer give PyTorch's outputs, gradients and running 
   const std::array blocks = {gin_block(6), gin_block(6)};
   check_gin_case("stack", ctx, model, {}, std::span<const sb::Block>(blocks));
   CHECK(model.options().hidden == 5);
+  const auto cancelled = model.named_parameters().at(2);
+  CHECK(cancelled.name == "layers.0.nn.0.bias");
+  CHECK(test::vector_of(cancelled.parameter.gradient().flat()) == std::vector<float>(5));
 }
 
 TEST_CASE("GinLayer gives the same for stored rows as for a tensor") {

@@ -45,7 +45,11 @@ class GinLayer {
   /// From a row for each of the block's sources to a row for each of its destinations.
   Tensor<Ctx> operator()(const Tensor<Ctx>& x, const Block& block,
                          Activation activation = {}) const {
-    const detail::Affine<Ctx, 1> first{{{{sum(x, block), first_.weight()}}}, first_.bias()};
+    // The batch's mean cancels this bias, so its gradient would be only rounding error. Adam would
+    // turn that into full steps, which differ with the way that the batch is cut.
+    const detail::Affine<Ctx, 1> first{.inputs = {{{sum(x, block), first_.weight()}}},
+                                       .bias = first_.bias(),
+                                       .bias_gets_gradient = false};
     return finish(first("GinLayer", {}), activation);
   }
 

@@ -35,6 +35,7 @@ class Affine {
  public:
   std::array<WeightedInput<Ctx>, N> inputs;
   std::optional<Parameter<Ctx>> bias;
+  bool bias_gets_gradient = true;
 
   Tensor<Ctx> operator()(const char* layer, Activation activation) const {
     check(layer);
@@ -84,8 +85,9 @@ class Affine {
       gate = {};
       tape.backend().linear_input_gradient(dy, weight.values(), tape.gradient_of(x));
     }
-    tape.backend().linear_weight_gradient(terms(), dy, gate,
-                                          bias ? bias->gradient().flat() : std::span<Real<T>>());
+    tape.backend().linear_weight_gradient(
+        terms(), dy, gate,
+        bias && bias_gets_gradient ? bias->gradient().flat() : std::span<Real<T>>());
   }
 };
 
