@@ -135,14 +135,14 @@ TEST_CASE("Import warns of splits that overlap") {
 TEST_CASE("Import warns when the stored type rounds a column's differences away") {
   const test::Desk desk;
   const auto warning_for = [&](std::int64_t step, std::optional<sb::DType> dtype) {
-    std::string table = "id,same,time\n";
+    std::string table = "id,same,opened\n";
     for (int i = 0; i < 3; ++i)
       table += sb::detail::text(i, ",0.1,", 1'700'000'001 + (i * step), "\n");
     return test::sorted_words(
         desk.import(table_on_a_path(desk, table), {.dtype = dtype}).summary.warnings);
   };
   CHECK(warning_for(86'400, std::nullopt).empty());
-  CHECK_SAYS(warning_for(10, std::nullopt), "x.csv", "('time')", "within 20", "subtract");
-  CHECK_SAYS(warning_for(86'400, sb::DType::bfloat16), "('time')", "store float32");
-  CHECK_SAYS(warning_for(86'400, sb::DType::int8), "('time')", "store float32");
+  CHECK_SAYS(warning_for(10, std::nullopt), "x.csv", "('opened')", "within 20", "subtract");
+  CHECK_SAYS(warning_for(86'400, sb::DType::bfloat16), "('opened')", "store float32");
+  CHECK_SAYS(warning_for(86'400, sb::DType::int8), "('opened')", "store float32");
 }

@@ -86,7 +86,7 @@ class OgbTypedFolder {
       const Array count = counts.open(name);
       if (count.size() != 1) refuse_counts(counts.path());
       found_.sources.node_types.push_back({.name = name,
-                                           .features = array_in(raw_ / "node_feat.npz", name),
+                                           .features = array_in(raw_ / "node_feat_dict.npz", name),
                                            .labels = array_in(raw_ / "node-label.npz", name),
                                            .nodes = count.read_all<std::uint64_t>()[0]});
     }

@@ -58,16 +58,15 @@ class RelationFile {
   /// Forgets a column that was named for all relations, if this file lacks it.
   bool drop_if_lacking(SourceFile EdgeValues::* member) {
     SourceFile& value = sources_.edge_values.*member;
-    if (is_table()) {
-      const Table table = intake_.edge_table_again();
-      const auto is_it = [&](const std::string& name) {
-        return folded(name) == folded(value.columns[0]);
-      };
-      if (std::ranges::any_of(table.layout().names, is_it) ||
-          parse_digits<std::size_t>(value.columns[0]).value_or(too_large) <= table.width())
-        return false;
-    }
+    if (has_column(value.columns[0])) return false;
     value = {};
+    return true;
+  }
+
+  /// The same for the column of relations.
+  bool drop_relations_if_lacking() {
+    if (has_column(sources_.relation_column)) return false;
+    sources_.relation_column = "none";
     return true;
   }
 
@@ -130,6 +129,14 @@ class RelationFile {
       if (!is_given(own)) own = shared.*part.member;
     }
     return TypeNodes::checked(job, std::move(sources));
+  }
+
+  bool has_column(const std::string& column) const {
+    if (!is_table()) return false;
+    const Table table = intake_.edge_table_again();
+    const auto is_it = [&](const std::string& name) { return folded(name) == folded(column); };
+    return std::ranges::any_of(table.layout().names, is_it) ||
+           parse_digits<std::size_t>(column).value_or(too_large) <= table.width();
   }
 
   bool is_whole_graph(const TextFile& file) const {
@@ -212,15 +219,17 @@ class RelationFile {
     const auto progress = intake_.job.stage("edges");
     const bool by_rows = shape[0] != 2;
     const std::size_t edges = array.size() / 2;
+    const std::size_t step = by_rows ? 2 : 1;
     std::vector<std::int64_t> ids;
     for (std::size_t first = 0, count = 0; first < edges; first += count) {
       count = std::min<std::size_t>(1U << 14U, edges - first);
       ids.resize(2 * count);
-      array.read(by_rows ? 2 * first : first, std::span(ids).first(count));
+      array.read(step * first, std::span(ids).first(count));
       array.read(by_rows ? (2 * first) + count : edges + first, std::span(ids).last(count));
+      const std::size_t apart = by_rows ? 1 : count;
       for (std::size_t i = 0; i < count; ++i) {
-        const std::int64_t from = ids[by_rows ? 2 * i : i];
-        const std::int64_t to = ids[by_rows ? (2 * i) + 1 : count + i];
+        const std::int64_t from = ids[step * i];
+        const std::int64_t to = ids[(step * i) + apart];
         add(reading, first + i, {Name{from}, Name{to}},
             {end(0).intake().code_in_array(from), end(1).intake().code_in_array(to)});
       }

@@ -67,6 +67,12 @@ class TypedImporter {
     for (const EdgeValuePart& part : edge_value_parts) {
       if (files_.size() > 1 && is_given(all.edge_values.*part.member)) share_column(part);
     }
+    if (files_.size() == 1 || is_among(all.relation_column, {"", "none"})) return;
+    std::size_t lacking = 0;
+    for (RelationFile& file : files_) lacking += file.drop_relations_if_lacking() ? 1U : 0U;
+    if (lacking == files_.size())
+      fail(job_.out, ": no relation's table has the column ", in_quotes(all.relation_column),
+           "; check --edges-relation");
   }
 
   /// A column that was named for all relations need only be in some of their tables.
