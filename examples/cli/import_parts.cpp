@@ -135,7 +135,7 @@ Owned files(Text flag, std::string (*owner_in)(Text),
 SourceFile column_or_file(Text given) {
   if (given.empty()) refuse(given, "a column or a path");
   std::error_code ignored;
-  const SourceFile file = parse_file(given);
+  SourceFile file = parse_file(given);
   if (std::filesystem::is_regular_file(file.path, ignored)) return file;
   return given == "none" ? SourceFile{} : SourceFile{.columns = {given}};
 }

@@ -31,8 +31,8 @@ class EdgeCells {
       check_one_each(array.emplace(intake.arrays.open(file, flag.substr(2))), count_, "edge");
       return;
     }
-    Table& rows = table.emplace(file.path.empty() ? intake.edge_table_again()
-                                                  : intake.table(file, {flag, 1, true}));
+    const Table& rows = table.emplace(file.path.empty() ? intake.edge_table_again()
+                                                        : intake.table(file, {flag, 1, true}));
     const std::vector<std::size_t> columns = file.columns.empty()
                                                  ? other_columns(rows, std::nullopt)
                                                  : named_columns(rows, file.columns, flag);

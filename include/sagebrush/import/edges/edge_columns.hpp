@@ -143,13 +143,17 @@ class EdgeColumns {
     return counter.rows >= 4 && counter.counts_up();
   }
 
+  void take_free_columns() {
+    source = free_from(0);
+    target = free_from(source + 1);
+    if (table_.width() > taken_.size() + 2)
+      refuse_columns("it has no header, and more columns than the ends and those that are named");
+  }
+
   void guess_unnamed_columns() {
     if (table_.width() == 2) return;
     if (!taken_.empty()) {
-      source = free_from(0);
-      target = free_from(source + 1);
-      if (table_.width() > taken_.size() + 2)
-        refuse_columns("it has no header, and more columns than the ends and those that are named");
+      take_free_columns();
       return;
     }
     if (table_.width() == 3 && times_[2].has_dates()) refuse_times();

@@ -71,7 +71,7 @@ class EdgeList {
       if (!columns_.relation) return std::nullopt;
       return std::array<std::string, 2>{"node", "node"};
     }
-    const std::array kinds = {kind_of_end(names[0]), kind_of_end(names[1])};
+    std::array kinds = {kind_of_end(names[0]), kind_of_end(names[1])};
     if (!kinds[0].empty() && !kinds[1].empty() && kinds[0] != kinds[1]) return kinds;
     for (std::string& name : names) std::ranges::replace(name, ':', '_');
     return names;

@@ -254,9 +254,7 @@ class FeatureTable {
           "splits");
     for (const std::size_t column : time_columns(taken))
       adopt(column, times_, false, "times (see --nodes-time and --features-columns)");
-    const bool wants_labels =
-        is_here(sources.labels) && !is_declined(sources.labels) && labels_.empty();
-    adopt(label_column(wants_labels), labels_, wants_labels, "labels");
+    adopt(label_column(wants_labels()), labels_, wants_labels(), "labels");
     const std::vector<std::string>& names = table_.layout().names;
     for (std::size_t i = 0; i < names.size(); ++i) {
       const std::string name = folded(names[i]);
@@ -287,6 +285,11 @@ class FeatureTable {
                        " is a feature; if it has the nodes' times, say --nodes-time ",
                        table_.key(*doubtful));
     return columns;
+  }
+
+  bool wants_labels() const {
+    const SourceFile& labels = intake_.sources.labels;
+    return is_here(labels) && !is_declined(labels) && labels_.empty();
   }
 
   bool wants_graphs() const {

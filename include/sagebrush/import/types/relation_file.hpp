@@ -77,8 +77,8 @@ class RelationFile {
     Reading reading{spool, check_room, strays_of(0), strays_of(1)};
     if (matrix_) {
       read_matrix(*matrix_, reading);
-    } else if (is_table()) {
-      read_table(reading);
+    } else if (intake_.edge_text) {
+      read_table(*intake_.edge_text, reading);
     } else {
       for (const std::filesystem::path& part : parts_of(sources_.edges)) read_pairs(part, reading);
     }
@@ -115,7 +115,7 @@ class RelationFile {
   }
 
  private:
-  struct Reading {
+  struct Reading {  // NOLINT(*-member-init): an aggregate, always given every member
     RelationSpool& spool;
     FunctionRef<void()> check_room;
     Strays sources;
@@ -145,7 +145,7 @@ class RelationFile {
   }
 
   Strays strays_of(std::size_t which) const {
-    const bool is_text = is_table() && !intake_.edge_text->conversion;
+    const bool is_text = intake_.edge_text && !intake_.edge_text->conversion;
     return {path_, is_text ? "line" : "row", end(which).nodes(), sources_.drop_unknown};
   }
 
@@ -261,8 +261,8 @@ class RelationFile {
     return code;
   }
 
-  void read_table(Reading& reading) {
-    Table table = intake_.table(*intake_.edge_text, sources_.edges, {"--edges", 2});
+  void read_table(const TableText& source, Reading& reading) {
+    Table table = intake_.table(source, sources_.edges, {"--edges", 2});
     const EdgeColumns columns(intake_, table);
     if (table.layout().rows.empty()) return;
     EndColumn from{columns.source, table.profile(columns.source).words != 0};

@@ -103,7 +103,7 @@ class TypedEdges {
     return false;
   }
 
-  void list_relations(Part& part, std::vector<Relation>& relations) const {
+  static void list_relations(Part& part, std::vector<Relation>& relations) {
     const std::filesystem::path& path = part.file->intake().sources.edges.path;
     const auto add = [&](Relation relation) {
       const auto is_same = [&](const Relation& other) {

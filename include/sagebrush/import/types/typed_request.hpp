@@ -151,6 +151,13 @@ class TypedRequest {
          " cannot name a type or a relation; give a name without colons, tabs and line breaks");
   }
 
+  std::vector<std::string> type_names() const {
+    std::vector<std::string> names;
+    names.reserve(types_.size());
+    for (const NodeTypeSources& type : types_) names.push_back(type.name);
+    return names;
+  }
+
   void list_types() {
     for (const RelationSources& relation : all_.relations) {
       if (relation.edges.path.empty() && relation.edges.unsettled.empty())
@@ -162,8 +169,7 @@ class TypedRequest {
         if (type_named(name) == types_.size()) types_.push_back({name});
       }
     }
-    std::vector<std::string> joined;
-    for (const NodeTypeSources& type : types_) joined.push_back(type.name);
+    const std::vector<std::string> joined = type_names();
     for (const NodeTypeSources& type : all_.node_types) {
       check_name(type.name);
       if (std::ranges::count(all_.node_types, type.name, &NodeTypeSources::name) != 1)
@@ -182,8 +188,7 @@ class TypedRequest {
   }
 
   [[noreturn]] void refuse_unowned(const std::string& flag, const char* value) const {
-    std::vector<std::string> names;
-    for (const NodeTypeSources& type : types_) names.push_back(type.name);
+    const std::vector<std::string> names = type_names();
     fail(job_.out, ": the nodes have the types ", some_in_quotes(names), "; say which ", flag,
          " is for, as in ", flag, " ", names.back(), "=", value);
   }
