@@ -10,10 +10,15 @@ TEST_CASE("A pool runs each task once", "[threads]") {
   for (std::size_t round = 0; round < 600; ++round) {
     std::vector<int> runs(round % 17);
     std::vector<std::size_t> by_thread(pool.size());
-    pool.run(runs.size(), [&](std::size_t task, std::size_t thread) {
+    const auto body = [&](std::size_t task, std::size_t thread) {
       ++runs[task];
       ++by_thread[thread];
-    });
+    };
+    if (round % 2 == 0) {
+      pool.run(runs.size(), body);
+    } else {
+      pool.run_in_shares(runs.size(), body);
+    }
     if (runs != std::vector<int>(runs.size(), 1)) ++wrong;
   }
   CHECK(wrong == 0);

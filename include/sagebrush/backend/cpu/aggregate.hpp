@@ -135,7 +135,7 @@ class Aggregation {
     if (out_.size() == 0) return;
     const std::size_t spans = ceil_div(positions_, span_);
     const std::size_t cost = span_ * channels_ * (1 + (first_edge(out_.count) / out_.count));
-    const std::size_t step = ceil_div(4 * Executor::grain, cost);
+    const std::size_t step = ceil_div(4 * Executor::grain_for(out_.count * cost / 4), cost);
     executor.for_tasks(ceil_div(out_.count, step) * spans, [&](std::size_t task, std::size_t) {
       const std::size_t first = task / spans * step;
       run_task(first, std::min(first + step, out_.count), task % spans * span_);

@@ -14,14 +14,13 @@
 namespace sagebrush::detail::cpu {
 
 /// Cuts `count` items of `cost` elements each into at most `most` tasks, by those numbers alone.
-/// Work that fits in a core's cache stays on one thread.
 class FewTasks {
  public:
   static constexpr std::size_t most = 32;
 
   FewTasks(std::size_t count, std::size_t cost)
       : count_(count),
-        step_(std::max(ceil_div(count, most), ceil_div(4 * Executor::grain, cost))) {}
+        step_(std::max(ceil_div(count, most), ceil_div(Executor::grain / 2, cost))) {}
 
   std::size_t size() const { return ceil_div(count_, step_); }
 

@@ -35,11 +35,17 @@ struct Executor {
   /// Elements that a memory-bound task should touch: enough to dwarf the cost of claiming it.
   static constexpr std::size_t grain = 1U << 15U;
 
+  /// The same for work of `total` elements whose result does not depend on its tasks. Small work
+  /// gets smaller tasks, so that the threads end together.
+  static std::size_t grain_for(std::size_t total) {
+    return std::clamp(total / 16, grain / 4, grain);
+  }
+
   Executor(Budget& budget, std::size_t threads, const Microkernels& table)
       : micro(table), pool(threads), scratch(budget, "the kernels' scratch buffers") {}
 
   SAGEBRUSH_OUT_OF_LINE void for_tasks(std::size_t tasks, ThreadPool::Body body) {
-    pool.run(tasks, [body](std::size_t task, std::size_t thread) {
+    pool.run_in_shares(tasks, [body](std::size_t task, std::size_t thread) {
       [[maybe_unused]] const FlushSubnormals flush;
       body(task, thread);
     });
@@ -49,7 +55,7 @@ struct Executor {
   SAGEBRUSH_OUT_OF_LINE void for_ranges(
       std::size_t count, std::size_t cost,
       FunctionRef<void(std::size_t first, std::size_t end)> body) {
-    const std::size_t step = ceil_div(grain, std::max<std::size_t>(cost, 1));
+    const std::size_t step = ceil_div(grain_for(count * cost), std::max<std::size_t>(cost, 1));
     for_tasks(ceil_div(count, step), [&](std::size_t task, std::size_t /*thread*/) {
       body(task * step, std::min(count, (task + 1) * step));
     });

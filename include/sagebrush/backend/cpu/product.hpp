@@ -51,7 +51,8 @@ class TallProduct {
   void run() const {
     executor_.for_tasks(blocks_.size(), [&](std::size_t i, std::size_t) { pack(blocks_[i]); });
     const std::size_t rows =
-        fewest_rows * ceil_div(Executor::grain, fewest_rows * std::max<std::size_t>(out_.width, 1));
+        fewest_rows * ceil_div(Executor::grain_for(out_.size()),
+                               fewest_rows * std::max<std::size_t>(out_.width, 1));
     const std::size_t step = blocks_.size() > 2 ? fewest_rows : rows;
     executor_.for_tasks(ceil_div(out_.count, step), [&](std::size_t task, std::size_t) {
       multiply(task * step, std::min(step, out_.count - (task * step)));

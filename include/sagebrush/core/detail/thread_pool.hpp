@@ -1,11 +1,14 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <condition_variable>
 #include <cstddef>
 #include <exception>
 #include <mutex>
+#include <span>
 #include <thread>
+#include <vector>
 
 #include "sagebrush/core/detail/function_ref.hpp"
 #include "sagebrush/core/detail/out_of_line.hpp"
@@ -21,7 +24,7 @@ class ThreadPool {
  public:
   using Body = FunctionRef<void(std::size_t task, std::size_t thread)>;
 
-  explicit ThreadPool(std::size_t threads) {
+  explicit ThreadPool(std::size_t threads) : runs_(std::max<std::size_t>(threads, 1)) {
     helpers_.start(
         threads == 0 ? 0 : threads - 1, "compute", [this](std::size_t i) { serve(i + 1); },
         [this] {
@@ -34,20 +37,11 @@ class ThreadPool {
 
   /// Calls `body` once for each task, and blocks until all are done. `body` must not throw.
   /// One caller at a time.
-  void run(std::size_t tasks, Body body) {
-    TaskSet task_set{body, tasks};
-    if (tasks < 2 || size() == 1) {
-      task_set.drain(0);
-      return;
-    }
-    announce(&task_set);
-    task_set.drain(0);
-    {
-      const std::lock_guard lock(mutex_);
-      task_set_ = nullptr;
-    }
-    await(idle_, [this] { return busy_ == 0; });
-  }
+  void run(std::size_t tasks, Body body) { run(tasks, body, 1); }
+
+  /// The same, but each thread starts on a run of the tasks of its own, and only then helps the
+  /// others. So one kernel after another finds its rows in the cache of the core that wrote them.
+  void run_in_shares(std::size_t tasks, Body body) { run(tasks, body, std::min(tasks, size())); }
 
   /// The same for a body that may throw. Every task still runs, and then the error of the first
   /// that failed, by number, is thrown again.
@@ -68,15 +62,42 @@ class ThreadPool {
   }
 
  private:
+  struct alignas(64) Run {
+    std::atomic<std::size_t> next = 0;
+    std::size_t end = 0;
+  };
+
   struct TaskSet {
     Body body;
-    std::size_t tasks;
-    std::atomic<std::size_t> next = 0;
+    std::span<Run> runs;
 
-    void drain(std::size_t thread) {
-      for (std::size_t task = next++; task < tasks; task = next++) body(task, thread);
+    void drain(std::size_t thread) const {
+      for (std::size_t i = 0; i < runs.size(); ++i) {
+        Run& run = runs[(thread + i) % runs.size()];
+        if (run.next >= run.end) continue;
+        for (std::size_t task = run.next++; task < run.end; task = run.next++) body(task, thread);
+      }
     }
   };
+
+  void run(std::size_t tasks, Body body, std::size_t runs) {
+    if (tasks < 2 || size() == 1) {
+      for (std::size_t task = 0; task < tasks; ++task) body(task, 0);
+      return;
+    }
+    for (std::size_t i = 0; i < runs; ++i) {
+      runs_[i].next = tasks * i / runs;
+      runs_[i].end = tasks * (i + 1) / runs;
+    }
+    TaskSet task_set{body, std::span(runs_).first(runs)};
+    announce(&task_set);
+    task_set.drain(0);
+    {
+      const std::lock_guard lock(mutex_);
+      task_set_ = nullptr;
+    }
+    await(idle_, [this] { return busy_ == 0; });
+  }
 
   /// Kernels follow each other within microseconds, sooner than a sleeper wakes. So poll first,
   /// yielding, which hands the core to the loader if it wants one.
@@ -114,6 +135,7 @@ class ThreadPool {
     }
   }
 
+  std::vector<Run> runs_;
   std::mutex mutex_;
   std::condition_variable work_;
   std::condition_variable idle_;
