@@ -12,7 +12,7 @@ namespace sb = sagebrush;
 namespace cli {
 
 void describe_readout(Flags& flags, sb::StackOptions& model) {
-  flags.group("For a set of graphs");
+  flags.group("For a set of graphs, where train chooses other defaults and prints them");
   flags.choice("--readout", model.readout, {"auto", "sum", "mean", "max", "attention"},
                "How a graph's nodes become one row [auto: sum for gin, otherwise mean]");
 }
@@ -43,7 +43,14 @@ void choose_graph_training(Flags& flags, const sb::Dataset& dataset) {
   const std::size_t graphs = std::max<std::size_t>(dataset.train().size(), 1);
   const std::size_t batch = std::bit_floor(std::clamp<std::size_t>(graphs / 12, 1, 128));
   flags.choose("--batch-size", std::to_string(batch));
-  flags.choose("--epochs", std::to_string(std::clamp<std::size_t>(500'000 / graphs, 10, 60)));
+  // A small set needs many epochs, and can afford them.
+  const auto offsets = dataset.graph_offsets();
+  std::size_t nodes = 1;
+  for (const sb::NodeId graph : dataset.train()) nodes += offsets[graph + 1] - offsets[graph];
+  const std::size_t epochs =
+      std::min<std::size_t>(5'000'000, 500'000'000 / dataset.source().row_size()) / nodes;
+  flags.choose("--epochs",
+               std::to_string(std::clamp<std::size_t>((epochs + 5) / 10 * 10, 10, 300)));
   if (!flags.has("--optimizer")) flags.choose("--lr", "0.003");
 }
 

@@ -17,7 +17,7 @@ void check_graph_flags(const Flags& flags, const sagebrush::Dataset& dataset);
 /// Chooses a new model's architecture and depth, where the flags leave them open.
 void choose_graph_model(Flags& flags, const sagebrush::Dataset& dataset);
 
-/// Chooses the batch size, the epochs and the learning rate from the number of training graphs.
+/// Chooses the batch size, the epochs and the learning rate from the size of the training graphs.
 void choose_graph_training(Flags& flags, const sagebrush::Dataset& dataset);
 
 }  // namespace cli

@@ -38,8 +38,7 @@ TEST_CASE("The program learns, scores and explains one label for each graph", "[
   CHECK(test::run_program(folder, "info rings --json").last_json()["graphs"] == 48);
 
   const auto trained =
-      test::run_program(folder,
-                        "train rings --readout attention --select loss --epochs 8 --save m --json")
+      test::run_program(folder, "train rings --readout attention  --epochs 8 --save m --json")
           .last_json();
   CHECK(trained["chosen_flags"] == "--arch gin --layers 3 --batch-size 2 --lr 0.003");
   CHECK(trained["test_accuracy"] > 0.8);

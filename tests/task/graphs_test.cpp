@@ -137,6 +137,56 @@ TEST_CASE("BatchNorm computes the same however a budget cuts a batch", "[graphs]
   }
 }
 
+TEST_CASE("BatchNorm takes a batch whose other parts are empty, and a cut graph that comes twice",
+          "[graphs]") {
+  const sb::Dataset given = test::some_rings(5000);
+  const sb::Dataset dataset =
+      sb::Dataset::from(given.graph(), given.source(), {.labels = test::vector_of(given.labels())},
+                        {.train = {3, 3, 3}, .val = {0, 1}},
+                        {.graph_offsets = test::vector_of(given.graph_offsets())});
+  const sb::StackOptions model{.hidden = 16, .arch = sb::Arch::gin, .readout = sb::Readout::mean};
+  const test::GraphRun whole = test::train_graphs(dataset, model, sb::MiB(64), {.batch_size = 2});
+  test::check_same_training(test::train_graphs(dataset, model, sb::MiB(64),
+                                               {.batch_size = 2, .parallel = {.micro_batches = 2}}),
+                            whole);
+  test::check_same_training(test::train_graphs(dataset, model, sb::KiB(2560), {.batch_size = 2}),
+                            whole);
+}
+
+TEST_CASE("Graphs may have targets, and their edges features", "[graphs]") {
+  const sb::Dataset given = test::rings(std::vector<sb::NodeId>(36, 5));
+  const test::TempDir folder;
+  // Only the edges show a ring's class, and each has 10 of them.
+  std::vector<float> edges(given.graph().num_edges());
+  for (std::size_t edge = 0; edge < edges.size(); ++edge)
+    edges[edge] = edge / 10 % 2 == 0 ? -1.F : 1.F;
+  sb::save_npy(folder / "edges.npy", edges, {edges.size(), 1});
+  for (const sb::Task task : {sb::Task::regression, sb::Task::multilabel}) {
+    const float unit = task == sb::Task::regression ? 5000 : 1;
+    std::vector<float> targets;
+    for (const sb::Label label : given.labels())
+      targets.insert(targets.end(),
+                     {unit * static_cast<float>(label), unit * static_cast<float>(1 - label)});
+    targets[1] = std::nanf("");
+    const sb::Dataset dataset = sb::Dataset::from(
+        given.graph(), sb::NoFeatures(180), {.targets = targets, .task = task}, {},
+        {.edge_features = sb::AnyFeatureStore::open(folder / "edges.npy"),
+         .graph_offsets = test::vector_of(given.graph_offsets())});
+    RingContext ctx({.seed = 1, .memory = sb::MiB(64)});
+    const sb::Network model(ctx, sb::spec_for(dataset, {.hidden = 8}));
+    const sb::FitResult result =
+        sb::fit(model, dataset, {.batch_size = 4, .optimizer = sb::AdamOptions{.lr = 0.02F}});
+    CHECK(result.test.value().loss < 0.1 * result.test_baseline.value().loss);
+
+    // The same graphs, made into a set afterwards.
+    const sb::Dataset later = sb::Dataset::from(given.graph(), sb::NoFeatures(180), {}, {},
+                                                {.edge_features = dataset.edge_features()})
+                                  .with_graph_offsets(test::vector_of(given.graph_offsets()));
+    CHECK(sb::infer(model, later, dataset.test()).values ==
+          sb::infer(model, dataset, dataset.test()).values);
+  }
+}
+
 TEST_CASE("A set of graphs four times the budget trains as it does in memory", "[graphs]") {
   constexpr std::size_t memory = sb::MiB(3);
   constexpr std::size_t width = 64;

@@ -91,9 +91,11 @@ class Dataset {
       detail::check_graphs_are_apart(name(), offsets, graph());
     }
     detail::NodeLabels none(offsets.empty() ? num_nodes() : offsets.size() - 1);
-    return Dataset({name(), graph(), source(), edge_features(), std::move(none),
-                    detail::SplitLists(), Schema{.feature_names = schema().feature_names},
-                    parts_.origin, std::move(offsets)});
+    const AnySource rows =
+        source().is_blank() && !offsets.empty() ? NoFeatures::ones(num_nodes()) : source();
+    return Dataset({name(), graph(), rows, edge_features(), std::move(none), detail::SplitLists(),
+                    Schema{.feature_names = schema().feature_names}, parts_.origin,
+                    std::move(offsets)});
   }
 
   /// What messages call it: its folder, or the name that from() was given.

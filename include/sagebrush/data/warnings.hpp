@@ -29,7 +29,8 @@ inline std::optional<std::string> unused_classes_warning(const Dataset& dataset)
   const std::size_t used = detail::count_used_classes(dataset.labels());
   if (2 * used > dataset.classes()) return std::nullopt;
   return detail::text("the labels are taken as ", dataset.classes(), " classes, of which only ",
-                      used, " have a node; if they are numbers to predict, say --task regression");
+                      used, " have a ", detail::items_of(dataset).word(),
+                      "; if they are numbers to predict, say --task regression");
 }
 
 }  // namespace sagebrush

@@ -16,6 +16,7 @@ namespace sagebrush {
 
 /// The weight that a model's attention readout gives each of `dataset.nodes_of(graphs)`. A graph's
 /// weights add up to 1. It streams within the budget, against which the result counts meanwhile.
+/// It involves no other rank.
 template <class Ctx>
 std::vector<float> attention_weights(const Network<Ctx>& model, const Dataset& dataset,
                                      std::span<const NodeId> graphs, InferOptions options = {}) {
@@ -31,6 +32,7 @@ std::vector<float> attention_weights(const Network<Ctx>& model, const Dataset& d
                          dataset.resident_bytes() + (nodes * sizeof(float)));
   model.attach(dataset);
   options.layers = 0;
+  options.ranks = {};
   options.transform =
       detail::match_features(ctx.data_record(), dataset, std::move(options.transform));
   detail::ProgressPoll poll(options.on_progress);

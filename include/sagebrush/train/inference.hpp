@@ -46,9 +46,11 @@ void check_same_inference(const M& model, const Dataset& dataset, std::span<cons
 template <LayerwiseModel M, class T = typename ContextOf<M>::Scalar>
 void infer_graphs(const M& model, const Dataset& dataset, std::span<const NodeId> graphs,
                   const InferOptions& options, std::type_identity_t<RowSink<T>> sink) {
+  const GraphSampler sampler(dataset.graph(), dataset.graph_offsets(),
+                             {std::vector<int>(model.depth(), all_neighbors)});
   const auto compute = [&](std::span<const NodeId> some, RowSink<T> take, ProgressPoll poll) {
     if (some.empty()) return;
-    compute_graph_outputs(model, dataset, some, std::vector<int>(model.depth(), all_neighbors),
+    compute_graph_outputs(model, dataset, some, sampler,
                           {.transform = options.transform, .storage = options.storage}, take, poll);
   };
   const Ranks& ranks = options.ranks;
@@ -58,7 +60,13 @@ void infer_graphs(const M& model, const Dataset& dataset, std::span<const NodeId
   }
   const auto size = static_cast<std::size_t>(ranks.size());
   const auto rank = static_cast<std::size_t>(ranks.rank());
-  constexpr std::size_t per_rank = 4096;
+  // A run's rows take a sixteenth of the budget if each has 1 KiB.
+  Budget& budget = model.context().budget();
+  const std::size_t least =
+      all_reduce(ranks, budget.limit(), [](auto a, auto b) { return std::min(a, b); });
+  const std::size_t per_rank = ceil_div(least / 16, (size + 1) * KiB(1));
+  Reservation held(budget, "the outputs in transit");
+  together(ranks, [&] { held.resize(std::min(least / 16, 2 * graphs.size() * KiB(1))); });
   ProgressPoll poll(options.on_progress);
   for (std::size_t first = 0; first < graphs.size(); first += size * per_rank) {
     const auto run = graphs.subspan(first, std::min(size * per_rank, graphs.size() - first));

@@ -13,6 +13,15 @@ TEST_CASE("Ranks share BatchNorm's statistics, also where one cuts a graph into 
   const test::GraphRun cut = test::train_graphs(dataset, model, sb::KiB(2560), options);
   CHECK(cut.result.plan.part_rows < 2500);
   test::check_same_training(cut, alone);
+
+  // With SGD, averaging after every step is the same as summing the gradients.
+  test::check_same_training(
+      test::train_graphs(dataset, model, sb::MiB(64),
+                         {.ranks = test::world(), .parallel = {.average_every = 1}}),
+      alone);
+  CHECK_FAILS(test::train_graphs(dataset, model, sb::MiB(64),
+                                 {.ranks = test::world(), .parallel = {.stages = 2}}),
+              "a pipeline cannot train on a set of graphs");
 }
 
 TEST_CASE("Ranks share BatchNorm's statistics over the seeds of a batch of nodes") {

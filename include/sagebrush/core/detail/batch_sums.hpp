@@ -51,12 +51,14 @@ class BatchSums {
   }
 
   bool is_trial() const { return is_trial_; }
-  bool spans_ranks() const { return static_cast<bool>(over_ranks_); }
+  /// Whether the current part is all of its batch. Others may follow it that have no seeds.
+  bool has_one_part() const { return is_trial_ || (!over_ranks_ && parts_ == 1); }
   Needs& needs() { return needs_; }
 
   /// Turns to the round's next part. Returns false if an earlier round has finished it.
   bool start_part(const Batch& part) {
     part_ = seen_++;
+    first_seed_ = part.first_seed;
     if (part.ends_step) parts_ = seen_;
     is_finished_.resize(std::max(is_finished_.size(), seen_));
     return !is_finished_[part_];
@@ -85,17 +87,16 @@ class BatchSums {
   /// Replaces `values` by their sum over all parts and ranks, or throws SumIsPending. Returns true
   /// in the one call that completes the sum.
   bool over_batch(Site site, std::span<double> values) {
-    Sum& sum = sums_[{site, no_node}];
+    Sum& sum = sums_[{site, SIZE_MAX}];
     const bool completes = add_share(sum, values, 1, add) && sum.covered == parts_;
     if (completes && over_ranks_) over_ranks_(sum.values);
     take(sum, parts_, values);
     return completes;
   }
 
-  /// The same over the pieces of one graph, which are all on this rank.
-  void over_graph(Site site, NodeId graph, const GraphPiece& piece, std::span<double> values,
-                  Merge merge) {
-    Sum& sum = sums_[{site, graph}];
+  /// The same over the pieces of the current part's graph, which are all on this rank.
+  void over_graph(Site site, const GraphPiece& piece, std::span<double> values, Merge merge) {
+    Sum& sum = sums_[{site, first_seed_}];
     add_share(sum, values, piece.nodes, merge);
     take(sum, piece.whole, values);
   }
@@ -134,9 +135,10 @@ class BatchSums {
   std::function<void(std::span<double>)> over_ranks_;
   bool is_trial_ = false;
   Needs needs_;
-  std::map<std::pair<Site, NodeId>, Sum> sums_;
+  std::map<std::pair<Site, std::size_t>, Sum> sums_;  // A graph's go by its place in the batch.
   std::vector<bool> is_finished_;
   std::size_t part_ = 0;
+  std::size_t first_seed_ = 0;
   std::size_t seen_ = 0;   // In this round.
   std::size_t parts_ = 0;  // 0 until the batch's last part has come.
   bool has_progressed_ = false;
@@ -152,7 +154,7 @@ struct BatchPart {
         graphs(of_graphs ? batch.blocks.back().details().graphs : std::span<const NodeId>()),
         own_rows(of_graphs ? batch.blocks.back().num_sources() : seed_rows(batch)),
         is_whole(batch.seeds.size() >= batch.step_seeds.size() && piece.whole == 0 &&
-                 (sums == nullptr || !sums->spans_ranks())) {}
+                 (sums == nullptr || sums->has_one_part())) {}
 
   /// A batch that was made by hand may list no seeds. They are then its last block's destinations.
   static std::size_t seed_rows(const Batch& batch) {

@@ -129,6 +129,7 @@ class BatchPipeline {
                     made.whole};
       return;
     }
+    if (part.piece.whole != 0) most = rest.count;  // The graphs that follow may be small.
     rest.piece = {};
     rest.first += part.count;
     rest.count -= part.count;

@@ -29,14 +29,19 @@ inline void run_in_rounds(Loader& loader, BatchRange range, BatchSums& sums,
     } catch (const SumIsPending&) {  // NOLINT(bugprone-empty-catch): the next round has it again
     }
   };
-  for (bool repeats = true; repeats;) {
-    repeats = false;
-    for (const Batch& part : loader.epoch(range.epoch, range.first, range.end)) {
+  // The loader starts again for each further round, and then once more for the batches that follow.
+  for (bool repeats = false, goes_on = true; goes_on;) {
+    const bool is_one_batch = repeats;
+    goes_on = false;
+    for (const Batch& part :
+         loader.epoch(range.epoch, range.first, repeats ? range.first + 1 : range.end)) {
       if (sums.start_part(part)) try_part(part);
       if (!part.ends_step) continue;
-      range.first = part.index;
       repeats = !sums.end_round();
-      if (repeats || !after(part.index)) break;
+      if (!repeats && !after(part.index)) return;
+      range.first = part.index + (repeats ? 0 : 1);
+      goes_on = repeats || is_one_batch;
+      if (goes_on) break;
     }
   }
 }

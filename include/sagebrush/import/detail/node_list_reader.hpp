@@ -183,8 +183,8 @@ class NodeListReader {
         examples += text(count == 1 ? "" : ", ", ids_.name(listed_[i]).shown());
     }
     if (count == 0) return;
-    fail(file_.path, ": ", dataset_.name(), " has no node for ", count, " of its ", nodes.size(),
-         " ids: ", examples, count > shown ? ", ..." : "", "; ",
+    fail(file_.path, ": ", dataset_.name(), " has no ", items_of(dataset_).word(), " for ", count,
+         " of its ", nodes.size(), " ids: ", examples, count > shown ? ", ..." : "", "; ",
          has_own_ids_
              ? text("list the ids that it was imported with, such as ", in_quotes(first_id_))
              : text("list numbers from 0 to ", dataset_.labels().size() - 1),

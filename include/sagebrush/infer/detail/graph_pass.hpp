@@ -151,10 +151,11 @@ struct GraphsBySize {
 /// Gives `sink` the model's output for each of `graphs`, in any order.
 template <Model M, class T = typename ContextOf<M>::Scalar>
 void compute_graph_outputs(const M& model, const Dataset& dataset, std::span<const NodeId> graphs,
-                           const std::vector<int>& fanouts, const EvaluateOptions& options,
+                           const GraphSampler& sampler, const EvaluateOptions& options,
                            std::type_identity_t<RowSink<T>> sink, ProgressPoll& poll) {
   Budget& budget = model.context().budget();
-  const GraphSampler sampler(dataset.graph(), dataset.graph_offsets(), {fanouts});
+  const Expansion expansion = sampler.expansion(1);
+  const std::vector<int>& fanouts = expansion.fanouts;
   const bool streams =
       has_built_in_readout(model) && fanouts == std::vector<int>(fanouts.size(), all_neighbors);
 
@@ -179,7 +180,7 @@ void compute_graph_outputs(const M& model, const Dataset& dataset, std::span<con
     return;
   }
   if constexpr (BuiltInReadout<M>) {
-    const GraphsBySize lists(pass.request(), plan, sampler.expansion(1));
+    const GraphsBySize lists(pass.request(), plan, expansion);
     pass.request().seeds = lists.small.graphs;
     if (!lists.small.graphs.empty()) pass.run(plan, sink_by(lists.small.places));
     const GraphStream<M> stream(model, dataset,

@@ -99,7 +99,8 @@ void compute_outputs(const M& model, const Dataset& dataset, const EvaluateOptio
   check_built_in_readout(model, dataset);
   if (dataset.num_graphs() != 0) {
     compute_graph_outputs(
-        model, dataset, nodes, fanouts, options,
+        model, dataset, nodes, GraphSampler(dataset.graph(), dataset.graph_offsets(), {fanouts}),
+        options,
         [&](std::size_t index, const Layout& row, auto values) {
           receiver.receive(index, row, values);
         },

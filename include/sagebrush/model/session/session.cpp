@@ -186,16 +186,14 @@ std::vector<float> Session::attention_weights(const Dataset& dataset,
 
 void Session::write_attention(const Dataset& dataset, std::vector<NodeId> graphs,
                               const std::filesystem::path& out, const InferOptions& options) const {
-  const bool writes = options.ranks.rank() == 0;
   detail::together(options.ranks, [&] {
-    if (writes) detail::check_replaceable(out);
-  });
-  std::ranges::sort(graphs);
-  graphs.erase(std::unique(graphs.begin(), graphs.end()), graphs.end());
-  const std::vector<float> weights = attention_weights(dataset, graphs, options);
-  detail::together(options.ranks, [&] {
+    if (options.ranks.rank() != 0) return;
+    detail::check_replaceable(out);
+    std::ranges::sort(graphs);
+    graphs.erase(std::unique(graphs.begin(), graphs.end()), graphs.end());
+    const std::vector<float> weights = attention_weights(dataset, graphs, options);
     const Reservation held(budget(), "the attention weights", weights.size() * sizeof(float));
-    if (writes) detail::write_attention_table(budget(), dataset, graphs, weights, out);
+    detail::write_attention_table(budget(), dataset, graphs, weights, out);
   });
 }
 

@@ -97,7 +97,7 @@ class PieceReadout {
   }
 
   std::vector<double> whole(std::vector<double> values) const {
-    part_.sums->over_graph({site_, Direction::forward}, part_.graphs.front(), part_.piece, values,
+    part_.sums->over_graph({site_, Direction::forward}, part_.piece, values,
                            [&](std::span<double> total, std::span<const double> more) {
                              merge_readouts(kind_, total, more);
                            });
@@ -111,8 +111,7 @@ class PieceReadout {
     // The pieces add up their gradients, and count those of them that have each channel's maximum.
     std::vector<double> sums = download(dy);
     for (std::size_t i = 0; i < width; ++i) sums.push_back(own[i] == all[i] ? 1 : 0);
-    part_.sums->over_graph({site_, Direction::backward}, part_.graphs.front(), part_.piece, sums,
-                           BatchSums::add);
+    part_.sums->over_graph({site_, Direction::backward}, part_.piece, sums, BatchSums::add);
 
     const double share = kind_ == Readout::sum ? 1 : std::exp(own.back() - all.back());
     std::vector<double> gradient(width);

@@ -81,6 +81,7 @@ inline void add_verdict(FitResult& result, const Dataset& dataset) {
   if (!ours || !guess || result.ending == Ending::interrupted) return;
 
   const Task task = dataset.task();
+  const char* const item = items_of(dataset).word();
   // The guess has no ROC AUC, and a loss says little of predicted classes.
   const bool is_of_classes = result.metric != Metric::roc_auc && result.metric != Metric::loss;
   const Metric other = task == Task::regression ? Metric::loss : Metric::macro_f1;
@@ -92,15 +93,15 @@ inline void add_verdict(FitResult& result, const Dataset& dataset) {
              figure(metric, *ours).value_or(0), " against ", figure(metric, *guess).value_or(0),
              "; train for more --epochs, try another --lr or --standardize, ",
              dataset.source().row_shape().size() > 1 ? "add an --encoder to see shapes, " : "",
-             "and check that the labels and the features belong to the same nodes"));
+             "and check that the labels and the features belong to the same ", item, "s"));
   }
   const std::vector<std::string> missed = classes_never_predicted(result);
   if (missed.empty()) return;
   result.warnings.push_back(
       text("the model never predicts the ", missed.size() == 1 ? "class " : "classes ",
-           some_names(missed), " for a validation or test node; train for more --epochs",
+           some_names(missed), " for a validation or test ", item, "; train for more --epochs",
            task == Task::multiclass ? " or with --class-weights balanced" : "",
-           ", or label more such nodes"));
+           ", or label more such ", item, "s"));
 }
 
 }  // namespace sagebrush::detail

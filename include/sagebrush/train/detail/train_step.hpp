@@ -64,9 +64,7 @@ class TrainStep final : public Trainee {
         optimizer_(std::visit([&](const auto& settings) { return make_optimizer(settings); },
                               options.optimizer)),
         request_(make_request(batches.sampler())),
-        plan_(options.workers == automatic_workers
-                  ? plan_with_spare_workers(ctx_.budget(), request_)
-                  : Planner(ctx_.budget(), request_).plan()) {
+        plan_(make_plan()) {
     const MemoryPlan unmoved = plan_;
     std::optional<AnySampler> moved =
         plan_device_sampling(request_, batches.neighbors(), !options.sample_on_host, plan_);
@@ -96,7 +94,7 @@ class TrainStep final : public Trainee {
     request_ = request_.for_loader();
     request_.observer = options_.recorder;
     if (layout_.ranks().size() > 1) replicas_.emplace(ctx_, layout_.ranks());
-    if (replicas_ && !averages() && passes_.needs().batch)
+    if (replicas_ && passes_.needs().batch)
       sums_ = BatchSums([this](std::span<double> sums) { all_reduce(layout_.ranks(), sums); });
     if (layout_.stages() == 1) return;
     stage_.emplace(ctx_.budget(), layout_.pipeline(), options_.recorder);
@@ -305,6 +303,19 @@ class TrainStep final : public Trainee {
     if (const DeviceSampler* const sampler = request_.sampler.device_sampler()) sampler->trim();
   }
 
+  MemoryPlan make_plan() {
+    const MemoryPlan plan = options_.workers == automatic_workers
+                                ? plan_with_spare_workers(ctx_.budget(), request_)
+                                : Planner(ctx_.budget(), request_).plan();
+    if (!passes_.needs().batch || plan.part_size >= plan.batch_size ||
+        plan.cache_rows + plan.device.cache_rows == 0 ||
+        request_.storage.cache != Caching::automatic)
+      return plan;
+    // Rounds read a batch's rows again and again, which a forecast of later batches does not see.
+    request_.storage.cache = Caching::lru;
+    return Planner(ctx_.budget(), request_).plan();
+  }
+
   /// Without a readout's block.
   static std::size_t layers(const AnySampler& sampler) {
     return sampler.layers() - (sampler.graph_offsets().empty() ? 0 : 1);
@@ -321,7 +332,11 @@ class TrainStep final : public Trainee {
   }
 
   PlanRequest make_request(const AnySampler& sampler) {
-    if (layout_.stages() > 1) check_stages(model_, layers(sampler), layout_.stages());
+    if (layout_.stages() > 1 && dataset_.num_graphs() != 0)
+      fail(
+          "fit: a pipeline cannot train on a set of graphs; use one stage, so that ranks share the "
+          "graphs");
+    if (layout_.stages() > 1) check_stages(model_, sampler.layers(), layout_.stages());
     const Footprint footprint(sampler.layers(),
                               PlanRequest::row_layout(dataset_.source(), options_.transform),
                               PlanRequest::edge_layout(dataset_.edge_features()),

@@ -368,7 +368,10 @@ class Trainer {
       fail(dataset_.name(), ": the validation items have no ROC AUC, because they are all of one ",
            "class or their scores do not fit the budget; select macro_f1");
     }
-    return !state_.val || is_better(options_.select, val, *state_.val);
+    if (!state_.val || is_better(options_.select, val, *state_.val)) return true;
+    // A few dozen graphs often score alike, long before the model is sure of them.
+    return dataset_.num_graphs() != 0 && !is_better(options_.select, *state_.val, val) &&
+           val.loss < state_.val->loss;
   }
 
   /// Throws if they are unfit to keep. A step's loss shows only the weights before that step.
