@@ -169,7 +169,7 @@ sb::ImportSummary import_with_bar(const cli::Flags& flags, ImportArguments& a) {
   return summary;
 }
 
-void print_types(const sb::ImportSummary& summary) {
+void print_imported_types(const sb::ImportSummary& summary) {
   for (const sb::ImportedType& type : summary.node_types) {
     cli::print_line("type       ", type.name, ": ", type.nodes, " nodes, ",
                     type.feature_bytes == 0 ? "no features"
@@ -185,7 +185,7 @@ void print_types(const sb::ImportSummary& summary) {
     cli::print_line("relation   and ", summary.relations.size() - shown, " more");
 }
 
-void add_types(cli::Json& json, const sb::ImportSummary& summary) {
+void add_imported_types(cli::Json& json, const sb::ImportSummary& summary) {
   for (const sb::ImportedType& type : summary.node_types)
     json["node_types"][type.name] = type.nodes;
   for (const sb::ImportedRelation& relation : summary.relations)
@@ -250,14 +250,14 @@ void cli::import_folder(Flags& flags) {
       json["smallest_graph"] = summary.smallest_graph;
       json["largest_graph"] = summary.largest_graph;
     }
-    add_types(json, summary);
+    add_imported_types(json, summary);
     if (summary.parts != 0) add_parts(json, summary.parts, summary.quality);
     print_line(json.dump(-1, ' ', false, Json::error_handler_t::replace));
     return;
   }
   print_line("prepared   ", arguments.out, " in ", duration_text(seconds), ", with at most ",
              sb::format_bytes(peak), " of memory");
-  print_types(summary);
+  print_imported_types(summary);
   if (summary.node_types.empty()) {
     print_line("features   ", summary.nodes, " rows of ", shape_text(summary.row_shape), " ",
                name_of(summary.dtype), " in ", arguments.order, " order, ",

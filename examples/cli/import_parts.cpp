@@ -125,8 +125,8 @@ void add_owned(Flags& flags, Text name, Text type, Text help, const Owned& owned
       .store_more = store;
 }
 
-Owned files(Text flag, std::string (*owner_in)(Text),
-            const std::function<SourceFile&(Text)>& slot) {
+Owned file_values(Text flag, std::string (*owner_in)(Text),
+                  const std::function<SourceFile&(Text)>& slot) {
   return {owner_in, [=](Text owner, Text value) { store_file(flag, slot(owner), value, false); },
           [=](Text owner, Text value) { store_file(flag, slot(owner), value, true); }};
 }
@@ -164,7 +164,7 @@ void store_file(Text flag, SourceFile& file, Text given, bool is_further) {
 }
 
 void describe_main_parts(Flags& flags, ImportSources& s) {
-  Owned edges = files("--edges", relation_in, [&s](Text relation) -> SourceFile& {
+  Owned edges = file_values("--edges", relation_in, [&s](Text relation) -> SourceFile& {
     return relation.empty() ? s.edges : relation_named(s, relation).edges;
   });
   edges.start = [&s] {
@@ -178,8 +178,9 @@ void describe_main_parts(Flags& flags, ImportSources& s) {
   for (const NodePart& part : node_parts) {
     if (part.own == &NodeTypeSources::times) continue;
     add_owned(flags, part.flag, "FILE", part.help,
-              files(part.flag, prefix_of,
-                    [&s, &part](Text type) -> SourceFile& { return file_of(s, part, type); }));
+              file_values(part.flag, prefix_of, [&s, &part](Text type) -> SourceFile& {
+                return file_of(s, part, type);
+              }));
   }
 }
 
@@ -197,7 +198,7 @@ void describe_times_and_links(Flags& flags, ImportSources& s) {
                }});
   };
   const auto add_list = [&](Text name, SourceFile EdgeValues::* member, Text help) {
-    add_owned(flags, name, "FILE", help, files(name, relation_in, slot(member)));
+    add_owned(flags, name, "FILE", help, file_values(name, relation_in, slot(member)));
   };
   add_column("--edges-time", &EdgeValues::times,
              "Numbers or dates, by name or from 1; or an array");

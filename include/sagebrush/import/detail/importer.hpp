@@ -270,7 +270,7 @@ class Importer {
     if (is_given(sources_.edge_features)) rows = open_edge_rows(intake_);
     graph.write(draft, has_edge_rows(sources_));
     if (!has_edge_rows(sources_)) return;
-    const ListedEdges listed{&intake_, job_.summary.edge_counts.listed, graph.kept_rows()};
+    const EdgesOfFile listed{&intake_, job_.summary.edge_counts.listed, graph.kept_rows()};
     if (rows) write_edge_features(intake_, *rows, listed.kept, draft / edge_features_name);
     write_edge_values(std::span(&listed, 1), edge_task_of(intake_), draft);
   }

@@ -13,7 +13,7 @@
 namespace sagebrush::detail {
 
 /// The edges of one file, once the graph is built.
-struct ListedEdges {
+struct EdgesOfFile {
   Intake* intake = nullptr;
   std::size_t count = 0;
 
@@ -24,7 +24,7 @@ struct ListedEdges {
 /// A value for each listed edge: an array, a column of the edges' table, or a table of its own.
 class EdgeCells {
  public:
-  EdgeCells(const ListedEdges& edges, const SourceFile& file, const std::string& flag)
+  EdgeCells(const EdgesOfFile& edges, const SourceFile& file, const std::string& flag)
       : count_(edges.count) {
     Intake& intake = *edges.intake;
     if (!file.path.empty() && is_array(file.path)) {

@@ -27,8 +27,8 @@ namespace sagebrush::detail {
 class EdgeLabels {
  public:
   /// Looks at all labels, to learn what they are.
-  EdgeLabels(std::span<const ListedEdges> files, std::optional<Task> task) {
-    for (const ListedEdges& edges : files) {
+  EdgeLabels(std::span<const EdgesOfFile> files, std::optional<Task> task) {
+    for (const EdgesOfFile& edges : files) {
       for_each_label(edges, [&](std::size_t, double number, std::string_view word) {
         ++labelled_;
         if (!word.empty() && words_.size() <= most_classes) words_.emplace(word);
@@ -54,7 +54,7 @@ class EdgeLabels {
   const std::vector<std::string>& class_names() const { return names_; }
 
   /// Leaves the edges that have no label alone.
-  void read(const ListedEdges& edges, std::span<float> labels) {
+  void read(const EdgesOfFile& edges, std::span<float> labels) {
     for_each_label(edges, [&](std::size_t row, double number, std::string_view word) {
       if (!word.empty()) {
         labels[row] = word_classes_.find(word)->second;
@@ -71,7 +71,7 @@ class EdgeLabels {
   /// A label is a word or, if that is empty, a number.
   using Visitor = FunctionRef<void(std::size_t row, double number, std::string_view word)>;
 
-  void for_each_label(const ListedEdges& edges, Visitor visit) {
+  void for_each_label(const EdgesOfFile& edges, Visitor visit) {
     const ImportSources& sources = edges.intake->sources;
     if (!is_given(sources.edge_values.labels)) return;
     std::set<double> missing;

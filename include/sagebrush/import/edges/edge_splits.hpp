@@ -19,7 +19,7 @@ namespace sagebrush::detail {
 /// Reads which listed edges are to train on (0), to validate on (1) and to test on (2).
 class EdgeSplits {
  public:
-  EdgeSplits(const ListedEdges& edges, std::span<std::uint8_t> splits)
+  EdgeSplits(const EdgesOfFile& edges, std::span<std::uint8_t> splits)
       : edges_(edges), values_(edges.intake->sources.edge_values), splits_(splits) {}
 
   static bool are_given(const EdgeValues& values) {
@@ -124,7 +124,7 @@ class EdgeSplits {
     split = split_;
   }
 
-  const ListedEdges& edges_;
+  const EdgesOfFile& edges_;
   const EdgeValues& values_;
   std::span<std::uint8_t> splits_;
   std::uint8_t split_ = 0;  ///< Whose list is being read, from `path_`.

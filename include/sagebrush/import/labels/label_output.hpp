@@ -19,7 +19,7 @@
 namespace sagebrush::detail {
 
 /// Where the nodes of one type lie among all. With a `total` of 0, they are all.
-struct NodeRun {
+struct RunOfType {
   std::size_t first = 0;
   std::size_t total = 0;
 };
@@ -27,7 +27,7 @@ struct NodeRun {
 /// Saves rows of `width`, with `absent` for the nodes of other types.
 template <class T>
 void save_rows_of_run(const std::filesystem::path& path, const std::vector<T>& values,
-                      std::size_t width, NodeRun run, T absent) {
+                      std::size_t width, RunOfType run, T absent) {
   std::vector<T> padded(run.total * width, absent);
   if (run.total != 0) std::ranges::copy(values, padded.data() + (run.first * width));
   const std::vector<T>& all = run.total != 0 ? padded : values;
@@ -36,7 +36,7 @@ void save_rows_of_run(const std::filesystem::path& path, const std::vector<T>& v
 }
 
 inline void save_labels(ImportJob& job, const ImportedLabels& labels,
-                        const std::filesystem::path& draft, NodeRun run = {}) {
+                        const std::filesystem::path& draft, RunOfType run = {}) {
   const std::size_t width = labels.targets.size() / labels.classes.size();
   if (width == 0) {
     save_rows_of_run(draft / "labels.npy", labels.classes, 1, run, Label{-1});

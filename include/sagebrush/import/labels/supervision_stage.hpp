@@ -61,7 +61,7 @@ class SupervisionStage {
                           4 * (array_ ? array_->width() + lists : width() + 3));
   }
 
-  void write(const std::filesystem::path& draft, NodeRun run = {}) {
+  void write(const std::filesystem::path& draft, RunOfType run = {}) {
     const std::size_t padded = saturating_mul(run.total, 4 * (array_ ? array_->width() : width()));
     intake_.need(saturating_add(bytes(), padded + (12 * intake_.node_times.size())),
                  sources_.labels.path.empty() ? job_.out : sources_.labels.path,
@@ -163,7 +163,7 @@ class SupervisionStage {
   const char* unit() const { return is_set_ ? "graph" : "node"; }
 
   /// Returns the class of each node or graph, if the splits may need that.
-  std::vector<Label> write_labels(const std::filesystem::path& draft, NodeRun run) {
+  std::vector<Label> write_labels(const std::filesystem::path& draft, RunOfType run) {
     ImportedLabels labels = read_labels();
     is_set_ = intake_.graphs && settle_set(*intake_.graphs, labels);
     save_labels(job_, labels, draft, run);

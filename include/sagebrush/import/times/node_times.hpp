@@ -58,7 +58,7 @@ inline void read_node_times(Intake& intake, FeatureTable* features) {
   } else if (is_array(file.path)) {
     intake.nodes.check_order(file.path);
     intake.check_row_order(file, "--nodes-time");
-    read_times(intake.arrays.open(file, "times"), "node", intake.node_times);
+    read_time_array(intake.arrays.open(file, "times"), "node", intake.node_times);
   } else {
     Table table = intake.table(file, {"--nodes-time", 1, true});
     const NodeColumns columns = time_columns_of(table, file);

@@ -162,7 +162,7 @@ inline void check_one_each(const Array& array, std::size_t count, const char* it
        "s; give each one value");
 }
 
-inline void read_times(const Array& array, const char* item, std::span<double> times) {
+inline void read_time_array(const Array& array, const char* item, std::span<double> times) {
   check_one_each(array, times.size(), item);
   array.read(0, times);
   const auto bad =

@@ -64,7 +64,7 @@ class TypeNodes {
   }
 
   /// Returns the nodes' times, if they have any.
-  std::vector<double> write_labels(const std::filesystem::path& draft, NodeRun run) {
+  std::vector<double> write_labels(const std::filesystem::path& draft, RunOfType run) {
     read_node_times(intake_, features_.table());
     if (supervision_) supervision_->write(draft, run);
     return std::exchange(intake_.node_times, {});

@@ -43,7 +43,7 @@ class TypedEdges {
     const std::vector<bool> kept = write_graph(draft, has_rows, drop_ids);
     count_edges(draft, kept);
     if (!has_rows) return;
-    const std::vector<ListedEdges> listed = as_listed(kept);
+    const std::vector<EdgesOfFile> listed = as_listed(kept);
     Intake& first = *listed[0].intake;
     if (is_given(all_.edge_features))
       write_edge_features(first, open_edge_rows(first), listed[0].kept, draft / edge_features_name);
@@ -201,8 +201,8 @@ class TypedEdges {
     if (out) out->finish();
   }
 
-  std::vector<ListedEdges> as_listed(const std::vector<bool>& kept) const {
-    std::vector<ListedEdges> listed;
+  std::vector<EdgesOfFile> as_listed(const std::vector<bool>& kept) const {
+    std::vector<EdgesOfFile> listed;
     std::size_t row = 0;
     for (const Part& part : parts_) {
       const std::size_t count = part.file->counts().listed;
