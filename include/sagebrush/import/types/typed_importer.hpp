@@ -13,7 +13,7 @@
 
 #include "sagebrush/import/detail/checksums.hpp"
 #include "sagebrush/import/types/typed_edges.hpp"
-#include "sagebrush/import/types/typed_request.hpp"
+#include "sagebrush/import/types/typed_sources.hpp"
 
 namespace sagebrush::detail {
 
@@ -182,7 +182,7 @@ class TypedImporter {
   }
 
   ImportJob& job_;
-  TypedRequest request_;
+  TypedSources request_;
   RelationSpool spool_;
   std::deque<TypeNodes> types_;
   std::deque<RelationFile> files_;

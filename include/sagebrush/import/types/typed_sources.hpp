@@ -17,9 +17,9 @@
 
 namespace sagebrush::detail {
 
-class TypedRequest {
+class TypedSources {
  public:
-  TypedRequest(ImportJob& job, ImportSources sources) : job_(job), all_(std::move(sources)) {
+  TypedSources(ImportJob& job, ImportSources sources) : job_(job), all_(std::move(sources)) {
     check_options();
     list_types();
     for (const Part& part : parts) share_out(part);
