@@ -56,6 +56,11 @@ struct Dropout {
   /// One for each run, which may be in host memory. Empty: runs count from 0.
   std::span<const NodeId> ids{};
   std::size_t run_size = std::size_t{1} << 16U;
+  /// For the library: if set, it is in a GPU's memory, and `parent->derive(child)` replaces `key`.
+  const RandomKey* parent = nullptr;
+  std::uint64_t child = 0;
+
+  constexpr RandomKey own_key() const { return parent != nullptr ? parent->derive(child) : key; }
 
   /// Turns a place in a run into 32 random bits. Its 32-bit steps suit any SIMD unit.
   static constexpr std::uint32_t hash(std::uint32_t place, std::uint64_t bits) {
@@ -70,7 +75,7 @@ struct Dropout {
   constexpr std::uint32_t threshold() const { return static_cast<std::uint32_t>(rate * 0x1p32F); }
   constexpr float scale() const { return 1 / (1 - rate); }
   constexpr std::uint64_t run_bits(std::size_t run) const {
-    return key.bits(ids.empty() ? run : ids[run]);
+    return own_key().bits(ids.empty() ? run : ids[run]);
   }
   constexpr bool keeps(std::size_t index) const {
     return hash(static_cast<std::uint32_t>(index % run_size), run_bits(index / run_size)) >=

@@ -58,8 +58,9 @@ struct Batch {
   /// too, padded to their largest size, and this has their true sizes: the seeds, and then the
   /// edges and the rows of each hop.
   std::span<const float> device_counts{};
-  bool of_graphs = false;  ///< Whether the seeds are the graphs of a set.
-  GraphPiece piece{};      ///< For the library: set if its one seed is a graph that has been cut.
+  const RandomKey* device_key = nullptr;  ///< For the library: with those, the GPU's copy of `key`.
+  bool of_graphs = false;                 ///< Whether the seeds are the graphs of a set.
+  GraphPiece piece{};  ///< For the library: set if its one seed is a graph that has been cut.
   detail::BatchSums* sums = nullptr;  ///< For the library: what joins it to the other parts.
 };
 

@@ -40,6 +40,7 @@ class ItemSampler {
   std::size_t batches() const { return ceil_div(items_.count, batch_size_); }
   /// The seeds of each item.
   std::size_t group() const { return items_.group; }
+  bool hides_edges() const { return static_cast<bool>(items_.hide_edges); }
 
   void draw_with(AnySampler neighbors) { neighbors_ = std::move(neighbors); }
   const DeviceSampler* device_sampler() const { return neighbors_.device_sampler(); }

@@ -50,6 +50,8 @@ class AnyTask {
 
   // Only built-in tasks define the rest.
 
+  /// If so, its loss reads neither a batch's blocks nor its input nodes.
+  virtual bool is_built_in() const = 0;
   /// Set if the items are the dataset's labelled nodes. A loader then batches them itself, which
   /// subgraph samplers need, and evaluation scores each output as it is computed.
   virtual std::optional<std::span<const NodeId>> nodes(Split split) const = 0;
@@ -128,6 +130,10 @@ class TaskAdapter final : public AnyTaskOn<Ctx> {
   std::optional<std::span<const NodeId>> nodes([[maybe_unused]] Split split) const override {
     if constexpr (requires { task_.labelled_nodes(split); }) return task_.labelled_nodes(split);
     return std::nullopt;
+  }
+
+  bool is_built_in() const override {
+    return requires { T::loss_is_a_share; };
   }
 
   bool hides_links() const override {

@@ -13,6 +13,9 @@ namespace sagebrush::detail {
 
 /// The losses of the steps that a backend has queued. Reading one would wait for all of them, so
 /// they add up in its memory, and are read together.
+///
+/// Each step adds to the same place, so that its kernels have the same arguments. The queue then
+/// moves down by one, and a zero follows.
 template <class Ctx>
 class LossQueue {
   using B = typename Ctx::BackendType;
@@ -24,12 +27,12 @@ class LossQueue {
         backend_(ctx.backend()),
         losses_(backend_, ctx.budget(), "the losses"),
         counts_(backend_, ctx.budget(), "the losses") {
-    if constexpr (requires { B::queued_steps; }) losses_.grow(B::queued_steps);
-    losses_.grow(1);
+    if constexpr (requires { B::queued_steps; }) capacity_ = B::queued_steps;
+    losses_.grow(capacity_ + 2);
   }
 
   void add(const Loss<Ctx>& loss) {
-    backend_.add(loss.values(), Sink<R>{{&losses_.span()[steps_], {1, 1}}, true});
+    backend_.add(loss.values(), Sink<R>{{&losses_.span()[capacity_], {1, 1}}, true});
   }
 
   /// The same for the sizes of batches that only the device knows.
@@ -43,11 +46,16 @@ class LossQueue {
   }
 
   /// Returns whether it is full.
-  bool end_step() { return ++steps_ == losses_.span().size(); }
+  bool end_step() {
+    R* const first = losses_.span().data();
+    backend_.move(first, first + 1, (capacity_ + 1) * sizeof(R));
+    return ++steps_ == capacity_;
+  }
 
   std::vector<double> take() {
     if constexpr (requires { backend_.accelerator(); }) show_nan_weights();
-    const std::vector<R> taken = drain(losses_.span(), std::exchange(steps_, 0));
+    const std::size_t steps = std::exchange(steps_, 0);
+    const std::vector<R> taken = drain(losses_.span().subspan(capacity_ - steps), steps);
     return {taken.begin(), taken.end()};
   }
 
@@ -66,7 +74,7 @@ class LossQueue {
     const TensorView<R> largest{largest_.span().data(), {1, 1}};
     backend_.pool(TensorView<const R>{weights.data(), {1, 1, {1, 1, weights.size()}}}, Reduce::max,
                   largest);
-    backend_.scale(largest, {0}, Sink<R>{{&losses_.span()[steps_ - 1], {1, 1}}, true});
+    backend_.scale(largest, {0}, Sink<R>{{&losses_.span()[capacity_ - 1], {1, 1}}, true});
   }
 
   template <class U>
@@ -82,6 +90,7 @@ class LossQueue {
   Buffer<B, R> losses_;
   Buffer<B, float> counts_;
   Buffer<B, R> largest_{backend_, ctx_.budget(), "the losses"};
+  std::size_t capacity_ = 1;
   std::size_t steps_ = 0;
 };
 

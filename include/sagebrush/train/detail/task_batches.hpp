@@ -109,6 +109,8 @@ class TaskBatches {
   std::size_t batch_size() const { return batch_size_; }
   std::size_t batches() const { return sampler_.batches(seeds_.size(), batch_size_); }
   bool are_nodes() const { return !items_; }
+  /// The most links that a batch leaves out of its messages.
+  std::size_t hidden_links() const { return items_ && items_->hides_edges() ? batch_size_ : 0; }
 
   /// Fills in what the planner is to try.
   void describe(PlanRequest& request) const {

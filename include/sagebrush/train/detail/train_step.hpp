@@ -68,8 +68,8 @@ class TrainStep final : public Trainee {
                   ? plan_with_spare_workers(ctx_.budget(), request_)
                   : Planner(ctx_.budget(), request_).plan()) {
     const MemoryPlan unmoved = plan_;
-    std::optional<AnySampler> moved =
-        plan_device_sampling(request_, batches.neighbors(), !options.sample_on_host, plan_);
+    std::optional<AnySampler> moved = plan_device_sampling(
+        ctx_.budget(), request_, batches.neighbors(), !options.sample_on_host, plan_);
     // A table stays through evaluation, so that it is loaded once.
     if (is_table(plan_.place)) table_ = request_.accelerator->table(request_.features, plan_.place);
     try {
@@ -110,6 +110,11 @@ class TrainStep final : public Trainee {
   BatchSums& sums() override { return sums_; }
 
   std::unique_ptr<Feed> open_feed() override {
+    if (plan_.device
+            .keeps_blocks) {  // A callback may have given the model another graph's degrees.
+      keep_attached(model_, dataset_);
+      request_.resident = resident_needs(model_, request_, batches_.hidden_links());
+    }
     return std::make_unique<Feed>(ctx_.budget(), ctx_.key(), dataset_.graph(), dataset_.labels(),
                                   request_, plan_);
   }
@@ -345,11 +350,11 @@ class TrainStep final : public Trainee {
     batches_.describe(request);
     layout_.assign(request, batches_.are_nodes() && dataset_.num_graphs() == 0);
     request.input_scaling = ctx_.data_record().inputs;
-    const bool reads_rows_in_place = !footprint.copies_input() && !options_.transform.apply &&
-                                     layout_.stages() == 1 && !may_repeat();
-    if (reads_rows_in_place && sums_its_input()) request.sums_with = executor_for_sweeps();
-    if (reads_rows_in_place)
-      request.device_reductions = device_reductions(model_, dataset_, batches_.are_nodes());
+    const bool is_plain = !options_.transform.apply && layout_.stages() == 1 && !may_repeat();
+    if (is_plain && !footprint.copies_input() && sums_its_input())
+      request.sums_with = executor_for_sweeps();
+    if (is_plain && task_.is_built_in())
+      request.resident = resident_needs(model_, request, batches_.hidden_links());
     if (options_.storage.cache == Caching::sweep && request.sums_with == nullptr) {
       fail("fit: a sweep needs the Cpu backend or a GPU, no embedding, encoder, transform, ",
            "pipeline, control variates, BatchNorm or readout, and a first layer that ",

@@ -73,11 +73,11 @@ class Feed {
         key_(key),
         accelerator_(request.accelerator),
         request_(request),
-        resident_seeds_(plan.device.keeps_blocks ? std::min(plan.part_size, request.seeds.size())
-                                                 : 0),
+        resident_(plan.device.keeps_blocks ? request.resident : std::nullopt),
+        resident_seeds_(request.seeds_in_part(plan.part_size)),
         source_(open_source(graph, request, plan)),
-        loader_(*this, plan.device.keeps_blocks ? AnySampler(SeedsAlone()) : request.sampler,
-                labels, request.seeds, loader_options(request, plan), request.observer,
+        loader_(*this, resident_ ? seeds_alone(request.sampler) : request.sampler, labels,
+                request.seeds, loader_options(request, plan), request.observer,
                 sample_limits(plan)) {}
 
   Loader& loader() { return loader_; }
@@ -104,9 +104,9 @@ class Feed {
  private:
   SAGEBRUSH_OUT_OF_LINE LoaderStages make_stages(const StageContext& loader) {
     LoaderStages stages;
-    if (resident_seeds_ != 0) {
-      stages.push_back(request_.sampler.device_sampler()->resident_stage(
-          loader, resident_seeds_, request_.device_reductions));
+    if (resident_) {
+      resident_->seeds = resident_seeds_;
+      stages.push_back(request_.sampler.device_sampler()->resident_stage(loader, *resident_));
       return stages;
     }
     if (!sweep_) return usual_stages(loader);
@@ -173,7 +173,8 @@ class Feed {
   RandomKey key_;
   Accelerator* accelerator_;
   const PlanRequest& request_;
-  std::size_t resident_seeds_;  // In a part that stays on the device. 0: none does.
+  std::optional<ResidentNeeds> resident_;  // Set if the batches stay on the device.
+  std::size_t resident_seeds_;
   std::optional<FileReader> reader_;
   std::optional<RowCache> cache_;
   std::optional<NeighborSweep> sweep_;

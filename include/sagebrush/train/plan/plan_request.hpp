@@ -51,8 +51,8 @@ struct PlanRequest {
   /// Set if the pass is over items of several seeds. `sampler` and `seeds` then stand for its first
   /// few batches, with one "seed" for each item, so that the plan's sizes count items.
   std::optional<GroupedSampler> items{};
-  /// Each layer's, if the model and the loss read nothing of a batch's blocks on the host.
-  std::vector<Reduce> device_reductions{};
+  /// Set if the model and the loss read nothing of a batch's blocks on the host.
+  std::optional<ResidentNeeds> resident{};
 
   /// The request that a loader carries out, which covers the whole epoch.
   PlanRequest for_loader() const {
@@ -69,6 +69,13 @@ struct PlanRequest {
   std::size_t batch_size() const {
     return loader.group != 0 ? std::max<std::size_t>(loader.batch_size, 1)
                              : sampler.batch_size(seeds.size(), loader.batch_size);
+  }
+
+  /// The most seeds in a part of `part_size` seeds or groups.
+  std::size_t seeds_in_part(std::size_t part_size) const {
+    const std::size_t group = items ? items->group : loader.group;
+    return group != 0 ? std::min(part_size, batch_size()) * group
+                      : std::min(part_size, seeds.size());
   }
 
   /// The first epoch of a schedule like the loader's, for trial samples. This must outlive it.
