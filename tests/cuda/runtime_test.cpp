@@ -67,7 +67,7 @@ TEST_CASE("Running out of device memory says what to do, and leaves the GPU usab
   SKIP_WITHOUT_GPU();
   test::Rig rig;
   sb::Budget budget(sb::detail::too_large);
-  const std::size_t bytes = 2 * rig.device.memory;
+  const std::size_t bytes = 2 * gpu::total_device_memory();
   CHECK_THROWS_AS(gpu::DeviceMemory(budget, "features", bytes), sb::BudgetError);
   CHECK_FAILS(gpu::ManagedMemory(budget, "features", bytes), "unified memory", "pinned memory");
   CHECK_FAILS(gpu::DeviceMemory(budget, "features", bytes), "out of memory: features need",

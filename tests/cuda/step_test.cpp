@@ -8,6 +8,7 @@
 #include <sagebrush/sample/neighbor_sampler.hpp>
 #include <sagebrush/store/memory_store.hpp>
 #include <sagebrush/task/link_task.hpp>
+#include <string_view>
 #include <vector>
 
 #include "cuda/check.hpp"
@@ -70,12 +71,12 @@ struct StepCost {
 };
 
 /// What a third step adds to a run in bf16, with every other option left as it is.
-StepCost step_cost(const sb::Dataset& dataset, const sb::StackOptions& stack,
+StepCost step_cost(sb::Session::TaskRef task, const sb::StackOptions& stack,
                    sb::FitOptions options) {
   const auto cost_of = [&](std::size_t steps) {
     const StepCost before{emulator::counts(), emulator::all_counts()};
     options.steps = steps;
-    REQUIRE(step_run(step_gpu(sb::Precision::bf16), dataset, stack, options)
+    REQUIRE(step_run(step_gpu(sb::Precision::bf16), task, stack, options)
                 .result.plan.device.keeps_blocks);
     return StepCost{emulator::counts() - before.model, emulator::all_counts() - before.all};
   };
@@ -85,10 +86,57 @@ StepCost step_cost(const sb::Dataset& dataset, const sb::StackOptions& stack,
   CHECK(step.all.host_waits == 0);
   CHECK(step.all.allocations == 0);
   CHECK(step.all.bytes_to_host == sizeof(float));  // Its loss, which comes with 63 others.
-  CHECK(step.all.bytes_to_device ==
-        (4 * options.batch_size) + 8);  // The seeds, their number and a 1.
   CHECK(longer.all.misaligned_products == 0);
   return step;
+}
+
+/// The seeds, their counts, two keys, the learning rate with its decay, and a 1.
+std::size_t step_uploads(std::size_t seeds, std::size_t layers) {
+  return (4 * seeds) + (4 * ((2 * layers) + 1)) + 16 + 8 + 4;
+}
+
+struct StepCase {
+  const char* name;
+  sb::StackOptions stack;
+  bool of_links = false;
+};
+
+/// One for each way in which a model or a task uses its blocks. All have dropout.
+std::vector<StepCase> step_cases() {
+  std::vector<StepCase> all(9, {"SAGE", {.hidden = 8, .classes = 4, .dropout = 0.2F}});
+  const auto make = [&](std::size_t i, const char* name, sb::Arch arch) -> sb::StackOptions& {
+    all[i].name = name;
+    all[i].stack.arch = arch;
+    return all[i].stack;
+  };
+  make(1, "Links", sb::Arch::sage);
+  make(2, "GCN", sb::Arch::gcn);
+  make(3, "GAT", sb::Arch::gat);
+  make(4, "GATv2 with checkpoints", sb::Arch::gatv2).checkpointing = true;
+  make(5, "An encoder", sb::Arch::sage).encoder = {2};
+  make(6, "A maximum after the weights", sb::Arch::sage).reduce = sb::Reduce::max;
+  make(7, "GCN on links", sb::Arch::gcn);
+  make(8, "Pooled images", sb::Arch::sage);
+  all[1].of_links = all[7].of_links = all[6].stack.max_after_weights = true;
+  all[3].stack.heads = all[4].stack.heads = 2;
+  all[5].stack.shape = {2, 3, 3};
+  all[8].stack.shape = {2, 4, 4};
+  return all;
+}
+
+/// The graph has self-loops, parallel edges, weights, and nodes with no edges.
+sb::Dataset step_dataset(const StepCase& given) {
+  test::Random random(5);
+  test::Nodes from = random.ids(150, 36);
+  test::Nodes to = random.ids(150, 36);
+  for (const sb::NodeId node : {0U, 0U, 1U, 2U, 3U}) {
+    from.insert(from.end(), {node, node, 39});
+    to.insert(to.end(), {node, node + 1, node});
+  }
+  std::vector<float> weights = random.reals(from.size());
+  for (float& weight : weights) weight = 0.5F + std::abs(weight);
+  return step_dataset(sb::Graph::from_edges(from, to).with_weights(weights),
+                      given.stack.shape.empty() ? sb::Extents{5} : given.stack.shape, 4, 38);
 }
 
 }  // namespace
@@ -101,6 +149,7 @@ TEST_CASE("A steady step on vectors uploads its seeds, and waits for nothing") {
   // With 1,024 seeds, the three weight gradients count twice, and the last block gets a hub pass.
   CHECK(step.model.launches + 4 <= 40);
   CHECK(step.all.launches - step.model.launches <= 60);
+  CHECK(step.all.bytes_to_device <= step_uploads(64, 3));
   CHECK((step.all.device_traffic != 0) == (emulator::mode() == emulator::Mode::race));
 }
 
@@ -110,6 +159,7 @@ TEST_CASE("A steady step on images makes no hidden image") {
   const StepCost step =
       step_cost(dataset, {.hidden = 32, .head = true}, {.fanouts = {10, 10}, .batch_size = 4});
   CHECK(step.model.launches <= 25);
+  CHECK(step.all.bytes_to_device <= step_uploads(4, 2));
   // The table once, and less than one hidden image of halves for each node.
   CHECK(step.all.device_traffic < std::size_t{30} * 256 * ((8 * 4) + (32 * 2)));
 }
@@ -155,6 +205,66 @@ TEST_CASE("Batches that stay on the GPU have the CPU sampler's edges, and give i
   CHECK(run.result.rows == expected.result.rows);
   CHECK(run.nodes == expected.nodes);
   CHECK(run.edges == expected.edges);
+}
+
+TEST_CASE("Links, GCN, attention and encoders keep their blocks on the GPU") {
+  SKIP_WITHOUT_GPU();
+  const StepCase given = GENERATE(from_range(step_cases()));
+  CAPTURE(given.name);
+  const sb::Dataset dataset = step_dataset(given);
+  const sb::LinkTask links(dataset);
+  const auto task = given.of_links ? sb::Session::TaskRef(links) : sb::Session::TaskRef(dataset);
+  // The last batch of an epoch of nodes has two seeds, and so an empty micro-batch.
+  sb::FitOptions options{
+      .fanouts = {3, 2}, .batch_size = 18, .steps = 4, .optimizer = sb::AdamOptions{.lr = 0.05F}};
+  options.schedule.warmup = 3;
+  options.parallel.micro_batches = 3;
+  const StepRun run = step_run(step_gpu(), task, given.stack, options);
+  const StepRun expected = step_run(step_cpu(), task, given.stack, options);
+  CHECK(run.result.plan.device.keeps_blocks);
+  CHECK(test::relative_error(run.losses, expected.losses) < 1e-4);
+  CHECK(run.result.rows == expected.result.rows);
+  CHECK(run.edges == expected.edges);
+  if (emulator::mode() == emulator::Mode::card) return;
+
+  // A link has three seeds, two hidden edges, and two pairs with targets that both passes read.
+  const StepCost step = step_cost(task, given.stack, {.fanouts = {3, 2}, .batch_size = 4});
+  CHECK(step.all.bytes_to_device <= step_uploads(4, 2) + (given.of_links ? 4 * 72 : 0));
+}
+
+TEST_CASE("Steady steps in one loader slot launch the same kernels with the same arguments") {
+  SKIP_WITHOUT_EMULATOR();
+  const StepCase given = GENERATE(from_range(step_cases()));
+  CAPTURE(given.name);
+  const sb::Dataset dataset = step_dataset(given);
+  const sb::LinkTask links(dataset);
+  sb::FitOptions options{.fanouts = {3, 2}, .batch_size = 4, .steps = 4, .schedule = {.warmup = 4}};
+  options.optimizer = sb::AdamOptions{.weight_decay = 0.1F, .decoupled = true};
+  if (given.of_links) options.optimizer = sb::SgdOptions{.momentum = 0.9F};
+  options.workers = 0;  // One slot, whose launches are this thread's.
+  options.sample_on_host = GENERATE(false, true);
+  if (options.sample_on_host && std::string_view(given.name) != "SAGE") return;
+  const std::vector<emulator::Launch> all = emulator::record_launches([&] {
+    step_run(step_gpu(sb::Precision::bf16),
+             given.of_links ? sb::Session::TaskRef(links) : sb::Session::TaskRef(dataset),
+             given.stack, options);
+  });
+  std::vector<std::vector<emulator::Launch>> steps(1);
+  for (const emulator::Launch& launch : all) {
+    steps.back().push_back(launch);
+    if (launch.name == "adam" || launch.name == "sgd") steps.emplace_back();
+  }
+  REQUIRE(steps.size() == 5);
+  if (options.sample_on_host) {  // The record shows the keys and sizes that are then arguments.
+    CHECK(steps[2] != steps[3]);
+    return;
+  }
+  REQUIRE(steps[2].size() == steps[3].size());
+  CHECK(steps[2].front().name == "count_picks");
+  for (std::size_t i = 0; i < steps[2].size(); ++i) {
+    CAPTURE(i, steps[2][i].name);
+    CHECK(steps[2][i] == steps[3][i]);
+  }
 }
 
 TEST_CASE("A GPU sampler with replacement keeps its batches there, between evaluations") {
@@ -226,7 +336,7 @@ TEST_CASE(
     const auto task = of_links ? sb::Session::TaskRef(links) : sb::Session::TaskRef(dataset);
     const StepRun run = step_run(step_gpu(precision), task, stack, options);
     CHECK(run.result.plan.device.samples);
-    CHECK(run.result.plan.device.keeps_blocks == !of_links);
+    CHECK(run.result.plan.device.keeps_blocks);
     CHECK(test::relative_error(
               run.losses, step_run(step_cpu(precision), task, stack, options).losses) < tolerance);
   }

@@ -36,40 +36,31 @@ class DeviceNeighborSampler {
   /// Copies the graph to the GPU, and blocks. `ctx` must outlive the sampler and its copies.
   template <std::derived_from<detail::gpu::EngineOwner> B, class T>
   DeviceNeighborSampler(Context<B, T>& ctx, Graph graph, DeviceNeighborSamplerOptions options = {})
-      : DeviceNeighborSampler(ctx.budget(), ctx.backend().engine(), std::move(graph),
-                              std::move(options)) {}
+      : DeviceNeighborSampler(ctx.backend().engine(),
+                              {std::move(graph), std::move(options.fanouts), options.replace}) {
+    state_->load(ctx.budget());
+  }
 
-  /// For the library.
-  DeviceNeighborSampler(Budget& host, detail::gpu::Engine& engine, Graph graph,
-                        DeviceNeighborSamplerOptions options)
-      : graph_(std::move(graph)), options_(std::move(options)) {
-    detail::check_fanouts("DeviceNeighborSampler", options_.fanouts);
-    const std::size_t bytes = detail::gpu::DeviceGraph::bytes_for(graph_);
-    if (const std::size_t free = engine.budget.limit() - engine.budget.used(); bytes > free) {
-      detail::fail<BudgetError>(
-          "DeviceNeighborSampler: the graph takes ", format_bytes(bytes),
-          ", but the GPU's budget has ", format_bytes(free),
-          " free; raise it, or sample on the host, which draws the same edges");
-    }
-    engine.make_current();
-    state_ = std::make_shared<State>(host, engine, graph_, options_);
+  /// For the library, which then calls DeviceSampler::load().
+  DeviceNeighborSampler(detail::gpu::Engine& engine, const detail::Expansion& draws) {
+    detail::check_fanouts("DeviceNeighborSampler", draws.fanouts);
+    state_ = std::make_shared<State>(engine, draws);
   }
   const detail::DeviceSampler* device_sampler() const { return state_.get(); }
 
-  std::size_t layers() const { return options_.fanouts.size(); }
+  std::size_t layers() const { return state_->graph.hops(); }
 
   std::vector<std::size_t> most_rows_per_seed() const {
-    return detail::most_rows_per_seed(options_.fanouts, graph_.num_nodes());
+    return detail::most_rows_per_seed(state_->graph.draws().fanouts, state_->graph.nodes());
   }
 
-  detail::Expansion expansion(std::size_t /*batch_seeds*/) const {
-    return {graph_, options_.fanouts, options_.replace};
-  }
+  detail::Expansion expansion(std::size_t /*batch_seeds*/) const { return state_->graph.draws(); }
 
   /// Blocks. Thread-safe: calls at the same time each have a stream of their own.
   void sample(const SampleRequest& request, Sample& out) const {
+    const Graph& graph = state_->graph.draws().graph;
     for (const NodeId seed : request.seeds) {
-      if (seed >= graph_.num_nodes()) graph_.in_edges(seed);  // Throws, unless it is isolated.
+      if (seed >= graph.num_nodes()) graph.in_edges(seed);  // Throws, unless it is isolated.
     }
     out.start(request.seeds);
     state_->engine.make_current();
@@ -79,9 +70,18 @@ class DeviceNeighborSampler {
 
  private:
   struct State final : detail::DeviceSampler {
-    State(Budget& host, detail::gpu::Engine& gpu, const Graph& edges,
-          const DeviceNeighborSamplerOptions& options)
-        : engine(gpu), graph(host, engine, edges, options.fanouts, options.replace) {}
+    State(detail::gpu::Engine& gpu, const detail::Expansion& draws) : engine(gpu), graph(draws) {}
+
+    void load(Budget& host) const override {
+      const std::size_t bytes = detail::gpu::DeviceGraph::bytes_for(graph.draws().graph);
+      if (const std::size_t free = engine.budget.limit() - engine.budget.used(); bytes > free) {
+        detail::fail<BudgetError>(
+            "DeviceNeighborSampler: the graph takes ", format_bytes(bytes),
+            ", but the GPU's budget has ", format_bytes(free),
+            " free; raise it, or sample on the host, which draws the same edges");
+      }
+      graph.load(host, engine);
+    }
 
     /// While an arena grows, it may take twice what it holds, and 64 KiB for each array.
     std::size_t bytes_to_draw(std::size_t seeds, std::size_t rows,
@@ -104,20 +104,13 @@ class DeviceNeighborSampler {
       streams.clear();
     }
 
-    Padded padded(std::size_t seeds) const override {
-      Padded batch{{seeds}, {}, detail::gpu::ResidentBatches::slot_bytes(graph, seeds)};
-      for (const detail::gpu::HopSize& hop : graph.largest_hops(seeds, false)) {
-        batch.rows.insert(batch.rows.begin(), hop.sources);
-        batch.edges.insert(batch.edges.begin(), hop.edges);
-      }
-      return batch;
+    Padded padded(const detail::ResidentNeeds& needs) const override {
+      return detail::gpu::ResidentBatches::padded(graph, needs);
     }
 
     std::unique_ptr<detail::LoaderStage> resident_stage(
-        const detail::StageContext& loader, std::size_t seeds,
-        std::vector<Reduce> reductions) const override {
-      return std::make_unique<detail::gpu::ResidentBatches>(loader, engine, graph, seeds,
-                                                            std::move(reductions));
+        const detail::StageContext& loader, const detail::ResidentNeeds& needs) const override {
+      return std::make_unique<detail::gpu::ResidentBatches>(loader, engine, graph, needs);
     }
 
     /// It is idle again once the result has gone.
@@ -134,14 +127,12 @@ class DeviceNeighborSampler {
     }
 
     detail::gpu::Engine& engine;
-    detail::gpu::DeviceGraph graph;
+    mutable detail::gpu::DeviceGraph graph;
     mutable std::recursive_mutex mutex;
     mutable std::list<detail::gpu::SamplingStream> streams;
     mutable std::vector<detail::gpu::SamplingStream*> idle;
   };
 
-  Graph graph_;
-  DeviceNeighborSamplerOptions options_;
   std::shared_ptr<State> state_;
 };
 

@@ -32,9 +32,7 @@ namespace detail {
 template <class Ctx>
 Block attention_edges(Tape<Ctx>& tape, const Block& block, const GatLayerOptions& options) {
   if (!options.self_loops) return block;
-  const ChannelScaling& scaling = tape.context().data_record().edge_weights;
-  const float factor = scaling.empty() ? 1 : scaling.factors().front();
-  return LoopedEdges(tape, block.uncorrected_edges(), block.nodes(), factor).finish(tape, block);
+  return looped(tape, block, block.uncorrected_edges(), weight_scaling(tape.context()));
 }
 
 /// Sums `messages` by the softmax of the edges' `scores`, and joins or averages the heads.
@@ -50,9 +48,8 @@ Tensor<Ctx> attend_by(const Tensor<Ctx>& scores, const Tensor<Ctx>& messages, co
 template <class Ctx>
 SplitLayer<Ctx> split_attention(const GatLayerOptions& options, std::vector<float> weights,
                                 const Parameter<Ctx>& bias, bool relu) {
-  const ChannelScaling& scaling = bias.context().data_record().edge_weights;
   return {{.has_loops = true,
-           .weight_factor = scaling.empty() ? 1 : scaling.factors().front(),
+           .weight_factor = weight_scaling(bias.context()),
            .scores = {options.heads, options.slope, std::move(weights)}},
           {},
           [=](const Tensor<Ctx>& heads, const Block&, const SideRows&) {

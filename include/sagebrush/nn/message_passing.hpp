@@ -46,8 +46,8 @@ float weight_scaling(Ctx& ctx) {
 /// What a layer has aggregated, as if the edge weights had been scaled as its model's are.
 template <class Ctx>
 Tensor<Ctx> with_weight_scaling(const Tensor<Ctx>& aggregated) {
-  const ChannelScaling& scaling = aggregated.tape().context().data_record().edge_weights;
-  return scaling.empty() ? aggregated : aggregated * scaling.factors().front();
+  const float factor = weight_scaling(aggregated.tape().context());
+  return factor == 1 ? aggregated : aggregated * factor;
 }
 
 }  // namespace detail

@@ -1,9 +1,8 @@
 #pragma once
 
-// Blocks made from blocks. Like every block they are host memory, which a tape lends them.
+// Blocks made from blocks. A tape lends them memory on the side where the given block lies.
 
 #include <algorithm>
-#include <cmath>
 #include <cstddef>
 #include <memory>
 #include <span>
@@ -12,16 +11,11 @@
 
 #include "sagebrush/core/block.hpp"
 #include "sagebrush/core/error.hpp"
+#include "sagebrush/nn/degree.hpp"
+#include "sagebrush/nn/detail/edge_rules.hpp"
 #include "sagebrush/nn/tape.hpp"
 
 namespace sagebrush {
-
-/// What GCN must know of a node, which a sample of its edges does not show.
-struct Degree {
-  float edges = 0;   ///< The number of its in-edges, self-loops included.
-  float loop = 1;    ///< The weight of its self-loop; 1 if it has none.
-  float weight = 1;  ///< `loop`, plus the weights of its in-edges from other nodes.
-};
 
 /// The Degree of every node of a graph: 12 bytes each, which only a Network charges to the memory
 /// budget. Copies share them.
@@ -81,88 +75,64 @@ class Degrees {
 
 namespace detail {
 
-inline float inverse_root(float degree) { return degree == 0 ? 0 : 1 / std::sqrt(degree); }
+template <class Ctx>
+kernel::Reversed room_for_loops(Tape<Ctx>& tape, const Adjacency& edges) {
+  const auto take = [&]<class U>(U /*zero*/, std::size_t count) {
+    return edges.on_device ? tape.template allocate<U>(count)
+                           : tape.template allocate_on_host<U>(count);
+  };
+  const std::size_t count = edges.sources.size() + edges.rows();
+  return {take(EdgeId{}, edges.offsets.size()), take(NodeId{}, count), take(float{}, count)};
+}
 
-/// Edges in which each destination's are followed by a self-loop.
-class LoopedEdges {
- public:
-  /// A loop that a destination had stays, with weight 0, and the new one takes the weight of the
-  /// last such, or 1. `nodes` tell which edges are loops; with none, rows do. The given weights
-  /// are multiplied by `factor`.
-  template <class Ctx>
-  LoopedEdges(Tape<Ctx>& tape, const Adjacency& edges, std::span<const NodeId> nodes,
-              float factor = 1)
-      : offsets_(tape.template allocate_on_host<EdgeId>(edges.offsets.size())),
-        sources_(tape.template allocate_on_host<NodeId>(edges.sources.size() + edges.rows())),
-        weights_(tape.template allocate_on_host<float>(sources_.size())) {
-    fill(edges, nodes, factor);
+/// `roots` is room for a number for each source, if the rule has degrees.
+[[gnu::noinline]] inline void add_loops(const SelfLoops& rule, std::span<float> roots) {
+  for (std::size_t u = 0; u < roots.size(); ++u)
+    roots[u] = inverse_root(rule.degrees[rule.nodes[u]].weight);
+  rule.out.offsets.front() = 0;
+  for (std::size_t v = 0; v < rule.edges.rows(); ++v) {
+    rule.add_loop(v);
+    if (!roots.empty()) rule.normalize(v, [roots](std::size_t row) { return roots[row]; });
   }
+}
 
-  /// GCN's weights from the graph's degrees. An edge into v, unless it is the loop, stands for
-  /// `degree.edges / (v's edges here)` edges. `roots` is room for a number for each source.
-  void normalize(std::span<const NodeId> nodes, std::span<const Degree> degrees,
-                 std::span<float> roots) const {
-    for (std::size_t u = 0; u < roots.size(); ++u)
-      roots[u] = inverse_root(degrees[nodes[u]].weight);
-    for (std::size_t v = 0; v < rows(); ++v) {
-      const Degree& degree = degrees[nodes[v]];
-      const EdgeId loop = offsets_[v + 1] - 1;
-      const float share = degree.edges / std::max(static_cast<float>(loop - offsets_[v]), 1.0F);
-      scale(offsets_[v], loop, roots[v] * share, roots);
-      weights_[loop] = degree.loop * roots[v] * roots[v];
+/// GCN's weights from the degrees among these edges, which have their loops.
+inline void normalize_alone(const kernel::Reversed& edges, std::span<float> roots) {
+  const std::size_t rows = edges.offsets.size() - 1;
+  std::fill(roots.begin(), roots.end(), 1);
+  for (std::size_t v = 0; v < rows; ++v) {
+    double degree = 0;
+    for (EdgeId e = edges.offsets[v]; e < edges.offsets[v + 1]; ++e) degree += edges.weights[e];
+    if (degree < 0) {
+      fail("gcn_normalized: the weights of the edges into row ", v,
+           " and of its self-loop add up to ", degree,
+           ", but GCN takes the square root of that; use weights of at least 0, or another layer");
+    }
+    roots[v] = inverse_root(static_cast<float>(degree));
+  }
+  for (std::size_t v = 0; v < rows; ++v) {
+    for (EdgeId e = edges.offsets[v]; e < edges.offsets[v + 1]; ++e)
+      edges.weights[e] *= roots[v] * roots[edges.sources[e]];
+  }
+}
+
+/// A block with the rows of `block`, and with `edges` after SelfLoops.
+template <class Ctx>
+Block looped(Tape<Ctx>& tape, const Block& block, const Adjacency& edges, float factor = 1,
+             std::span<const Degree> degrees = {}) {
+  const SelfLoops rule{edges, block.nodes(), factor, degrees, room_for_loops(tape, edges)};
+  if constexpr (RunsEdgeRules<Ctx>) {
+    if (edges.on_device) {
+      if (edges.rows() == 0) tape.backend().zero(rule.out.offsets.data(), sizeof(EdgeId));
+      tape.backend().for_each_destination(rule);
+      return {block.num_sources(),
+              {rule.out.offsets, rule.out.sources, rule.out.weights, true, edges.usual_degree + 1},
+              {.nodes = block.nodes()}};
     }
   }
-
-  /// The same from the degrees among these edges.
-  void normalize(std::span<float> roots) const {
-    std::fill(roots.begin(), roots.end(), 1);
-    for (std::size_t v = 0; v < rows(); ++v) {
-      double degree = 0;
-      for (EdgeId e = offsets_[v]; e < offsets_[v + 1]; ++e) degree += weights_[e];
-      if (degree < 0) {
-        fail(
-            "gcn_normalized: the weights of the edges into row ", v,
-            " and of its self-loop add up to ", degree,
-            ", but GCN takes the square root of that; use weights of at least 0, or another layer");
-      }
-      roots[v] = inverse_root(static_cast<float>(degree));
-    }
-    for (std::size_t v = 0; v < rows(); ++v) scale(offsets_[v], offsets_[v + 1], roots[v], roots);
-  }
-
-  template <class Ctx>
-  Block finish(Tape<Ctx>& tape, const Block& block) const {
-    return {
-        block.num_sources(), tape.finish({offsets_, sources_, weights_}), {.nodes = block.nodes()}};
-  }
-
- private:
-  std::size_t rows() const { return offsets_.size() - 1; }
-
-  void fill(const Adjacency& edges, std::span<const NodeId> nodes, float factor) const {
-    const auto node = [&](std::size_t row) { return nodes.empty() ? row : nodes[row]; };
-    EdgeId next = offsets_[0] = 0;
-    for (std::size_t v = 0; v < rows(); ++v) {
-      float loop = 1;
-      for (EdgeId e = edges.offsets[v]; e < edges.offsets[v + 1]; ++e, ++next) {
-        sources_[next] = edges.sources[e];
-        weights_[next] = edges.weights.empty() ? 1 : edges.weights[e] * factor;
-        if (node(edges.sources[e]) == node(v)) loop = std::exchange(weights_[next], 0.0F);
-      }
-      sources_[next] = static_cast<NodeId>(v);
-      weights_[next] = loop;
-      offsets_[v + 1] = ++next;
-    }
-  }
-
-  void scale(EdgeId first, EdgeId end, float factor, std::span<const float> roots) const {
-    for (EdgeId e = first; e < end; ++e) weights_[e] *= factor * roots[sources_[e]];
-  }
-
-  std::span<EdgeId> offsets_;
-  std::span<NodeId> sources_;
-  std::span<float> weights_;
-};
+  add_loops(rule, tape.template allocate_on_host<float>(degrees.empty() ? 0 : block.num_sources()));
+  return {block.num_sources(), tape.finish(rule.out), {.nodes = block.nodes()}};
+}
 
 }  // namespace detail
 
@@ -172,7 +142,7 @@ class LoopedEdges {
 /// depends on the block's size alone. It has no edge ids, edge features or sampler's corrections.
 template <class Ctx>
 Block with_self_loops(Tape<Ctx>& tape, const Block& block) {
-  return detail::LoopedEdges(tape, block.uncorrected_edges(), block.nodes()).finish(tape, block);
+  return detail::looped(tape, block, block.uncorrected_edges());
 }
 
 /// with_self_loops(), and each edge u -> v divided by `sqrt(degree[u] * degree[v])`.
@@ -184,24 +154,25 @@ template <class Ctx>
 Block gcn_normalized(Tape<Ctx>& tape, const Block& block, const Degrees& degrees = {}) {
   const std::span<const NodeId> nodes = block.nodes();
   const std::span<const Degree> known = degrees.by_node();
-  const auto roots = tape.template allocate_on_host<float>(block.num_sources());
   if (!nodes.empty() && !known.empty()) {
-    const NodeId last = *std::max_element(nodes.begin(), nodes.end());
+    // The plan that keeps a block on a device has checked its nodes.
+    const NodeId last = block.edges().on_device ? 0 : *std::max_element(nodes.begin(), nodes.end());
     if (last >= known.size()) {
       detail::fail("gcn_normalized: the block has node ", detail::id_text(last), ", but there are ",
                    known.size(), " degrees; take them from the same graph, opened with num_nodes");
     }
-    const detail::LoopedEdges edges(tape, block.edges(), nodes);
-    edges.normalize(nodes, known, roots);
-    return edges.finish(tape, block);
+    return detail::looped(tape, block, block.edges(), 1, known);
   }
   if (!nodes.empty() && block.num_destinations() != block.num_sources()) {
     detail::fail("gcn_normalized: a sampled block does not show its sources' degrees; ",
                  "give the layer .degrees = Degrees::of(graph)");
   }
-  const detail::LoopedEdges edges(tape, block.uncorrected_edges(), {});
-  edges.normalize(roots);
-  return edges.finish(tape, block);
+  const Adjacency& edges = block.uncorrected_edges();
+  if (edges.on_device) return detail::looped(tape, block, edges);  // It has no rows.
+  const detail::SelfLoops rule{edges, {}, 1, {}, detail::room_for_loops(tape, edges)};
+  detail::add_loops(rule, {});
+  detail::normalize_alone(rule.out, tape.template allocate_on_host<float>(block.num_sources()));
+  return {block.num_sources(), tape.finish(rule.out), {.nodes = nodes}};
 }
 
 }  // namespace sagebrush

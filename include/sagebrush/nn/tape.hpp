@@ -54,6 +54,7 @@ class Tape {
   Tensor<Ctx> input(const Batch& batch) {
     if (batch.key != RandomKey()) {
       step_key_ = batch.key;
+      device_key_ = batch.device_key;
       key_ = key_of_part(batch);
       is_keyed_ = true;
     }
@@ -144,6 +145,12 @@ class Tape {
   /// The same, but every part of the batch gets the same key from this call. Index it by node id.
   RandomKey next_step_key() { return step_key_.derive(keys_drawn_++); }
   std::uint64_t keys_drawn() const { return keys_drawn_; }
+
+  /// For the library: a mask with next_step_key(), which a GPU derives itself if it has the batch.
+  kernel::Dropout next_step_mask(float rate) {
+    if (device_key_ == nullptr) return {rate, next_step_key()};
+    return {.rate = rate, .parent = device_key_, .child = keys_drawn_++};
+  }
 
   /// For the library: how its last input relates to the rest of that batch.
   detail::BatchPart& batch_part() { return part_; }
@@ -399,6 +406,7 @@ class Tape {
   Mode mode_;
   RandomKey key_;
   RandomKey step_key_;
+  const RandomKey* device_key_ = nullptr;  // A GPU's copy of that.
   detail::TapeMemory<typename Ctx::BackendType> memory_;
   std::uint64_t keys_drawn_ = 0;
   bool is_keyed_ = false;

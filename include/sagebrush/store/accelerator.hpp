@@ -100,7 +100,8 @@ class Accelerator {
   virtual AnySource cache(AnySource rows, std::size_t slots, RowCacheOptions options) = 0;
   /// For a loader with no plan: the best place that leaves room in both budgets.
   virtual AnySource place(const AnySource& store) = 0;
-  /// A sampler on the device that draws what a uniform NeighborSampler of these fanouts does.
+  /// A sampler on the device that draws what a uniform NeighborSampler of these fanouts does. Its
+  /// graph has yet to be loaded.
   virtual AnySampler sampler(const Expansion& draws) = 0;
 
   virtual void open_range(const char* name) = 0;

@@ -5,6 +5,9 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
+#include <string>
+#include <vector>
 
 namespace emulator {
 
@@ -50,6 +53,18 @@ inline Counts operator-(Counts later, const Counts& earlier) {
   for (const auto member : Counts::members) later.*member -= earlier.*member;
   return later;
 }
+
+/// A kernel or a cuBLAS product, as a CUDA graph would have to replay it.
+struct Launch {
+  std::string name;
+  std::array<std::size_t, 7> grid{};   ///< Blocks, threads and shared bytes.
+  std::vector<std::byte> arguments{};  ///< With the kernel's address. Their padding is zeros.
+
+  bool operator==(const Launch&) const = default;
+};
+
+/// Returns what the calling thread launches within `body`. On a card that is nothing.
+std::vector<Launch> record_launches(const std::function<void()>& body);
 
 struct Machine {
   bool driver = true;

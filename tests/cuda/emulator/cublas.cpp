@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "cuda/emulator/address_sanitizer.hpp"
+#include "cuda/emulator/kernel.hpp"
 #include "cuda/emulator/memory.hpp"
 #include "cuda/emulator/race_checker.hpp"
 #include "cuda/emulator/runtime.hpp"
@@ -163,6 +164,8 @@ cublasStatus_t queue(const cublasContext& on, const Product& product, cublasComp
   // cuBLAS may cut a long sum into parts, and add those up in a second kernel.
   thread_counts.launches += product.a.columns >= 1024 ? 2 : 1;
   thread_counts.misaligned_products += is_aligned ? 0 : 1;
+  record_launch("a product", {});
+  record_argument(product);
   enqueue(on.stream, "a product", [product, workspace = on.workspace] {
     race::record(workspace, 1, race::Use::write);
     product.run();

@@ -38,9 +38,25 @@ struct Configuration {
 void launch_bytes(const char* name, const void* kernel, const Configuration& configuration,
                   void (*call)(const void*), std::span<const std::byte> closure);
 
+/// For record_launches(): a launch, and then each of its arguments.
+void record_launch(const char* name, const Configuration& configuration);
+void record_bytes(std::span<const std::byte> bytes);
+
+/// One at a time, since GCC 12 clears the wrong bytes of members that follow a large array.
+template <class T>
+void record_argument(T argument) {
+#if __has_builtin(__builtin_clear_padding)  // Only GCC builds the emulator, but Clang lints it.
+  __builtin_clear_padding(&argument);
+#endif
+  record_bytes(std::as_bytes(std::span(&argument, 1)));
+}
+
 template <class... Parameters>
 void launch(const char* name, void (*kernel)(Parameters...), const Configuration& configuration,
             std::type_identity_t<Parameters>... arguments) {
+  record_launch(name, configuration);
+  record_argument(kernel);
+  (record_argument(arguments), ...);
   const auto closure = [=] { kernel(arguments...); };
   launch_bytes(
       name, reinterpret_cast<const void*>(kernel), configuration,

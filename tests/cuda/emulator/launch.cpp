@@ -2,7 +2,10 @@
 
 #include <array>
 #include <cstring>
+#include <functional>
 #include <map>
+#include <optional>
+#include <utility>
 #include <vector>
 
 #include "cuda/emulator/address_sanitizer.hpp"
@@ -21,6 +24,8 @@ namespace {
 alignas(16) std::array<std::byte, limits::shared_bytes_on_request + 4096> shared_memory;
 /// By device, and then by kernel.
 std::array<std::map<const void*, std::size_t>, most_devices> shared_bytes_requested;
+
+thread_local std::optional<std::vector<Launch>> recorded;
 
 std::size_t volume(dim3 shape) { return std::size_t{shape.x} * shape.y * shape.z; }
 
@@ -74,6 +79,25 @@ void launch_bytes(const char* name, const void* kernel, const Configuration& con
             });
     return cudaSuccess;
   });
+}
+
+std::vector<Launch> record_launches(const std::function<void()>& body) {
+  recorded.emplace();
+  body();
+  return std::exchange(recorded, std::nullopt).value_or(std::vector<Launch>());
+}
+
+void record_launch(const char* name, const Configuration& configuration) {
+  if (!recorded) return;
+  const auto& [blocks, threads, shared_bytes, stream] = configuration;
+  recorded->push_back(
+      {name, {blocks.x, blocks.y, blocks.z, threads.x, threads.y, threads.z, shared_bytes}});
+}
+
+void record_bytes(std::span<const std::byte> bytes) {
+  if (!recorded) return;
+  std::vector<std::byte>& arguments = recorded->back().arguments;
+  arguments.insert(arguments.end(), bytes.begin(), bytes.end());
 }
 
 void count_more_launches(std::size_t launches) { thread_counts.launches += launches; }

@@ -146,7 +146,7 @@ class Blas {
     const cublasStatus_t status = cublasLtMatmulAlgoGetHeuristic(
         light_.get(), &product, &left, &right, &out, &out, &wishes, 1, &best, &found);
     if (status != CUBLAS_STATUS_NOT_SUPPORTED) check(status, place);
-    if (status != CUBLAS_STATUS_SUCCESS || found == 0) return false;
+    if (status != CUBLAS_STATUS_SUCCESS || found == 0 || best.state != status) return false;
     const float beta = 0;
     check(cublasLtMatmul(light_.get(), &product, &options.scale, b.data, &left, a.data, &right,
                          &beta, c.data, &out, c.data, &out, &best.algo, workspace_.data(),

@@ -14,8 +14,6 @@ struct Device {
   int index = 0;
   std::string name{};
   int architecture = 0;  ///< 80 for sm_80.
-  std::size_t multiprocessors = 0;
-  std::size_t memory = 0;  ///< In all, in bytes.
 };
 
 /// Makes GPU `index` the calling thread's; every thread starts with GPU 0. Call it before anything
@@ -30,11 +28,7 @@ inline Device open_device(int index = 0) {
   check(cudaSetDevice(index), place);
   cudaDeviceProp properties{};
   check(cudaGetDeviceProperties(&properties, index), place);
-  return {.index = index,
-          .name = properties.name,
-          .architecture = (10 * properties.major) + properties.minor,
-          .multiprocessors = static_cast<std::size_t>(properties.multiProcessorCount),
-          .memory = properties.totalGlobalMem};
+  return {index, properties.name, (10 * properties.major) + properties.minor};
 }
 
 inline int current_device() {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <optional>
 #include <span>
 #include <utility>
 #include <vector>
@@ -11,43 +12,47 @@
 #include "sagebrush/cuda/detail/sampling.hpp"
 #include "sagebrush/graph/graph.hpp"
 #include "sagebrush/sample/detail/draws.hpp"
+#include "sagebrush/sample/detail/expansion.hpp"
 #include "sagebrush/sample/fanouts.hpp"
 
 namespace sagebrush::detail::gpu {
 
-/// A copy of any Graph in device memory, and the fanouts to sample it by. Every edge is checked on
-/// its way there.
+/// Any Graph, the fanouts to sample it by and, after load(), its copy in device memory.
 class DeviceGraph {
  public:
-  DeviceGraph(Budget& host, Engine& engine, const Graph& graph, std::vector<int> fanouts,
-              bool replace)
-      : fanouts_(std::move(fanouts)),
-        replace_(replace),
-        offsets_(engine.budget, purpose, (graph.num_nodes() + 1) * sizeof(EdgeId)),
-        sources_(engine.budget, purpose, graph.num_edges() * sizeof(NodeId)),
-        weights_(engine.budget, purpose, graph.weights().size_bytes()) {
-    graph.check_file();
+  explicit DeviceGraph(Expansion draws) : draws_(std::move(draws)) {
+    draws_.graph.check_file();
+    Graph::Cursor cursor(draws_.graph);
+    for (NodeId node = 0; node < nodes(); ++node)
+      most_degree_ = std::max<std::size_t>(most_degree_, cursor.in_edges(node).count);
+  }
+
+  /// Every edge is checked on its way there.
+  void load(Budget& host, Engine& engine) {
+    const Graph& graph = draws_.graph;
     const Reservation held(host, purpose, CopyStream::chunk_bytes(host, sizeof(EdgeId)));
     const std::size_t chunk = CopyStream::chunk_rows(host, sizeof(EdgeId));
     CopyStream copier(host, engine);
+    std::byte* end = memory_.emplace(engine.budget, purpose, bytes_for(graph)).data();
+    const auto append = [&]<class T>(std::span<const T> values) {
+      copier.upload(std::exchange(end, end + values.size_bytes()), std::as_bytes(values));
+    };
+    copy_.offsets = {reinterpret_cast<const EdgeId*>(end), nodes() + 1};
     std::vector<EdgeId> ends = {0};
     Graph::Cursor cursor(graph);
-    for (std::size_t node = 0, sent = 0; sent <= graph.num_nodes(); ends.clear()) {
-      for (; node < graph.num_nodes() && ends.size() < chunk; ++node) {
-        const EdgeRange edges = cursor.in_edges(static_cast<NodeId>(node));
-        most_degree_ = std::max<std::size_t>(most_degree_, edges.count);
+    for (NodeId node = 0; !ends.empty() || node < nodes(); ends.clear()) {
+      for (; node < nodes() && ends.size() < chunk; ++node) {
+        const EdgeRange edges = cursor.in_edges(node);
         ends.push_back(edges.first + edges.count);
       }
-      copier.upload(offsets_.as<EdgeId>().data() + sent, std::as_bytes(std::span(ends)));
-      sent += ends.size();
+      append(std::span<const EdgeId>(ends));
     }
+    copy_.sources = {reinterpret_cast<const NodeId*>(end), graph.num_edges()};
     std::vector<NodeId> buffer;
-    for (EdgeId first = 0; first < graph.num_edges(); first += chunk) {
-      const EdgeRange edges{first, std::min(chunk, graph.num_edges() - first)};
-      copier.upload(sources_.as<NodeId>().data() + first,
-                    std::as_bytes(graph.sources(edges, buffer)));
-    }
-    copier.upload(weights_.data(), std::as_bytes(graph.weights()));
+    for (EdgeId first = 0; first < graph.num_edges(); first += chunk)
+      append(graph.sources({first, std::min(chunk, graph.num_edges() - first)}, buffer));
+    copy_.weights = {reinterpret_cast<const float*>(end), graph.weights().size()};
+    append(graph.weights());
     copier.finish();
   }
 
@@ -56,23 +61,19 @@ class DeviceGraph {
            graph.weights().size_bytes();
   }
 
-  std::size_t hops() const { return fanouts_.size(); }
-  std::size_t nodes() const { return offsets_.as<EdgeId>().size() - 1; }
+  const Expansion& draws() const { return draws_; }
+  std::size_t hops() const { return draws_.fanouts.size(); }
+  std::size_t nodes() const { return draws_.graph.num_nodes(); }
 
   /// `key` and `counts` are the whole sample's.
-  HopDraw draw(std::size_t depth, RandomKey key, std::span<const NodeId> destinations,
+  HopDraw draw(std::size_t depth, const RandomKey* key, std::span<const NodeId> destinations,
                NodeId* counts) const {
-    return {{offsets_.as<EdgeId>(), sources_.as<NodeId>(), weights_.as<float>()},
-            destinations,
-            counts + (2 * depth),
-            key.derive(depth),
-            edge_limit(purpose, fanouts_[depth]),
-            replace_};
+    return {copy_, destinations, counts + (2 * depth), key, depth, limit(depth), draws_.replace};
   }
 
   /// The most edges that a hop can pick for one node.
   std::size_t most_picks(std::size_t depth) const {
-    return Draw::of({}, edge_limit(purpose, fanouts_[depth]), most_degree_, replace_).count;
+    return Draw::of({}, limit(depth), most_degree_, draws_.replace).count;
   }
 
   /// The largest that each hop of a sample can be, from the seeds out.
@@ -93,12 +94,12 @@ class DeviceGraph {
  private:
   static constexpr const char* purpose = "the graph's edges";
 
-  std::vector<int> fanouts_;
-  bool replace_;
+  EdgeId limit(std::size_t depth) const { return edge_limit(purpose, draws_.fanouts[depth]); }
+
+  Expansion draws_;
   std::size_t most_degree_ = 0;
-  DeviceMemory offsets_;
-  DeviceMemory sources_;
-  DeviceMemory weights_;
+  std::optional<DeviceMemory> memory_;
+  Adjacency copy_;
 };
 
 }  // namespace sagebrush::detail::gpu

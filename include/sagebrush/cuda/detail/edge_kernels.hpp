@@ -22,11 +22,18 @@ class EdgeKernels : public SpatialKernels {
   void remove_mirror(const void* host) { engine_.mirrors.remove(host); }
 
   void list_edges(const Adjacency& edges, kernel::End end, const kernel::EdgeRoom& out) {
+    const Engine::Call call(engine_, "list_edges");
     if (end == kernel::End::source) {
-      list_by_source(engine_, edges.sources, out);
+      gpu::reverse(engine_.stream, engine_.scratch, engine_.mirror(edges), Reduce::sum, out);
     } else {
       layers::list_by_destination(engine_, edges, out);
     }
+  }
+
+  /// Runs a rule of nn/detail/edge_rules.hpp for each destination.
+  template <class Rule>
+  void for_each_destination(const Rule& rule) {
+    layers::for_each_destination(engine_, rule);
   }
 
   template <Activation T>
@@ -55,17 +62,16 @@ class EdgeKernels : public SpatialKernels {
 
   template <Activation T>
   void rectify(Input<T> x, kernel::Rectifier f, TensorView<T> out) {
-    layers::rectify(engine_, x.layout.size(), x, {}, f, out);
+    elementwise(engine_, x, x.layout.size(), {.relu = true, .leak = f}, out);
   }
   template <Activation T>
   void rectify_backward(Input<T> y, Input<T> dy, kernel::Rectifier f, Sink<T> dx) {
-    layers::rectify(engine_, y.layout.size(), y, dy, f, dx);
+    elementwise(engine_, dy, y.layout.size(), {.gate = y, .leak = f}, dx);
   }
 
   template <Activation T>
   void add_bias(Input<T> x, std::span<const float> bias, TensorView<T> out) {
-    layers::copy_channels(engine_, x.layout, x, {.count = bias.size()}, bias.data(), bias.size(),
-                          out);
+    copy_channels(x, {.count = bias.size()}, Sink<T>{out}, bias.data());
   }
   template <class T>
   void bias_gradient(TensorView<T> dy, std::span<float> out) {
@@ -81,8 +87,14 @@ class EdgeKernels : public SpatialKernels {
     layers::l2_normalize(engine_, x.layout, x, dy, epsilon, dx);
   }
   template <Activation T>
-  void copy_channels(Input<T> x, kernel::ChannelRun run, Sink<T> out) {
-    layers::copy_channels(engine_, x.layout, x, run, nullptr, out.view.layout.channels, out);
+  void copy_channels(Input<T> x, kernel::ChannelRun run, Sink<T> out, const float* bias = nullptr) {
+    const Engine::Call call(engine_, "copy_channels");
+    const std::size_t rows = x.by_position().count;
+    const Submatrix from{x.data + run.from, rows, run.count, x.layout.channels};
+    const Submatrix to{out.view.data + run.to, rows, run.count, out.view.layout.channels};
+    SubmatrixCopies copies(engine_);
+    copies.add({.from = from, .to = to, .accumulate = out.accumulate, .bias = bias});
+    copies.flush();
   }
 };
 

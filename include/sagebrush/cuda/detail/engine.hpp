@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -20,6 +21,12 @@
 #include "sagebrush/cuda/engine.hpp"
 
 namespace sagebrush::detail::gpu {
+
+/// The part of an optimizer's step that a schedule changes.
+struct StepRates {
+  float lr = 0;
+  float shrink = 1;
+};
 
 /// What the CUDA backend's kernels run on: one GPU, and one stream of it.
 struct Engine {
@@ -79,6 +86,14 @@ struct Engine {
     return mask;
   }
 
+  /// `rates` at one fixed address on the device. They are copied only when they have changed.
+  const StepRates* keep(StepRates rates) {
+    if (rates.lr != rates_.lr || rates.shrink != rates_.shrink)
+      upload_ring.upload(kept_rates_.data(), &rates, sizeof(rates));
+    rates_ = rates;
+    return kept_rates_.as<StepRates>().data();
+  }
+
   Device device;
   bool tf32;
   Budget budget;
@@ -100,6 +115,8 @@ struct Engine {
   }
 
   std::size_t calls_ = 0;
+  StepRates rates_{NAN};
+  DeviceMemory kept_rates_{budget, "the learning rate", sizeof(StepRates)};
 };
 
 /// The base of the CUDA backend's families of kernels, each of which derives from the one before.

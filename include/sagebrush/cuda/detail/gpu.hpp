@@ -42,7 +42,7 @@ class Gpu final : public Accelerator {
   }
 
   AnySampler sampler(const Expansion& draws) override {
-    return DeviceNeighborSampler(host_, engine_, draws.graph, {draws.fanouts, draws.replace});
+    return DeviceNeighborSampler(engine_, draws);
   }
 
   std::size_t transfer_bytes(std::size_t row_bytes) const override {

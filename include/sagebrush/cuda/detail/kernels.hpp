@@ -7,7 +7,7 @@
 #include <cstddef>
 #include <span>
 
-#include "sagebrush/backend/arguments.hpp"
+#include "sagebrush/backend/edge_arguments.hpp"
 #include "sagebrush/core/stored_rows.hpp"
 #include "sagebrush/core/targets.hpp"
 #include "sagebrush/cuda/detail/arrays.hpp"
@@ -18,6 +18,7 @@ namespace sagebrush::detail::gpu {
 // gather.inl
 
 void gather(Engine& engine, const StoredRows& rows, std::size_t count, Out out);
+void transpose_rows(Engine& engine, const Layout& layout, In x, Out out);
 
 // aggregate.inl
 
@@ -50,11 +51,10 @@ void pooled_sage_gradient(Engine& engine, const kernel::PooledSage& layer, In dy
 
 // reverse.cu
 
-/// On any stream, whose `scratch` it uses. `edges` are on the device.
+/// On any stream, whose `scratch` it uses. `edges` are on the device. If `out` has no weights, it
+/// gets the edges' own numbers in place of their destinations.
 void reverse(const Stream& stream, DeviceArena& scratch, const Adjacency& edges, Reduce reduce,
              const kernel::Reversed& out);
-/// Each source's edges, by their numbers, with no weights.
-void list_by_source(Engine& engine, std::span<const NodeId> sources, const kernel::Reversed& out);
 void list_partners(Engine& engine, const kernel::Pairs& pairs, const float* weights,
                    const kernel::Reversed& out);
 
@@ -64,7 +64,8 @@ void list_partners(Engine& engine, const kernel::Pairs& pairs, const float* weig
 struct Elementwise {
   kernel::Factor<float> factor{};
   bool relu = false;
-  In gate{};  ///< If any, elements become zero where it is not positive.
+  In gate{};                 ///< If any, elements become zero where it is not positive.
+  kernel::Rectifier leak{};  ///< With a slope, those two give this rectifier and its derivative.
   kernel::Dropout dropout{};
 };
 void elementwise(Engine& engine, In x, std::size_t size, const Elementwise& steps, Out out);
@@ -83,6 +84,7 @@ struct SubmatrixCopy {
   Submatrix to{};
   bool accumulate = false;
   In gate{};  ///< Laid out as `from`. If any, elements become zero where it is not positive.
+  const float* bias = nullptr;  ///< If any, it is added to each row.
 };
 
 /// Collects copies that do not depend on each other, and makes them in one launch.
@@ -151,7 +153,7 @@ void pair_scores(Engine& engine, In x, std::size_t width, const kernel::Pairs& p
 // optimizers.inl
 
 void prepare_step(Engine& engine, const kernel::StepPlan<float>& plan);
-void sgd(Engine& engine, const kernel::SgdStep<float>& step);
-void adam(Engine& engine, const kernel::AdamStep<float>& step);
+void sgd(Engine& engine, kernel::SgdStep<float> step);
+void adam(Engine& engine, kernel::AdamStep<float> step);
 
 }  // namespace sagebrush::detail::gpu

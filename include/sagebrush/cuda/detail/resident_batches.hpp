@@ -1,9 +1,11 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
+#include <cstdint>
 #include <deque>
+#include <optional>
 #include <span>
-#include <utility>
 #include <vector>
 
 #include "sagebrush/cuda/detail/copy_stream.hpp"
@@ -11,6 +13,7 @@
 #include "sagebrush/cuda/detail/kernels.hpp"
 #include "sagebrush/cuda/detail/sampling.hpp"
 #include "sagebrush/data/stages/device_batches.hpp"
+#include "sagebrush/sample/detail/link_filter.hpp"
 
 namespace sagebrush::detail::gpu {
 
@@ -22,29 +25,36 @@ namespace sagebrush::detail::gpu {
 class ResidentBatches final : public LoaderStage {
  public:
   /// Sorting a block's edges by source takes two copies of its keys and values.
-  static std::size_t slot_bytes(const DeviceGraph& graph, std::size_t seeds) {
-    std::size_t bytes = (2 * seeds * sizeof(NodeId)) + KiB(1);
-    for (const HopSize& hop : graph.largest_hops(seeds, false)) {
-      bytes += hop_bytes(hop, graph.nodes());
-      if (hop.relabels) bytes += (33 * hop.edges) + (8 * hop.sources) + KiB(8);
+  static DeviceSampler::Padded padded(const DeviceGraph& graph, const ResidentNeeds& needs) {
+    DeviceSampler::Padded batch{{needs.seeds}, {}};
+    std::size_t bytes = (2 * needs.seeds * sizeof(NodeId)) + (16 * needs.links) + KiB(2);
+    for (const HopSize& hop : graph.largest_hops(needs.seeds, needs.copies_input)) {
+      batch.rows.insert(batch.rows.begin(), hop.sources);
+      batch.edges.insert(batch.edges.begin(), hop.edges);
+      bytes += hop_bytes(hop, graph.nodes()) + (needs.links != 0 ? 8 * hop.edges : 0);
+      if (needs.reversals[graph.hops() - batch.edges.size()])
+        bytes += (33 * hop.edges) + (8 * hop.sources) + KiB(8);
     }
-    return DeviceArena::footprint(bytes);
+    batch.slot_bytes = DeviceArena::footprint(bytes);
+    return batch;
   }
 
   /// The loader's source must be a table. `graph` must outlive it.
   ResidentBatches(const StageContext& loader, Engine& engine, const DeviceGraph& graph,
-                  std::size_t seeds, std::vector<Reduce> reductions)
+                  const ResidentNeeds& needs)
       : engine_((engine.make_current(), engine)),
         graph_(graph),
-        reductions_(std::move(reductions)),
-        labels_(engine.budget, "the labels", loader.builder.labels.size_bytes()) {
+        needs_(needs),
+        labels_(engine.budget, "the labels", loader.builder.labels.size_bytes()),
+        degrees_(engine.budget, "the nodes' degrees", needs.degrees.size()) {
     const NodeId first = 0;
     loader.builder.source.lend({&first, 1}, table_);
     for (std::size_t i = 0; i < loader.slots; ++i) {
       // As one chunk, so that no batch has to allocate.
-      slots_.emplace_back(loader.budget, engine).arena.allocate(slot_bytes(graph, seeds));
+      slots_.emplace_back(loader.budget, engine).arena.allocate(padded(graph, needs).slot_bytes);
     }
     slots_.front().copier.upload(labels_.data(), std::as_bytes(loader.builder.labels));
+    slots_.front().copier.upload(degrees_.data(), needs.degrees);
     slots_.front().copier.finish();
   }
 
@@ -57,13 +67,14 @@ class ResidentBatches final : public LoaderStage {
     own.arena.reset();
 
     Batch& batch = slot.batch;
-    const std::span<NodeId> seeds = allocate<NodeId>(own.arena, batch.seeds.size());
-    const std::span<NodeId> counts = allocate<NodeId>(own.arena, (2 * graph_.hops()) + 1);
-    const auto count = static_cast<NodeId>(seeds.size());
-    own.copier.upload(seeds.data(), std::as_bytes(batch.seeds));
-    stream.zero(counts.data(), counts.size_bytes());
-    own.copier.upload(counts.data(), std::as_bytes(std::span(&count, 1)));
-    batch.nodes = draw(slot, seeds, counts.data());
+    const std::span<NodeId> seeds = own.send(batch.seeds);
+    own.first_counts.resize((2 * graph_.hops()) + 1);
+    own.first_counts.front() = static_cast<NodeId>(seeds.size());
+    const std::span<NodeId> counts = own.send<NodeId>(own.first_counts);
+    const RandomKey* const keys =
+        own.send<RandomKey>(std::array{slot.part.request().key, batch.key}).data();
+    batch.device_key = keys + 1;
+    batch.nodes = draw(slot, keys, seeds, counts.data());
     batch.blocks = slot.blocks;
     batch.features.addresses = table_.addresses().data();
     batch.features.ids = batch.nodes.data();
@@ -80,16 +91,16 @@ class ResidentBatches final : public LoaderStage {
     Slot& own = slots_[slot.index];
     engine_.make_current();
     engine_.stream.wait(own.drawn);
-    own.host_labels = slot.batch.labels.values().data();
     engine_.mirrors.add(std::as_bytes(slot.batch.labels.values().first(own.labels.size())),
                         own.labels.data());
+    engine_.mirrors.add(needs_.degrees, degrees_.data());
   }
 
   /// The call fails only once the GPU is lost, and then so does every later one.
   void retire(const BatchSlot& slot) noexcept override {
-    Slot& own = slots_[slot.index];
-    engine_.mirrors.remove(std::exchange(own.host_labels, nullptr));
-    cudaEventRecord(own.retired.get(), engine_.stream.get());
+    engine_.mirrors.remove(slot.batch.labels.values().data());
+    engine_.mirrors.remove(needs_.degrees.data());
+    cudaEventRecord(slots_[slot.index].retired.get(), engine_.stream.get());
   }
 
  private:
@@ -97,35 +108,48 @@ class ResidentBatches final : public LoaderStage {
     Slot(Budget& host, Engine& engine)
         : copier(host, engine), arena(engine.budget, "the GPU's samples") {}
 
+    template <class T>
+    std::span<T> send(std::span<const T> values) {
+      const std::span<T> copy = allocate<T>(arena, values.size());
+      copier.upload(copy.data(), std::as_bytes(values));
+      return copy;
+    }
+
     CopyStream copier;
     DeviceArena arena;
     Event drawn;
     Event retired;
     std::vector<Adjacency> reversed;
+    std::vector<std::uint64_t> links;
     std::span<Label> labels;
-    const Label* host_labels = nullptr;
+    std::vector<NodeId> first_counts;
   };
 
   /// Fills in the slot's blocks, and returns the nodes of the first one's sources.
-  std::span<const NodeId> draw(BatchSlot& slot, std::span<const NodeId> nodes, NodeId* counts) {
+  std::span<const NodeId> draw(BatchSlot& slot, const RandomKey* key, std::span<const NodeId> nodes,
+                               NodeId* counts) {
     Slot& own = slots_[slot.index];
     const Stream& stream = own.copier.stream();
-    const std::vector<HopSize> sizes = graph_.largest_hops(nodes.size(), false);
+    const std::vector<HopSize> sizes = graph_.largest_hops(nodes.size(), needs_.copies_input);
+    if (needs_.links != 0) LinkFilter::list_padded(slot.part.batch, slot.part.group, own.links);
+    const std::span<const std::uint64_t> hidden = own.send<std::uint64_t>(own.links);
     slot.blocks.clear();
     own.reversed.resize(sizes.size());
     for (std::size_t depth = 0; depth < sizes.size(); ++depth) {
       const HopSize& size = sizes[depth];
-      const HopDraw hop = graph_.draw(depth, slot.part.request().key, nodes, counts);
+      HopDraw hop = graph_.draw(depth, key, nodes, counts);
+      hop.hidden = hidden;
+      hop.drawn = allocate<EdgeId>(own.arena, hidden.empty() ? 0 : size.edges);
       PickedHop picked =
           pick_edges(stream, own.arena, hop, count_picks(stream, own.arena, hop), size);
       picked.edges.usual_degree = graph_.most_picks(depth);
       nodes = picked.nodes;
       BlockDetails details{.nodes = nodes};
-      if (size.relabels) {  // The first layer passes no gradient to its sources.
+      if (const std::optional<Reduce> reduce = needs_.reversals[sizes.size() - 1 - depth]) {
         const kernel::Reversed lists{allocate<EdgeId>(own.arena, size.sources + 1),
                                      allocate<NodeId>(own.arena, size.edges),
                                      allocate<float>(own.arena, size.edges)};
-        reverse(stream, own.arena, picked.edges, reductions_[sizes.size() - 1 - depth], lists);
+        reverse(stream, own.arena, picked.edges, *reduce, lists);
         own.reversed[depth] = {lists.offsets, lists.sources, lists.weights, true,
                                size.destinations};
         details.reversed = &own.reversed[depth];
@@ -137,8 +161,9 @@ class ResidentBatches final : public LoaderStage {
 
   Engine& engine_;
   const DeviceGraph& graph_;
-  std::vector<Reduce> reductions_;  // Each layer's.
+  ResidentNeeds needs_;
   DeviceMemory labels_;
+  DeviceMemory degrees_;
   RowLease table_;  // Its first row.
   std::deque<Slot> slots_;
 };

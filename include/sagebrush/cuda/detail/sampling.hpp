@@ -4,6 +4,7 @@
 // be longer than what it holds, so that the host need not learn a hop's size to queue the next.
 
 #include <cstddef>
+#include <cstdint>
 #include <span>
 
 #include "sagebrush/core/block.hpp"
@@ -19,9 +20,14 @@ struct HopDraw {
   std::span<const NodeId> destinations;  ///< Those past the graph's last node have no edges.
   /// How many of those are real. The hop adds the number of its edges, and then of its sources.
   NodeId* counts = nullptr;
-  RandomKey key;    ///< The hop's.
+  const RandomKey* key = nullptr;  ///< The whole sample's.
+  std::size_t depth = 0;
   EdgeId most = 0;  ///< See edge_limit().
   bool replace = false;
+  /// Edges to drop after drawing, as LinkFilter lists them. With any, `drawn` has equal room for
+  /// each destination's picks.
+  std::span<const std::uint64_t> hidden{};
+  std::span<EdgeId> drawn{};
 };
 
 struct HopSize {

@@ -22,14 +22,16 @@ class SamplingStream {
     arena_.reset();
     const std::span<NodeId> seeds = allocate<NodeId>(arena_, request.seeds.size());
     NodeId* const counts = allocate<NodeId>(arena_, (2 * graph.hops()) + 1).data();
+    RandomKey* const key = allocate<RandomKey>(arena_, 1).data();
     const auto count = static_cast<NodeId>(seeds.size());
     stream_.copy(seeds.data(), request.seeds.data(), seeds.size_bytes());
     stream_.copy(counts, &count, sizeof(count));
+    stream_.copy(key, &request.key, sizeof(*key));
     nodes_ = seeds;
     for (std::size_t depth = 0; depth < graph.hops(); ++depth) {
       out.add_relabelled_hop([&](std::vector<NodeId>& nodes, Hop& hop) {
         if (nodes.empty()) return;
-        add_hop(graph.draw(depth, request.key, nodes_, counts), request.edge_ids, nodes, hop);
+        add_hop(graph.draw(depth, key, nodes_, counts), request.edge_ids, nodes, hop);
       });
     }
   }

@@ -4,7 +4,7 @@
 #include <span>
 
 #include "sagebrush/backend/spatial.hpp"
-#include "sagebrush/cuda/detail/engine.hpp"
+#include "sagebrush/cuda/detail/kernels.hpp"
 #include "sagebrush/cuda/layers/calls.hpp"
 
 namespace sagebrush::detail::gpu {
@@ -48,7 +48,7 @@ class SpatialKernels : public EngineOwner {
 
   template <Activation T>
   void transpose_rows(Input<T> x, Sink<T> out) {
-    layers::transpose_rows(engine_, x.layout, x, out);
+    gpu::transpose_rows(engine_, x.layout, x, out);
   }
 
   template <Activation T>

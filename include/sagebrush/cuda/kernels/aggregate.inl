@@ -192,10 +192,6 @@ void fold_messages(Engine& engine, RowAddresses rows, DType dtype, const RowTran
   });
 }
 
-RowAddresses rows_of(In x, std::size_t width) {
-  return {.first = static_cast<const std::byte*>(x.data), .step = width * size_of(x.dtype)};
-}
-
 RowTransposer shape_of(const Join& join) {
   RowTransposer shape(join.layout, nullptr);
   shape.stride = join.stride;

@@ -15,14 +15,9 @@
 
 namespace sagebrush::detail::gpu {
 
-/// The row that has `edge`. There must be a row.
+/// The row that has `edge`, or the last. There must be a row.
 __device__ inline std::size_t row_of_edge(const Adjacency& edges, EdgeId edge) {
-  std::size_t low = 0;
-  for (std::size_t high = edges.offsets.size() - 1; high - low > 1;) {
-    const std::size_t middle = (low + high) / 2;
-    (edges.offsets[middle] <= edge ? low : high) = middle;
-  }
-  return low;
+  return count_below(edges.offsets.data() + 1, edges.offsets.size() - 2, edge + 1);
 }
 
 __device__ inline float weight_of_edge(const Adjacency& edges, EdgeId edge) {

@@ -14,13 +14,16 @@ template <unsigned N>
 __device__ Floats<N> apply(const Elementwise& steps, In x, std::size_t index) {
   Floats<N> values = load<N>(x, index);
   const float factor = steps.factor.product();
+  const Floats<N> gate = steps.gate.data != nullptr ? load<N>(steps.gate, index) : filled<N>(1);
+  const auto [slope, exponential] = steps.leak;
 #pragma unroll
-  for (unsigned i = 0; i < N; ++i) values[i] *= factor;
-  if (steps.relu) {
-#pragma unroll
-    for (unsigned i = 0; i < N; ++i) values[i] = values[i] < 0 ? 0 : values[i];
+  for (unsigned i = 0; i < N; ++i) {
+    float& value = values[i];
+    value *= factor;
+    if (steps.relu && value < 0)
+      value = slope == 0 ? 0 : slope * (exponential ? expm1f(value) : value);
+    if (!(gate[i] > 0)) value = slope == 0 ? 0 : value * (exponential ? slope + gate[i] : slope);
   }
-  if (steps.gate.data != nullptr) apply_gate(values, load<N>(steps.gate, index));
   if (steps.dropout.rate != 0) drop(values, steps.dropout, index);
   return values;
 }
@@ -44,6 +47,8 @@ __device__ void copy_submatrix(const SubmatrixCopy& copy) {
     if (row < from.rows && column < from.width) {
       values = from.start.data != nullptr ? load<N>(from.start, index) : filled<N>(1);
       if (copy.gate.data != nullptr) apply_gate(values, load<N>(copy.gate, index));
+#pragma unroll
+      for (unsigned i = 0; copy.bias != nullptr && i < N; ++i) values[i] += copy.bias[column + i];
     }
     store(to, (row * copy.to.stride) + column, values);
   }
@@ -71,7 +76,7 @@ void SubmatrixCopies::flush() {
   std::size_t most = 0;
   unsigned quads = 0;
   for (unsigned i = 0; i < count_; ++i) {
-    const auto& [from, to, accumulate, gate] = list_[i];
+    const auto& [from, to, accumulate, gate, bias] = list_[i];
     most = std::max(most, to.rows * to.width);
     if (has_quads(from.start, from) && has_quads(gate, from) && has_quads(to.start, to))
       quads |= 1U << i;

@@ -49,18 +49,28 @@ __global__ void gather_kernel(RowAddresses rows, RowTransposer transposer, std::
   }
 }
 
-}  // namespace
-
-void gather(Engine& engine, const StoredRows& rows, std::size_t count, Out out) {
-  const Engine::Call call(engine, "gather");
-  const RowAddresses from = mirror_rows(engine, rows, count);
-  const RowTransposer transposer = mirror_transposer(engine, rows);
-  visit_packs(rows.dtype, transposer, out, [&]<class S, unsigned N>(S, PackSize<N>) {
+void copy_transposed(Engine& engine, RowAddresses from, DType dtype,
+                     const RowTransposer& transposer, std::size_t count, Out out) {
+  visit_packs(dtype, transposer, out, [&]<class S, unsigned N>(S, PackSize<N>) {
     const std::size_t items = count * (transposer.width() / N);
     const std::size_t blocks = ceil_div(items, gather_threads * gather_depth);
     launch("gather", gather_kernel<S, N>, grid_for(blocks * gather_threads, gather_threads),
            engine.stream, from, transposer, items, out);
   });
+}
+
+}  // namespace
+
+void gather(Engine& engine, const StoredRows& rows, std::size_t count, Out out) {
+  const Engine::Call call(engine, "gather");
+  const RowAddresses from = mirror_rows(engine, rows, count);
+  copy_transposed(engine, from, rows.dtype, mirror_transposer(engine, rows), count, out);
+}
+
+void transpose_rows(Engine& engine, const Layout& layout, In x, Out out) {
+  const Engine::Call call(engine, "transpose_rows");
+  const RowTransposer swapped({1, layout.positions(), {.width = layout.channels}}, nullptr);
+  copy_transposed(engine, rows_of(x, layout.row_size()), x.dtype, swapped, layout.rows, out);
 }
 
 }  // namespace sagebrush::detail::gpu

@@ -35,6 +35,21 @@ __device__ inline std::size_t grid_index() {
 }
 __device__ inline std::size_t grid_size() { return std::size_t{gridDim.x} * blockDim.x; }
 
+/// How many of the `size` rising numbers are less than `value`.
+template <class T>
+__device__ std::size_t count_below(const T* rising, std::size_t size, std::size_t value) {
+  std::size_t low = 0;
+  for (std::size_t high = size; low < high;) {
+    const std::size_t middle = (low + high) / 2;
+    if (rising[middle] < value) {
+      low = middle + 1;
+    } else {
+      high = middle;
+    }
+  }
+  return low;
+}
+
 /// Queues `kernel(arguments...)`. An empty grid, which CUDA refuses, does nothing.
 template <class... Parameters>
 void launch(const char* name, void (*kernel)(Parameters...), const LaunchGrid& grid,

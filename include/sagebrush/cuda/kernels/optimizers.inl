@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <utility>
 
 #include "sagebrush/cuda/detail/kernels.hpp"
 #include "sagebrush/cuda/kernels/packs.cuh"
@@ -39,7 +40,8 @@ __device__ Floats<N> take_gradients(const Step& step, std::size_t index, const F
   return gradients;
 }
 
-__global__ void sgd_kernel(kernel::SgdStep<float> step, PackedRange<4> range) {
+__global__ void sgd_kernel(kernel::SgdStep<float> step, const StepRates* rates,
+                           PackedRange<4> range) {
   range.for_each([&](auto size, std::size_t index) {
     constexpr unsigned n = decltype(size)::value;
     Floats<n> values = load<n>(&step.values[index]);
@@ -52,12 +54,13 @@ __global__ void sgd_kernel(kernel::SgdStep<float> step, PackedRange<4> range) {
       store(&step.velocity[index], direction);
     }
 #pragma unroll
-    for (unsigned i = 0; i < n; ++i) values[i] -= step.lr * direction[i];
+    for (unsigned i = 0; i < n; ++i) values[i] -= rates->lr * direction[i];
     store(&step.values[index], values);
   });
 }
 
-__global__ void adam_kernel(kernel::AdamStep<float> step, PackedRange<4> range) {
+__global__ void adam_kernel(kernel::AdamStep<float> step, const StepRates* rates,
+                            PackedRange<4> range) {
   const kernel::StepControl<float> control = *step.control;
   range.for_each([&](auto size, std::size_t index) {
     constexpr unsigned n = decltype(size)::value;
@@ -70,8 +73,8 @@ __global__ void adam_kernel(kernel::AdamStep<float> step, PackedRange<4> range) 
     for (unsigned i = 0; i < n; ++i) {
       mean[i] = (step.beta1 * mean[i]) + ((1 - step.beta1) * gradients[i]);
       square[i] = (step.beta2 * square[i]) + ((1 - step.beta2) * gradients[i] * gradients[i]);
-      values[i] = (values[i] * step.shrink) -
-                  (step.lr * mean[i] * control.mean_correction /
+      values[i] = (values[i] * rates->shrink) -
+                  (rates->lr * mean[i] * control.mean_correction /
                    (sqrtf(square[i] * control.square_correction) + step.epsilon));
     }
     store(&step.values[index], values);
@@ -95,20 +98,23 @@ void prepare_step(Engine& engine, const kernel::StepPlan<float>& plan) {
   launch("prepare_step", decide_kernel, {1, warp_size}, engine.stream, sums, plan);
 }
 
-void sgd(Engine& engine, const kernel::SgdStep<float>& step) {
+void sgd(Engine& engine, kernel::SgdStep<float> step) {
   const Engine::Call call(engine, "sgd");
   const PackedRange<4> range(
       step.values.size(),
       are_aligned(step.values.data(), step.gradients.data(), step.velocity.data()));
-  launch("sgd", sgd_kernel, grid_for(range.items), engine.stream, step, range);
+  const StepRates* const rates = engine.keep({std::exchange(step.lr, 0.0F)});
+  launch("sgd", sgd_kernel, grid_for(range.items), engine.stream, step, rates, range);
 }
 
-void adam(Engine& engine, const kernel::AdamStep<float>& step) {
+void adam(Engine& engine, kernel::AdamStep<float> step) {
   const Engine::Call call(engine, "adam");
   const PackedRange<4> range(
       step.values.size(),
       are_aligned(step.values.data(), step.gradients.data(), step.mean.data(), step.square.data()));
-  launch("adam", adam_kernel, grid_for(range.items), engine.stream, step, range);
+  const StepRates* const rates =
+      engine.keep({std::exchange(step.lr, 0.0F), std::exchange(step.shrink, 1.0F)});
+  launch("adam", adam_kernel, grid_for(range.items), engine.stream, step, rates, range);
 }
 
 }  // namespace sagebrush::detail::gpu

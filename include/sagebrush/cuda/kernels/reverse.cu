@@ -28,7 +28,7 @@ struct Entries {
   std::size_t count;
 };
 
-__global__ void enter_edges_kernel(Adjacency edges, Reduce reduce, Entries entries) {
+__global__ void enter_edges_kernel(Adjacency edges, Reduce reduce, bool numbers, Entries entries) {
   for (std::size_t edge = grid_index(); edge < entries.count; edge += grid_size()) {
     if (edge >= edges.offsets.back()) {  // Unused room, which sorts past every row's list.
       entries.set(edge, no_node, 0, 0);
@@ -36,14 +36,8 @@ __global__ void enter_edges_kernel(Adjacency edges, Reduce reduce, Entries entri
     }
     const std::size_t row = row_of_edge(edges, edge);
     const EdgeId divisor = reduce == Reduce::mean ? edges.offsets[row + 1] - edges.offsets[row] : 1;
-    entries.set(edge, edges.sources[edge], static_cast<NodeId>(row),
+    entries.set(edge, edges.sources[edge], static_cast<NodeId>(numbers ? edge : row),
                 weight_of_edge(edges, edge) / static_cast<float>(divisor));
-  }
-}
-
-__global__ void enter_numbers_kernel(const NodeId* sources, Entries entries) {
-  for (std::size_t edge = grid_index(); edge < entries.count; edge += grid_size()) {
-    entries.set(edge, sources[edge], static_cast<NodeId>(edge), 0);
   }
 }
 
@@ -60,18 +54,8 @@ __global__ void write_lists_kernel(Entries sorted, kernel::Reversed out) {
     if (out.weights.empty()) continue;
     out.weights[i] = __uint_as_float(static_cast<unsigned>(sorted.words[i] >> 32U));
   }
-  for (std::size_t row = grid_index(); row < out.offsets.size(); row += grid_size()) {
-    std::size_t low = 0;
-    for (std::size_t high = sorted.count; low < high;) {
-      const std::size_t middle = (low + high) / 2;
-      if (sorted.rows[middle] < row) {
-        low = middle + 1;
-      } else {
-        high = middle;
-      }
-    }
-    out.offsets[row] = low;
-  }
+  for (std::size_t row = grid_index(); row < out.offsets.size(); row += grid_size())
+    out.offsets[row] = count_below(sorted.rows, sorted.count, row);
 }
 
 void write_lists(const Stream& stream, DeviceArena& scratch, const Entries& entries,
@@ -93,16 +77,9 @@ void write_lists(const Stream& stream, DeviceArena& scratch, const Entries& entr
 void reverse(const Stream& stream, DeviceArena& scratch, const Adjacency& edges, Reduce reduce,
              const kernel::Reversed& out) {
   const Entries entries(scratch, edges.sources.size());
-  launch("reverse", enter_edges_kernel, grid_for(entries.count), stream, edges, reduce, entries);
+  launch("reverse", enter_edges_kernel, grid_for(entries.count), stream, edges, reduce,
+         out.weights.empty(), entries);
   write_lists(stream, scratch, entries, out);
-}
-
-void list_by_source(Engine& engine, std::span<const NodeId> sources, const kernel::Reversed& out) {
-  const Engine::Call call(engine, "list_edges");
-  const Entries entries(engine.scratch, sources.size());
-  launch("list_edges", enter_numbers_kernel, grid_for(entries.count), engine.stream,
-         engine.mirror(sources).data(), entries);
-  write_lists(engine.stream, engine.scratch, entries, out);
 }
 
 void list_partners(Engine& engine, const kernel::Pairs& pairs, const float* weights,

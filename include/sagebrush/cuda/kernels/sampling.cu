@@ -15,15 +15,31 @@ namespace sagebrush::detail::gpu {
 namespace {
 
 struct NodeDraw {
-  __device__ NodeDraw(const HopDraw& hop, std::size_t destination) {
-    const std::size_t node = hop.destinations[destination];
+  __device__ NodeDraw(const HopDraw& hop, std::size_t destination)
+      : node(hop.destinations[destination]),
+        drawn(hop.drawn.data() + (hop.drawn.size() / hop.destinations.size() * destination)) {
     if (destination < hop.counts[0] && node < hop.graph.offsets.size() - 1) {
       first = hop.graph.offsets[node];
       degree = hop.graph.offsets[node + 1] - first;
     }
-    draw = Draw::of(hop.key.derive(node), hop.most, degree, hop.replace);
+    draw = Draw::of(hop.key->derive(hop.depth).derive(node), hop.most, degree, hop.replace);
   }
 
+  /// The number of its picks. Only drawing them shows how many are hidden.
+  __device__ EdgeId count(const HopDraw& hop) const {
+    if (hop.hidden.empty()) return draw.count;
+    draw_uniformly(draw, first, degree, {drawn, draw.count});
+    EdgeId kept = 0;
+    for (EdgeId i = 0; i < draw.count; ++i) {
+      const std::uint64_t link = (node << 32U) | hop.graph.sources[drawn[i]];
+      if (hop.hidden[count_below(hop.hidden.data(), hop.hidden.size() - 1, link)] != link)
+        drawn[kept++] = drawn[i];
+    }
+    return kept;
+  }
+
+  std::size_t node;
+  EdgeId* drawn;
   EdgeId first = 0;
   EdgeId degree = 0;
   Draw draw;
@@ -31,7 +47,7 @@ struct NodeDraw {
 
 __global__ void count_picks_kernel(HopDraw hop, EdgeId* counts) {
   for (std::size_t i = grid_index(); i <= hop.destinations.size(); i += grid_size())
-    counts[i] = i == 0 ? 0 : NodeDraw(hop, i - 1).draw.count;
+    counts[i] = i == 0 ? 0 : NodeDraw(hop, i - 1).count(hop);
 }
 
 /// Where each node is first mentioned, in the destinations followed by the edges. It is a hash
@@ -83,7 +99,12 @@ __global__ void draw_edges_kernel(Picks p) {
     if (i >= known) continue;
     p.mention(p.nodes[i], i);
     const NodeDraw node(p.hop, i);
-    draw_uniformly(node.draw, node.first, node.degree, {p.ids + p.offsets[i], node.draw.count});
+    const std::span<EdgeId> ids(p.ids + p.offsets[i], p.offsets[i + 1] - p.offsets[i]);
+    if (p.hop.hidden.empty()) {
+      draw_uniformly(node.draw, node.first, node.degree, ids);
+    } else {
+      for (std::size_t k = 0; k < ids.size(); ++k) ids[k] = node.drawn[k];
+    }
   }
   if (grid_index() != 0) return;
   p.hop.counts[1] = static_cast<NodeId>(p.edges());

@@ -27,6 +27,10 @@ struct RowAddresses {
   const NodeId* ids = nullptr;
 };
 
+inline RowAddresses rows_of(In x, std::size_t width) {
+  return {.first = static_cast<const std::byte*>(x.data), .step = width * size_of(x.dtype)};
+}
+
 /// The first `count` of `rows`, for a kernel. Those that it could not read are copied to scratch.
 inline RowAddresses mirror_rows(Engine& engine, const StoredRows& rows, std::size_t count) {
   const std::size_t step = saturating_mul(rows.layout.row_size(), size_of(rows.dtype));
@@ -139,11 +143,11 @@ struct RowTransposer {
     if (N == 1 || !transposes()) {
       store(out, index, values);
     } else if (out.dtype == DType::bfloat16) {
-      write_apart(static_cast<bf16*>(out.data) + index, values);
+      write_apart(static_cast<bf16*>(out.data) + index, values, out.accumulate);
     } else if (out.dtype == DType::float16) {
-      write_apart(static_cast<fp16*>(out.data) + index, values);
+      write_apart(static_cast<fp16*>(out.data) + index, values, out.accumulate);
     } else {
-      write_apart(static_cast<float*>(out.data) + index, values);
+      write_apart(static_cast<float*>(out.data) + index, values, out.accumulate);
     }
   }
 
@@ -155,11 +159,10 @@ struct RowTransposer {
   bool is_channels_last = false;  ///< The input, which then has no scales.
 
  private:
-  /// This never accumulates: only stored rows are transposed, and nothing adds those to an output.
   template <class T, unsigned N>
-  __device__ void write_apart(T* to, const Floats<N>& values) const {
+  __device__ void write_apart(T* to, const Floats<N>& values, bool accumulate) const {
 #pragma unroll
-    for (unsigned i = 0; i < N; ++i) to[i * stride] = round_to<T>(values[i]);
+    for (unsigned i = 0; i < N; ++i) store(to + (i * stride), Floats<1>{{values[i]}}, accumulate);
   }
 };
 

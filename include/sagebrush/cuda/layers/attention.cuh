@@ -42,12 +42,19 @@ static __global__ void number_edges_kernel(std::size_t count, NodeId* out) {
   for (std::size_t e = grid_index(); e < count; e += grid_size()) out[e] = static_cast<NodeId>(e);
 }
 
+template <class Rule>
+__global__ void rule_kernel(Rule rule) {
+  for (std::size_t v = grid_index(); v + 1 < rule.edges.offsets.size(); v += grid_size()) rule(v);
+}
+
+/// An unused edge gets the last destination's row, so that no product meets a stray NaN.
 template <unsigned N>
 __global__ void __launch_bounds__(group_block_threads, 4)
     copy_to_edges_kernel(Lists lists, bool at_source, std::size_t width, In x, Out out) {
   const LaneGroup group = lists.group;
   for (EdgeId e = group.index(); e < lists.edges; e += group.count()) {
-    const std::size_t row = at_source ? lists.sources[e] : row_of_edge(lists, e);
+    const std::size_t row =
+        at_source && e < lists.offsets.back() ? lists.sources[e] : row_of_edge(lists, e);
 #pragma unroll 1
     for (std::size_t i = group.first(N); i < width; i += group.stretch(N)) {
       store(out, (e * width) + i, load<N>(x, (row * width) + i));
@@ -165,7 +172,7 @@ __global__ void __launch_bounds__(group_block_threads, 4)
     edge_dot_kernel(Lists lists, HeadRuns heads, In sources, In destinations, Out out) {
   const LaneGroup group = lists.group;
   const std::size_t per_head = heads.size / heads.count;
-  for (EdgeId e = group.index(); e < lists.edges; e += group.count()) {
+  for (EdgeId e = group.index(); e < lists.offsets.back(); e += group.count()) {
     const std::size_t source = lists.sources[e] * heads.size;
     const std::size_t destination = row_of_edge(lists, e) * heads.size;
     for (std::size_t head = 0; head < heads.count; ++head) {

@@ -19,6 +19,12 @@ Lists shared_lists(Engine& engine, const Adjacency& edges, std::span<const float
   return lists_of(engine, {edges.offsets, {}, weights}, count, ceil_div(count, 2 * edges.rows()));
 }
 
+/// Kernels skip the unused edges of a block on the device, but later ones read every row of `out`.
+void clear_unused(Engine& engine, const Adjacency& edges, std::size_t width, Out out) {
+  if (edges.on_device && !out.accumulate)
+    engine.stream.zero(out.data, edges.sources.size() * width * size_of(out.dtype));
+}
+
 HeadRuns runs_of(const Heads& heads) {
   return {heads.layout.row_size(), heads.count, heads.layout.channels / heads.count};
 }
@@ -26,11 +32,24 @@ HeadRuns runs_of(const Heads& heads) {
 }  // namespace
 
 void list_by_destination(Engine& engine, const Adjacency& edges, const kernel::EdgeRoom& out) {
-  const Engine::Call call(engine, "list_edges");
   engine.stream.copy(out.offsets.data(), engine.mirror(edges.offsets).data(),
                      out.offsets.size_bytes());
   launch("number_edges", number_edges_kernel, grid_for(out.sources.size()), engine.stream,
          out.sources.size(), out.sources.data());
+}
+
+void for_each_destination(Engine& engine, SelfLoops rule) {
+  const Engine::Call call(engine, "self_loops");
+  rule.degrees = engine.mirror(rule.degrees);
+  launch("self_loops", rule_kernel<SelfLoops>, grid_for(rule.edges.rows()), engine.stream, rule);
+}
+
+void for_each_destination(Engine& engine, EdgeHashes rule) {
+  const Engine::Call call(engine, "hash_edges");
+  if (rule.edges.on_device) engine.stream.zero(rule.out.data(), rule.out.size_bytes());
+  rule.edges = engine.mirror(rule.edges);
+  rule.nodes = engine.mirror(rule.nodes);
+  launch("hash_edges", rule_kernel<EdgeHashes>, grid_for(rule.edges.rows()), engine.stream, rule);
 }
 
 void copy_to_edges(Engine& engine, const Adjacency& edges, kernel::End end, std::size_t width, In x,
@@ -49,6 +68,7 @@ void copy_to_edges(Engine& engine, const Adjacency& edges, kernel::End end, std:
 void edge_softmax(Engine& engine, const Adjacency& edges, std::size_t width, In x, Out out) {
   const Engine::Call call(engine, "edge_softmax");
   if (edges.sources.empty()) return;
+  clear_unused(engine, edges, width, out);
   const Lists lists = shared_lists(engine, edges, edges.weights);
   launch("edge_softmax", edge_softmax_kernel,
          grid_for_groups(lists.count * width, lists.group.lanes), engine.stream, lists, width, x,
@@ -59,6 +79,7 @@ void edge_softmax_backward(Engine& engine, const Adjacency& edges, std::size_t w
                            Out dx) {
   const Engine::Call call(engine, "edge_softmax_backward");
   if (edges.sources.empty()) return;
+  clear_unused(engine, edges, width, dx);
   const Lists lists = shared_lists(engine, edges, {});
   launch("edge_softmax_backward", edge_softmax_backward_kernel,
          grid_for_groups(lists.count * width, lists.group.lanes), engine.stream, lists, width, y,
@@ -82,6 +103,7 @@ void attend(Engine& engine, const Adjacency& edges, const Heads& heads, In x, In
 void edge_dot(Engine& engine, const Adjacency& edges, const Heads& heads, In sources,
               In destinations, Out out) {
   const Engine::Call call(engine, "edge_dot");
+  clear_unused(engine, edges, heads.count, out);
   const HeadRuns runs = runs_of(heads);
   const unsigned pack = pack_for(runs.width, sources, destinations);
   const Lists lists = lists_of(engine, edges, edges.sources.size(), runs.size / runs.count / pack);

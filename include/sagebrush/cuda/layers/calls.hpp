@@ -10,6 +10,7 @@
 #include "sagebrush/backend/spatial.hpp"
 #include "sagebrush/cuda/detail/arrays.hpp"
 #include "sagebrush/cuda/detail/engine.hpp"
+#include "sagebrush/nn/detail/edge_rules.hpp"
 
 namespace sagebrush::detail::gpu::layers {
 
@@ -32,7 +33,6 @@ void pool_windows(Engine& engine, const WindowShape& shape, In x, Reduce reduce,
                   std::uint32_t* winners);
 void pool_windows_backward(Engine& engine, const WindowShape& shape, In dy, Reduce reduce,
                            const std::uint32_t* winners, Out dx);
-void transpose_rows(Engine& engine, const Layout& layout, In x, Out out);
 
 void layer_norm(Engine& engine, const Layout& layout, In x, const kernel::Norm<float>& norm,
                 Out out);
@@ -41,12 +41,9 @@ void layer_norm_backward(Engine& engine, const Layout& layout, In x,
 
 /// With a `dy`, it gives x's gradient.
 void l2_normalize(Engine& engine, const Layout& layout, In x, In dy, float epsilon, Out out);
-/// With a `dy`, `x` is the rectifier's output, and it gives the input's gradient.
-void rectify(Engine& engine, std::size_t size, In x, In dy, kernel::Rectifier f, Out out);
-/// Adds `bias` to the run, unless it is null.
-void copy_channels(Engine& engine, const Layout& layout, In x, kernel::ChannelRun run,
-                   const float* bias, std::size_t out_channels, Out out);
 
+void for_each_destination(Engine& engine, SelfLoops rule);  ///< Its edges are on the device.
+void for_each_destination(Engine& engine, EdgeHashes rule);
 void list_by_destination(Engine& engine, const Adjacency& edges, const kernel::EdgeRoom& out);
 void copy_to_edges(Engine& engine, const Adjacency& edges, kernel::End end, std::size_t width, In x,
                    Out out);

@@ -16,23 +16,6 @@ LaunchGrid grid_of(const Positions& in) { return grid_for_groups(in.count, in.gr
 
 }  // namespace
 
-void rectify(Engine& engine, std::size_t size, In x, In dy, kernel::Rectifier f, Out out) {
-  const Engine::Call call(engine, "rectify");
-  const unsigned pack = pack_for(size, x, dy, out);
-  launch("rectify", pack == 4 ? rectify_kernel<4> : rectify_kernel<1>, grid_for(size / pack),
-         engine.stream, size, x, dy, f, out);
-}
-
-void copy_channels(Engine& engine, const Layout& layout, In x, kernel::ChannelRun run,
-                   const float* bias, std::size_t out_channels, Out out) {
-  const Engine::Call call(engine, bias != nullptr ? "add_bias" : "copy_channels");
-  const unsigned pack =
-      pack_for(layout.channels | out_channels | run.from | run.to | run.count, x, out);
-  const Positions in = positions_of(layout, pack);
-  launch("copy_channels", pack == 4 ? copy_channels_kernel<4> : copy_channels_kernel<1>,
-         grid_for(in.count * run.count / pack), engine.stream, in, x, run, bias, out_channels, out);
-}
-
 void l2_normalize(Engine& engine, const Layout& layout, In x, In dy, float epsilon, Out out) {
   const Engine::Call call(engine, "l2_normalize");
   const unsigned pack = pack_for(layout.channels, x, dy, out);

@@ -1,6 +1,6 @@
 #pragma once
 
-// Pooling over windows, in which a thread takes N channels of one position; and transposition.
+// Pooling over windows, in which a thread takes N channels of one position.
 
 #include <cstddef>
 #include <cstdint>
@@ -105,45 +105,6 @@ __global__ void pool_windows_backward_kernel(Geometry g, In dy, Reduce reduce,
 #pragma unroll
     for (unsigned j = 0; j < N; ++j) sums[j] /= divisor(g, reduce);
     store(dx, i, sums);
-  }
-}
-
-/// `count` matrices of `[height, width]`, each turned over through tiles in shared memory.
-struct Transposition {
-  static constexpr unsigned tile_size = 1024;
-
-  std::size_t count;
-  std::size_t height;
-  std::size_t width;
-  unsigned tile_width;  ///< A power of two.
-
-  constexpr unsigned tile_height() const { return tile_size / tile_width; }
-  constexpr std::size_t across() const { return ceil_div(width, tile_width); }
-  constexpr std::size_t down() const { return ceil_div(height, tile_height()); }
-  constexpr std::size_t tiles() const { return count * down() * across(); }
-};
-
-static __global__ void transpose_kernel(Transposition t, In x, Out out) {
-  __shared__ float tile[2 * Transposition::tile_size];  // NOLINT(*-avoid-c-arrays)
-  const unsigned pitch = t.tile_width + 1;
-  for (std::size_t index = blockIdx.x; index < t.tiles(); index += gridDim.x) {
-    const std::size_t start = index / t.across() / t.down() * t.height * t.width;
-    const std::size_t top = index / t.across() % t.down() * t.tile_height();
-    const std::size_t left = index % t.across() * t.tile_width;
-    for (unsigned i = threadIdx.x; i < Transposition::tile_size; i += blockDim.x) {
-      const unsigned row = i / t.tile_width;
-      const unsigned column = i % t.tile_width;
-      if (top + row >= t.height || left + column >= t.width) continue;
-      tile[(row * pitch) + column] = load(x, start + ((top + row) * t.width) + left + column);
-    }
-    __syncthreads();
-    for (unsigned i = threadIdx.x; i < Transposition::tile_size; i += blockDim.x) {
-      const unsigned row = i % t.tile_height();
-      const unsigned column = i / t.tile_height();
-      if (top + row >= t.height || left + column >= t.width) continue;
-      store(out, start + ((left + column) * t.height) + top + row, tile[(row * pitch) + column]);
-    }
-    __syncthreads();
   }
 }
 

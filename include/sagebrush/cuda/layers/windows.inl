@@ -1,7 +1,6 @@
 // The kernels that see where a position lies.
 
 #include <algorithm>
-#include <bit>
 
 #include "sagebrush/cuda/layers/convolution.cuh"
 #include "sagebrush/cuda/layers/convolution_gradient.cuh"
@@ -111,17 +110,6 @@ void pool_windows_backward(Engine& engine, const WindowShape& shape, In dy, Redu
   launch("pool_windows_backward",
          pack == 4 ? pool_windows_backward_kernel<4> : pool_windows_backward_kernel<1>,
          grid_for(shape.in.size() / pack), engine.stream, g, dy, reduce, winners, dx);
-}
-
-void transpose_rows(Engine& engine, const Layout& layout, In x, Out out) {
-  const Engine::Call call(engine, "transpose_rows");
-  // A tile is square, unless one side of the matrix is short.
-  const unsigned tile_width = layout.channels <= layout.positions()
-                                  ? lanes_for(layout.channels)
-                                  : Transposition::tile_size / lanes_for(layout.positions());
-  const Transposition t{layout.rows, layout.positions(), layout.channels, tile_width};
-  launch("transpose_rows", transpose_kernel,
-         grid_for(t.tiles() * group_block_threads, group_block_threads), engine.stream, t, x, out);
 }
 
 }  // namespace sagebrush::detail::gpu::layers

@@ -27,9 +27,19 @@ class LinkFilter {
   static void apply(const Graph& graph, const SampleRequest& request, std::size_t group,
                     Sample& sample) {
     LinkFilter filter(graph, sample);
-    filter.list_hidden(request.batch.empty() ? request.seeds : request.batch, group);
+    list_links(request.batch.empty() ? request.seeds : request.batch, group, filter.words_);
+    filter.hidden_ = filter.words_.size();
     filter.copy_kept();
     filter.rebuild(request.seeds);
+  }
+
+  /// For a device's sampler: the edges that apply() would hide, as `to << 32 | from` in rising
+  /// order. Numbers that match no edge follow, so that the length depends on the batch's size
+  /// alone.
+  static void list_padded(std::span<const NodeId> batch, std::size_t group,
+                          std::vector<std::uint64_t>& out) {
+    list_links(batch, group, out);
+    out.resize(2 * (batch.size() / group), edge_key(no_node, no_node));
   }
 
  private:
@@ -53,16 +63,16 @@ class LinkFilter {
     return (std::uint64_t{to} << 32U) | from;
   }
 
-  void list_hidden(std::span<const NodeId> batch, std::size_t group) {
-    words_.clear();
+  static void list_links(std::span<const NodeId> batch, std::size_t group,
+                         std::vector<std::uint64_t>& out) {
+    out.clear();
     for (std::size_t i = 0; i + 1 < batch.size(); i += group) {
       if (batch[i] == batch[i + 1]) continue;
-      words_.push_back(edge_key(batch[i], batch[i + 1]));
-      words_.push_back(edge_key(batch[i + 1], batch[i]));
+      out.push_back(edge_key(batch[i], batch[i + 1]));
+      out.push_back(edge_key(batch[i + 1], batch[i]));
     }
-    std::sort(words_.begin(), words_.end());
-    words_.erase(std::unique(words_.begin(), words_.end()), words_.end());
-    hidden_ = words_.size();
+    std::sort(out.begin(), out.end());
+    out.erase(std::unique(out.begin(), out.end()), out.end());
   }
 
   std::span<const std::uint64_t> hidden_into(NodeId node) const {

@@ -5,12 +5,14 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <memory>
 #include <optional>
+#include <span>
 #include <vector>
 
-#include "sagebrush/data/dataset.hpp"
 #include "sagebrush/data/stages/device_batches.hpp"
 #include "sagebrush/model/spec.hpp"
+#include "sagebrush/nn/self_loops.hpp"
 #include "sagebrush/nn/target_scaling.hpp"
 #include "sagebrush/train/model.hpp"
 #include "sagebrush/train/plan/budget_divider.hpp"
@@ -18,23 +20,39 @@
 
 namespace sagebrush::detail {
 
-/// See PlanRequest. GCN, attention, embeddings, control variates and links read blocks on the
-/// host, and a model of the user's own may.
+/// Empty if the host must read the blocks: it holds embeddings, histories and edge features, and a
+/// model of the user's own may read anything. A batch hides at most `links`.
 template <Model M>
-std::vector<Reduce> device_reductions([[maybe_unused]] const M& model,
-                                      [[maybe_unused]] const Dataset& dataset,
-                                      [[maybe_unused]] bool are_nodes) {
-  std::vector<Reduce> all;
+std::optional<ResidentNeeds> resident_needs([[maybe_unused]] const M& model,
+                                            [[maybe_unused]] const PlanRequest& request,
+                                            [[maybe_unused]] std::size_t links) {
   if constexpr (is_built_in_model<M> && requires { model.spec(); }) {
-    if (!are_nodes || keeps_history(model) || has_encoder(model) || dataset.edge_features())
-      return {};
+    const ModelSpec& spec = model.spec();
+    if (keeps_history(model) || spec.input(InputKind::embedding) != nullptr ||
+        request.loader.edge_features)
+      return std::nullopt;
+    ResidentNeeds needs{.copies_input = request.footprint.copies_input(), .links = links};
     for (std::size_t i = 0; i < model.depth(); ++i) {
-      const std::optional<Reduce> reduce = model.neighbor_reduce(i);
-      if (model.spec().layers[i].arch != Arch::sage || !reduce) return {};
-      all.push_back(*reduce);
+      // The other architectures reverse their own blocks, which have self-loops.
+      const bool reverses = spec.layers[i].arch == Arch::sage && (i != 0 || has_encoder(model));
+      needs.reversals.push_back(reverses ? model.neighbor_reduce(i) : std::nullopt);
     }
+    if constexpr (requires { model.graph_degrees(); }) {
+      if (const auto* const degrees = model.graph_degrees()) {
+        const auto owner = std::make_shared<const Degrees>(degrees->attached().value_or(Degrees()));
+        needs.degrees = std::as_bytes(owner->by_node());
+        needs.degrees_owner = owner;
+      }
+    }
+    return needs;
+  } else {
+    return std::nullopt;
   }
-  return all;
+}
+
+/// Whether a layer's backward pass reverses a block that the sampler has not.
+inline bool reverses_blocks(const ResidentNeeds& needs, std::size_t layer) {
+  return !needs.reversals[layer] && (layer != 0 || needs.copies_input);
 }
 
 /// Whether batches that are padded to their largest size would waste too much. A small batch may
@@ -54,21 +72,28 @@ inline bool is_mostly_padding(const PlanRequest& request, const MemoryPlan& plan
 inline bool keep_blocks_on_device(const PlanRequest& request, const DeviceSampler& sampler,
                                   MemoryPlan& plan) {
   // Unified memory is prefetched by the host, which must know the rows for that.
-  if (request.device_reductions.empty() || request.seeds.empty() ||
-      plan.place == FeaturePlace::unified)
+  if (!request.resident || request.seeds.empty() || plan.place == FeaturePlace::unified)
     return false;
   MemoryPlan padded = plan;
   padded.part_size = std::min(plan.part_size, request.seeds.size());
   // Workers only queue kernels here. The room is for two, so that their number decides nothing.
   constexpr std::size_t workers = 2;
   padded.workers = std::min(plan.workers, workers);
-  const DeviceSampler::Padded batch = sampler.padded(padded.part_size);
-  if (batch.rows.front() >= no_node) return false;
+  ResidentNeeds needs = *request.resident;
+  needs.seeds = request.seeds_in_part(plan.part_size);
+  const DeviceSampler::Padded batch = sampler.padded(needs);
+  BatchSize reversed;
+  for (std::size_t i = 0; i < batch.edges.size(); ++i) {
+    const std::size_t with_loops = batch.edges[i] + batch.rows[i + 1];
+    if (with_loops >= no_node) return false;
+    if (reverses_blocks(needs, i)) reversed.edges = std::max(reversed.edges, with_loops);
+  }
   const std::size_t activations = request.footprint.bytes(batch.rows, batch.edges);
   padded.part_rows = batch.rows.front();
   padded.device.activations = Arena::footprint(activations);
-  padded.device.batches =
-      ((workers + 1) * batch.slot_bytes) + (request.features.size() * sizeof(Label));
+  padded.device.batches = ((workers + 1) * batch.slot_bytes) +
+                          (request.features.size() * sizeof(Label)) + needs.degrees.size() +
+                          request.accelerator->backward_bytes(reversed);
   padded.device.keeps_blocks = true;
   if (excess(padded) != 0 || is_mostly_padding(request, plan, activations)) return false;
   padded.part_size = plan.part_size;
@@ -78,7 +103,8 @@ inline bool keep_blocks_on_device(const PlanRequest& request, const DeviceSample
 
 /// The sampler on the device that is to stand in for `neighbors`, if there is one and it fits.
 /// Features that are not in a table need the host to know their rows, and the memory for a cache.
-[[gnu::noinline]] inline std::optional<AnySampler> plan_device_sampling(const PlanRequest& request,
+[[gnu::noinline]] inline std::optional<AnySampler> plan_device_sampling(Budget& host,
+                                                                        const PlanRequest& request,
                                                                         const AnySampler& neighbors,
                                                                         bool may_move,
                                                                         MemoryPlan& plan) {
@@ -107,6 +133,7 @@ inline bool keep_blocks_on_device(const PlanRequest& request, const DeviceSample
         request.bytes_to_draw(sampler, plan.part_size, plan.part_rows, sample_limits(plan).edges);
   }
   if (excess(moved) != 0) return std::nullopt;
+  sampler.device_sampler()->load(host);
   plan = moved;
   return sampler;
 }
