@@ -1,5 +1,4 @@
-// The kernels of the concepts that refine Backend, as one unit, since headers take most of the
-// time.
+// The kernels of the concepts that refine Backend. They share a unit, since headers are slow.
 
 #include "sagebrush/cuda/layers/attention.inl"
 #include "sagebrush/cuda/layers/batch_norm.inl"

@@ -82,7 +82,8 @@ inline bool keep_blocks_on_device(const PlanRequest& request, const DeviceSample
   ResidentNeeds needs = *request.resident;
   needs.seeds = request.seeds_in_part(plan.part_size);
   const DeviceSampler::Padded batch = sampler.padded(needs);
-  BatchSize reversed;
+  // The loss of links sorts both ends of its pairs, as a layer does its edges.
+  BatchSize reversed{.edges = request.items ? 2 * needs.seeds : 0};
   for (std::size_t i = 0; i < batch.edges.size(); ++i) {
     const std::size_t with_loops = batch.edges[i] + batch.rows[i + 1];
     if (with_loops >= no_node) return false;
