@@ -89,9 +89,11 @@ std::vector<Launch> record_launches(const std::function<void()>& body) {
 
 void record_launch(const char* name, const Configuration& configuration) {
   if (!recorded) return;
-  const auto& [blocks, threads, shared_bytes, stream] = configuration;
-  recorded->push_back(
-      {name, {blocks.x, blocks.y, blocks.z, threads.x, threads.y, threads.z, shared_bytes}});
+  const dim3 blocks = configuration.blocks;
+  const dim3 threads = configuration.threads;
+  recorded->push_back({name,
+                       {blocks.x, blocks.y, blocks.z, threads.x, threads.y, threads.z,
+                        configuration.shared_bytes}});
 }
 
 void record_bytes(std::span<const std::byte> bytes) {

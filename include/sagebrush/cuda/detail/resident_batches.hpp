@@ -88,7 +88,7 @@ class ResidentBatches final : public LoaderStage {
   }
 
   void hand_over(const BatchSlot& slot) override {
-    Slot& own = slots_[slot.index];
+    const Slot& own = slots_[slot.index];
     engine_.make_current();
     engine_.stream.wait(own.drawn);
     engine_.mirrors.add(std::as_bytes(slot.batch.labels.values().first(own.labels.size())),
