@@ -205,7 +205,7 @@ class Importer {
   void write_set(const GraphSet& graphs, const std::filesystem::path& draft) {
     check_order_of_set(job_);
     intake_.need(4 * (nodes_.size() + graphs.size()), job_.out, "the graphs and their nodes");
-    const Grouped members = graphs.members();
+    const ItemsByGroup members = graphs.members();
     write_graph_offsets(job_, members.offsets, draft);
     if (!graphs.ids.is_plain())
       write_names(draft / graph_ids_name, graphs.size(),

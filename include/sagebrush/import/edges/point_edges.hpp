@@ -89,7 +89,7 @@ class PointEdges {
   void for_each_graph(
       const GraphSet& graphs,
       FunctionRef<void(std::span<const double>, std::span<const NodeId>)> visit) const {
-    const Grouped members = graphs.members();
+    const ItemsByGroup members = graphs.members();
     std::vector<double> points;
     for (std::size_t graph = 0; graph < graphs.size(); ++graph) {
       points.clear();

@@ -10,8 +10,8 @@
 namespace sagebrush::detail {
 
 /// Items listed group by group, and ascending within each.
-struct Grouped {
-  Grouped(std::span<const NodeId> group_of, std::size_t groups)
+struct ItemsByGroup {
+  ItemsByGroup(std::span<const NodeId> group_of, std::size_t groups)
       : offsets(groups + 1), items(group_of.size()) {
     for (const NodeId group : group_of) ++offsets[group];
     std::partial_sum(offsets.begin(), offsets.end(), offsets.begin());
@@ -34,7 +34,7 @@ struct GraphSet {
     return ids.bytes() + (graph_of.size() * sizeof(NodeId)) +
            (2 * edge_offsets.size() * sizeof(std::size_t));
   }
-  Grouped members() const { return {graph_of, size()}; }
+  ItemsByGroup members() const { return {graph_of, size()}; }
 
   Nodes ids;  ///< Of the graphs.
   std::vector<NodeId> graph_of{};

@@ -23,7 +23,7 @@ class BalancedSplit {
   static SplitLists deal(std::span<const Label> classes, std::span<const NodeId> group_of,
                          std::size_t groups, const std::array<double, 3>& shares,
                          std::uint64_t seed) {
-    const Grouped members(group_of, groups);
+    const ItemsByGroup members(group_of, groups);
     std::vector<NodeId> order(groups);
     std::iota(order.begin(), order.end(), NodeId{0});
     shuffle(std::span(order), RandomKey(seed));
