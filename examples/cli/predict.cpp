@@ -204,9 +204,9 @@ class Prediction {
     }
     if (!a.attention.empty())
       print_line("wrote ", a.attention, ": each node's weight in its graph");
-    print_line("wrote ", a.out, ": ", rows,
-               schema.task == sb::Task::links ? " embeddings of " : " rows of ", outputs,
-               "; peak memory ", sb::format_bytes(peak_rss_bytes()));
+    print_line("wrote ", a.out, ": ", rows, schema.task == sb::Task::links ? " embedding" : " row",
+               rows == 1 ? " of " : "s of ", outputs, "; peak memory ",
+               sb::format_bytes(peak_rss_bytes()));
   }
 
   sb::Task task_;  // The saved model's, also where its head is left out.

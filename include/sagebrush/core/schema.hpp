@@ -24,6 +24,7 @@ struct Schema {
   /// For a model of links: checksums of the graph's degrees, of the validation links and of the
   /// test links. They let evaluate() refuse held-out links that the model was trained on.
   std::vector<std::uint64_t> link_split{};
+  std::vector<std::string> edge_feature_names{};  ///< One for each column, or none.
 
   bool operator==(const Schema&) const = default;
 };

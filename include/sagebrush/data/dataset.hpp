@@ -36,7 +36,8 @@ inline Dataset with_classes(const Dataset& dataset, std::span<const Label> new_o
                             std::size_t outputs, std::vector<std::string> names);
 
 /// A copy with these edge features, which may have rows beyond the graph's last edge.
-inline Dataset with_edge_rows(Dataset dataset, std::optional<AnyFeatureStore> edge_features);
+inline Dataset with_edge_rows(Dataset dataset, std::optional<AnyFeatureStore> edge_features,
+                              std::vector<std::string> names = {});
 }  // namespace detail
 
 /// A graph with a source of features, labels and splits. Copies share the graph and the features.
@@ -94,8 +95,9 @@ class Dataset {
     const AnySource rows =
         source().is_blank() && !offsets.empty() ? NoFeatures::ones(num_nodes()) : source();
     return Dataset({name(), graph(), rows, edge_features(), std::move(none), detail::SplitLists(),
-                    Schema{.feature_names = schema().feature_names}, parts_.origin,
-                    std::move(offsets)});
+                    Schema{.feature_names = schema().feature_names,
+                           .edge_feature_names = schema().edge_feature_names},
+                    parts_.origin, std::move(offsets)});
   }
 
   /// What messages call it: its folder, or the name that from() was given.
@@ -201,13 +203,15 @@ class Dataset {
     return graph().resident_bytes() + source().memory().resident + labels().size_bytes() +
            targets().flat().size_bytes() + (ids * sizeof(NodeId)) +
            detail::resident_bytes_of(schema().feature_names) +
+           detail::resident_bytes_of(schema().edge_feature_names) +
            detail::resident_bytes_of(schema().class_names);
   }
 
  private:
   friend Dataset detail::with_classes(const Dataset&, std::span<const Label>, std::size_t,
                                       std::vector<std::string>);
-  friend Dataset detail::with_edge_rows(Dataset, std::optional<AnyFeatureStore>);
+  friend Dataset detail::with_edge_rows(Dataset, std::optional<AnyFeatureStore>,
+                                        std::vector<std::string>);
 
   explicit Dataset(detail::DatasetParts parts)
       : parts_(std::move(parts)), has_partition_(order() == NodeOrder::parts) {
@@ -240,7 +244,9 @@ class Dataset {
 
 namespace detail {
 
-inline Dataset with_edge_rows(Dataset dataset, std::optional<AnyFeatureStore> edge_features) {
+inline Dataset with_edge_rows(Dataset dataset, std::optional<AnyFeatureStore> edge_features,
+                              std::vector<std::string> names) {
+  dataset.parts_.schema.edge_feature_names = std::move(names);
   dataset.parts_.edge_features = std::move(edge_features);
   dataset.describe_parts();
   return dataset;

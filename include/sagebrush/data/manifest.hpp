@@ -40,6 +40,7 @@ inline constexpr const char* graph_name = "edges.graph";
 inline constexpr const char* positions_name = "row_positions.npy";
 inline constexpr const char* edge_weights_name = "edge_weight.npy";
 inline constexpr const char* edge_features_name = "edge_features.npy";
+inline constexpr const char* edge_feature_names_name = "edge_feature_names.txt";
 inline constexpr const char* edge_rows_name = "edge_rows.npy";
 inline constexpr const char* partition_name = "nodes.partition";
 inline constexpr const char* node_ids_name = "node_ids.txt";

@@ -55,7 +55,8 @@ inline void warn_of_categories(const std::vector<std::string>& wanted,
 inline void match_stored_input(const SavedModel& saved, const InputSpec& input,
                                const Dataset& dataset, DatasetMatch& match) {
   Schema named = saved.weights.schema.value_or(Schema());
-  named.shape = {};  // The spec says more about the shape, and is checked below.
+  named.shape = {};               // The spec says more about the shape, and is checked below.
+  named.edge_feature_names = {};  // Only the spec says whether the model reads them.
   const Standardization& scaling = saved.info.standardization;
   const Transform columns =
       match_features({.schema = named, .inputs = {scaling.mean, scaling.deviation}}, dataset, {});
@@ -98,6 +99,7 @@ inline void match_edges(const SavedModel& saved, const ModelSpec& spec, const Da
            dataset.name(), " has ", edges ? shape_text(edges->row_shape()) : "none", like_its_own);
     }
   }
+  if (takes_edges && saved.weights.schema) check_edge_feature_names(*saved.weights.schema, dataset);
   if (edges && !takes_edges)
     match.warnings.emplace_back("the model takes no edge features, so the dataset's go unused");
   if (const bool had_weights = saved.info.edge_weights;

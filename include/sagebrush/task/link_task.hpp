@@ -44,7 +44,8 @@ class LinkTask final {
   LinkTask(const Dataset& dataset, LinkSplit split, const LinkTaskOptions& options = {})
       : split_(std::move(split)),
         dataset_(std::make_shared<const Dataset>(detail::with_edge_rows(
-            dataset.with_graph(split_.train()), training_rows(dataset.edge_features())))),
+            dataset.with_graph(split_.train()), training_rows(dataset.edge_features()),
+            dataset.schema().edge_feature_names))),
         pairs_(split_.train(), {options.negatives, options.noise, options.walks},
                options.split.scratch),
         hides_positives_(options.hide_positives) {}

@@ -50,7 +50,7 @@ inline std::optional<Manifest> read_manifest(const std::filesystem::path& folder
 inline std::optional<File> open_if_as_imported(const std::filesystem::path& folder,
                                                const ListedFile& listed) {
   if (listed.name == class_names_name || listed.name == feature_names_name ||
-      !is_present(folder / listed.name)) {
+      listed.name == edge_feature_names_name || !is_present(folder / listed.name)) {
     return std::nullopt;
   }
   File file(folder / listed.name);

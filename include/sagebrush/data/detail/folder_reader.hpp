@@ -48,7 +48,11 @@ class FolderReader {
     DatasetOrigin origin{.folder = folder_, .files = InputFiles(dataset_paths(folder_))};
     if (manifest_) {
       check_small_files(*manifest_);
-      schema.feature_names = read_feature_names(features.row_size());
+      schema.feature_names = read_feature_names(feature_names_name, features.row_size());
+      if (edge_features) {
+        schema.edge_feature_names =
+            read_feature_names(edge_feature_names_name, edge_features->row_size());
+      }
       read_class_names(manifest_->task, schema);
       origin.is_prepared = true;
       origin.order = manifest_->order;
@@ -93,8 +97,8 @@ class FolderReader {
     return options_.task || !manifest_ ? options_.task : manifest_->task;
   }
 
-  std::vector<std::string> read_feature_names(std::size_t columns) const {
-    const std::filesystem::path list = folder_ / feature_names_name;
+  std::vector<std::string> read_feature_names(const char* file, std::size_t columns) const {
+    const std::filesystem::path list = folder_ / file;
     std::vector<std::string> names = read_names(list);
     if (!names.empty() && names.size() != columns) {
       fail(list, ": it has ", names.size(), " names for ", columns,

@@ -45,8 +45,8 @@ void visit_fields(StackOptions& options, Visit visit) {
 
 template <class Visit>
 void visit_fields(Schema& schema, Visit visit) {
-  auto& [shape, dtype, feature_names, task, outputs, class_names, edge_weights, link_split] =
-      schema;
+  auto& [shape, dtype, feature_names, task, outputs, class_names, edge_weights, link_split,
+         edge_feature_names] = schema;
   visit("shape", shape);
   visit("dtype", dtype);
   visit("feature_names", feature_names);
@@ -55,6 +55,7 @@ void visit_fields(Schema& schema, Visit visit) {
   visit("class_names", class_names);
   visit("edge_weights", edge_weights);
   visit.if_present("link_split", link_split);
+  visit.if_present("edge_feature_names", edge_feature_names);
 }
 
 template <class Visit>

@@ -24,7 +24,7 @@ class AnyNetwork {
   virtual ~AnyNetwork() = default;
 
   virtual const ModelSpec& spec() = 0;
-  virtual const DataRecord& record() = 0;
+  virtual DataRecord& record() = 0;
   virtual std::string kernels() = 0;
   virtual Budget& budget() = 0;
   virtual std::size_t training_bytes() = 0;

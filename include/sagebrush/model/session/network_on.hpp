@@ -52,7 +52,7 @@ class NetworkOn : public AnyNetwork {
         model_(ctx_, spec) {}
 
   const ModelSpec& spec() override { return model_.spec(); }
-  const DataRecord& record() override { return ctx_.data_record(); }
+  DataRecord& record() override { return ctx_.data_record(); }
   std::string kernels() override { return std::string(ctx_.backend().name()); }
   Budget& budget() override { return ctx_.budget(); }
   std::size_t training_bytes() override {

@@ -55,6 +55,14 @@ std::unique_ptr<detail::AnyNetwork> make_network(const ModelSpec& spec,
   return detail::make_host_network(spec, options);
 }
 
+/// A model that takes no edge features suits a dataset with any.
+void forget_unread_edges(detail::AnyNetwork& network) {
+  for (const LayerSpec& layer : network.spec().layers) {
+    if (!layer.edge_shape.empty()) return;
+  }
+  if (std::optional<Schema>& schema = network.record().schema) schema->edge_feature_names.clear();
+}
+
 }  // namespace
 
 Session::TaskRef::TaskRef(const NodeTask& task) : task_(&task.dataset()) {}
@@ -92,8 +100,10 @@ FitResult Session::fit(TaskRef task, const FitOptions& options) {
 }
 
 FitResult Session::fit(TaskRef task, const AnySampler& sampler, const FitOptions& options) {
-  return std::visit([&](const auto* own) { return network_->fit(*own, sampler, options); },
-                    task.task_);
+  FitResult result = std::visit(
+      [&](const auto* own) { return network_->fit(*own, sampler, options); }, task.task_);
+  forget_unread_edges(*network_);
+  return result;
 }
 
 Evaluation Session::evaluate(TaskRef task, Split split, const EvaluateOptions& options) const {
@@ -210,6 +220,7 @@ void Session::save_checkpoint(const std::filesystem::path& file, const TrainingS
 
 void Session::load(const SavedModel& saved) {
   network_->load(saved);
+  forget_unread_edges(*network_);
   loaded_task_ = saved.info.task;
   loaded_edge_weights_ = saved.info.edge_weights;
   is_imported_ = saved.is_imported;

@@ -104,6 +104,26 @@ inline void check_edge_weights(const DataRecord& record, const Dataset& dataset)
   }
 }
 
+/// Throws if the edges' features have other names than the model's, or another order. They are read
+/// where they lie, so they cannot be picked by name.
+inline void check_edge_feature_names(const Schema& model, const Dataset& dataset) {
+  const std::vector<std::string>& wanted = model.edge_feature_names;
+  const std::vector<std::string>& present = dataset.schema().edge_feature_names;
+  if (wanted.empty() || present.empty() || wanted == present) return;
+  std::string cure = "import it with the model's columns and categories";
+  if (std::ranges::all_of(wanted, [](const std::string& name) {
+        return name.find_first_of("=[") == std::string::npos;
+      })) {
+    cure = "import it with --edge-features-columns";
+    for (const std::string& name : wanted)
+      cure += text(&name == wanted.data() ? " " : ",", printable(name));
+  }
+  const auto same = std::ranges::mismatch(wanted, present).in1 - wanted.begin();
+  fail(dataset.name(), ": its edge features are ", some_names(present),
+       ", but the model was trained on ", some_names(wanted), ", so they differ at column ",
+       same + 1, "; ", cure, ", or train a new model");
+}
+
 /// The `region=` of a one-hot column's name, `region=north`. Empty for any other name, such as
 /// `age` or `age>=18`.
 inline std::string_view category_prefix(std::string_view name) {
@@ -176,6 +196,7 @@ inline ChannelScaling in_model_order(const ChannelScaling& given, const DataReco
 SAGEBRUSH_OUT_OF_LINE Transform match_features(const DataRecord& record, const Dataset& dataset,
                                                Transform given) {
   check_edge_weights(record, dataset);
+  if (record.schema) check_edge_feature_names(*record.schema, dataset);
   if (const ChannelScaling* scaling = scaling_in(given)) {
     ChannelScaling ordered = in_model_order(*scaling, record, dataset);
     given = ordered == record.inputs ? Transform() : Transform{StandardizeRow{std::move(ordered)}};

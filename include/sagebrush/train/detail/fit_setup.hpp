@@ -123,6 +123,7 @@ class FitSetup {
     const auto shape = transformed_shape(options_.transform, found.shape);
     schema.shape.assign(shape.begin(), shape.end());
     if (schema.feature_names.empty()) schema.feature_names = found.feature_names;
+    if (schema.edge_feature_names.empty()) schema.edge_feature_names = found.edge_feature_names;
     schema.edge_weights = !dataset.graph().weights().empty();
     if (!task.nodes(Split::train)) {  // The dataset's labels, if it has any, are not the outputs.
       // An item of several nodes is scored from their embeddings.
