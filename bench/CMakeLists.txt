@@ -16,6 +16,7 @@ target_link_libraries(benchmarks PRIVATE benchmark::benchmark_main)
 
 sagebrush_add_program(sampling_rate sampling_rate.cpp)
 sagebrush_add_program(latency latency.cpp)
+sagebrush_add_program(temporal_rate temporal_rate.cpp)
 
 if(TARGET sagebrush::mpi)
   sagebrush_add_program(remote_bytes remote_bytes.cpp)

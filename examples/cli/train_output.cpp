@@ -143,6 +143,7 @@ void TrainOutput::print_result(const sb::FitResult& fit, const std::string& kern
   if (json) {
     Json line = result_json(fit, task, kernels);
     if (!chosen_flags.empty()) line["chosen_flags"] = chosen_flags;
+    if (fit.unseen_test_nodes) line["unseen_test_nodes"] = *fit.unseen_test_nodes;
     if (remote) line.update(Json{{"mirror_hits", remote->hits}, {"remote_rows", remote->misses}});
     print_line(line);
     return;
@@ -168,6 +169,8 @@ void TrainOutput::print_result(const sb::FitResult& fit, const std::string& kern
     print_line(remote->misses, " rows came from other ranks, and ", remote->hits, " from mirrors");
   if (fit.ending == sb::Ending::early) print_line("stopped early: validation no longer improves");
   if (!fit.val && !fit.test) return;
+  if (fit.unseen_test_nodes)
+    print_line(*fit.unseen_test_nodes, " test nodes were never seen in training");
   print_scores("val ", task, fit.val);
   print_scores("test", task, fit.test);
   const auto merits = [&](const Scored& val, const Scored& test) {

@@ -51,6 +51,7 @@
 #include "sagebrush/sample/layer_samplers.hpp"
 #include "sagebrush/sample/neighbor_sampler.hpp"
 #include "sagebrush/sample/saint_sampler.hpp"
+#include "sagebrush/sample/temporal_sampler.hpp"
 #include "sagebrush/store/feature_store.hpp"
 #include "sagebrush/store/metadata.hpp"
 #include "sagebrush/train/control_variates.hpp"

@@ -2,12 +2,14 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "sagebrush/core/dtype.hpp"
 #include "sagebrush/core/shape.hpp"
 #include "sagebrush/core/task.hpp"
+#include "sagebrush/core/temporal.hpp"
 
 namespace sagebrush {
 
@@ -24,6 +26,8 @@ struct Schema {
   /// For a model of links: checksums of the graph's degrees, of the validation links and of the
   /// test links. They let evaluate() refuse held-out links that the model was trained on.
   std::vector<std::uint64_t> link_split{};
+  /// How a model sampled its training graph, if that had times. It is evaluated in the same way.
+  std::optional<TemporalSamplerOptions> temporal{};
 
   bool operator==(const Schema&) const = default;
 };

@@ -64,7 +64,8 @@ class Dataset {
   ///     Dataset::from(graph, MemoryStore(values, {16}), {.labels = labels}, {.train = ids});
   ///
   /// Without any split, the labelled nodes are split 60/20/20 within each class, always in the same
-  /// way. The source's rows must not change while the dataset is in use.
+  /// way, or by time if they have times. The source's rows must not change while the dataset is in
+  /// use.
   SAGEBRUSH_OUT_OF_LINE static Dataset from(Graph graph, AnySource features,
                                             Supervision supervision = {}, Splits splits = {},
                                             DatasetExtras extras = {}) {

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <functional>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "sagebrush/data/schedule.hpp"
@@ -36,14 +37,19 @@ struct LoaderOptions {
   /// In place of `part_size`: cuts this loader's seeds into even parts, numbered from 0, which come
   /// in this order. A number may come twice, as a pipeline's backward pass needs.
   std::vector<std::size_t> part_order{};
+
+  /// For a TemporalSampler: a time for each seed, which the loader copies. Empty: the nodes' own.
+  std::span<const Time> times{};
 };
 
 namespace detail {
 
 inline constexpr std::size_t most_workers = 1024;
 
-/// Checks the options, and returns those that decide how seeds are cut into batches and parts.
-inline Schedule::Options schedule_options(const LoaderOptions& options, const AnySampler& sampler) {
+/// Checks the options, and returns those that decide how `seeds` are cut into batches and parts.
+/// `times` is a copy of the options' that lasts.
+inline Schedule::Options schedule_options(const LoaderOptions& options, const AnySampler& sampler,
+                                          std::size_t seeds, std::span<const Time> times) {
   if (options.batch_size == 0) fail("Loader: a batch size of 0; give at least 1");
   if (options.workers > most_workers) {
     fail("Loader: ", options.workers, " workers; ask for at most ", most_workers);
@@ -56,8 +62,17 @@ inline Schedule::Options schedule_options(const LoaderOptions& options, const An
   }
   if (options.group != 0 && options.share.owner)
     fail("Loader: a group of seeds has no one owner; give a share of equal runs");
-  return {options.batch_size, options.part_size, options.shuffle,   options.drop_last,
-          options.group,      options.share,     options.part_order};
+  if (!times.empty()) {
+    if (times.size() != seeds)
+      fail("Loader: ", times.size(), " times for ", seeds, " seeds; give one for each");
+    // A sampler of the user's own has no expansion, and may read the times.
+    if (sampler.forms_batches() || (sampler.temporal() == nullptr && sampler.expansion(1)))
+      fail("Loader: this sampler would ignore the seeds' times; use a TemporalSampler");
+    if (options.share.owner)
+      fail("Loader: seeds with times cannot go to their owners; give a share of equal runs");
+  }
+  return {options.batch_size, options.part_size, options.shuffle,    options.drop_last,
+          options.group,      options.share,     options.part_order, times};
 }
 
 }  // namespace detail

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstddef>
 #include <filesystem>
+#include <limits>
 #include <memory>
 #include <optional>
 #include <span>
@@ -17,11 +18,13 @@
 #include "sagebrush/core/error.hpp"
 #include "sagebrush/core/graph_types.hpp"
 #include "sagebrush/core/ids.hpp"
+#include "sagebrush/core/temporal.hpp"
 #include "sagebrush/graph/detail/csr.hpp"
 #include "sagebrush/graph/detail/edge_cursor.hpp"
 #include "sagebrush/graph/detail/edge_index.hpp"
 #include "sagebrush/graph/detail/graph_file.hpp"
 #include "sagebrush/graph/detail/graph_reader.hpp"
+#include "sagebrush/graph/detail/time_order.hpp"
 
 namespace sagebrush {
 
@@ -108,6 +111,7 @@ class Graph {
     graph.edge_relations_ = std::make_shared<const std::vector<TypeId>>(std::move(edge_relations));
     graph.check_types();
     if (!graph.types_->has_parallel_relations()) graph.edge_relations_ = nullptr;
+    graph.forget_time_order();
     return graph;
   }
 
@@ -127,12 +131,14 @@ class Graph {
   Graph with_edge_times(std::vector<Time> times) const {
     Graph graph = *this;
     graph.edge_times_ = checked_times(std::move(times), num_edges(), "edge");
+    graph.forget_time_order();
     return graph;
   }
   /// The same with a time for each node.
   Graph with_node_times(std::vector<Time> times) const {
     Graph graph = *this;
     graph.node_times_ = checked_times(std::move(times), num_nodes(), "node");
+    graph.forget_time_order();
     return graph;
   }
 
@@ -140,6 +146,15 @@ class Graph {
   std::span<const Time> edge_times() const { return span_of(edge_times_); }
   std::span<const Time> node_times() const { return span_of(node_times_); }
   bool has_times() const { return edge_times_ || node_times_; }
+
+  /// When a node is scored, unless a task or an option says otherwise: at its own time, or after
+  /// everything if no node of its type has one. Among nodes that do, a node without a time sees
+  /// only what was always there.
+  Time time_of(NodeId node) const {
+    if (node >= node_times().size() || !time_order_->is_dated(types_ ? types_->type_of(node) : 0))
+      return after_everything;
+    return std::max(node_times()[node], std::numeric_limits<Time>::lowest());
+  }
 
   /// Atomic and durable. A compressed graph stays compressed. Only the edges are saved.
   void save(const std::filesystem::path& path) const {
@@ -157,7 +172,8 @@ class Graph {
   /// The most memory that it can keep resident: its arrays, or its whole map.
   std::size_t resident_bytes() const {
     return csr_.resident_bytes + weights().size_bytes() + edge_relations().size_bytes() +
-           edge_times().size_bytes() + node_times().size_bytes();
+           edge_times().size_bytes() + node_times().size_bytes() +
+           (time_order_ ? time_order_->bytes() : 0);
   }
 
   /// Whether the edges are plain arrays, owned or mapped; not compressed, and not read with pread.
@@ -316,6 +332,10 @@ class Graph {
     return std::make_shared<const std::vector<Time>>(std::move(times));
   }
 
+  void forget_time_order() {
+    if (has_times()) time_order_ = std::make_shared<detail::TimeOrder>(*this);
+  }
+
   void check_types() const {
     const std::span<const TypeId> given = edge_relations();
     if (types_->num_nodes() != num_nodes()) {
@@ -367,6 +387,7 @@ class Graph {
   Shared<TypeId> edge_relations_;
   Shared<Time> edge_times_;
   Shared<Time> node_times_;
+  std::shared_ptr<detail::TimeOrder> time_order_;  // Null without times.
 };
 
 namespace detail {
@@ -398,6 +419,9 @@ struct GraphAccess {
     return Graph::build(list, options);
   }
   static const Csr& csr(const Graph& graph) { return graph.csr_; }
+  static TimeOrder::Sorted time_order(const Graph& graph) {
+    return graph.time_order_->sorted(graph);
+  }
   static GraphIdentity identity(const Graph& graph) { return {graph.csr_.owner, graph.weights_}; }
 };
 

@@ -40,10 +40,19 @@ class Degrees {
     return degrees;
   }
 
+  /// Throws if the graph has times.
+  template <class AnyGraph>
+  static void check_untimed(const AnyGraph& graph) {
+    if (!graph.has_times()) return;
+    detail::fail("GCN divides by the whole graph's degrees, which count later edges, so it cannot ",
+                 "take a graph with times; use SAGE or GAT");
+  }
+
   /// Those of a Graph, with its weights if it has any, in one pass over its edges. If `nodes`
   /// is more than the graph has, the others have no edges.
   template <class AnyGraph>
   static Degrees of(const AnyGraph& graph, std::size_t nodes = 0) {
+    check_untimed(graph);
     std::vector<Degree> degrees(std::max<std::size_t>(graph.num_nodes(), nodes));
     const std::span<const float> weights = graph.weights();
     typename AnyGraph::Cursor cursor(graph);

@@ -57,6 +57,12 @@ class NeighborSampler {
   /// For the library: whether a GPU can draw the same.
   bool is_uniform() const { return !options_.fanout_rule && options_.importance.is_uniform(); }
 
+  /// For the library: whether its fanouts alone say how it draws.
+  bool is_plain() const {
+    return !options_.replace && !options_.fanout_rule && options_.importance.is_uniform();
+  }
+  const std::vector<int>& fanouts() const { return options_.fanouts; }
+
   /// At each layer, from the input on. Empty if there is no such bound.
   SAGEBRUSH_OUT_OF_LINE std::vector<std::size_t> most_rows_per_seed() const {
     if (options_.fanout_rule) return {};

@@ -99,11 +99,12 @@ struct SamplerScratch {
   std::vector<NodeId> neighbors;
   std::vector<EdgeId> words;
   std::vector<double> scores;
+  std::vector<Time> times;  ///< The seeds', for whoever passes a request on with them.
   SampleLimits limits;
   std::size_t candidates = 0;  ///< The most that a layer-wise sampler has listed here.
 
   std::size_t bytes() const {
-    return index.bytes() + capacity_bytes(nodes, neighbors, words, scores);
+    return index.bytes() + capacity_bytes(nodes, neighbors, words, scores, times);
   }
 
   /// The part of bytes() that candidate_bytes() does not cover.

@@ -190,6 +190,8 @@ struct FitResult {
   /// guess, or if it never predicts some class.
   std::vector<std::string> warnings{};
   Schema schema{};  ///< The model's. It names the classes of the figures above.
+  /// On a graph with times: the test nodes that training never met, as a seed or at an edge.
+  std::optional<std::size_t> unseen_test_nodes{};
 };
 
 }  // namespace sagebrush

@@ -38,6 +38,13 @@ std::vector<Stage<ContextOf<M>>> stages_of(const M& model, std::size_t layers) {
   return stages;
 }
 
+/// Throws if the graph has times, with which a node has no one row for all seeds.
+inline void check_untimed(const Dataset& dataset) {
+  if (!dataset.graph().has_times()) return;
+  fail(dataset.name(), ": its graph has times, and control variates average over every neighbour, ",
+       "later ones too; train without them");
+}
+
 /// Runs one stage at a time, each for just the nodes that the next one reads.
 template <class Ctx, class T = typename Ctx::Scalar>
 void run_stages(
@@ -45,6 +52,7 @@ void run_stages(
     std::span<const NodeId> nodes, const InferOptions& options,
     std::type_identity_t<StageSink<T>> sink, FunctionRef<void(double)> poll = [](double) {}) {
   if (nodes.empty() || stages.empty()) return;
+  check_untimed(dataset);
   std::unique_ptr<StageChain<Ctx>> chain;
   together(options.ranks, [&] {
     chain = std::make_unique<StageChain<Ctx>>(ctx, dataset, stages, nodes, options);

@@ -35,8 +35,9 @@ class BatchPipeline {
                                   std::span<const Label> labels, std::span<const NodeId> seeds,
                                   const LoaderOptions& options)
       : held_(setup.budget, "the sampler and its seeds",
-              schedule_bytes(sampler, seeds, source.size(), options.shuffle)),
+              schedule_bytes(sampler, seeds, source.size(), options.shuffle, options.times.size())),
         seeds_(seeds.begin(), seeds.end()),
+        times_(options.times.begin(), options.times.end()),
         builder_{std::move(sampler),
                  std::move(source),
                  labels,
@@ -50,7 +51,7 @@ class BatchPipeline {
                  setup.observer,
                  stream(setup.key, Stream::transform)},
         schedule_(builder_.sampler, seeds_, stream(setup.key, Stream::epochs),
-                  schedule_options(options, builder_.sampler)) {
+                  schedule_options(options, builder_.sampler, seeds.size(), times_)) {
     check_inputs(options.share);
     if (builder_.sampler.forms_batches()) builder_.list_labels(seeds_, seed_labels_);
     builder_.of_all_seeds = seed_labels_;
@@ -210,6 +211,7 @@ class BatchPipeline {
 
   Reservation held_;
   std::vector<NodeId> seeds_;
+  std::vector<Time> times_;
   std::vector<Label> seed_labels_;
   BatchBuilder builder_;
   Schedule schedule_;

@@ -69,6 +69,13 @@ class FolderReader {
     check_checksums(
         folder_, manifest,
         {positions_name, scales_name, edge_weights_name, edge_rows_name, graph_offsets_name});
+    check_checksums(folder_, manifest, {edge_times_name, node_times_name});
+    for (const ListedFile& file : manifest.files) {
+      // Without its times, the dataset would open and let every seed read the future.
+      if ((file.name == edge_times_name || file.name == node_times_name) &&
+          !is_present(folder_ / file.name))
+        fail(folder_ / file.name, ": it is missing; copy or import the dataset again");
+    }
     if (!options_.labelled) return;
     check_checksums(folder_, manifest,
                     {"labels.npy", "train_idx.npy", "val_idx.npy", "test_idx.npy"});

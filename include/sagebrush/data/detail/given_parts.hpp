@@ -14,6 +14,7 @@
 #include "sagebrush/data/detail/dataset_parts.hpp"
 #include "sagebrush/data/detail/graph_offsets.hpp"
 #include "sagebrush/data/detail/split_overlap.hpp"
+#include "sagebrush/data/detail/time_split.hpp"
 #include "sagebrush/data/supervision.hpp"
 #include "sagebrush/store/no_features.hpp"
 
@@ -73,9 +74,9 @@ inline void name_outputs(const std::string& name, std::size_t names, NodeLabels&
 }
 
 inline SplitLists given_splits(const std::string& name, const NodeLabels& truth,
-                               LabelledItems items, Splits given) {
+                               LabelledItems items, Splits given, const Graph& graph) {
   if (given.train.empty() && given.val.empty() && given.test.empty())
-    return random_split(truth.labels);
+    return time_split(truth.labels, graph);
   SplitLists splits = {std::move(given.train), std::move(given.val), std::move(given.test)};
   for (std::size_t i = 0; i < splits.size(); ++i) {
     const auto largest = std::max_element(splits[i].begin(), splits[i].end());
@@ -116,7 +117,7 @@ inline SplitLists given_splits(const std::string& name, const NodeLabels& truth,
   NodeLabels truth = given_labels(name, items, supervision);
   check_class_numbers(name, truth.labels);
   name_outputs(name, supervision.names.size(), truth);
-  SplitLists lists = given_splits(name, truth, items, std::move(splits));
+  SplitLists lists = given_splits(name, truth, items, std::move(splits), graph);
   Schema schema{.feature_names = std::move(extras.feature_names),
                 .task = truth.task,
                 .outputs = truth.classes,

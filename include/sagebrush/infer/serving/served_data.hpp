@@ -19,6 +19,7 @@
 #include "sagebrush/model/match_dataset.hpp"
 #include "sagebrush/nn/self_loops.hpp"
 #include "sagebrush/sample/neighbor_sampler.hpp"
+#include "sagebrush/sample/temporal_sampler.hpp"
 
 namespace sagebrush::detail::serving {
 
@@ -44,6 +45,8 @@ struct ServedData {
         graph(dataset.graph()),
         sampler(graph, {.fanouts = model.fanouts}) {
     match(model, dataset);
+    if (graph.has_times()) temporal.emplace(graph, model.temporal);
+    if (model.network.graph_degrees() != nullptr) Degrees::check_untimed(graph);
     const bool needs_degrees = model.network.graph_degrees() != nullptr;
     plan_memory(room, needs_degrees ? nodes * sizeof(Degree) : 0);
 
@@ -61,6 +64,10 @@ struct ServedData {
 
   /// Throws unless `node` has all that the model needs, in the right sizes.
   void check(const NewNode& node, std::size_t embedding_width) const {
+    if (temporal) {
+      fail(name, ": its graph has times, and predict_new() cannot give a new node's edges any; ",
+           "add the node to the dataset, and call set_dataset()");
+    }
     const std::size_t edges = node.neighbors.size();
     for (const NodeId neighbor : node.neighbors) {
       if (neighbor != NewNode::itself) check_node(neighbor);
@@ -97,7 +104,8 @@ struct ServedData {
   std::size_t nodes;
   Graph graph;
   NeighborSampler sampler;
-  std::optional<ServedRows> features{};  ///< Each is empty unless the model reads it.
+  std::optional<TemporalSampler> temporal{};  ///< It takes the other's place if there are times.
+  std::optional<ServedRows> features{};       ///< Each is empty unless the model reads it.
   std::optional<ServedRows> edge_features{};
   Degrees degrees{};
   bool is_undirected = false;

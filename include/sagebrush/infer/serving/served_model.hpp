@@ -10,6 +10,7 @@
 #include "sagebrush/backend/cpu.hpp"
 #include "sagebrush/core/error.hpp"
 #include "sagebrush/core/random.hpp"
+#include "sagebrush/infer/detail/timed_pass.hpp"
 #include "sagebrush/io/streamed_array.hpp"
 #include "sagebrush/model/detail/streamed_names.hpp"
 #include "sagebrush/model/network.hpp"
@@ -27,7 +28,8 @@ struct ServedModel {
       : description{.path = saved.path, .info = saved.info, .is_imported = saved.is_imported},
         ctx({.seed = seed, .memory = memory, .threads = 1}),
         network(saved.rebuild(ctx)),
-        fanouts(std::move(given_fanouts)) {
+        fanouts(std::move(given_fanouts)),
+        temporal(trained_sampling(saved.weights.schema, network.depth())) {
     if (spec().head.readout != Readout::none) {
       fail(saved.path, ": its model scores whole graphs, and a Predictor scores nodes; ",
            "use Session::infer on a set of graphs");
@@ -38,6 +40,7 @@ struct ServedModel {
     // Restoring the targets on the tape would allocate, so a worker does it as it copies them out.
     ctx.data_record().restores_targets = false;
 
+    if (!fanouts.empty()) temporal.fanouts = fanouts;
     if (fanouts.empty()) fanouts.assign(network.depth(), all_neighbors);
     if (fanouts.size() != network.depth()) {
       fail(saved.path, ": its model has ", network.depth(), " layers, but the predictor was given ",
@@ -72,6 +75,7 @@ struct ServedModel {
   Network<HostContext> network;
   StreamedArray embedding_file{};
   std::vector<int> fanouts;
+  TemporalSamplerOptions temporal;  ///< For a graph with times.
 };
 
 }  // namespace sagebrush::detail::serving

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <memory>
 #include <numeric>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -49,7 +50,16 @@ class Worker {
   /// Both take requests that have been checked.
   void score(const ServedData& data, std::span<const NodeId> nodes, std::span<float> out) {
     has_new_node_ = false;
-    draw(nodes.size(), [&] { data.sampler.sample(request(data, nodes), sample_); });
+    SampleRequest asked = request(data, nodes);
+    const std::optional<Time> time = usual_time(model_.description.weights.schema);
+    if (time) asked.times = {&*time, 1};
+    draw(nodes.size(), [&] {
+      if (data.temporal) {
+        data.temporal->sample(asked, sample_);
+      } else {
+        data.sampler.sample(asked, sample_);
+      }
+    });
     run(data, {}, out);
   }
 

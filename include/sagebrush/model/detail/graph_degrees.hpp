@@ -20,6 +20,7 @@ class GraphDegrees {
 
   /// Reads every edge, unless it has these degrees already. `nodes` may be more than the graph has.
   void attach(const Graph& graph, std::size_t nodes) {
+    Degrees::check_untimed(graph);
     GraphIdentity identity = GraphAccess::identity(graph);
     if (degrees_ && identity == identity_ && degrees_->by_node().size() == nodes) return;
     degrees_.reset();

@@ -44,9 +44,16 @@ void visit_fields(StackOptions& options, Visit visit) {
 // Each of these binds every member, so a new one does not compile until it has a name here.
 
 template <class Visit>
+void visit_fields(TemporalSamplerOptions& options, Visit visit) {
+  auto& [fanouts, strategy] = options;
+  visit("fanouts", fanouts);
+  visit("strategy", strategy);
+}
+
+template <class Visit>
 void visit_fields(Schema& schema, Visit visit) {
-  auto& [shape, dtype, feature_names, task, outputs, class_names, edge_weights, link_split] =
-      schema;
+  auto& [shape, dtype, feature_names, task, outputs, class_names, edge_weights, link_split,
+         temporal] = schema;
   visit("shape", shape);
   visit("dtype", dtype);
   visit("feature_names", feature_names);
@@ -55,6 +62,7 @@ void visit_fields(Schema& schema, Visit visit) {
   visit("class_names", class_names);
   visit("edge_weights", edge_weights);
   visit.if_present("link_split", link_split);
+  visit("temporal", temporal);
 }
 
 template <class Visit>
@@ -89,8 +97,8 @@ void visit_position(State& state, Visit visit) {
 }
 
 template <class T>
-concept HasFields =
-    std::is_same_v<T, StackOptions> || std::is_same_v<T, Evaluation> || std::is_same_v<T, Schema>;
+concept HasFields = std::is_same_v<T, StackOptions> || std::is_same_v<T, Evaluation> ||
+                    std::is_same_v<T, Schema> || std::is_same_v<T, TemporalSamplerOptions>;
 
 /// A user's name need not be UTF-8, so `%` and the bytes past ASCII are written as %XX.
 inline std::string percent_encoded(std::string_view name) {

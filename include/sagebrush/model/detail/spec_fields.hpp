@@ -16,6 +16,7 @@
 #include "sagebrush/core/dtype.hpp"
 #include "sagebrush/core/error.hpp"
 #include "sagebrush/core/task.hpp"
+#include "sagebrush/core/temporal.hpp"
 #include "sagebrush/model/spec.hpp"
 
 namespace sagebrush::detail {
@@ -37,6 +38,7 @@ inline std::span<const std::string_view> value_names(InputKind) { return input_k
 inline std::span<const std::string_view> value_names(Arch) { return arch_names; }
 inline std::span<const std::string_view> value_names(Readout) { return readout_names; }
 inline std::span<const std::string_view> value_names(Task) { return task_names; }
+inline std::span<const std::string_view> value_names(Temporal) { return temporal_names; }
 inline std::span<const std::string_view> value_names(DType) { return dtype_names; }
 
 // Each of these binds every member, so a new member does not compile until it has a name here.

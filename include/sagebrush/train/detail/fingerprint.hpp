@@ -50,6 +50,10 @@ SAGEBRUSH_OUT_OF_LINE Fingerprint fingerprint_of(const Dataset& dataset) {
   for (const std::size_t node : evenly_spaced(graph.num_nodes(), 2048))
     sample.push_back(graph.in_edges(static_cast<NodeId>(node)).first);
   add("edges", std::span<const std::uint64_t>(sample));
+  if (graph.has_times()) {
+    add("edges", graph.edge_times());
+    add("edges", graph.node_times());
+  }
   add("edge weights", graph.weights());
   sums["edge features"] = 0;
   if (const auto& edges = dataset.edge_features()) add_rows("edge features", *edges);
@@ -70,6 +74,9 @@ inline void add_items(Fingerprint& sums, const AnyTask& task) {
     for (const std::size_t item : evenly_spaced(task.items(split), 256)) {
       task.seeds(split, item, RandomKey().derive(item), seeds);
       sum = Crc32::extended(sum, std::as_bytes(std::span(seeds)));
+      if (!task.dataset().graph().has_times()) continue;
+      const Time time = task.time(split, item);
+      sum = Crc32::extended(sum, std::as_bytes(std::span(&time, 1)));
     }
   }
   sums["task's items"] = sum;

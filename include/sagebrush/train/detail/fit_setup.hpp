@@ -11,6 +11,7 @@
 #include "sagebrush/core/machine.hpp"
 #include "sagebrush/model/detail/scaling_tensors.hpp"
 #include "sagebrush/task/detail/any_task.hpp"
+#include "sagebrush/task/detail/timed_task.hpp"
 #include "sagebrush/train/detail/data_match.hpp"
 #include "sagebrush/train/detail/fingerprint.hpp"
 #include "sagebrush/train/detail/model_record.hpp"
@@ -71,11 +72,13 @@ class FitSetup {
   }
 
   /// A sample of the training nodes, or of the training graphs' nodes. Other tasks have no such
-  /// list, and take all nodes.
+  /// list, and take all nodes but those that come after their training items.
   static std::vector<std::size_t> rows_for_scaling(const AnyTask& task) {
     const Dataset& dataset = task.dataset();
     const std::size_t rows = rows_to_sample(dataset.source());
     const auto items = task.nodes(Split::train);
+    if (!items && dataset.graph().has_times())
+      return TrainingPast(task).some_nodes(0, dataset.num_nodes(), rows);
     if (!items) return evenly_spaced(dataset.num_nodes(), rows);
     const std::span<const NodeId> offsets = dataset.graph_offsets();
     if (offsets.empty()) return evenly_spaced(*items, rows);
@@ -96,7 +99,23 @@ class FitSetup {
                      choose_input_scaling(record, dataset.source(), rows_for_scaling(task),
                                           dataset.graph(), dataset.edge_features(),
                                           options_.transform, dataset.schema().feature_names));
+    if (dataset.graph().has_times() && !record.is_settled) scale_edges_by_the_past(record, task);
     return_freed_memory();
+  }
+
+  static void scale_edges_by_the_past(DataRecord& record, const AnyTask& task) {
+    const std::span<const float> all = task.dataset().graph().weights();
+    if (!all.empty()) {
+      std::vector<float> weights;
+      for (const std::size_t edge : TrainingPast(task).some_edges(4096))
+        weights.push_back(all[edge]);
+      record.edge_weights = scaling_for_edge_weights(weights);
+    }
+    if (const std::optional<AnyFeatureStore>& rows = task.dataset().edge_features()) {
+      const auto edges = TrainingPast(task).some_edges(rows_to_sample(*rows));
+      record.edges =
+          scaling_for_inputs(channel_statistics(*rows, edges), rows->row_shape().size() <= 1);
+    }
   }
 
   void choose_metric(const AnyTask& task) {

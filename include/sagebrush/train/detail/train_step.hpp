@@ -313,7 +313,9 @@ class TrainStep final : public Trainee {
   bool averages() const { return layout_.average_every() != 0; }
 
   EvaluateOptions evaluate_options() const {
-    return {.fanouts = std::vector<int>(layers(request_.sampler), all_neighbors),
+    const TemporalSamplerOptions* const timed = batches_.neighbors().temporal();
+    return {.fanouts = timed != nullptr ? timed->fanouts
+                                        : std::vector<int>(layers(request_.sampler), all_neighbors),
             .transform = options_.transform,
             .storage = options_.storage,
             .ranks = layout_.ranks(),
