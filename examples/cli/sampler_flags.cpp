@@ -9,7 +9,9 @@
 #include <sagebrush/sample/layer_samplers.hpp>
 #include <sagebrush/sample/neighbor_sampler.hpp>
 #include <sagebrush/sample/saint_sampler.hpp>
+#include <sagebrush/sample/temporal_sampler.hpp>
 
+#include "message.hpp"
 #include "parts.hpp"
 #include "values.hpp"
 
@@ -21,6 +23,7 @@ std::map<std::string, Names> flag_owners() {
   const Names neighbors = {"neighbor", "control-variates"};
   return {{"--replace", neighbors},
           {"--sample-on-gpu", neighbors},
+          {"--temporal", {"neighbor"}},
           {"--importance", neighbors},
           {"--fanout-rule", neighbors},
           {"--batch-dependency", {"labor"}},
@@ -42,6 +45,25 @@ sb::NeighborSampler neighbor_sampler(const SamplerFlags& a, const sb::Graph& gra
   if (a.fanout_rule == "degree") options.fanout_rule = sb::fanout_by_degree(graph);
   if (a.fanout_rule == "influence") options.fanout_rule = sb::fanout_by_score(influence(graph));
   return sb::NeighborSampler(graph, std::move(options));
+}
+
+/// Without --temporal, fit() turns a plain sampler into the temporal one that suits the model.
+sb::AnySampler timed_sampler(const SamplerFlags& a, const sb::Dataset& dataset) {
+  if (!dataset.graph().has_times())
+    fail(dataset.name(),
+         ": it has no times for --temporal; import it with some, or leave the flag out");
+  std::string flag;
+  if (a.replace) flag = "--replace";
+  if (a.importance != "uniform") flag = "--importance " + a.importance;
+  if (a.fanout_rule != "fixed") flag = "--fanout-rule " + a.fanout_rule;
+  if (a.on_gpu) flag = "--sample-on-gpu";
+  if (a.name != "neighbor") flag = "--sampler " + a.name;
+  if (!flag.empty())
+    fail(dataset.name(), ": it has times, and ", flag, " would read the future; leave that out");
+  if (a.temporal.empty()) return neighbor_sampler(a, dataset.graph());
+  return sb::TemporalSampler(
+      dataset.graph(),
+      {a.fanouts, a.temporal == "last" ? sb::Temporal::last : sb::Temporal::uniform});
 }
 
 sb::ClusterSampler cluster_sampler(const SamplerFlags& a, const sb::Dataset& dataset,
@@ -72,6 +94,8 @@ void SamplerFlags::describe(Flags& flags) {
             [this](Text list) { fanouts = parse_fanouts(list); });
   flags.count("--layers", depth, 1, "Graph layers, each with the default fanout [2]", 1024)
       .excludes = "--fanouts";
+  flags.choice("--temporal", temporal, {"last", "uniform"},
+               "neighbor: on a graph with times, which earlier edges a node keeps [last]");
   flags.toggle("--replace", replace, "neighbor: draw with replacement");
   flags.toggle("--sample-on-gpu", on_gpu,
                "neighbor: with --backend cuda, sample there even if the features are not");
@@ -123,6 +147,7 @@ sb::AnySampler SamplerFlags::make_sampler(const sb::Dataset& dataset, const Mach
   const std::size_t free =
       machine.memory -
       std::min(machine.memory - 2, machine.program_bytes + dataset.resident_bytes());
+  if (graph.has_times() || !temporal.empty()) return timed_sampler(*this, dataset);
   if (on_gpu) return session.gpu_sampler(graph, fanouts, replace);
   if (name == "labor")
     return sb::LaborSampler(graph, {fanouts, !independent_layers, batch_dependency});

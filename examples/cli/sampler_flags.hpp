@@ -18,6 +18,7 @@ struct SamplerFlags {
   std::size_t depth = 0;
   bool replace = false;
   bool on_gpu = false;
+  std::string temporal;  ///< Empty: as the model was trained, or else `last`.
   std::string importance = "uniform";
   std::string fanout_rule = "fixed";
   std::size_t batch_dependency = 1;

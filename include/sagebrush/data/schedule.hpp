@@ -38,6 +38,7 @@ struct Part {
   std::size_t group = 1;  ///< It may be cut only at multiples of this many seeds.
   std::size_t after = 0;  ///< If it may end: the batch's last seeds, which are other loaders'.
   GraphPiece piece{};
+  std::span<const Time> times{};  ///< One for each of `batch`, or none.
 
   std::span<const NodeId> seeds() const { return batch.subspan(first, count); }
   bool ends_batch() const {
@@ -48,7 +49,7 @@ struct Part {
     return {seeds(), stream(key, Stream::sampler),
             batch,   stream(epoch_key, Stream::sampler),
             index,   edge_ids,
-            piece};
+            piece,   times.empty() ? times : times.subspan(first, count)};
   }
 };
 
@@ -64,13 +65,15 @@ class Schedule {
     std::size_t group = 0;
     Share share{};
     std::vector<std::size_t> part_order{};
+    std::span<const Time> times{};
   };
 
-  /// `sampler` and `seeds` must outlive it.
+  /// `sampler`, `seeds` and the options' times must outlive it.
   [[gnu::noinline]] Schedule(const AnySampler& sampler, std::span<const NodeId> seeds,
                              RandomKey key, const Options& options)
       : sampler_(&sampler),
         seeds_(seeds),
+        times_(options.times),
         key_(key),
         group_(options.group),
         batch_size_(group_ != 0 ? options.batch_size
@@ -114,6 +117,8 @@ class Schedule {
     if (shuffle_) {
       order_.assign(seeds_.begin(), seeds_.end());
       shuffle(std::span(order_), stream(key_.derive(epoch), Stream::shuffle));
+      time_order_.assign(times_.begin(), times_.end());
+      shuffle(std::span(time_order_), stream(key_.derive(epoch), Stream::shuffle));
     }
     epoch_ = epoch;
   }
@@ -136,6 +141,10 @@ class Schedule {
       const auto rest =
           (shuffle_ ? std::span<const NodeId>(order_) : seeds_).subspan(part.index * batch_size_);
       part.batch = rest.first(std::min(batch_size_, rest.size()));
+      if (!times_.empty()) {
+        part.times = (shuffle_ ? std::span<const Time>(time_order_) : times_)
+                         .subspan(part.index * batch_size_, part.batch.size());
+      }
     }
     if (cuts_evenly()) {
       cut(place, part, room);
@@ -183,6 +192,7 @@ class Schedule {
 
   const AnySampler* sampler_;
   std::span<const NodeId> seeds_;
+  std::span<const Time> times_;
   RandomKey key_;
   std::size_t group_;
   std::size_t batch_size_;
@@ -196,13 +206,14 @@ class Schedule {
   std::size_t parts_ = 0;
   std::optional<std::uint64_t> epoch_;
   std::vector<NodeId> order_;
+  std::vector<Time> time_order_;
   std::vector<std::uint8_t> is_seed_;  // A bit for each node.
 };
 
 /// What a loader holds for its sampler and its seeds, with a second schedule for looking ahead.
 inline std::size_t schedule_bytes(const AnySampler& sampler, std::span<const NodeId> seeds,
-                                  std::size_t nodes, bool shuffle) {
-  const std::size_t lists = seeds.size_bytes();
+                                  std::size_t nodes, bool shuffle, std::size_t times = 0) {
+  const std::size_t lists = seeds.size_bytes() + (times * sizeof(Time));
   if (sampler.forms_batches()) return sampler.resident_bytes() + (2 * (lists + (nodes / 8) + 1));
   return sampler.resident_bytes() + (lists * (shuffle ? 3 : 1));
 }

@@ -17,6 +17,8 @@ namespace sagebrush {
 
 class DeviceNeighborSampler;
 class NeighborSampler;
+class TemporalSampler;
+struct TemporalSamplerOptions;
 
 namespace detail {
 class DeviceSampler;
@@ -47,6 +49,8 @@ class AnySampler {
     }
     // A class that derives from these may draw something else.
     if constexpr (std::same_as<S, NeighborSampler>) is_uniform_ = owned->is_uniform();
+    if constexpr (std::same_as<S, NeighborSampler>) neighbor_sampler_ = owned.get();
+    if constexpr (std::same_as<S, TemporalSampler>) temporal_ = &owned->options();
     if constexpr (std::same_as<S, DeviceNeighborSampler>) is_uniform_ = true;
     if constexpr (requires { owned->device_sampler(); }) device_ = owned->device_sampler();
     if constexpr (requires { owned->graph_offsets(); }) graph_offsets_ = owned->graph_offsets();
@@ -78,6 +82,9 @@ class AnySampler {
   /// For the library: whether the graph and the fanouts of its expansion() say exactly what it
   /// draws.
   bool is_uniform() const { return is_uniform_; }
+  /// For the library: each is null unless it holds such a sampler.
+  const NeighborSampler* neighbor_sampler() const { return neighbor_sampler_; }
+  const TemporalSamplerOptions* temporal() const { return temporal_; }
   /// For the library: null unless it samples on a device.
   const detail::DeviceSampler* device_sampler() const { return device_; }
 
@@ -106,6 +113,8 @@ class AnySampler {
   std::optional<detail::Expansion> (*expansion_)(const void*, std::size_t) = nullptr;
   std::size_t (*working_bytes_)(const void*, std::size_t, std::size_t) = nullptr;
   const detail::DeviceSampler* device_ = nullptr;
+  const NeighborSampler* neighbor_sampler_ = nullptr;
+  const TemporalSamplerOptions* temporal_ = nullptr;
   std::span<const NodeId> graph_offsets_;
   bool is_uniform_ = false;
   std::size_t layers_;

@@ -22,7 +22,18 @@ struct SampleRequest {
   std::size_t index = 0;  ///< The batch's place in its epoch.
   bool edge_ids = false;  ///< Whether the blocks must carry them.
   GraphPiece piece{};     ///< For the library: the nodes to take, of the one graph in `seeds`.
+  /// For a TemporalSampler: a time for each of `seeds`, or one for all. Empty: the nodes' own.
+  std::span<const Time> times{};
 };
+
+namespace detail {
+
+/// The place of a request's first seed in its batch, of which the seeds must be a part.
+inline std::size_t first_in_batch(const SampleRequest& request) {
+  return static_cast<std::size_t>(request.seeds.data() - request.batch.data());
+}
+
+}  // namespace detail
 
 /// Turns seeds into one block per layer. A Loader calls it from several threads at once, each with
 /// its own Sample, so it keeps no state between calls and draws only from the request's keys.

@@ -38,6 +38,10 @@ class NodeTask final {
     out.front() = labelled_nodes(split)[item];
   }
 
+  Time time(Split split, std::size_t item) const {
+    return dataset_->graph().time_of(labelled_nodes(split)[item]);
+  }
+
   /// Cross-entropy, binary cross-entropy or the squared error, by the dataset's task.
   template <class Ctx>
   Loss<Ctx> loss(const Tensor<Ctx>& outputs, const TaskBatch& batch) const {

@@ -53,6 +53,8 @@ class TaskBatch : public Batch {
 /// - `resident_bytes()`: the memory that it holds beside its dataset's;
 /// - `hides_links()`: true to leave the edges between the first two seeds of each item out of its
 ///   batch's messages. The default is true for Task::links, and otherwise false.
+/// - `time(split, item)`: when the item happens, as a Time. A graph with times needs it, and the
+///   item's seeds then see only what is strictly earlier. That takes the place of `hides_links()`.
 template <class T, class Ctx>
 concept TrainingTask =
     std::copy_constructible<T> &&

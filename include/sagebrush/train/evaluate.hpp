@@ -40,6 +40,8 @@ std::vector<Evaluation> evaluate_items(const M& model, const AnyTask& task,
 /// Scores the model on `nodes`, with dropout off, within the context's budget. With every neighbour
 /// the result is that of a pass over the whole graph. It matches the dataset's columns and classes
 /// to the model's by name, and throws if it cannot.
+///
+/// On a graph with times, it samples as the model was trained, for each node at its own time.
 template <Model M>
 Evaluation evaluate(const M& model, const Dataset& dataset, std::span<const NodeId> nodes,
                     EvaluateOptions options = {}) {

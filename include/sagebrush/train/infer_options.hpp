@@ -2,7 +2,9 @@
 
 #include <cstddef>
 #include <functional>
+#include <optional>
 
+#include "sagebrush/core/temporal.hpp"
 #include "sagebrush/data/transform.hpp"
 #include "sagebrush/dist/communicator.hpp"
 #include "sagebrush/train/storage.hpp"
@@ -19,6 +21,12 @@ struct InferOptions {
   Ranks ranks{};
   /// Gets an estimate of the share of the work that is done, up to ten times a second.
   std::function<void(double)> on_progress{};
+
+  /// On a graph with times, every node sees what is strictly before this. Unset: Graph::time_of(),
+  /// or after everything for a model of links.
+  std::optional<Time> time{};
+  /// How to sample such a graph, with a fanout for each layer that runs. Unset: as in training.
+  std::optional<TemporalSamplerOptions> sampling{};
 };
 
 }  // namespace sagebrush

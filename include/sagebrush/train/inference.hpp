@@ -37,17 +37,51 @@ void check_same_inference(const M& model, const Dataset& dataset, std::span<cons
       settings.add_hash(part, std::array{sum});
     settings.add_hash("listed nodes", nodes);
     settings.add("layers to run", options.layers);
+    settings.add_hash("time", std::array{options.time.value_or(-after_everything)});
     add_model(settings, model, false);
   });
   settings.check(options.ranks, "infer");
 }
 
-/// Collective. Each rank computes some of the graphs, and all get every row.
+/// The outputs for nodes of a graph with times, on one rank.
 template <LayerwiseModel M, class T = typename ContextOf<M>::Scalar>
-void infer_graphs(const M& model, const Dataset& dataset, std::span<const NodeId> graphs,
-                  const InferOptions& options, std::type_identity_t<RowSink<T>> sink) {
+void infer_timed(const M& model, const Dataset& dataset, std::span<const NodeId> nodes,
+                 const InferOptions& options, std::type_identity_t<RowSink<T>> sink,
+                 ProgressPoll& poll) {
+  const std::size_t layers = options.layers != 0 ? options.layers : model.depth();
+  if (layers > model.depth())
+    fail("inference: ", layers, " layers of a model of ", model.depth(), "; ask for fewer");
+  EvaluateOptions reading{.batch_size = options.batch_size,
+                          .transform = options.transform,
+                          .storage = options.storage,
+                          .time = options.time};
+  if (const std::optional<TemporalSamplerOptions>& how = options.sampling) {
+    if (how->fanouts.size() != layers)
+      fail("inference: ", how->fanouts.size(), " fanouts for ", layers,
+           " layers; give one for each");
+    reading.fanouts = how->fanouts;
+    reading.temporal = how->strategy;
+  }
+  const std::optional<Time> usual = usual_time(model.context().data_record().schema);
+  compute_timed_outputs(
+      model, dataset, nodes, [usual](std::size_t) { return usual; }, reading, layers,
+      [&](std::size_t index, const Layout& row, std::span<const T> values) {
+        poll(static_cast<double>(index) / static_cast<double>(nodes.size()));
+        sink(index, row, values);
+      });
+}
+
+/// Collective. For the graphs of a set, or nodes with times: each rank computes some, and all get
+/// every row.
+template <LayerwiseModel M, class T = typename ContextOf<M>::Scalar>
+void infer_in_batches(const M& model, const Dataset& dataset, std::span<const NodeId> graphs,
+                      const InferOptions& options, std::type_identity_t<RowSink<T>> sink) {
   const auto compute = [&](std::span<const NodeId> some, RowSink<T> take, ProgressPoll poll) {
     if (some.empty()) return;
+    if (dataset.graph().has_times()) {
+      infer_timed(model, dataset, some, options, take, poll);
+      return;
+    }
     compute_graph_outputs(model, dataset, some, std::vector<int>(model.depth(), all_neighbors),
                           {.transform = options.transform, .storage = options.storage}, take, poll);
   };
@@ -91,6 +125,7 @@ void infer_rows(const M& model, const Dataset& dataset, std::span<const NodeId> 
     held.resize(dataset.resident_bytes());
     options.transform = match_features(record, dataset, std::move(options.transform));
   });
+  check_time(dataset, options.time);
   const bool are_graphs = dataset.num_graphs() != 0;
   if (are_graphs && options.layers != 0) {
     fail(dataset.name(), ": it is a set of graphs, whose outputs need every layer; for its nodes' ",
@@ -106,8 +141,8 @@ void infer_rows(const M& model, const Dataset& dataset, std::span<const NodeId> 
     if (!all_finite(stored)) refuse_non_finite(dataset, nodes[index], model.depth());
     sink(index, row, stored);
   };
-  if (are_graphs) {
-    infer_graphs(model, dataset, nodes, options, finish);
+  if (are_graphs || dataset.graph().has_times()) {
+    infer_in_batches(model, dataset, nodes, options, finish);
   } else {
     ProgressPoll poll(options.on_progress);
     run_layerwise(model, dataset, nodes, options, finish, [&](double done) { poll(done); });
@@ -166,7 +201,8 @@ std::optional<FeatureStore<float>> infer_to_file(const M& model, const Dataset& 
 /// It matches the dataset's columns to the model's by name, and applies the model's scaling. If an
 /// output is NaN or infinite, it throws and writes nothing.
 ///
-/// For a set of graphs, `nodes` are the numbers of graphs.
+/// For a set of graphs, `nodes` are the numbers of graphs. On a graph with times, it samples as the
+/// model was trained, and each node sees only what is before its time or before `options.time`.
 ///
 /// Among several ranks, rank 0 writes the file and the others open it, so all must see `out`.
 template <LayerwiseModel M>

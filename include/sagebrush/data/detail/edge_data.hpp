@@ -1,6 +1,7 @@
 #pragma once
 
-// A dataset's optional edge weights and edge features. Their rows follow the user's edge list.
+// A dataset's optional edge weights, edge features and times. The edges' rows follow the user's
+// edge list.
 
 #include <algorithm>
 #include <cmath>
@@ -21,7 +22,8 @@ namespace sagebrush::detail {
 
 inline bool has_edge_data(const std::filesystem::path& folder) {
   return is_present(array_path(folder, "edge_weight")) ||
-         is_present(array_path(folder, "edge_features"));
+         is_present(array_path(folder, "edge_features")) ||
+         is_present(array_path(folder, "edge_times"));
 }
 
 /// For each edge id, its row in those files. A prepared folder has no edge list, and keeps these.
@@ -63,13 +65,39 @@ inline std::vector<NodeId> read_edge_rows(const std::filesystem::path& folder, b
   return StoreAccess::open(std::move(copy), std::move(format));
 }
 
-/// Gives `graph` its weights, and returns the features by edge id.
+/// `what` is "edge" or "node".
+[[gnu::cold]] inline std::vector<Time> read_times(const std::filesystem::path& path,
+                                                  std::size_t count, const char* what) {
+  const Array reader = open_npy_or_tensor(path);
+  if (!is_list(reader.shape()) || reader.shape()[0] != count) {
+    fail(path, ": the shape is ", shape_text(reader.shape()), ", but there are ", count, " ", what,
+         "s; give each one time");
+  }
+  std::vector<Time> times = reader.read_all<Time>();
+  for (std::size_t i = 0; i < count; ++i) {
+    if (times[i] < after_everything) continue;
+    fail(path, ": ", what, " ", i, " has the time ", times[i],
+         "; give a number, or minus infinity for one that was always there");
+  }
+  return times;
+}
+
+/// Gives `graph` its weights and times, and returns the features by edge id.
 inline std::optional<AnyFeatureStore> open_edge_data(const std::filesystem::path& folder,
                                                      bool prepared,
                                                      const std::filesystem::path& scratch,
                                                      Graph& graph) {
+  if (const std::filesystem::path path = array_path(folder, "node_times"); is_present(path))
+    graph = graph.with_node_times(read_times(path, graph.num_nodes(), "node"));
   if (!has_edge_data(folder)) return std::nullopt;
   std::vector<NodeId> rows = read_edge_rows(folder, prepared, graph);
+
+  if (const std::filesystem::path path = array_path(folder, "edge_times"); is_present(path)) {
+    const std::vector<Time> listed = read_times(path, rows.size(), "edge");
+    std::vector<Time> times(rows.size());
+    for (std::size_t edge = 0; edge < rows.size(); ++edge) times[edge] = listed[rows[edge]];
+    graph = graph.with_edge_times(std::move(times));
+  }
 
   if (const std::filesystem::path path = array_path(folder, "edge_weight"); is_present(path)) {
     const Array reader = open_npy_or_tensor(path);

@@ -27,10 +27,13 @@ class BatchPass {
   using T = typename ContextOf<M>::Scalar;
 
  public:
-  /// `usual_batch` is the batch size unless the options have one.
+  /// `usual_batch` is the batch size unless the options have one. Unless `layers` is 0, only so
+  /// many of a LayerwiseModel's run.
   BatchPass(const M& model, const Dataset& dataset, const AnySampler& sampler,
-            std::span<const NodeId> seeds, const EvaluateOptions& options, std::size_t usual_batch)
-      : request_{dataset.source(),
+            std::span<const NodeId> seeds, const EvaluateOptions& options, std::size_t usual_batch,
+            std::size_t layers = 0)
+      : layers_(layers),
+        request_{dataset.source(),
                  sampler,
                  seeds,
                  {.batch_size = options.batch_size != 0 ? options.batch_size : usual_batch,
@@ -58,7 +61,7 @@ class BatchPass {
     const auto score = [&](const Batch& batch) {
       if (batch.seeds.empty()) return;
       Tape tape(ctx, Mode::evaluate);
-      const auto outputs = scaled_outputs(model_, tape.input(batch), batch.blocks);
+      const auto outputs = forward(model_, tape.input(batch), batch.blocks);
       if (outputs.rows() != batch.seeds.size()) {
         fail("evaluate: ", outputs.rows(), " rows of outputs for ", batch.seeds.size(), " ",
              items_of(dataset_).word(),
@@ -77,6 +80,17 @@ class BatchPass {
   }
 
  private:
+  TensorOf<M> forward(const M& model, TensorOf<M> x, std::span<const Block> blocks) const {
+    if constexpr (LayerwiseModel<M>) {
+      if (layers_ != 0) {
+        x = encode(model, x);
+        for (std::size_t i = 0; i < layers_; ++i) x = model.apply_layer(i, x, blocks[i]);
+        return x;
+      }
+    }
+    return scaled_outputs(model, x, blocks);
+  }
+
   Footprint measure(const M& model, const Dataset& dataset, std::size_t blocks,
                     const Transform& transform) {
     auto& ctx = model.context();
@@ -86,7 +100,7 @@ class BatchPass {
         PlanRequest::edge_layout(dataset.edge_features()), [&](Batch batch) {
           batch.sums = &trials;
           Tape tape(ctx, Mode::evaluate);
-          const Layout output = scaled_outputs(model, tape.input(batch), batch.blocks).layout();
+          const Layout output = forward(model, tape.input(batch), batch.blocks).layout();
           output_bytes_ = output.row_size() * sizeof(T);  // The copy that the sink reads.
           const bool is_on_host = accelerator_of(ctx) == nullptr;
           return Footprint::Peaks(tape.bytes() + (is_on_host ? output.rows * output_bytes_ : 0),
@@ -96,6 +110,7 @@ class BatchPass {
     return footprint;
   }
 
+  std::size_t layers_;
   std::size_t output_bytes_ = 0;
   PlanRequest request_;
   const M& model_;

@@ -47,6 +47,14 @@ std::vector<NodeId> hardest_to_evaluate(const M& model, const Dataset& dataset,
     return {*std::ranges::max_element(nodes, {}, [&](NodeId g) { return nodes_in(offsets, g); })};
   }
   std::vector<NodeId> hardest = {nodes.front()};
+  const auto largest_sample = [&](const Expansion& expansion) {
+    const Budget& budget = model.context().budget();
+    const NodeId node =
+        SeedSearch(expansion, (budget.limit() - budget.used()) / 16).bound(nodes).node;
+    return node != no_node ? node : nodes.front();
+  };
+  if (dataset.graph().has_times())
+    return {largest_sample(TemporalSampler(dataset.graph(), {fanouts}).expansion(1))};
   if constexpr (LayerwiseModel<M>) {
     // A layer that reduces its neighbours takes a hub in pieces. Another may have to hold them all.
     for (std::size_t layer = 0; layer < model.depth(); ++layer) {
@@ -57,11 +65,7 @@ std::vector<NodeId> hardest_to_evaluate(const M& model, const Dataset& dataset,
       hardest.push_back(target_of_largest_node(dataset.graph(), reach, hops));
     }
   } else {
-    const Budget& budget = model.context().budget();
-    const Expansion expansion{dataset.graph(), fanouts};
-    const NodeId node =
-        SeedSearch(expansion, (budget.limit() - budget.used()) / 16).bound(nodes).node;
-    if (node != no_node) hardest.front() = node;
+    hardest.front() = largest_sample({dataset.graph(), fanouts});
   }
   return hardest;
 }
@@ -100,7 +104,8 @@ void check_evaluation_memory(const M& model, const Dataset& dataset, Scorer& sco
   try {
     compute_outputs(model, dataset, options, scorer.prefers_layers(), scorer, never);
   } catch (const BudgetError& refusal) {
-    fail<BudgetError>(refusal.what(), " (this is for evaluation, which reads every neighbour)");
+    fail<BudgetError>(refusal.what(), " (this is for evaluation",
+                      dataset.graph().has_times() ? ")" : ", which reads every neighbour)");
   }
 }
 
@@ -131,7 +136,7 @@ void check_evaluation(const M& model, const AnyTask& task, std::span<const Split
   if (storage.scratch != default_scratch_folder) check_scratch(storage.scratch, 0, "evaluation");
   check_evaluation_memory(model, dataset, *scorer, options);
   if constexpr (LayerwiseModel<M>) {
-    if (dataset.num_graphs() != 0 ||
+    if (dataset.num_graphs() != 0 || dataset.graph().has_times() ||
         !evaluates_by_layers(model, dataset, storage, scorer->prefers_layers()))
       return;
     scorer->start();  // Its figures take memory that the layers' rows might have had.

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <functional>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -9,6 +10,7 @@
 #include "sagebrush/data/detail/edge_source.hpp"
 #include "sagebrush/infer/detail/batch_pass.hpp"
 #include "sagebrush/infer/detail/graph_pass.hpp"
+#include "sagebrush/infer/detail/timed_pass.hpp"
 #include "sagebrush/sample/neighbor_sampler.hpp"
 #include "sagebrush/train/detail/progress_poll.hpp"
 #include "sagebrush/train/evaluate_options.hpp"
@@ -29,6 +31,16 @@ class OutputReceiver {
   virtual std::span<const NodeId> nodes() const = 0;
   /// Comes before the first row, and again if the pass starts over in another way.
   virtual void start() = 0;
+
+  // On a graph with times, the rows come in order, and these three apply.
+
+  /// The time of one of nodes(), or nothing for the node's own. Several threads call it at once.
+  virtual std::optional<Time> time_of(std::size_t /*index*/) const { return std::nullopt; }
+  /// Once all of nodes() have come, turns to further ones if there are any.
+  virtual bool advance() { return false; }
+  virtual double share_done(std::size_t index) const {
+    return static_cast<double>(index) / static_cast<double>(nodes().size());
+  }
 
   /// `index` is the node's place in nodes().
   template <class T>
@@ -91,12 +103,25 @@ template <Model M>
 void compute_outputs(const M& model, const Dataset& dataset, const EvaluateOptions& options,
                      [[maybe_unused]] bool prefers_layers, OutputReceiver& receiver,
                      ProgressPoll& poll) {
+  check_time(dataset, options.time);
+  receiver.start();
   const std::span<const NodeId> nodes = receiver.nodes();
   std::vector<int> fanouts = options.fanouts;
   if (fanouts.empty()) fanouts.assign(default_depth(model), all_neighbors);
-  receiver.start();
   if (nodes.empty()) return;
   check_built_in_readout(model, dataset);
+  if (dataset.graph().has_times()) {
+    for (bool has_more = true; has_more; has_more = receiver.advance()) {
+      compute_timed_outputs(
+          model, dataset, receiver.nodes(),
+          [&](std::size_t index) { return receiver.time_of(index); }, options, 0,
+          [&](std::size_t index, const Layout& row, auto values) {
+            poll(receiver.share_done(index));
+            receiver.receive(index, row, values);
+          });
+    }
+    return;
+  }
   if (dataset.num_graphs() != 0) {
     compute_graph_outputs(
         model, dataset, nodes, fanouts, options,

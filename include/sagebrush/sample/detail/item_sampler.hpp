@@ -24,6 +24,7 @@ struct Items {
   /// If set, it removes edges from each sample.
   std::function<void(const SampleRequest&, Sample&)> hide_edges{};
   std::size_t resident_bytes = 0;
+  std::function<Time(std::size_t item)> time{};  ///< If set, that of all of an item's seeds.
 };
 
 /// A SubgraphSampler whose batches are items, each once an epoch in a new order. Another sampler
@@ -79,12 +80,24 @@ class ItemSampler {
     }
   }
 
-  void sample(const SampleRequest& request, Sample& out) const {
+  void sample(SampleRequest request, Sample& out) const {
+    if (items_.time) request.times = list_times(request, out.scratch().times);
     neighbors_.sample(request, out);
     if (items_.hide_edges) items_.hide_edges(request, out);
   }
 
  private:
+  std::span<const Time> list_times(const SampleRequest& request, std::vector<Time>& times) const {
+    const std::size_t first = (request.index * batch_size_ * group()) + first_in_batch(request);
+    times.resize(request.seeds.size());
+    for (std::size_t i = 0; i < times.size(); ++i) {
+      const bool starts_item = i == 0 || (first + i) % group() == 0;
+      times[i] = starts_item ? items_.time(item_at(request.epoch_key, (first + i) / group()))
+                             : times[i - 1];
+    }
+    return times;
+  }
+
   /// Samplers derive their keys by hop, so this one cannot collide with theirs.
   static RandomKey keys_of(RandomKey epoch_key) { return epoch_key.derive(~std::uint64_t{0}); }
 

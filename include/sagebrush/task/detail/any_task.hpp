@@ -44,6 +44,9 @@ class AnyTask {
   virtual void seeds(Split split, std::size_t item, RandomKey key, std::span<NodeId> out) const = 0;
   virtual void score(Rows<const double> outputs, Split split, std::size_t item,
                      MetricAccumulator& metrics) const = 0;
+  /// Whether the task has time(). If not, every item is after everything.
+  virtual bool has_times() const = 0;
+  virtual Time time(Split split, std::size_t item) const = 0;
   /// Whether hide_links() is to take each batch's own links out of its sample.
   virtual bool hides_links() const = 0;
   virtual void hide_links(const SampleRequest& request, Sample& sample) const = 0;
@@ -130,7 +133,15 @@ class TaskAdapter final : public AnyTaskOn<Ctx> {
     return std::nullopt;
   }
 
+  bool has_times() const override { return is_timed; }
+
+  Time time([[maybe_unused]] Split split, [[maybe_unused]] std::size_t item) const override {
+    if constexpr (is_timed) return static_cast<Time>(task_.time(split, item));
+    return after_everything;
+  }
+
   bool hides_links() const override {
+    if (dataset().graph().has_times()) return false;
     if constexpr (requires { task_.hides_links(); }) return task_.hides_links();
     return kind() == Task::links;
   }
@@ -162,6 +173,9 @@ class TaskAdapter final : public AnyTaskOn<Ctx> {
   }
 
  private:
+  static constexpr bool is_timed =
+      requires(const T& task) { task.time(Split::train, std::size_t{}); };
+
   T task_;
 };
 

@@ -17,6 +17,7 @@
 #include "sagebrush/nn/target_scaling.hpp"
 #include "sagebrush/store/detail/row_table.hpp"
 #include "sagebrush/task/detail/any_task.hpp"
+#include "sagebrush/task/detail/timed_task.hpp"
 #include "sagebrush/train/metrics.hpp"
 
 namespace sagebrush::detail {
@@ -116,6 +117,12 @@ class NodeScorer final : public Scorer {
   std::vector<std::unique_ptr<MetricAccumulator>> metrics_;
 };
 
+inline std::unique_ptr<MetricAccumulator> accumulator_for(const ScoredModel& model,
+                                                          const AnyTask& task, Split split) {
+  return std::make_unique<MetricAccumulator>(model.budget, task.kind(), task.classes(),
+                                             task.items(split));
+}
+
 /// Keeps one output row for each node that the items need, and then lets the task score each item.
 /// The rows go to a scratch file if they would take over an eighth of the free budget.
 class ItemScorer final : public Scorer {
@@ -132,8 +139,7 @@ class ItemScorer final : public Scorer {
     std::vector<bool> is_needed(task.dataset().num_nodes());
     metrics_.reserve(splits.size());
     for (const Split split : splits) {
-      metrics_.push_back(std::make_unique<MetricAccumulator>(model.budget, task.kind(),
-                                                             task.classes(), task.items(split)));
+      metrics_.push_back(accumulator_for(model, task, split));
       for_each_item(split, [&](std::size_t /*item*/, std::span<NodeId> seeds) {
         for (const NodeId node : seeds) is_needed[node] = true;
       });
@@ -219,6 +225,102 @@ class ItemScorer final : public Scorer {
   std::vector<float> row_;
 };
 
+/// Scores items that each have a time of their own. No two share an output, so it lists the seeds
+/// of as many as fit a sixteenth of the free budget, and scores each item when its last row comes.
+class TimedItemScorer final : public Scorer {
+ public:
+  TimedItemScorer(const ScoredModel& model, const AnyTask& task, std::span<const Split> splits,
+                  const Ranks& ranks)
+      : model_(model),
+        task_(task),
+        splits_(splits.begin(), splits.end()),
+        ranks_(ranks),
+        held_(model.budget, "the nodes to evaluate") {
+    check_timed_task(task);
+    for (const Split split : splits) total_ += end_item(split) - first_item(split);
+    start();
+  }
+
+  std::span<const NodeId> nodes() const override { return nodes_; }
+  bool prefers_layers() const override { return false; }
+  Accumulators finish() override { return metrics_; }
+
+  void start() override {
+    metrics_.clear();
+    for (const Split split : splits_) metrics_.push_back(accumulator_for(model_, task_, split));
+    split_ = scored_ = 0;
+    end_ = first_item(splits_.front());
+    advance();
+  }
+
+  bool advance() override {
+    while (end_ == end_item(splits_[split_])) {
+      if (split_ + 1 == splits_.size()) return false;
+      end_ = first_item(splits_[++split_]);
+    }
+    const Split split = splits_[split_];
+    group_ = task_.seeds_per_item(split);
+    nodes_ = std::vector<NodeId>();
+    held_.resize(0);
+    // The loader copies the list.
+    const std::size_t room = (model_.budget.limit() - model_.budget.used()) / 32;
+    first_ = end_;
+    end_ += std::clamp<std::size_t>(room / (group_ * sizeof(NodeId)), 1, end_item(split) - first_);
+    held_.resize((end_ - first_) * group_ * sizeof(NodeId));
+    nodes_.resize((end_ - first_) * group_);
+    for (std::size_t item = first_; item < end_; ++item) {
+      task_.seeds(split, item, RandomKey().derive(item),
+                  std::span(nodes_).subspan((item - first_) * group_, group_));
+    }
+    return true;
+  }
+
+  std::optional<Time> time_of(std::size_t index) const override {
+    return task_.time(splits_[split_], first_ + (index / group_));
+  }
+
+  double share_done(std::size_t /*index*/) const override {
+    return static_cast<double>(scored_) / static_cast<double>(total_);
+  }
+
+ private:
+  /// This rank's share.
+  std::size_t first_item(Split split) const {
+    return first_item_of(ranks_.rank(), ranks_, task_.items(split));
+  }
+  std::size_t end_item(Split split) const {
+    return first_item_of(ranks_.rank() + 1, ranks_, task_.items(split));
+  }
+
+  void take(std::size_t index, const Layout& row, std::span<double> values) override {
+    if (!all_finite(values)) refuse_non_finite(task_.dataset(), nodes_[index], model_.layers);
+    if (row.channels == model_.targets.size()) restore_target_row(model_.targets, row, values);
+    rows_.resize(group_ * values.size());
+    std::ranges::copy(values, rows_.data() + (index % group_ * values.size()));
+    if ((index + 1) % group_ != 0) return;
+    task_.score({rows_.data(), group_, values.size()}, splits_[split_], first_ + (index / group_),
+                *metrics_[split_]);
+    ++scored_;
+  }
+
+  ScoredModel model_;
+  const AnyTask& task_;
+  std::vector<Split> splits_;
+  const Ranks& ranks_;
+  Reservation held_;
+  std::vector<std::unique_ptr<MetricAccumulator>> metrics_;
+  std::size_t total_ = 0;
+  std::size_t scored_ = 0;
+
+  // `nodes_` has `group_` seeds for each item of one split, from `first_` up to `end_`.
+  std::size_t split_ = 0;
+  std::size_t first_ = 0;
+  std::size_t end_ = 0;
+  std::size_t group_ = 1;
+  std::vector<NodeId> nodes_;
+  std::vector<double> rows_;  // One item's.
+};
+
 /// The splits share one pass over the graph.
 SAGEBRUSH_OUT_OF_LINE std::unique_ptr<Scorer> scorer_for(const ScoredModel& model,
                                                          const AnyTask& task,
@@ -230,6 +332,8 @@ SAGEBRUSH_OUT_OF_LINE std::unique_ptr<Scorer> scorer_for(const ScoredModel& mode
   }
   if (lists.size() == splits.size())
     return std::make_unique<NodeScorer>(model, task.dataset(), lists, options.ranks);
+  if (task.dataset().graph().has_times() && !options.time)
+    return std::make_unique<TimedItemScorer>(model, task, splits, options.ranks);
   return std::make_unique<ItemScorer>(model, task, splits, options);
 }
 

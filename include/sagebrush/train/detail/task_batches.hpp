@@ -9,9 +9,11 @@
 #include <vector>
 
 #include "sagebrush/graph/links.hpp"
+#include "sagebrush/infer/detail/timed_pass.hpp"
 #include "sagebrush/sample/detail/item_sampler.hpp"
 #include "sagebrush/sample/graph_sampler.hpp"
 #include "sagebrush/task/detail/any_task.hpp"
+#include "sagebrush/task/detail/timed_task.hpp"
 #include "sagebrush/train/plan/plan_request.hpp"
 
 namespace sagebrush::detail {
@@ -60,8 +62,15 @@ inline std::vector<int> default_fanouts(const Dataset& dataset, const FitOptions
 }
 
 /// The sampler that draws a dataset's batches as `given` would. For a set of graphs, that is a
-/// GraphSampler.
-inline AnySampler sampler_for(const Dataset& dataset, const AnySampler& given) {
+/// GraphSampler, and for a graph with times a TemporalSampler. `trained` is the model's.
+inline AnySampler sampler_for(const Dataset& dataset, const AnySampler& given,
+                              const std::optional<Schema>& trained) {
+  check_time(dataset, {});
+  if (dataset.graph().has_times()) return temporal_sampler_for(dataset, given, trained);
+  if (given.temporal() != nullptr) {
+    fail(dataset.name(), ": its graph has no times, so its evaluation would read the future; ",
+         "make the dataset from the sampler's graph");
+  }
   if (std::ranges::equal(given.graph_offsets(), dataset.graph_offsets())) return given;
   if (!given.graph_offsets().empty()) {
     fail(dataset.name(), ": the sampler is of another set of graphs; make it from this dataset");
@@ -78,8 +87,9 @@ inline AnySampler sampler_for(const Dataset& dataset, const AnySampler& given) {
 class TaskBatches {
  public:
   /// `task` must outlive it.
-  TaskBatches(const AnyTask& task, const AnySampler& given, std::size_t batch_size)
-      : neighbors_(sampler_for(task.dataset(), given)),
+  TaskBatches(const AnyTask& task, const AnySampler& given, std::size_t batch_size,
+              const std::optional<Schema>& trained)
+      : neighbors_(sampler_for(task.dataset(), given, trained)),
         sampler_(neighbors_),
         batch_size_(batch_size) {
     const AnySampler& sampler = neighbors_;
@@ -93,6 +103,7 @@ class TaskBatches {
       fail("fit: this sampler picks its own subgraphs, which need not hold an item's nodes ",
            "together; choose one that starts from seeds, such as NeighborSampler or LaborSampler");
     }
+    if (sampler.temporal() != nullptr) check_timed_task(task);
     if (sampler.graph_offsets().empty()) check_sees_no_more(sampler, task);
     const ItemSampler& items =
         items_.emplace(task.dataset().graph(), items_of(task), batch_size, sampler);
@@ -177,6 +188,8 @@ class TaskBatches {
         task.hide_links(request, sample);
       };
     }
+    if (task.dataset().graph().has_times())
+      items.time = [&task](std::size_t item) { return task.time(Split::train, item); };
     return items;
   }
 
