@@ -202,9 +202,9 @@ TEST_CASE("A tight budget trains and scores a timed graph as an ample one does",
   const sb::Dataset dataset =
       sb::Dataset::from(whole.graph(), sb::AnyFeatureStore::open(folder / "rows.npy"));
   const test::TimedRatings task(dataset, std::span(world.events).first(400));
-  const auto train = [&](std::size_t memory, sb::Caching cache) {
+  const auto train = [&](std::size_t memory, sb::Caching cache, const sb::ModelSpec& spec) {
     TimedContext ctx({.seed = 5, .memory = memory, .threads = 1});
-    const sb::FitResult result = sb::fit(TimedNetwork(ctx, timed_spec(width)), task,
+    const sb::FitResult result = sb::fit(TimedNetwork(ctx, spec), task,
                                          {.fanouts = {4, 4},
                                           .batch_size = 200,
                                           .epochs = 1,
@@ -215,9 +215,14 @@ TEST_CASE("A tight budget trains and scores a timed graph as an ample one does",
     values.push_back(static_cast<float>(result.test.value().loss));
     return values;
   };
-  const std::vector<float> ample = train(sb::MiB(64), sb::Caching::automatic);
-  for (const sb::Caching cache : {sb::Caching::automatic, sb::Caching::sweep})
-    CHECK(test::relative_error(train(sb::KiB(2560), cache), ample) < 2e-5);
+  sb::ModelSpec spec = timed_spec(width);
+  for (const sb::Caching cache : {sb::Caching::sweep, sb::Caching::automatic}) {
+    CHECK(test::relative_error(train(sb::KiB(2560), cache, spec),
+                               train(sb::MiB(64), sb::Caching::automatic, spec)) < 2e-5);
+    // An embedding gets each node's gradient from many rows. A sweep cannot have one.
+    spec.inputs.push_back(
+        {.kind = sb::InputKind::embedding, .rows = dataset.num_nodes(), .width = 2});
+  }
 }
 
 TEST_CASE("A folder's times are read, and labelled nodes are split by theirs", "[time]") {

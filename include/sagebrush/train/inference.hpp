@@ -15,6 +15,7 @@
 #include "sagebrush/infer/detail/graph_pass.hpp"
 #include "sagebrush/infer/detail/non_finite.hpp"
 #include "sagebrush/infer/detail/ordered_sink.hpp"
+#include "sagebrush/infer/detail/timed_pass.hpp"
 #include "sagebrush/io/detail/row_batcher.hpp"
 #include "sagebrush/nn/target_scaling.hpp"
 #include "sagebrush/store/feature_store.hpp"
@@ -64,7 +65,8 @@ void infer_timed(const M& model, const Dataset& dataset, std::span<const NodeId>
   }
   const std::optional<Time> usual = usual_time(model.context().data_record().schema);
   compute_timed_outputs(
-      model, dataset, nodes, [usual](std::size_t) { return usual; }, reading, layers,
+      model, dataset, nodes, [usual](std::size_t) { return usual; }, reading,
+      layers < model.depth() ? layers : 0,
       [&](std::size_t index, const Layout& row, std::span<const T> values) {
         poll(static_cast<double>(index) / static_cast<double>(nodes.size()));
         sink(index, row, values);
