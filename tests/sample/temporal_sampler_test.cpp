@@ -111,6 +111,7 @@ TEST_CASE("A temporal sample has only earlier edges, whatever shares its batch",
     const std::vector<sb::NodeId> seeds = random.ids(20, graph.num_nodes());
     const sb::detail::SeedBound bound = sb::detail::SeedSearch(expansion, 1000).bound(seeds);
     std::vector<sb::Time> times;
+    times.reserve(seeds.size());
     for (std::size_t i = 0; i < seeds.size(); ++i)
       times.push_back(i % 4 != 0 ? times.back() : static_cast<sb::Time>(random.below(14)));
     sb::SampleRequest request{
@@ -186,7 +187,8 @@ TEST_CASE("A loader keeps each seed's time through shuffling and parts", "[time]
   CHECK_FAILS(sb::Loader(ctx, sb::NeighborSampler(graph), rows, labels, seeds, {.times = times}),
               "ignore the seeds' times");
   times.pop_back();
-  CHECK_FAILS(sb::Loader(ctx, sampler, rows, labels, seeds, {.times = times}), "19 times for 20 seeds");
+  CHECK_FAILS(sb::Loader(ctx, sampler, rows, labels, seeds, {.times = times}),
+              "19 times for 20 seeds");
   CHECK_FAILS(sb::TemporalSampler(sb::Graph::from_edges(seeds, seeds)), "has no times");
 }
 

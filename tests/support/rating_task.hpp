@@ -14,7 +14,7 @@ namespace sb = sagebrush;
 
 /// A task that the library does not have: regress a rating for each pair of nodes.
 struct RatingTask {
-  const sb::Dataset* data;
+  const sb::Dataset* data = nullptr;
   std::array<std::vector<sb::Link>, 3> pairs;  // For training, validation and test.
   std::array<std::vector<float>, 3> ratings;
 

@@ -46,8 +46,7 @@ FitResult run_fit(const M& model, AnyTaskOn<ContextOf<M>>& task, const AnySample
     if (keeps_history(model)) check_untimed(dataset);
     check_built_in_readout(model, dataset);
     batches.emplace(task, sampler, options.batch_size, record.schema);
-    record.schema->temporal.reset();
-    if (const auto* how = batches->neighbors().temporal()) record.schema->temporal = *how;
+    record.schema->temporal = batches->temporal();
     trainer.emplace(*setup, task, record, layout, batches->batches());
     attach(model, dataset);
   });
@@ -89,8 +88,7 @@ FitResult run_fit(const M& model, AnyTaskOn<ContextOf<M>>& task, const AnySample
         "resume with keep_best");
   }
   // NOLINTEND(bugprone-unchecked-optional-access)
-  if (dataset.graph().has_times() && task.nodes(Split::test))
-    result.unseen_test_nodes = count_unseen_test_nodes(task);
+  result.unseen_test_nodes = count_unseen_test_nodes(task);
   task.finish(result);
   ctx.trim();
   observation.finish(result);

@@ -121,8 +121,10 @@ class TrainingPast {
 };
 
 /// The test nodes that are no training nodes, and had no edge before the last of those.
-inline std::size_t count_unseen_test_nodes(const AnyTask& task) {
+/// Empty unless the graph has times and the items are nodes.
+inline std::optional<std::size_t> count_unseen_test_nodes(const AnyTask& task) {
   const Dataset& dataset = task.dataset();
+  if (!dataset.graph().has_times() || !task.nodes(Split::test)) return std::nullopt;
   std::vector<bool> is_seen(dataset.num_nodes());
   for (const NodeId node : dataset.train()) is_seen[node] = true;
   TrainingPast(task).for_each_edge(

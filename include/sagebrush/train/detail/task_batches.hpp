@@ -137,6 +137,12 @@ class TaskBatches {
   /// The sampler that it was given.
   const AnySampler& neighbors() const { return neighbors_; }
 
+  /// How that samples by time, if it does.
+  std::optional<TemporalSamplerOptions> temporal() const {
+    if (neighbors_.temporal() == nullptr) return std::nullopt;
+    return *neighbors_.temporal();
+  }
+
   /// Puts another that draws the same in its place, in a request that describe() filled in.
   void draw_with(const AnySampler& neighbors, PlanRequest& request) const {
     if (!items_ || !request.items) {
