@@ -14,6 +14,7 @@
 #include "output.hpp"
 #include "parts.hpp"
 #include "progress.hpp"
+#include "type_info.hpp"
 
 namespace sb = sagebrush;
 
@@ -23,6 +24,17 @@ std::size_t verify_with_bar(const std::string& folder) {
   cli::ProgressBar bar;
   return sb::verify_dataset(
       folder, [&](std::size_t done, std::size_t total) { bar.update("checksums", done, total); });
+}
+
+void print_rows(const sb::Dataset& dataset) {
+  if (dataset.has_types()) {
+    cli::print_types(dataset);
+    return;
+  }
+  const sb::AnySource& features = dataset.source();
+  cli::print_line("row shape  ", sb::shape_text(features.row_shape()));
+  cli::print_line("dtype      ", name_of(features.dtype()),
+                  features.scales().empty() ? "" : ", scaled per channel");
 }
 
 void refuse_dataset_flags(const cli::Flags& flags) {
@@ -59,8 +71,8 @@ void cli::info(Flags& flags) {
   const sb::Schema& schema = dataset.schema();
   const auto& edges = dataset.edge_features();
   const bool weighted = !dataset.graph().weights().empty();
-  const sb::AnyFeatureStore& features = dataset.features();
-  const std::size_t bytes = features.size() * features.row_bytes();
+  const sb::AnySource& features = dataset.source();
+  const std::size_t bytes = feature_bytes(dataset);
   const auto parts = dataset.partition();
   const std::size_t scans = sb::list_scans(folder).size();
   const auto quality = parts ? quality_of(*parts, dataset.graph()) : sb::PartitionQuality();
@@ -85,6 +97,7 @@ void cli::info(Flags& flags) {
               {"class_names", schema.class_names}};
     if (edges)
       json["edge_shape"] = sb::Extents(edges->row_shape().begin(), edges->row_shape().end());
+    if (dataset.has_types()) add_types(json, dataset);
     if (parts) add_parts(json, parts->num_parts(), quality);
     if (dataset.num_graphs() != 0) json["graphs"] = dataset.num_graphs();
     if (scans != 0) json["scans"] = scans;
@@ -99,9 +112,7 @@ void cli::info(Flags& flags) {
   if (edges)
     print_line("edge rows  ", shape_text(edges->row_shape()), " ", name_of(edges->dtype()));
   if (scans != 0) print_line("scans      ", scans);
-  print_line("row shape  ", shape_text(features.row_shape()));
-  print_line("dtype      ", name_of(features.dtype()),
-             features.scales().empty() ? "" : ", scaled per channel");
+  print_rows(dataset);
   print_line("features   ", sb::format_bytes(bytes));
   print_names("columns    ", schema.feature_names);
   print_line("task       ", name_of(dataset.task()));

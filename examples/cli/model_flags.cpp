@@ -28,6 +28,20 @@ Names encoder_channels(const sb::Extents& shape) {
   return list;
 }
 
+void check_types(const Flags& flags, const sb::StackOptions& model, const sb::ModelSpec& spec,
+                 const sb::Dataset& dataset, bool speaks) {
+  for (const sb::InputSpec& input : spec.inputs) {
+    if (input.kind != sb::InputKind::embedding || model.embedding != 0) continue;
+    const std::string type =
+        text("the type '", sb::printable(input.type), "' has no features, so ");
+    if (flags.has("--embedding"))
+      throw UsageError(text("--embedding: ", type, "it needs one; give a width of at least 1"));
+    if (speaks) warn(type, "each of its nodes gets a trainable embedding of width ", input.width);
+  }
+  if (speaks && dataset.edge_features())
+    warn("a model with node types takes no edge features, so the dataset's go unused");
+}
+
 }  // namespace
 
 Names aggregators() { return {"mean", "sum", "max"}; }
@@ -42,7 +56,7 @@ void describe_layers(Flags& flags, sb::StackOptions& model) {
 
 void describe_model(Flags& flags, sb::StackOptions& model) {
   flags.group("Model");
-  flags.choice("--arch", model.arch, {"sage", "gcn", "gat", "gatv2", "gin"},
+  flags.choice("--arch", model.arch, {"sage", "gcn", "gat", "gatv2", "gin", "rgcn"},
                "The kind of layer [sage]");
   flags.count("--hidden", model.hidden, 1, "Channels between layers [64]");
   flags.count("--heads", model.heads, 1, "gat, gatv2: attention heads, which share --hidden [1]");
@@ -67,7 +81,8 @@ void describe_model(Flags& flags, sb::StackOptions& model) {
 void check_model(const Flags& flags, const sb::StackOptions& model) {
   for (const std::string name :
        {"--aggregator", "--max-after-weights", "--normalize", "--residual", "--kernel"}) {
-    if (flags.has(name) && model.arch != sb::Arch::sage)
+    if (flags.has(name) && model.arch != sb::Arch::sage &&
+        (model.arch != sb::Arch::rgcn || name != "--aggregator"))
       throw UsageError(text(name, ": it is for --arch sage, not ", name_of(model.arch)));
   }
   if (flags.has("--heads") && model.arch != sb::Arch::gat && model.arch != sb::Arch::gatv2)
@@ -101,6 +116,10 @@ sb::ModelSpec new_model(const Flags& flags, const sb::StackOptions& model,
       first.concat && first.out % first.heads != 0) {
     throw UsageError(text("--heads: ", first.heads, " heads cannot share --hidden ", first.out,
                           " evenly; make --hidden a multiple of the heads"));
+  }
+  if (dataset.has_types()) {
+    check_types(flags, model, spec, dataset, speaks);
+    return spec;
   }
   if (!dataset.has_features() && model.embedding == 0 && dataset.num_graphs() == 0) {
     if (flags.has("--embedding")) {

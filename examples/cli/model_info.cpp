@@ -33,8 +33,8 @@ struct ModelFacts {
     for (const auto& [name, array] : saved.weights) {
       if (!name.starts_with("sagebrush.")) parameters += array.values.size();
     }
-    if (const sb::InputSpec* learned = spec ? spec->input(sb::InputKind::embedding) : nullptr)
-      parameters += learned->rows * learned->width;
+    for (const sb::InputSpec& input : spec ? spec->inputs : std::vector<sb::InputSpec>())
+      parameters += input.rows * input.width;
     for (const auto& [what, prefix] : scaling_prefixes) {
       const auto mean = saved.weights.find(text(prefix, "mean"));
       const auto deviation = saved.weights.find(text(prefix, "deviation"));
@@ -125,7 +125,11 @@ Json facts_json(const ModelFacts& facts) {
   if (!facts.spec) return json;
   const sb::ModelSpec& spec = *facts.spec;
   json["arch"] = name_of(spec.layers.front().arch);
-  for (const sb::InputSpec& input : spec.inputs) json["inputs"].push_back(input_json(input));
+  for (const sb::InputSpec& input : spec.inputs) {
+    json["inputs"].push_back(input_json(input));
+    if (spec.has_types()) json["inputs"].back()["type"] = sb::printable(input.type);
+  }
+  for (Text relation : spec.relations) json["relations"].push_back(sb::printable(relation));
   for (const sb::LayerSpec& layer : spec.layers) {
     json["layers"].push_back(layer_json(layer));
     if (layer.arch != spec.layers.front().arch) json["arch"] = "mixed";
@@ -165,7 +169,11 @@ std::string layer_text(const sb::LayerSpec& layer, bool is_imported) {
 }
 
 void print_architecture(const sb::ModelSpec& spec, bool is_imported) {
-  for (const sb::InputSpec& input : spec.inputs) print_line("input      ", input_text(input));
+  for (const sb::InputSpec& input : spec.inputs) {
+    print_line("input      ", sb::printable(input.type), input.type.empty() ? "" : ": ",
+               input_text(input));
+  }
+  for (Text relation : spec.relations) print_line("relation   ", sb::printable(relation));
   for (const sb::LayerSpec& layer : spec.layers)
     print_line("layer      ", layer_text(layer, is_imported));
   if (spec.head.outputs != 0) print_line("head       linear, after the mean over positions");
@@ -191,8 +199,10 @@ void print_facts(const ModelFacts& facts) {
   if (facts.spec) print_architecture(*facts.spec, saved.is_imported);
   print_line("parameters ", facts.parameters);
   if (const std::optional<sb::Schema>& schema = saved.weights.schema) {
-    print_line("trained on rows of shape ", shape_text(schema->shape), " in ",
-               name_of(schema->dtype), schema->edge_weights ? ", with edge weights" : "");
+    if (schema->node_types.empty()) {
+      print_line("trained on rows of shape ", shape_text(schema->shape), " in ",
+                 name_of(schema->dtype), schema->edge_weights ? ", with edge weights" : "");
+    }
     print_names("columns    ", schema->feature_names);
     print_names(schema->task == sb::Task::regression ? "targets    " : "classes    ",
                 schema->class_names);

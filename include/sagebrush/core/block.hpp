@@ -10,6 +10,10 @@
 
 namespace sagebrush {
 
+namespace detail {
+struct TypedBatch;
+}
+
 /// Edges in CSR form, unchecked, as kernels read them.
 struct Adjacency {
   std::span<const EdgeId> offsets{};  ///< Row v's edges are `[offsets[v], offsets[v + 1])`.
@@ -36,6 +40,8 @@ struct BlockDetails {
   /// Set in the last block of a batch of graphs, which leads from their nodes to the graphs: the
   /// number of each. This block's destinations are not among its sources.
   std::span<const NodeId> graphs{};
+  /// For the library: in the first block of a dataset with node types, the whole batch by type.
+  detail::TypedBatch* typed = nullptr;
 };
 
 /// A run of one graph's nodes. A graph that is too large for a budget goes through the model in

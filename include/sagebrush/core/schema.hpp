@@ -11,6 +11,16 @@
 
 namespace sagebrush {
 
+/// What the rows of one node type mean.
+struct TypeSchema {
+  std::string name;
+  Extents shape{};  ///< Of one feature row. Empty if the type has no features.
+  DType dtype = DType::float32;
+  std::vector<std::string> feature_names{};  ///< One for each column, or none.
+
+  bool operator==(const TypeSchema&) const = default;
+};
+
 /// What a dataset's rows and labels mean. A model keeps the schema of the data that it was trained
 /// on, so that other data can be matched to it by name.
 struct Schema {
@@ -24,6 +34,11 @@ struct Schema {
   /// For a model of links: checksums of the graph's degrees, of the validation links and of the
   /// test links. They let evaluate() refuse held-out links that the model was trained on.
   std::vector<std::uint64_t> link_split{};
+
+  // These are empty unless each node type has its own features. `shape` is then empty instead.
+  std::vector<TypeSchema> node_types{};
+  std::vector<std::string> relations{};       ///< Such as "user:rates:movie".
+  std::vector<std::string> labelled_types{};  ///< Those in which some node has a label.
 
   bool operator==(const Schema&) const = default;
 };

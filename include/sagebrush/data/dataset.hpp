@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <filesystem>
@@ -73,12 +74,24 @@ class Dataset {
                                        std::move(extras)));
   }
 
+  /// The same for a graph with types, each of which has its own features, or none.
+  ///
+  ///     Dataset::from(graph, {{"paper", words}, {"figure", images}}, {.labels = labels});
+  ///
+  /// Labels and splits go by the ids of the whole graph.
+  [[gnu::cold]] static Dataset from(const Graph& graph, std::vector<TypeFeatures> features,
+                                    Supervision supervision = {}, Splits splits = {},
+                                    DatasetExtras extras = {}) {
+    return Dataset(detail::given_parts(graph, std::move(features), std::move(supervision),
+                                       std::move(splits), std::move(extras)));
+  }
+
   /// The same nodes and features with other edges, and with no labels, splits or partition.
   Dataset with_graph(Graph graph, std::optional<AnyFeatureStore> edge_features = {}) const {
     detail::check_graph_fits(graph, source(), edge_features);
     Dataset copy({name(), std::move(graph), source(), std::move(edge_features),
-                  detail::NodeLabels(num_nodes()), detail::SplitLists(),
-                  Schema{.feature_names = schema().feature_names}, parts_.origin});
+                  detail::NodeLabels(num_nodes()), detail::SplitLists(), schema_of_rows(),
+                  parts_.origin});
     copy.has_partition_ = false;
     return copy;
   }
@@ -87,13 +100,13 @@ class Dataset {
   /// graph. It has no labels or splits.
   Dataset with_graph_offsets(std::vector<NodeId> offsets) const {
     if (!offsets.empty()) {
+      refuse_types("it cannot be a set of graphs");
       detail::check_graph_offsets(name(), offsets, num_nodes());
       detail::check_graphs_are_apart(name(), offsets, graph());
     }
     detail::NodeLabels none(offsets.empty() ? num_nodes() : offsets.size() - 1);
     return Dataset({name(), graph(), source(), edge_features(), std::move(none),
-                    detail::SplitLists(), Schema{.feature_names = schema().feature_names},
-                    parts_.origin, std::move(offsets)});
+                    detail::SplitLists(), schema_of_rows(), parts_.origin, std::move(offsets)});
   }
 
   /// What messages call it: its folder, or the name that from() was given.
@@ -123,8 +136,19 @@ class Dataset {
   /// Where training and inference read the features.
   const AnySource& source() const { return parts_.source; }
 
+  /// Whether each of the graph's node types has its own features. source() then lends rows of
+  /// several shapes, which only a Network with those types can read.
+  bool has_types() const { return source().typed() != nullptr; }
+
+  /// The features of one of those types, by the ids within it. NoFeatures if it has none.
+  const AnySource& source(TypeId type) const {
+    if (type < schema().node_types.size()) return source().typed()->sources()[type];
+    detail::fail(name(), ": it has no node type number ", type, " with features of its own");
+  }
+
   /// The features' file. Throws if the source is of another kind.
   const AnyFeatureStore& features() const {
+    refuse_types("it has no one file of features");
     if (source().file() != nullptr) return *source().file();
     detail::fail(name(), ": its features are not a plain file store; read them through source()");
   }
@@ -134,6 +158,7 @@ class Dataset {
 
   /// Reads the features from another source with the same rows, such as a staged copy.
   void set_features(AnySource features) {
+    refuse_types("one source cannot replace their features");
     if (features.size() != num_nodes()) {
       detail::fail(features.name(), ": it has ", features.size(), " rows, but the dataset has ",
                    num_nodes(), " nodes; give each a row");
@@ -212,6 +237,27 @@ class Dataset {
     describe_parts();
   }
 
+  Schema schema_of_rows() const {
+    return {.feature_names = schema().feature_names, .node_types = schema().node_types};
+  }
+
+  void refuse_types(const char* consequence) const {
+    if (has_types())
+      detail::fail(name(), ": it has node types, so ", consequence, "; leave that option out");
+  }
+
+  /// Moves the types' features to the graph, which may be a new one, and lists their files.
+  [[gnu::cold]] void describe_types(std::vector<std::filesystem::path>& paths) {
+    const detail::TypedRows& rows = *source().typed();
+    if (graph().types() == nullptr ||
+        !std::ranges::equal(graph().types()->node_types(), rows.types().node_types()))
+      detail::fail(name(), ": the new graph has other node types; give it the dataset's");
+    std::vector<AnySource> sources(rows.sources().begin(), rows.sources().end());
+    for (const AnySource& own : sources) paths.push_back(own.path());
+    parts_.source = detail::TypedRows(graph(), std::move(sources));
+    detail::describe_types(*graph().types(), labels(), parts_.schema);
+  }
+
   /// Updates all that follows from the source and the graph.
   void describe_parts() {
     Schema& schema = parts_.schema;
@@ -226,6 +272,7 @@ class Dataset {
 
     std::vector<std::filesystem::path> paths = {source().path()};
     if (parts_.edge_features) paths.push_back(parts_.edge_features->path());
+    if (has_types()) describe_types(paths);
     std::erase(paths, std::filesystem::path());
     source_files_ = detail::InputFiles(std::move(paths));
   }

@@ -10,6 +10,7 @@
 #include "sagebrush/core/task.hpp"
 #include "sagebrush/io/detail/scratch_file.hpp"
 #include "sagebrush/store/any_feature_store.hpp"
+#include "sagebrush/store/any_source.hpp"
 
 namespace sagebrush {
 
@@ -28,6 +29,13 @@ struct DatasetOptions {
 
   /// If false, as for inference, labels and splits are not read, and their files may be absent.
   bool labelled = true;
+};
+
+/// The features of one node type, for Dataset::from().
+struct TypeFeatures {
+  std::string type;
+  AnySource rows;                    ///< One for each node of the type, from its first.
+  std::vector<std::string> names{};  ///< One for each column, or none.
 };
 
 /// For Dataset::from().

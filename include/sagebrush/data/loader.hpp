@@ -16,6 +16,7 @@
 #include "sagebrush/core/detail/out_of_line.hpp"
 #include "sagebrush/data/detail/batch_pipeline.hpp"
 #include "sagebrush/data/detail/prefetcher.hpp"
+#include "sagebrush/data/detail/typed_caches.hpp"
 #include "sagebrush/data/loader_options.hpp"
 #include "sagebrush/data/stages/usual_stages.hpp"
 #include "sagebrush/store/detail/host_source.hpp"
@@ -26,6 +27,7 @@ namespace detail {
 /// Places the features of a loader that has no memory plan.
 template <class Ctx>
 AnySource loader_source(Ctx& ctx, const AnySource& features, const Transform& transform) {
+  if (features.typed() != nullptr) return typed_source_within(ctx.budget(), features);
   Accelerator* const accelerator = accelerator_of(ctx);
   if (accelerator != nullptr && features.file() != nullptr && !transform.apply)
     return accelerator->place(features);

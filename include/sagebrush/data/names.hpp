@@ -2,8 +2,11 @@
 
 // The user's own words for a dataset's nodes and classes, which import keeps.
 
+#include <algorithm>
 #include <cstddef>
 #include <filesystem>
+#include <numeric>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -67,6 +70,24 @@ inline std::vector<std::string> node_ids(const Dataset& dataset) {
 inline std::vector<std::string> graph_ids(const Dataset& dataset) {
   if (dataset.num_graphs() == 0) return {};
   return detail::IdList::of_items(dataset).all();
+}
+
+/// The nodes of the named types, in rising order.
+inline std::vector<NodeId> nodes_of_types(const Graph& graph, std::span<const std::string> names) {
+  std::vector<NodeId> nodes;
+  for (const std::string& name : names) {
+    if (graph.types() == nullptr ||
+        std::ranges::count(graph.types()->node_types(), name, &NodeType::name) == 0)
+      detail::fail("the graph has no node type '", printable(name), "'; name one of its own");
+  }
+  for (std::size_t i = 0; !names.empty() && i < graph.types()->node_types().size(); ++i) {
+    const NodeType& type = graph.types()->node_types()[i];
+    if (std::ranges::count(names, type.name) == 0) continue;
+    nodes.resize(nodes.size() + type.count);
+    const std::span<NodeId> own = std::span(nodes).last(type.count);
+    std::iota(own.begin(), own.end(), graph.types()->first(i));
+  }
+  return nodes;
 }
 
 /// The name of each class. Empty if the labels were class numbers or targets.

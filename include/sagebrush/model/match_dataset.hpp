@@ -141,13 +141,19 @@ inline DatasetMatch match_dataset(const SavedModel& saved, const Dataset& datase
   const ModelSpec spec = saved.spec();
   detail::match_readout(saved, spec, dataset);
   DatasetMatch match;
-  if (const InputSpec* stored = spec.input(InputKind::features)) {
+  if (spec.has_types()) {
+    detail::check_types(detail::TypedSpec(spec, saved.path.native()), dataset);
+    if (saved.weights.schema) detail::check_type_columns(*saved.weights.schema, dataset);
+  } else if (dataset.has_types()) {
+    detail::fail(saved.path, ": its model has no node types, but ", dataset.name(), " has",
+                 detail::like_its_own);
+  } else if (const InputSpec* stored = spec.input(InputKind::features)) {
     detail::match_stored_input(saved, *stored, dataset, match);
   } else if (dataset.has_features()) {
     match.warnings.emplace_back("the model reads no features, so the dataset's go unused");
   }
   if (const InputSpec* learned = spec.input(InputKind::embedding);
-      learned != nullptr && learned->rows != dataset.num_nodes()) {
+      learned != nullptr && !spec.has_types() && learned->rows != dataset.num_nodes()) {
     detail::fail(saved.path, ": its model has embeddings for ", learned->rows, " nodes, but ",
                  dataset.name(), " has ", dataset.num_nodes(),
                  "; give it the nodes that it was trained on");

@@ -11,11 +11,13 @@
 #include "sagebrush/model/detail/graph_degrees.hpp"
 #include "sagebrush/model/detail/layer_options.hpp"
 #include "sagebrush/model/detail/layer_stack.hpp"
+#include "sagebrush/model/detail/typed_layers.hpp"
 #include "sagebrush/model/spec.hpp"
 #include "sagebrush/nn/channels.hpp"
 #include "sagebrush/nn/gat_layer.hpp"
 #include "sagebrush/nn/gatv2_layer.hpp"
 #include "sagebrush/nn/readout.hpp"
+#include "sagebrush/train/model.hpp"
 
 namespace sagebrush {
 
@@ -32,6 +34,11 @@ class Network : public detail::LayerStack<Ctx> {
   /// Throws if the spec describes no model, or has a setting that its architecture lacks.
   Network(Ctx& ctx, ModelSpec description)
       : detail::LayerStack<Ctx>(ctx, std::move(description), "Network") {
+    if (this->spec().has_types()) {
+      add_typed_layers();
+      this->add_head();
+      return;
+    }
     std::size_t width = add_inputs();
     for (const LayerSpec& layer : this->spec().layers) add(layer, std::exchange(width, layer.out));
     choose_readout(width);
@@ -44,11 +51,17 @@ class Network : public detail::LayerStack<Ctx> {
   /// fit(), evaluate() and infer() call it. A hand-written loop must call it before its first step,
   /// and whenever it turns to another dataset. A second call with the same graph costs nothing.
   void attach(const Dataset& dataset) const {
+    if (typed_) {
+      attach_types(dataset);
+      return;
+    }
+    if (dataset.has_types()) detail::refuse_untyped_model(dataset.name());
     if (embedding_)
       embedding_->attach(dataset.name(), dataset.graph(), detail::NodeIdentity(dataset));
     if (degrees_) degrees_->attach(dataset.graph(), dataset.num_nodes());
   }
   void attach(const Graph& graph) const {
+    if (typed_) detail::fail("Network::attach: the model has node types; give it the dataset");
     if (embedding_) embedding_->attach("the graph", graph, {graph.num_nodes(), graph});
     if (degrees_) degrees_->attach(graph, graph.num_nodes());
   }
@@ -62,6 +75,9 @@ class Network : public detail::LayerStack<Ctx> {
   /// For the library: the degrees that its GCN layers read. Null if it has none.
   detail::GraphDegrees* graph_degrees() const { return degrees_.get(); }
 
+  /// For the library: null unless it has node types.
+  const detail::TypedLayers<Ctx>* typed() const { return typed_.get(); }
+
   /// Its readout, if that is by attention.
   const std::optional<AttentionReadout<Ctx>>& attention() const { return attention_; }
 
@@ -72,6 +88,31 @@ class Network : public detail::LayerStack<Ctx> {
   }
 
  private:
+  void add_typed_layers() {
+    using StandIn = detail::TypedLayerStandIn<Ctx>;
+    typed_ = std::make_shared<const detail::TypedLayers<Ctx>>(this->context(), this->spec());
+    embedding_ = typed_->embedding;
+    this->set_encode([](const Tensor<Ctx>&) -> Tensor<Ctx> { StandIn::refuse(); });
+    for (const LayerSpec& layer : this->spec().layers) this->add_layer(StandIn{layer.reduce});
+    this->set_all_layers(
+        [typed = typed_](const Tensor<Ctx>& x, std::span<const Block> blocks) {
+          const detail::TypedBatch* const batch = blocks.front().details().typed;
+          if (batch == nullptr) {
+            detail::fail("Network: it has node types, but the batch has none; give the loader the ",
+                         "source() of a dataset that has them");
+          }
+          return (*typed)(x.tape(), *batch).of_nodes(blocks.back().nodes());
+        },
+        typed_->parameters);
+  }
+
+  void attach_types(const Dataset& dataset) const {
+    detail::check_types(typed_->spec, dataset);
+    if (!embedding_) return;
+    embedding_->attach(dataset.name(), dataset.graph(),
+                       detail::NodeIdentity(dataset).with_rows(typed_->spec.embedding_rows));
+  }
+
   /// Sets up the encode stage, and returns the channels that the first layer receives.
   std::size_t add_inputs() {
     const InputSpec* const stored = this->spec().input(InputKind::features);
@@ -116,6 +157,7 @@ class Network : public detail::LayerStack<Ctx> {
         break;
       case Arch::gat: this->add_layer(GatLayer(ctx, attention)); break;
       case Arch::gatv2: this->add_layer(Gatv2Layer(ctx, attention)); break;
+      case Arch::rgcn: break;  // It has node types.
     }
   }
 
@@ -133,6 +175,7 @@ class Network : public detail::LayerStack<Ctx> {
         [reduce](const Tensor<Ctx>& x, const Block& block) { return readout(x, block, reduce); });
   }
 
+  std::shared_ptr<const detail::TypedLayers<Ctx>> typed_;
   std::optional<AttentionReadout<Ctx>> attention_;
   std::shared_ptr<detail::GraphDegrees> degrees_;  // Null unless a layer is GCN.
   std::shared_ptr<detail::EmbeddingInput> embedding_;

@@ -12,6 +12,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -23,8 +24,9 @@
 
 namespace sagebrush {
 
-/// The architecture of a layer. These equal PyG's SAGEConv, GCNConv, GATConv and GATv2Conv.
-enum class Arch : std::uint8_t { sage, gcn, gat, gatv2 };
+/// The architecture of a layer. These equal PyG's SAGEConv, GCNConv, GATConv, GATv2Conv and
+/// RGCNConv.
+enum class Arch : std::uint8_t { sage, gcn, gat, gatv2, rgcn };
 
 enum class InputKind : std::uint8_t {
   features,   ///< The dataset's stored rows.
@@ -33,7 +35,8 @@ enum class InputKind : std::uint8_t {
 
 namespace detail {
 
-inline constexpr std::array<std::string_view, 4> arch_names = {"sage", "gcn", "gat", "gatv2"};
+inline constexpr std::array<std::string_view, 5> arch_names = {"sage", "gcn", "gat", "gatv2",
+                                                               "rgcn"};
 
 constexpr bool has_attention(Arch arch) { return arch == Arch::gat || arch == Arch::gatv2; }
 
@@ -63,6 +66,8 @@ struct InputSpec {
   // For an embedding only.
   std::size_t rows = 0;  ///< The number of nodes.
   std::size_t width = 0;
+
+  std::string type{};  ///< In a model with node types, the one that the input is for.
 
   bool operator==(const InputSpec&) const = default;
 };
@@ -150,6 +155,11 @@ struct ModelSpec {
   /// Runs the layers again in the backward pass, to keep less in memory. No result changes.
   bool checkpointing = false;
 
+  /// In a model with node types, such as "user:rates:movie". Each layer has weights for each.
+  std::vector<std::string> relations{};
+
+  bool has_types() const { return !inputs.empty() && !inputs.front().type.empty(); }
+
   /// Describes a usual model. Network checks the result.
   static ModelSpec stack(const StackOptions& options);
 
@@ -210,7 +220,7 @@ SAGEBRUSH_OUT_OF_LINE ModelSpec ModelSpec::stack(const StackOptions& options) {
 }
 
 inline std::optional<StackOptions> ModelSpec::as_stack() const {
-  if (layers.empty() || outputs() == 0) return std::nullopt;
+  if (layers.empty() || outputs() == 0 || has_types()) return std::nullopt;
   const LayerSpec& first = layers.front();
   StackOptions o{.classes = outputs(),
                  .layers = layers.size(),

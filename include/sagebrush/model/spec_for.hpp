@@ -1,6 +1,8 @@
 #pragma once
 
+#include <utility>
 #include "sagebrush/data/dataset.hpp"
+#include "sagebrush/model/detail/typed_spec.hpp"
 #include "sagebrush/model/spec.hpp"
 
 namespace sagebrush {
@@ -16,6 +18,9 @@ namespace sagebrush {
 ///
 /// A set of graphs gets a head, and the mean as its readout unless one is given. If it has no
 /// features, the model reads a constant.
+///
+/// With node types, each type that has no features gets an embedding, and `embedding` gives every
+/// type one. Each type whose rows have positions gets an encoder, of channels {8, 16} by default.
 inline ModelSpec spec_for(const Dataset& dataset, StackOptions options = {}) {
   options.shape = dataset.schema().shape;
   options.nodes = dataset.num_nodes();
@@ -33,6 +38,8 @@ inline ModelSpec spec_for(const Dataset& dataset, StackOptions options = {}) {
     options.classes = dataset.classes() != 0 ? dataset.classes() : options.hidden;
   }
   options.edge_shape = {};
+  if (dataset.has_types())
+    return detail::typed_stack(*dataset.graph().types(), dataset.schema(), std::move(options));
   if (const auto& edges = dataset.edge_features(); edges && options.arch == Arch::sage) {
     options.edge_shape.assign(edges->row_shape().begin(), edges->row_shape().end());
     if (options.edge_shape.empty()) options.edge_shape = {1};

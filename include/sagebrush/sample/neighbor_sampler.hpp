@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <cstddef>
 #include <functional>
+#include <map>
 #include <numeric>
 #include <span>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -13,6 +15,7 @@
 #include "sagebrush/sample/detail/draws.hpp"
 #include "sagebrush/sample/detail/expansion.hpp"
 #include "sagebrush/sample/detail/hop_writer.hpp"
+#include "sagebrush/sample/detail/relation_fanouts.hpp"
 #include "sagebrush/sample/fanouts.hpp"
 #include "sagebrush/sample/importance.hpp"
 #include "sagebrush/sample/sampler.hpp"
@@ -37,6 +40,9 @@ struct NeighborSamplerOptions {
   bool replace = false;
   Importance importance{};  ///< Uniform by default.
   FanoutRule fanout_rule{};
+  /// In a graph with types, `fanouts` apply to each relation, but for those that are named here:
+  /// `{{"user:rates:movie", {25, 5}}}`.
+  std::map<std::string, std::vector<int>> relation_fanouts{};
 };
 
 /// Neighbour sampling (Hamilton, Ying and Leskovec, 2017). A mean over the sample is unbiased.
@@ -49,22 +55,25 @@ class NeighborSampler {
       : graph_(std::move(graph)), options_(std::move(options)) {
     detail::check_fanouts(name, options_.fanouts);
     options_.importance.check_fits(graph_);
+    if (graph_.types() != nullptr || !options_.relation_fanouts.empty()) take_types();
   }
 
   std::size_t layers() const { return options_.fanouts.size(); }
   std::size_t resident_bytes() const { return options_.importance.resident_bytes(); }
 
   /// For the library: whether a GPU can draw the same.
-  bool is_uniform() const { return !options_.fanout_rule && options_.importance.is_uniform(); }
+  bool is_uniform() const {
+    return !options_.fanout_rule && options_.importance.is_uniform() && graph_.types() == nullptr;
+  }
 
   /// At each layer, from the input on. Empty if there is no such bound.
   SAGEBRUSH_OUT_OF_LINE std::vector<std::size_t> most_rows_per_seed() const {
     if (options_.fanout_rule) return {};
-    return detail::most_rows_per_seed(options_.fanouts, graph_.num_nodes());
+    return detail::most_rows_per_seed(most_edges(), graph_.num_nodes());
   }
 
   SAGEBRUSH_OUT_OF_LINE detail::Expansion expansion(std::size_t /*batch_seeds*/) const {
-    detail::Expansion most{graph_, options_.fanouts, options_.replace};
+    detail::Expansion most{graph_, most_edges(), options_.replace};
     if (options_.fanout_rule) {
       most.fanout_of = [rule = options_.fanout_rule, fanouts = options_.fanouts](
                            NodeId node, std::size_t degree, std::size_t hop) {
@@ -82,7 +91,9 @@ class NeighborSampler {
     out.start(request.seeds, graph_.num_nodes());
     for (std::size_t depth = 0; depth < layers(); ++depth) {
       out.add_hop([&](std::span<const NodeId> destinations, Hop& hop) {
-        if (options_.importance.is_uniform()) {
+        if (graph_.types() != nullptr) {
+          pick_by_relation(request, depth, destinations, hop, out.scratch().words);
+        } else if (options_.importance.is_uniform()) {
           pick_uniformly(request, depth, destinations, hop, out.scratch().words);
         } else {
           pick_by_importance(request, depth, destinations, hop, out.scratch());
@@ -93,6 +104,21 @@ class NeighborSampler {
 
  private:
   static constexpr const char* name = "NeighborSampler";
+
+  [[gnu::cold]] void take_types() {
+    if (graph_.types() == nullptr)
+      detail::fail(name, ": fanouts for relations, but the graph has no types; leave them out");
+    if (options_.fanout_rule || !options_.importance.is_uniform()) {
+      detail::fail(name, ": ", options_.fanout_rule ? "a fanout rule" : "importance",
+                   " cannot take node types; give each relation its own fanouts instead");
+    }
+    relations_ = {name, *graph_.types(), options_.fanouts, options_.relation_fanouts};
+  }
+
+  /// The most in-edges that a node keeps in each hop.
+  std::vector<int> most_edges() const {
+    return graph_.types() != nullptr ? relations_.totals(layers()) : options_.fanouts;
+  }
 
   detail::Draw draw_for(NodeId node, EdgeRange edges, std::size_t depth, RandomKey key) const {
     int fanout = options_.fanouts[depth];
@@ -128,6 +154,55 @@ class NeighborSampler {
     }
   }
 
+  /// `picked` holds the edges that have been drawn, until their sources are read together.
+  [[gnu::noinline]] void pick_by_relation(const SampleRequest& request, std::size_t depth,
+                                          std::span<const NodeId> destinations, Hop& hop,
+                                          std::vector<EdgeId>& picked) const {
+    constexpr std::size_t chunk = 512;
+    const RandomKey key = request.key.derive(depth);
+    picked.clear();
+    detail::for_each_destination(graph_, destinations, [&](NodeId node, EdgeRange edges) {
+      const auto incoming = relations_.into(detail::quick_type_of(*graph_.types(), node));
+      for (const auto& own : incoming) {
+        const EdgeRange run =
+            incoming.size() == 1 ? edges : detail::edges_from_type(graph_, edges, own.from);
+        pick_from(run, own, key.derive(node).derive(own.relation), depth, hop, picked);
+      }
+      hop.offsets.push_back(hop.sources.size() + picked.size());
+      if (picked.size() < chunk) return;
+      append(request, picked, hop);
+      picked.clear();
+    });
+    append(request, picked, hop);
+  }
+
+  /// Appends one relation's draw from a node's edges that come from that relation's source type.
+  void pick_from(EdgeRange run, const detail::RelationFanouts::Incoming& own, RandomKey key,
+                 std::size_t depth, const Hop& hop, std::vector<EdgeId>& picked) const {
+    const std::span<const TypeId> relations =
+        own.is_parallel ? graph_.edge_relations().subspan(run.first, run.count)
+                        : std::span<const TypeId>();
+    const EdgeId count = own.is_parallel
+                             ? static_cast<EdgeId>(std::ranges::count(relations, own.relation))
+                             : run.count;
+    const auto draw = detail::Draw::of(key, detail::edge_limit(name, own.fanouts[depth]), count,
+                                       options_.replace);
+    hop.check_room(picked.size() + draw.count);
+    picked.resize(picked.size() + draw.count);
+    const std::span<EdgeId> mine = std::span(picked).last(draw.count);
+    detail::draw_uniformly(draw, own.is_parallel ? 0 : run.first, count, mine);
+    if (own.is_parallel) {  // The draws are places among the relation's own edges.
+      std::ranges::sort(mine);
+      std::size_t at = 0;
+      EdgeId seen = 0;
+      for (EdgeId& edge : mine) {
+        for (; seen <= edge; ++at) seen += relations[at] == own.relation ? 1U : 0U;
+        edge = run.first + at - 1;
+      }
+    }
+    for (const EdgeId edge : mine) graph_.prefetch_edge(edge);
+  }
+
   void append(const SampleRequest& request, std::span<const EdgeId> edges, Hop& hop) const {
     graph_.append_sources(edges, hop.sources);
     if (request.edge_ids) hop.edge_ids.insert(hop.edge_ids.end(), edges.begin(), edges.end());
@@ -148,6 +223,7 @@ class NeighborSampler {
 
   Graph graph_;
   NeighborSamplerOptions options_;
+  detail::RelationFanouts relations_;
 };
 
 }  // namespace sagebrush

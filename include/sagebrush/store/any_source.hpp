@@ -20,6 +20,10 @@
 
 namespace sagebrush {
 
+namespace detail {
+class TypedRows;
+}
+
 /// Holds any FeatureSource, and supplies defaults for the members that a source may leave out.
 ///
 /// Every source converts to it implicitly. It is a read-only handle: copies share the source.
@@ -48,6 +52,9 @@ class AnySource {
   /// The plain file store that it holds, or null if it holds another kind of source.
   const AnyFeatureStore* file() const { return file_; }
 
+  /// For the library: null unless it is a dataset's whose node types each have their own source.
+  const detail::TypedRows* typed() const { return typed_; }
+
   /// The file that the rows come from. Empty if there is none.
   std::filesystem::path path() const {
     return path_ != nullptr ? path_(source_.get()) : std::filesystem::path();
@@ -66,6 +73,11 @@ class AnySource {
   /// Throws if the source can tell that its rows have changed since it was opened.
   void check_unchanged() const {
     if (check_unchanged_ != nullptr) check_unchanged_(source_.get());
+  }
+
+  /// See FeatureSource.
+  void drop_pages() const {
+    if (drop_pages_ != nullptr) drop_pages_(source_.get());
   }
 
   /// See FeatureSource.
@@ -173,6 +185,7 @@ class AnySource {
       check_unchanged_ = [](const void* s) { as<S>(s).check_unchanged(); };
     if constexpr (requires { source.drop_pages(); })
       drop_pages_ = [](const void* s) { as<S>(s).drop_pages(); };
+    if constexpr (std::same_as<S, detail::TypedRows>) typed_ = &source;
     if constexpr (std::derived_from<S, AnyFeatureStore>) {
       file_ = &source;
       identity_ = &detail::StoreAccess::encoding(source);  // Only a store's copies share it.
@@ -191,6 +204,7 @@ class AnySource {
   std::shared_ptr<const Charge> charge_;
   const void* identity_ = nullptr;
   const AnyFeatureStore* file_ = nullptr;
+  const detail::TypedRows* typed_ = nullptr;
   DType dtype_ = DType::float32;
   std::size_t size_ = 0;
   std::span<const std::size_t> row_shape_;

@@ -19,6 +19,7 @@
 #include "sagebrush/io/file_system.hpp"
 #include "sagebrush/model/detail/torch_module.hpp"
 #include "sagebrush/model/detail/torch_snippets.hpp"
+#include "sagebrush/train/detail/typed_export.hpp"
 #include "sagebrush/train/saved_model.hpp"
 
 namespace sagebrush {
@@ -242,6 +243,25 @@ inline std::string to_tgraphx(const SavedModel& model, const StackOptions& o, We
               "})", scalings.empty() ? "" : ".eval()");
 }
 
+inline std::string export_with_types(const SavedModel& model, const ModelSpec& spec,
+                                     Library library, const std::filesystem::path& out) {
+  if (library != Library::pyg)
+    fail(model.path, ": only the export to PyG takes node types; use --as pyg, or Library::pyg");
+  if (const std::string missing = TypedExport::missing(spec, model.info.edge_weights);
+      !missing.empty()) {
+    fail(model.path, ": PyG's layers for node types have no counterpart for ", missing,
+         "; train without, or read this file's own tensors with safetensors");
+  }
+  Weights weights;
+  const TypedExport typed(model, spec, weights, add_scaling(model, 2, 0, weights));
+  nlohmann::json json;
+  JsonWriter{json}("schema", typed.schema());
+  write_safetensors(
+      out, weights,
+      {{"format", "pt"}, {"module", typed.module}, {exported_schema_key, json_text(json, out)}});
+  return typed.module;
+}
+
 inline Weights torch_state_dict(const SavedModel& model, const TorchModule& module) {
   Shapes shapes;
   for (const auto& parameter : module.parameters()) shapes[parameter.saved] = parameter.shape;
@@ -299,6 +319,7 @@ inline std::string export_to_torch(const SavedModel& model, const ModelSpec& spe
 inline std::string export_weights(const SavedModel& model, Library library,
                                   const std::filesystem::path& out) {
   const ModelSpec spec = model.spec();
+  if (spec.has_types()) return detail::export_with_types(model, spec, library, out);
   detail::check_exportable(model, spec, library);
   if (library == Library::torch) return detail::export_to_torch(model, spec, out);
   const StackOptions stack = spec.as_stack().value_or(StackOptions());

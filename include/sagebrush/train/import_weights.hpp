@@ -4,12 +4,14 @@
 #include <cmath>
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
+#include "sagebrush/train/detail/typed_import.hpp"
 #include "sagebrush/train/export_weights.hpp"
 
 namespace sagebrush {
@@ -19,6 +21,9 @@ struct ImportWeightsOptions {
   Reduce reduce = Reduce::mean;  ///< A maximum goes where that library takes it.
   bool normalize = false;
   bool residual = false;  ///< A `res_proj` implies it.
+  /// A dataset's, which names the node types and relations. An RGCN's weights need it, and their
+  /// relations must be in its order.
+  std::optional<Schema> schema{};
 };
 
 namespace detail {
@@ -32,12 +37,22 @@ class WeightImporter {
         o_{.layers = 0,
            .reduce = options.reduce,
            .normalize = options.normalize,
-           .residual = options.residual} {}
+           .residual = options.residual} {
+    model_.weights.schema = options.schema;
+  }
 
   SavedModel run() && {
     const bool factory = left_.contains("gnn_layers.0.W_self.weight");
+    const std::optional<Schema> given = model_.weights.schema;
     take_scaling();
     take_schema();
+    if (TypedImport::suits(left_)) {
+      if (!model_.weights.schema) model_.weights.schema = given;
+      if (o_.normalize || o_.residual)
+        fail(model_.path, ": normalize and residual cannot take node types; leave them out");
+      const TypedImport typed(left_, model_, o_.reduce);
+      return std::move(model_);
+    }
     if (const std::string convs = find_pyg_layers(); !convs.empty()) {
       take_pyg(convs);
       // Only our own export, whose stack lies in a Sequential, shows how it uses an embedding.

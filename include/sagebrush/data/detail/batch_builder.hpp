@@ -84,6 +84,7 @@ struct BatchBuilder {
                   .first_seed = part.first,
                   .epoch_key = part.request().epoch_key,
                   .piece = part.piece};
+    if (source.typed() != nullptr) split_by_type(*source.typed(), slot);
     if (edge_source) lend_edges(*edge_source, slot);
     slot.held.resize(slot.bytes());
   }
@@ -99,6 +100,15 @@ struct BatchBuilder {
   void list_labels(std::span<const NodeId> nodes, std::vector<Label>& out) const {
     out.resize(nodes.size());
     for (std::size_t i = 0; i < nodes.size(); ++i) out[i] = label_of(nodes[i]);
+  }
+
+  static void split_by_type(const TypedRows& rows, BatchSlot& slot) {
+    slot.batch.features = no_plain_rows;
+    if (slot.batch.blocks.empty()) return;
+    Block& first = slot.own_blocks().front();
+    BlockDetails details = first.details();
+    details.typed = &slot.typed.split(rows, slot.sample, slot.stored.addresses());
+    first = first.with(details);
   }
 
   static void lend_edges(const AnySource& rows, BatchSlot& slot) {

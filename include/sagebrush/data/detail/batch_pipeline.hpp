@@ -52,6 +52,10 @@ class BatchPipeline {
         schedule_(builder_.sampler, seeds_, stream(setup.key, Stream::epochs),
                   schedule_options(options, builder_.sampler)) {
     check_inputs(options.share);
+    if (const TypedRows* typed = builder_.source.typed()) {
+      if (options.transform.apply) refuse_typed_transform("Loader");
+      builder_.edge_ids = builder_.edge_ids || !typed->graph().edge_relations().empty();
+    }
     if (builder_.sampler.forms_batches()) builder_.list_labels(seeds_, seed_labels_);
     builder_.of_all_seeds = seed_labels_;
     for (std::size_t i = 0; i <= options.workers; ++i)

@@ -8,6 +8,7 @@
 #include "sagebrush/core/budget.hpp"
 #include "sagebrush/core/bytes.hpp"
 #include "sagebrush/core/detail/arithmetic.hpp"
+#include "sagebrush/data/detail/typed_split.hpp"
 #include "sagebrush/data/schedule.hpp"
 #include "sagebrush/sample/sample.hpp"
 #include "sagebrush/store/feature_source.hpp"
@@ -43,7 +44,7 @@ struct BatchSlot {
   /// What it holds now.
   std::size_t bytes() const {
     return sample.bytes() + stored.bytes() + transformed.bytes() + edge_rows.bytes() +
-           capacity_bytes(seeds, labels, row, edges);
+           typed.bytes() + capacity_bytes(seeds, labels, row, edges);
   }
 
   /// The batch's blocks, to be changed. The first call for a batch copies them from the sample.
@@ -66,6 +67,7 @@ struct BatchSlot {
   std::vector<float> row;
   std::vector<NodeId> edges;
   RowLease edge_rows;
+  TypedSplit typed;
   std::vector<Block> blocks;
   std::vector<Label> labels;  ///< The whole batch's.
   Batch batch;

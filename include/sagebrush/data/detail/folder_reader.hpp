@@ -20,6 +20,8 @@
 #include "sagebrush/data/detail/name_lists.hpp"
 #include "sagebrush/data/detail/raw_folder.hpp"
 #include "sagebrush/data/detail/split_overlap.hpp"
+#include "sagebrush/data/detail/typed_folder.hpp"
+#include "sagebrush/data/detail/typed_parts.hpp"
 #include "sagebrush/graph/build.hpp"
 #include "sagebrush/store/metadata.hpp"
 
@@ -32,7 +34,10 @@ class FolderReader {
       : folder_(folder), options_(options), manifest_(read_manifest(folder)) {}
 
   [[gnu::cold]] DatasetParts read() const {
-    const AnyFeatureStore features = open_features();
+    std::optional<TypedFolder> typed;
+    if (manifest_ && TypedFolder::has_types(folder_, *manifest_))
+      typed.emplace(folder_, *manifest_);
+    AnySource features = typed ? AnySource(NoFeatures(manifest_->nodes)) : open_features();
     const std::size_t nodes = features.size();
     std::vector<NodeId> offsets = read_graph_offsets(nodes);
     const LabelledItems items{offsets.empty() ? nodes : offsets.size() - 1, !offsets.empty()};
@@ -40,11 +45,13 @@ class FolderReader {
                                          : NodeLabels(items.count);
     SplitLists splits = options_.labelled ? read_splits(truth, items) : SplitLists();
     Graph graph = open_graph(nodes);
+    if (typed) graph = typed->with_types(graph);
     std::optional<AnyFeatureStore> edge_features =
         open_edge_data(folder_, manifest_.has_value(), options_.scratch, graph);
 
     Schema schema{.task = options_.labelled ? truth.task : named_task().value_or(Task::multiclass),
                   .outputs = truth.classes};
+    if (typed) features = typed_rows(folder_.native(), graph, typed->open_features(), schema);
     DatasetOrigin origin{.folder = folder_, .files = InputFiles(dataset_paths(folder_))};
     if (manifest_) {
       check_small_files(*manifest_);

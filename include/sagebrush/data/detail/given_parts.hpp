@@ -14,6 +14,7 @@
 #include "sagebrush/data/detail/dataset_parts.hpp"
 #include "sagebrush/data/detail/graph_offsets.hpp"
 #include "sagebrush/data/detail/split_overlap.hpp"
+#include "sagebrush/data/detail/typed_parts.hpp"
 #include "sagebrush/data/supervision.hpp"
 #include "sagebrush/store/no_features.hpp"
 
@@ -126,6 +127,22 @@ inline SplitLists given_splits(const std::string& name, const NodeLabels& truth,
       std::move(extras.name), std::move(graph), std::move(source), std::move(extras.edge_features),
       std::move(truth),       std::move(lists), std::move(schema), {},
       std::move(offsets)};
+}
+
+[[gnu::cold]] inline DatasetParts given_parts(const Graph& graph,
+                                              std::vector<TypeFeatures> features,
+                                              Supervision supervision, Splits splits,
+                                              DatasetExtras extras) {
+  if (!extras.feature_names.empty() || !extras.graph_offsets.empty()) {
+    fail(extras.name, ": it has node types, so it cannot be a set of graphs, and the names of its ",
+         "columns go with each type's features; leave both out of its extras");
+  }
+  Schema typed;
+  const TypedRows rows = typed_rows(extras.name, graph, std::move(features), typed);
+  DatasetParts parts =
+      given_parts(graph, rows, std::move(supervision), std::move(splits), std::move(extras));
+  parts.schema.node_types = std::move(typed.node_types);
+  return parts;
 }
 
 }  // namespace sagebrush::detail

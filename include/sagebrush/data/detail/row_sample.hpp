@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "sagebrush/core/bytes.hpp"
+#include "sagebrush/data/detail/typed_rows.hpp"
 #include "sagebrush/store/any_source.hpp"
 
 namespace sagebrush::detail {
@@ -13,7 +14,12 @@ namespace sagebrush::detail {
 /// A source's row as T. Reading it leaves nothing resident.
 template <class T = float>
 std::vector<T> row_of(const AnySource& source, std::size_t id) {
-  const auto node = static_cast<NodeId>(id);
+  auto node = static_cast<NodeId>(id);
+  if (const TypedRows* typed = source.typed()) {
+    const TypeId type = typed->types().type_of(node);
+    node -= typed->types().first(type);
+    return typed->sources()[type].gather<T>({&node, 1});
+  }
   return source.gather<T>({&node, 1});
 }
 

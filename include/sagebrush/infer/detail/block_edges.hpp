@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <numeric>
+#include <optional>
 #include <span>
 #include <utility>
 #include <vector>
@@ -11,9 +12,16 @@
 #include "sagebrush/graph/detail/page_array.hpp"
 #include "sagebrush/graph/graph.hpp"
 #include "sagebrush/nn/detail/split_layer.hpp"
+#include "sagebrush/sample/detail/relation_fanouts.hpp"
 #include "sagebrush/store/any_feature_store.hpp"
 
 namespace sagebrush::detail {
+
+/// Keeps only the edges of one relation.
+struct RelationFilter {
+  TypeId relation = 0;
+  NodeId first_source = 0;  ///< The node that their sources are to count from.
+};
 
 /// The in-edges of some destinations, with the self-loops and the weights that a layer's rule gives
 /// them. Each destination's sources ascend. The caller charges the budget.
@@ -24,16 +32,23 @@ class BlockEdges {
   /// `graph` and `rule` must outlive it. With `edge_features`, which must too, an edge's source is
   /// the place of its own row in their file.
   BlockEdges(const Graph& graph, const EdgeRule& rule, const AnyFeatureStore* edge_features,
-             std::size_t most_nodes, std::size_t most_edges)
+             std::size_t most_nodes, std::size_t most_edges,
+             std::optional<RelationFilter> only = {})
       : graph_(graph),
         rule_(rule),
         edge_features_(edge_features),
+        only_(only),
         sources_(most_edges),
         weights_(graph.weights().empty() && !rule.has_loops ? 0 : most_edges) {
     starts_.reserve(most_nodes + 1);
   }
 
-  EdgeRange in_edges(NodeId node) { return cursor_.in_edges(node); }
+  /// With a filter, those from the relation's source type.
+  EdgeRange in_edges(NodeId node) {
+    const EdgeRange all = cursor_.in_edges(node);
+    if (!only_) return all;
+    return edges_from_type(graph_, all, graph_.types()->relations()[only_->relation].from);
+  }
 
   /// The most of a node's edges that add() has room for.
   std::size_t room() const {
@@ -51,6 +66,8 @@ class BlockEdges {
     std::size_t at = size();
     if (edge_features_ != nullptr) {
       at = add_own_rows(edges);
+    } else if (only_) {
+      at = add_of_relation(edges, *only_);
     } else if (rule_.has_loops) {
       at = add_with_loop(node, edges, is_last_piece);
     } else {
@@ -82,6 +99,19 @@ class BlockEdges {
       listed[i] = static_cast<NodeId>(place(listed[i]));
     }
     return size() + listed.size();
+  }
+
+  std::size_t add_of_relation(EdgeRange edges, RelationFilter only) {
+    const std::span<const TypeId> relations = graph_.edge_relations();
+    std::size_t at = size();
+    EdgeId next = edges.first;
+    cursor_.for_each_source(edges, [&](NodeId source) {
+      const EdgeId edge = next++;
+      if (!relations.empty() && relations[edge] != only.relation) return;
+      if (has_weights()) weights_[at] = graph_.weights()[edge];
+      sources_[at++] = source - only.first_source;
+    });
+    return at;
   }
 
   /// One loop takes the place of those that the node has, with the last one's weight or else 1.
@@ -124,6 +154,7 @@ class BlockEdges {
   const Graph& graph_;
   const EdgeRule& rule_;
   const AnyFeatureStore* edge_features_;
+  std::optional<RelationFilter> only_;
   EdgeCursor cursor_{graph_};
   PageArray<NodeId> sources_;
   PageArray<float> weights_;

@@ -41,6 +41,7 @@ class NeighborBlock {
     /// A node that has more is a block of its own, and goes in pieces.
     std::size_t most_edges = 0;
     std::size_t window = 0;  ///< The rows to read at a time. 0: they are in memory.
+    std::optional<RelationFilter> only{};
 
     Layout message() const { return Layout::of(1, messages.rows.row_shape()); }
     Layout result() const { return RunningSoftmax::result_of(rule.scores, message()); }
@@ -60,7 +61,8 @@ class NeighborBlock {
         width_(setup.state_size()),
         held_(budget, "the sums of neighbours", bytes_for(setup)),
         results_(setup.most_nodes * width_),
-        edges_(setup.graph, setup.rule, setup.edge_features, setup.most_nodes, setup.most_edges),
+        edges_(setup.graph, setup.rule, setup.edge_features, setup.most_nodes, setup.most_edges,
+               setup.only),
         needed_(setup.window == 0 ? 0 : setup.messages.rows.size()),
         scan_(budget, setup.messages.rows, setup.window) {
     results_.prefer_huge_pages();
@@ -149,10 +151,14 @@ class NeighborBlock {
     // of its own, so those are as few as can be.
     const std::size_t longest = setup_.edge_features != nullptr ? too_large : longest_piece;
     std::vector<float> before;
+    std::size_t kept = 0;  // A filter may leave some out.
     for (std::size_t done = 0; done < edges.count;) {
       edges_.clear();
       const std::size_t piece = std::min({edges_.room(), longest, edges.count - done});
       edges_.add(nodes_.front(), {edges.first + done, piece}, done + piece == edges.count);
+      done += piece;
+      kept += edges_.size();
+      if (edges_.size() == 0) continue;
       if (softmax_) {
         const std::span<const float> largest = softmax_->largest_scores(state(0));
         before.assign(largest.begin(), largest.end());
@@ -161,9 +167,12 @@ class NeighborBlock {
       combine_listed(reduce == Reduce::max ? Reduce::max : Reduce::sum, [&](double) { poll(0); });
       if (softmax_) softmax_->catch_up(total.values(), before, state(0));
       total.add<float>(sums);
-      done += piece;
     }
-    total.finish(edges.count, sums);
+    if (kept == 0) {
+      std::ranges::fill(sums, 0.0F);
+    } else {
+      total.finish(setup_.only ? kept : edges.count, sums);
+    }
   }
 
   void combine_listed(Reduce reduce, Poll poll) {

@@ -10,6 +10,7 @@
 #include "sagebrush/core/detail/arithmetic.hpp"
 #include "sagebrush/core/detail/out_of_line.hpp"
 #include "sagebrush/core/error.hpp"
+#include "sagebrush/model/detail/typed_spec.hpp"
 #include "sagebrush/model/spec.hpp"
 
 namespace sagebrush::detail {
@@ -24,7 +25,7 @@ inline std::size_t spatial_axes(const ModelSpec& spec) {
 inline void check_inputs(const ModelSpec& spec, std::string_view who) {
   if (spec.inputs.empty()) fail(who, ": no inputs; give it features, an embedding, or both");
   for (const InputSpec& input : spec.inputs) {
-    if (&input != spec.input(input.kind))
+    if (!spec.has_types() && &input != spec.input(input.kind))
       fail(who, ": two inputs of one kind; give it features, an embedding, or one of each");
     if (input.kind == InputKind::features) {
       if (input.rows == 0 && input.width == 0) continue;
@@ -46,7 +47,7 @@ inline const char* foreign_setting(const LayerSpec& layer) {
     if (layer.attention_dropout != 0) return "attention dropout";
   }
   if (layer.arch == Arch::sage) return nullptr;
-  if (layer.reduce != Reduce::mean) return "choice of aggregator";
+  if (layer.reduce != Reduce::mean && layer.arch != Arch::rgcn) return "choice of aggregator";
   if (layer.kernel != 1) return "kernel";
   if (layer.max_after_weights) return "max_after_weights";
   if (layer.normalize) return "normalize";
@@ -54,9 +55,21 @@ inline const char* foreign_setting(const LayerSpec& layer) {
   return layer.edge_shape.empty() ? nullptr : "edge features";
 }
 
+inline bool has_part_of_types(const ModelSpec& spec) {
+  return !spec.relations.empty() ||
+         std::ranges::count(spec.layers, Arch::rgcn, &LayerSpec::arch) != 0 ||
+         std::ranges::any_of(spec.inputs, [](const InputSpec& own) { return !own.type.empty(); });
+}
+
 /// `who` starts each message. This allocates nothing that depends on the spec's numbers.
 SAGEBRUSH_OUT_OF_LINE void check_spec(const ModelSpec& spec, std::string_view who) {
   check_inputs(spec, who);
+  if (spec.has_types()) {
+    const TypedSpec checked(spec, who);
+  } else if (has_part_of_types(spec)) {
+    fail(who, ": rgcn layers and relations need node types; give it a dataset that has them, and ",
+         "name a type for every input");
+  }
   if (spec.layers.empty()) fail(who, ": no layers; give one for each fanout");
   for (std::size_t i = 0; i < spec.layers.size(); ++i) {
     const LayerSpec& layer = spec.layers[i];
@@ -106,11 +119,13 @@ inline std::size_t least_parameters(const ModelSpec& spec) {
         length = ((std::max<std::size_t>(length, 1) - 1) / std::max<std::size_t>(stride, 1)) + 1;
       row.front() = out;
     }
-    width = saturating_add(width, channels.empty() ? row.front() : element_count(row));
+    const std::size_t own = channels.empty() ? row.front() : element_count(row);
+    width = spec.has_types() ? std::max(width, own) : saturating_add(width, own);
   }
   for (const LayerSpec& layer : spec.layers) {
     const std::size_t out = saturating_mul(layer.out, layer.concat ? 1 : layer.heads);
     add(out, width, layer.kernel, spatial_axes(spec));
+    add(saturating_mul(out, spec.relations.size()), &layer == spec.layers.data() ? 1 : width, 1, 0);
     if (const Extents& edges = layer.edge_shape; !edges.empty())
       add(out, edges.front(), layer.kernel, edges.size() > 1 ? spatial_axes(spec) : 0);
     width = layer.out;

@@ -27,10 +27,13 @@ namespace sagebrush::detail {
 /// then a row is read from the array that was loaded, or else is computed from the seed.
 class EmbeddingInput final : public ExternalState {
  public:
-  EmbeddingInput(Budget& budget, RandomKey key, std::size_t rows, std::size_t width)
+  /// With `has_types`, the graph may have more nodes than there are rows.
+  EmbeddingInput(Budget& budget, RandomKey key, std::size_t rows, std::size_t width,
+                 bool has_types = false)
       : budget_(budget),
         rows_(rows),
         width_(width),
+        most_nodes_(has_types ? no_node : rows),
         start_{stream(key, Stream::embeddings).derive(0), true},
         trained_for_(rows),
         attached_(rows) {
@@ -251,7 +254,8 @@ class EmbeddingInput final : public ExternalState {
 
   NodeIdentity identity_in(const StreamedArrays& arrays) const {
     const auto found = arrays.find(streamed_names::embedding_nodes);
-    return found == arrays.end() ? NodeIdentity(rows_) : NodeIdentity(rows_, found->second);
+    return found == arrays.end() ? NodeIdentity(rows_)
+                                 : NodeIdentity(rows_, found->second, most_nodes_);
   }
 
   /// Gives back all memory. Lookups read `rows` from now on, or the seed's values.
@@ -298,6 +302,7 @@ class EmbeddingInput final : public ExternalState {
   Budget& budget_;
   std::size_t rows_;
   std::size_t width_;
+  std::size_t most_nodes_;
   EmbeddingStart start_;
   NodeIdentity trained_for_;
   NodeIdentity attached_;  // The last dataset's, which training makes the model's own.

@@ -39,7 +39,9 @@ class LayerStack {
       fail(name_, ": ", blocks.size(), " blocks for ", depth(),
            " layers; give the sampler one fanout for each layer");
     }
-    if (spec_.checkpointing) {
+    if (all_layers_) {
+      x = apply_head(all_layers_(x, blocks));
+    } else if (spec_.checkpointing) {
       if (encode_) x = checkpoint([this](const Tensor<Ctx>& rows) { return encode_(rows); }, x);
       const auto layer = [this](std::size_t i, const Tensor<Ctx>& h, const Block& block) {
         return apply_layer(i, h, block);
@@ -112,6 +114,13 @@ class LayerStack {
   /// Sets the stage that makes the first layer's input from a batch's rows.
   void set_encode(Encode stage) { encode_ = std::move(stage); }
   const Encode& encode_stage() const { return encode_; }
+
+  /// Sets what runs in place of that stage and of the layers, which then only count.
+  void set_all_layers(std::function<Tensor<Ctx>(const Tensor<Ctx>&, std::span<const Block>)> apply,
+                      NamedParameters<Ctx> parameters) {
+    all_layers_ = std::move(apply);
+    parameters_ = std::move(parameters);
+  }
 
   /// Adds `encoder` as that stage, and returns the length of its vectors.
   template <class AnyEncoder>
@@ -189,6 +198,7 @@ class LayerStack {
   const char* name_;
   Encode encode_;
   std::vector<Layer> layers_;
+  std::function<Tensor<Ctx>(const Tensor<Ctx>&, std::span<const Block>)> all_layers_;
   std::function<Tensor<Ctx>(const Tensor<Ctx>&, const Block&)> read_out_;
   std::optional<Linear<Ctx>> head_;
   NamedParameters<Ctx> parameters_;

@@ -45,8 +45,8 @@ void visit_fields(StackOptions& options, Visit visit) {
 
 template <class Visit>
 void visit_fields(Schema& schema, Visit visit) {
-  auto& [shape, dtype, feature_names, task, outputs, class_names, edge_weights, link_split] =
-      schema;
+  auto& [shape, dtype, feature_names, task, outputs, class_names, edge_weights, link_split,
+         node_types, relations, labelled_types] = schema;
   visit("shape", shape);
   visit("dtype", dtype);
   visit("feature_names", feature_names);
@@ -55,6 +55,18 @@ void visit_fields(Schema& schema, Visit visit) {
   visit("class_names", class_names);
   visit("edge_weights", edge_weights);
   visit.if_present("link_split", link_split);
+  visit.if_present("node_types", node_types);
+  visit.if_present("relations", relations);
+  visit.if_present("labelled_types", labelled_types);
+}
+
+template <class Visit>
+void visit_fields(TypeSchema& type, Visit visit) {
+  auto& [name, shape, dtype, feature_names] = type;
+  visit("name", name);
+  visit("shape", shape);
+  visit("dtype", dtype);
+  visit("feature_names", feature_names);
 }
 
 template <class Visit>
@@ -92,31 +104,6 @@ template <class T>
 concept HasFields =
     std::is_same_v<T, StackOptions> || std::is_same_v<T, Evaluation> || std::is_same_v<T, Schema>;
 
-/// A user's name need not be UTF-8, so `%` and the bytes past ASCII are written as %XX.
-inline std::string percent_encoded(std::string_view name) {
-  constexpr std::string_view hex = "0123456789ABCDEF";
-  std::string out;
-  for (const char c : name) {
-    const auto byte = static_cast<unsigned char>(c);
-    out +=
-        c == '%' || byte > '~' ? std::string{'%', hex[byte / 16], hex[byte % 16]} : std::string{c};
-  }
-  return out;
-}
-
-inline std::string percent_decoded(std::string_view code) {
-  std::string name;
-  for (std::size_t i = 0; i < code.size(); ++i) {
-    auto byte = static_cast<unsigned char>(code[i]);
-    if (byte == '%' && i + 2 < code.size()) {
-      std::from_chars(code.data() + i + 1, code.data() + i + 3, byte, 16);
-      i += 2;
-    }
-    name.push_back(static_cast<char>(byte));
-  }
-  return name;
-}
-
 /// Adds the fields that it visits to an object.
 struct JsonWriter {
   nlohmann::json& object;
@@ -126,8 +113,10 @@ struct JsonWriter {
     if constexpr (HasFields<T>) {
       T copy = value;
       visit_fields(copy, JsonWriter{object[name]});
-    } else if constexpr (std::is_enum_v<T>) {
+    } else if constexpr (std::is_enum_v<T> || std::is_same_v<T, std::string>) {
       object[name] = spec_to_json(value);
+    } else if constexpr (std::is_same_v<T, std::vector<TypeSchema>>) {
+      for (TypeSchema type : value) visit_fields(type, JsonWriter{object[name].emplace_back()});
     } else if constexpr (std::is_same_v<T, std::vector<std::string>>) {
       nlohmann::json& list = object[name] = nlohmann::json::array();
       for (const std::string& item : value) list.push_back(percent_encoded(item));
@@ -160,8 +149,10 @@ struct JsonReader {
     const nlohmann::json& json = object.at(name);
     if constexpr (HasFields<T>) {
       visit_fields(value, JsonReader{json});
-    } else if constexpr (std::is_enum_v<T>) {
+    } else if constexpr (std::is_enum_v<T> || std::is_same_v<T, std::string>) {
       spec_from_json(json, name, value);
+    } else if constexpr (std::is_same_v<T, std::vector<TypeSchema>>) {
+      for (const nlohmann::json& type : json) visit_fields(value.emplace_back(), JsonReader{type});
     } else if constexpr (std::is_same_v<T, std::vector<std::string>>) {
       for (const std::string& item : json.get<T>()) value.push_back(percent_decoded(item));
     } else if constexpr (std::is_same_v<T, std::vector<ClassCounts>>) {

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "sagebrush/data/dataset.hpp"
@@ -45,12 +46,13 @@ class NodeIdentity {
     }
   }
 
-  /// From what array() gave, for an embedding of `nodes` rows.
-  NodeIdentity(std::size_t nodes, const StreamedArray& saved) : nodes_(nodes) {
+  /// From what array() gave, for an embedding of `nodes` rows in a graph of at most `most_nodes`.
+  NodeIdentity(std::size_t nodes, const StreamedArray& saved, std::size_t most_nodes)
+      : nodes_(nodes) {
     const std::size_t count = saved.bytes() / sizeof(std::uint32_t);
     words_.resize(std::min(count, 1 + (2 * most_edges)));
     saved.read(0, std::as_writable_bytes(std::span(words_)));
-    const auto is_node = [&](std::uint32_t word) { return word < nodes; };
+    const auto is_node = [&](std::uint32_t word) { return word < most_nodes; };
     if (count != words_.size() || count % 2 != 1 ||
         !std::all_of(words_.begin() + 1, words_.end(), is_node)) {
       fail(saved.source, ": its record of the embedding's nodes is malformed; save it again");
@@ -59,6 +61,12 @@ class NodeIdentity {
 
   /// For rows that came with no record of their nodes.
   explicit NodeIdentity(std::size_t nodes) : nodes_(nodes) {}
+
+  /// For an embedding of only some of the node types.
+  NodeIdentity with_rows(std::size_t rows) && {
+    nodes_ = rows;
+    return std::move(*this);
+  }
 
   StreamedArray array() const {
     return {"the embedding's nodes",

@@ -51,12 +51,13 @@ void visit_fields(EncoderSpec& encoder, Visit visit) {
 
 template <class Visit>
 void visit_fields(InputSpec& input, Visit visit) {
-  auto& [kind, shape, encoder, rows, width] = input;
+  auto& [kind, shape, encoder, rows, width, type] = input;
   visit("kind", kind);
   visit("shape", shape);
   visit("encoder", encoder);
   visit("rows", rows);
   visit("width", width);
+  visit("type", type);
 }
 
 template <class Visit>
@@ -87,11 +88,12 @@ void visit_fields(HeadSpec& head, Visit visit) {
 
 template <class Visit>
 void visit_fields(ModelSpec& spec, Visit visit) {
-  auto& [inputs, layers, head, checkpointing] = spec;
+  auto& [inputs, layers, head, checkpointing, relations] = spec;
   visit("inputs", inputs);
   visit("layers", layers);
   visit("head", head);
   visit("checkpointing", checkpointing);
+  visit("relations", relations);
 }
 
 template <class T>
@@ -101,7 +103,8 @@ concept SpecPart =
 
 template <class T>
 concept SpecList =
-    std::same_as<T, std::vector<InputSpec>> || std::same_as<T, std::vector<LayerSpec>>;
+    std::same_as<T, std::vector<InputSpec>> || std::same_as<T, std::vector<LayerSpec>> ||
+    std::same_as<T, std::vector<std::string>>;
 
 struct SpecField {
   std::string name;  ///< Such as "layers[0].out".
@@ -124,6 +127,8 @@ struct FieldLister {
       add(name, value_names(value)[static_cast<std::size_t>(value)]);
     } else if constexpr (std::same_as<T, Extents>) {
       add(name, shape_text(value));
+    } else if constexpr (std::same_as<T, std::string>) {
+      add(name, value);
     } else if constexpr (std::same_as<T, bool>) {
       add(name, value ? "on" : "off");
     } else {

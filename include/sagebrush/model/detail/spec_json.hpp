@@ -4,10 +4,12 @@
 // default. So a new field needs no new version, and only the models that use it need a new reader.
 
 #include <algorithm>
+#include <charconv>
 #include <concepts>
 #include <cstddef>
 #include <nlohmann/json.hpp>
 #include <string>
+#include <string_view>
 #include <type_traits>
 #include <vector>
 
@@ -15,6 +17,31 @@
 #include "sagebrush/model/detail/spec_fields.hpp"
 
 namespace sagebrush::detail {
+
+/// A user's name need not be UTF-8, so `%` and the bytes past ASCII are written as %XX.
+inline std::string percent_encoded(std::string_view name) {
+  constexpr std::string_view hex = "0123456789ABCDEF";
+  std::string out;
+  for (const char c : name) {
+    const auto byte = static_cast<unsigned char>(c);
+    out +=
+        c == '%' || byte > '~' ? std::string{'%', hex[byte / 16], hex[byte % 16]} : std::string{c};
+  }
+  return out;
+}
+
+inline std::string percent_decoded(std::string_view code) {
+  std::string name;
+  for (std::size_t i = 0; i < code.size(); ++i) {
+    auto byte = static_cast<unsigned char>(code[i]);
+    if (byte == '%' && i + 2 < code.size()) {
+      std::from_chars(code.data() + i + 1, code.data() + i + 3, byte, 16);
+      i += 2;
+    }
+    name.push_back(static_cast<char>(byte));
+  }
+  return name;
+}
 
 template <class T>
 nlohmann::json spec_to_json(const T& value) {
@@ -34,6 +61,8 @@ nlohmann::json spec_to_json(const T& value) {
     return list;
   } else if constexpr (std::is_enum_v<T>) {
     return value_names(value)[static_cast<std::size_t>(value)];
+  } else if constexpr (std::same_as<T, std::string>) {
+    return percent_encoded(value);
   } else {
     return value;
   }
@@ -61,6 +90,8 @@ void spec_from_json(const nlohmann::json& json, const std::string& name, T& valu
     const auto found = std::find(names.begin(), names.end(), given);
     if (found == names.end()) fail<UnknownInFile>(name, " = \"", printable(given), "\"");
     value = static_cast<T>(found - names.begin());
+  } else if constexpr (std::same_as<T, std::string>) {
+    value = percent_decoded(json.get<std::string>());
   } else {
     if (std::same_as<T, std::size_t> && !json.is_number_unsigned())
       fail(name, " is not a whole number");

@@ -171,11 +171,31 @@ inline ChannelScaling in_model_order(const ChannelScaling& given, const DataReco
   return columns.empty() ? given : given.picked(columns, record.inputs);
 }
 
+/// Throws unless the node types that both sides know have the same columns. The model itself checks
+/// the names of the types and of the relations, and the shapes.
+inline void check_type_columns(const Schema& model, const Dataset& dataset) {
+  for (const TypeSchema& given : dataset.schema().node_types) {
+    const auto own = std::ranges::find(model.node_types, given.name, &TypeSchema::name);
+    if (own == model.node_types.end() || own->feature_names.empty() ||
+        given.feature_names.empty() || own->feature_names == given.feature_names)
+      continue;
+    fail(dataset.name(), ": its type '", given.name, "' has the columns ",
+         some_names(given.feature_names), ", but the model was trained on ",
+         some_names(own->feature_names), "; import it with the model's columns in their order, ",
+         "or train a new model");
+  }
+}
+
 /// The transform through which a model reads the dataset's features: `given`, after the columns
 /// have been put in the model's order.
 SAGEBRUSH_OUT_OF_LINE Transform match_features(const DataRecord& record, const Dataset& dataset,
                                                Transform given) {
   check_edge_weights(record, dataset);
+  if (dataset.has_types()) {
+    if (given.apply) refuse_typed_transform(dataset.name());
+    if (record.schema) check_type_columns(*record.schema, dataset);
+    return {};
+  }
   if (const ChannelScaling* scaling = scaling_in(given)) {
     ChannelScaling ordered = in_model_order(*scaling, record, dataset);
     given = ordered == record.inputs ? Transform() : Transform{StandardizeRow{std::move(ordered)}};

@@ -35,7 +35,13 @@ SAGEBRUSH_OUT_OF_LINE Fingerprint fingerprint_of(const Dataset& dataset) {
       add(part, std::span<const float>(row_of(store, id)));
   };
 
-  add_rows("features", dataset.source());
+  const Schema& schema = dataset.schema();
+  if (!dataset.has_types()) add_rows("features", dataset.source());
+  for (std::size_t type = 0; type < schema.node_types.size(); ++type)
+    add_rows("features", dataset.source(static_cast<TypeId>(type)));
+  for (const std::string& name : schema.relations) add("edges", std::span<const char>(name));
+  if (const auto relations = dataset.graph().edge_relations(); !relations.empty())
+    add("edges", relations);
   add("labels", dataset.labels());
   add("labels", dataset.targets().flat());
   for (const std::span<const NodeId> split : {dataset.train(), dataset.val(), dataset.test()})

@@ -32,6 +32,7 @@ class FitSetup {
     TaskSetup setup{budget, next, options_, warnings_};
     task.start(setup);
     const Dataset& dataset = task.dataset();
+    if (dataset.has_types() && options_.transform.apply) refuse_typed_transform(dataset.name());
     if (const ChannelScaling* scaling = scaling_in(options_.transform)) {
       // The model takes it over, so that its kernels apply it and its file has it.
       next.inputs = in_model_order(*scaling, next, dataset);
@@ -130,6 +131,7 @@ class FitSetup {
       if (!link_split.empty()) schema.link_split = std::move(link_split);
       schema.outputs = 0;
       schema.class_names = {};
+      schema.labelled_types = {};
       return;
     }
     if (schema.outputs != 0) return;
@@ -137,6 +139,7 @@ class FitSetup {
     schema.link_split = {};
     schema.outputs = found.outputs;
     schema.class_names = found.class_names;
+    schema.labelled_types = found.labelled_types;
   }
 
   FitOptions options_;

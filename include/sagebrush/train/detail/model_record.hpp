@@ -36,6 +36,39 @@ inline void forget_outputs(DataRecord& record) {
   record.schema->class_names = {};
 }
 
+/// Gives each node type its own scaling, and records them end to end. A type that has many of `ids`
+/// is judged by those, and any other by all of its nodes. Returns a warning, or nothing.
+[[gnu::cold]] inline std::string choose_typed_scaling(DataRecord& record, const TypedRows& features,
+                                                      std::span<const std::size_t> ids) {
+  std::vector<float> mean;
+  std::vector<float> deviation;
+  std::string warning;
+  bool is_needed = false;
+  for (std::size_t type = 0; type < features.sources().size(); ++type) {
+    const AnySource& rows = features.sources()[type];
+    if (rows.is_blank()) continue;
+    std::vector<std::size_t> own;
+    for (const std::size_t id : ids) {
+      if (features.types().type_of(static_cast<NodeId>(id)) == type)
+        own.push_back(id - features.types().first(type));
+    }
+    if (2 * own.size() <= ids.size() || own.size() > rows_to_sample(rows))
+      own = evenly_spaced(rows.size(), rows_to_sample(rows));
+    const std::vector<ChannelStatistics> channels = channel_statistics(rows, own);
+    const ChannelScaling scaling = scaling_for_inputs(channels, rows.row_shape().size() <= 1);
+    is_needed = is_needed || !scaling.empty();
+    for (std::size_t c = 0; c < channels.size(); ++c) {
+      mean.push_back(scaling.empty() ? 0 : scaling.mean()[c]);
+      deviation.push_back(scaling.empty() ? 1 : scaling.deviation()[c]);
+    }
+    const std::string kind =
+        text("in the type '", features.types().node_types()[type].name, "', the feature channel");
+    if (warning.empty()) warning = outlier_warning(channels, kind.c_str(), {});
+  }
+  if (is_needed) record.inputs = {std::move(mean), std::move(deviation)};
+  return warning;
+}
+
 /// Chooses the scaling of a new model's inputs from the rows `ids`, unless the caller gave one.
 /// Returns a warning about outliers, or nothing.
 inline std::string choose_input_scaling(DataRecord& record, const AnySource& features,
@@ -52,6 +85,7 @@ inline std::string choose_input_scaling(DataRecord& record, const AnySource& fea
                                       edge_features->row_shape().size() <= 1);
   }
   if (!record.inputs.empty()) return "";
+  if (features.typed() != nullptr) return choose_typed_scaling(record, *features.typed(), ids);
   const std::vector<ChannelStatistics> channels = channel_statistics(features, ids, transform);
   record.inputs =
       scaling_for_inputs(channels, transformed_shape(transform, features.row_shape()).size() <= 1);

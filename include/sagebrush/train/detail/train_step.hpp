@@ -322,7 +322,7 @@ class TrainStep final : public Trainee {
 
   PlanRequest make_request(const AnySampler& sampler) {
     if (layout_.stages() > 1) check_stages(model_, layers(sampler), layout_.stages());
-    const Footprint footprint(sampler.layers(),
+    const Footprint footprint(dataset_.source(), sampler.layers(),
                               PlanRequest::row_layout(dataset_.source(), options_.transform),
                               PlanRequest::edge_layout(dataset_.edge_features()),
                               [&](const Batch& batch) { return passes_.measure(batch); });
@@ -352,6 +352,7 @@ class TrainStep final : public Trainee {
       request.device_reductions = device_reductions(model_, dataset_, batches_.are_nodes());
     if (options_.storage.cache == Caching::sweep && request.sums_with == nullptr) {
       fail("fit: a sweep needs the Cpu backend or a GPU, no embedding, encoder, transform, ",
+           dataset_.has_types() ? "node types, " : "",
            "pipeline, control variates, BatchNorm or readout, and a first layer that ",
            "sees its neighbours only through their mean or sum; choose the cache 'auto'");
     }

@@ -79,10 +79,14 @@ class BudgetDivider {
     const AnySource& store = request_.features;
     const std::size_t slots = choice.workers + 1;
     const std::size_t sample = need.sample_bytes(request_, limit_);
+    // A batch's rows may all be of one type, and overflow that type's share of the cache.
+    const std::size_t spilled =
+        !choice.in_place && store.typed() != nullptr ? store.row_bytes() : 0;
     const std::size_t lent =
         choice.in_place && !is_table(choice.place) ? request_.lender().memory().staging_per_row : 0;
     const std::size_t staging = RowLease::staging_bytes(
-        need.rows, PlanRequest::transformed_bytes(store, request_.loader.transform) + lent);
+        need.rows,
+        PlanRequest::transformed_bytes(store, request_.loader.transform) + lent + spilled);
     const std::size_t converted =
         request_.loader.transform.apply ? BatchSlot::bytes_to_convert(store.row_size()) : 0;
     MemoryPlan plan{
@@ -101,7 +105,7 @@ class BudgetDivider {
     if (!choice.in_place) {
       // A cache on a device is done with the host's rows once it has copied them.
       if (choice.place == FeaturePlace::host)
-        plan.cache_rows = std::min(slots * need.rows, store.size());
+        plan.cache_rows = std::min((spilled != 0 ? 1 : slots) * need.rows, store.size());
       plan.features = request_.reader_bytes(request_.reader(limit_), need.rows) +
                       request_.cache_sizes(plan.cache_rows).bytes(store.row_bytes());
     }
@@ -135,6 +139,12 @@ class BudgetDivider {
     } else if (plan.place == FeaturePlace::host) {
       const std::size_t sums = request_.asks_to_sweep() ? store.row_size() * sizeof(float) : 0;
       size.row_bytes = std::max(store.row_bytes(), sums);
+    }
+    if (const TypedRows* typed = store.typed()) {
+      // Each relation has its own offsets, and each array is padded.
+      size.edges +=
+          128 * ((size.layers * typed->types().relations().size()) + typed->sources().size());
+      size.layers *= typed->most_relations_in();
     }
     const std::size_t copy = accelerator.batch_bytes(size);
     const std::size_t sampling =

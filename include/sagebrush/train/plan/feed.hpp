@@ -89,16 +89,17 @@ class Feed {
       total.device_cache_hits += source_.counters().hits;
       total.device_cache_misses += source_.counters().misses;
     }
-    if (reader_) {
-      total.reader = reader_->method();
-      total.reads += reader_->counters().reads;
-      total.bytes_read += reader_->counters().bytes;
+    for (const FileReader& reader : readers_) {
+      total.reader = reader.method();
+      total.reads += reader.counters().reads;
+      total.bytes_read += reader.counters().bytes;
     }
-    CacheCounters kept;
-    if (cache_) kept = cache_->counters();
-    if (sweep_) kept = sweep_->counters();
-    total.cache_hits += kept.hits;
-    total.cache_misses += kept.misses;
+    const auto add = [&](const CacheCounters& kept) {
+      total.cache_hits += kept.hits;
+      total.cache_misses += kept.misses;
+    };
+    for (const RowCache& cache : caches_) add(cache.counters());
+    if (sweep_) add(sweep_->counters());
   }
 
  private:
@@ -129,8 +130,15 @@ class Feed {
   AnySource open_on_host(const Graph& graph, const PlanRequest& request, const MemoryPlan& plan) {
     if (plan.in_place) return request.features.charged_to(budget_);
     AnySource rows = request.features;
+    if (rows.typed() != nullptr) {
+      const TypedCaches typed(budget_, *rows.typed(), request.reader(plan.budget), request.policy(),
+                              request.cache_sizes(plan.cache_rows).bytes(rows.row_bytes()));
+      readers_ = typed.readers;
+      caches_ = typed.caches;
+      return typed.rows();
+    }
     if (rows.file() != nullptr)
-      rows = reader_.emplace(budget_, *rows.file(), request.reader(plan.budget));
+      rows = readers_.emplace_back(budget_, *rows.file(), request.reader(plan.budget));
     if (plan.sweep_parts != 0) {
       sweep_.emplace(budget_, rows, sweep_bytes(request, plan), *request.sums_with,
                      request.input_scaling);
@@ -142,7 +150,7 @@ class Feed {
     options.bytes =
         CacheSizes::with_slots(plan.cache_rows, policy, row_bytes, request.features.size())
             .bytes(row_bytes);
-    return cache_.emplace(budget_, std::move(rows), std::move(options));
+    return caches_.emplace_back(budget_, std::move(rows), std::move(options));
   }
 
   static RowCacheOptions caching(const Graph& graph, const PlanRequest& request,
@@ -163,8 +171,8 @@ class Feed {
     if (plan.device.keeps_blocks) return options;
     options.fits = [&request, plan](const Sample& sample) {
       return limits_of(request, plan)
-          .covers({sample.nodes().size(), request.footprint.bytes(sample.blocks()),
-                   count_edges(sample)});
+          .covers({planned_rows(request.features, sample.nodes()),
+                   request.footprint.bytes(sample.blocks()), count_edges(sample)});
     };
     return options;
   }
@@ -174,8 +182,8 @@ class Feed {
   Accelerator* accelerator_;
   const PlanRequest& request_;
   std::size_t resident_seeds_;  // In a part that stays on the device. 0: none does.
-  std::optional<FileReader> reader_;
-  std::optional<RowCache> cache_;
+  std::vector<FileReader> readers_;
+  std::vector<RowCache> caches_;
   std::optional<NeighborSweep> sweep_;
   AnySource source_;
   PlannedLoader loader_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <memory>
 #include <span>
 #include <utility>
 #include <vector>
@@ -11,6 +12,7 @@
 #include "sagebrush/core/detail/arena.hpp"
 #include "sagebrush/core/detail/function_ref.hpp"
 #include "sagebrush/core/dtype.hpp"
+#include "sagebrush/train/plan/typed_costs.hpp"
 
 namespace sagebrush::detail {
 
@@ -53,6 +55,12 @@ class Footprint {
     }
   }
 
+  /// The same for rows that come from `source`, which may have node types.
+  Footprint(const AnySource& source, std::size_t layers, const Layout& row, const Layout& edge_row,
+            Step step)
+      : Footprint(source.typed() != nullptr ? Footprint(*source.typed(), layers, step)
+                                            : Footprint(layers, row, edge_row, step)) {}
+
   std::size_t per_input_row() const {
     return largest([&](std::size_t i) { return i == 0 || i == layers_ + 1 ? 1U : 0U; });
   }
@@ -68,7 +76,8 @@ class Footprint {
   }
 
   std::size_t bytes(std::span<const Block> blocks) const {
-    return fixed + largest([&](std::size_t i) {
+    if (typed_) return fixed_ + typed_->bytes(blocks);
+    return fixed_ + largest([&](std::size_t i) {
              if (i > layers_) return blocks[i - layers_ - 1].num_edges();
              return i == 0 ? blocks[0].num_sources() : blocks[i - 1].num_destinations();
            });
@@ -76,12 +85,12 @@ class Footprint {
 
   /// The bytes for these rows at each layer, with an edge for each source.
   std::size_t bytes(std::span<const std::size_t> rows) const {
-    return fixed + largest([&](std::size_t i) { return rows[i % (layers_ + 1)]; });
+    return fixed_ + largest([&](std::size_t i) { return rows[i % (layers_ + 1)]; });
   }
 
   /// The bytes for these rows at each layer, and these edges in each block.
   std::size_t bytes(std::span<const std::size_t> rows, std::span<const std::size_t> edges) const {
-    return fixed +
+    return fixed_ +
            largest([&](std::size_t i) { return i > layers_ ? edges[i - layers_ - 1] : rows[i]; });
   }
 
@@ -89,11 +98,21 @@ class Footprint {
   /// these edges in all.
   std::size_t host_bytes(std::size_t rows, std::size_t edges) const {
     if (host_per_row_ + host_per_edge_ == 0) return 0;
-    return Arena::footprint(fixed + (rows * host_per_row_) + (edges * host_per_edge_));
+    return Arena::footprint(fixed_ + (rows * host_per_row_) + (edges * host_per_edge_));
   }
 
  private:
-  static constexpr std::size_t fixed = KiB(16);
+  /// Where only a number of rows is known, each counts as one of the costliest type.
+  [[gnu::cold]] Footprint(const TypedRows& source, std::size_t layers, Step step)
+      : layers_(layers), row_size_(1), costs_(width(), TypedCosts::per_edge) {
+    typed_ = std::make_shared<const TypedCosts>(source, layers, [&](const Batch& batch) {
+      const Peaks peaks = step(batch);
+      return std::pair(std::ranges::max(peaks.bytes), peaks.host);
+    });
+    fixed_ += typed_->fixed;
+    host_per_row_ = typed_->host_per_row;
+    for (std::size_t i = 0; i <= layers; ++i) costs_[i] = std::ranges::max(typed_->per_row[i]);
+  }
 
   /// A batch's counts are the input's rows, each layer's output's, and then each block's edges.
   std::size_t width() const { return (2 * layers_) + 1; }
@@ -175,6 +194,8 @@ class Footprint {
   std::vector<std::size_t> costs_;  // For each peak, the bytes for one more of each count.
   std::size_t host_per_row_ = 0;
   std::size_t host_per_edge_ = 0;
+  std::size_t fixed_ = KiB(16);
+  std::shared_ptr<const TypedCosts> typed_;
 };
 
 }  // namespace sagebrush::detail

@@ -43,7 +43,10 @@ struct PartNeed {
 
   /// The host memory of one sample, under a budget of `limit`.
   std::size_t sample_bytes(const PlanRequest& request, std::size_t limit) const {
+    const TypedRows* const typed = request.features.typed();
     return BatchSlot::bytes_for(rows, edges) +
+           (typed != nullptr ? TypedSplit::bytes_for(*typed, request.sampler.layers(), rows, edges)
+                             : 0) +
            (edges * EdgeSource(request.loader.edge_features, limit).bytes_per_edge()) +
            SamplerScratch::candidate_bytes(candidates, rows, request.features.size()) +
            request.sampler.working_bytes(rows, edges) + lists + rare_lists + request.slot_bytes;
@@ -61,6 +64,8 @@ struct PartNeed {
                       (batch_rows * SamplerScratch::bytes_per_batch_node) +
                       (need.rows * expansion.bytes_per_row) +
                       (need.edges * expansion.bytes_per_edge);
+    if (const TypedRows* typed = request.features.typed())
+      need.rows = std::min(typed->most_planned_rows(need.rows), typed->size() + need.rows);
     return need;
   }
 };
@@ -154,7 +159,7 @@ class PartTrials {
   PartNeed measure(Sample& sample, std::size_t seed_bytes) const {
     const SamplerScratch& scratch = sample.scratch();
     const std::size_t lists = scratch.list_bytes() + seed_bytes;
-    return {.rows = sample.nodes().size(),
+    return {.rows = planned_rows(request_.features, sample.nodes()),
             .activations = request_.footprint.bytes(sample.blocks()),
             .edges = count_edges(sample),
             .candidates = scratch.candidates,

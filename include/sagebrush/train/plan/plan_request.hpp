@@ -8,6 +8,7 @@
 
 #include "sagebrush/backend/cpu/executor.hpp"
 #include "sagebrush/core/detail/data_record.hpp"
+#include "sagebrush/data/detail/typed_caches.hpp"
 #include "sagebrush/data/loader.hpp"
 #include "sagebrush/data/stages/device_batches.hpp"
 #include "sagebrush/train/plan/footprint.hpp"
@@ -139,11 +140,24 @@ struct PlanRequest {
     return CacheSizes::with_slots(slots, policy(), features.row_bytes(), features.size());
   }
 
+  void check_typed_storage() const {
+    if (storage.place != FeaturePlace::automatic && storage.place != FeaturePlace::host) {
+      fail("the place '", name_of(storage.place), "' cannot take node types, whose rows wait on ",
+           "the host; choose 'auto' or 'host'");
+    }
+    if (policy() == CachePolicy::hot_set)
+      fail("the caches 'degree' and 'presample' cannot take node types; choose 'auto'");
+  }
+
   /// The places to try for its features, the best first.
   std::vector<FeaturePlace> places() const {
     using enum FeaturePlace;
     const FeaturePlace named = storage.place;
     if (is_lent_as_it_is()) return {host};
+    if (features.typed() != nullptr) {
+      check_typed_storage();
+      return {host};
+    }
     if (accelerator == nullptr || loader.transform.apply) {
       if (named == automatic || named == host) return {host};
       fail(features.name(), ": its place is to be '", name_of(named), "', but ",
@@ -170,6 +184,7 @@ struct PlanRequest {
   /// What reading `rows` at a time takes when they are not read in place. A plain file gets a
   /// FileReader, and any other source reads its own rows.
   std::size_t reader_bytes(const FileReaderOptions& options, std::size_t rows) const {
+    if (features.typed() != nullptr) return TypedCaches::reader_bytes(*features.typed(), options);
     return features.file() != nullptr ? FileReader::bytes_for(options)
                                       : rows * features.memory().staging_per_row;
   }
@@ -182,6 +197,8 @@ std::size_t thread_scratch_bytes([[maybe_unused]] Ctx& ctx) {
   if constexpr (requires { B::scratch_bytes(1, 1, 1); }) {
     std::size_t alone = 0;
     for (const auto& matrix : ctx.parameter_groups().entries())
+      alone = std::max(alone, B::scratch_bytes(matrix.rows, matrix.columns, 1));
+    for (const auto& matrix : ctx.parameter_groups().products)
       alone = std::max(alone, B::scratch_bytes(matrix.rows, matrix.columns, 1));
     return ctx.scratch_bytes() - alone;
   } else {

@@ -1,0 +1,86 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <numeric>
+#include <utility>
+#include <vector>
+
+#include "sagebrush/core/budget.hpp"
+#include "sagebrush/data/detail/typed_rows.hpp"
+#include "sagebrush/store/file_reader.hpp"
+#include "sagebrush/store/row_cache.hpp"
+
+namespace sagebrush::detail {
+
+/// A reader and a cache for each node type whose rows are in a file. They share one queue depth and
+/// one number of bytes.
+class TypedCaches {
+ public:
+  /// What the readers take from the budget.
+  static std::size_t reader_bytes(const TypedRows& rows, const FileReaderOptions& options) {
+    const std::size_t count = mapped_types(rows).size();
+    return count * FileReader::bytes_for(shared(options, count));
+  }
+
+  /// A small type is kept whole. The others share the rest of `bytes` by their sizes.
+  TypedCaches(Budget& budget, const TypedRows& rows, const FileReaderOptions& options,
+              CachePolicy policy, std::size_t bytes)
+      : graph_(rows.graph()), sources_(rows.sources().begin(), rows.sources().end()) {
+    std::vector<std::size_t> types = mapped_types(rows);
+    const auto whole = [&](std::size_t type) {
+      const AnySource& own = rows.sources()[type];
+      return CacheSizes::with_slots(own.size(), policy, own.row_bytes(), own.size())
+          .bytes(own.row_bytes());
+    };
+    std::ranges::stable_sort(types, {}, whole);
+    double wanted = 0;
+    for (const std::size_t type : types) wanted += static_cast<double>(whole(type));
+    for (std::size_t i = 0; i < types.size(); ++i) {
+      AnySource& source = sources_[types[i]];
+      const std::size_t all = whole(types[i]);
+      const double part = static_cast<double>(all) / wanted * static_cast<double>(bytes);
+      const std::size_t share = all <= bytes / (types.size() - i) / 2
+                                    ? all
+                                    : std::min({all, bytes, static_cast<std::size_t>(part)});
+      bytes -= share;
+      wanted -= static_cast<double>(all);
+      if (source.file() != nullptr)
+        source = readers.emplace_back(budget, *source.file(), shared(options, types.size()));
+      source = caches.emplace_back(budget, source, RowCacheOptions{share, policy});
+    }
+  }
+
+  TypedRows rows() const { return {graph_, sources_}; }
+
+  std::vector<FileReader> readers;
+  std::vector<RowCache> caches;
+
+ private:
+  static std::vector<std::size_t> mapped_types(const TypedRows& rows) {
+    std::vector<std::size_t> types(rows.sources().size());
+    std::iota(types.begin(), types.end(), std::size_t{0});
+    std::erase_if(types, [&](std::size_t t) { return rows.sources()[t].memory().mapped == 0; });
+    return types;
+  }
+
+  static FileReaderOptions shared(FileReaderOptions options, std::size_t readers) {
+    options.queue_depth =
+        std::max<std::size_t>(options.queue_depth / std::max<std::size_t>(readers, 1), 2);
+    return options;
+  }
+
+  Graph graph_;
+  std::vector<AnySource> sources_;
+};
+
+/// As source_within(), for a source with types.
+inline AnySource typed_source_within(Budget& budget, const AnySource& source) {
+  const std::size_t free = budget.limit() - budget.used();
+  if (source.memory().mapped <= free / 4 * 3) return source.charged_to(budget);
+  return TypedCaches(budget, *source.typed(), {.queue_depth = queue_depth_within(free)},
+                     CachePolicy::look_ahead, free / 2)
+      .rows();
+}
+
+}  // namespace sagebrush::detail

@@ -1,0 +1,198 @@
+#include <map>
+#include <numeric>
+#include <sagebrush/infer/predictor.hpp>
+#include <sagebrush/model/match_dataset.hpp>
+#include <sagebrush/model/network.hpp>
+#include <sagebrush/model/spec_for.hpp>
+#include <sagebrush/sagebrush.hpp>
+#include <set>
+
+#include "support/check.hpp"
+#include "support/typed_data.hpp"
+
+namespace {
+
+using ShopContext = sb::Context<sb::Cpu>;
+
+sb::FitOptions shop_options(std::size_t epochs) {
+  return {.fanouts = {4, 2},
+          .batch_size = 24,
+          .epochs = epochs,
+          .optimizer = sb::AdamOptions{.lr = 0.03F}};
+}
+
+/// The outputs of one batch with every neighbour.
+std::vector<float> shop_outputs(const sb::Network<ShopContext>& model, const sb::Dataset& dataset,
+                                std::span<const sb::NodeId> nodes) {
+  model.attach(dataset);
+  sb::Loader loader(model.context(), sb::NeighborSampler(dataset.graph(), {.fanouts = {-1, -1}}),
+                    dataset.source(), dataset.labels(), nodes,
+                    {.batch_size = nodes.size(), .shuffle = false, .workers = 0});
+  std::vector<float> values;
+  for (const sb::Batch& batch : loader.epoch(0)) {
+    sb::Tape tape(model.context(), sb::Mode::evaluate);
+    values = model(tape.input(batch), batch.blocks).to_vector();
+  }
+  return values;
+}
+
+}  // namespace
+
+TEST_CASE("A NeighborSampler gives each relation its own fanouts") {
+  const test::Shop shop;
+  const sb::Graph& graph = shop.graph;
+  const bool replace = GENERATE(false, true);
+  const sb::NeighborSampler sampler(
+      graph, {.fanouts = {2}, .replace = replace, .relation_fanouts = {{"item:seen:user", {3}}}});
+  std::vector<sb::NodeId> seeds(graph.num_nodes());
+  std::iota(seeds.begin(), seeds.end(), 0);
+  sb::Sample sample;
+  sampler.sample({.seeds = seeds, .key = sb::RandomKey(1), .edge_ids = true}, sample);
+  const sb::Block& block = sample.blocks().front();
+  for (const sb::NodeId node : seeds) {
+    const sb::EdgeRange all = graph.in_edges(node);
+    std::map<sb::TypeId, std::size_t> expected;
+    for (sb::EdgeId e = all.first; e < all.first + all.count; ++e) {
+      const sb::TypeId relation = graph.edge_relations()[e];
+      const std::size_t fanout = relation == 2 ? 3 : 2;
+      expected[relation] = replace ? fanout : std::min(expected[relation] + 1, fanout);
+    }
+    std::map<sb::TypeId, std::size_t> drawn;
+    std::set<sb::EdgeId> distinct;
+    for (sb::EdgeId e = block.edges().offsets[node]; e < block.edges().offsets[node + 1]; ++e) {
+      const sb::EdgeId id = block.edge_ids()[e];
+      REQUIRE((id - all.first < all.count && graph.source(id) == block.edges().sources[e]));
+      ++drawn[graph.edge_relations()[id]];
+      CHECK((distinct.insert(id).second || replace));
+    }
+    CHECK(drawn == expected);
+  }
+
+  std::map<sb::EdgeId, double> counts;
+  for (std::uint64_t key = 0; key < 600; ++key) {
+    sampler.sample(
+        {.seeds = std::span(seeds).first(1), .key = sb::RandomKey(key), .edge_ids = true}, sample);
+    for (const sb::EdgeId id : sample.blocks().front().edge_ids()) {
+      if (graph.edge_relations()[id] == 2) ++counts[id];
+    }
+  }
+  std::vector<double> seen;
+  seen.reserve(counts.size());
+  for (const auto& entry : counts) seen.push_back(entry.second);
+  CHECK(seen.size() == shop.items + 4);
+  CHECK(test::looks_uniform(seen));
+}
+
+TEST_CASE("A model with node types learns, and is saved with its scaling") {
+  const test::Shop shop;
+  const sb::Dataset dataset = shop.dataset();
+  const sb::Arch arch = GENERATE(sb::Arch::sage, sb::Arch::rgcn);
+  ShopContext ctx({.threads = 1});
+  const sb::Network model(
+      ctx, sb::spec_for(dataset, {.hidden = 8, .dropout = 0.1F, .encoder = {6}, .arch = arch}));
+  const sb::FitResult result = sb::fit(model, dataset, shop_options(6));
+  CHECK(result.test.value_or(sb::Evaluation()).accuracy > 0.9);
+  CHECK(result.schema.labelled_types == std::vector<std::string>{"user"});
+
+  const std::vector<sb::NodeId> nodes = {212, 0, 130, 119, 5, 130};
+  const std::vector<float> streamed = sb::infer(model, dataset, nodes).values;
+  CHECK(test::relative_error(streamed, shop_outputs(model, dataset, nodes)) < 1e-5);
+  sb::save_model(shop.folder / "model", model);
+  const auto saved = sb::SavedModel::open(shop.folder / "model");
+  CHECK(saved.weights.schema == result.schema);
+  CHECK(sb::match_dataset(saved, dataset).warnings.empty());
+  ShopContext other({.threads = 1});
+  CHECK(sb::infer(saved.rebuild(other), dataset, nodes).values == streamed);
+}
+
+TEST_CASE("Training with node types resumes exactly, and does not depend on the cache") {
+  const test::Shop shop(600, {30});
+  const sb::Dataset dataset = shop.dataset();
+  const sb::ModelSpec spec = sb::spec_for(dataset, {.hidden = 4, .dropout = 0.2F});
+  sb::FitOptions options = shop_options(2);
+  options.evaluate = false;
+  ShopContext whole({.threads = 1});
+  sb::fit(sb::Network(whole, spec), dataset, options);
+
+  ShopContext first({.threads = 1});
+  const sb::Network begun(first, spec);
+  options.epochs = 1;
+  options.on_checkpoint = [&](const sb::TrainingState& state) {
+    sb::save_checkpoint(shop.folder / "run", begun, state);
+  };
+  sb::fit(begun, dataset, options);
+  ShopContext second({.threads = 1});
+  options.epochs = 2;
+  options.on_checkpoint = {};
+  options.resume = sb::SavedModel::open(shop.folder / "run").training;
+  options.storage.cache = sb::Caching::look_ahead;
+  CHECK_FALSE(sb::fit(sb::Network(second, spec), dataset, options).plan.in_place);
+  CHECK(test::vector_of(second.parameters()) == test::vector_of(whole.parameters()));
+}
+
+TEST_CASE("Node types share a budget that one type's features exceed, with a hub") {
+  const test::Shop shop(45000, {120});
+  const sb::Dataset dataset = shop.dataset();
+  const sb::Reduce reduce = GENERATE(sb::Reduce::mean, sb::Reduce::max);
+  const sb::ModelSpec spec = sb::spec_for(dataset, {.hidden = 2, .reduce = reduce});
+  ShopContext small({.memory = sb::MiB(5), .threads = 1});
+  const sb::Network model(small, spec);
+  sb::FitOptions options = shop_options(2);
+  options.evaluate = false;
+  const sb::FitResult result = sb::fit(model, dataset, options);
+  CHECK_FALSE(result.plan.in_place);
+  CHECK(result.storage.cache_hits > 0);
+  CHECK(result.storage.bytes_read > 0);
+
+  ShopContext large({.threads = 1});
+  const sb::Network copy(large, spec);
+  sb::load_weights(copy, sb::weights_of(model));
+  const std::vector<sb::NodeId> nodes = {3, 0, 119, 125};
+  CHECK(test::relative_error(sb::infer(model, dataset, nodes).values,
+                             shop_outputs(copy, dataset, nodes)) < 1e-4);
+}
+
+TEST_CASE("What cannot take node types, and data of other types, are refused by name") {
+  const test::Shop shop;
+  const sb::Dataset dataset = shop.dataset();
+  const sb::Graph& graph = shop.graph;
+  const sb::MemoryStore ages(shop.ages, {2});
+  CHECK_FAILS(sb::Dataset::from(graph, {{"item", ages}}), "120 rows", "90 nodes", "'item'");
+  CHECK_FAILS(sb::Dataset::from(graph, {{"users", ages}}), "'users'", "no node type");
+  CHECK_FAILS(sb::NeighborSampler(graph, {.relation_fanouts = {{"buys", {1, 1}}}}),
+              "no relation buys", "user:buys:item");
+  CHECK_FAILS(sb::NeighborSampler(graph, {.fanout_rule = sb::fanout_by_degree(graph)}),
+              "fanout rule", "node types");
+
+  ShopContext ctx({.threads = 1});
+  CHECK_FAILS(sb::Network(ctx, sb::spec_for(dataset, {.arch = sb::Arch::gat})), "gat",
+              "node types");
+  CHECK_FAILS(
+      sb::Network(ctx, sb::ModelSpec::stack({.shape = {2}, .classes = 3, .arch = sb::Arch::rgcn})),
+      "rgcn", "need node types");
+  ShopContext plain({.threads = 1});
+  CHECK_FAILS(
+      sb::fit(sb::Network(plain, sb::ModelSpec::stack({.shape = {2}, .classes = 3})), dataset),
+      "node types", "spec_for");
+
+  const sb::Network model(ctx, sb::spec_for(dataset, {.hidden = 4, .encoder = {2}}));
+  CHECK_FAILS(sb::LaborSampler(graph), "LaborSampler", "node types");
+  CHECK_FAILS(sb::LadiesSampler(graph), "LadiesSampler", "node types");
+  CHECK_FAILS(sb::SaintSampler(graph), "SaintSampler", "node types");
+  sb::fit(model, dataset, shop_options(1));
+  const std::vector<sb::NodeId> nodes = {0};
+  const sb::TypeFeatures items{"item", dataset.source(1)};
+  const auto infer_on = [&](const sb::Graph& edges, std::vector<sb::TypeFeatures> features) {
+    return sb::infer(model, sb::Dataset::from(edges, std::move(features)), nodes);
+  };
+  CHECK_FAILS(infer_on(graph, {items}), "'user' has no features");
+  CHECK_FAILS(infer_on(graph, {items, {"user", ages, {"income", "age"}}}), "'user'", "columns");
+  std::vector<sb::Relation> relations = test::vector_of(graph.types()->relations());
+  relations[2].name = "returned";
+  const sb::Graph renamed =
+      graph.with_types({test::vector_of(graph.types()->node_types()), relations},
+                       test::vector_of(graph.edge_relations()));
+  CHECK_FAILS(infer_on(renamed, {items, {"user", ages}}), "item:returned:user", "lacks");
+  sb::save_model(shop.folder / "model", model);
+  CHECK_FAILS(sb::Predictor(sb::SavedModel::open(shop.folder / "model"), dataset), "node types");
+}
