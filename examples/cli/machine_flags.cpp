@@ -90,6 +90,7 @@ sb::Dataset MachineFlags::open_dataset(Text folder, sb::DatasetOptions options) 
           if (launch.speaks()) bar.update("staging", done, total);
         }));
   }
+  if (dataset.has_types()) return dataset;
   if (const auto kind = sb::network_file_system(dataset.features().path());
       kind && launch.speaks()) {
     warn(dataset.features().path(), " is on ", *kind,

@@ -34,6 +34,20 @@ std::vector<std::pair<std::string, std::string>> settings_of(const sb::StackOpti
           {"--readout", text(name_of(model.readout))}};
 }
 
+/// The same layers on the inputs that the flags of a model with node types would give a plain one.
+sb::ModelSpec without_types(sb::ModelSpec spec) {
+  if (!spec.has_types()) return spec;
+  std::vector<sb::InputSpec> inputs = {{.shape = {1}}};
+  for (const sb::InputSpec& input : spec.inputs) {
+    if (!input.encoder.channels.empty()) inputs.front().encoder = input.encoder;
+  }
+  if (const sb::InputSpec* learned = spec.input(sb::InputKind::embedding))
+    inputs.push_back({.kind = learned->kind, .rows = learned->rows, .width = learned->width});
+  spec.inputs = std::move(inputs);
+  spec.relations.clear();
+  return spec;
+}
+
 /// A model that was described in C++, layer by layer, can only be taken as it is.
 sb::ModelSpec adopt_custom_model(const sb::SavedModel& file, const Flags& flags,
                                  sb::StackOptions& model) {
@@ -60,7 +74,8 @@ sb::SavedModel open_model(Text file, const sb::StackOptions& layers) {
 }
 
 sb::ModelSpec adopt_model(const sb::SavedModel& file, const Flags& flags, sb::StackOptions& model) {
-  const std::optional<sb::StackOptions> own = file.spec().as_stack();
+  const sb::ModelSpec given = file.spec();
+  const std::optional<sb::StackOptions> own = without_types(given).as_stack();
   if (!own) return adopt_custom_model(file, flags, model);
   model = *own;
   model.dropout = 0;
@@ -75,7 +90,11 @@ sb::ModelSpec adopt_model(const sb::SavedModel& file, const Flags& flags, sb::St
          ", but the flags ask for ", asked[i].second,
          "; leave that flag out, or train a new model");
   }
-  return sb::ModelSpec::stack(model);
+  sb::ModelSpec spec = sb::ModelSpec::stack(model);
+  if (!given.has_types()) return spec;
+  spec.inputs = given.inputs;
+  spec.relations = given.relations;
+  return spec;
 }
 
 sb::SavedModel open_to_run(Text file, const sb::StackOptions& layers) {

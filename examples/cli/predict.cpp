@@ -1,5 +1,6 @@
 #include <numeric>
 #include <optional>
+#include <sagebrush/data/names.hpp>
 #include <sagebrush/dist/together.hpp>
 #include <sagebrush/import/images.hpp>
 #include <sagebrush/import/label_map.hpp>
@@ -93,7 +94,7 @@ class Prediction {
                                     : session_.predict(dataset_, a.out, options);
     if (!a.attention.empty()) write_attention(a, options);
     bar.clear();
-    print_result(a, schema, list_ ? list_->nodes.size() : dataset_.labels().size());
+    print_result(a, schema, list_ ? list_->nodes.size() : usual_rows());
   }
 
  private:
@@ -114,6 +115,14 @@ class Prediction {
       throw UsageError("--out: the model gives a whole graph one class; write a .csv or .npy file");
     map_.emplace(session_.budget(), dataset_, model_schema(),
                  sb::LabelMapOptions{a.out, a.picture, a.scan});
+  }
+
+  /// What Session::predict() writes when no nodes are listed.
+  std::size_t usual_rows() const {
+    const std::optional<sb::Schema>& own = session_.schema();
+    if (!own || own->task == sb::Task::links || own->labelled_types.empty())
+      return dataset_.labels().size();
+    return sb::nodes_of_types(dataset_.graph(), own->labelled_types).size();
   }
 
   /// Imported weights say nothing of their classes, so the dataset's are the best guess.

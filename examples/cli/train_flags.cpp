@@ -85,7 +85,7 @@ void check_same_sizes(const sb::SavedModel& file, const sb::Dataset& dataset, sb
   };
   const sb::ModelSpec spec = file.spec();
   if (const sb::InputSpec* stored = spec.input(sb::InputKind::features);
-      stored != nullptr && dataset.schema().feature_names.empty()) {
+      stored != nullptr && !spec.has_types() && dataset.schema().feature_names.empty()) {
     compare("rows of shape", sb::shape_text(stored->shape), sb::shape_text(dataset.schema().shape));
   }
   compare("the task", text(name_of(file.info.task)), text(name_of(task)));
@@ -183,7 +183,7 @@ void TrainFlags::choose_model(const sb::Dataset& dataset, Flags& flags) {
     const sb::DatasetMatch match = sb::match_dataset(*start, dataset);
     warnings.insert(warnings.end(), match.warnings.begin(), match.warnings.end());
     for (sb::InputSpec& input : spec.inputs) {
-      if (input.kind == sb::InputKind::features) input.shape = match.shape;
+      if (input.kind == sb::InputKind::features && input.type.empty()) input.shape = match.shape;
     }
     if (!start->info.standardization.mean.empty()) training.standardize = false;  // It has its own.
   } else {

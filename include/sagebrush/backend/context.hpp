@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -114,6 +115,14 @@ class Context {
 
   /// The most that the backend's kernels may take from device_budget(), for these parameters.
   std::size_t scratch_bytes() const { return scratch_bytes_; }
+
+  /// For the library: allows for one product of several parameters that lie side by side, and
+  /// together have this shape.
+  void expect_product(std::size_t rows, std::size_t columns) {
+    const std::size_t half = (columns + 1) / 2;  // A backend allows for two terms.
+    scratch_bytes_ = std::max(scratch_bytes_, backend_.scratch_bytes(rows, half));
+    parameter_groups_.products.push_back({.rows = rows, .columns = half});
+  }
 
   /// For the library: the schema and the preprocessing of the model that has these parameters.
   detail::DataRecord& data_record() { return data_record_; }

@@ -8,6 +8,7 @@
 
 #include "sagebrush/data/dataset.hpp"
 #include "sagebrush/infer/detail/stage_chain.hpp"
+#include "sagebrush/infer/detail/typed_pass.hpp"
 #include "sagebrush/nn/target_scaling.hpp"
 #include "sagebrush/train/infer_options.hpp"
 #include "sagebrush/train/model.hpp"
@@ -59,6 +60,14 @@ void run_layerwise(
     const M& model, const Dataset& dataset, std::span<const NodeId> nodes,
     const InferOptions& options, std::type_identity_t<RowSink<T>> sink,
     FunctionRef<void(double)> poll = [](double) {}) {
+  if constexpr (requires { model.typed(); }) {
+    if (has_types(model)) {  // Each rank computes all of the rows.
+      together(options.ranks, [&] {
+        if (!nodes.empty()) TypedPass<M>(model, dataset, nodes, options, poll).run(sink);
+      });
+      return;
+    }
+  }
   const auto stages = stages_of(model, options.layers != 0 ? options.layers : model.depth());
   run_stages<ContextOf<M>>(
       model.context(), dataset, stages, nodes, options,

@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <optional>
 #include <span>
+#include <string>
 #include <type_traits>
 #include <utility>
 
@@ -124,9 +125,24 @@ TensorOf<M> encode(const M& model, const TensorOf<M>& x) {
   return x;
 }
 
+/// Whether the model is a Network with node types.
+template <class M>
+bool has_types([[maybe_unused]] const M& model) {
+  if constexpr (requires { model.typed(); }) return model.typed() != nullptr;
+  return false;
+}
+
+[[noreturn]] inline void refuse_untyped_model(const std::string& dataset) {
+  fail(dataset, ": it has node types, which this model cannot take; use a Network of sage or rgcn ",
+       "layers from spec_for()");
+}
+
 /// Tells a model which dataset it is about to run on, if it has `attach(dataset)`.
 template <class M, class Data>
 void attach([[maybe_unused]] const M& model, [[maybe_unused]] const Data& dataset) {
+  if constexpr (requires { dataset.has_types(); }) {
+    if (dataset.has_types() && !has_types(model)) refuse_untyped_model(dataset.name());
+  }
   if constexpr (requires { model.attach(dataset); }) {
     model.context().data_record().is_attached_for_fit = false;
     model.attach(dataset);
@@ -156,6 +172,7 @@ bool keeps_history([[maybe_unused]] const M& model) {
 
 template <class M>
 void check_stages(const M& model, [[maybe_unused]] std::size_t blocks, std::size_t stages) {
+  if (has_types(model)) fail("fit: a pipeline cannot take node types; use one stage");
   if (keeps_history(model))
     fail("fit: a pipeline cannot keep the history of control variates; use one stage");
   if constexpr (LayerwiseModel<M>) {

@@ -61,6 +61,8 @@ class ParameterGroups {
     return std::nullopt;
   }
 
+  std::vector<Entry> products;  ///< See Context::expect_product().
+
  private:
   std::vector<Entry> entries_;
   std::uint64_t tape_ = UINT64_MAX;

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "sagebrush/core/batch.hpp"
+#include "sagebrush/core/detail/typed_batch.hpp"
 #include "sagebrush/cuda/detail/copy_stream.hpp"
 #include "sagebrush/cuda/detail/engine.hpp"
 #include "sagebrush/store/accelerator.hpp"
@@ -45,6 +46,11 @@ class CudaBatchUploader final : public BatchUploader {
     // The lists of the copied rows' addresses are arrays to copy too, so they must not move.
     std::size_t copied_rows = rows_to_copy(batch.features);
     for (const Block& block : blocks) copied_rows += rows_to_copy(block.details().edge_features);
+    TypedBatch* const typed = blocks.empty() ? nullptr : blocks.front().details().typed;
+    if (typed != nullptr) {
+      for (const StoredRows& rows : typed->features) copied_rows += rows_to_copy(rows);
+      blocks = {};  // The model reads its edges by relation instead.
+    }
     addresses_.clear();
     addresses_.reserve(copied_rows);
     distinct_.reserve(copied_rows);
@@ -53,6 +59,7 @@ class CudaBatchUploader final : public BatchUploader {
     pack(batch.features);
     // Dropout masks a layer's output by its nodes.
     if (!blocks.empty()) pack(batch.nodes.first(blocks.front().num_destinations()));
+    if (typed != nullptr) pack(*typed);
     pack(batch.labels.values());
     pack(batch.labels.weights());
     for (Block& block : blocks) {
@@ -141,6 +148,20 @@ class CudaBatchUploader final : public BatchUploader {
     }
     pack(std::span(rows.addresses, rows.layout.rows));
     if (rows.scales != nullptr) pack(std::span(rows.scales, rows.layout.channels));
+  }
+
+  void pack(TypedBatch& typed) {
+    const auto pack_edges = [&](const Adjacency& edges) {
+      pack(edges.offsets);
+      pack(edges.sources);
+      pack(edges.weights);
+    };
+    for (std::size_t type = 0; type < typed.nodes.size(); ++type) {
+      pack(typed.features[type]);
+      pack(typed.nodes[type].first(typed.blocks.front().destinations[type]));
+    }
+    for (const TypedBlock& block : typed.blocks) std::ranges::for_each(block.edges, pack_edges);
+    pack_edges(typed.seed_order);
   }
 
   Engine& engine_;

@@ -82,7 +82,7 @@ class BatchPass {
     auto& ctx = model.context();
     BatchSums trials = BatchSums::for_trials();
     Footprint footprint(
-        blocks, PlanRequest::row_layout(dataset.source(), transform),
+        dataset.source(), blocks, PlanRequest::row_layout(dataset.source(), transform),
         PlanRequest::edge_layout(dataset.edge_features()), [&](Batch batch) {
           batch.sums = &trials;
           Tape tape(ctx, Mode::evaluate);

@@ -131,7 +131,7 @@ void check_evaluation(const M& model, const AnyTask& task, std::span<const Split
   if (storage.scratch != default_scratch_folder) check_scratch(storage.scratch, 0, "evaluation");
   check_evaluation_memory(model, dataset, *scorer, options);
   if constexpr (LayerwiseModel<M>) {
-    if (dataset.num_graphs() != 0 ||
+    if (dataset.num_graphs() != 0 || dataset.has_types() ||
         !evaluates_by_layers(model, dataset, storage, scorer->prefers_layers()))
       return;
     scorer->start();  // Its figures take memory that the layers' rows might have had.

@@ -1,6 +1,7 @@
 // The bodies of Session that are the same for every backend and precision.
 
 #include "sagebrush/model/session.hpp"
+#include "sagebrush/data/names.hpp"
 #include "sagebrush/infer/detail/attention_table.hpp"
 #include "sagebrush/train/detail/task_batches.hpp"
 
@@ -133,10 +134,14 @@ Schema Session::predict(const Dataset& dataset, const std::filesystem::path& out
   Reservation held(budget(), "the nodes' ids");
   std::vector<NodeId> nodes;
   detail::together(options.ranks, [&] {
-    held.resize(dataset.labels().size() * sizeof(NodeId));
+    const std::optional<Schema>& own = schema();
+    if (own && own->task != Task::links && dataset.has_types())
+      nodes = nodes_of_types(dataset.graph(), own->labelled_types);
+    held.resize((nodes.empty() ? dataset.labels().size() : nodes.size()) * sizeof(NodeId));
+    if (!nodes.empty()) return;
     nodes.resize(dataset.labels().size());
+    std::iota(nodes.begin(), nodes.end(), NodeId{0});
   });
-  std::iota(nodes.begin(), nodes.end(), NodeId{0});
   return predict(dataset, nodes, out, options);
 }
 
