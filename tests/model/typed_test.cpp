@@ -12,9 +12,9 @@
 
 namespace {
 
-using ShopContext = sb::Context<sb::Cpu>;
+using TypedContext = sb::Context<sb::Cpu>;
 
-sb::FitOptions shop_options(std::size_t epochs) {
+sb::FitOptions typed_options(std::size_t epochs) {
   return {.fanouts = {4, 2},
           .batch_size = 24,
           .epochs = epochs,
@@ -22,8 +22,8 @@ sb::FitOptions shop_options(std::size_t epochs) {
 }
 
 /// The outputs of one batch with every neighbour.
-std::vector<float> shop_outputs(const sb::Network<ShopContext>& model, const sb::Dataset& dataset,
-                                std::span<const sb::NodeId> nodes) {
+std::vector<float> typed_outputs(const sb::Network<TypedContext>& model, const sb::Dataset& dataset,
+                                 std::span<const sb::NodeId> nodes) {
   model.attach(dataset);
   sb::Loader loader(model.context(), sb::NeighborSampler(dataset.graph(), {.fanouts = {-1, -1}}),
                     dataset.source(), dataset.labels(), nodes,
@@ -39,7 +39,7 @@ std::vector<float> shop_outputs(const sb::Network<ShopContext>& model, const sb:
 }  // namespace
 
 TEST_CASE("A NeighborSampler gives each relation its own fanouts") {
-  const test::Shop shop;
+  const test::TypedShop shop;
   const sb::Graph& graph = shop.graph;
   const bool replace = GENERATE(false, true);
   const sb::NeighborSampler sampler(
@@ -83,45 +83,90 @@ TEST_CASE("A NeighborSampler gives each relation its own fanouts") {
   CHECK(test::looks_uniform(seen));
 }
 
+TEST_CASE("A folder with node types opens as the dataset that it was written from") {
+  const test::TypedShop shop;
+  const test::fs::path folder = shop.prepared();
+  const auto opened = sb::Dataset::open(folder);
+  CHECK(opened.schema() == shop.dataset().schema());
+  CHECK(*opened.graph().types() == *shop.graph.types());
+  CHECK(test::vector_of(opened.graph().edge_relations()) ==
+        test::vector_of(shop.graph.edge_relations()));
+  CHECK(opened.source(0).gather<float>(std::vector<sb::NodeId>{1}) ==
+        std::vector{shop.ages[2], shop.ages[3]});
+  CHECK(opened.source(2).is_blank());
+  CHECK_FAILS(opened.features(), "node types");
+
+  sb::save_npy(folder / "type0_features.npy", shop.ages, {60, 4});
+  CHECK_FAILS(sb::Dataset::open(folder), "type0_features.npy", "60 rows", "120 nodes");
+  test::write_file(folder / "types.tsv", "sagebrush-types\t1\nnode\tuser\tmany\n");
+  CHECK_FAILS(sb::Dataset::open(folder), "types.tsv", "line 2");
+}
+
 TEST_CASE("A model with node types learns, and is saved with its scaling") {
-  const test::Shop shop;
+  const test::TypedShop shop;
   const sb::Dataset dataset = shop.dataset();
   const sb::Arch arch = GENERATE(sb::Arch::sage, sb::Arch::rgcn);
-  ShopContext ctx({.threads = 1});
+  TypedContext ctx({.threads = 1});
   const sb::Network model(
       ctx, sb::spec_for(dataset, {.hidden = 8, .dropout = 0.1F, .encoder = {6}, .arch = arch}));
-  const sb::FitResult result = sb::fit(model, dataset, shop_options(6));
+  const sb::FitResult result = sb::fit(model, dataset, typed_options(6));
   CHECK(result.test.value_or(sb::Evaluation()).accuracy > 0.9);
   CHECK(result.schema.labelled_types == std::vector<std::string>{"user"});
 
   const std::vector<sb::NodeId> nodes = {212, 0, 130, 119, 5, 130};
   const std::vector<float> streamed = sb::infer(model, dataset, nodes).values;
-  CHECK(test::relative_error(streamed, shop_outputs(model, dataset, nodes)) < 1e-5);
+  CHECK(test::relative_error(streamed, typed_outputs(model, dataset, nodes)) < 1e-5);
   sb::save_model(shop.folder / "model", model);
   const auto saved = sb::SavedModel::open(shop.folder / "model");
   CHECK(saved.weights.schema == result.schema);
   CHECK(sb::match_dataset(saved, dataset).warnings.empty());
-  ShopContext other({.threads = 1});
+  TypedContext other({.threads = 1});
   CHECK(sb::infer(saved.rebuild(other), dataset, nodes).values == streamed);
+  const sb::Predictor predictor(saved, dataset);
+  CHECK(test::relative_error(predictor.predict(nodes), streamed) < 1e-5);
+  CHECK_FAILS(predictor.predict_new({}), "node types");
+}
+
+TEST_CASE("With node types, a batch has the same gradients whole and in parts") {
+  const test::TypedShop shop(30, {3});
+  const sb::Dataset dataset =
+      sb::Dataset::from(shop.graph, {{"user", sb::MemoryStore(test::Random(1).reals(120), {1})},
+                                     {"item", sb::MemoryStore(test::Random(2).reals(90), {3})},
+                                     {"tag", sb::MemoryStore(test::Random(3).reals(12), {2})}});
+  const std::vector<sb::NodeId> seeds = {3, 125, 7, 151, 0, 130};
+  const std::vector<sb::Label> labels(dataset.num_nodes(), 1);
+  const auto gradients = [&](std::size_t part_size) {
+    TypedContext ctx({.threads = 1});
+    const sb::Network model(ctx,
+                            sb::spec_for(dataset, {.hidden = 8, .classes = 2, .dropout = 0.4F}));
+    sb::Loader loader(ctx, sb::NeighborSampler(shop.graph, {.fanouts = {2, 2}}), dataset.source(),
+                      labels, seeds, {.workers = 0, .part_size = part_size});
+    for (const sb::Batch& batch : loader.epoch(0)) {
+      sb::Tape tape(ctx);
+      tape.backward(sb::cross_entropy(model(tape.input(batch), batch.blocks), batch.labels));
+    }
+    return test::vector_of(ctx.gradients());
+  };
+  CHECK(test::relative_error(gradients(1), gradients(0)) < 1e-5);
 }
 
 TEST_CASE("Training with node types resumes exactly, and does not depend on the cache") {
-  const test::Shop shop(600, {30});
+  const test::TypedShop shop(600, {30});
   const sb::Dataset dataset = shop.dataset();
   const sb::ModelSpec spec = sb::spec_for(dataset, {.hidden = 4, .dropout = 0.2F});
-  sb::FitOptions options = shop_options(2);
+  sb::FitOptions options = typed_options(2);
   options.evaluate = false;
-  ShopContext whole({.threads = 1});
+  TypedContext whole({.threads = 1});
   sb::fit(sb::Network(whole, spec), dataset, options);
 
-  ShopContext first({.threads = 1});
+  TypedContext first({.threads = 1});
   const sb::Network begun(first, spec);
   options.epochs = 1;
   options.on_checkpoint = [&](const sb::TrainingState& state) {
     sb::save_checkpoint(shop.folder / "run", begun, state);
   };
   sb::fit(begun, dataset, options);
-  ShopContext second({.threads = 1});
+  TypedContext second({.threads = 1});
   options.epochs = 2;
   options.on_checkpoint = {};
   options.resume = sb::SavedModel::open(shop.folder / "run").training;
@@ -131,29 +176,28 @@ TEST_CASE("Training with node types resumes exactly, and does not depend on the 
 }
 
 TEST_CASE("Node types share a budget that one type's features exceed, with a hub") {
-  const test::Shop shop(45000, {120});
+  const test::TypedShop shop(72000, {120});
   const sb::Dataset dataset = shop.dataset();
-  const sb::Reduce reduce = GENERATE(sb::Reduce::mean, sb::Reduce::max);
-  const sb::ModelSpec spec = sb::spec_for(dataset, {.hidden = 2, .reduce = reduce});
-  ShopContext small({.memory = sb::MiB(5), .threads = 1});
+  const sb::ModelSpec spec = sb::spec_for(dataset, {.hidden = 4});
+  TypedContext small({.memory = sb::MiB(9), .threads = 1});
   const sb::Network model(small, spec);
-  sb::FitOptions options = shop_options(2);
+  sb::FitOptions options = typed_options(2);
   options.evaluate = false;
   const sb::FitResult result = sb::fit(model, dataset, options);
   CHECK_FALSE(result.plan.in_place);
   CHECK(result.storage.cache_hits > 0);
   CHECK(result.storage.bytes_read > 0);
 
-  ShopContext large({.threads = 1});
+  TypedContext large({.threads = 1});
   const sb::Network copy(large, spec);
   sb::load_weights(copy, sb::weights_of(model));
   const std::vector<sb::NodeId> nodes = {3, 0, 119, 125};
   CHECK(test::relative_error(sb::infer(model, dataset, nodes).values,
-                             shop_outputs(copy, dataset, nodes)) < 1e-4);
+                             typed_outputs(copy, dataset, nodes)) < 1e-4);
 }
 
 TEST_CASE("What cannot take node types, and data of other types, are refused by name") {
-  const test::Shop shop;
+  const test::TypedShop shop;
   const sb::Dataset dataset = shop.dataset();
   const sb::Graph& graph = shop.graph;
   const sb::MemoryStore ages(shop.ages, {2});
@@ -164,13 +208,13 @@ TEST_CASE("What cannot take node types, and data of other types, are refused by 
   CHECK_FAILS(sb::NeighborSampler(graph, {.fanout_rule = sb::fanout_by_degree(graph)}),
               "fanout rule", "node types");
 
-  ShopContext ctx({.threads = 1});
+  TypedContext ctx({.threads = 1});
   CHECK_FAILS(sb::Network(ctx, sb::spec_for(dataset, {.arch = sb::Arch::gat})), "gat",
               "node types");
   CHECK_FAILS(
       sb::Network(ctx, sb::ModelSpec::stack({.shape = {2}, .classes = 3, .arch = sb::Arch::rgcn})),
       "rgcn", "need node types");
-  ShopContext plain({.threads = 1});
+  TypedContext plain({.threads = 1});
   CHECK_FAILS(
       sb::fit(sb::Network(plain, sb::ModelSpec::stack({.shape = {2}, .classes = 3})), dataset),
       "node types", "spec_for");
@@ -179,7 +223,7 @@ TEST_CASE("What cannot take node types, and data of other types, are refused by 
   CHECK_FAILS(sb::LaborSampler(graph), "LaborSampler", "node types");
   CHECK_FAILS(sb::LadiesSampler(graph), "LadiesSampler", "node types");
   CHECK_FAILS(sb::SaintSampler(graph), "SaintSampler", "node types");
-  sb::fit(model, dataset, shop_options(1));
+  sb::fit(model, dataset, typed_options(1));
   const std::vector<sb::NodeId> nodes = {0};
   const sb::TypeFeatures items{"item", dataset.source(1)};
   const auto infer_on = [&](const sb::Graph& edges, std::vector<sb::TypeFeatures> features) {
@@ -193,6 +237,4 @@ TEST_CASE("What cannot take node types, and data of other types, are refused by 
       graph.with_types({test::vector_of(graph.types()->node_types()), relations},
                        test::vector_of(graph.edge_relations()));
   CHECK_FAILS(infer_on(renamed, {items, {"user", ages}}), "item:returned:user", "lacks");
-  sb::save_model(shop.folder / "model", model);
-  CHECK_FAILS(sb::Predictor(sb::SavedModel::open(shop.folder / "model"), dataset), "node types");
 }

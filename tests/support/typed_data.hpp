@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <numeric>
 #include <sagebrush/data/dataset.hpp>
 #include <sagebrush/io/npy.hpp>
 #include <sagebrush/store/memory_store.hpp>
@@ -36,11 +37,11 @@ inline sb::Graph typed_graph(const sb::GraphTypes& types, std::vector<TypedEdge>
 /// Only the items that a user has bought show its class. Those that it has only seen, by a second
 /// relation between the same types, are of any class. User 0 has seen every item, and the last user
 /// has no edges. Users have badly scaled features, items have small images, and tags have none.
-struct Shop {
+struct TypedShop {
   static constexpr std::size_t users = 120;
   static constexpr std::size_t tags = 6;
 
-  explicit Shop(std::size_t item_count = 90, sb::Extents item_shape = {3, 2, 2})
+  explicit TypedShop(std::size_t item_count = 90, sb::Extents item_shape = {3, 2, 2})
       : items(static_cast<sb::NodeId>(item_count)) {
     Random random(3);
     std::vector<TypedEdge> edges;
@@ -80,6 +81,34 @@ struct Shop {
                              {{"user", sb::MemoryStore(ages, {2}), {"age", "income"}},
                               {"item", sb::AnyFeatureStore::open(folder / "items.npy")}},
                              {.labels = labels});
+  }
+
+  /// Writes it as import would, with no checksums, and returns the folder.
+  fs::path prepared() const {
+    const fs::path out = folder / "shop";
+    fs::create_directory(out);
+    const sb::Dataset data = dataset();
+    graph.save(out / "edges.graph");
+    write_file(out / "types.tsv",
+               sb::detail::text("sagebrush-types\t1\nnode\tuser\t120\nnode\titem\t", items,
+                                "\nnode\ttag\t6\nrelation\tuser\tbuys\titem\tforward\n",
+                                "relation\titem\trev_buys\tuser\treverse\n",
+                                "relation\titem\tseen\tuser\tforward\n",
+                                "relation\ttag\ton\titem\tforward\n"));
+    std::vector<sb::NodeId> rows(graph.num_edges());  // The edge list runs backwards.
+    std::iota(rows.rbegin(), rows.rend(), 0);
+    sb::save_npy(out / "edge_rows.npy", rows);
+    sb::save_npy(out / "edge_relations.npy",
+                 std::vector(graph.edge_relations().rbegin(), graph.edge_relations().rend()));
+    sb::save_npy(out / "type0_features.npy", ages, {users, 2});
+    write_file(out / "type0_feature_names.txt", "age\nincome\n");
+    fs::copy_file(folder / "items.npy", out / "type1_features.npy");
+    sb::save_npy(out / "labels.npy", data.labels());
+    sb::save_npy(out / "train_idx.npy", data.train());
+    sb::save_npy(out / "val_idx.npy", data.val());
+    sb::save_npy(out / "test_idx.npy", data.test());
+    sb::detail::write_manifest(out, {.nodes = graph.num_nodes(), .edges = graph.num_edges()});
+    return out;
   }
 
   sb::NodeId items;

@@ -5,7 +5,6 @@
 #include <numeric>
 #include <optional>
 #include <span>
-#include <utility>
 #include <vector>
 
 #include "sagebrush/core/block.hpp"
@@ -34,7 +33,8 @@ class TypedSplit {
   [[gnu::noinline]] TypedBatch& split(const TypedRows& source, const Sample& sample,
                                       std::span<const std::byte* const> addresses) {
     const GraphTypes& types = source.types();
-    if (std::exchange(batch_.types, &types) != &types) into_ = relations_into(types);
+    batch_.types = &types;
+    into_ = relations_into(types);
     list_nodes(source, sample.nodes(), addresses);
     batch_.blocks.resize(sample.blocks().size());
     edges_.resize(sample.blocks().size());

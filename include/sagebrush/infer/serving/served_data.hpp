@@ -61,6 +61,10 @@ struct ServedData {
 
   /// Throws unless `node` has all that the model needs, in the right sizes.
   void check(const NewNode& node, std::size_t embedding_width) const {
+    if (typed) {
+      fail(name, ": it has node types, which a new node's edges cannot name; add the node to the ",
+           "dataset, and call set_dataset()");
+    }
     const std::size_t edges = node.neighbors.size();
     for (const NodeId neighbor : node.neighbors) {
       if (neighbor != NewNode::itself) check_node(neighbor);
@@ -90,6 +94,7 @@ struct ServedData {
   void check_unchanged() const {
     if (features) features->source.check_unchanged();
     if (edge_features) edge_features->source.check_unchanged();
+    if (typed) typed->check_unchanged();
     graph.check_file();
   }
 
@@ -99,6 +104,8 @@ struct ServedData {
   NeighborSampler sampler;
   std::optional<ServedRows> features{};  ///< Each is empty unless the model reads it.
   std::optional<ServedRows> edge_features{};
+  std::optional<TypedRows> typed{};  ///< With node types, these two stand for `features`.
+  std::vector<ServedRows> type_features{};
   Degrees degrees{};
   bool is_undirected = false;
   std::size_t bytes = 0;  ///< What it keeps resident.
@@ -109,6 +116,10 @@ struct ServedData {
     const DataRecord& record = model.ctx.data_record();
     DatasetMatch found;
     check_edge_weights(record, dataset);
+    if (model.spec().has_types() || dataset.has_types()) {
+      match_types(model, dataset);
+      return;
+    }
     if (const InputSpec* const stored = model.spec().input(InputKind::features)) {
       match_stored_input(model.description, *stored, dataset, found);
       require_host(dataset.source(), "Predictor");
@@ -125,11 +136,19 @@ struct ServedData {
     warnings = std::move(found.warnings);
   }
 
+  void match_types(ServedModel& model, const Dataset& dataset) {
+    model.network.attach(dataset);
+    match_features(model.ctx.data_record(), dataset, {});
+    typed = *dataset.source().typed();
+    for (const AnySource& rows : typed->sources()) type_features.push_back({rows, rows.size()});
+  }
+
   /// Mapped rows may take three quarters of what is left. The rest is for the requests.
   void plan_memory(std::size_t room, std::size_t degree_bytes) {
     bytes = graph.resident_bytes() + degree_bytes;
     if (features) bytes += features->source.memory().resident;
     if (edge_features) bytes += edge_features->source.memory().resident;
+    if (typed) bytes += typed->memory().resident;
     if (bytes > room) {
       fail<BudgetError>(name, ": its graph and any features in memory take ", format_bytes(bytes),
                         ", but the predictor's budget has ", format_bytes(room),
@@ -137,6 +156,7 @@ struct ServedData {
     }
     const std::size_t most = bytes + ((room - bytes) / 4 * 3);
     if (features) bytes += features->fit_map_into(most - bytes);
+    for (ServedRows& rows : type_features) bytes += rows.fit_map_into(most - bytes);
     if (edge_features) bytes += edge_features->fit_map_into(most - bytes);
   }
 

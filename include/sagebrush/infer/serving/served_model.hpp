@@ -32,8 +32,6 @@ struct ServedModel {
       fail(saved.path, ": its model scores whole graphs, and a Predictor scores nodes; ",
            "use Session::infer on a set of graphs");
     }
-    if (spec().has_types())
-      fail(saved.path, ": its model has node types, which a Predictor cannot take; use infer()");
     description.weights.schema = saved.weights.schema;
     if (network.embedding_input() != nullptr)
       embedding_file = saved.weights.streamed.at(streamed_names::embedding);

@@ -15,6 +15,7 @@
 #include "sagebrush/infer/serving/served_data.hpp"
 #include "sagebrush/infer/serving/served_model.hpp"
 #include "sagebrush/infer/serving/served_rows.hpp"
+#include "sagebrush/infer/serving/typed_request.hpp"
 #include "sagebrush/nn/tape.hpp"
 #include "sagebrush/nn/target_scaling.hpp"
 #include "sagebrush/sample/sample.hpp"
@@ -33,6 +34,7 @@ class Worker {
         added_(ctx_.budget()),
         node_rows_(ctx_.budget()),
         edge_rows_(ctx_.budget()),
+        typed_(ctx_.budget()),
         new_embedding_(model.embedding_width()),
         embedding_buffer_(model.embedding_width()) {
     if (GraphDegrees* const degrees = network_.graph_degrees())
@@ -79,6 +81,7 @@ class Worker {
     ~Releaser() {
       worker_.node_rows_.release();
       worker_.edge_rows_.release();
+      worker_.typed_.release();
     }
 
    private:
@@ -86,7 +89,9 @@ class Worker {
   };
 
   SampleRequest request(const ServedData& data, std::span<const NodeId> seeds) const {
-    return {.seeds = seeds, .key = ctx_.key(), .edge_ids = data.edge_features.has_value()};
+    return {.seeds = seeds,
+            .key = ctx_.key(),
+            .edge_ids = data.edge_features || !data.graph.edge_relations().empty()};
   }
 
   /// Draws a sample within the edges that have been charged, and charges more until it fits.
@@ -111,6 +116,11 @@ class Worker {
     const StoredRows rows = data.features ? node_rows_.fetch(*data.features, nodes, node.row)
                                           : node_rows_.blank(nodes.size());
     blocks_.assign(sample_.blocks().begin(), sample_.blocks().end());
+    if (data.typed) {
+      BlockDetails details = blocks_.front().details();
+      details.typed = &typed_.fetch(*data.typed, data.type_features, sample_);
+      blocks_.front() = blocks_.front().with(details);
+    }
     if (data.edge_features) add_edge_features(*data.edge_features, node.edge_features);
     if (network_.graph_degrees() != nullptr) add_degrees(data);
 
@@ -212,6 +222,7 @@ class Worker {
   AddedNode added_;
   RequestRows node_rows_;
   RequestRows edge_rows_;
+  TypedRequest typed_;
   std::vector<float> new_embedding_;
   std::vector<float> embedding_buffer_;
 };
