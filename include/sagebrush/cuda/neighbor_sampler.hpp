@@ -16,6 +16,7 @@
 #include "sagebrush/cuda/detail/sampling_stream.hpp"
 #include "sagebrush/graph/graph.hpp"
 #include "sagebrush/sample/detail/expansion.hpp"
+#include "sagebrush/sample/detail/hop_writer.hpp"
 #include "sagebrush/sample/fanouts.hpp"
 #include "sagebrush/sample/sampler.hpp"
 
@@ -43,6 +44,7 @@ class DeviceNeighborSampler {
   DeviceNeighborSampler(Budget& host, detail::gpu::Engine& engine, Graph graph,
                         DeviceNeighborSamplerOptions options)
       : graph_(std::move(graph)), options_(std::move(options)) {
+    detail::without_types("DeviceNeighborSampler", graph_);
     detail::check_fanouts("DeviceNeighborSampler", options_.fanouts);
     const std::size_t bytes = detail::gpu::DeviceGraph::bytes_for(graph_);
     if (const std::size_t free = engine.budget.limit() - engine.budget.used(); bytes > free) {

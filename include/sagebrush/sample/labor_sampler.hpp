@@ -35,6 +35,7 @@ class LaborSampler {
  public:
   explicit LaborSampler(Graph graph, LaborSamplerOptions options = {})
       : graph_(std::move(graph)), options_(std::move(options)) {
+    detail::without_types(name, graph_);
     detail::check_fanouts(name, options_.fanouts);
     if (options_.batch_dependency == 0) {
       detail::fail(name, ": a batch dependency of 0; give 1 for none, or more");

@@ -79,6 +79,7 @@ class LayerSampler {
   LayerSampler(const char* name, Graph graph, const LayerSamplerOptions& options,
                std::shared_ptr<const std::vector<float>> global)
       : graph_(std::move(graph)), options_(options), global_(std::move(global)) {
+    without_types(name, graph_);
     checked_layers(name, options.layers);
   }
 

@@ -48,7 +48,7 @@ class SaintSampler {
                      ? options.batches
                      : std::max<std::size_t>(16, detail::ceil_div(graph_.num_nodes(),
                                                                   size_of_draw(graph_, options)))),
-        draws_(make_draws(graph_, options)) {}
+        draws_(make_draws(detail::without_types(name, graph_), options)) {}
 
   std::size_t layers() const { return layers_; }
   std::size_t batches() const { return batches_; }

@@ -14,6 +14,14 @@ inline std::size_t checked_layers(const char* sampler, std::size_t layers) {
   return layers;
 }
 
+/// For a sampler that draws from all of a node's edges at once, and so would skew each relation's
+/// mean.
+inline const Graph& without_types(const char* sampler, const Graph& graph) {
+  if (graph.types() == nullptr) return graph;
+  fail(sampler, ": it cannot take node types, since it does not draw by relation; use a ",
+       "NeighborSampler");
+}
+
 /// Appends edges of a graph to a hop, with their weights if it has any, and their ids on request.
 class HopWriter {
  public:
