@@ -148,14 +148,21 @@ struct BatchPart {
   explicit BatchPart(const Batch& batch)
       : sums(batch.sums),
         piece(batch.piece),
-        graphs(batch.blocks.empty() ? std::span<const NodeId>()
-                                    : batch.blocks.back().details().graphs),
-        own_rows(graphs.empty() ? batch.seeds.size() : batch.blocks.back().num_sources()),
+        of_graphs(batch.of_graphs),
+        graphs(of_graphs ? batch.blocks.back().details().graphs : std::span<const NodeId>()),
+        own_rows(of_graphs ? batch.blocks.back().num_sources() : seed_rows(batch)),
         is_whole(batch.seeds.size() >= batch.step_seeds.size() && piece.whole == 0 &&
                  (sums == nullptr || !sums->spans_ranks())) {}
 
+  /// A batch that was made by hand may list no seeds. They are then its last block's destinations.
+  static std::size_t seed_rows(const Batch& batch) {
+    if (!batch.seeds.empty() || !batch.step_seeds.empty()) return batch.seeds.size();
+    return batch.blocks.empty() ? SIZE_MAX : batch.blocks.back().num_destinations();
+  }
+
   BatchSums* sums = nullptr;  ///< Null outside fit() and evaluate().
   GraphPiece piece{};
+  bool of_graphs = false;
   std::span<const NodeId> graphs{};  ///< Its seeds, if they are graphs.
   /// The leading rows, at any layer, that no other part counts: the seeds, or their graphs' nodes.
   std::size_t own_rows = SIZE_MAX;
