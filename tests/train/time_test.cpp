@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 #include <sagebrush/infer/predictor.hpp>
+#include <sagebrush/model/spec_for.hpp>
 #include <sagebrush/train/control_variates.hpp>
 #include <sagebrush/train/saved_model.hpp>
 
@@ -277,4 +278,40 @@ TEST_CASE("A graph with times samples by them unasked, and refuses what would le
   CHECK_FAILS(sb::infer(model, untimed, node, {.time = 33}), "has no times");
   TimedContext other({.memory = sb::MiB(32), .threads = 1});
   CHECK_FAILS(sb::fit(TimedNetwork(other, timed_spec(4, sb::Arch::gcn)), dataset), "GCN", "times");
+}
+
+TEST_CASE("With types too, an output and the scaling come from the past alone", "[time]") {
+  // Users 0 to 9 rate the items 10 to 29, of which item v appears at time v.
+  const auto make = [](sb::NodeId end, bool is_timed, float later_rows) {
+    std::vector<sb::NodeId> from;
+    std::vector<sb::NodeId> to;
+    std::vector<sb::Time> times(10, -HUGE_VAL);
+    for (sb::NodeId item = 10; item < 30; ++item) {
+      times.push_back(item);
+      if (item >= end) continue;
+      from.insert(from.end(), {item % 10, item, item % 7, item});
+      to.insert(to.end(), {item, item % 10, item, item % 7});
+    }
+    sb::Graph graph =
+        sb::Graph::from_edges(from, to, {.num_nodes = 30})
+            .with_types({{{"user", 10}, {"item", 20}}, {{0, "rates", 1}, {1, "rev", 0, true}}});
+    if (is_timed) graph = graph.with_node_times(times);
+    std::vector<float> items = test::Random(1).reals(40);
+    for (std::size_t i = 0; i < items.size(); ++i) items[i] *= i < 30 ? 20 : later_rows;
+    return sb::Dataset::from(graph, {{"user", sb::MemoryStore(test::Random(2).reals(30), {3})},
+                                     {"item", sb::MemoryStore(items, {2})}});
+  };
+  const sb::ModelSpec spec = sb::spec_for(make(30, true, 1), {.hidden = 4, .classes = 2});
+  const std::vector<sb::NodeId> nodes = {12, 3, 19, 12};
+  const std::vector<test::Event> events = {{2, 12, 12, 7}, {0, 20, 20, 5}, {3, 23, 23, 6}};
+  const auto run = [&](const sb::Dataset& dataset) {
+    TimedContext ctx({.memory = sb::MiB(32), .threads = 1});
+    const TimedNetwork model(ctx, spec);
+    sb::fit(model, test::TimedRatings(dataset, events), {.epochs = 1});
+    CHECK(test::relative_error(sb::infer(model, dataset, nodes, {.time = 22}).values,
+                               sb::infer(model, make(22, false, 1), nodes).values) < 1e-5);
+    CHECK_FAILS(sb::infer(model, dataset, nodes, {.layers = 1}), "both types and times");
+    return test::vector_of(ctx.parameters());
+  };
+  CHECK(run(make(30, true, 1)) == run(make(26, true, 900)));
 }

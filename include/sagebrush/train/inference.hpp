@@ -52,6 +52,10 @@ void infer_timed(const M& model, const Dataset& dataset, std::span<const NodeId>
   const std::size_t layers = options.layers != 0 ? options.layers : model.depth();
   if (layers > model.depth())
     fail("inference: ", layers, " layers of a model of ", model.depth(), "; ask for fewer");
+  if (layers < model.depth() && dataset.has_types()) {
+    fail(dataset.name(), ": it has both types and times, so every layer must run; ",
+         "for embeddings, use the model that embedder_of() makes");
+  }
   EvaluateOptions reading{.batch_size = options.batch_size,
                           .transform = options.transform,
                           .storage = options.storage,

@@ -47,8 +47,8 @@ inline void check_timed_task(const AnyTask& task) {
     if (trained && trained->temporal) options.strategy = trained->temporal->strategy;
   } else {
     fail(dataset.name(), ": its graph has times, and this sampler would read the future; use a ",
-         "TemporalSampler or a NeighborSampler, on the CPU, with no replacement, importance or ",
-         "fanout rule");
+         "TemporalSampler or a NeighborSampler, on the CPU, with no replacement, importance, ",
+         "fanout rule or fanouts by relation");
   }
   if (const std::optional<Expansion> draws = given.expansion(1);
       draws && draws->graph.num_edges() != graph.num_edges())

@@ -33,6 +33,7 @@ class FitSetup {
     TaskSetup setup{budget, next, options_, warnings_};
     task.start(setup);
     const Dataset& dataset = task.dataset();
+    if (dataset.has_types() && options_.transform.apply) refuse_typed_transform(dataset.name());
     if (const ChannelScaling* scaling = scaling_in(options_.transform)) {
       // The model takes it over, so that its kernels apply it and its file has it.
       next.inputs = in_model_order(*scaling, next, dataset);
@@ -94,11 +95,17 @@ class FitSetup {
 
   void choose_scaling(DataRecord& record, const AnyTask& task) {
     const Dataset& dataset = task.dataset();
-
-    warnings_.insert(warnings_.begin(),
-                     choose_input_scaling(record, dataset.source(), rows_for_scaling(task),
-                                          dataset.graph(), dataset.edge_features(),
-                                          options_.transform, dataset.schema().feature_names));
+    NodePicker pick;
+    if (dataset.graph().has_times()) {
+      pick = [past = TrainingPast(task)](std::size_t first, std::size_t end, std::size_t most) {
+        return past.some_nodes(first, end, most);
+      };
+    }
+    warnings_.insert(
+        warnings_.begin(),
+        choose_input_scaling(record, dataset.source(), rows_for_scaling(task), dataset.graph(),
+                             dataset.edge_features(), options_.transform,
+                             dataset.schema().feature_names, pick));
     if (dataset.graph().has_times() && !record.is_settled) scale_edges_by_the_past(record, task);
     return_freed_memory();
   }
@@ -149,6 +156,7 @@ class FitSetup {
       if (!link_split.empty()) schema.link_split = std::move(link_split);
       schema.outputs = 0;
       schema.class_names = {};
+      schema.labelled_types = {};
       return;
     }
     if (schema.outputs != 0) return;
@@ -156,6 +164,7 @@ class FitSetup {
     schema.link_split = {};
     schema.outputs = found.outputs;
     schema.class_names = found.class_names;
+    schema.labelled_types = found.labelled_types;
   }
 
   FitOptions options_;
