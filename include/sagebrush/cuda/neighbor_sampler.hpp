@@ -16,6 +16,7 @@
 #include "sagebrush/cuda/detail/sampling_stream.hpp"
 #include "sagebrush/graph/graph.hpp"
 #include "sagebrush/sample/detail/expansion.hpp"
+#include "sagebrush/sample/detail/hop_writer.hpp"
 #include "sagebrush/sample/fanouts.hpp"
 #include "sagebrush/sample/sampler.hpp"
 
@@ -43,6 +44,7 @@ class DeviceNeighborSampler {
 
   /// For the library, which then calls DeviceSampler::load().
   DeviceNeighborSampler(detail::gpu::Engine& engine, const detail::Expansion& draws) {
+    detail::without_types("DeviceNeighborSampler", draws.graph);
     detail::check_fanouts("DeviceNeighborSampler", draws.fanouts);
     state_ = std::make_shared<State>(engine, draws);
   }

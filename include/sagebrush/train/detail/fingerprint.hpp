@@ -35,7 +35,13 @@ SAGEBRUSH_OUT_OF_LINE Fingerprint fingerprint_of(const Dataset& dataset) {
       add(part, std::span<const float>(row_of(store, id)));
   };
 
-  add_rows("features", dataset.source());
+  const Schema& schema = dataset.schema();
+  if (!dataset.has_types()) add_rows("features", dataset.source());
+  for (std::size_t type = 0; type < schema.node_types.size(); ++type)
+    add_rows("features", dataset.source(static_cast<TypeId>(type)));
+  for (const std::string& name : schema.relations) add("edges", std::span<const char>(name));
+  if (const auto relations = dataset.graph().edge_relations(); !relations.empty())
+    add("edges", relations);
   add("labels", dataset.labels());
   add("labels", dataset.targets().flat());
   for (const std::span<const NodeId> split : {dataset.train(), dataset.val(), dataset.test()})
@@ -50,6 +56,10 @@ SAGEBRUSH_OUT_OF_LINE Fingerprint fingerprint_of(const Dataset& dataset) {
   for (const std::size_t node : evenly_spaced(graph.num_nodes(), 2048))
     sample.push_back(graph.in_edges(static_cast<NodeId>(node)).first);
   add("edges", std::span<const std::uint64_t>(sample));
+  if (graph.has_times()) {
+    add("edges", graph.edge_times());
+    add("edges", graph.node_times());
+  }
   add("edge weights", graph.weights());
   sums["edge features"] = 0;
   if (const auto& edges = dataset.edge_features()) add_rows("edge features", *edges);
@@ -70,6 +80,9 @@ inline void add_items(Fingerprint& sums, const AnyTask& task) {
     for (const std::size_t item : evenly_spaced(task.items(split), 256)) {
       task.seeds(split, item, RandomKey().derive(item), seeds);
       sum = Crc32::extended(sum, std::as_bytes(std::span(seeds)));
+      if (!task.dataset().graph().has_times()) continue;
+      const Time time = task.time(split, item);
+      sum = Crc32::extended(sum, std::as_bytes(std::span(&time, 1)));
     }
   }
   sums["task's items"] = sum;

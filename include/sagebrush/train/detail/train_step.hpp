@@ -329,7 +329,9 @@ class TrainStep final : public Trainee {
   bool averages() const { return layout_.average_every() != 0; }
 
   EvaluateOptions evaluate_options() const {
-    return {.fanouts = std::vector<int>(layers(request_.sampler), all_neighbors),
+    const TemporalSamplerOptions* const timed = batches_.neighbors().temporal();
+    return {.fanouts = timed != nullptr ? timed->fanouts
+                                        : std::vector<int>(layers(request_.sampler), all_neighbors),
             .transform = options_.transform,
             .storage = options_.storage,
             .ranks = layout_.ranks(),
@@ -342,7 +344,7 @@ class TrainStep final : public Trainee {
           "fit: a pipeline cannot train on a set of graphs; use one stage, so that ranks share the "
           "graphs");
     if (layout_.stages() > 1) check_stages(model_, sampler.layers(), layout_.stages());
-    const Footprint footprint(sampler.layers(),
+    const Footprint footprint(dataset_.source(), sampler.layers(),
                               PlanRequest::row_layout(dataset_.source(), options_.transform),
                               PlanRequest::edge_layout(dataset_.edge_features()),
                               [&](const Batch& batch) { return passes_.measure(batch); });
@@ -372,6 +374,7 @@ class TrainStep final : public Trainee {
       request.resident = resident_needs(model_, request, batches_.hidden_links());
     if (options_.storage.cache == Caching::sweep && request.sums_with == nullptr) {
       fail("fit: a sweep needs the Cpu backend or a GPU, no embedding, encoder, transform, ",
+           dataset_.has_types() ? "node types, " : "",
            "pipeline, control variates, BatchNorm or readout, and a first layer that ",
            "sees its neighbours only through their mean or sum; choose the cache 'auto'");
     }
