@@ -15,6 +15,7 @@
 #include "sagebrush/import/folders/array_bundle.hpp"
 #include "sagebrush/import/folders/graphbolt.hpp"
 #include "sagebrush/import/folders/ogb.hpp"
+#include "sagebrush/import/folders/ogb_types.hpp"
 #include "sagebrush/import/folders/tgraphx.hpp"
 
 namespace sagebrush::detail {
@@ -32,8 +33,15 @@ inline FoundSources describe_table(const std::filesystem::path& path) {
 
 /// A folder of our own: prepared, or plain with .npy and .pt files.
 inline FoundSources describe_dataset_folder(const std::filesystem::path& folder) {
+  check_has_no_types(folder);
   FoundSources found = describe_raw_folder(folder);
   ImportSources& sources = found.sources;
+  const auto if_present = [&](const char* name) {
+    return is_present(folder / name) ? SourceFile{folder / name} : SourceFile{};
+  };
+  sources.edge_values = {if_present(edge_times_name), if_present(edge_labels_name),
+                         if_present(edge_splits_name)};
+  sources.node_times = if_present(node_times_name);
   if (!is_raw_folder(folder))
     sources.features.path = is_present(folder / "features.npy") ? folder / "features.npy" : "";
   if (has_manifest(folder)) {
@@ -71,6 +79,7 @@ inline std::optional<FoundSources> describe_source(const std::filesystem::path& 
   if (read_manifest(path) || is_plain || is_raw_folder(path)) return describe_dataset_folder(path);
   if (has(tgraphx_index_name)) return describe_tgraphx_store(path);
   if (std::optional<FoundSources> found = TuFolder::describe(path)) return found;
+  if (has_ogb_types(path)) return OgbTypedFolder::describe(path);
   if (is_ogb_folder(path)) return describe_ogb_folder(path);
   if (is_graphbolt_folder(path)) return GraphBoltFolder(path).describe(scratch);
   if (has("edge_index.npy") || has("edge_index.pt")) return describe_dataset_folder(path);
