@@ -59,6 +59,7 @@ class ChannelStatistics {
   /// Whether all that were added are.
   bool is_finite() const { return is_finite_; }
   bool is_binary() const { return zeros_ + ones_ == count_; }
+  bool has_zeros() const { return zeros_ != 0; }
   bool is_mostly_zero() const { return 2 * zeros_ > count_; }
   /// The value of the largest magnitude.
   double extreme() const { return extreme_; }

@@ -264,8 +264,8 @@ struct TypedLayerStandIn {
   Reduce reduce;
 
   [[noreturn]] static void refuse() {
-    fail("Network: pipeline stages and control variates run one layer at a time on one tensor, ",
-         "so they cannot take node types; train without them");
+    fail("Network: a model with node types cannot run one layer at a time on one tensor, as ",
+         "pipeline stages and control variates need; run the whole model");
   }
   Tensor<Ctx> operator()(const Tensor<Ctx>&, const Block&, Activation) const { refuse(); }
   Reduce neighbor_reduce() const { return reduce; }

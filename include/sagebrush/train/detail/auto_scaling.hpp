@@ -59,11 +59,21 @@ class SparseChannels {
       if (has(channel) && channel.extreme() != 0) magnitudes.push_back(channel.typical_magnitude());
     }
     if (!magnitudes.empty()) usual_ = ChannelStatistics::median_of(std::move(magnitudes));
+    const auto sparse = std::ranges::count_if(channels, [&](const auto& own) { return has(own); });
+    is_bag_ = are_vectors && channels.size() >= 64 &&
+              std::cmp_greater_equal(10 * sparse, 9 * channels.size());
   }
 
   /// An image's black background does not make it a bag of words.
   bool has(const ChannelStatistics& channel) const {
     return channel.is_binary() || (are_vectors_ && channel.is_mostly_zero());
+  }
+
+  /// Whether it is a word that most rows have, in a bag of words whose weights are not 0 and 1.
+  /// Standardised alone, such words would drown all the others.
+  bool is_common_word(const ChannelStatistics& channel) const {
+    const double own = channel.typical_magnitude();
+    return is_bag_ && channel.has_zeros() && own < 5 * usual_ && own > usual_ / 5;
   }
 
   /// 1 if its values are of an ordinary size.
@@ -77,17 +87,18 @@ class SparseChannels {
 
  private:
   bool are_vectors_;
+  bool is_bag_ = false;
   double usual_ = 1;
 };
 
 /// Empty if every channel is well scaled.
 inline ChannelScaling scaling_for_inputs(std::span<const ChannelStatistics> channels,
-                                         bool are_vectors) {
+                                         bool are_vectors, bool keeps_common_words = false) {
   const SparseChannels sparse(channels, are_vectors);
   ScalingBuilder scaling;
   bool is_needed = false;
   for (const ChannelStatistics& channel : channels) {
-    if (sparse.has(channel)) {
+    if (sparse.has(channel) || (keeps_common_words && sparse.is_common_word(channel))) {
       const double divisor = sparse.divisor(channel);
       scaling.divide_by(divisor);
       is_needed = is_needed || divisor != 1;

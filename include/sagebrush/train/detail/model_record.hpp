@@ -55,7 +55,7 @@ inline void forget_outputs(DataRecord& record) {
     if (2 * own.size() <= ids.size() || own.size() > rows_to_sample(rows))
       own = evenly_spaced(rows.size(), rows_to_sample(rows));
     const std::vector<ChannelStatistics> channels = channel_statistics(rows, own);
-    const ChannelScaling scaling = scaling_for_inputs(channels, rows.row_shape().size() <= 1);
+    const ChannelScaling scaling = scaling_for_inputs(channels, rows.row_shape().size() <= 1, true);
     is_needed = is_needed || !scaling.empty();
     for (std::size_t c = 0; c < channels.size(); ++c) {
       mean.push_back(scaling.empty() ? 0 : scaling.mean()[c]);

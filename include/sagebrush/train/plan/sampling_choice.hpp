@@ -28,7 +28,7 @@ std::optional<ResidentNeeds> resident_needs([[maybe_unused]] const M& model,
                                             [[maybe_unused]] std::size_t links) {
   if constexpr (is_built_in_model<M> && requires { model.spec(); }) {
     const ModelSpec& spec = model.spec();
-    if (keeps_history(model) || spec.input(InputKind::embedding) != nullptr ||
+    if (keeps_history(model) || spec.has_types() || spec.input(InputKind::embedding) != nullptr ||
         request.loader.edge_features)
       return std::nullopt;
     ResidentNeeds needs{.copies_input = request.footprint.copies_input(), .links = links};
