@@ -1,4 +1,5 @@
 #include <filesystem>
+#include <optional>
 #include <sagebrush/core/bytes.hpp>
 #include <sagebrush/core/machine.hpp>
 #include <sagebrush/data/dataset.hpp>
@@ -24,6 +25,11 @@ std::size_t verify_with_bar(const std::string& folder) {
   cli::ProgressBar bar;
   return sb::verify_dataset(
       folder, [&](std::size_t done, std::size_t total) { bar.update("checksums", done, total); });
+}
+
+cli::Json shape_or_null(const std::optional<sb::AnyFeatureStore>& rows) {
+  if (!rows) return nullptr;
+  return sb::Extents(rows->row_shape().begin(), rows->row_shape().end());
 }
 
 void print_rows(const sb::Dataset& dataset) {
@@ -92,12 +98,10 @@ void cli::info(Flags& flags) {
               {"scaled", !features.scales().empty()},
               {"task", name_of(dataset.task())},
               {"edge_weights", weighted},
-              {"edge_shape", nullptr},
+              {"edge_shape", shape_or_null(edges)},
               {"feature_names", schema.feature_names},
               {"class_names", schema.class_names}};
-    if (edges)
-      json["edge_shape"] = sb::Extents(edges->row_shape().begin(), edges->row_shape().end());
-    if (dataset.has_types()) add_types(json, dataset);
+    add_types(json, dataset);
     if (parts) add_parts(json, parts->num_parts(), quality);
     if (dataset.num_graphs() != 0) json["graphs"] = dataset.num_graphs();
     if (scans != 0) json["scans"] = scans;

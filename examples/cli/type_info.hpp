@@ -37,6 +37,7 @@ inline std::size_t feature_bytes(const sagebrush::Dataset& dataset) {
 
 inline void add_types(Json& json, const sagebrush::Dataset& dataset) {
   const sagebrush::Schema& schema = dataset.schema();
+  if (!dataset.has_types()) return;
   json["row_shape"] = json["dtype"] = nullptr;
   json["node_types"] = json["edge_types"] = json["type_features"] = Json::object();
   for (std::size_t i = 0; i < schema.node_types.size(); ++i) {

@@ -37,7 +37,7 @@ class FolderReader {
     std::optional<TypedFolder> typed;
     if (manifest_ && TypedFolder::has_types(folder_, *manifest_))
       typed.emplace(folder_, *manifest_);
-    AnySource features = typed ? AnySource(NoFeatures(manifest_->nodes)) : open_features();
+    AnySource features = typed ? AnySource(NoFeatures(typed->num_nodes())) : open_features();
     const std::size_t nodes = features.size();
     std::vector<NodeId> offsets = read_graph_offsets(nodes);
     const LabelledItems items{offsets.empty() ? nodes : offsets.size() - 1, !offsets.empty()};

@@ -40,6 +40,8 @@ class TypedFolder {
     }
   }
 
+  std::size_t num_nodes() const { return manifest_.nodes; }
+
   [[gnu::cold]] Graph with_types(const Graph& graph) const {
     GraphTypes types(node_types_, relations_);
     std::vector<TypeId> by_edge;

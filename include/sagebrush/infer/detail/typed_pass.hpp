@@ -87,7 +87,7 @@ class TypedPass {
   /// A layer's input: one type's before the first layer, and all types' after it.
   struct Table {
     NodeRows rows;
-    NodeId first;  // The node that its ids count from.
+    NodeId first = 0;  // The node that its ids count from.
     ChannelScaling scaling;
   };
 

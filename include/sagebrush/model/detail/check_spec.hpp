@@ -100,6 +100,11 @@ SAGEBRUSH_OUT_OF_LINE void check_spec(const ModelSpec& spec, std::string_view wh
   }
 }
 
+/// Inputs lie side by side, unless they may be of different node types.
+inline std::size_t joined_width(const ModelSpec& spec, std::size_t a, std::size_t b) {
+  return spec.has_types() ? std::max(a, b) : saturating_add(a, b);
+}
+
 /// Counts the values of one matrix of each of a valid spec's layers. The whole model is at most a
 /// few times as large, so a file that has fewer values is refused before anything is allocated.
 inline std::size_t least_parameters(const ModelSpec& spec) {
@@ -111,6 +116,7 @@ inline std::size_t least_parameters(const ModelSpec& spec) {
     total = saturating_add(total, element_count(matrix));
   };
   std::size_t width = 0;
+  std::size_t before = 1;  // What the layer takes of any node type.
   for (const InputSpec& input : spec.inputs) {
     Extents row = input.kind == InputKind::embedding ? Extents{input.width} : input.shape;
     if (row.empty()) row.push_back(1);
@@ -121,8 +127,7 @@ inline std::size_t least_parameters(const ModelSpec& spec) {
         length = ((std::max<std::size_t>(length, 1) - 1) / std::max<std::size_t>(stride, 1)) + 1;
       row.front() = out;
     }
-    const std::size_t own = channels.empty() ? row.front() : element_count(row);
-    width = spec.has_types() ? std::max(width, own) : saturating_add(width, own);
+    width = joined_width(spec, width, channels.empty() ? row.front() : element_count(row));
   }
   for (const LayerSpec& layer : spec.layers) {
     const std::size_t out = saturating_mul(layer.out, layer.concat ? 1 : layer.heads);
@@ -131,7 +136,7 @@ inline std::size_t least_parameters(const ModelSpec& spec) {
       add(hidden, std::exchange(width, hidden), 1, 0);
     }
     add(out, width, layer.kernel, spatial_axes(spec));
-    add(saturating_mul(out, spec.relations.size()), &layer == spec.layers.data() ? 1 : width, 1, 0);
+    add(saturating_mul(out, spec.relations.size()), std::exchange(before, layer.out), 1, 0);
     if (const Extents& edges = layer.edge_shape; !edges.empty())
       add(out, edges.front(), layer.kernel, edges.size() > 1 ? spatial_axes(spec) : 0);
     width = layer.out;

@@ -16,7 +16,7 @@ inline std::size_t checked_layers(const char* sampler, std::size_t layers) {
 
 /// For a sampler that draws from all of a node's edges at once, and so would skew each relation's
 /// mean.
-inline const Graph& without_types(const char* sampler, const Graph& graph) {
+inline Graph without_types(const char* sampler, const Graph& graph) {
   if (graph.types() == nullptr) return graph;
   fail(sampler, ": it cannot take node types, since it does not draw by relation; use a ",
        "NeighborSampler");
