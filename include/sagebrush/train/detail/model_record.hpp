@@ -66,7 +66,7 @@ using NodePicker =
       for (std::size_t& id : own) id -= pick ? first : 0;
     }
     const std::vector<ChannelStatistics> channels = channel_statistics(rows, own);
-    const ChannelScaling scaling = scaling_for_inputs(channels, rows.row_shape().size() <= 1);
+    const ChannelScaling scaling = scaling_for_inputs(channels, rows.row_shape().size() <= 1, true);
     is_needed = is_needed || !scaling.empty();
     for (std::size_t c = 0; c < channels.size(); ++c) {
       mean.push_back(scaling.empty() ? 0 : scaling.mean()[c]);
