@@ -37,6 +37,9 @@ inline Dataset with_classes(const Dataset& dataset, std::span<const Label> new_o
 
 /// A copy with these edge features, which may have rows beyond the graph's last edge.
 inline Dataset with_edge_rows(Dataset dataset, std::optional<AnyFeatureStore> edge_features);
+
+/// Whether its graph is the one in its folder, so that the folder's files about edges apply.
+inline bool has_folder_graph(const Dataset& dataset);
 }  // namespace detail
 
 /// A graph with a source of features, labels and splits. Copies share the graph and the features.
@@ -80,6 +83,7 @@ class Dataset {
                   detail::NodeLabels(num_nodes()), detail::SplitLists(),
                   Schema{.feature_names = schema().feature_names}, parts_.origin});
     copy.has_partition_ = false;
+    copy.parts_.origin.has_own_graph = false;
     return copy;
   }
 
@@ -205,6 +209,7 @@ class Dataset {
  private:
   friend Dataset detail::with_classes(const Dataset&, std::span<const Label>, std::size_t,
                                       std::vector<std::string>);
+  friend bool detail::has_folder_graph(const Dataset&);
   friend Dataset detail::with_edge_rows(Dataset, std::optional<AnyFeatureStore>);
 
   explicit Dataset(detail::DatasetParts parts)
@@ -251,6 +256,10 @@ inline Dataset with_classes(const Dataset& dataset, std::span<const Label> new_o
   copy.parts_.schema.outputs = outputs;
   copy.parts_.schema.class_names = std::move(names);
   return copy;
+}
+
+inline bool has_folder_graph(const Dataset& dataset) {
+  return !dataset.folder().empty() && dataset.parts_.origin.has_own_graph;
 }
 
 inline LabelledItems items_of(const Dataset& dataset) {

@@ -1,49 +1,142 @@
 #pragma once
 
 #include <algorithm>
-#include <cmath>
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <initializer_list>
 #include <memory>
+#include <optional>
 #include <span>
+#include <string>
 #include <unordered_set>
 #include <utility>
 #include <vector>
 
 #include "sagebrush/core/random.hpp"
+#include "sagebrush/graph/detail/link_division.hpp"
 #include "sagebrush/graph/links.hpp"
 
 namespace sagebrush {
+
+/// How links are held out.
+enum class SplitBy : std::uint8_t {
+  automatic,  ///< As the dataset's own splits say; or else by time if there are times.
+  random,
+  time,  ///< The latest links are the test's, and those before them are for validation.
+};
 
 struct LinkSplitOptions {
   double val = 0.05;  ///< The share of the links to hold out, rounded to a whole number of them.
   double test = 0.10;
   std::uint64_t seed = 0;
   std::filesystem::path scratch = detail::default_scratch_folder;  ///< For the training graph.
+  SplitBy by = SplitBy::automatic;
+  /// The relations to predict, as "rates" or "user:rates:movie". None: all that are not reverses.
+  std::vector<std::string> relations{};
 };
 
-/// Pairs to score a model on, as many of each kind.
+/// What a list of edges says of them. Each member has a value for each edge id, or is empty.
+struct ListedEdges {
+  std::vector<std::uint8_t> splits{};  ///< 0 for training, 1 for validation and 2 for test.
+  /// As edge_rows() gives them. Held-out links come in this order. Where a link has edges in both
+  /// directions, the first says which end is its source.
+  std::vector<NodeId> rows{};
+};
+
+/// Pairs to score a model on.
 struct HeldOutLinks {
   std::vector<Link> positives{};
-  std::vector<Link> negatives{};  ///< No edge of the whole graph joins these. All are different.
+  /// As many pairs that no edge of the whole graph joins. Where there are `candidates`, each is a
+  /// positive's source with its first candidate.
+  std::vector<Link> negatives{};
+  std::vector<TypeId> relations{};  ///< Of each positive, if the graph has types.
+  std::vector<Time> times{};        ///< Of each positive, if the graph has times.
+  /// The wrong targets that each positive is ranked against, equally many for each. Empty: all.
+  std::vector<NodeId> candidates{};
+
+  std::span<const NodeId> candidates_of(std::size_t link) const {
+    const std::size_t each = candidates.size() / std::max<std::size_t>(positives.size(), 1);
+    return std::span(candidates).subspan(link * each, each);
+  }
 };
 
-/// A graph's links, divided for training, validation and test. It does not keep the whole graph, so
-/// nothing that is made from it can see a held-out edge. Copies share the lists.
+namespace detail {
+
+struct LinkSplitAccess;
+
+/// It goes by each node's number of links, so numbering the nodes in another order does not change
+/// it.
+inline std::uint64_t links_checksum(const Graph& graph, std::size_t nodes,
+                                    std::initializer_list<std::span<const Link>> more = {}) {
+  std::vector<NodeId> degrees(nodes);
+  const auto count = [&](NodeId a, NodeId b) {
+    ++degrees[a];
+    ++degrees[b];
+  };
+  for_each_link(graph, count);
+  for (const std::span<const Link> links : more) {
+    for (const Link link : links) count(link.from, link.to);
+  }
+  std::uint64_t sum = 0;
+  for (const NodeId degree : degrees) sum += RandomKey().bits(degree);
+  return sum;
+}
+
+}  // namespace detail
+
+/// A graph's links, divided for training, validation and test. Nothing that is made from it can see
+/// a held-out edge before that edge's time. Copies share the lists.
 class LinkSplit {
  public:
-  /// Holds out links at random. It streams the edges, and keeps only the held-out ones in memory.
-  explicit LinkSplit(const Graph& graph, const LinkSplitOptions& options = {})
-      : LinkSplit(graph, draw(graph, options), options) {}
-
-  /// Holds out the given links, such as the latest. The options' shares are ignored.
-  static LinkSplit holding_out(const Graph& graph, std::vector<Link> val, std::vector<Link> test,
-                               const LinkSplitOptions& options = {}) {
-    return {graph, Choice{std::move(val), std::move(test), detail::count_links(graph)}, options};
+  /// It streams the edges, and keeps only the held-out ones in memory.
+  explicit LinkSplit(const Graph& graph, const LinkSplitOptions& options = {},
+                     const ListedEdges& listed = {})
+      : LinkSplit(graph, detail::LinkRelations(graph, options.relations)) {
+    if (options.by == SplitBy::time && !graph.has_times())
+      detail::fail("LinkSplit: the graph has no times to split by; import it with --edges-time");
+    const bool is_given = options.by == SplitBy::automatic && !listed.splits.empty();
+    if (is_given || !is_plain(graph)) {
+      divide(detail::with_link_times(graph), options, listed, is_given);
+      return;
+    }
+    const std::size_t links = detail::count_links(graph);
+    detail::LinkLottery lottery(links, options.val, options.test, options.seed);
+    lists_->val.positives.reserve(lottery.val());
+    lists_->test.positives.reserve(lottery.test());
+    detail::for_each_link(graph, [&](NodeId from, NodeId to) {
+      if (const std::uint8_t split = lottery.next(); split != 0)
+        (split == 1 ? lists_->val : lists_->test).positives.push_back({from, to});
+    });
+    hold_out_pairs(graph, links, options);
   }
 
-  /// Every edge that is not of a held-out link, with its weight. Self-loops are always here.
+  /// Holds out the given links. The options' shares are ignored.
+  static LinkSplit holding_out(const Graph& graph, std::vector<Link> val, std::vector<Link> test,
+                               const LinkSplitOptions& options = {}) {
+    LinkSplit split(graph, detail::LinkRelations(graph, options.relations));
+    if (!is_plain(graph)) {
+      split.divide(detail::with_link_times(graph), options, split.listing(graph, val, test), true);
+      return split;
+    }
+    split.lists_->val.positives = std::move(val);
+    split.lists_->test.positives = std::move(test);
+    split.hold_out_pairs(graph, detail::count_links(graph), options);
+    return split;
+  }
+
+  /// The same split, with these as its HeldOutLinks::candidates. An empty list changes nothing.
+  LinkSplit with_candidates(std::vector<NodeId> val, std::vector<NodeId> test) const {
+    LinkSplit split = *this;
+    split.lists_ = std::make_shared<Lists>(*lists_);
+    split.set_candidates(split.lists_->val, std::move(val), "validation");
+    split.set_candidates(split.lists_->test, std::move(test), "test");
+    return split;
+  }
+
+  /// Every edge that is not of a held-out link, with its relation, time and weight. Self-loops are
+  /// always here. If the splits follow each other in time, it is the whole graph.
   const Graph& train() const { return train_; }
   const HeldOutLinks& val() const { return lists_->val; }
   const HeldOutLinks& test() const { return lists_->test; }
@@ -51,101 +144,219 @@ class LinkSplit {
   /// The whole graph's ids of the edges that train() lacks, ascending. The rest keep their order.
   std::span<const EdgeId> removed_edges() const { return lists_->removed; }
 
+  /// Whether edges have times, and the splits follow each other in time.
+  bool is_by_time() const { return lists_->is_by_time; }
+
+  /// How many nodes of the test links are in no training link, and how many there are in all.
+  std::pair<std::size_t, std::size_t> unseen_test_nodes() const {
+    std::vector<bool> is_unseen(train_.num_nodes());
+    const auto count = [&] {
+      return static_cast<std::size_t>(std::count(is_unseen.begin(), is_unseen.end(), true));
+    };
+    for (const Link link : test().positives) is_unseen[link.from] = is_unseen[link.to] = true;
+    const std::size_t all = count();
+    detail::for_each_edge(lists_->links ? *lists_->links : train_, [&](NodeId from, NodeId to) {
+      if (from != to) is_unseen[from] = is_unseen[to] = false;
+    });
+    return {count(), all};
+  }
+
   std::size_t resident_bytes() const {
-    return train_.resident_bytes() + removed_edges().size_bytes() +
-           (2 * sizeof(Link) * (lists_->val.positives.size() + lists_->test.positives.size()));
+    std::size_t bytes = train_.resident_bytes() + removed_edges().size_bytes() +
+                        (lists_->links ? lists_->links->resident_bytes() : 0);
+    for (const HeldOutLinks* links : {&lists_->val, &lists_->test}) {
+      bytes += (2 * sizeof(Link) * links->positives.size()) + std::span(links->times).size_bytes() +
+               std::span(links->relations).size_bytes() + std::span(links->candidates).size_bytes();
+    }
+    return bytes;
   }
 
  private:
+  friend struct detail::LinkSplitAccess;
+
+  /// A link with a time has embeddings of its own, so it cannot be ranked against all targets.
+  static constexpr std::size_t timed_candidates = 20;
+
   struct Lists {
-    HeldOutLinks val;
-    HeldOutLinks test;
+    detail::LinkRelations relations;
+    HeldOutLinks val{};
+    HeldOutLinks test{};
     std::vector<EdgeId> removed{};
+    // The rest is set by divide().
+    std::optional<Graph> links{};  // An edge for each training link, from its source.
+    std::optional<std::uint64_t> checksum{};  // Of the whole graph.
+    bool is_by_time = false;
   };
 
-  struct Choice {
-    std::vector<Link> val;
-    std::vector<Link> test;
-    std::size_t links = 0;  // In the whole graph.
-  };
+  LinkSplit(Graph graph, detail::LinkRelations relations)
+      : lists_(std::make_shared<Lists>(Lists{std::move(relations)})), train_(std::move(graph)) {}
 
-  LinkSplit(const Graph& graph, Choice choice, const LinkSplitOptions& options)
-      : lists_(std::make_shared<Lists>(Lists{{std::move(choice.val)}, {std::move(choice.test)}})),
-        train_(graph) {
-    lists_->removed = held_out_edges(graph);
-    if (!lists_->removed.empty()) train_ = without_removed(graph, options.scratch);
-    draw_negatives(graph, choice.links, RandomKey(options.seed).derive(1));
+  static bool is_plain(const Graph& graph) {
+    return graph.types() == nullptr && !graph.has_times();
   }
 
-  /// Knuth's Algorithm S, for two samples at once.
-  static Choice draw(const Graph& graph, const LinkSplitOptions& options) {
-    const bool valid = options.val >= 0 && options.test >= 0 && options.val + options.test < 1;
-    if (!valid) {
-      detail::fail("LinkSplit: shares of ", options.val, " and ", options.test,
-                   " for validation and test; give fractions that add up to less than 1");
+  void hold_out_pairs(const Graph& graph, std::size_t links, const LinkSplitOptions& options) {
+    lists_->removed = held_out_edges(graph);
+    if (!lists_->removed.empty()) {
+      std::vector<bool> is_removed(graph.num_edges());
+      for (const EdgeId edge : lists_->removed) is_removed[edge] = true;
+      train_ = detail::graph_with_edges(graph, options.scratch,
+                                        [&](EdgeId edge) { return !is_removed[edge]; });
     }
-    Choice choice{{}, {}, detail::count_links(graph)};
-    const auto share = [&](double fraction) {
-      return static_cast<std::size_t>(std::llround(fraction * static_cast<double>(choice.links)));
-    };
-    const std::size_t val = share(options.val);
-    const std::size_t test = std::min(share(options.test), choice.links - val);
-    choice.val.reserve(val);
-    choice.test.reserve(test);
-    const RandomKey key = RandomKey(options.seed).derive(0);
-    std::size_t left = choice.links;
-    detail::for_each_link(graph, [&](NodeId from, NodeId to) {
-      const std::uint64_t ticket = key.below(left, left);
-      --left;
-      if (ticket < val - choice.val.size()) {
-        choice.val.push_back({from, to});
-      } else if (ticket < val - choice.val.size() + test - choice.test.size()) {
-        choice.test.push_back({from, to});
+    draw_negatives(graph, links, RandomKey(options.seed).derive(1));
+  }
+
+  [[gnu::cold]] void divide(const Graph& graph, const LinkSplitOptions& options,
+                            const ListedEdges& listed, bool is_given) {
+    for (const std::size_t size : {listed.splits.size(), listed.rows.size()}) {
+      if (size == 0 || size == graph.num_edges()) continue;
+      detail::fail("LinkSplit: ", size, " splits or rows for ", graph.num_edges(),
+                   " edges; give one for each");
+    }
+    const detail::LinkDivision division = division_of(graph, options, listed, is_given);
+    train_ = graph;
+    lists_->checksum = detail::links_checksum(graph, graph.num_nodes());
+    lists_->is_by_time = division.time_hides_links;
+    lists_->links = detail::graph_with_edges(
+        graph, options.scratch, [&](EdgeId edge) { return division.is_training_link[edge]; }, false);
+    for (EdgeId edge = 0; !is_by_time() && edge < graph.num_edges(); ++edge) {
+      if (division.is_held_out[edge]) lists_->removed.push_back(edge);
+    }
+    if (!lists_->removed.empty()) {
+      train_ = detail::graph_with_edges(graph, options.scratch,
+                                        [&](EdgeId edge) { return !division.is_held_out[edge]; });
+    }
+    const RandomKey key = RandomKey(options.seed).derive(1);
+    lists_->val = with_wrong_targets(graph, division.held_out[0], key.derive(0));
+    lists_->test = with_wrong_targets(graph, division.held_out[1], key.derive(1));
+  }
+
+  detail::LinkDivision division_of(const Graph& graph, const LinkSplitOptions& options,
+                                   const ListedEdges& listed, bool is_given) const {
+    using Edges = std::span<const detail::LinkEdge>;
+    const detail::LinkEdges links(graph, lists_->relations, listed.rows);
+    if (is_given) {
+      // A link that is listed for training too cannot be held out.
+      return {graph, links, [&](const detail::LinkEdge& link, Edges edges) {
+                std::uint8_t split = listed.splits[link.id];
+                for (const detail::LinkEdge& edge : graph.edge_times().empty() ? edges : Edges())
+                  split = std::min(split, listed.splits[edge.id]);
+                if (split <= 2) return split;
+                detail::fail("LinkSplit: edge ", link.row, " has the split ", int{split},
+                             "; give 0 for training, 1 for validation or 2 for test");
+              }};
+    }
+    if (graph.has_times() && options.by != SplitBy::random) {
+      const std::array<Time, 2> starts = detail::split_times(links, options.val, options.test);
+      return {graph, links, [&](const detail::LinkEdge& link, Edges) {
+                return static_cast<std::uint8_t>(
+                    std::upper_bound(starts.begin(), starts.end(), link.time) - starts.begin());
+              }};
+    }
+    std::size_t count = 0;
+    links.for_each([&](const detail::LinkEdge&, Edges) { ++count; });
+    detail::LinkLottery lottery(count, options.val, options.test, options.seed);
+    return {graph, links, [&](const detail::LinkEdge&, Edges) { return lottery.next(); }};
+  }
+
+  ListedEdges listing(const Graph& graph, std::span<const Link> val,
+                      std::span<const Link> test) const {
+    ListedEdges listed{std::vector<std::uint8_t>(graph.num_edges()),
+                       std::vector<NodeId>(graph.num_edges(), detail::no_node)};
+    const detail::LinkRelations& relations = lists_->relations;
+    const auto mark = [&](NodeId from, NodeId to, std::size_t place, std::size_t row) {
+      bool is_found = false;
+      const EdgeRange run = graph.edges_between(from, to);
+      for (EdgeId edge = run.first; edge < run.first + run.count; ++edge) {
+        if (!std::ranges::count(relations.predicted(), relations.of_edge(graph, edge, from, to)))
+          continue;
+        if (listed.splits[edge] != 0) fail_held_out_twice({from, to});
+        listed.splits[edge] = place < val.size() ? 1 : 2;
+        listed.rows[edge] = static_cast<NodeId>(row);
+        is_found = true;
       }
-    });
-    return choice;
+      return is_found;
+    };
+    for (std::size_t i = 0; i < val.size() + test.size(); ++i) {
+      const Link link = i < val.size() ? val[i] : test[i - val.size()];
+      if (link.from == link.to) fail_no_link(link);
+      const bool is_forward = mark(link.from, link.to, i, 2 * i);
+      if (!mark(link.to, link.from, i, (2 * i) + 1) && !is_forward) fail_no_link(link);
+    }
+    return listed;
+  }
+
+  /// Each link's negative keeps its source, and has another node of its target's type.
+  static HeldOutLinks with_wrong_targets(const Graph& graph, std::span<const detail::LinkEdge> links,
+                                         RandomKey key) {
+    HeldOutLinks out;
+    for (const detail::LinkEdge& link : links) {
+      const Link ends = link.ends;
+      const RandomKey own = key.derive(out.positives.size());
+      const detail::NodeRun targets = detail::nodes_like(graph, ends.to);
+      std::uint64_t draws = 0;
+      const auto draw = [&] {
+        NodeId node = ends.to;
+        for (int tries = 0; tries < 64; ++tries) {
+          node = targets.first + static_cast<NodeId>(own.below(draws++, targets.size()));
+          if (node == ends.from || node == ends.to) continue;
+          if (graph.has_times() || !detail::are_linked(graph, ends.from, node)) break;
+        }
+        return node;
+      };
+      out.positives.push_back(ends);
+      out.negatives.push_back({ends.from, draw()});
+      if (graph.types() != nullptr) out.relations.push_back(link.relation);
+      if (!graph.has_times()) continue;
+      out.times.push_back(link.time);
+      out.candidates.push_back(out.negatives.back().to);
+      for (std::size_t k = 1; k < timed_candidates; ++k) out.candidates.push_back(draw());
+    }
+    return out;
+  }
+
+  void set_candidates(HeldOutLinks& links, std::vector<NodeId> nodes, const char* split) const {
+    if (nodes.empty()) return;
+    if (links.positives.empty() || nodes.size() % links.positives.size() != 0) {
+      detail::fail("LinkSplit: ", nodes.size(), " negatives for ", links.positives.size(), " ",
+                   split, " links; give each link equally many");
+    }
+    links.candidates = std::move(nodes);
+    for (std::size_t i = 0; i < links.positives.size(); ++i) {
+      const detail::NodeRun targets = detail::nodes_like(train_, links.positives[i].to);
+      for (const NodeId node : links.candidates_of(i)) {
+        if (targets.has(node)) continue;
+        detail::fail("LinkSplit: ", split, " link ", i, " has the negative ", detail::id_text(node),
+                     "; give nodes of its target's type, from ", targets.first, " to ",
+                     targets.end - 1);
+      }
+      links.negatives[i] = {links.positives[i].from, links.candidates_of(i).front()};
+    }
+  }
+
+  [[noreturn]] static void fail_no_link(Link link) {
+    detail::fail("LinkSplit: nodes ", link.from, " and ", link.to,
+                 " are no link; hold out two different nodes that an edge joins");
+  }
+  [[noreturn]] static void fail_held_out_twice(Link link) {
+    detail::fail("LinkSplit: the link of nodes ", link.from, " and ", link.to,
+                 " is held out twice; list it once, in either direction");
   }
 
   std::vector<EdgeId> held_out_edges(const Graph& graph) const {
     std::vector<EdgeId> edges;
     for (const HeldOutLinks* links : {&lists_->val, &lists_->test}) {
       for (const auto [a, b] : links->positives) {
-        if (a == b || !detail::are_linked(graph, a, b)) {
-          detail::fail("LinkSplit: nodes ", a, " and ", b,
-                       " are no link; hold out two different nodes that an edge joins");
-        }
+        if (a == b || !detail::are_linked(graph, a, b)) fail_no_link({a, b});
         for (const EdgeRange run : {graph.edges_between(a, b), graph.edges_between(b, a)}) {
           for (EdgeId i = 0; i < run.count; ++i) edges.push_back(run.first + i);
         }
       }
     }
     std::sort(edges.begin(), edges.end());
-    if (const auto twice = std::adjacent_find(edges.begin(), edges.end()); twice != edges.end()) {
-      const Link link = detail::ends_of(graph, *twice);
-      detail::fail("LinkSplit: the link of nodes ", link.from, " and ", link.to,
-                   " is held out twice; list it once, in either direction");
-    }
+    if (const auto twice = std::adjacent_find(edges.begin(), edges.end()); twice != edges.end())
+      fail_held_out_twice(detail::ends_of(graph, *twice));
     return edges;
-  }
-
-  Graph without_removed(const Graph& graph, const std::filesystem::path& scratch) const {
-    const std::size_t edges = graph.num_edges() - lists_->removed.size();
-    std::vector<float> weights;
-    weights.reserve(graph.weights().empty() ? 0 : edges);
-    const Graph rest = detail::graph_like(graph, edges, scratch, [&](detail::GraphWriter& writer) {
-      auto next = lists_->removed.begin();
-      EdgeId edge = 0;
-      detail::for_each_edge(graph, [&](NodeId from, NodeId to) {
-        if (next != lists_->removed.end() && *next == edge) {
-          ++next;
-        } else {
-          writer.add(from, to);
-          if (!graph.weights().empty()) weights.push_back(graph.weights()[edge]);
-        }
-        ++edge;
-      });
-    });
-    return weights.empty() ? rest : rest.with_weights(std::move(weights));
   }
 
   void draw_negatives(const Graph& graph, std::size_t links, RandomKey key) {
@@ -172,5 +383,22 @@ class LinkSplit {
   std::shared_ptr<Lists> lists_;
   Graph train_;
 };
+
+namespace detail {
+
+/// What LinkTask needs of a split, and users do not.
+struct LinkSplitAccess {
+  static const LinkRelations& relations(const LinkSplit& split) { return split.lists_->relations; }
+  /// An edge for each training link. Empty if those are all the links of train().
+  static const std::optional<Graph>& links(const LinkSplit& split) { return split.lists_->links; }
+
+  /// The links_checksum() of the graph that was split.
+  static std::uint64_t checksum(const LinkSplit& split, std::size_t nodes) {
+    if (const std::optional<std::uint64_t>& known = split.lists_->checksum) return *known;
+    return links_checksum(split.train(), nodes, {split.val().positives, split.test().positives});
+  }
+};
+
+}  // namespace detail
 
 }  // namespace sagebrush

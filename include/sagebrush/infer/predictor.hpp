@@ -15,6 +15,7 @@
 #include "sagebrush/data/dataset.hpp"
 #include "sagebrush/infer/new_node.hpp"
 #include "sagebrush/infer/serving/server.hpp"
+#include "sagebrush/infer/serving/target_index.hpp"
 #include "sagebrush/train/saved_model.hpp"
 
 namespace sagebrush {
@@ -39,8 +40,9 @@ class Predictor {
   /// Throws unless the model can read the dataset. Neither argument needs to outlive the call.
   Predictor(const SavedModel& model, const Dataset& dataset, const PredictorOptions& options = {})
       : server_(std::make_shared<detail::serving::Server>(model, options.memory, options.fanouts,
-                                                          options.seed)) {
-    server_->set_dataset(dataset);
+                                                          options.seed)),
+        targets_(std::make_shared<detail::serving::TargetIndex>(*server_)) {
+    targets_->set_dataset(dataset);
   }
 
   /// The number of outputs for each node: logits, targets in their own units, or for a model of
@@ -74,9 +76,17 @@ class Predictor {
     return out;
   }
 
+  /// For a model of links: the `k` best targets that `source` has no link to, best first. The first
+  /// call computes every target's embedding, and keeps them in the budget. `relation` is as in
+  /// TopKOptions.
+  std::vector<ScoredTarget> top_k(NodeId source, std::size_t k,
+                                  const std::string& relation = {}) const {
+    return targets_->top_k(source, k, relation);
+  }
+
   /// Turns to another dataset, such as one with a later commit of a live store, while other threads
   /// predict. Running requests end on the old one. If it throws, the old one stays.
-  void set_dataset(const Dataset& dataset) { server_->set_dataset(dataset); }
+  void set_dataset(const Dataset& dataset) { targets_->set_dataset(dataset); }
 
   /// Sentences for the user, about data that goes unused or that could not be matched by name.
   std::vector<std::string> warnings() const { return server_->warnings(); }
@@ -85,6 +95,7 @@ class Predictor {
 
  private:
   std::shared_ptr<detail::serving::Server> server_;
+  std::shared_ptr<detail::serving::TargetIndex> targets_;
 };
 
 }  // namespace sagebrush

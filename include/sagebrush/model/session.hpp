@@ -24,6 +24,7 @@
 #include "sagebrush/core/budget.hpp"
 #include "sagebrush/core/task.hpp"
 #include "sagebrush/data/dataset.hpp"
+#include "sagebrush/infer/top_k_options.hpp"
 #include "sagebrush/io/weights.hpp"
 #include "sagebrush/model/spec.hpp"
 #include "sagebrush/model/spec_for.hpp"
@@ -142,6 +143,11 @@ class Session {
   /// The same for `nodes`, in that order.
   Schema predict(const Dataset& dataset, std::span<const NodeId> nodes,
                  const std::filesystem::path& out, const InferOptions& options = {}) const;
+
+  /// Writes what top_k() finds as a CSV table of `id,rank,target,score`, with the dataset's own ids.
+  /// Returns the number of sources.
+  std::size_t top_k(const Dataset& dataset, std::span<const NodeId> sources,
+                    const std::filesystem::path& out, const TopKOptions& options = {}) const;
 
   /// As attention_weights().
   std::vector<float> attention_weights(const Dataset& dataset, std::span<const NodeId> graphs,

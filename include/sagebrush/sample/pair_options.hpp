@@ -11,6 +11,14 @@ enum class Noise : std::uint8_t {
   degree,  ///< In proportion to a node's number of links to the power 0.75, as in word2vec.
 };
 
+/// How a link's score is compared with those of its negatives.
+enum class LinkLoss : std::uint8_t {
+  automatic,  ///< `softmax` where negatives are shared, and otherwise `bce`.
+  bce,        ///< Binary cross-entropy: half the mean over links, and half that over negatives.
+  bpr,        ///< The mean of `-log sigmoid(link - negative)`.
+  softmax,    ///< The cross-entropy of picking the link from among its negatives.
+};
+
 /// Positives for unsupervised training: a node, and the end of a random walk along its in-edges.
 struct Walks {
   std::size_t length = 3;    ///< A walk takes from 1 to this many steps, each number equally often.

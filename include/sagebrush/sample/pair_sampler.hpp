@@ -55,6 +55,8 @@ class PairSampler : public detail::ItemSampler {
         options_(options),
         pairs_(draws.size()) {
     if (options.batch_size == 0) detail::fail("PairSampler: a batch size of 0; give at least 1");
+    if (graph.has_times())
+      detail::fail("PairSampler: it would not keep to the graph's times; call fit() on a LinkTask");
     if (pairs_ == 0)
       detail::fail("PairSampler: no edge joins two different nodes; leave some to train on");
   }

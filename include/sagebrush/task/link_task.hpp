@@ -11,9 +11,13 @@
 #include <utility>
 #include <vector>
 
+#include "sagebrush/data/detail/listed_edges.hpp"
 #include "sagebrush/graph/link_split.hpp"
 #include "sagebrush/sample/detail/pair_draws.hpp"
+#include "sagebrush/sample/detail/permutation.hpp"
 #include "sagebrush/task/detail/any_task.hpp"
+#include "sagebrush/task/detail/link_loss.hpp"
+#include "sagebrush/task/detail/link_ranking.hpp"
 #include "sagebrush/task/task.hpp"
 #include "sagebrush/train/pair_loss.hpp"
 
@@ -27,27 +31,50 @@ struct LinkTaskOptions {
   std::optional<Walks> walks{};
   /// Whether a batch's own links are left out of its messages, as held-out links always are.
   bool hide_positives = true;
+  LinkLoss loss = LinkLoss::automatic;
+  /// So many training links pool their negatives, and each is scored against all of them. 0: 32
+  /// where a graph without times has one type of target, and another of source; otherwise 1.
+  std::size_t share_negatives = 0;
+  std::size_t k = 20;  ///< For Recall@k and NDCG@k. With 0, links are not ranked.
+  /// The most sources of a split to rank against all targets. 0: as many as make about a billion
+  /// pairs, and at least 1,000.
+  std::size_t ranked_sources = 0;
 };
 
+/// Divides a dataset's links. Unlike LinkSplit's constructor, it also reads the splits and the order
+/// of the edges in the dataset's folder.
+inline LinkSplit split_links(const Dataset& dataset, const LinkSplitOptions& options = {}) {
+  return LinkSplit(dataset.graph(), options, detail::listed_edges(dataset));
+}
+
 /// Link prediction: the model's outputs are embeddings, and linked nodes should have a large dot
-/// product. A training item is a link with its negatives. A held-out item is one pair of nodes.
+/// product. A training item is a link with its negatives, or several that share them. A held-out
+/// item is one pair of nodes, or a link with its candidates.
 ///
-/// The task keeps the dataset's features, but neither its whole graph nor its labels, so nothing
-/// that trains on it can see a held-out link. Copies share the graph and the lists of links.
+/// The task keeps the dataset's features, but not its labels. Nothing that trains on it can see a
+/// held-out link. Copies share the graph and the lists of links.
 class LinkTask final {
  public:
-  /// Holds out links at random.
+  /// Holds out links as split_links() does.
   explicit LinkTask(const Dataset& dataset, const LinkTaskOptions& options = {})
-      : LinkTask(dataset, LinkSplit(dataset.graph(), options.split), options) {}
+      : LinkTask(dataset, split_links(dataset, options.split), options) {}
 
   /// With a split of the dataset's graph that the caller has made.
   LinkTask(const Dataset& dataset, LinkSplit split, const LinkTaskOptions& options = {})
       : split_(std::move(split)),
         dataset_(std::make_shared<const Dataset>(detail::with_edge_rows(
             dataset.with_graph(split_.train()), training_rows(dataset.edge_features())))),
-        pairs_(split_.train(), {options.negatives, options.noise, options.walks},
+        pairs_(split_.train(),
+               {options.negatives, options.noise, options.walks,
+                detail::LinkSplitAccess::links(split_)},
                options.split.scratch),
-        hides_positives_(options.hide_positives) {}
+        layout_{options.negatives, sharing_for(options)},
+        loss_kind_(options.loss),
+        hides_positives_(options.hide_positives),
+        ranker_(options.k, options.ranked_sources) {
+    if (loss_kind_ == LinkLoss::automatic)
+      loss_kind_ = layout_.sharing > 1 ? LinkLoss::softmax : LinkLoss::bce;
+  }
 
   /// The training graph and the features. Give this to samplers, and to infer().
   const Dataset& dataset() const { return *dataset_; }
@@ -59,36 +86,59 @@ class LinkTask final {
     return split_.resident_bytes() - split_.train().resident_bytes() + pairs_.resident_bytes();
   }
 
+  /// The training links in one item: LinkTaskOptions::share_negatives, with 0 replaced.
+  std::size_t links_per_item() const { return layout_.sharing; }
+
   std::size_t items(Split split) const {
-    return split == Split::train ? pairs_.size() : 2 * held_out(split).positives.size();
+    if (split == Split::train) return detail::ceil_div(pairs_.size(), layout_.sharing);
+    return held_out(split).positives.size() * (has_candidates(split) ? 1 : 2);
   }
   std::size_t seeds_per_item(Split split) const {
-    return split == Split::train ? pairs_.group() : 2;
+    if (split == Split::train) return layout_.sharing * seeds_per_link();
+    return 2 + held_out(split).candidates_of(0).size();
   }
 
   void seeds(Split split, std::size_t item, RandomKey key, std::span<NodeId> out) const {
     if (split == Split::train) {
-      pairs_.draw(item, key, out);
+      draw(item, key, out);
       return;
     }
     const HeldOutLinks& links = held_out(split);
-    const Link link = (is_positive(item) ? links.positives : links.negatives)[item / 2];
+    const Link link = has_candidates(split)
+                          ? links.positives[item]
+                          : (is_positive(item) ? links.positives : links.negatives)[item / 2];
     out[0] = link.from;
     out[1] = link.to;
+    std::ranges::copy(links.candidates_of(item), out.subspan(2).begin());
   }
 
-  /// See PairLoss.
+  /// The item's seeds see only what is earlier. Infinity if the graph has no times.
+  Time time(Split split, std::size_t item) const {
+    if (split == Split::train) return pairs_.time(item);
+    return held_out(split).times.empty() ? HUGE_VAL : held_out(split).times[item];
+  }
+
   template <class Ctx>
   Loss<Ctx> loss(const Tensor<Ctx>& outputs, const TaskBatch& batch) const {
-    const std::size_t links = batch.seeds.size() / pairs_.group();
-    if (!loss_ || loss_->batch_size() < links) loss_.emplace(pairs_.group(), links);
+    const std::size_t links = batch.seeds.size() / seeds_per_link();
+    if (!loss_ || loss_->links() < links) loss_.emplace(loss_kind_, layout_, links);
     return (*loss_)(outputs, batch);
   }
 
-  static void score(Rows<const double> outputs, Split /*split*/, std::size_t item,
-                    MetricAccumulator& metrics) {
-    metrics.add(std::inner_product(outputs[0].begin(), outputs[0].end(), outputs[1].begin(), 0.0),
-                is_positive(item) ? 1.0F : 0.0F);
+  void score(Rows<const double> outputs, Split split, std::size_t item,
+             MetricAccumulator& metrics) const {
+    const auto score_of = [&](std::size_t row) {
+      return std::inner_product(outputs[0].begin(), outputs[0].end(), outputs[row].begin(), 0.0);
+    };
+    if (!has_candidates(split)) {
+      metrics.add(score_of(1), is_positive(item) ? 1.0F : 0.0F);
+      return;
+    }
+    std::vector<double> negatives;
+    for (std::size_t row = 2; row < outputs.count; ++row) negatives.push_back(score_of(row));
+    metrics.add(score_of(1), 1);
+    metrics.add(negatives.front(), 0);
+    metrics.add_rank(score_of(1), negatives);
   }
 
  private:
@@ -100,6 +150,47 @@ class LinkTask final {
   static bool is_positive(std::size_t item) { return item % 2 == 0; }
   const HeldOutLinks& held_out(Split split) const {
     return split == Split::val ? split_.val() : split_.test();
+  }
+  bool has_candidates(Split split) const { return !held_out(split).candidates.empty(); }
+  std::size_t seeds_per_link() const { return layout_.seeds_per_link(); }
+
+  std::size_t sharing_for(const LinkTaskOptions& options) const {
+    const detail::LinkRelations& relations = detail::LinkSplitAccess::relations(split_);
+    const auto has_last_targets = [&](TypeId relation) {
+      return relations.targets(relation) == relations.targets(relations.predicted().back());
+    };
+    const bool has_one_target = std::ranges::all_of(relations.predicted(), has_last_targets) &&
+                                !(options.walks && split_.train().types() != nullptr);
+    const bool has_times = split_.train().has_times();
+    std::size_t sharing = options.share_negatives;
+    if (sharing == 0) {
+      const bool is_bipartite = std::ranges::none_of(
+          relations.predicted(), [&](TypeId relation) { return relations.joins_one_type(relation); });
+      sharing = is_bipartite && has_one_target && !has_times ? 32 : 1;
+    }
+    if (sharing > 1 && (has_times || !has_one_target)) {
+      detail::fail(dataset_->name(), ": links cannot share negatives, because ",
+                   has_times ? "each has a time of its own" : "their targets are of several types",
+                   "; raise --negatives in place of --share-negatives");
+    }
+    return std::clamp<std::size_t>(pairs_.size(), 1, sharing);
+  }
+
+  /// The links that share negatives are the same in every epoch, and picked at random.
+  void draw(std::size_t item, RandomKey key, std::span<NodeId> out) const {
+    if (layout_.sharing == 1) {
+      pairs_.draw(item, key, out);
+      return;
+    }
+    for (std::size_t i = 0; i < layout_.sharing; ++i) {
+      const std::size_t place = ((item * layout_.sharing) + i) % pairs_.size();
+      pairs_.draw(detail::permuted(RandomKey(), place, pairs_.size()), key.derive(i),
+                  out.subspan(i * seeds_per_link(), seeds_per_link()));
+    }
+  }
+
+  bool add_rankings(const detail::RankingRequest& request, std::span<Evaluation> figures) const {
+    return !ranker_.is_on() || ranker_.add(split_, request, figures);
   }
 
   void check_model(Budget& budget, const detail::DataRecord& record, Split split) const {
@@ -119,22 +210,9 @@ class LinkTask final {
                trained.end();
   }
 
-  /// It goes by each node's number of links in the whole graph, so numbering the nodes in another
-  /// order does not change it.
   std::uint64_t graph_checksum(Budget& budget) const {
     const Reservation held(budget, "the nodes' degrees", dataset_->num_nodes() * sizeof(NodeId));
-    std::vector<NodeId> degrees(dataset_->num_nodes());
-    const auto count = [&](NodeId a, NodeId b) {
-      ++degrees[a];
-      ++degrees[b];
-    };
-    detail::for_each_link(split_.train(), count);
-    for (const Split split : {Split::val, Split::test}) {
-      for (const Link link : held_out(split).positives) count(link.from, link.to);
-    }
-    std::uint64_t sum = 0;
-    for (const NodeId degree : degrees) sum += RandomKey().bits(degree);
-    return sum;
+    return detail::LinkSplitAccess::checksum(split_, dataset_->num_nodes());
   }
 
   static std::uint64_t checksum(const HeldOutLinks& links) {
@@ -149,10 +227,17 @@ class LinkTask final {
       detail::fail(dataset_->name(), ": no training edge joins two different nodes; ",
                    "leave some links to train on");
     }
-    const std::size_t links = std::min(setup.options.batch_size, pairs_.size());
-    held_ = std::make_shared<Reservation>(setup.budget, "the lists of pairs",
-                                          PairLoss::bytes_for(pairs_.group(), links));
-    loss_.emplace(pairs_.group(), links);
+    FitOptions& options = setup.options;
+    options.batch_size = detail::ceil_div(options.batch_size, layout_.sharing);
+    const std::size_t links = std::min(options.batch_size, items(Split::train)) * layout_.sharing;
+    held_ = std::make_shared<Reservation>(
+        setup.budget, "the lists of pairs",
+        detail::LinkObjective::bytes_for(loss_kind_, layout_, links));
+    loss_.emplace(loss_kind_, layout_, links);
+    // A run that has compared its epochs without a ranking goes on doing so.
+    const bool is_unranked = options.resume && options.resume->val && !options.resume->val->ranking;
+    if (options.select == Metric::automatic && ranker_.is_on() && !is_unranked)
+      options.select = has_candidates(Split::val) ? Metric::mrr : Metric::recall;
     const std::uint64_t graph = graph_checksum(setup.budget);
     setup.link_split = {graph, checksum(split_.val()), checksum(split_.test())};
     const std::optional<Schema>& before = setup.record.schema;
@@ -161,15 +246,27 @@ class LinkTask final {
       setup.link_split.resize(1);  // No held-out links of this graph are fair any more.
       setup.warnings.emplace_back(
           "the model was trained on another split of this graph, so it has seen links that are now "
-          "held out, and their ROC AUC is too high");
+          "held out, and their figures are too good");
     }
   }
 
-  /// Warns if the ROC AUC is within a standard error of what chance gives.
+  /// Warns if the ROC AUC is within a standard error of what chance gives, or else if popularity
+  /// ranks better.
   static void add_verdict(FitResult& result) {
     const std::optional<Evaluation>& scores = result.test ? result.test : result.val;
     if (!scores || !scores->roc_auc || result.ending == Ending::interrupted) return;
-    if (*scores->roc_auc > 0.5 + (1 / std::sqrt(3 * static_cast<double>(scores->nodes)))) return;
+    if (*scores->roc_auc > 0.5 + (1 / std::sqrt(3 * static_cast<double>(scores->nodes)))) {
+      if (!detail::is_of_ranking(result.metric) || !scores->ranking || !scores->popularity) return;
+      const double own = detail::figure_of(result.metric, *scores->ranking);
+      const double popular = detail::figure_of(result.metric, *scores->popularity);
+      const auto sources = static_cast<double>(std::max<std::size_t>(scores->ranking->sources, 1));
+      if (own >= popular - std::sqrt(popular * (1 - popular) / sources)) return;
+      result.warnings.push_back(detail::text(
+          "the model ranks targets worse than their popularity does: ",
+          result.test ? "test " : "val ", words_for(result.metric), " ", own, " against ", popular,
+          "; train for more --epochs, or try --loss softmax with more --negatives"));
+      return;
+    }
     result.warnings.push_back(detail::text(
         "the model ranks links little or no better than chance: ", result.test ? "test" : "val",
         " ROC AUC ", *scores->roc_auc, "; train for more --epochs, or try another --lr"));
@@ -198,8 +295,11 @@ class LinkTask final {
   LinkSplit split_;
   std::shared_ptr<const Dataset> dataset_;
   detail::PairDraws pairs_;
+  detail::LinkLayout layout_;
+  LinkLoss loss_kind_;
   bool hides_positives_;
-  mutable std::optional<PairLoss> loss_;
+  detail::LinkRanker ranker_;
+  mutable std::optional<detail::LinkObjective> loss_;
   std::shared_ptr<Reservation> held_;  // For the lists in `loss_`.
 };
 

@@ -27,7 +27,8 @@ namespace detail {
 /// The LinkTask of a split and the stores that go with it.
 inline LinkTask link_task_of(const AnyFeatureStore& features, const LinkSplit& split,
                              const std::optional<AnyFeatureStore>& edge_features,
-                             const LinkTaskOptions& options) {
+                             LinkTaskOptions options) {
+  options.k = 0;  // These functions report only the ROC AUC.
   const Dataset data = Dataset::from(split.train(), features, {}, {}, {.name = features.path()});
   return {with_edge_rows(data, edge_features), split, options};
 }

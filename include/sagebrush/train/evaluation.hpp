@@ -5,7 +5,9 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "sagebrush/core/task.hpp"
@@ -33,6 +35,32 @@ struct ClassCounts {
   }
 };
 
+/// How well held-out links are ranked among their sources' other targets. docs/links.md defines the
+/// figures.
+struct Ranking {
+  static constexpr std::array<std::size_t, 6> hits_cutoffs = {1, 3, 10, 20, 50, 100};
+
+  double mrr = 0;
+  std::array<double, hits_cutoffs.size()> hits{};  ///< Hits@k, for each k of `hits_cutoffs`.
+  double recall = 0;                               ///< Recall@k.
+  double ndcg = 0;                                 ///< NDCG@k.
+  std::size_t k = 0;
+  std::size_t sources = 0;  ///< Those that `recall` and `ndcg` are the mean over.
+
+  bool operator==(const Ranking&) const = default;
+};
+
+/// The figures with their names in JSON, such as "recall_at_20".
+inline std::vector<std::pair<std::string, double>> named_figures(const Ranking& ranking) {
+  std::vector<std::pair<std::string, double>> all = {{"mrr", ranking.mrr}};
+  for (std::size_t i = 0; i < ranking.hits.size(); ++i)
+    all.emplace_back("hits_at_" + std::to_string(Ranking::hits_cutoffs.at(i)), ranking.hits.at(i));
+  if (ranking.k == 0) return all;
+  all.emplace_back("recall_at_" + std::to_string(ranking.k), ranking.recall);
+  all.emplace_back("ndcg_at_" + std::to_string(ranking.k), ranking.ndcg);
+  return all;
+}
+
 /// A model's figures on some nodes, or on a task's items. Those that mean nothing for its task are
 /// 0, or empty.
 struct Evaluation {
@@ -47,23 +75,29 @@ struct Evaluation {
   std::vector<ClassCounts> classes{};  ///< One for each, if there are at most 4,096.
   /// `confusion[truth * classes.size() + predicted]`, for a multiclass task of up to 128 classes.
   std::vector<std::size_t> confusion{};
+  std::optional<Ranking> ranking{};  ///< For a LinkTask.
+  /// The same figures for ranking targets by their number of training links.
+  std::optional<Ranking> popularity{};
 };
 
 /// The validation figure that picks the best epoch.
 enum class Metric : std::uint8_t {
   /// Macro F1 if a class is rare. Otherwise accuracy, micro F1 for multi-label, the loss for
-  /// regression, and the ROC AUC for links.
+  /// regression, and for a LinkTask the recall, or the MRR if its links have candidates.
   automatic,
   accuracy,
   loss,
   micro_f1,
   macro_f1,
   roc_auc,
+  mrr,
+  recall,
+  ndcg,
 };
 
 constexpr std::string_view name_of(Metric metric) {
-  constexpr std::array<std::string_view, 6> names = {"auto",     "accuracy", "loss",
-                                                     "micro_f1", "macro_f1", "roc_auc"};
+  constexpr std::array<std::string_view, 9> names = {"auto",     "accuracy", "loss",
+                                                     "micro_f1", "macro_f1", "roc_auc", "mrr", "recall", "ndcg"};
   return names.at(static_cast<std::size_t>(metric));
 }
 
@@ -76,7 +110,7 @@ constexpr Metric usual_metric(Task task) {
 
 /// A metric's name in a sentence, such as "macro F1".
 constexpr const char* words_for(Metric metric) {
-  constexpr std::array words = {"", "accuracy", "loss", "micro F1", "macro F1", "ROC AUC"};
+  constexpr std::array words = {"", "accuracy", "loss", "micro F1", "macro F1", "ROC AUC", "MRR", "recall", "NDCG"};
   return words.at(static_cast<std::size_t>(metric));
 }
 
@@ -87,8 +121,21 @@ constexpr const char* guess_words(Task task) {
                                   : "always guessing the commonest class";
 }
 
+namespace detail {
+
+constexpr bool is_of_ranking(Metric metric) { return metric >= Metric::mrr; }
+
+inline double figure_of(Metric metric, const Ranking& ranking) {
+  if (metric == Metric::mrr) return ranking.mrr;
+  return metric == Metric::recall ? ranking.recall : ranking.ndcg;
+}
+
+}  // namespace detail
+
 /// The value of `metric` in `scores`.
 inline std::optional<double> figure(Metric metric, const Evaluation& scores) {
+  if (detail::is_of_ranking(metric))
+    return scores.ranking ? std::optional(detail::figure_of(metric, *scores.ranking)) : std::nullopt;
   switch (metric) {
     case Metric::loss: return scores.loss;
     case Metric::micro_f1: return scores.micro_f1;
@@ -101,6 +148,8 @@ inline std::optional<double> figure(Metric metric, const Evaluation& scores) {
 namespace detail {
 
 inline bool is_better(Metric metric, const Evaluation& a, const Evaluation& b) {
+  // Among millions of targets, the first k may have no hit for several epochs.
+  if (is_of_ranking(metric) && figure(metric, a) == figure(metric, b)) metric = Metric::mrr;
   return metric == Metric::loss ? a.loss < b.loss : figure(metric, a) > figure(metric, b);
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstddef>
 #include <optional>
@@ -35,6 +36,49 @@ inline std::optional<double> roc_auc(std::vector<float> positives, std::vector<f
   }
   return wins / static_cast<double>(positives.size()) / static_cast<double>(negatives.size());
 }
+
+namespace detail {
+
+/// The sums behind a Ranking's MRR and hits.
+struct RankSums {
+  double links = 0;
+  double reciprocals = 0;
+  std::array<double, Ranking::hits_cutoffs.size()> hits{};
+
+  /// A tie counts as half a negative above, as in OGB.
+  void add(std::size_t above, std::size_t at_or_above) {
+    const double rank = 1 + (static_cast<double>(above + at_or_above) / 2);
+    ++links;
+    reciprocals += 1 / rank;
+    for (std::size_t i = 0; i < hits.size(); ++i)
+      hits.at(i) += rank <= static_cast<double>(Ranking::hits_cutoffs.at(i)) ? 1 : 0;
+  }
+
+  void add(double positive, std::span<const double> negatives) {
+    std::size_t above = 0;
+    std::size_t at_or_above = 0;
+    for (const double score : negatives) {
+      above += score > positive ? 1 : 0;
+      at_or_above += score >= positive ? 1 : 0;
+    }
+    add(above, at_or_above);
+  }
+
+  RankSums operator+(RankSums other) const {
+    other.links += links;
+    other.reciprocals += reciprocals;
+    for (std::size_t i = 0; i < hits.size(); ++i) other.hits.at(i) += hits.at(i);
+    return other;
+  }
+
+  Ranking mean() const {
+    Ranking out{.mrr = reciprocals / std::max(links, 1.0), .hits = hits};
+    for (double& share : out.hits) share /= std::max(links, 1.0);
+    return out;
+  }
+};
+
+}  // namespace detail
 
 /// Adds up an Evaluation, one item at a time. A task's `score` calls one of the `add` functions.
 class MetricAccumulator {
@@ -115,6 +159,11 @@ class MetricAccumulator {
     }
   }
 
+  /// Counts a link towards the MRR and the hits, by its score among those of its negatives.
+  void add_rank(double positive, std::span<const double> negatives) {
+    places_.add(positive, negatives);
+  }
+
   /// Collective. Each rank then has the rows of all.
   void merge(const Ranks& ranks) {
     if (ranks.size() == 1) return;
@@ -123,6 +172,7 @@ class MetricAccumulator {
     all_reduce(ranks, std::span(classes_));
     if (fit_confusion()) all_reduce(ranks, std::span(confusion_));
     rows_ = all_reduce(ranks, rows_);
+    if (task_ == Task::links) places_ = all_reduce(ranks, places_);
     for (double* const sum : {&terms_, &correct_, &loss_}) *sum = all_reduce(ranks, *sum);
     for (const std::size_t ranked : all_gather(ranks, ranked_.size()))
       ranked_.resize(std::min(ranked_.size(), ranked));
@@ -145,6 +195,7 @@ class MetricAccumulator {
     for (Ranked& scores : ranked_)
       area.add(roc_auc(std::move(scores.positives), std::move(scores.negatives)));
     out.roc_auc = area.value();
+    if (places_.links != 0) out.ranking = places_.mean();
     const bool has_classes = task_ == Task::multiclass || task_ == Task::multilabel;
     if (has_classes && classes_.size() <= 4096) out.classes = std::move(classes_);
     out.confusion = std::move(confusion_);
@@ -194,6 +245,7 @@ class MetricAccumulator {
   std::vector<ClassCounts> classes_;
   std::vector<std::size_t> confusion_;
   std::vector<Ranked> ranked_;
+  detail::RankSums places_;
   Reservation held_;
   std::size_t rows_ = 0;
   double terms_ = 0;

@@ -21,6 +21,7 @@ struct DatasetOrigin {
   bool is_prepared = false;
   NodeOrder order = NodeOrder::original;
   InputFiles files{};  ///< No output may replace these.
+  bool has_own_graph = true;  ///< False once another graph has replaced the folder's.
 };
 
 /// Everything that a Dataset holds. Whoever makes one has checked that the parts agree.

@@ -59,7 +59,7 @@ void visit_fields(Schema& schema, Visit visit) {
 
 template <class Visit>
 void visit_fields(Evaluation& evaluation, Visit visit) {
-  auto& [accuracy, loss, nodes, micro_f1, macro_f1, auc, classes, confusion] = evaluation;
+  auto& [accuracy, loss, nodes, micro_f1, macro_f1, auc, classes, confusion, ranking, popularity] = evaluation;
   visit("accuracy", accuracy);
   visit("loss", loss);
   visit("nodes", nodes);
@@ -68,6 +68,19 @@ void visit_fields(Evaluation& evaluation, Visit visit) {
   visit("roc_auc", auc);
   visit.if_present("classes", classes);
   visit.if_present("confusion", confusion);
+  visit("ranking", ranking);
+  visit("popularity", popularity);
+}
+
+template <class Visit>
+void visit_fields(Ranking& ranking, Visit visit) {
+  auto& [mrr, hits, recall, ndcg, k, sources] = ranking;
+  visit("mrr", mrr);
+  visit("hits", hits);
+  visit("recall", recall);
+  visit("ndcg", ndcg);
+  visit("k", k);
+  visit("sources", sources);
 }
 
 /// All but the arrays, which are tensors, and the preprocessing, which goes with the weights.
@@ -90,7 +103,7 @@ void visit_position(State& state, Visit visit) {
 
 template <class T>
 concept HasFields =
-    std::is_same_v<T, StackOptions> || std::is_same_v<T, Evaluation> || std::is_same_v<T, Schema>;
+    std::is_same_v<T, StackOptions> || std::is_same_v<T, Evaluation> || std::is_same_v<T, Ranking> || std::is_same_v<T, Schema>;
 
 /// A user's name need not be UTF-8, so `%` and the bytes past ASCII are written as %XX.
 inline std::string percent_encoded(std::string_view name) {

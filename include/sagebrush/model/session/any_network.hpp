@@ -27,6 +27,7 @@ class AnyNetwork {
   virtual const DataRecord& record() = 0;
   virtual std::string kernels() = 0;
   virtual Budget& budget() = 0;
+  virtual std::size_t threads() = 0;
   virtual std::size_t training_bytes() = 0;
 
   virtual void load(const SavedModel& saved) = 0;

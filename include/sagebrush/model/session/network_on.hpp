@@ -55,6 +55,7 @@ class NetworkOn : public AnyNetwork {
   const DataRecord& record() override { return ctx_.data_record(); }
   std::string kernels() override { return std::string(ctx_.backend().name()); }
   Budget& budget() override { return ctx_.budget(); }
+  std::size_t threads() override { return ctx_.threads(); }
   std::size_t training_bytes() override {
     constexpr std::size_t copies = 7;  // Two moments, four to save, and one in transit.
     const bool on_host = &ctx_.device_budget() == &ctx_.budget();

@@ -18,6 +18,8 @@
 #include "sagebrush/infer/detail/collect_rows.hpp"
 #include "sagebrush/infer/detail/ordered_sink.hpp"
 #include "sagebrush/infer/detail/prediction_table.hpp"
+#include "sagebrush/infer/detail/top_k_pass.hpp"
+#include "sagebrush/infer/detail/top_k_table.hpp"
 #include "sagebrush/model/session/any_network.hpp"
 #include "sagebrush/sample/neighbor_sampler.hpp"
 #include "sagebrush/task/link_task.hpp"
@@ -176,6 +178,33 @@ Schema Session::predict(const Dataset& dataset, std::span<const NodeId> nodes,
     table->write();
   });
   return outputs;
+}
+
+std::size_t Session::top_k(const Dataset& dataset, std::span<const NodeId> sources,
+                           const std::filesystem::path& out, const TopKOptions& options) const {
+  const Ranks& ranks = options.infer.ranks;
+  detail::TopKPass pass(budget(), schema(), dataset, sources, options);
+  std::unique_ptr<detail::TopKTable> table;
+  detail::together(ranks, [&] {
+    if (ranks.rank() != 0) return;
+    detail::check_replaceable(out);
+    table =
+        std::make_unique<detail::TopKTable>(budget(), dataset, out, options.infer.storage.scratch);
+  });
+  std::size_t count = 0;
+  pass.run(
+      network_->threads(),
+      [&](std::span<const NodeId> nodes, detail::OutputSink sink) {
+        network_->infer_rows(dataset, nodes, options.infer, sink);
+      },
+      [&](NodeId source, std::span<const ScoredTarget> targets) {
+        ++count;
+        if (table) table->add(source, targets);
+      });
+  detail::together(ranks, [&] {
+    if (table) table->commit();
+  });
+  return count;
 }
 
 std::vector<float> Session::attention_weights(const Dataset& dataset,

@@ -94,6 +94,9 @@ class MetricsFile {
       json["macro_f1"] = evaluation.macro_f1;
     }
     if (evaluation.roc_auc) json["roc_auc"] = *evaluation.roc_auc;
+    if (const std::optional<Ranking>& ranking = evaluation.ranking) {
+      for (const auto& [name, value] : named_figures(*ranking)) json[name] = value;
+    }
     return json;
   }
 

@@ -78,6 +78,8 @@ inline constexpr double chart_height = 310;
   LineChart scores =
       line_chart("Validation", "epoch", "percent",
                  {run.task == Task::multilabel ? "micro F1" : "accuracy", "macro F1", "ROC AUC"});
+  if (run.task == Task::links)
+    scores = line_chart("Validation", "epoch", "percent", {"recall", "MRR", "ROC AUC"});
   loss.y.from_zero = true;
   for (const EpochReport& epoch : run.epochs) {
     const auto x = static_cast<double>(epoch.epoch + 1);
@@ -86,6 +88,10 @@ inline constexpr double chart_height = 310;
     loss.lines[1].points.push_back({x, epoch.val->loss});
     if (run.task == Task::regression) continue;
     if (epoch.val->roc_auc) scores.lines[2].points.push_back({x, 100 * *epoch.val->roc_auc});
+    if (const std::optional<Ranking>& ranking = epoch.val->ranking) {
+      scores.lines[0].points.push_back({x, 100 * ranking->recall});
+      scores.lines[1].points.push_back({x, 100 * ranking->mrr});
+    }
     if (run.task == Task::links) continue;
     scores.lines[0].points.push_back(
         {x, 100 * (run.task == Task::multilabel ? epoch.val->micro_f1 : epoch.val->accuracy)});

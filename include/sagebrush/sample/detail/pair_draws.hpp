@@ -11,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include "sagebrush/graph/detail/link_relations.hpp"
 #include "sagebrush/graph/links.hpp"
 #include "sagebrush/sample/detail/draws.hpp"
 #include "sagebrush/sample/pair_options.hpp"
@@ -22,6 +23,8 @@ struct PairRules {
   std::size_t negatives = 1;
   Noise noise = Noise::uniform;
   std::optional<Walks> walks{};
+  /// An edge for each link to train on, from its source. Without it, they are all of the graph's.
+  std::optional<Graph> links{};
 };
 
 /// Draws a graph's positive pairs by number, each with its negatives. Copies share their tables.
@@ -31,7 +34,10 @@ class PairDraws {
   PairDraws(Graph graph, const PairRules& rules, const std::filesystem::path& scratch)
       : graph_(std::move(graph)),
         options_(checked(rules)),
-        tables_(std::make_shared<const Tables>(graph_, options_, scratch)) {}
+        tables_(std::make_shared<const Tables>(graph_, options_, scratch)) {
+    if (!options_.walks || !graph_.has_times()) return;
+    fail("links: a random walk would not keep to the edges' times; train on the links themselves");
+  }
 
   /// The positives in an epoch.
   std::size_t size() const {
@@ -39,7 +45,15 @@ class PairDraws {
     return saturating_mul(tables_->starts.size(), options_.walks.value_or(Walks()).per_node);
   }
   std::size_t group() const { return 2 + options_.negatives; }
-  std::size_t resident_bytes() const { return tables_->bytes(); }
+  std::size_t resident_bytes() const {
+    return tables_->bytes() - (options_.links && !options_.walks ? options_.links->resident_bytes() : 0);
+  }
+
+  /// When a positive happened. Infinity if the graph has no times.
+  Time time(std::size_t number) const {
+    const bool has_times = tables_->links && tables_->links->has_times();
+    return has_times ? tables_->links->edge_times()[number] : HUGE_VAL;
+  }
 
   /// Writes an anchor, its positive and its negatives.
   void draw(std::size_t number, RandomKey key, std::span<NodeId> out) const {
@@ -47,7 +61,7 @@ class PairDraws {
     out[0] = pair.from;
     out[1] = pair.to;
     for (std::size_t k = 1; k <= options_.negatives; ++k)
-      out[1 + k] = negative(pair.from, key.derive(k));
+      out[1 + k] = negative(pair, key.derive(k));
   }
 
  private:
@@ -61,11 +75,11 @@ class PairDraws {
         });
         starts.shrink_to_fit();
       } else {
-        links = links_of(graph, scratch);
+        links = options.links ? *options.links : links_of(graph, scratch);
       }
       if (options.noise == Noise::uniform) return;
       odds.resize(graph.num_nodes());
-      for_each_link(graph, [&](NodeId from, NodeId to) {
+      for_each_link(options.links ? *options.links : graph, [&](NodeId from, NodeId to) {
         ++odds[from];
         ++odds[to];
       });
@@ -97,6 +111,7 @@ class PairDraws {
   Link positive(std::uint64_t number, RandomKey key) const {
     if (tables_->links) {
       const Link link = ends_of(*tables_->links, number);
+      if (graph_.has_times() || !nodes_like(graph_, link.to).has(link.from)) return link;
       return key.below(0, 2) == 0 ? link : Link{link.to, link.from};
     }
     const NodeId start = tables_->starts[number % tables_->starts.size()];
@@ -117,19 +132,27 @@ class PairDraws {
     return node;
   }
 
-  NodeId negative(NodeId anchor, RandomKey key) const {
+  /// With times, a pair that is linked at another time may be a negative: to avoid those would use
+  /// the future.
+  NodeId negative(Link pair, RandomKey key) const {
+    const NodeRun targets = nodes_like(graph_, pair.to);
+    const Graph& known = options_.links ? *options_.links : graph_;
     for (std::uint64_t draw = 1;; ++draw) {
-      const NodeId node = noise(key, draw);
-      if (draw == most_draws || (node != anchor && !are_linked(graph_, anchor, node))) return node;
+      const NodeId node = noise(targets, key, draw);
+      if (draw == most_draws) return node;
+      if (node == pair.from) continue;
+      if (graph_.has_times() ? node != pair.to : !are_linked(known, pair.from, node)) return node;
     }
   }
 
-  NodeId noise(RandomKey key, std::uint64_t draw) const {
+  NodeId noise(NodeRun nodes, RandomKey key, std::uint64_t draw) const {
     const std::vector<double>& odds = tables_->odds;
-    if (odds.empty()) return static_cast<NodeId>(key.below(draw, graph_.num_nodes()));
-    const double point = fine_uniform(key, draw) * odds.back();
-    return static_cast<NodeId>(std::upper_bound(odds.begin(), odds.end() - 1, point) -
-                               odds.begin());
+    if (odds.empty()) return nodes.first + static_cast<NodeId>(key.below(draw, nodes.size()));
+    const double before = nodes.first == 0 ? 0 : odds[nodes.first - 1];
+    const double point = before + (fine_uniform(key, draw) * (odds[nodes.end - 1] - before));
+    return static_cast<NodeId>(
+        std::upper_bound(odds.begin() + nodes.first, odds.begin() + nodes.end - 1, point) -
+        odds.begin());
   }
 
   Graph graph_;

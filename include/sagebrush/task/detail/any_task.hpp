@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <filesystem>
 #include <optional>
 #include <span>
 #include <string>
@@ -26,6 +27,22 @@ struct TaskSetup {
   std::vector<std::uint64_t> link_split{};  ///< For the model's Schema.
 };
 
+/// What a task needs to rank its held-out links against all targets.
+struct RankingRequest {
+  using Sink = FunctionRef<void(std::size_t index, std::span<const float> row)>;
+
+  Budget& budget;
+  std::size_t threads;
+  const Ranks& ranks;
+  const std::filesystem::path& scratch;
+  std::span<const Split> splits;
+  /// Computes the outputs of these nodes, from what is before a time if the graph has times.
+  FunctionRef<void(std::span<const NodeId>, Time, Sink)> embed;
+  FunctionRef<void()> poll;  ///< Throws if the evaluation is to stop, as `embed` may.
+  /// Collective. Runs its argument, and returns false if that was stopped on any rank.
+  FunctionRef<bool(FunctionRef<void()>)> unless_stopped;
+};
+
 /// A TrainingTask behind virtual functions, so that the loop compiles once for all tasks.
 class AnyTask {
  public:
@@ -46,6 +63,8 @@ class AnyTask {
                      MetricAccumulator& metrics) const = 0;
   /// Whether hide_links() is to take each batch's own links out of its sample.
   virtual bool hides_links() const = 0;
+  /// A training item may have several links, each of which starts with its two ends.
+  virtual std::size_t seeds_per_link() const = 0;
   virtual void hide_links(const SampleRequest& request, Sample& sample) const = 0;
 
   // Only built-in tasks define the rest.
@@ -55,6 +74,8 @@ class AnyTask {
   virtual std::optional<std::span<const NodeId>> nodes(Split split) const = 0;
   /// Throws if a model that was trained as `record` says cannot be scored fairly on `split`.
   virtual void check_model(Budget& budget, const DataRecord& record, Split split) const = 0;
+  /// Collective. Adds to the figures of each of the request's splits. False if it was stopped.
+  virtual bool add_rankings(const RankingRequest& request, std::span<Evaluation> figures) const = 0;
   /// The factor from the loss that is minimised to the one that is reported.
   virtual double loss_unit() const = 0;
   /// Before the plan is made. It may replace dataset().
@@ -135,17 +156,29 @@ class TaskAdapter final : public AnyTaskOn<Ctx> {
     return kind() == Task::links;
   }
 
+  std::size_t seeds_per_link() const override {
+    if constexpr (requires { task_.seeds_per_link(); }) return task_.seeds_per_link();
+    return seeds_per_item(Split::train);
+  }
+
   void hide_links([[maybe_unused]] const SampleRequest& request,
                   [[maybe_unused]] Sample& sample) const override {
     // A program that trains only on nodes need not compile the filter.
     if constexpr (!requires { task_.labelled_nodes(Split::train); })
-      LinkFilter::apply(dataset().graph(), request, seeds_per_item(Split::train), sample);
+      LinkFilter::apply(dataset().graph(), request, seeds_per_link(), sample);
   }
 
   void check_model([[maybe_unused]] Budget& budget, [[maybe_unused]] const DataRecord& record,
                    [[maybe_unused]] Split split) const override {
     if constexpr (requires { task_.check_model(budget, record, split); })
       task_.check_model(budget, record, split);
+  }
+
+  bool add_rankings([[maybe_unused]] const RankingRequest& request,
+                    [[maybe_unused]] std::span<Evaluation> figures) const override {
+    if constexpr (requires { task_.add_rankings(request, figures); })
+      return task_.add_rankings(request, figures);
+    return true;
   }
 
   double loss_unit() const override {

@@ -269,15 +269,75 @@ std::vector<Evaluation> score(const M& model, const Dataset& dataset, Scorer& sc
   return figures;
 }
 
-/// The same for some of a task's splits.
+/// Passes the outputs for some nodes on, as floats.
+class ForwardedOutputs final : public OutputReceiver {
+ public:
+  ForwardedOutputs(const Dataset& dataset, std::size_t layers, std::span<const NodeId> nodes,
+                   RankingRequest::Sink sink)
+      : dataset_(dataset), layers_(layers), nodes_(nodes), sink_(sink) {}
+
+  std::span<const NodeId> nodes() const override { return nodes_; }
+  void start() override {}
+
+ private:
+  void take(std::size_t index, const Layout& /*row*/, std::span<double> values) override {
+    if (!all_finite(values)) refuse_non_finite(dataset_, nodes_[index], layers_);
+    row_.resize(values.size());
+    std::ranges::transform(values, row_.begin(), [](double x) { return static_cast<float>(x); });
+    sink_(index, row_);
+  }
+
+  const Dataset& dataset_;
+  std::size_t layers_;
+  std::span<const NodeId> nodes_;
+  RankingRequest::Sink sink_;
+  std::vector<float> row_;
+};
+
+/// Collective. Lets the task rank its links. Returns false if any rank was stopped.
+template <Model M>
+bool add_rankings(const M& model, const AnyTask& task, std::span<const Split> splits,
+                  EvaluateOptions options, const std::function<bool()>* should_stop,
+                  std::span<Evaluation> figures) {
+  auto& ctx = model.context();
+  const Dataset& dataset = task.dataset();
+  const std::function<void(double)> silent;
+  ProgressPoll poll(silent, should_stop);
+  const auto embed = [&](std::span<const NodeId> nodes, Time time, RankingRequest::Sink sink) {
+    /*TIME*/ (void)time;
+    ForwardedOutputs outputs(dataset, scored_model(model, options).layers, nodes, sink);
+    compute_outputs(model, dataset, options, true, outputs, poll);
+    dataset.check_unchanged();
+    ctx.trim();
+  };
+  const auto unless_stopped = [&](FunctionRef<void()> work) {
+    int stops = 0;
+    try {
+      work();
+    } catch (const EvaluationStopped&) {
+      ctx.trim();
+      stops = 1;
+    }
+    return all_reduce(options.ranks, stops) == 0;
+  };
+  return task.add_rankings({ctx.budget(), ctx.threads(), options.ranks, options.storage.scratch,
+                            splits, embed, [&] { poll(0); }, unless_stopped},
+                           figures);
+}
+
+/// The same as the first score(), for some of a task's splits.
 template <Model M>
 std::vector<Evaluation> score(const M& model, const AnyTask& task, std::span<const Split> splits,
                               const EvaluateOptions& options,
                               const std::function<bool()>* should_stop = nullptr) {
   if (!has_items(task, splits)) return std::vector<Evaluation>(splits.size());
-  const std::unique_ptr<Scorer> scorer =
-      scorer_for(scored_model(model, options), task, splits, options);
-  return score(model, task.dataset(), *scorer, options, should_stop);
+  std::vector<Evaluation> figures =
+      score(model, task.dataset(), *scorer_for(scored_model(model, options), task, splits, options),
+            options, should_stop);
+  if (task.kind() == Task::links && !figures.empty() &&
+      !add_rankings(model, task, splits, options, should_stop, figures))
+    figures.clear();
+  return figures;
 }
 
 }  // namespace sagebrush::detail

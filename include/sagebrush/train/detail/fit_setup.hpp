@@ -106,9 +106,13 @@ class FitSetup {
       fail(task.dataset().name(), ": the best epoch is to go by ", name_of(select),
            ", which a regression has none of; select the loss");
     }
-    if (task.kind() == Task::links && select != Metric::loss && select != Metric::roc_auc) {
+    if (task.kind() == Task::links && select != Metric::loss && select < Metric::roc_auc) {
       fail(task.dataset().name(), ": the best epoch is to go by ", name_of(select),
-           ", but links are ranked, not classified; select roc_auc or the loss");
+           ", but links are ranked, not classified; select recall, ndcg, mrr, roc_auc or the loss");
+    }
+    if (task.kind() != Task::links && is_of_ranking(select)) {
+      fail(task.dataset().name(), ": the best epoch is to go by ", name_of(select),
+           ", which only links have; select another figure");
     }
     if (!options_.class_weights.empty() && !task.nodes(Split::train))
       fail("fit: class weights are for the classes of nodes; leave them out");

@@ -364,6 +364,8 @@ class Trainer {
   }
 
   bool is_best(const Evaluation& val) const {
+    if (is_of_ranking(options_.select) && !val.ranking)
+      fail(dataset_.name(), ": the task does not rank its validation links; select roc_auc");
     if (!figure(options_.select, val)) {
       fail(dataset_.name(), ": the validation items have no ROC AUC, because they are all of one ",
            "class or their scores do not fit the budget; select macro_f1");
