@@ -30,7 +30,8 @@ struct EvaluateFlags {
   std::string split = "test";
   bool json = false;
   sb::Task task{};
-  sb::LinkSplitOptions links;
+  sb::LinkTaskOptions links;
+  NegativeFiles negatives;
   sb::StackOptions model;
   MachineFlags machine;
 
@@ -43,13 +44,16 @@ struct EvaluateFlags {
     describe_foreign_model(flags, model);
     flags.choice("--task", task, {"multiclass", "multilabel", "regression", "links"},
                  "[the model's, or else the dataset's]");
+    flags.group("For a model of links");
+    negatives.describe(flags);
+    describe_ranking(flags, links);
     flags.group("For a model of links that train did not save");
     flags.add("--val-links", "X", "The share of the links that was held out for validation [0.05]",
-              [this](Text share) { links.val = parse_share(share); });
+              [this](Text share) { links.split.val = parse_share(share); });
     flags.add("--test-links", "X", "The share that was held out for testing [0.1]",
-              [this](Text share) { links.test = parse_share(share); });
+              [this](Text share) { links.split.test = parse_share(share); });
     flags.add("--seed", "N", "The seed that picked them [0]",
-              [this](Text seed) { links.seed = parse_integer<std::uint64_t>(seed, 0); });
+              [this](Text seed) { links.split.seed = parse_integer<std::uint64_t>(seed, 0); });
     machine.describe(flags);
   }
 
@@ -69,11 +73,18 @@ struct EvaluateFlags {
                             "it can be scored only on val or test"));
     }
     if (const std::optional<sb::LinkSplitOptions> own = split_of(saved)) {
-      if (!flags.has("--val-links")) links.val = own->val;
-      if (!flags.has("--test-links")) links.test = own->test;
-      if (!flags.has("--seed")) links.seed = own->seed;
+      if (!flags.has("--val-links")) links.split.val = own->val;
+      if (!flags.has("--test-links")) links.split.test = own->test;
+      if (!flags.has("--seed")) links.split.seed = own->seed;
+      links.split.by = own->by;
+      links.split.relations = own->relations;
     }
-    links.scratch = machine.storage.scratch;
+    const sb::Metadata& notes = saved.info.notes;
+    const std::string name = "--" + split + "-negatives";
+    (split == "val" ? negatives.test : negatives.val).clear();
+    if (!flags.has(name) && notes.contains(name))
+      (split == "val" ? negatives.val : negatives.test) = notes.at(name);
+    links.split.scratch = machine.storage.scratch;
   }
 };
 
@@ -108,7 +119,7 @@ class Scoring {
       a.settle_links(saved, flags);
       open_links(a, saved);
     } else {
-      for (const std::string name : {"--val-links", "--test-links", "--seed"}) {
+      for (const std::string name : {"--val-links", "--test-links", "--seed", "--val-negatives", "--test-negatives", "--k", "--ranked-sources"}) {
         if (flags.has(name)) throw UsageError(name + ": it is for a model of links");
       }
       open_nodes(a, saved, task);
@@ -120,7 +131,7 @@ class Scoring {
     const sb::Dataset whole = a.machine.open_dataset(a.folder, {.labelled = false});
     warnings_ = sb::match_dataset(saved, whole).warnings;
     link_split_ = a.split == "val" ? sb::Split::val : sb::Split::test;
-    if (links_.emplace(whole, sb::LinkTaskOptions{.split = a.links}).items(link_split_) == 0) {
+    if (links_.emplace(whole, a.negatives.split(whole, a.links.split), a.links).items(link_split_) == 0) {
       fail(saved.path, ": its split holds out no ", a.split, " link of ", whole.name(),
            "; train a model with --", a.split, "-links above 0");
     }
@@ -205,6 +216,8 @@ void print_evaluation(const EvaluateFlags& a, const Scoring& scoring,
     print_line("macro F1   ", fixed(scores.macro_f1, 4));
   }
   if (scores.roc_auc) print_line("ROC AUC    ", fixed(*scores.roc_auc, 4));
+  if (scores.ranking) print_line("model      ", ranking_text(*scores.ranking));
+  if (scores.popularity) print_line("popularity ", ranking_text(*scores.popularity));
   if (!has_classes || scores.classes.empty() || scores.classes.size() > most_classes) return;
   print_line("\n", std::setw(10), scoring.item() + "s", "  precision  recall      F1  class");
   for (std::size_t i = 0; i < scores.classes.size(); ++i) {

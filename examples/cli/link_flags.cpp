@@ -1,15 +1,62 @@
 #include "link_flags.hpp"
 
+#include <algorithm>
+#include <bit>
 #include <cstdint>
 #include <cstdlib>
 #include <optional>
+#include <sagebrush/data/names.hpp>
+#include <sagebrush/io/npy.hpp>
 #include <stdexcept>
 #include <string>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
 
 #include "message.hpp"
 #include "values.hpp"
 
+namespace sb = sagebrush;
+
 namespace cli {
+namespace {
+
+Names parse_relations(Text list) {
+  return parse_list(list, "rates or user:rates:movie", [](Text name) { return name; });
+}
+
+/// Turns a file's ids into nodes of the type of each link's target.
+std::vector<sb::NodeId> read_negatives(Text file, const sb::Dataset& dataset,
+                                       const sb::HeldOutLinks& links) {
+  if (file.empty()) return {};
+  const std::vector<std::int64_t> given = sb::load_npy<std::int64_t>(file);
+  if (given.empty() || links.positives.empty() || given.size() % links.positives.size() != 0) {
+    fail(file, ": it has ", given.size(), " ids for ", links.positives.size(),
+         " held-out links; give each link a row, in the order of the edge list");
+  }
+  const sb::GraphTypes* const types = dataset.graph().types();
+  const auto type_of = [&](sb::NodeId node) { return types != nullptr ? types->type_of(node) : 0U; };
+  const Names ids = sb::node_ids(dataset);
+  std::vector<std::unordered_map<std::string_view, sb::NodeId>> by_type(
+      types != nullptr ? types->node_types().size() : 1);
+  for (sb::NodeId node = 0; node < ids.size(); ++node) by_type[type_of(node)][ids[node]] = node;
+  std::vector<sb::NodeId> nodes;
+  nodes.reserve(given.size());
+  const std::size_t each = given.size() / links.positives.size();
+  for (const std::int64_t id : given) {
+    const std::size_t row = nodes.size() / each;
+    const auto& targets = by_type[type_of(links.positives[row].to)];
+    const auto found = targets.find(std::to_string(id));
+    if (found == targets.end()) {
+      fail(file, ": row ", row, " has the id ", id, ", which no target in ", dataset.name(),
+           " has; give the ids that the edge list uses");
+    }
+    nodes.push_back(found->second);
+  }
+  return nodes;
+}
+
+}  // namespace
 
 double parse_share(Text share) {
   parse_real(share, 1);
@@ -24,6 +71,9 @@ std::optional<sagebrush::LinkSplitOptions> split_of(const sagebrush::SavedModel&
     split.seed = parse_integer<std::uint64_t>(notes.at(split_seed_note), 0);
     if (notes.contains("--val-links")) split.val = parse_share(notes.at("--val-links"));
     if (notes.contains("--test-links")) split.test = parse_share(notes.at("--test-links"));
+    if (notes.contains("--relation")) split.relations = parse_relations(notes.at("--relation"));
+    if (notes.contains("--split-by") && notes.at("--split-by") != "auto")
+      split.by = notes.at("--split-by") == "time" ? sb::SplitBy::time : sb::SplitBy::random;
   } catch (const std::invalid_argument& error) {
     fail(file.path, ": in its run's split, ", sagebrush::printable(error.what()),
          "; train a new model");
@@ -31,15 +81,62 @@ std::optional<sagebrush::LinkSplitOptions> split_of(const sagebrush::SavedModel&
   return split;
 }
 
+void NegativeFiles::describe(Flags& flags) {
+  flags.text("--val-negatives", "FILE", val,
+             "A .npy row of wrong targets' ids for each validation link, to rank it against");
+  flags.text("--test-negatives", "FILE", test, "The same for the test links");
+}
+
+sb::LinkSplit NegativeFiles::split(const sb::Dataset& dataset,
+                                   const sb::LinkSplitOptions& options) const {
+  sb::LinkSplit links = sb::split_links(dataset, options);
+  if (val.empty() && test.empty()) return links;
+  return links.with_candidates(read_negatives(val, dataset, links.val()),
+                               read_negatives(test, dataset, links.test()));
+}
+
+void describe_ranking(Flags& flags, sb::LinkTaskOptions& task) {
+  flags.count("--k", task.k, 0, "For Recall@k and NDCG@k; 0 ranks nothing [20]");
+  flags.count("--ranked-sources", task.ranked_sources, 1,
+              "The most to rank against all targets [a billion pairs' worth, at least 1000]");
+}
+
+std::string split_summary(const sb::LinkSplit& split) {
+  const auto [unseen, all] = split.unseen_test_nodes();
+  return text("held out ", split.val().positives.size(), " links for validation and ",
+              split.test().positives.size(), " for testing", split.is_by_time() ? ", by time" : "",
+              all == 0 ? "" : text("; ", unseen, " of ", all, " test nodes have no training link"));
+}
+
+void choose_link_training(Flags& flags, const sb::LinkTask& task, bool is_new_model) {
+  const sb::Graph& graph = task.dataset().graph();
+  if (graph.types() == nullptr || graph.has_times()) return;
+  // In a small graph, each batch reaches most nodes whatever its size.
+  const std::size_t links = task.items(sb::Split::train) * task.links_per_item();
+  const std::size_t batch = std::bit_floor(std::clamp<std::size_t>(links / 32, 512, 4096));
+  if (batch > 512) flags.choose("--batch-size", std::to_string(batch));
+  (void)is_new_model;
+}
+
 void LinkFlags::describe(Flags& flags, sagebrush::StackOptions& model) {
   flags.group("With --task links");
   flags.count("--outputs", model.classes, 1, "The width of each node's output [as --hidden]");
   flags.count("--negatives", task.negatives, 1, "Unlinked pairs for each training link [1]", 65536);
   flags.choice("--noise", task.noise, {"uniform", "degree"}, "How those are drawn [uniform]");
+  flags.count("--share-negatives", task.share_negatives, 1,
+              "Links that pool their negatives [32 between two types without times, else 1]", 1024);
+  flags.choice("--loss", task.loss, {"auto", "bce", "bpr", "softmax"},
+               "[softmax with shared negatives, else bce]");
+  flags.add("--relation", "LIST", "To predict, as rates or user:rates:movie [all]",
+            [this](Text list) { task.split.relations = parse_relations(list); });
+  flags.choice("--split-by", task.split.by, {"auto", "random", "time"},
+               "[the dataset's own splits, or else time if it has times]");
   flags.add("--val-links", "X", "The share of the links held out for validation [0.05]",
             [this](Text share) { task.split.val = parse_share(share); });
   flags.add("--test-links", "X", "The share held out for testing [0.1]",
             [this](Text share) { task.split.test = parse_share(share); });
+  negatives.describe(flags);
+  describe_ranking(flags, task);
   flags.count("--walks", walks.per_node, 1,
               "Train unsupervised, on the ends of N random walks from each node an epoch");
   flags.count("--walk-steps", walks.length, 1, "The most steps of such a walk [3]");
@@ -47,7 +144,7 @@ void LinkFlags::describe(Flags& flags, sagebrush::StackOptions& model) {
 
 void LinkFlags::settle(const Flags& flags, bool is_links) {
   const Names for_links = {"--outputs",    "--negatives", "--noise",     "--val-links",
-                           "--test-links", "--walks",     "--walk-steps"};
+                           "--test-links", "--walks",     "--walk-steps", "--share-negatives", "--loss", "--relation", "--split-by", "--val-negatives", "--test-negatives", "--k", "--ranked-sources"};
   const Names for_labels = {"--class-weights", "--no-auto-balance", "--allow-overlap"};
   for (Text name : is_links ? for_labels : for_links) {
     if (!flags.has(name)) continue;

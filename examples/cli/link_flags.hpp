@@ -4,6 +4,7 @@
 #include <sagebrush/model/spec.hpp>
 #include <sagebrush/task/link_task.hpp>
 #include <sagebrush/train/saved_model.hpp>
+#include <string>
 
 #include "flags.hpp"
 
@@ -18,10 +19,32 @@ inline constexpr const char* split_seed_note = "split_seed";
 /// The split of the links that a saved run had, if it had one.
 std::optional<sagebrush::LinkSplitOptions> split_of(const sagebrush::SavedModel& file);
 
+/// The files of `--val-negatives` and `--test-negatives`.
+struct NegativeFiles {
+  std::string val;
+  std::string test;
+
+  void describe(Flags& flags);
+
+  /// Divides the dataset's links, and gives the held-out ones these negatives.
+  sagebrush::LinkSplit split(const sagebrush::Dataset& dataset,
+                             const sagebrush::LinkSplitOptions& options) const;
+};
+
+/// Adds `--k` and `--ranked-sources`.
+void describe_ranking(Flags& flags, sagebrush::LinkTaskOptions& task);
+
+/// A line that says how the links were divided.
+std::string split_summary(const sagebrush::LinkSplit& split);
+
+/// Chooses the flags that a new run on this task lacks.
+void choose_link_training(Flags& flags, const sagebrush::LinkTask& task, bool is_new_model);
+
 /// The flags of `train --task links`.
 struct LinkFlags {
   sagebrush::LinkTaskOptions task;
   sagebrush::Walks walks;  ///< It counts only with --walks.
+  NegativeFiles negatives;
 
   /// --outputs writes to `model.classes`.
   void describe(Flags& flags, sagebrush::StackOptions& model);

@@ -13,6 +13,7 @@
 
 #include "commands.hpp"
 #include "import_flags.hpp"
+#include "link_flags.hpp"
 #include "machine_flags.hpp"
 #include "message.hpp"
 #include "model_file.hpp"
@@ -31,6 +32,7 @@ struct PredictFlags {
   std::string scan;
   std::string attention;
   sb::SourceFile nodes;
+  sb::TopKOptions top{.k = 0};
   bool embeddings = false;
   bool json = false;
   sb::StackOptions model;
@@ -52,6 +54,11 @@ struct PredictFlags {
     flags.toggle("--embeddings", embeddings,
                  "Write the layer before the head, and not the outputs");
     flags.toggle("--json", json, "Print JSON");
+    flags.count("--top-k", top.k, 1,
+                "For a model of links: write each source's N best new targets as a .csv table")
+        .excludes = "--embeddings";
+    flags.text("--relation", "NAME", top.relation, "With --top-k [the one that was trained]").needs = "--top-k";
+    flags.toggle("--keep-known", top.keep_known, "With --top-k: also rank the existing links").needs = "--top-k";
     describe_node_list(flags, nodes);
     describe_foreign_model(flags, model);
     machine.describe(flags);
@@ -61,6 +68,8 @@ struct PredictFlags {
     const bool is_map = sb::LabelMap::suits(out);
     if (flags.has("--attention") && !attention.ends_with(".csv"))
       throw UsageError("--attention: it writes a table; end its name in .csv");
+    if (top.k != 0 && !out.ends_with(".csv") && !out.ends_with(".CSV"))
+      throw UsageError("--top-k: it writes a table; end --out in .csv");
     for (const auto& given : flags.given()) {
       Text name = given.first;
       if (name.starts_with("--nodes-") && !flags.has("--nodes"))
@@ -83,6 +92,10 @@ class Prediction {
     sb::InferOptions options{.storage = a.machine.storage, .ranks = a.machine.launch.ranks};
     ProgressBar bar;
     if (a.machine.launch.speaks()) options.on_progress = bar.follow("predicting");
+    if (a.top.k != 0) {
+      write_top_k(a, options, bar);
+      return;
+    }
     if (map_) {
       write_map(a, *map_, options);
       bar.clear();
@@ -132,6 +145,21 @@ class Prediction {
     });
   }
 
+  void write_top_k(const PredictFlags& a, const sb::InferOptions& options, ProgressBar& bar) const {
+    if (list_ && list_->nodes.empty()) fail(a.nodes.path, ": it lists no source; list some");
+    sb::TopKOptions top = a.top;
+    top.infer = options;
+    const std::size_t sources = session_.top_k(
+        dataset_, list_ ? std::span(list_->nodes) : std::span<const sb::NodeId>(), a.out, top);
+    bar.clear();
+    if (a.json) {
+      print_line(Json{{"sources", sources}, {"top_k", top.k}, {"task", "links"}, {"peak_rss_bytes", peak_rss_bytes()}});
+      return;
+    }
+    print_line("wrote ", a.out, ": the ", top.k, " best targets of ", sources,
+               " sources; peak memory ", sb::format_bytes(peak_rss_bytes()));
+  }
+
   void write_attention(const PredictFlags& a, const sb::InferOptions& options) const {
     std::vector<sb::NodeId> all(list_ ? 0 : dataset_.num_graphs());
     std::iota(all.begin(), all.end(), sb::NodeId{0});
@@ -159,6 +187,8 @@ class Prediction {
   static sb::Dataset open_dataset(PredictFlags& a, const Flags& flags,
                                   const sb::SavedModel& saved) {
     a.machine.settle(flags);
+    if (const auto split = split_of(saved); split && split->relations.size() == 1 && a.top.relation.empty())
+      a.top.relation = split->relations.front();
     sb::Dataset dataset =
         as_the_model_takes(a.machine.open_dataset(a.folder, {.labelled = false}), saved);
     warn_of(a, sb::match_dataset(saved, dataset).warnings);
@@ -167,7 +197,7 @@ class Prediction {
 
   std::optional<sb::NodeList> read_list(const PredictFlags& a, const Flags& flags) const {
     if (!flags.has("--nodes")) return std::nullopt;
-    sb::NodeList list = sb::read_node_list(dataset_, a.nodes, a.machine.memory / 2);
+    sb::NodeList list = sb::read_node_list(dataset_, a.nodes, a.machine.memory / 2, a.top.k != 0 ? sb::source_type(dataset_.graph(), a.top) : std::nullopt);
     warn_of(a, list.warnings);
     return list;
   }

@@ -9,6 +9,7 @@
 #include "interrupt.hpp"
 #include "launch.hpp"
 #include "message.hpp"
+#include "output.hpp"
 #include "progress.hpp"
 #include "train_flags.hpp"
 #include "train_output.hpp"
@@ -36,14 +37,17 @@ void show_progress(const TrainOutput& output, ProgressBar& bar, ProgressBar& eva
 /// gone once this is made.
 class TrainingData {
  public:
-  TrainingData(const TrainFlags& a, const Flags& flags) {
+  TrainingData(const TrainFlags& a, Flags& flags) {
     const bool is_links = a.training.is_links();
     sb::DatasetOptions options{.labelled = !is_links};
     if (flags.has("--task") && !is_links) options.task = a.training.task;
     const sb::Dataset& whole = nodes_.emplace(a.machine.open_dataset(a.folder, options));
     partition_ = a.sharding.saved_partition(whole, a.machine.launch.ranks);
     if (!is_links) return;
-    links_.emplace(whole, a.links.task);
+    const sb::LinkTask& task =
+        links_.emplace(whole, a.links.negatives.split(whole, a.links.task.split), a.links.task);
+    if (a.resume.empty()) choose_link_training(flags, task, !a.start);
+    if (!a.json) print_line(split_summary(task.split()));
     nodes_.reset();
   }
 
@@ -51,6 +55,7 @@ class TrainingData {
   sb::Session::TaskRef task() const { return links_ ? sb::Session::TaskRef(*links_) : *nodes_; }
   const sb::Dataset& dataset() const { return task().dataset(); }
   sb::Task kind() const { return links_ ? sb::Task::links : dataset().task(); }
+  const sb::LinkTask* links() const { return links_ ? &*links_ : nullptr; }
   std::optional<sb::Partition> take_partition() { return std::exchange(partition_, {}); }
 
  private:
@@ -139,7 +144,7 @@ void carry_out(const TrainFlags& a, Run& run) {
   }
   options.should_stop = [] { return interrupt_status() != 0; };
   const TrainOutput output{run.data.kind(), a.json, run.shards.has_value(), a.chosen,
-                           run.data.dataset().num_graphs() != 0};
+                           run.data.dataset().num_graphs() != 0, run.data.links()};
   ProgressBar bar;
   ProgressBar evaluation;
   if (speaks) show_progress(output, bar, evaluation, options);

@@ -59,7 +59,7 @@ void adopt_split(const sb::SavedModel& file, Flags& flags, sb::LinkSplitOptions&
   const std::optional<sb::LinkSplitOptions> own = split_of(file);
   if (!own) return;
   split.seed = own->seed;
-  for (const char* name : {"--val-links", "--test-links"}) {
+  for (const char* name : {"--val-links", "--test-links", "--relation", "--split-by"}) {
     if (file.info.notes.contains(name)) flags.assume(name, file.info.notes.at(name));
   }
 }
@@ -204,8 +204,9 @@ sb::Session::Notes TrainFlags::notes(const sb::Dataset& dataset, const Flags& fl
   sb::Session::Notes kept = {{"nodes", std::to_string(dataset.num_nodes())}};
   if (training.is_links()) kept[split_seed_note] = std::to_string(links.task.split.seed);
   for (const auto& [name, value] : flags.given()) {
+    const bool is_path = name == "--partition" || name == "--val-negatives" || name == "--test-negatives";
     if (is_kept(name))
-      kept[name] = name == "--partition" ? std::filesystem::absolute(value).native() : value;
+      kept[name] = is_path ? std::filesystem::absolute(value).native() : value;
   }
   return kept;
 }

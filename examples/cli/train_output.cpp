@@ -3,6 +3,7 @@
 #include <numeric>
 #include <optional>
 #include <sagebrush/core/bytes.hpp>
+#include <utility>
 
 #include "message.hpp"
 #include "output.hpp"
@@ -14,6 +15,9 @@ namespace cli {
 namespace {
 
 void print_scores(const char* split, sb::Task task, const Scored& scores) {
+  if (scores && scores->ranking) print_line(split, "            ", ranking_text(*scores->ranking));
+  if (scores && scores->popularity)
+    print_line(split, " popularity ", ranking_text(*scores->popularity));
   if (!scores || task == sb::Task::regression || task == sb::Task::links) return;
   print_line(split, "  loss ", fixed(scores->loss, 4), "  micro F1 ", fixed(scores->micro_f1, 4),
              "  macro F1 ", fixed(scores->macro_f1, 4),
@@ -71,6 +75,11 @@ void add_scores(Json& json, const std::string& prefix, sb::Task task, const Scor
     json[prefix + "auc"] = scores && scores->roc_auc ? Json(*scores->roc_auc) : Json();
   if (!scores) return;
   json[prefix + "loss"] = scores->loss;
+  for (const auto& [stem, ranking] : {std::pair{prefix, scores->ranking}, {"popularity_" + prefix, scores->popularity}}) {
+    if (!ranking) continue;
+    for (const auto& [name, value] : sb::named_figures(*ranking)) json[stem + name] = value;
+  }
+  if (scores->ranking) json[prefix + "ranked_sources"] = scores->ranking->sources;
   if (task == sb::Task::regression) return;
   if (task != sb::Task::links) {
     json[prefix + "accuracy"] = scores->accuracy;
@@ -78,6 +87,14 @@ void add_scores(Json& json, const std::string& prefix, sb::Task task, const Scor
     json[prefix + "macro_f1"] = scores->macro_f1;
   }
   if (scores->roc_auc) json[prefix + "roc_auc"] = *scores->roc_auc;
+}
+
+std::string ranking_text(const sb::Ranking& ranking) {
+  const std::string places = text("MRR ", fixed(ranking.mrr, 4), "  Hits@3 ", fixed(ranking.hits[1], 4),
+                                  "  Hits@10 ", fixed(ranking.hits[2], 4));
+  if (ranking.k == 0) return places;
+  return text(places, "  Recall@", ranking.k, " ", fixed(ranking.recall, 4), "  NDCG@", ranking.k, " ",
+              fixed(ranking.ndcg, 4));
 }
 
 std::string figure_text(double value) {
@@ -113,7 +130,7 @@ void TrainOutput::print_plan(const sb::MemoryPlan& plan) const {
   print_line("memory ", sb::format_bytes(plan.budget), ": ",
              sharded ? "the features are in shards" : features,
              plan.part_size < plan.batch_size
-                 ? text("; batches go ", plan.part_size, " ", items, " at a time")
+                 ? text("; batches go ", plan.part_size * (links != nullptr ? links->links_per_item() : 1), " ", items, " at a time")
                  : "");
   if (plan.device.budget == 0) return;
   print_line("GPU memory ", sb::format_bytes(plan.device.budget), ": ",
@@ -143,6 +160,7 @@ void TrainOutput::print_result(const sb::FitResult& fit, const std::string& kern
   if (json) {
     Json line = result_json(fit, task, kernels);
     if (!chosen_flags.empty()) line["chosen_flags"] = chosen_flags;
+    if (links != nullptr) line["unseen_test_nodes"] = links->split().unseen_test_nodes().first;
     if (remote) line.update(Json{{"mirror_hits", remote->hits}, {"remote_rows", remote->misses}});
     print_line(line);
     return;

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <optional>
 #include <sagebrush/core/task.hpp>
+#include <sagebrush/task/link_task.hpp>
 #include <sagebrush/train/run_metrics.hpp>
 #include <string>
 #include <vector>
@@ -16,6 +17,9 @@ using Scored = std::optional<sagebrush::Evaluation>;
 /// Adds keys that start with `prefix`. The accuracy is always there, and for links the AUC, perhaps
 /// as null. The other figures are there where they apply.
 void add_scores(Json& json, const std::string& prefix, sagebrush::Task task, const Scored& scores);
+
+/// MRR, hits, recall and NDCG on one line.
+std::string ranking_text(const sagebrush::Ranking& ranking);
 
 /// Targets may be of any size, and so may a loss.
 std::string figure_text(double value);
@@ -31,6 +35,7 @@ struct TrainOutput {
   bool sharded;
   std::string chosen_flags;
   bool of_graphs = false;
+  const sagebrush::LinkTask* links = nullptr;
 
   void print_plan(const sagebrush::MemoryPlan& plan) const;
   void print_scaling(const std::vector<std::string>& scaled) const;

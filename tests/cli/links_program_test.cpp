@@ -42,7 +42,7 @@ TEST_CASE("train --task links needs no labels, reports AUCs, and predict writes 
   CHECK(ran.err == test::nothing);
   const nlohmann::json result = ran.last_json();
   CHECK(result.at("task") == "links");
-  CHECK(result.at("select") == "roc_auc");
+  CHECK(result.at("select") == "recall");
   CHECK(result.at("test_auc") > 0.7);  // Knowing the classes gives 5/6.
   CHECK(result.at("test_roc_auc") == result.at("test_auc"));
   CHECK(result.at("test_accuracy").is_null());
@@ -130,7 +130,7 @@ TEST_CASE("A flag that is for another task is refused") {
   for (const char* sampler : {"cluster", "saint-walk", "full", "control-variates"})
     check(std::string("--task links --sampler ") + sampler, 2,
           "--task links needs neighbor|labor|ladies|fastgcn");
-  check(links + "--select accuracy", 2, "goes by roc_auc or loss");
+  check(links + "--select accuracy", 2, "goes by recall, ndcg, mrr, roc_auc or loss");
   check(links + "--walk-steps 2", 2, "--walk-steps requires --walks");
   check(links + "--val-links 0.5 --test-links 0.5", 2, "leave no link to train on");
   check(links + "--val-links 0 --patience 2", 2, "--patience: it needs validation links");

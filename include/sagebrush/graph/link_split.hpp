@@ -293,7 +293,7 @@ class LinkSplit {
     for (const detail::LinkEdge& link : links) {
       const Link ends = link.ends;
       const RandomKey own = key.derive(out.positives.size());
-      const detail::NodeRun targets = detail::nodes_like(graph, ends.to);
+      const detail::NodeRange targets = detail::nodes_like(graph, ends.to);
       std::uint64_t draws = 0;
       const auto draw = [&] {
         NodeId node = ends.to;
@@ -323,7 +323,7 @@ class LinkSplit {
     }
     links.candidates = std::move(nodes);
     for (std::size_t i = 0; i < links.positives.size(); ++i) {
-      const detail::NodeRun targets = detail::nodes_like(train_, links.positives[i].to);
+      const detail::NodeRange targets = detail::nodes_like(train_, links.positives[i].to);
       for (const NodeId node : links.candidates_of(i)) {
         if (targets.has(node)) continue;
         detail::fail("LinkSplit: ", split, " link ", i, " has the negative ", detail::id_text(node),

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <string>
 
+#include "sagebrush/graph/detail/link_relations.hpp"
 #include "sagebrush/train/infer_options.hpp"
 
 namespace sagebrush {
@@ -11,6 +13,12 @@ struct TopKOptions {
   std::size_t k = 10;
   /// As "rates" or "user:rates:movie". Empty: the only one that starts from the sources' type.
   std::string relation{};
+
+/// The type of the nodes that top_k() ranks targets for. Empty if the graph has no types.
+inline std::optional<TypeId> source_type(const Graph& graph, const TopKOptions& options) {
+  if (graph.types() == nullptr) return std::nullopt;
+  return graph.types()->relations()[detail::relations_named(graph, options.relation).only({})].from;
+}
   /// Whether to rank the targets that a source is already linked to, and the source itself.
   bool keep_known = false;
   InferOptions infer{};  ///< For the embeddings. With a `time`, later links are not known.

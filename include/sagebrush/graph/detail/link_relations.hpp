@@ -17,17 +17,17 @@
 namespace sagebrush::detail {
 
 /// The nodes from `first` up to `end`.
-struct NodeRun {
+struct NodeRange {
   NodeId first = 0;
   NodeId end = 0;
 
   std::size_t size() const { return end - first; }
   bool has(NodeId node) const { return node >= first && node < end; }
-  bool operator==(const NodeRun&) const = default;
+  bool operator==(const NodeRange&) const = default;
 };
 
 /// The nodes of the same type as `node`. In a graph without types, that is all of them.
-inline NodeRun nodes_like(const Graph& graph, NodeId node) {
+inline NodeRange nodes_like(const Graph& graph, NodeId node) {
   const GraphTypes* const types = graph.types();
   if (types == nullptr) return {0, static_cast<NodeId>(graph.num_nodes())};
   const std::size_t type = types->type_of(node);
@@ -62,8 +62,8 @@ class LinkRelations {
     return types_.empty() ? TypeId{0} : forward_[graph.relation_of(edge, from, to)];
   }
 
-  NodeRun sources(TypeId relation) const { return types_.empty() ? all_ : run(at(relation).from); }
-  NodeRun targets(TypeId relation) const { return types_.empty() ? all_ : run(at(relation).to); }
+  NodeRange sources(TypeId relation) const { return types_.empty() ? all_ : run(at(relation).from); }
+  NodeRange targets(TypeId relation) const { return types_.empty() ? all_ : run(at(relation).to); }
   bool joins_one_type(TypeId relation) const { return sources(relation) == targets(relation); }
 
   /// The only predicted relation, or the only one that starts from `source`'s type.
@@ -82,7 +82,7 @@ class LinkRelations {
 
  private:
   const Relation& at(TypeId relation) const { return types_.front().relations()[relation]; }
-  NodeRun run(std::size_t type) const {
+  NodeRange run(std::size_t type) const {
     return {types_.front().first(type), types_.front().first(type + 1)};
   }
 
@@ -130,10 +130,15 @@ class LinkRelations {
     }
   }
 
-  NodeRun all_;
+  NodeRange all_;
   std::vector<GraphTypes> types_;  // One, or none.
   std::vector<TypeId> forward_{0};
   std::vector<TypeId> predicted_{0};
 };
+
+/// With an empty name, all are predicted.
+inline LinkRelations relations_named(const Graph& graph, const std::string& name) {
+  return {graph, std::span(&name, name.empty() ? 0 : 1)};
+}
 
 }  // namespace sagebrush::detail

@@ -23,14 +23,14 @@ class NodeVectors {
  public:
   /// The nodes are those of `runs` and of `more`. Room is set aside now, because the pass that
   /// computes the vectors plans all the rest of the budget.
-  NodeVectors(Budget& budget, std::size_t num_nodes, std::span<const NodeRun> runs,
+  NodeVectors(Budget& budget, std::size_t num_nodes, std::span<const NodeRange> runs,
               std::span<const NodeId> more, std::filesystem::path scratch)
       : budget_(budget),
         scratch_(std::move(scratch)),
         listed_(budget, "the nodes to rank", num_nodes / 8),
         set_aside_(budget, "the embeddings to rank") {
     std::vector<bool> is_needed(num_nodes);
-    for (const NodeRun run : runs)
+    for (const NodeRange run : runs)
       std::fill(is_needed.begin() + run.first, is_needed.begin() + run.end, true);
     for (const NodeId node : more) is_needed[node] = true;
     const auto count =
@@ -84,7 +84,7 @@ struct KnownLinks {
   Time before = HUGE_VAL;  ///< Later edges do not count.
 
   /// Visits the nodes of `from` that have a known edge to `to`.
-  void for_each_into(NodeId to, NodeRun from, FunctionRef<void(NodeId)> visit) const {
+  void for_each_into(NodeId to, NodeRange from, FunctionRef<void(NodeId)> visit) const {
     if (to >= graph.num_nodes()) return;
     const EdgeRange all = graph.in_edges(to);
     const std::span<const Time> times = graph.edge_times();
@@ -145,7 +145,7 @@ class TargetScan {
   }
 
   /// With no `known`, every pair has a score.
-  void run(std::span<const NodeId> sources, NodeRun targets, Read read_source, Read read_target,
+  void run(std::span<const NodeId> sources, NodeRange targets, Read read_source, Read read_target,
            const KnownLinks* known, Visit visit) {
     if (sources.empty()) return;
     places_.clear();
@@ -154,7 +154,7 @@ class TargetScan {
       places_.emplace_back(sources[i], static_cast<NodeId>(i));
     }
     std::sort(places_.begin(), places_.end());
-    for (NodeRun tile{0, targets.first}; tile.end < targets.end;) {
+    for (NodeRange tile{0, targets.first}; tile.end < targets.end;) {
       tile = {tile.end, static_cast<NodeId>(std::min<std::size_t>(tile.end + tile_, targets.end))};
       read_target(tile.first, std::span(right_).first(tile.size() * width_));
       const Rows<float> scores = multiply(sources.size(), tile.size());
@@ -177,8 +177,8 @@ class TargetScan {
     return {scores_.data(), sources, targets};
   }
 
-  void blank_out(const KnownLinks& known, NodeRun tile, Rows<float> scores) const {
-    const NodeRun sources{places_.front().first, places_.back().first + 1};
+  void blank_out(const KnownLinks& known, NodeRange tile, Rows<float> scores) const {
+    const NodeRange sources{places_.front().first, places_.back().first + 1};
     for (NodeId target = tile.first; target < tile.end; ++target) {
       const auto blank = [&](NodeId source) {
         auto place = std::lower_bound(places_.begin(), places_.end(), std::pair(source, NodeId{0}));

@@ -23,10 +23,6 @@ inline void check_ranks_targets(const std::optional<Schema>& schema, std::size_t
        ", so its outputs do not score links; train one with --task links");
 }
 
-inline LinkRelations relations_named(const Graph& graph, const std::string& name) {
-  return {graph, std::span(&name, name.empty() ? 0 : 1)};
-}
-
 /// The body of top_k(). Its arguments must outlive it, and both of its calls are collective.
 class TopKPass {
  public:
@@ -98,7 +94,7 @@ class TopKPass {
       fail(dataset_.name(), ": node ", id_text(node), " is not a source; list nodes from ",
            sources_.first, " to ", sources_.end - 1);
     }
-    const std::vector runs = {targets_, listed_.empty() ? sources_ : NodeRun()};
+    const std::vector runs = {targets_, listed_.empty() ? sources_ : NodeRange()};
     vectors_ = std::make_unique<NodeVectors>(budget_, dataset_.num_nodes(), runs, listed_,
                                              options_.infer.storage.scratch);
   }
@@ -136,8 +132,8 @@ class TopKPass {
   const Ranks& ranks_;
   std::unique_ptr<LinkRelations> relations_;
   TypeId relation_ = 0;
-  NodeRun sources_;
-  NodeRun targets_;
+  NodeRange sources_;
+  NodeRange targets_;
   std::unique_ptr<NodeVectors> vectors_;
 };
 

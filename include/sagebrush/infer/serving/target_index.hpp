@@ -42,7 +42,7 @@ class TargetIndex {
     if (!relations_.contains(name)) relations_.emplace(name, relations_named(*graph_, name));
     const LinkRelations& relations = relations_.at(name);
     const KnownLinks known{*graph_, relations, relations.only(source)};
-    const NodeRun targets = graph_->types() != nullptr ? relations.targets(known.relation) : nodes_;
+    const NodeRange targets = graph_->types() != nullptr ? relations.targets(known.relation) : nodes_;
     const Rows<const float> rows{embeddings_of(targets, own.size()), targets.size(), own.size()};
     behind_updates.unlock();
 
@@ -66,7 +66,7 @@ class TargetIndex {
     std::vector<float> values;
   };
 
-  const float* embeddings_of(NodeRun targets, std::size_t width) {
+  const float* embeddings_of(NodeRange targets, std::size_t width) {
     std::unique_ptr<Embeddings>& kept = kept_[targets.first];
     if (kept) return kept->values.data();
     auto made = std::make_unique<Embeddings>(server_.budget(), targets.size() * width);
@@ -84,7 +84,7 @@ class TargetIndex {
   std::mutex update_mutex_;     // Guards the maps, and keeps requests from starving an update.
   std::shared_mutex requests_;  // Shared while a request reads what the maps hold.
   std::unique_ptr<Graph> graph_;
-  NodeRun nodes_;
+  NodeRange nodes_;
   std::map<std::string, LinkRelations> relations_;
   std::map<NodeId, std::unique_ptr<Embeddings>> kept_;  // By their first node.
 };

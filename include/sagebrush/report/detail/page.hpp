@@ -132,9 +132,13 @@ dd{margin:0;overflow-wrap:anywhere}
       return metric == Metric::loss ? rounded(value) : decimal(100 * value, 1) + "%";
     };
     if (!figure(metric, *scores)) return;
+    std::string beside = guess ? "; a constant guess has " + shown(*guess) : "";
+    if (is_of_ranking(metric) && scores->popularity)
+      beside = "; popularity has " + shown({.ranking = scores->popularity});
     add_tile(text(split, " ", words_for(metric)), shown(*scores),
-             text("at epoch ", result_.best_epoch + 1,
-                  guess ? "; a constant guess has " + shown(*guess) : ""));
+             text("at epoch ", result_.best_epoch + 1, beside));
+    if (is_of_ranking(metric) && scores->roc_auc)
+      add_tile(text(split, " ROC AUC"), decimal(100 * *scores->roc_auc, 1) + "%", "at that epoch");
   }
 
   [[gnu::cold]] void add_classes() {

@@ -135,7 +135,7 @@ class PairDraws {
   /// With times, a pair that is linked at another time may be a negative: to avoid those would use
   /// the future.
   NodeId negative(Link pair, RandomKey key) const {
-    const NodeRun targets = nodes_like(graph_, pair.to);
+    const NodeRange targets = nodes_like(graph_, pair.to);
     const Graph& known = options_.links ? *options_.links : graph_;
     for (std::uint64_t draw = 1;; ++draw) {
       const NodeId node = noise(targets, key, draw);
@@ -145,7 +145,7 @@ class PairDraws {
     }
   }
 
-  NodeId noise(NodeRun nodes, RandomKey key, std::uint64_t draw) const {
+  NodeId noise(NodeRange nodes, RandomKey key, std::uint64_t draw) const {
     const std::vector<double>& odds = tables_->odds;
     if (odds.empty()) return nodes.first + static_cast<NodeId>(key.below(draw, nodes.size()));
     const double before = nodes.first == 0 ? 0 : odds[nodes.first - 1];

@@ -160,7 +160,7 @@ class SplitRanking {
 
   /// The embeddings are to show the graph before this time.
   Time time() const { return time_; }
-  std::span<const NodeRun> targets() const { return targets_; }
+  std::span<const NodeRange> targets() const { return targets_; }
   std::span<const NodeId> sources() const { return sources_; }
 
   /// `on_progress` may throw to stop it.
@@ -262,7 +262,7 @@ class SplitRanking {
   Time time_ = HUGE_VAL;
   std::vector<Entry> truths_;   // Ascending. None is known already.
   std::vector<Entry> earlier_;  // The validation links, if the test's graph lacks them.
-  std::vector<NodeRun> targets_;
+  std::vector<NodeRange> targets_;
   std::vector<NodeId> sources_;
   std::vector<std::size_t> starts_;  // Of each source's entries in `truths_`.
 };
