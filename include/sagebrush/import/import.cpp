@@ -94,9 +94,10 @@ Graph radius_graph(std::span<const double> points, std::size_t dimensions, doubl
                         {.origin = "radius_graph", .dimensions = dimensions, .radius = radius});
 }
 
-NodeList read_node_list(const Dataset& dataset, const SourceFile& file, std::size_t memory) {
+NodeList read_node_list(const Dataset& dataset, const SourceFile& file, std::size_t memory,
+                        std::optional<TypeId> type) {
   NodeList list;
-  detail::NodeListReader reader(dataset, file, memory != 0 ? memory : default_memory());
+  detail::NodeListReader reader(dataset, file, memory != 0 ? memory : default_memory(), type);
   list.nodes = reader.read(list.warnings);
   return list;
 }

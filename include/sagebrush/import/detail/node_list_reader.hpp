@@ -24,10 +24,12 @@ namespace sagebrush::detail {
 /// alone.
 class NodeListReader {
  public:
-  NodeListReader(const Dataset& dataset, const SourceFile& file, std::size_t memory)
+  NodeListReader(const Dataset& dataset, const SourceFile& file, std::size_t memory,
+                 std::optional<TypeId> type = {})
       : dataset_(dataset),
         file_(file),
         memory_(memory),
+        type_(type),
         has_own_ids_(IdList::of_items(dataset).is_stored()),
         ids_(file.path, memory / 2) {}
 
@@ -164,7 +166,9 @@ class NodeListReader {
       // Ids that an earlier release stored may not be normalised.
       const std::optional<std::string> composed = is_ascii(id) ? std::nullopt : normalised(id);
       const IdTable::Code code = ids_.find(stored_name(composed ? *composed : id));
-      if (code != no_node) node_of[ids_.number_of(code)] = node;
+      const GraphTypes* const types = dataset_.graph().types();
+      const bool is_meant = !type_ || types == nullptr || types->type_of(node) == *type_;
+      if (code != no_node && is_meant) node_of[ids_.number_of(code)] = node;
       ++node;
     });
     std::vector<NodeId> nodes;
@@ -196,6 +200,7 @@ class NodeListReader {
   const Dataset& dataset_;
   const SourceFile& file_;
   std::size_t memory_;
+  std::optional<TypeId> type_;
   bool has_own_ids_;
   IdTable ids_;
   std::vector<IdTable::Code> listed_;
