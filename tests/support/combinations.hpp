@@ -214,6 +214,9 @@ class CombinationRunner {
     if (goal != Goal::links && goal != Goal::walks) return sb::fit(model, dataset_, options);
     sb::LinkTaskOptions links{.split = {.val = 0.15, .test = 0.15}};
     if (goal == Goal::walks) links.walks = sb::Walks{.per_node = 1};
+    // Links take each loss in turn, and share their negatives for the softmax.
+    if (goal == Goal::links) links.loss = static_cast<sb::LinkLoss>(combination_.arch);
+    if (links.loss == sb::LinkLoss::softmax) links.share_negatives = 3;
     return sb::fit(model, sb::LinkTask(dataset_, links), options);
   }
 
@@ -228,16 +231,25 @@ inline std::vector<double> held_out_losses(const Trained& run) {
           run.result.test.value_or(sb::Evaluation()).loss};
 }
 
+/// Empty unless it is a run on links.
+inline std::vector<double> test_rankings(const Trained& run) {
+  const sb::Evaluation test = run.result.test.value_or(sb::Evaluation());
+  if (!test.ranking || !test.popularity) return {};
+  return {test.ranking->mrr, test.ranking->ndcg, test.popularity->mrr, test.popularity->ndcg};
+}
+
 inline void check_same_bits(const Trained& a, const Trained& b) {
   CHECK(a.losses == b.losses);
   CHECK(a.outputs == b.outputs);
   CHECK(held_out_losses(a) == held_out_losses(b));
+  CHECK(test_rankings(a) == test_rankings(b));
 }
 
 inline void check_within_rounding(const Trained& a, const Trained& b) {
   CHECK(relative_error(a.losses, b.losses) < 1e-5);
   CHECK(relative_error(a.outputs, b.outputs) < 1e-4);
   CHECK(relative_error(held_out_losses(a), held_out_losses(b)) < 1e-4);
+  if (!test_rankings(a).empty()) CHECK(relative_error(test_rankings(a), test_rankings(b)) < 1e-2);
 }
 
 }  // namespace test

@@ -13,15 +13,15 @@ struct TopKOptions {
   std::size_t k = 10;
   /// As "rates" or "user:rates:movie". Empty: the only one that starts from the sources' type.
   std::string relation{};
+  /// Whether to rank the targets that a source is already linked to, and the source itself.
+  bool keep_known = false;
+  InferOptions infer{};  ///< For the embeddings. With a `time`, later links are not known.
+};
 
 /// The type of the nodes that top_k() ranks targets for. Empty if the graph has no types.
 inline std::optional<TypeId> source_type(const Graph& graph, const TopKOptions& options) {
   if (graph.types() == nullptr) return std::nullopt;
   return graph.types()->relations()[detail::relations_named(graph, options.relation).only({})].from;
 }
-  /// Whether to rank the targets that a source is already linked to, and the source itself.
-  bool keep_known = false;
-  InferOptions infer{};  ///< For the embeddings. With a `time`, later links are not known.
-};
 
 }  // namespace sagebrush
