@@ -33,6 +33,7 @@ FitResult run_fit(const M& model, AnyTaskOn<ContextOf<M>>& task, const AnySample
   const Dataset& dataset = task.dataset();
   const FitOptions& options = setup->options();
   record.is_built_in = is_built_in_model<M>;
+  task.use_pair_head_of(model);
 
   RankLayout layout(task, setup->fingerprint(), options, ctx.key());
   std::optional<TaskBatches> batches;

@@ -122,6 +122,7 @@ inline std::size_t least_parameters(const ModelSpec& spec) {
     width = layer.out;
   }
   add(spec.head.outputs, width, 1, 0);
+  add(saturating_add(spec.head.relations, spec.head.edge_outputs), spec.outputs(), 1, 0);
   return total;
 }
 

@@ -14,6 +14,7 @@
 #include "sagebrush/model/spec.hpp"
 #include "sagebrush/nn/checkpoint.hpp"
 #include "sagebrush/nn/detail/fused_sage.hpp"
+#include "sagebrush/nn/detail/pair_head.hpp"
 #include "sagebrush/nn/detail/split_layer.hpp"
 #include "sagebrush/nn/elementwise.hpp"
 #include "sagebrush/nn/linear.hpp"
@@ -96,6 +97,9 @@ class LayerStack {
   /// For the library: the head, if there is one.
   Tensor<Ctx> apply_head(const Tensor<Ctx>& x) const { return head_ ? (*head_)(x) : x; }
 
+  /// For the library: what scores a pair of its outputs.
+  const PairHead<Ctx>& pair_head() const { return pair_head_; }
+
   /// The names start with `encoder.`, `layers.<i>.`, `readout.` or `head.`.
   NamedParameters<Ctx> named_parameters() const { return parameters_; }
 
@@ -143,9 +147,20 @@ class LayerStack {
   }
 
   void add_head() {
-    if (spec_.head.outputs == 0) return;
-    const LinearOptions shape{.in = spec_.layers.back().out, .out = spec_.head.outputs};
-    append_parameters(parameters_, "head.", head_.emplace(*ctx_, shape).named_parameters());
+    const HeadSpec& own = spec_.head;
+    if (own.outputs != 0) {
+      const LinearOptions shape{.in = spec_.layers.back().out, .out = own.outputs};
+      append_parameters(parameters_, "head.", head_.emplace(*ctx_, shape).named_parameters());
+    }
+    const std::size_t width = spec_.outputs();
+    if (own.relations != 0) {
+      pair_head_.relations.emplace(*ctx_, own.relations, width, Init::ones);
+      parameters_.push_back({"head.relations", *pair_head_.relations, {own.relations, width}});
+    }
+    if (own.edge_outputs == 0) return;
+    pair_head_.edges.emplace(*ctx_, LinearOptions{.in = width, .out = own.edge_outputs});
+    pair_head_.meaning = {own.edge_outputs, own.edge_classes, own.edge_mean, own.edge_deviation};
+    append_parameters(parameters_, "head.edges.", pair_head_.edges->named_parameters());
   }
 
  private:
@@ -191,6 +206,7 @@ class LayerStack {
   std::vector<Layer> layers_;
   std::function<Tensor<Ctx>(const Tensor<Ctx>&, const Block&)> read_out_;
   std::optional<Linear<Ctx>> head_;
+  PairHead<Ctx> pair_head_;
   NamedParameters<Ctx> parameters_;
 };
 

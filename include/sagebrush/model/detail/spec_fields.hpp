@@ -81,9 +81,14 @@ void visit_fields(LayerSpec& layer, Visit visit) {
 
 template <class Visit>
 void visit_fields(HeadSpec& head, Visit visit) {
-  auto& [outputs, readout] = head;
+  auto& [outputs, readout, relations, edge_outputs, edge_classes, edge_mean, edge_deviation] = head;
   visit("outputs", outputs);
   visit("readout", readout);
+  visit("relations", relations);
+  visit("edge_outputs", edge_outputs);
+  visit("edge_classes", edge_classes);
+  visit("edge_mean", edge_mean);
+  visit("edge_deviation", edge_deviation);
 }
 
 template <class Visit>

@@ -11,6 +11,7 @@
 
 #include "sagebrush/core/budget.hpp"
 #include "sagebrush/core/detail/data_record.hpp"
+#include "sagebrush/nn/detail/pair_head.hpp"
 #include "sagebrush/sample/detail/link_filter.hpp"
 #include "sagebrush/sample/sampler.hpp"
 #include "sagebrush/task/task.hpp"
@@ -36,6 +37,7 @@ struct RankingRequest {
   const Ranks& ranks;
   const std::filesystem::path& scratch;
   std::span<const Split> splits;
+  const PairWeights& weights;
   /// Computes the outputs of these nodes, from what is before a time if the graph has times.
   FunctionRef<void(std::span<const NodeId>, Time, Sink)> embed;
   FunctionRef<void()> poll;  ///< Throws if the evaluation is to stop, as `embed` may.
@@ -82,6 +84,13 @@ class AnyTask {
   virtual void start(TaskSetup& setup) = 0;
   /// Adds baselines and warnings.
   virtual void finish(FitResult& result) const = 0;
+
+  /// Each evaluation first gives it the model's.
+  void use_pair_weights(PairWeights weights) const { pair_weights_ = std::move(weights); }
+  const PairWeights& pair_weights() const { return pair_weights_; }
+
+ private:
+  mutable PairWeights pair_weights_;
 };
 
 /// Adds the one function that depends on the backend and the precision.
@@ -90,6 +99,15 @@ class AnyTaskOn : public AnyTask {
  public:
   /// This part's share of its batch's loss: the shares of all parts and ranks add up to the whole.
   virtual Loss<Ctx> loss(const Tensor<Ctx>& outputs, TaskBatch& batch) const = 0;
+
+  template <class M>
+  void use_pair_head_of([[maybe_unused]] const M& model) {
+    if constexpr (requires { model.pair_head(); }) pair_head_ = model.pair_head();
+  }
+  const PairHead<Ctx>& pair_head() const { return pair_head_; }
+
+ private:
+  PairHead<Ctx> pair_head_;
 };
 
 template <class Ctx, TrainingTask<Ctx> T>
@@ -130,20 +148,24 @@ class TaskAdapter final : public AnyTaskOn<Ctx> {
 
   Loss<Ctx> loss(const Tensor<Ctx>& outputs, TaskBatch& batch) const override {
     if constexpr (requires { T::loss_is_a_share; }) {
-      return task_.loss(outputs, batch);
+      return own_loss(outputs, batch);
     } else {
       // The task sees a part as a whole batch, so that any loss of the library's gives its mean.
       const std::size_t whole_seeds = std::exchange(batch.step_seeds, batch.seeds).size();
       batch.first_seed = 0;
       batch.labels = Labels(batch.labels.values());
-      return task_.loss(outputs, batch) *
+      return own_loss(outputs, batch) *
              (static_cast<float>(batch.seeds.size()) / static_cast<float>(whole_seeds));
     }
   }
 
   void score(Rows<const double> outputs, Split split, std::size_t item,
              MetricAccumulator& metrics) const override {
-    task_.score(outputs, split, item, metrics);
+    if constexpr (requires { T::reads_pair_head; }) {
+      task_.score(outputs, split, item, metrics, this->pair_weights());
+    } else {
+      task_.score(outputs, split, item, metrics);
+    }
   }
 
   std::optional<std::span<const NodeId>> nodes([[maybe_unused]] Split split) const override {
@@ -195,6 +217,14 @@ class TaskAdapter final : public AnyTaskOn<Ctx> {
   }
 
  private:
+  Loss<Ctx> own_loss(const Tensor<Ctx>& outputs, const TaskBatch& batch) const {
+    if constexpr (requires { T::reads_pair_head; }) {
+      return task_.loss(outputs, batch, this->pair_head());
+    } else {
+      return task_.loss(outputs, batch);
+    }
+  }
+
   T task_;
 };
 

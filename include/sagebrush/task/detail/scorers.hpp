@@ -321,7 +321,7 @@ bool add_rankings(const M& model, const AnyTask& task, std::span<const Split> sp
     return all_reduce(options.ranks, stops) == 0;
   };
   return task.add_rankings({ctx.budget(), ctx.threads(), options.ranks, options.storage.scratch,
-                            splits, embed, [&] { poll(0); }, unless_stopped},
+                            splits, task.pair_weights(), embed, [&] { poll(0); }, unless_stopped},
                            figures);
 }
 
@@ -331,6 +331,7 @@ std::vector<Evaluation> score(const M& model, const AnyTask& task, std::span<con
                               const EvaluateOptions& options,
                               const std::function<bool()>* should_stop = nullptr) {
   if (!has_items(task, splits)) return std::vector<Evaluation>(splits.size());
+  task.use_pair_weights(pair_weights_of(model));
   std::vector<Evaluation> figures =
       score(model, task.dataset(), *scorer_for(scored_model(model, options), task, splits, options),
             options, should_stop);
