@@ -6,7 +6,7 @@
 #include <sagebrush/data/warnings.hpp>
 #include <sagebrush/dist/together.hpp>
 #include <sagebrush/model/match_dataset.hpp>
-#include <sagebrush/task/link_task.hpp>
+#include <sagebrush/task/edge_task.hpp>
 #include <span>
 #include <string>
 #include <vector>
@@ -93,10 +93,13 @@ class Scoring {
  public:
   Scoring(EvaluateFlags& a, const Flags& flags) : Scoring(a, flags, open_to_run(a.file, a.model)) {}
 
-  sb::Task task() const { return dataset_ ? dataset_->task() : sb::Task::links; }
+  sb::Task task() const {
+    if (edges_) return edges_->kind();
+    return dataset_ ? dataset_->task() : sb::Task::links;
+  }
   /// What is scored, in the singular.
   std::string item() const {
-    if (!dataset_) return "pair";
+    if (!dataset_) return edges_ ? "edge" : "pair";
     return dataset_->num_graphs() != 0 ? "graph" : "node";
   }
   const Names& class_names() const { return class_names_; }
@@ -106,6 +109,7 @@ class Scoring {
     sb::EvaluateOptions options{.storage = a.machine.storage, .ranks = a.machine.launch.ranks};
     ProgressBar bar;
     if (a.machine.launch.speaks()) options.on_progress = bar.follow("evaluating");
+    if (edges_) return session_.evaluate(*edges_, link_split_, options);
     if (links_) return session_.evaluate(*links_, link_split_, options);
     // NOLINTNEXTLINE(bugprone-unchecked-optional-access): it holds one of the two
     return session_.evaluate(*dataset_, nodes_, options);
@@ -131,7 +135,14 @@ class Scoring {
     const sb::Dataset whole = a.machine.open_dataset(a.folder, {.labelled = false});
     warnings_ = sb::match_dataset(saved, whole).warnings;
     link_split_ = a.split == "val" ? sb::Split::val : sb::Split::test;
-    if (links_.emplace(whole, a.negatives.split(whole, a.links.split), a.links).items(link_split_) == 0) {
+    std::size_t items = 0;
+    if (session_.spec().head.edge_outputs != 0) {
+      items = edges_.emplace(whole, sb::EdgeTaskOptions{a.links.split}).items(link_split_);
+      class_names_ = edges_->class_names();
+    } else {
+      items = links_.emplace(whole, a.negatives.split(whole, a.links.split), a.links).items(link_split_);
+    }
+    if (items == 0) {
       fail(saved.path, ": its split holds out no ", a.split, " link of ", whole.name(),
            "; train a model with --", a.split, "-links above 0");
     }
@@ -174,6 +185,7 @@ class Scoring {
   std::vector<sb::NodeId> labelled_;
   std::span<const sb::NodeId> nodes_;
   std::optional<sb::LinkTask> links_;
+  std::optional<sb::EdgeTask> edges_;
   sb::Split link_split_ = sb::Split::test;
   Names class_names_;
   Names warnings_;

@@ -66,7 +66,7 @@ void FitFlags::describe(Flags& flags) {
 
 void FitFlags::settle(const Flags& flags, const sb::Ranks& ranks) {
   if (is_links() && !flags.has("--batch-size")) fit.batch_size = 512;
-  if (is_links() && fit.select != sb::Metric::automatic && fit.select != sb::Metric::loss &&
+  if (is_links() && !flags.has("--edge-labels") && fit.select != sb::Metric::automatic && fit.select != sb::Metric::loss &&
       fit.select < sb::Metric::roc_auc) {
     throw UsageError("--select: with --task links, the best epoch goes by recall, ndcg, mrr, roc_auc or loss");
   }

@@ -108,14 +108,13 @@ std::string split_summary(const sb::LinkSplit& split) {
               all == 0 ? "" : text("; ", unseen, " of ", all, " test nodes have no training link"));
 }
 
-void choose_link_training(Flags& flags, const sb::LinkTask& task, bool is_new_model) {
+void choose_link_training(Flags& flags, const sb::LinkTask& task) {
   const sb::Graph& graph = task.dataset().graph();
   if (graph.types() == nullptr || graph.has_times()) return;
   // In a small graph, each batch reaches most nodes whatever its size.
   const std::size_t links = task.items(sb::Split::train) * task.links_per_item();
   const std::size_t batch = std::bit_floor(std::clamp<std::size_t>(links / 32, 512, 4096));
   if (batch > 512) flags.choose("--batch-size", std::to_string(batch));
-  (void)is_new_model;
 }
 
 void LinkFlags::describe(Flags& flags, sagebrush::StackOptions& model) {
@@ -127,6 +126,8 @@ void LinkFlags::describe(Flags& flags, sagebrush::StackOptions& model) {
               "Links that pool their negatives [32 between two types without times, else 1]", 1024);
   flags.choice("--loss", task.loss, {"auto", "bce", "bpr", "softmax"},
                "[softmax with shared negatives, else bce]");
+  flags.choice("--score", score, {"auto", "dot", "distmult"}, "[distmult for several relations]");
+  flags.toggle("--edge-labels", edge_labels, "Classify or regress the edges' labels, not the links");
   flags.add("--relation", "LIST", "To predict, as rates or user:rates:movie [all]",
             [this](Text list) { task.split.relations = parse_relations(list); });
   flags.choice("--split-by", task.split.by, {"auto", "random", "time"},
@@ -144,12 +145,16 @@ void LinkFlags::describe(Flags& flags, sagebrush::StackOptions& model) {
 
 void LinkFlags::settle(const Flags& flags, bool is_links) {
   const Names for_links = {"--outputs",    "--negatives", "--noise",     "--val-links",
-                           "--test-links", "--walks",     "--walk-steps", "--share-negatives", "--loss", "--relation", "--split-by", "--val-negatives", "--test-negatives", "--k", "--ranked-sources"};
+                           "--test-links", "--walks",     "--walk-steps", "--share-negatives", "--loss", "--relation", "--split-by", "--val-negatives", "--test-negatives", "--k", "--ranked-sources", "--score", "--edge-labels"};
   const Names for_labels = {"--class-weights", "--no-auto-balance", "--allow-overlap"};
   for (Text name : is_links ? for_labels : for_links) {
-    if (!flags.has(name)) continue;
+    if (!flags.has(name) || (edge_labels && name == "--no-auto-balance")) continue;
     throw UsageError(name + (is_links ? ": it is for labelled nodes, and not for --task links"
                                       : ": it is for --task links"));
+  }
+  for (const std::string name : {"--negatives", "--noise", "--walks", "--share-negatives", "--loss", "--score", "--val-negatives", "--test-negatives", "--k", "--ranked-sources"}) {
+    if (edge_labels && flags.has(name))
+      throw UsageError(name + ": it is for predicting links, and not for --edge-labels");
   }
   if (flags.has("--walks")) {
     task.walks = walks;

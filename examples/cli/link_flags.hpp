@@ -38,13 +38,15 @@ void describe_ranking(Flags& flags, sagebrush::LinkTaskOptions& task);
 std::string split_summary(const sagebrush::LinkSplit& split);
 
 /// Chooses the flags that a new run on this task lacks.
-void choose_link_training(Flags& flags, const sagebrush::LinkTask& task, bool is_new_model);
+void choose_link_training(Flags& flags, const sagebrush::LinkTask& task);
 
 /// The flags of `train --task links`.
 struct LinkFlags {
   sagebrush::LinkTaskOptions task;
   sagebrush::Walks walks;  ///< It counts only with --walks.
   NegativeFiles negatives;
+  bool edge_labels = false;
+  std::string score = "auto";
 
   /// --outputs writes to `model.classes`.
   void describe(Flags& flags, sagebrush::StackOptions& model);

@@ -32,6 +32,7 @@ struct PredictFlags {
   std::string scan;
   std::string attention;
   sb::SourceFile nodes;
+  std::string pairs;
   sb::TopKOptions top{.k = 0};
   bool embeddings = false;
   bool json = false;
@@ -57,7 +58,9 @@ struct PredictFlags {
     flags.count("--top-k", top.k, 1,
                 "For a model of links: write each source's N best new targets as a .csv table")
         .excludes = "--embeddings";
-    flags.text("--relation", "NAME", top.relation, "With --top-k [the one that was trained]").needs = "--top-k";
+    flags.text("--relation", "NAME", top.relation, "For --top-k or --pairs [the one that was trained]");
+    flags.text("--pairs", "FILE", pairs,
+               "For a model of edge labels: a table that starts with a source's and a target's id").excludes = "--top-k";
     flags.toggle("--keep-known", top.keep_known, "With --top-k: also rank the existing links").needs = "--top-k";
     describe_node_list(flags, nodes);
     describe_foreign_model(flags, model);
@@ -70,6 +73,10 @@ struct PredictFlags {
       throw UsageError("--attention: it writes a table; end its name in .csv");
     if (top.k != 0 && !out.ends_with(".csv") && !out.ends_with(".CSV"))
       throw UsageError("--top-k: it writes a table; end --out in .csv");
+    if (!pairs.empty() && (!out.ends_with(".csv") || flags.has("--nodes") || embeddings))
+      throw UsageError("--pairs: it writes a table; end --out in .csv, and give no --nodes or --embeddings");
+    if (flags.has("--relation") && top.k == 0 && pairs.empty())
+      throw UsageError("--relation requires --top-k or --pairs");
     for (const auto& given : flags.given()) {
       Text name = given.first;
       if (name.starts_with("--nodes-") && !flags.has("--nodes"))
@@ -92,6 +99,10 @@ class Prediction {
     sb::InferOptions options{.storage = a.machine.storage, .ranks = a.machine.launch.ranks};
     ProgressBar bar;
     if (a.machine.launch.speaks()) options.on_progress = bar.follow("predicting");
+    if (!a.pairs.empty()) {
+      write_pairs(a, options, bar);
+      return;
+    }
     if (a.top.k != 0) {
       write_top_k(a, options, bar);
       return;
@@ -145,8 +156,37 @@ class Prediction {
     });
   }
 
+  std::vector<sb::Link> read_pairs(const PredictFlags& a) const {
+    const std::optional<sb::Relation> relation = sb::relation_for(dataset_.graph(), a.top.relation);
+    const auto read = [&](const char* column, sb::TypeId sb::Relation::* end) {
+      return sb::read_node_list(dataset_, {.path = a.pairs, .columns = {column}}, a.machine.memory / 4,
+                                relation ? std::optional((*relation).*end) : std::nullopt);
+    };
+    const sb::NodeList from = read("1", &sb::Relation::from);
+    const sb::NodeList to = read("2", &sb::Relation::to);
+    if (from.nodes.size() != to.nodes.size()) fail(a.pairs, ": give two ids on each line");
+    std::vector<sb::Link> pairs(from.nodes.size());
+    for (std::size_t i = 0; i < pairs.size(); ++i) pairs[i] = {from.nodes[i], to.nodes[i]};
+    return pairs;
+  }
+
+  void write_pairs(const PredictFlags& a, const sb::InferOptions& options, ProgressBar& bar) {
+    std::vector<sb::Link> pairs;
+    sb::run_together(options.ranks, [&] {
+      pairs = read_pairs(a);
+      held_.resize(pairs.size() * sizeof(sb::Link));
+    });
+    session_.predict_edges(dataset_, pairs, a.out, options);
+    bar.clear();
+    if (a.json) {
+      print_line(Json{{"pairs", pairs.size()}, {"peak_rss_bytes", peak_rss_bytes()}});
+      return;
+    }
+    print_line("wrote ", a.out, ": the labels of ", pairs.size(), " pairs; peak memory ",
+               sb::format_bytes(peak_rss_bytes()));
+  }
+
   void write_top_k(const PredictFlags& a, const sb::InferOptions& options, ProgressBar& bar) const {
-    if (list_ && list_->nodes.empty()) fail(a.nodes.path, ": it lists no source; list some");
     sb::TopKOptions top = a.top;
     top.infer = options;
     const std::size_t sources = session_.top_k(
@@ -197,7 +237,8 @@ class Prediction {
 
   std::optional<sb::NodeList> read_list(const PredictFlags& a, const Flags& flags) const {
     if (!flags.has("--nodes")) return std::nullopt;
-    sb::NodeList list = sb::read_node_list(dataset_, a.nodes, a.machine.memory / 2, a.top.k != 0 ? sb::source_type(dataset_.graph(), a.top) : std::nullopt);
+    const auto relation = a.top.k != 0 ? sb::relation_for(dataset_.graph(), a.top.relation) : std::nullopt;
+    sb::NodeList list = sb::read_node_list(dataset_, a.nodes, a.machine.memory / 2, relation ? std::optional(relation->from) : std::nullopt);
     warn_of(a, list.warnings);
     return list;
   }

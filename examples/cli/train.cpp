@@ -2,6 +2,7 @@
 #include <memory>
 #include <optional>
 #include <sagebrush/dist/together.hpp>
+#include <sagebrush/task/edge_task.hpp>
 #include <string>
 #include <utility>
 
@@ -44,23 +45,46 @@ class TrainingData {
     const sb::Dataset& whole = nodes_.emplace(a.machine.open_dataset(a.folder, options));
     partition_ = a.sharding.saved_partition(whole, a.machine.launch.ranks);
     if (!is_links) return;
-    const sb::LinkTask& task =
-        links_.emplace(whole, a.links.negatives.split(whole, a.links.task.split), a.links.task);
-    if (a.resume.empty()) choose_link_training(flags, task, !a.start);
-    if (!a.json) print_line(split_summary(task.split()));
+    if (a.links.edge_labels) {
+      split_ = &edges_.emplace(whole, sb::EdgeTaskOptions{a.links.task.split}).split();
+    } else {
+      split_ = &links_.emplace(whole, a.links.negatives.split(whole, a.links.task.split), a.links.task).split();
+      if (a.resume.empty()) choose_link_training(flags, *links_);
+    }
+    if (!a.json) print_line(split_summary(*split_));
     nodes_.reset();
   }
 
-  // NOLINTNEXTLINE(bugprone-unchecked-optional-access): it holds one of the two
-  sb::Session::TaskRef task() const { return links_ ? sb::Session::TaskRef(*links_) : *nodes_; }
+  sb::Session::TaskRef task() const {
+    if (edges_) return *edges_;
+    // NOLINTNEXTLINE(bugprone-unchecked-optional-access): it holds one of the three
+    return links_ ? sb::Session::TaskRef(*links_) : *nodes_;
+  }
   const sb::Dataset& dataset() const { return task().dataset(); }
-  sb::Task kind() const { return links_ ? sb::Task::links : dataset().task(); }
-  const sb::LinkTask* links() const { return links_ ? &*links_ : nullptr; }
+  sb::Task kind() const {
+    if (edges_) return edges_->kind();
+    return links_ ? sb::Task::links : dataset().task();
+  }
+  /// Null for a task of nodes.
+  const sb::LinkSplit* split() const { return split_; }
+  std::size_t links_per_item() const { return links_ ? links_->links_per_item() : 1; }
+
+  /// Gives a new model what it needs to score a pair.
+  void add_pair_head(Text score, sb::ModelSpec& spec) const {
+    if (edges_) spec = edges_->with_head(std::move(spec));
+    if (!links_ || score == "dot" || (score == "auto" && !links_->predicts_several_relations())) return;
+    const sb::GraphTypes* const types = dataset().graph().types();
+    if (types == nullptr) throw UsageError("--score: distmult needs a graph with types; leave it out");
+    spec.head.relations = types->relations().size();
+  }
+
   std::optional<sb::Partition> take_partition() { return std::exchange(partition_, {}); }
 
  private:
   std::optional<sb::Dataset> nodes_;
   std::optional<sb::LinkTask> links_;
+  std::optional<sb::EdgeTask> edges_;
+  const sb::LinkSplit* split_ = nullptr;
   std::optional<sb::Partition> partition_;  // For --shard.
 };
 
@@ -78,6 +102,7 @@ struct Run {
 
   sb::Session start_session(TrainFlags& a, Flags& flags) const {
     a.choose_model(data.dataset(), flags);
+    if (!a.start) data.add_pair_head(a.links.score, a.spec);
     a.machine.program_bytes += a.sampling.hidden_bytes(data.dataset());
     return sb::Session(a.spec, a.machine.session_options(a.training.seed));
   }
@@ -144,7 +169,7 @@ void carry_out(const TrainFlags& a, Run& run) {
   }
   options.should_stop = [] { return interrupt_status() != 0; };
   const TrainOutput output{run.data.kind(), a.json, run.shards.has_value(), a.chosen,
-                           run.data.dataset().num_graphs() != 0, run.data.links()};
+                           run.data.dataset().num_graphs() != 0, run.data.split(), run.data.links_per_item()};
   ProgressBar bar;
   ProgressBar evaluation;
   if (speaks) show_progress(output, bar, evaluation, options);

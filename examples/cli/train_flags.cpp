@@ -46,6 +46,8 @@ void restore_flags(const sb::SavedModel& file, Flags& flags) {
 /// A model that predicts links goes on doing so, and no other model starts to.
 void adopt_task(const sb::SavedModel& file, Flags& flags) {
   if (file.info.task == sb::Task::links) flags.assume("--task", "links");
+  if (file.info.task == sb::Task::links && file.spec().head.edge_outputs != 0)
+    flags.assume("--edge-labels", "");
   if (file.is_imported && !file.weights.schema) return;  // Its task is unknown.
   const bool asks_links = flags.has("--task") && flags.given().at("--task") == "links";
   if (asks_links == (file.info.task == sb::Task::links)) return;
@@ -143,6 +145,7 @@ void TrainFlags::settle(Flags& flags) {
   if (save.empty()) save = resume;
   if (save.empty() && save_every != 0) throw UsageError("--save-every requires --save");
   links.task.split.seed = training.seed;
+  if (links.edge_labels) flags.assume("--task", "links");
   if (!resume.empty() || !init.empty()) {
     start = open_model(resume.empty() ? init : resume, model);
     if (!resume.empty()) restore_flags(*start, flags);

@@ -125,12 +125,12 @@ void TrainOutput::print_plan(const sb::MemoryPlan& plan) const {
     features = text(sb::format_bytes(plan.features), " for sweeps of about ", plan.sweep_parts,
                     " batches");
   }
-  const char* items = task == sb::Task::links ? "links" : "seeds";
+  const char* items = links != nullptr ? "links" : "seeds";
   if (of_graphs) items = "graphs";
   print_line("memory ", sb::format_bytes(plan.budget), ": ",
              sharded ? "the features are in shards" : features,
              plan.part_size < plan.batch_size
-                 ? text("; batches go ", plan.part_size * (links != nullptr ? links->links_per_item() : 1), " ", items, " at a time")
+                 ? text("; batches go ", plan.part_size * links_per_item, " ", items, " at a time")
                  : "");
   if (plan.device.budget == 0) return;
   print_line("GPU memory ", sb::format_bytes(plan.device.budget), ": ",
@@ -160,7 +160,7 @@ void TrainOutput::print_result(const sb::FitResult& fit, const std::string& kern
   if (json) {
     Json line = result_json(fit, task, kernels);
     if (!chosen_flags.empty()) line["chosen_flags"] = chosen_flags;
-    if (links != nullptr) line["unseen_test_nodes"] = links->split().unseen_test_nodes().first;
+    if (links != nullptr) line["unseen_test_nodes"] = links->unseen_test_nodes().first;
     if (remote) line.update(Json{{"mirror_hits", remote->hits}, {"remote_rows", remote->misses}});
     print_line(line);
     return;

@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <optional>
 #include <sagebrush/core/task.hpp>
-#include <sagebrush/task/link_task.hpp>
+#include <sagebrush/graph/link_split.hpp>
 #include <sagebrush/train/run_metrics.hpp>
 #include <string>
 #include <vector>
@@ -35,7 +35,8 @@ struct TrainOutput {
   bool sharded;
   std::string chosen_flags;
   bool of_graphs = false;
-  const sagebrush::LinkTask* links = nullptr;
+  const sagebrush::LinkSplit* links = nullptr;
+  std::size_t links_per_item = 1;
 
   void print_plan(const sagebrush::MemoryPlan& plan) const;
   void print_scaling(const std::vector<std::string>& scaled) const;

@@ -321,7 +321,7 @@ TEST_CASE("A scan of many tiles and blocks leaves out known links, and breaks ti
   sb::Budget budget(sb::KiB(150));
   const sb::TopKOptions options{.k = 30};
   std::size_t visits = 0;
-  sb::detail::TopKPass(budget, {}, dataset, sources, options)
+  sb::detail::TopKPass(budget, {}, {}, dataset, sources, options)
       .run(1,
           [&](std::span<const sb::NodeId> some, sb::detail::TopKPass::Sink sink) {
             for (std::size_t i = 0; i < some.size(); ++i)

@@ -43,6 +43,8 @@ struct ListedEdges {
   /// As edge_rows() gives them. Held-out links come in this order. Where a link has edges in both
   /// directions, the first says which end is its source.
   std::vector<NodeId> rows{};
+  /// With these, each edge whose label is not NaN is a link of its own, and no other edge is one.
+  std::vector<float> labels{};
 };
 
 /// Pairs to score a model on.
@@ -55,6 +57,7 @@ struct HeldOutLinks {
   std::vector<Time> times{};        ///< Of each positive, if the graph has times.
   /// The wrong targets that each positive is ranked against, equally many for each. Empty: all.
   std::vector<NodeId> candidates{};
+  std::vector<float> labels{};  ///< Of each positive, if the split was given any.
 
   std::span<const NodeId> candidates_of(std::size_t link) const {
     const std::size_t each = candidates.size() / std::max<std::size_t>(positives.size(), 1);
@@ -97,7 +100,7 @@ class LinkSplit {
     if (options.by == SplitBy::time && !graph.has_times())
       detail::fail("LinkSplit: the graph has no times to split by; import it with --edges-time");
     const bool is_given = options.by == SplitBy::automatic && !listed.splits.empty();
-    if (is_given || !is_plain(graph)) {
+    if (is_given || !listed.labels.empty() || !is_plain(graph)) {
       divide(detail::with_link_times(graph), options, listed, is_given);
       return;
     }
@@ -162,10 +165,10 @@ class LinkSplit {
   }
 
   std::size_t resident_bytes() const {
-    std::size_t bytes = train_.resident_bytes() + removed_edges().size_bytes() +
+    std::size_t bytes = train_.resident_bytes() + removed_edges().size_bytes() + std::span(lists_->labels).size_bytes() +
                         (lists_->links ? lists_->links->resident_bytes() : 0);
     for (const HeldOutLinks* links : {&lists_->val, &lists_->test}) {
-      bytes += (2 * sizeof(Link) * links->positives.size()) + std::span(links->times).size_bytes() +
+      bytes += (2 * sizeof(Link) * links->positives.size()) + std::span(links->times).size_bytes() + std::span(links->labels).size_bytes() +
                std::span(links->relations).size_bytes() + std::span(links->candidates).size_bytes();
     }
     return bytes;
@@ -186,6 +189,7 @@ class LinkSplit {
     std::optional<Graph> links{};  // An edge for each training link, from its source.
     std::optional<std::uint64_t> checksum{};  // Of the whole graph.
     bool is_by_time = false;
+    std::vector<float> labels{};  // Of `links`.
   };
 
   LinkSplit(Graph graph, detail::LinkRelations relations)
@@ -208,9 +212,9 @@ class LinkSplit {
 
   [[gnu::cold]] void divide(const Graph& graph, const LinkSplitOptions& options,
                             const ListedEdges& listed, bool is_given) {
-    for (const std::size_t size : {listed.splits.size(), listed.rows.size()}) {
+    for (const std::size_t size : {listed.splits.size(), listed.rows.size(), listed.labels.size()}) {
       if (size == 0 || size == graph.num_edges()) continue;
-      detail::fail("LinkSplit: ", size, " splits or rows for ", graph.num_edges(),
+      detail::fail("LinkSplit: ", size, " splits, rows or labels for ", graph.num_edges(),
                    " edges; give one for each");
     }
     const detail::LinkDivision division = division_of(graph, options, listed, is_given);
@@ -229,17 +233,26 @@ class LinkSplit {
     const RandomKey key = RandomKey(options.seed).derive(1);
     lists_->val = with_wrong_targets(graph, division.held_out[0], key.derive(0));
     lists_->test = with_wrong_targets(graph, division.held_out[1], key.derive(1));
+    if (!listed.labels.empty()) keep_labels(division, listed.labels);
+  }
+
+  void keep_labels(const detail::LinkDivision& division, std::span<const float> labels) {
+    for (EdgeId edge = 0; edge < labels.size(); ++edge) {
+      if (division.is_training_link[edge]) lists_->labels.push_back(labels[edge]);
+    }
+    for (const detail::LinkEdge& link : division.held_out[0]) lists_->val.labels.push_back(labels[link.id]);
+    for (const detail::LinkEdge& link : division.held_out[1]) lists_->test.labels.push_back(labels[link.id]);
   }
 
   detail::LinkDivision division_of(const Graph& graph, const LinkSplitOptions& options,
                                    const ListedEdges& listed, bool is_given) const {
     using Edges = std::span<const detail::LinkEdge>;
-    const detail::LinkEdges links(graph, lists_->relations, listed.rows);
+    const detail::LinkEdges links(graph, lists_->relations, listed.rows, listed.labels);
     if (is_given) {
       // A link that is listed for training too cannot be held out.
       return {graph, links, [&](const detail::LinkEdge& link, Edges edges) {
                 std::uint8_t split = listed.splits[link.id];
-                for (const detail::LinkEdge& edge : graph.edge_times().empty() ? edges : Edges())
+                for (const detail::LinkEdge& edge : links.merges_duplicates() ? edges : Edges())
                   split = std::min(split, listed.splits[edge.id]);
                 if (split <= 2) return split;
                 detail::fail("LinkSplit: edge ", link.row, " has the split ", int{split},
@@ -391,6 +404,7 @@ struct LinkSplitAccess {
   static const LinkRelations& relations(const LinkSplit& split) { return split.lists_->relations; }
   /// An edge for each training link. Empty if those are all the links of train().
   static const std::optional<Graph>& links(const LinkSplit& split) { return split.lists_->links; }
+  static std::span<const float> labels(const LinkSplit& split) { return split.lists_->labels; }
 
   /// The links_checksum() of the graph that was split.
   static std::uint64_t checksum(const LinkSplit& split, std::size_t nodes) {

@@ -23,7 +23,7 @@ void top_k(const M& model, const Dataset& dataset, std::span<const NodeId> sourc
            const std::function<void(NodeId source, std::span<const ScoredTarget>)>& on_source,
            const TopKOptions& options = {}) {
   auto& ctx = model.context();
-  detail::TopKPass(ctx.budget(), ctx.data_record().schema, dataset, sources, options)
+  detail::TopKPass(ctx.budget(), ctx.data_record().schema, detail::pair_weights_of(model), dataset, sources, options)
       .run(
           ctx.threads(),
           [&](std::span<const NodeId> nodes, detail::OutputSink sink) {

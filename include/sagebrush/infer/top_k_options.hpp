@@ -18,10 +18,11 @@ struct TopKOptions {
   InferOptions infer{};  ///< For the embeddings. With a `time`, later links are not known.
 };
 
-/// The type of the nodes that top_k() ranks targets for. Empty if the graph has no types.
-inline std::optional<TypeId> source_type(const Graph& graph, const TopKOptions& options) {
+/// The relation of that name, or with no name the graph's only one that is not a reverse. Empty if
+/// the graph has no types.
+inline std::optional<Relation> relation_for(const Graph& graph, const std::string& name) {
   if (graph.types() == nullptr) return std::nullopt;
-  return graph.types()->relations()[detail::relations_named(graph, options.relation).only({})].from;
+  return graph.types()->relations()[detail::relations_named(graph, name).only({})];
 }
 
 }  // namespace sagebrush

@@ -35,8 +35,10 @@
 
 namespace sagebrush {
 
+class EdgeTask;
 class LinkTask;
 class NodeTask;
+struct Link;
 struct SavedModel;
 
 namespace detail {
@@ -89,6 +91,7 @@ class Session {
     TaskRef(const Dataset& dataset) : task_(&dataset) {}
     TaskRef(const NodeTask& task);
     TaskRef(const LinkTask& task) : task_(&task) {}
+    TaskRef(const EdgeTask& task) : task_(&task) {}
 
     /// The graph that messages pass along, and the features.
     const Dataset& dataset() const;
@@ -96,7 +99,7 @@ class Session {
    private:
     friend class Session;
 
-    std::variant<const Dataset*, const LinkTask*> task_;
+    std::variant<const Dataset*, const LinkTask*, const EdgeTask*> task_;
   };
 
   using Notes = std::map<std::string, std::string>;
@@ -148,6 +151,11 @@ class Session {
   /// Returns the number of sources.
   std::size_t top_k(const Dataset& dataset, std::span<const NodeId> sources,
                     const std::filesystem::path& out, const TopKOptions& options = {}) const;
+
+  /// Writes what predict_edges() gives as a CSV table of `source,target,class,probability` or
+  /// `source,target,value`. Classes are numbered unless the dataset's edges have the model's.
+  void predict_edges(const Dataset& dataset, std::span<const Link> pairs,
+                     const std::filesystem::path& out, const InferOptions& options = {}) const;
 
   /// As attention_weights().
   std::vector<float> attention_weights(const Dataset& dataset, std::span<const NodeId> graphs,

@@ -13,6 +13,7 @@
 
 #include "sagebrush/data/detail/listed_edges.hpp"
 #include "sagebrush/graph/link_split.hpp"
+#include "sagebrush/model/spec_for.hpp"
 #include "sagebrush/sample/detail/pair_draws.hpp"
 #include "sagebrush/sample/detail/permutation.hpp"
 #include "sagebrush/task/detail/any_task.hpp"
@@ -86,6 +87,10 @@ class LinkTask final {
     return split_.resident_bytes() - split_.train().resident_bytes() + pairs_.resident_bytes();
   }
 
+  bool predicts_several_relations() const {
+    return pairs_.has_relations() && detail::LinkSplitAccess::relations(split_).predicted().size() > 1;
+  }
+
   /// The training links in one item: LinkTaskOptions::share_negatives, with 0 replaced.
   std::size_t links_per_item() const { return layout_.sharing; }
 
@@ -118,17 +123,31 @@ class LinkTask final {
     return held_out(split).times.empty() ? HUGE_VAL : held_out(split).times[item];
   }
 
+  /// The library calls these two with the model's head, which may have DistMult's vectors.
   template <class Ctx>
-  Loss<Ctx> loss(const Tensor<Ctx>& outputs, const TaskBatch& batch) const {
+  Loss<Ctx> loss(const Tensor<Ctx>& outputs, const TaskBatch& batch,
+                 const detail::PairHead<Ctx>& head = {}) const {
     const std::size_t links = batch.seeds.size() / seeds_per_link();
     if (!loss_ || loss_->links() < links) loss_.emplace(loss_kind_, layout_, links);
-    return (*loss_)(outputs, batch);
+    if (!head.relations) return (*loss_)(outputs, batch);
+    check_relations(head.relations->rows());
+    const auto relation_of = [&](std::size_t i) -> std::size_t {
+      return pairs_.relation(link_at(batch.items()[i / layout_.sharing], i % layout_.sharing));
+    };
+    const Tensor<Ctx> vectors = detail::as_tensor(outputs.tape(), *head.relations);
+    return (*loss_)(outputs, detail::pick_rows(vectors, links, relation_of), batch);
   }
 
-  void score(Rows<const double> outputs, Split split, std::size_t item,
-             MetricAccumulator& metrics) const {
+  void score(Rows<const double> outputs, Split split, std::size_t item, MetricAccumulator& metrics,
+             const detail::PairWeights& head = {}) const {
+    std::vector<double> source(outputs[0].begin(), outputs[0].end());
+    if (!head.relations.empty()) {
+      check_relations(head.relations.size() / source.size());
+      head.apply_relation(held_out(split).relations[has_candidates(split) ? item : item / 2],
+                          std::span(source));
+    }
     const auto score_of = [&](std::size_t row) {
-      return std::inner_product(outputs[0].begin(), outputs[0].end(), outputs[row].begin(), 0.0);
+      return std::inner_product(source.begin(), source.end(), outputs[row].begin(), 0.0);
     };
     if (!has_candidates(split)) {
       metrics.add(score_of(1), is_positive(item) ? 1.0F : 0.0F);
@@ -144,8 +163,17 @@ class LinkTask final {
  private:
   template <class Ctx, TrainingTask<Ctx> T>
   friend class detail::TaskAdapter;
+  friend class EdgeTask;
 
   static constexpr bool loss_is_a_share = true;
+  static constexpr bool reads_pair_head = true;
+
+  void check_relations(std::size_t vectors) const {
+    const GraphTypes* const types = split_.train().types();
+    if (pairs_.has_relations() && types->relations().size() == vectors) return;
+    detail::fail(dataset_->name(), ": the model has DistMult's vectors for ", vectors,
+                 " relations; train it on the links of a graph with that many, or use dot products");
+  }
 
   static bool is_positive(std::size_t item) { return item % 2 == 0; }
   const HeldOutLinks& held_out(Split split) const {
@@ -177,14 +205,15 @@ class LinkTask final {
   }
 
   /// The links that share negatives are the same in every epoch, and picked at random.
+  std::size_t link_at(std::size_t item, std::size_t place) const {
+    if (layout_.sharing == 1) return item;
+    return detail::permuted(RandomKey(), ((item * layout_.sharing) + place) % pairs_.size(),
+                            pairs_.size());
+  }
+
   void draw(std::size_t item, RandomKey key, std::span<NodeId> out) const {
-    if (layout_.sharing == 1) {
-      pairs_.draw(item, key, out);
-      return;
-    }
     for (std::size_t i = 0; i < layout_.sharing; ++i) {
-      const std::size_t place = ((item * layout_.sharing) + i) % pairs_.size();
-      pairs_.draw(detail::permuted(RandomKey(), place, pairs_.size()), key.derive(i),
+      pairs_.draw(link_at(item, i), layout_.sharing == 1 ? key : key.derive(i),
                   out.subspan(i * seeds_per_link(), seeds_per_link()));
     }
   }
@@ -238,6 +267,10 @@ class LinkTask final {
     const bool is_unranked = options.resume && options.resume->val && !options.resume->val->ranking;
     if (options.select == Metric::automatic && ranker_.is_on() && !is_unranked)
       options.select = has_candidates(Split::val) ? Metric::mrr : Metric::recall;
+    record_split(setup);
+  }
+
+  void record_split(detail::TaskSetup& setup) const {
     const std::uint64_t graph = graph_checksum(setup.budget);
     setup.link_split = {graph, checksum(split_.val()), checksum(split_.test())};
     const std::optional<Schema>& before = setup.record.schema;
@@ -302,5 +335,14 @@ class LinkTask final {
   mutable std::optional<detail::LinkObjective> loss_;
   std::shared_ptr<Reservation> held_;  // For the lists in `loss_`.
 };
+
+/// As spec_for(task.dataset()). If the task predicts several relations, the model also has
+/// DistMult's vectors.
+inline ModelSpec spec_for(const LinkTask& task, const StackOptions& options = {}) {
+  ModelSpec spec = spec_for(task.dataset(), options);
+  if (task.predicts_several_relations())
+    spec.head.relations = task.dataset().graph().types()->relations().size();
+  return spec;
+}
 
 }  // namespace sagebrush

@@ -4,10 +4,12 @@
 #include <cstdint>
 #include <filesystem>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "sagebrush/data/dataset.hpp"
 #include "sagebrush/data/detail/edge_data.hpp"
+#include "sagebrush/data/detail/name_lists.hpp"
 #include "sagebrush/graph/link_split.hpp"
 
 namespace sagebrush::detail {
@@ -27,14 +29,32 @@ std::vector<T> read_by_edge(const std::filesystem::path& path, std::span<const N
 }
 
 /// What a dataset's folder says of its edges. It says nothing of a graph that has replaced its own.
-[[gnu::cold]] inline ListedEdges listed_edges(const Dataset& dataset) {
+[[gnu::cold]] inline ListedEdges listed_edges(const Dataset& dataset, bool with_labels = false) {
   const std::filesystem::path& folder = dataset.folder();
   if (!has_folder_graph(dataset)) return {};
   const std::filesystem::path splits = array_path(folder, "edge_splits");
-  if (!is_present(splits) && !is_present(array_path(folder, "edge_times"))) return {};
+  const std::filesystem::path labels = array_path(folder, "edge_labels");
+  with_labels = with_labels && is_present(labels);
+  if (!with_labels && !is_present(splits) && !is_present(array_path(folder, "edge_times"))) return {};
   ListedEdges listed{.rows = read_edge_rows(folder, dataset.is_prepared(), dataset.graph())};
   if (is_present(splits)) listed.splits = read_by_edge<std::uint8_t>(splits, listed.rows);
+  if (with_labels) listed.labels = read_by_edge<float>(labels, listed.rows);
   return listed;
+}
+
+/// Empty if the edges' labels are numbers.
+inline std::vector<std::string> edge_class_names(const Dataset& dataset) {
+  if (dataset.folder().empty()) return {};
+  return read_names(dataset.folder() / "edge_class_names.txt");
+}
+
+/// 0 for no names.
+inline std::uint64_t names_checksum(std::span<const std::string> names) {
+  std::uint64_t sum = 0;
+  for (const std::string& name : names) {
+    for (const char c : name + '\n') sum = RandomKey().derive(sum).bits(static_cast<unsigned char>(c));
+  }
+  return sum >> 32U;
 }
 
 }  // namespace sagebrush::detail

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -29,10 +30,11 @@ struct LinkEdge {
 /// edges have times, each forward edge is a link of its own, with its reverse.
 class LinkEdges {
  public:
-  /// The arguments must outlive it. `rows` is by edge id, and may be empty.
-  LinkEdges(const Graph& graph, const LinkRelations& relations, std::span<const NodeId> rows)
-      : graph_(graph), relations_(relations), rows_(rows) {
-    if (graph.edge_times().empty()) return;
+  /// The arguments must outlive it. `rows` and `labels` are by edge id, and may be empty. With
+  /// labels too, each forward edge is a link of its own, unless its label is NaN.
+  LinkEdges(const Graph& graph, const LinkRelations& relations, std::span<const NodeId> rows, std::span<const float> labels)
+      : graph_(graph), relations_(relations), rows_(rows), labels_(labels) {
+    if (merges_duplicates()) return;
     EdgeId id = 0;
     for_each_edge(graph, [&](NodeId from, NodeId to) {
       const LinkEdge edge = edge_at(id++, from, to);
@@ -41,6 +43,8 @@ class LinkEdges {
       if (from != to) imbalance_[edge.relation] += from < to ? hash : ~hash + 1;
     });
   }
+
+  bool merges_duplicates() const { return graph_.edge_times().empty() && labels_.empty(); }
 
   /// Gives `visit` one edge for each link, which points from its source to its target, and all the
   /// edges that would give the link away.
@@ -59,7 +63,9 @@ class LinkEdges {
           return edge.relation != first->relation || edge.time != first->time;
         });
         const std::span<const LinkEdge> alike(first, end);
-        for (const LinkEdge& link : alike.first(links_among(alike))) visit(link, alike);
+        for (const LinkEdge& link : alike.first(links_among(alike))) {
+ if (labels_.empty() || !std::isnan(labels_[link.id])) visit(link, alike);
+}
         first = end;
       }
     });
@@ -87,7 +93,7 @@ class LinkEdges {
   std::size_t links_among(std::span<const LinkEdge> alike) const {
     const auto forward = static_cast<std::size_t>(std::count_if(
         alike.begin(), alike.end(), [](const LinkEdge& edge) { return !edge.is_reverse; }));
-    if (graph_.edge_times().empty()) return std::min<std::size_t>(forward, 1);
+    if (merges_duplicates()) return std::min<std::size_t>(forward, 1);
     const bool lists_both_ways = forward == alike.size() && imbalance_[alike[0].relation] == 0;
     return lists_both_ways ? (forward + 1) / 2 : forward;
   }
@@ -95,6 +101,7 @@ class LinkEdges {
   const Graph& graph_;
   const LinkRelations& relations_;
   std::span<const NodeId> rows_;
+  std::span<const float> labels_;
   std::vector<std::uint64_t> imbalance_;  // 0 for a relation that has each edge in both directions.
 };
 

@@ -44,6 +44,16 @@ inline std::string number_field(float value) {
   return {digits.data(), std::to_chars(&digits[1], &digits.back(), value).ptr};
 }
 
+/// The likeliest class and its probability, each after a comma.
+inline std::string class_fields(std::span<const float> row, std::span<const std::string> names) {
+    const auto best =
+        static_cast<std::size_t>(std::max_element(row.begin(), row.end()) - row.begin());
+    float total = 0;
+    for (const float x : row) total += std::exp(x - row[best]);
+    return "," + (best < names.size() ? csv_field(names[best]) : std::to_string(best)) +
+           number_field(1 / total);
+}
+
 /// Visits the id of each of `nodes`, or of those graphs of a set, in that order. Unless they
 /// ascend, it holds their ids.
 inline void for_each_id_of(Budget& budget, const Dataset& dataset, std::span<const NodeId> nodes,
@@ -141,12 +151,7 @@ class PredictionTable {
         fields += number_field(task_ == Task::multilabel ? 1 / (1 + std::exp(-x)) : x);
       return fields;
     }
-    const auto best =
-        static_cast<std::size_t>(std::max_element(row.begin(), row.end()) - row.begin());
-    float total = 0;
-    for (const float x : row) total += std::exp(x - row[best]);
-    return "," + (best < names_.size() ? csv_field(names_[best]) : std::to_string(best)) +
-           number_field(1 / total);
+    return class_fields(row, names_);
   }
 
   Budget& budget_;

@@ -6,6 +6,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "sagebrush/data/dataset.hpp"
@@ -13,10 +14,13 @@
 #include "sagebrush/infer/detail/best_targets.hpp"
 #include "sagebrush/infer/detail/target_scan.hpp"
 #include "sagebrush/infer/top_k_options.hpp"
+#include "sagebrush/nn/detail/pair_head.hpp"
 
 namespace sagebrush::detail {
 
-inline void check_ranks_targets(const std::optional<Schema>& schema, std::size_t k) {
+inline void check_ranks_targets(const std::optional<Schema>& schema, const PairWeights& head, std::size_t k) {
+  if (head.meaning.outputs != 0)
+    fail("top_k: the model predicts the labels of edges, and not links; list the edges (--pairs)");
   if (k == 0) fail("top_k: 0 targets for each source; ask for at least 1");
   if (!schema || schema->task == Task::links) return;
   fail("top_k: the model's task is ", name_of(schema->task),
@@ -29,15 +33,16 @@ class TopKPass {
   using Sink = FunctionRef<void(std::size_t, const Layout&, std::span<const float>)>;
   using OnSource = FunctionRef<void(NodeId, std::span<const ScoredTarget>)>;
 
-  TopKPass(Budget& budget, const std::optional<Schema>& schema, const Dataset& dataset,
+  TopKPass(Budget& budget, const std::optional<Schema>& schema, PairWeights head, const Dataset& dataset,
            std::span<const NodeId> sources, const TopKOptions& options)
       : budget_(budget),
+        head_(std::move(head)),
         dataset_(dataset),
         listed_(sources),
         options_(options),
         ranks_(options.infer.ranks) {
     together(ranks_, [&] {
-      check_ranks_targets(schema, options.k);
+      check_ranks_targets(schema, head_, options.k);
       choose_nodes();
     });
   }
@@ -116,7 +121,11 @@ class TopKPass {
     }
     const KnownLinks known{dataset_.graph(), *relations_, relation_, /*TIME*/ HUGE_VAL};
     const auto read = [&](NodeId node, std::span<float> out) { vectors_->read(node, out); };
-    scan.run(sources, targets_, read, read, options_.keep_known ? nullptr : &known,
+    const auto read_source = [&](NodeId node, std::span<float> out) {
+      read(node, out);
+      head_.apply_relation(relation_, out);
+    };
+    scan.run(sources, targets_, read_source, read, options_.keep_known ? nullptr : &known,
              [&](std::size_t i, NodeId target, std::span<float> scores) {
                best[i].offer(target, scores);
              });
@@ -126,6 +135,7 @@ class TopKPass {
   }
 
   Budget& budget_;
+  PairWeights head_;
   const Dataset& dataset_;
   std::span<const NodeId> listed_;
   const TopKOptions& options_;

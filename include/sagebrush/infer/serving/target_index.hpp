@@ -21,7 +21,7 @@ namespace sagebrush::detail::serving {
 class TargetIndex {
  public:
   /// `server` must outlive it.
-  explicit TargetIndex(Server& server) : server_(server) {}
+  explicit TargetIndex(Server& server) : server_(server), head_(pair_weights_of(server.model().network)) {}
 
   /// Gives the server this dataset, and forgets the last one's embeddings.
   void set_dataset(const Dataset& dataset) {
@@ -35,7 +35,7 @@ class TargetIndex {
   }
 
   std::vector<ScoredTarget> top_k(NodeId source, std::size_t k, const std::string& name) {
-    check_ranks_targets(server_.model().description.weights.schema, k);
+    check_ranks_targets(server_.model().description.weights.schema, head_, k);
     std::unique_lock behind_updates(update_mutex_);
     const std::shared_lock lock(requests_);
     std::vector<float> own(server_.model().spec().outputs());
@@ -47,6 +47,7 @@ class TargetIndex {
     behind_updates.unlock();
 
     server_.score({&source, 1}, own);
+    head_.apply_relation(known.relation, std::span(own));
     BestTargets best(std::min(k, targets.size()));
     for (NodeId target = targets.first; target < targets.end; ++target) {
       const float score =
@@ -81,6 +82,7 @@ class TargetIndex {
   }
 
   Server& server_;
+  PairWeights head_;
   std::mutex update_mutex_;     // Guards the maps, and keeps requests from starving an update.
   std::shared_mutex requests_;  // Shared while a request reads what the maps hold.
   std::unique_ptr<Graph> graph_;

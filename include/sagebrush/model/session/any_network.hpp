@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "sagebrush/model/session.hpp"
+#include "sagebrush/nn/detail/pair_head.hpp"
 #include "sagebrush/train/inference.hpp"
 #include "sagebrush/train/saved_model.hpp"
 
@@ -28,6 +29,7 @@ class AnyNetwork {
   virtual std::string kernels() = 0;
   virtual Budget& budget() = 0;
   virtual std::size_t threads() = 0;
+  virtual PairWeights pair_weights() = 0;
   virtual std::size_t training_bytes() = 0;
 
   virtual void load(const SavedModel& saved) = 0;
@@ -47,6 +49,10 @@ class AnyNetwork {
                         const FitOptions& options) = 0;
   virtual FitResult fit(const LinkTask& task, const AnySampler& sampler,
                         const FitOptions& options) = 0;
+  virtual FitResult fit(const EdgeTask& task, const AnySampler& sampler,
+                        const FitOptions& options) = 0;
+  virtual Evaluation evaluate(const EdgeTask& task, Split split,
+                              const EvaluateOptions& options) = 0;
   virtual Evaluation evaluate(const Dataset& task, Split split, const EvaluateOptions& options) = 0;
   virtual Evaluation evaluate(const LinkTask& task, Split split,
                               const EvaluateOptions& options) = 0;

@@ -12,6 +12,7 @@
 #include "sagebrush/infer/attention_weights.hpp"
 #include "sagebrush/model/network.hpp"
 #include "sagebrush/model/session/any_network.hpp"
+#include "sagebrush/task/edge_task.hpp"
 #include "sagebrush/task/link_task.hpp"
 #include "sagebrush/task/node_task.hpp"
 #include "sagebrush/train/control_variates.hpp"
@@ -56,6 +57,7 @@ class NetworkOn : public AnyNetwork {
   std::string kernels() override { return std::string(ctx_.backend().name()); }
   Budget& budget() override { return ctx_.budget(); }
   std::size_t threads() override { return ctx_.threads(); }
+  PairWeights pair_weights() override { return pair_weights_of(model_); }
   std::size_t training_bytes() override {
     constexpr std::size_t copies = 7;  // Two moments, four to save, and one in transit.
     const bool on_host = &ctx_.device_budget() == &ctx_.budget();
@@ -89,6 +91,13 @@ class NetworkOn : public AnyNetwork {
   FitResult fit(const LinkTask& task, const AnySampler& sampler,
                 const FitOptions& options) override {
     return sagebrush::fit(model_, task, sampler, options);
+  }
+  FitResult fit(const EdgeTask& task, const AnySampler& sampler,
+                const FitOptions& options) override {
+    return sagebrush::fit(model_, task, sampler, options);
+  }
+  Evaluation evaluate(const EdgeTask& task, Split split, const EvaluateOptions& options) override {
+    return sagebrush::evaluate(model_, task, split, options);
   }
   Evaluation evaluate(const Dataset& task, Split split, const EvaluateOptions& options) override {
     return sagebrush::evaluate(model_, NodeTask(task), split, options);

@@ -18,10 +18,11 @@
 #include "sagebrush/infer/detail/collect_rows.hpp"
 #include "sagebrush/infer/detail/ordered_sink.hpp"
 #include "sagebrush/infer/detail/prediction_table.hpp"
-#include "sagebrush/infer/detail/top_k_pass.hpp"
-#include "sagebrush/infer/detail/top_k_table.hpp"
+#include "sagebrush/infer/detail/edge_pass.hpp"
+#include "sagebrush/infer/detail/pair_table.hpp"
 #include "sagebrush/model/session/any_network.hpp"
 #include "sagebrush/sample/neighbor_sampler.hpp"
+#include "sagebrush/task/edge_task.hpp"
 #include "sagebrush/task/link_task.hpp"
 #include "sagebrush/task/node_task.hpp"
 
@@ -63,6 +64,7 @@ Session::TaskRef::TaskRef(const NodeTask& task) : task_(&task.dataset()) {}
 
 const Dataset& Session::TaskRef::dataset() const {
   if (const auto* links = std::get_if<const LinkTask*>(&task_)) return (*links)->dataset();
+  if (const auto* edges = std::get_if<const EdgeTask*>(&task_)) return (*edges)->dataset();
   return *std::get<const Dataset*>(task_);
 }
 
@@ -183,13 +185,13 @@ Schema Session::predict(const Dataset& dataset, std::span<const NodeId> nodes,
 std::size_t Session::top_k(const Dataset& dataset, std::span<const NodeId> sources,
                            const std::filesystem::path& out, const TopKOptions& options) const {
   const Ranks& ranks = options.infer.ranks;
-  detail::TopKPass pass(budget(), schema(), dataset, sources, options);
-  std::unique_ptr<detail::TopKTable> table;
+  detail::TopKPass pass(budget(), schema(), network_->pair_weights(), dataset, sources, options);
+  std::unique_ptr<detail::PairTable> table;
   detail::together(ranks, [&] {
     if (ranks.rank() != 0) return;
     detail::check_replaceable(out);
     table =
-        std::make_unique<detail::TopKTable>(budget(), dataset, out, options.infer.storage.scratch);
+        std::make_unique<detail::PairTable>(budget(), dataset, out, options.infer.storage.scratch, "id,rank,target,score\n");
   });
   std::size_t count = 0;
   pass.run(
@@ -205,6 +207,36 @@ std::size_t Session::top_k(const Dataset& dataset, std::span<const NodeId> sourc
     if (table) table->commit();
   });
   return count;
+}
+
+void Session::predict_edges(const Dataset& dataset, std::span<const Link> pairs,
+                            const std::filesystem::path& out, const InferOptions& options) const {
+  const detail::PairWeights head = network_->pair_weights();
+  const bool are_classes = head.meaning.outputs > 1;
+  std::vector<std::string> names;
+  std::unique_ptr<detail::PairTable> table;
+  detail::together(options.ranks, [&] {
+    if (options.ranks.rank() != 0) return;
+    detail::check_replaceable(out);
+    names = detail::edge_class_names(dataset);
+    if (detail::names_checksum(names) != head.meaning.classes_checksum) names.clear();
+    table = std::make_unique<detail::PairTable>(
+        budget(), dataset, out, options.storage.scratch,
+        are_classes ? "source,target,class,probability\n" : "source,target,value\n");
+  });
+  detail::run_edge_pass(
+      budget(), head, dataset, pairs, options,
+      [&](std::span<const NodeId> nodes, detail::OutputSink sink) {
+        network_->infer_rows(dataset, nodes, options, sink);
+      },
+      [&](Link pair, std::span<const float> row) {
+        if (!table) return;
+        table->add(pair.from, pair.to,
+                   are_classes ? detail::class_fields(row, names) : detail::number_field(row[0]));
+      });
+  detail::together(options.ranks, [&] {
+    if (table) table->commit();
+  });
 }
 
 std::vector<float> Session::attention_weights(const Dataset& dataset,

@@ -49,6 +49,16 @@ class PairDraws {
     return tables_->bytes() - (options_.links && !options_.walks ? options_.links->resident_bytes() : 0);
   }
 
+  /// These two are for links, and not for walks.
+  // NOLINTBEGIN(bugprone-unchecked-optional-access)
+  Link link(std::size_t number) const { return ends_of(*tables_->links, number); }
+  TypeId relation(std::size_t number) const {
+    const Link ends = link(number);
+    return tables_->links->relation_of(number, ends.from, ends.to);
+  }
+  // NOLINTEND(bugprone-unchecked-optional-access)
+  bool has_relations() const { return tables_->links && tables_->links->types() != nullptr; }
+
   /// When a positive happened. Infinity if the graph has no times.
   Time time(std::size_t number) const {
     const bool has_times = tables_->links && tables_->links->has_times();

@@ -8,6 +8,7 @@
 #include "sagebrush/nn/loss.hpp"
 #include "sagebrush/nn/pairs.hpp"
 #include "sagebrush/sample/pair_options.hpp"
+#include "sagebrush/task/detail/pair_products.hpp"
 
 namespace sagebrush::detail {
 
@@ -75,6 +76,18 @@ class LinkObjective {
     const Labels labels(std::span(first_columns_).first(pairs / columns()));
     return cross_entropy(reshaped(scores, Layout{labels.size(), columns()}),
                          labels.as_part_of(all_pairs / columns()));
+  }
+
+  /// The same with DistMult's scores. `vectors` has a row for each link.
+  template <class Ctx>
+  Loss<Ctx> operator()(const Tensor<Ctx>& embeddings, const Tensor<Ctx>& vectors,
+                       const Batch& batch) const {
+    const std::size_t group = layout_.seeds_per_link();
+    const std::size_t rows = embeddings.rows();
+    const Tensor<Ctx> sources = pair_product(
+        pick_rows(embeddings, rows / group, [&](std::size_t i) { return i * group; }), vectors);
+    const auto row_of = [&](std::size_t i) { return i % group == 0 ? rows + (i / group) : i; };
+    return (*this)(pick_rows(concat_rows(embeddings, sources), rows, row_of), batch);
   }
 
   std::size_t links() const { return links_; }

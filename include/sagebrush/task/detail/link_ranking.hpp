@@ -165,7 +165,7 @@ class SplitRanking {
 
   /// `on_progress` may throw to stop it.
   RankingSums run(std::size_t k, std::size_t threads, std::size_t width,
-                  TargetScan::Read read_source, TargetScan::Read read_target,
+                  const PairWeights& weights, TargetScan::Read read_node, TargetScan::Read read_target,
                   FunctionRef<void()> on_progress) const {
     k = std::min(k, split_.train().num_nodes());
     const Reservation counts(budget_, "the links to rank",
@@ -177,6 +177,10 @@ class SplitRanking {
     block.reserve(std::min(scan.block(), starts_.size()));
     for (std::size_t first = 0; first < starts_.size(); first += block.size()) {
       const TypeId relation = truths_[starts_[first]].relation;
+      const auto read_source = [&](NodeId node, std::span<float> out) {
+        read_node(node, out);
+        weights.apply_relation(relation, out);
+      };
       block.clear();
       for (const std::size_t start : std::span(starts_).subspan(first)) {
         const Entry& entry = truths_[start];
@@ -317,7 +321,7 @@ class LinkRanker {
                         [&](std::size_t at, std::span<const float> row) { vectors->set(at, row); });
         }
         const auto read = [&](NodeId first, std::span<float> out) { vectors->read(first, out); };
-        sums[0] = ranking.run(k_, request.threads, vectors->width(), read, read, request.poll);
+        sums[0] = ranking.run(k_, request.threads, vectors->width(), request.weights, read, read, request.poll);
         if (!popularity) sums[1] = by_popularity(split, request.splits[i], ranking, request);
       });
       if (!is_done) return false;
@@ -340,7 +344,7 @@ class LinkRanker {
                            split.train().num_nodes() * (sizeof(float) + sizeof(NodeId)));
     const std::vector<float> counts = link_counts(split);
     RankingSums sums = ranking.run(
-        k_, request.threads, 1, [](NodeId, std::span<float> out) { out[0] = 1; },
+        k_, request.threads, 1, {}, [](NodeId, std::span<float> out) { out[0] = 1; },
         [&](NodeId first, std::span<float> out) {
           std::copy_n(&counts[first], out.size(), out.begin());
         },

@@ -7,6 +7,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "sagebrush/infer/detail/prediction_table.hpp"
 #include "sagebrush/infer/scored_target.hpp"
@@ -14,13 +15,13 @@
 
 namespace sagebrush::detail {
 
-/// Writes `id,rank,target,score` lines with the user's own ids.
-class TopKTable {
+/// Writes a CSV table whose lines each name two nodes, by the user's own ids.
+class PairTable {
  public:
   /// The ids go to a file in `scratch` if they would take over an eighth of the free budget.
-  TopKTable(Budget& budget, const Dataset& dataset, const std::filesystem::path& path,
-            const std::filesystem::path& scratch)
-      : held_(budget, "the outputs to write", 2 * buffer_bytes), file_(path) {
+  PairTable(Budget& budget, const Dataset& dataset, const std::filesystem::path& path,
+            const std::filesystem::path& scratch, std::string header)
+      : held_(budget, "the outputs to write", 2 * buffer_bytes), file_(path), lines_(std::move(header)) {
     const IdList list = IdList::of_nodes(dataset);
     if (!list.is_stored()) return;
     std::size_t width = 0;
@@ -36,6 +37,7 @@ class TopKTable {
     });
   }
 
+  /// Adds lines of `id,rank,target,score`.
   void add(NodeId source, std::span<const ScoredTarget> targets) {
     const std::string id = field_of(source);
     for (std::size_t i = 0; i < targets.size(); ++i) {
@@ -43,6 +45,12 @@ class TopKTable {
                 number_field(targets[i].score) + '\n';
       if (lines_.size() >= buffer_bytes) flush();
     }
+  }
+
+  /// Adds a line of both ids and `fields`, each of which starts with a comma.
+  void add(NodeId source, NodeId target, const std::string& fields) {
+    lines_ += field_of(source) + ',' + field_of(target) + fields + '\n';
+    if (lines_.size() >= buffer_bytes) flush();
   }
 
   void commit() {
@@ -71,7 +79,7 @@ class TopKTable {
   Reservation held_;
   AtomicFile file_;
   std::unique_ptr<RowTable> ids_;  // Each is padded with line breaks. Null if ids are numbers.
-  std::string lines_ = "id,rank,target,score\n";
+  std::string lines_;
   std::size_t written_ = 0;
 };
 

@@ -1,0 +1,119 @@
+// The models that score a pair with parameters: DistMult, and the labels of edges.
+
+#include <sagebrush/infer/predict_edges.hpp>
+#include <sagebrush/infer/top_k.hpp>
+#include <sagebrush/model/network.hpp>
+#include <sagebrush/task/edge_task.hpp>
+#include <sagebrush/train/saved_model.hpp>
+
+#include "support/combinations.hpp"
+#include "support/shop.hpp"
+
+namespace {
+
+using PairsContext = sb::Context<sb::Cpu>;
+using PairsModel = sb::Network<PairsContext>;
+
+/// An edge's label is its user's community, or a price that follows from it. Views have none.
+sb::EdgeTask shop_edges(bool are_classes, std::vector<std::string> names = {"a", "b", "c"}) {
+  const sb::Dataset dataset = test::Shop::dataset();
+  sb::EdgeTaskOptions options{.split = {.val = 0.1, .test = 0.2}};
+  if (are_classes) options.class_names = std::move(names);
+  for (const test::Shop::Edge& edge : test::Shop::edges_of(dataset.graph())) {
+    const auto community = static_cast<float>(edge.from % 3);
+    const float label = are_classes ? community : 5000 + (100 * community);
+    options.labels.push_back(edge.relation < test::Shop::views ? label : NAN);
+  }
+  return sb::EdgeTask(dataset, options);
+}
+
+/// Trains whole, in parts and across a checkpoint. Returns the whole run's result.
+template <class T>
+sb::FitResult fit_in_three_ways(const PairsModel& model, const T& task) {
+  const test::TempDir folder;
+  const sb::FitOptions options{.fanouts = {2, 2}, .batch_size = 32, .epochs = 3, .optimizer = sb::AdamOptions{.lr = 0.03F, .epsilon = 1e-3F}};
+  sb::FitOptions saving = options;
+  saving.on_checkpoint = [&](const sb::TrainingState& state) {
+    if (state.epoch == 1 && state.batch == 0) sb::save_checkpoint(folder / "run", model, state);
+  };
+  sb::FitResult whole = sb::fit(model, task, saving);
+  const std::vector<float> weights = test::vector_of(model.context().parameters());
+
+  PairsContext cut({.threads = 1});
+  sb::FitOptions in_parts = options;
+  in_parts.parallel.micro_batches = 2;
+  CHECK(sb::fit(PairsModel(cut, model.spec()), task, in_parts).split_steps != 0);
+  CHECK(test::relative_error(test::vector_of(cut.parameters()), weights) < 1e-3);
+
+  PairsContext later({.threads = 1});
+  const auto saved = sb::SavedModel::open(folder / "run");
+  sb::FitOptions resuming = options;
+  resuming.resume = saved.training;
+  const sb::FitResult resumed = sb::fit(saved.rebuild(later), task, resuming);
+  CHECK(test::vector_of(later.parameters()) == weights);
+  CHECK(resumed.val.value_or(sb::Evaluation()).ranking == whole.val.value_or(sb::Evaluation()).ranking);
+  return whole;
+}
+
+}  // namespace
+
+TEST_CASE("The labels of edges are classified and regressed", "[links]") {
+  for (const bool are_classes : {true, false}) {
+    const sb::EdgeTask task = shop_edges(are_classes);
+    CHECK((task.items(sb::Split::train) == 126 && task.items(sb::Split::test) == 36));
+    PairsContext ctx({.threads = 1});
+    const PairsModel model(ctx, sb::spec_for(task, {.hidden = 8}));
+    const sb::FitResult result = fit_in_three_ways(model, task);
+    const sb::Evaluation test = result.test.value_or(sb::Evaluation());
+    CHECK(test.loss < 0.7 * result.test_baseline.value_or(sb::Evaluation()).loss);
+
+    const sb::HeldOutLinks& links = task.split().test();
+    const std::vector<float> rows = sb::predict_edges(model, task.dataset(), links.positives);
+    REQUIRE(rows.size() == 36 * task.classes());
+    double loss = 0;
+    for (std::size_t i = 0; i < 36; ++i) {
+      const sb::NodeId community = links.positives[i].from % 3;
+      const float* const row = &rows[i * task.classes()];
+      loss += are_classes ? std::log(std::exp(row[0]) + std::exp(row[1]) + std::exp(row[2])) - row[community]
+                          : std::pow(row[0] - 5000.0 - (100.0 * community), 2);
+    }
+    CHECK(std::abs((loss / 36 / test.loss) - 1) < 1e-3);
+    CHECK_FAILS(sb::evaluate(model, shop_edges(true, {"b", "a", "c"}), sb::Split::test), "no outputs for");
+    CHECK_FAILS(sb::top_k(model, task.dataset(), {}, {}), "labels of edges");
+  }
+  CHECK_FAILS(shop_edges(true, {"a", "b"}), "the label 2");
+  CHECK_FAILS(sb::EdgeTask(test::Shop::dataset()), "no labels", "--edges-label");
+}
+
+TEST_CASE("DistMult learns a vector for each predicted relation, and scores with it", "[links]") {
+  const sb::LinkTask task(test::Shop::dataset(), {.split = {.val = 0.1, .test = 0.2}, .share_negatives = 4});
+  PairsContext ctx({.threads = 1});
+  const PairsModel model(ctx, sb::spec_for(task, {.hidden = 8}));
+  const sb::FitResult result = fit_in_three_ways(model, task);
+  const std::vector<float> vectors = sb::weights_of(model).at("head.relations").values;
+  REQUIRE(vectors.size() == 32);
+  CHECK((vectors[0] != 1 && vectors[8] == 1 && vectors[16] != 1 && vectors[16] != vectors[0]));
+
+  const std::vector<float> rows = sb::infer(model, task.dataset(), test::first_nodes(test::Shop::nodes)).values;
+  const auto score = [&](sb::Link link, std::size_t relation) {
+    float sum = 0;
+    for (std::size_t i = 0; i < 8; ++i)
+      sum += rows[i + (std::size_t{8} * link.from)] * vectors[i + (8 * relation)] * rows[i + (std::size_t{8} * link.to)];
+    return sum;
+  };
+  const sb::HeldOutLinks& links = task.split().test();
+  std::array<std::vector<float>, 2> scores;
+  for (std::size_t i = 0; i < links.positives.size(); ++i) {
+    scores[0].push_back(score(links.positives[i], links.relations[i]));
+    scores[1].push_back(score(links.negatives[i], links.relations[i]));
+  }
+  CHECK(std::abs(sb::roc_auc(scores[0], scores[1]).value_or(0) -
+                 result.test.value_or(sb::Evaluation()).roc_auc.value_or(1)) < 1e-3);
+  const std::vector<sb::NodeId> users = {4};
+  std::vector<sb::ScoredTarget> best;
+  sb::top_k(model, task.dataset(), users,
+            [&](sb::NodeId, std::span<const sb::ScoredTarget> found) { best = test::vector_of(found); },
+            {.k = 1, .relation = "views"});
+  REQUIRE(best.size() == 1);
+  CHECK(std::abs(best[0].score - score({4, best[0].node}, test::Shop::views)) < 1e-4);
+}
