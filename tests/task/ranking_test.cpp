@@ -340,3 +340,24 @@ TEST_CASE("A scan of many tiles and blocks leaves out known links, and breaks ti
           });
   CHECK(visits == sources.size());
 }
+
+TEST_CASE("Ranking figures equal PyG's and OGB's", "[links]") {
+  std::vector<std::vector<sb::NodeId>> truths = {{3, 20, 39}, {5}, {}};
+  for (sb::NodeId target = 0; target < 40; target += 2) truths[2].push_back(target);
+  sb::detail::RankingSums sums;
+  for (std::size_t source = 0; source < truths.size(); ++source) {
+    std::vector<float> scores;
+    for (std::size_t target = 0; target < 40; ++target)
+      scores.push_back(static_cast<float>((((source + 2) * target) + (7 * source)) % 41));
+    std::vector<float> own;
+    for (const sb::NodeId target : truths[source]) own.push_back(scores[target]);
+    sb::detail::SourceRanking ranking(10, truths[source], own, {});
+    ranking.add(0, std::span(scores).first(16));
+    ranking.add(16, std::span(scores).subspan(16));
+    ranking.finish(sums);
+  }
+  // From PyG 2.7's LinkPredRecall(10) and LinkPredNDCG(10), and from OGB's formula for a rank.
+  const sb::Ranking found = sums.mean(10);
+  CHECK(test::relative_error(std::vector{found.recall, found.ndcg, found.mrr, found.hits[2]},
+                             std::vector{0.2888889, 0.3574313, 0.1803947, 0.4166667}) < 1e-6);
+}
