@@ -4,6 +4,7 @@
 #include <bit>
 #include <cstdint>
 #include <cstdlib>
+#include <filesystem>
 #include <optional>
 #include <sagebrush/data/names.hpp>
 #include <sagebrush/io/npy.hpp>
@@ -106,6 +107,12 @@ std::string split_summary(const sb::LinkSplit& split) {
   return text("held out ", split.val().positives.size(), " links for validation and ",
               split.test().positives.size(), " for testing", split.is_by_time() ? ", by time" : "",
               all == 0 ? "" : text("; ", unseen, " of ", all, " test nodes have no training link"));
+}
+
+void choose_link_split(Flags& flags, const sb::Dataset& dataset) {
+  if ((flags.has("--val-links") || flags.has("--test-links")) &&
+      std::filesystem::exists(dataset.folder() / "edge_splits.npy"))
+    flags.choose("--split-by", dataset.graph().has_times() ? "time" : "random");
 }
 
 void choose_link_training(Flags& flags, const sb::LinkTask& task) {

@@ -37,6 +37,9 @@ void describe_ranking(Flags& flags, sagebrush::LinkTaskOptions& task);
 /// A line that says how the links were divided.
 std::string split_summary(const sagebrush::LinkSplit& split);
 
+/// Shares that the user asks for take the place of the dataset's own splits.
+void choose_link_split(Flags& flags, const sagebrush::Dataset& dataset);
+
 /// Chooses the flags that a new run on this task lacks.
 void choose_link_training(Flags& flags, const sagebrush::LinkTask& task);
 

@@ -45,6 +45,7 @@ class TrainingData {
     const sb::Dataset& whole = nodes_.emplace(a.machine.open_dataset(a.folder, options));
     partition_ = a.sharding.saved_partition(whole, a.machine.launch.ranks);
     if (!is_links) return;
+    choose_link_split(flags, whole);
     if (a.links.edge_labels) {
       split_ = &edges_.emplace(whole, sb::EdgeTaskOptions{a.links.task.split}).split();
     } else {
