@@ -123,7 +123,8 @@ class Scoring {
       a.settle_links(saved, flags);
       open_links(a, saved);
     } else {
-      for (const std::string name : {"--val-links", "--test-links", "--seed", "--val-negatives", "--test-negatives", "--k", "--ranked-sources"}) {
+      for (const std::string name : {"--val-links", "--test-links", "--seed", "--val-negatives",
+                                     "--test-negatives", "--k", "--ranked-sources"}) {
         if (flags.has(name)) throw UsageError(name + ": it is for a model of links");
       }
       open_nodes(a, saved, task);
@@ -140,7 +141,8 @@ class Scoring {
       items = edges_.emplace(whole, sb::EdgeTaskOptions{a.links.split}).items(link_split_);
       class_names_ = edges_->class_names();
     } else {
-      items = links_.emplace(whole, a.negatives.split(whole, a.links.split), a.links).items(link_split_);
+      items = links_.emplace(whole, a.negatives.split(whole, a.links.split), a.links)
+                  .items(link_split_);
     }
     if (items == 0) {
       fail(saved.path, ": its split holds out no ", a.split, " link of ", whole.name(),

@@ -44,9 +44,10 @@ void FitFlags::describe(Flags& flags) {
             [this](Text) { fit.auto_scale = false; });
   flags.add("--no-auto-balance", "", "Leave the loss as it is when a class is rare",
             [this](Text) { fit.auto_balance = false; });
-  flags.choice("--select", fit.select,
-               {"auto", "accuracy", "loss", "micro_f1", "macro_f1", "roc_auc", "mrr", "recall", "ndcg"},
-               "Picks the best epoch [macro_f1 if a class is rare, else the task's usual]");
+  flags.choice(
+      "--select", fit.select,
+      {"auto", "accuracy", "loss", "micro_f1", "macro_f1", "roc_auc", "mrr", "recall", "ndcg"},
+      "Picks the best epoch [macro_f1 if a class is rare, else the task's usual]");
   flags.toggle("--allow-overlap", fit.allow_overlap, "Accept splits that share nodes");
   flags.count("--seed", seed, 0, "Decides the whole run [0]");
   flags.count("--workers", fit.workers, 0,
@@ -66,9 +67,10 @@ void FitFlags::describe(Flags& flags) {
 
 void FitFlags::settle(const Flags& flags, const sb::Ranks& ranks) {
   if (is_links() && !flags.has("--batch-size")) fit.batch_size = 512;
-  if (is_links() && !flags.has("--edge-labels") && fit.select != sb::Metric::automatic && fit.select != sb::Metric::loss &&
-      fit.select < sb::Metric::roc_auc) {
-    throw UsageError("--select: with --task links, the best epoch goes by recall, ndcg, mrr, roc_auc or loss");
+  if (is_links() && !flags.has("--edge-labels") && fit.select != sb::Metric::automatic &&
+      fit.select != sb::Metric::loss && fit.select < sb::Metric::roc_auc) {
+    throw UsageError(
+        "--select: with --task links, the best epoch goes by recall, ndcg, mrr, roc_auc or loss");
   }
   if (const std::size_t stages = fit.parallel.stages;
       static_cast<std::size_t>(ranks.size()) % stages != 0) {

@@ -36,7 +36,9 @@ std::vector<sb::NodeId> read_negatives(Text file, const sb::Dataset& dataset,
          " held-out links; give each link a row, in the order of the edge list");
   }
   const sb::GraphTypes* const types = dataset.graph().types();
-  const auto type_of = [&](sb::NodeId node) { return types != nullptr ? types->type_of(node) : 0U; };
+  const auto type_of = [&](sb::NodeId node) {
+    return types != nullptr ? types->type_of(node) : 0U;
+  };
   const Names ids = sb::node_ids(dataset);
   std::vector<std::unordered_map<std::string_view, sb::NodeId>> by_type(
       types != nullptr ? types->node_types().size() : 1);
@@ -134,7 +136,8 @@ void LinkFlags::describe(Flags& flags, sagebrush::StackOptions& model) {
   flags.choice("--loss", task.loss, {"auto", "bce", "bpr", "softmax"},
                "[softmax with shared negatives, else bce]");
   flags.choice("--score", score, {"auto", "dot", "distmult"}, "[distmult for several relations]");
-  flags.toggle("--edge-labels", edge_labels, "Classify or regress the edges' labels, not the links");
+  flags.toggle("--edge-labels", edge_labels,
+               "Classify or regress the edges' labels, not the links");
   flags.add("--relation", "LIST", "To predict, as rates or user:rates:movie [all]",
             [this](Text list) { task.split.relations = parse_relations(list); });
   flags.choice("--split-by", task.split.by, {"auto", "random", "time"},
@@ -151,15 +154,20 @@ void LinkFlags::describe(Flags& flags, sagebrush::StackOptions& model) {
 }
 
 void LinkFlags::settle(const Flags& flags, bool is_links) {
-  const Names for_links = {"--outputs",    "--negatives", "--noise",     "--val-links",
-                           "--test-links", "--walks",     "--walk-steps", "--share-negatives", "--loss", "--relation", "--split-by", "--val-negatives", "--test-negatives", "--k", "--ranked-sources", "--score", "--edge-labels"};
+  const Names for_links = {
+      "--outputs",  "--negatives",     "--noise",           "--val-links", "--test-links",
+      "--walks",    "--walk-steps",    "--share-negatives", "--loss",      "--relation",
+      "--split-by", "--val-negatives", "--test-negatives",  "--k",         "--ranked-sources",
+      "--score",    "--edge-labels"};
   const Names for_labels = {"--class-weights", "--no-auto-balance", "--allow-overlap"};
   for (Text name : is_links ? for_labels : for_links) {
     if (!flags.has(name) || (edge_labels && name == "--no-auto-balance")) continue;
     throw UsageError(name + (is_links ? ": it is for labelled nodes, and not for --task links"
                                       : ": it is for --task links"));
   }
-  for (const std::string name : {"--negatives", "--noise", "--walks", "--share-negatives", "--loss", "--score", "--val-negatives", "--test-negatives", "--k", "--ranked-sources"}) {
+  for (const std::string name :
+       {"--negatives", "--noise", "--walks", "--share-negatives", "--loss", "--score",
+        "--val-negatives", "--test-negatives", "--k", "--ranked-sources"}) {
     if (edge_labels && flags.has(name))
       throw UsageError(name + ": it is for predicting links, and not for --edge-labels");
   }

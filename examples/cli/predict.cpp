@@ -55,13 +55,18 @@ struct PredictFlags {
     flags.toggle("--embeddings", embeddings,
                  "Write the layer before the head, and not the outputs");
     flags.toggle("--json", json, "Print JSON");
-    flags.count("--top-k", top.k, 1,
-                "For a model of links: write each source's N best new targets as a .csv table")
+    flags
+        .count("--top-k", top.k, 1,
+               "For a model of links: write each source's N best new targets as a .csv table")
         .excludes = "--embeddings";
-    flags.text("--relation", "NAME", top.relation, "For --top-k or --pairs [the one that was trained]");
-    flags.text("--pairs", "FILE", pairs,
-               "For a model of edge labels: a table that starts with a source's and a target's id").excludes = "--top-k";
-    flags.toggle("--keep-known", top.keep_known, "With --top-k: also rank the existing links").needs = "--top-k";
+    flags.text("--relation", "NAME", top.relation,
+               "For --top-k or --pairs [the one that was trained]");
+    flags
+        .text("--pairs", "FILE", pairs,
+              "For a model of edge labels: a table that starts with a source's and a target's id")
+        .excludes = "--top-k";
+    flags.toggle("--keep-known", top.keep_known, "With --top-k: also rank the existing links")
+        .needs = "--top-k";
     describe_node_list(flags, nodes);
     describe_foreign_model(flags, model);
     machine.describe(flags);
@@ -74,7 +79,8 @@ struct PredictFlags {
     if (top.k != 0 && !out.ends_with(".csv") && !out.ends_with(".CSV"))
       throw UsageError("--top-k: it writes a table; end --out in .csv");
     if (!pairs.empty() && (!out.ends_with(".csv") || flags.has("--nodes") || embeddings))
-      throw UsageError("--pairs: it writes a table; end --out in .csv, and give no --nodes or --embeddings");
+      throw UsageError(
+          "--pairs: it writes a table; end --out in .csv, and give no --nodes or --embeddings");
     if (flags.has("--relation") && top.k == 0 && pairs.empty())
       throw UsageError("--relation requires --top-k or --pairs");
     for (const auto& given : flags.given()) {
@@ -159,7 +165,8 @@ class Prediction {
   std::vector<sb::Link> read_pairs(const PredictFlags& a) const {
     const std::optional<sb::Relation> relation = sb::relation_for(dataset_.graph(), a.top.relation);
     const auto read = [&](const char* column, sb::TypeId sb::Relation::* end) {
-      return sb::read_node_list(dataset_, {.path = a.pairs, .columns = {column}}, a.machine.memory / 4,
+      return sb::read_node_list(dataset_, {.path = a.pairs, .columns = {column}},
+                                a.machine.memory / 4,
                                 relation ? std::optional((*relation).*end) : std::nullopt);
     };
     const sb::NodeList from = read("1", &sb::Relation::from);
@@ -193,7 +200,10 @@ class Prediction {
         dataset_, list_ ? std::span(list_->nodes) : std::span<const sb::NodeId>(), a.out, top);
     bar.clear();
     if (a.json) {
-      print_line(Json{{"sources", sources}, {"top_k", top.k}, {"task", "links"}, {"peak_rss_bytes", peak_rss_bytes()}});
+      print_line(Json{{"sources", sources},
+                      {"top_k", top.k},
+                      {"task", "links"},
+                      {"peak_rss_bytes", peak_rss_bytes()}});
       return;
     }
     print_line("wrote ", a.out, ": the ", top.k, " best targets of ", sources,
@@ -227,7 +237,8 @@ class Prediction {
   static sb::Dataset open_dataset(PredictFlags& a, const Flags& flags,
                                   const sb::SavedModel& saved) {
     a.machine.settle(flags);
-    if (const auto split = split_of(saved); split && split->relations.size() == 1 && a.top.relation.empty())
+    if (const auto split = split_of(saved);
+        split && split->relations.size() == 1 && a.top.relation.empty())
       a.top.relation = split->relations.front();
     sb::Dataset dataset =
         as_the_model_takes(a.machine.open_dataset(a.folder, {.labelled = false}), saved);
@@ -237,8 +248,10 @@ class Prediction {
 
   std::optional<sb::NodeList> read_list(const PredictFlags& a, const Flags& flags) const {
     if (!flags.has("--nodes")) return std::nullopt;
-    const auto relation = a.top.k != 0 ? sb::relation_for(dataset_.graph(), a.top.relation) : std::nullopt;
-    sb::NodeList list = sb::read_node_list(dataset_, a.nodes, a.machine.memory / 2, relation ? std::optional(relation->from) : std::nullopt);
+    const auto relation =
+        a.top.k != 0 ? sb::relation_for(dataset_.graph(), a.top.relation) : std::nullopt;
+    sb::NodeList list = sb::read_node_list(dataset_, a.nodes, a.machine.memory / 2,
+                                           relation ? std::optional(relation->from) : std::nullopt);
     warn_of(a, list.warnings);
     return list;
   }

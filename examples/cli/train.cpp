@@ -49,7 +49,9 @@ class TrainingData {
     if (a.links.edge_labels) {
       split_ = &edges_.emplace(whole, sb::EdgeTaskOptions{a.links.task.split}).split();
     } else {
-      split_ = &links_.emplace(whole, a.links.negatives.split(whole, a.links.task.split), a.links.task).split();
+      split_ =
+          &links_.emplace(whole, a.links.negatives.split(whole, a.links.task.split), a.links.task)
+               .split();
       if (a.resume.empty()) choose_link_training(flags, *links_);
     }
     if (!a.json) print_line(split_summary(*split_));
@@ -73,9 +75,11 @@ class TrainingData {
   /// Gives a new model what it needs to score a pair.
   void add_pair_head(Text score, sb::ModelSpec& spec) const {
     if (edges_) spec = edges_->with_head(std::move(spec));
-    if (!links_ || score == "dot" || (score == "auto" && !links_->predicts_several_relations())) return;
+    if (!links_ || score == "dot" || (score == "auto" && !links_->predicts_several_relations()))
+      return;
     const sb::GraphTypes* const types = dataset().graph().types();
-    if (types == nullptr) throw UsageError("--score: distmult needs a graph with types; leave it out");
+    if (types == nullptr)
+      throw UsageError("--score: distmult needs a graph with types; leave it out");
     spec.head.relations = types->relations().size();
   }
 
@@ -169,8 +173,13 @@ void carry_out(const TrainFlags& a, Run& run) {
     options.checkpoint_share = 0.1;
   }
   options.should_stop = [] { return interrupt_status() != 0; };
-  const TrainOutput output{run.data.kind(), a.json, run.shards.has_value(), a.chosen,
-                           run.data.dataset().num_graphs() != 0, run.data.split(), run.data.links_per_item()};
+  const TrainOutput output{run.data.kind(),
+                           a.json,
+                           run.shards.has_value(),
+                           a.chosen,
+                           run.data.dataset().num_graphs() != 0,
+                           run.data.split(),
+                           run.data.links_per_item()};
   ProgressBar bar;
   ProgressBar evaluation;
   if (speaks) show_progress(output, bar, evaluation, options);

@@ -75,7 +75,8 @@ void add_scores(Json& json, const std::string& prefix, sb::Task task, const Scor
     json[prefix + "auc"] = scores && scores->roc_auc ? Json(*scores->roc_auc) : Json();
   if (!scores) return;
   json[prefix + "loss"] = scores->loss;
-  for (const auto& [stem, ranking] : {std::pair{prefix, scores->ranking}, {"popularity_" + prefix, scores->popularity}}) {
+  for (const auto& [stem, ranking] :
+       {std::pair{prefix, scores->ranking}, {"popularity_" + prefix, scores->popularity}}) {
     if (!ranking) continue;
     for (const auto& [name, value] : sb::named_figures(*ranking)) json[stem + name] = value;
   }
@@ -90,11 +91,12 @@ void add_scores(Json& json, const std::string& prefix, sb::Task task, const Scor
 }
 
 std::string ranking_text(const sb::Ranking& ranking) {
-  const std::string places = text("MRR ", fixed(ranking.mrr, 4), "  Hits@3 ", fixed(ranking.hits[1], 4),
-                                  "  Hits@10 ", fixed(ranking.hits[2], 4));
+  const std::string places =
+      text("MRR ", fixed(ranking.mrr, 4), "  Hits@3 ", fixed(ranking.hits[1], 4), "  Hits@10 ",
+           fixed(ranking.hits[2], 4));
   if (ranking.k == 0) return places;
-  return text(places, "  Recall@", ranking.k, " ", fixed(ranking.recall, 4), "  NDCG@", ranking.k, " ",
-              fixed(ranking.ndcg, 4));
+  return text(places, "  Recall@", ranking.k, " ", fixed(ranking.recall, 4), "  NDCG@", ranking.k,
+              " ", fixed(ranking.ndcg, 4));
 }
 
 std::string figure_text(double value) {

@@ -31,7 +31,10 @@ sb::EdgeTask shop_edges(bool are_classes, std::vector<std::string> names = {"a",
 template <class T>
 sb::FitResult fit_in_three_ways(const PairsModel& model, const T& task) {
   const test::TempDir folder;
-  const sb::FitOptions options{.fanouts = {2, 2}, .batch_size = 32, .epochs = 3, .optimizer = sb::AdamOptions{.lr = 0.03F, .epsilon = 1e-3F}};
+  const sb::FitOptions options{.fanouts = {2, 2},
+                               .batch_size = 32,
+                               .epochs = 3,
+                               .optimizer = sb::AdamOptions{.lr = 0.03F, .epsilon = 1e-3F}};
   sb::FitOptions saving = options;
   saving.on_checkpoint = [&](const sb::TrainingState& state) {
     if (state.epoch == 1 && state.batch == 0) sb::save_checkpoint(folder / "run", model, state);
@@ -51,7 +54,8 @@ sb::FitResult fit_in_three_ways(const PairsModel& model, const T& task) {
   resuming.resume = saved.training;
   const sb::FitResult resumed = sb::fit(saved.rebuild(later), task, resuming);
   CHECK(test::vector_of(later.parameters()) == weights);
-  CHECK(resumed.val.value_or(sb::Evaluation()).ranking == whole.val.value_or(sb::Evaluation()).ranking);
+  CHECK(resumed.val.value_or(sb::Evaluation()).ranking ==
+        whole.val.value_or(sb::Evaluation()).ranking);
   return whole;
 }
 
@@ -74,11 +78,13 @@ TEST_CASE("The labels of edges are classified and regressed", "[links]") {
     for (std::size_t i = 0; i < 36; ++i) {
       const sb::NodeId community = links.positives[i].from % 3;
       const float* const row = &rows[i * task.classes()];
-      loss += are_classes ? std::log(std::exp(row[0]) + std::exp(row[1]) + std::exp(row[2])) - row[community]
+      loss += are_classes ? std::log(std::exp(row[0]) + std::exp(row[1]) + std::exp(row[2])) -
+                                row[community]
                           : std::pow(row[0] - 5000.0 - (100.0 * community), 2);
     }
     CHECK(std::abs((loss / 36 / test.loss) - 1) < 1e-3);
-    CHECK_FAILS(sb::evaluate(model, shop_edges(true, {"b", "a", "c"}), sb::Split::test), "no outputs for");
+    CHECK_FAILS(sb::evaluate(model, shop_edges(true, {"b", "a", "c"}), sb::Split::test),
+                "no outputs for");
     CHECK_FAILS(sb::top_k(model, task.dataset(), {}, {}), "labels of edges");
   }
   CHECK_FAILS(shop_edges(true, {"a", "b"}), "the label 2");
@@ -86,7 +92,8 @@ TEST_CASE("The labels of edges are classified and regressed", "[links]") {
 }
 
 TEST_CASE("DistMult learns a vector for each predicted relation, and scores with it", "[links]") {
-  const sb::LinkTask task(test::Shop::dataset(), {.split = {.val = 0.1, .test = 0.2}, .share_negatives = 4});
+  const sb::LinkTask task(test::Shop::dataset(),
+                          {.split = {.val = 0.1, .test = 0.2}, .share_negatives = 4});
   PairsContext ctx({.threads = 1});
   const PairsModel model(ctx, sb::spec_for(task, {.hidden = 8}));
   const sb::FitResult result = fit_in_three_ways(model, task);
@@ -94,11 +101,13 @@ TEST_CASE("DistMult learns a vector for each predicted relation, and scores with
   REQUIRE(vectors.size() == 32);
   CHECK((vectors[0] != 1 && vectors[8] == 1 && vectors[16] != 1 && vectors[16] != vectors[0]));
 
-  const std::vector<float> rows = sb::infer(model, task.dataset(), test::first_nodes(test::Shop::nodes)).values;
+  const std::vector<float> rows =
+      sb::infer(model, task.dataset(), test::first_nodes(test::Shop::nodes)).values;
   const auto score = [&](sb::Link link, std::size_t relation) {
     float sum = 0;
     for (std::size_t i = 0; i < 8; ++i)
-      sum += rows[i + (std::size_t{8} * link.from)] * vectors[i + (8 * relation)] * rows[i + (std::size_t{8} * link.to)];
+      sum += rows[i + (std::size_t{8} * link.from)] * vectors[i + (8 * relation)] *
+             rows[i + (std::size_t{8} * link.to)];
     return sum;
   };
   const sb::HeldOutLinks& links = task.split().test();
@@ -111,9 +120,10 @@ TEST_CASE("DistMult learns a vector for each predicted relation, and scores with
                  result.test.value_or(sb::Evaluation()).roc_auc.value_or(1)) < 1e-3);
   const std::vector<sb::NodeId> users = {4};
   std::vector<sb::ScoredTarget> best;
-  sb::top_k(model, task.dataset(), users,
-            [&](sb::NodeId, std::span<const sb::ScoredTarget> found) { best = test::vector_of(found); },
-            {.k = 1, .relation = "views"});
+  sb::top_k(
+      model, task.dataset(), users,
+      [&](sb::NodeId, std::span<const sb::ScoredTarget> found) { best = test::vector_of(found); },
+      {.k = 1, .relation = "views"});
   REQUIRE(best.size() == 1);
   CHECK(std::abs(best[0].score - score({4, best[0].node}, test::Shop::views)) < 1e-4);
 }

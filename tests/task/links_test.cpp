@@ -175,7 +175,8 @@ TEST_CASE("Links and walks train to the losses that the first release gave", "[l
                                          {.fanouts = {3, 2},
                                           .batch_size = 32,
                                           .epochs = 2,
-                                          .optimizer = sb::AdamOptions{.lr = 0.02F}, .select = sb::Metric::roc_auc});
+                                          .optimizer = sb::AdamOptions{.lr = 0.02F},
+                                          .select = sb::Metric::roc_auc});
     CHECK((result.metric == sb::Metric::roc_auc && result.schema.task == sb::Task::links));
     return std::vector{result.loss, result.test.value_or(sb::Evaluation()).roc_auc.value_or(0)};
   };

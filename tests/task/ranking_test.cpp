@@ -46,12 +46,14 @@ ShopScore shop_dots(std::vector<float> rows) {
 }
 
 /// The items that a user has no known link to, best first.
-std::vector<sb::NodeId> shop_order(const ShopScore& score, sb::NodeId user, const ShopPairs& known) {
+std::vector<sb::NodeId> shop_order(const ShopScore& score, sb::NodeId user,
+                                   const ShopPairs& known) {
   std::vector<sb::NodeId> items;
   for (sb::NodeId item = Shop::users; item < Shop::nodes; ++item) {
     if (!known.contains({user, item})) items.push_back(item);
   }
-  std::ranges::stable_sort(items, std::greater(), [&](sb::NodeId item) { return score(user, item); });
+  std::ranges::stable_sort(items, std::greater(),
+                           [&](sb::NodeId item) { return score(user, item); });
   return items;
 }
 
@@ -98,7 +100,8 @@ TEST_CASE("A held-out link takes its reverse with it, and no other relation's ed
     const sb::Graph graph = Shop::graph(false, marks_reverses);
     const sb::LinkSplit split(graph, shop_split);
     ShopPairs rest = shop_pairs(graph, Shop::buys);
-    CHECK(split.test().positives.size() == static_cast<std::size_t>(std::lround(0.2 * static_cast<double>(rest.size()))));
+    CHECK(split.test().positives.size() ==
+          static_cast<std::size_t>(std::lround(0.2 * static_cast<double>(rest.size()))));
     for (const sb::HeldOutLinks* links : {&split.val(), &split.test()}) {
       for (const sb::Link link : links->positives) CHECK(rest.erase({link.from, link.to}) == 1);
       for (const sb::Link link : links->negatives) {
@@ -113,7 +116,8 @@ TEST_CASE("A held-out link takes its reverse with it, and no other relation's ed
   const sb::LinkSplit both(Shop::graph(), {.test = 0.3});
   CHECK(std::set(both.test().relations.begin(), both.test().relations.end()) ==
         std::set{Shop::buys, Shop::views});
-  CHECK_FAILS(sb::LinkSplit(Shop::graph(), {.relations = {"rates"}}), "no relation", "user:buys:item");
+  CHECK_FAILS(sb::LinkSplit(Shop::graph(), {.relations = {"rates"}}), "no relation",
+              "user:buys:item");
   CHECK_FAILS(sb::LinkSplit(Shop::graph(), {.by = sb::SplitBy::time}), "no times");
 }
 
@@ -164,14 +168,18 @@ TEST_CASE("A folder's own splits give the links in the order of its edge list", 
   // Six links, and then their reverses. The last is listed for training too.
   sb::save_npy(folder / "edge_index.npy",
                std::vector<std::int64_t>{5, 0, 3, 1, 2, 1, 4, 1, 2, 2, 0, 0,
-                                         4, 1, 2, 2, 0, 0, 5, 0, 3, 1, 2, 1}, {2, 12});
-  sb::save_npy(folder / "edge_splits.npy", std::vector<std::uint8_t>{2, 0, 2, 1, 0, 2, 2, 0, 2, 1, 0, 2});
+                                         4, 1, 2, 2, 0, 0, 5, 0, 3, 1, 2, 1},
+               {2, 12});
+  sb::save_npy(folder / "edge_splits.npy",
+               std::vector<std::uint8_t>{2, 0, 2, 1, 0, 2, 2, 0, 2, 1, 0, 2});
   const auto dataset = sb::Dataset::open(folder.path(), {.labelled = false});
   const sb::LinkSplit split = sb::split_links(dataset);
   CHECK((split.test().positives == std::vector<sb::Link>{{5, 4}, {3, 2}}));
   CHECK((split.val().positives == std::vector<sb::Link>{{1, 2}}));
   CHECK(split.train().num_edges() == 6);
-  CHECK(sb::split_links(dataset.with_graph(split.train()), {.val = 0, .test = 0}).removed_edges().empty());
+  CHECK(sb::split_links(dataset.with_graph(split.train()), {.val = 0, .test = 0})
+            .removed_edges()
+            .empty());
 
   const sb::LinkSplit given = split.with_candidates({}, {0, 1, 4, 5});
   CHECK(test::vector_of(given.test().candidates_of(1)) == std::vector<sb::NodeId>{4, 5});
@@ -258,8 +266,10 @@ TEST_CASE("Rankings and the best targets equal those of a sort of all scores", "
   const auto popularity = [&](sb::NodeId, sb::NodeId item) {
     return static_cast<double>(std::ranges::count(trained, item, &ShopPairs::value_type::second));
   };
-  CHECK(test::relative_error(shop_figures(test.ranking), shop_figures(dots, truth, known, 5)) < 1e-9);
-  CHECK(test::relative_error(shop_figures(test.popularity), shop_figures(popularity, truth, known, 5)) < 1e-9);
+  CHECK(test::relative_error(shop_figures(test.ranking), shop_figures(dots, truth, known, 5)) <
+        1e-9);
+  CHECK(test::relative_error(shop_figures(test.popularity),
+                             shop_figures(popularity, truth, known, 5)) < 1e-9);
   CHECK(shop_figures(test.ranking)[0] > shop_figures(test.popularity)[0]);
   const sb::LinkTask few(dataset, {.split = shop_split, .ranked_sources = 4});
   CHECK(sb::evaluate(model, few, sb::Split::test).ranking.value_or(sb::Ranking()).sources == 4);
@@ -271,10 +281,12 @@ TEST_CASE("Rankings and the best targets equal those of a sort of all scores", "
   for (const sb::Link link : links) {
     candidates.insert(candidates.end(), {link.to, 40});
     const double lead = dots(link.from, 40) - dots(link.from, link.to);
-    mrr += 1 / (1.5 + (lead > 0 ? 1 : 0) + (lead == 0 ? 0.5 : 0)) / static_cast<double>(links.size());
+    mrr +=
+        1 / (1.5 + (lead > 0 ? 1 : 0) + (lead == 0 ? 0.5 : 0)) / static_cast<double>(links.size());
   }
   const sb::LinkTask given(dataset, task.split().with_candidates({}, candidates), {.k = 5});
-  const std::vector<double> among = shop_figures(sb::evaluate(model, given, sb::Split::test).ranking);
+  const std::vector<double> among =
+      shop_figures(sb::evaluate(model, given, sb::Split::test).ranking);
   CHECK((std::abs(among[0] - mrr) < 1e-9 && among[2] == shop_figures(test.ranking)[2]));
 
   const test::TempDir folder;
@@ -305,7 +317,8 @@ TEST_CASE("Rankings and the best targets equal those of a sort of all scores", "
   CHECK_FAILS(predictor.top_k(Shop::users, 3, "buys"), "not a source");
 }
 
-TEST_CASE("A scan of many tiles and blocks leaves out known links, and breaks ties by node", "[links]") {
+TEST_CASE("A scan of many tiles and blocks leaves out known links, and breaks ties by node",
+          "[links]") {
   constexpr sb::NodeId nodes = 600;
   test::Random random(5);
   const std::vector<sb::NodeId> from = random.ids(900, nodes);
@@ -322,7 +335,8 @@ TEST_CASE("A scan of many tiles and blocks leaves out known links, and breaks ti
   const sb::TopKOptions options{.k = 30};
   std::size_t visits = 0;
   sb::detail::TopKPass(budget, {}, {}, dataset, sources, options)
-      .run(1,
+      .run(
+          1,
           [&](std::span<const sb::NodeId> some, sb::detail::TopKPass::Sink sink) {
             for (std::size_t i = 0; i < some.size(); ++i)
               sink(i, {1, 8}, std::span(rows).subspan(std::size_t{8} * some[i], 8));

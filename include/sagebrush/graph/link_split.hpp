@@ -165,11 +165,13 @@ class LinkSplit {
   }
 
   std::size_t resident_bytes() const {
-    std::size_t bytes = train_.resident_bytes() + removed_edges().size_bytes() + std::span(lists_->labels).size_bytes() +
+    std::size_t bytes = train_.resident_bytes() + removed_edges().size_bytes() +
+                        std::span(lists_->labels).size_bytes() +
                         (lists_->links ? lists_->links->resident_bytes() : 0);
     for (const HeldOutLinks* links : {&lists_->val, &lists_->test}) {
-      bytes += (2 * sizeof(Link) * links->positives.size()) + std::span(links->times).size_bytes() + std::span(links->labels).size_bytes() +
-               std::span(links->relations).size_bytes() + std::span(links->candidates).size_bytes();
+      bytes += (2 * sizeof(Link) * links->positives.size()) + std::span(links->times).size_bytes() +
+               std::span(links->labels).size_bytes() + std::span(links->relations).size_bytes() +
+               std::span(links->candidates).size_bytes();
     }
     return bytes;
   }
@@ -186,7 +188,7 @@ class LinkSplit {
     HeldOutLinks test{};
     std::vector<EdgeId> removed{};
     // The rest is set by divide().
-    std::optional<Graph> links{};  // An edge for each training link, from its source.
+    std::optional<Graph> links{};             // An edge for each training link, from its source.
     std::optional<std::uint64_t> checksum{};  // Of the whole graph.
     bool is_by_time = false;
     std::vector<float> labels{};  // Of `links`.
@@ -212,7 +214,8 @@ class LinkSplit {
 
   [[gnu::cold]] void divide(const Graph& graph, const LinkSplitOptions& options,
                             const ListedEdges& listed, bool is_given) {
-    for (const std::size_t size : {listed.splits.size(), listed.rows.size(), listed.labels.size()}) {
+    for (const std::size_t size :
+         {listed.splits.size(), listed.rows.size(), listed.labels.size()}) {
       if (size == 0 || size == graph.num_edges()) continue;
       detail::fail("LinkSplit: ", size, " splits, rows or labels for ", graph.num_edges(),
                    " edges; give one for each");
@@ -222,7 +225,8 @@ class LinkSplit {
     lists_->checksum = detail::links_checksum(graph, graph.num_nodes());
     lists_->is_by_time = division.time_hides_links;
     lists_->links = detail::graph_with_edges(
-        graph, options.scratch, [&](EdgeId edge) { return division.is_training_link[edge]; }, false);
+        graph, options.scratch, [&](EdgeId edge) { return division.is_training_link[edge]; },
+        false);
     for (EdgeId edge = 0; !is_by_time() && edge < graph.num_edges(); ++edge) {
       if (division.is_held_out[edge]) lists_->removed.push_back(edge);
     }
@@ -240,8 +244,10 @@ class LinkSplit {
     for (EdgeId edge = 0; edge < labels.size(); ++edge) {
       if (division.is_training_link[edge]) lists_->labels.push_back(labels[edge]);
     }
-    for (const detail::LinkEdge& link : division.held_out[0]) lists_->val.labels.push_back(labels[link.id]);
-    for (const detail::LinkEdge& link : division.held_out[1]) lists_->test.labels.push_back(labels[link.id]);
+    for (const detail::LinkEdge& link : division.held_out[0])
+      lists_->val.labels.push_back(labels[link.id]);
+    for (const detail::LinkEdge& link : division.held_out[1])
+      lists_->test.labels.push_back(labels[link.id]);
   }
 
   detail::LinkDivision division_of(const Graph& graph, const LinkSplitOptions& options,
@@ -300,8 +306,8 @@ class LinkSplit {
   }
 
   /// Each link's negative keeps its source, and has another node of its target's type.
-  static HeldOutLinks with_wrong_targets(const Graph& graph, std::span<const detail::LinkEdge> links,
-                                         RandomKey key) {
+  static HeldOutLinks with_wrong_targets(const Graph& graph,
+                                         std::span<const detail::LinkEdge> links, RandomKey key) {
     HeldOutLinks out;
     for (const detail::LinkEdge& link : links) {
       const Link ends = link.ends;

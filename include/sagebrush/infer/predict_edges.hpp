@@ -12,8 +12,8 @@ namespace sagebrush {
 /// The outputs of an EdgeTask's model for each of `pairs`, one row after another: the logits of the
 /// classes, or the one number. The pairs need not be edges.
 template <LayerwiseModel M>
-std::vector<float> predict_edges(const M& model, const Dataset& dataset, std::span<const Link> pairs,
-                                 const InferOptions& options = {}) {
+std::vector<float> predict_edges(const M& model, const Dataset& dataset,
+                                 std::span<const Link> pairs, const InferOptions& options = {}) {
   std::vector<float> rows;
   detail::run_edge_pass(
       model.context().budget(), detail::pair_weights_of(model), dataset, pairs, options,

@@ -13,8 +13,8 @@
 namespace sagebrush {
 
 /// Gives `on_source` the best targets of each of `sources`, in that order. With no `sources`, they
-/// are all nodes of the relation's first type. Targets come best first, and of two with equal scores
-/// the lower node comes first. There are fewer than `k` only if no more are left.
+/// are all nodes of the relation's first type. Targets come best first, and of two with equal
+/// scores the lower node comes first. There are fewer than `k` only if no more are left.
 ///
 /// It scores every pair, a block at a time, within the context's budget. Among several ranks, each
 /// scores some of the sources and all get every result.
@@ -23,7 +23,8 @@ void top_k(const M& model, const Dataset& dataset, std::span<const NodeId> sourc
            const std::function<void(NodeId source, std::span<const ScoredTarget>)>& on_source,
            const TopKOptions& options = {}) {
   auto& ctx = model.context();
-  detail::TopKPass(ctx.budget(), ctx.data_record().schema, detail::pair_weights_of(model), dataset, sources, options)
+  detail::TopKPass(ctx.budget(), ctx.data_record().schema, detail::pair_weights_of(model), dataset,
+                   sources, options)
       .run(
           ctx.threads(),
           [&](std::span<const NodeId> nodes, detail::OutputSink sink) {

@@ -147,8 +147,8 @@ class Session {
   Schema predict(const Dataset& dataset, std::span<const NodeId> nodes,
                  const std::filesystem::path& out, const InferOptions& options = {}) const;
 
-  /// Writes what top_k() finds as a CSV table of `id,rank,target,score`, with the dataset's own ids.
-  /// Returns the number of sources.
+  /// Writes what top_k() finds as a CSV table of `id,rank,target,score`, with the dataset's own
+  /// ids. Returns the number of sources.
   std::size_t top_k(const Dataset& dataset, std::span<const NodeId> sources,
                     const std::filesystem::path& out, const TopKOptions& options = {}) const;
 

@@ -105,7 +105,7 @@ struct HeadSpec {
   /// For a LinkTask: DistMult's vectors, one for each of the graph's relations. 0: dot products.
   std::size_t relations = 0;
   // For an EdgeTask, whose spec_for() sets them.
-  std::size_t edge_outputs = 0;  ///< Of a linear layer on the product of an edge's two ends.
+  std::size_t edge_outputs = 0;    ///< Of a linear layer on the product of an edge's two ends.
   std::uint64_t edge_classes = 0;  ///< A checksum of the classes' names.
   double edge_mean = 0;            ///< A number is this plus `edge_deviation` times the output.
   double edge_deviation = 1;

@@ -33,7 +33,8 @@ class EdgeTask final {
         counts_(names_.size()) {
     for (const Split split : {Split::train, Split::val, Split::test}) check_labels(split);
     const std::span<const float> all = labels(Split::train);
-    if (all.empty()) detail::fail(dataset.name(), ": no labelled edge is left to train on; label more");
+    if (all.empty())
+      detail::fail(dataset.name(), ": no labelled edge is left to train on; label more");
     meaning_ = {std::max<std::size_t>(names_.size(), 1), detail::names_checksum(names_)};
     if (kind() == Task::multiclass) {
       for (const float label : all) ++counts_[static_cast<std::size_t>(label)];
@@ -59,8 +60,8 @@ class EdgeTask final {
   static std::size_t seeds_per_item(Split /*split*/) { return 2; }
 
   void seeds(Split split, std::size_t item, RandomKey /*key*/, std::span<NodeId> out) const {
-    const Link link = split == Split::train ? links_.pairs_.link(item)
-                                            : links_.held_out(split).positives[item];
+    const Link link =
+        split == Split::train ? links_.pairs_.link(item) : links_.held_out(split).positives[item];
     out[0] = link.from;
     out[1] = link.to;
   }
@@ -131,10 +132,12 @@ class EdgeTask final {
 
   void check_labels(Split split) const {
     if (names_.size() == 1)
-      detail::fail(dataset().name(), ": its edges have only the class '", names_[0], "'; give two or more");
+      detail::fail(dataset().name(), ": its edges have only the class '", names_[0],
+                   "'; give two or more");
     const auto classes = static_cast<float>(names_.size());
     for (const float label : labels(split)) {
-      if (names_.empty() ? std::isfinite(label) : label >= 0 && label < classes && label == std::floor(label))
+      if (names_.empty() ? std::isfinite(label)
+                         : label >= 0 && label < classes && label == std::floor(label))
         continue;
       detail::fail(dataset().name(), ": an edge has the label ", label,
                    "; give a finite number, or the number of a class from 0 on");

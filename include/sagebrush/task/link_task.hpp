@@ -42,8 +42,8 @@ struct LinkTaskOptions {
   std::size_t ranked_sources = 0;
 };
 
-/// Divides a dataset's links. Unlike LinkSplit's constructor, it also reads the splits and the order
-/// of the edges in the dataset's folder.
+/// Divides a dataset's links. Unlike LinkSplit's constructor, it also reads the splits and the
+/// order of the edges in the dataset's folder.
 inline LinkSplit split_links(const Dataset& dataset, const LinkSplitOptions& options = {}) {
   return LinkSplit(dataset.graph(), options, detail::listed_edges(dataset));
 }
@@ -88,7 +88,8 @@ class LinkTask final {
   }
 
   bool predicts_several_relations() const {
-    return pairs_.has_relations() && detail::LinkSplitAccess::relations(split_).predicted().size() > 1;
+    return pairs_.has_relations() &&
+           detail::LinkSplitAccess::relations(split_).predicted().size() > 1;
   }
 
   /// The training links in one item: LinkTaskOptions::share_negatives, with 0 replaced.
@@ -171,8 +172,9 @@ class LinkTask final {
   void check_relations(std::size_t vectors) const {
     const GraphTypes* const types = split_.train().types();
     if (pairs_.has_relations() && types->relations().size() == vectors) return;
-    detail::fail(dataset_->name(), ": the model has DistMult's vectors for ", vectors,
-                 " relations; train it on the links of a graph with that many, or use dot products");
+    detail::fail(
+        dataset_->name(), ": the model has DistMult's vectors for ", vectors,
+        " relations; train it on the links of a graph with that many, or use dot products");
   }
 
   static bool is_positive(std::size_t item) { return item % 2 == 0; }
@@ -192,8 +194,9 @@ class LinkTask final {
     const bool has_times = split_.train().has_times();
     std::size_t sharing = options.share_negatives;
     if (sharing == 0) {
-      const bool is_bipartite = std::ranges::none_of(
-          relations.predicted(), [&](TypeId relation) { return relations.joins_one_type(relation); });
+      const bool is_bipartite = std::ranges::none_of(relations.predicted(), [&](TypeId relation) {
+        return relations.joins_one_type(relation);
+      });
       sharing = is_bipartite && has_one_target && !has_times ? 32 : 1;
     }
     if (sharing > 1 && (has_times || !has_one_target)) {
@@ -259,9 +262,9 @@ class LinkTask final {
     FitOptions& options = setup.options;
     options.batch_size = detail::ceil_div(options.batch_size, layout_.sharing);
     const std::size_t links = std::min(options.batch_size, items(Split::train)) * layout_.sharing;
-    held_ = std::make_shared<Reservation>(
-        setup.budget, "the lists of pairs",
-        detail::LinkObjective::bytes_for(loss_kind_, layout_, links));
+    held_ =
+        std::make_shared<Reservation>(setup.budget, "the lists of pairs",
+                                      detail::LinkObjective::bytes_for(loss_kind_, layout_, links));
     loss_.emplace(loss_kind_, layout_, links);
     // A run that has compared its epochs without a ranking goes on doing so.
     const bool is_unranked = options.resume && options.resume->val && !options.resume->val->ranking;

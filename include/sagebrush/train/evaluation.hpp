@@ -96,8 +96,8 @@ enum class Metric : std::uint8_t {
 };
 
 constexpr std::string_view name_of(Metric metric) {
-  constexpr std::array<std::string_view, 9> names = {"auto",     "accuracy", "loss",
-                                                     "micro_f1", "macro_f1", "roc_auc", "mrr", "recall", "ndcg"};
+  constexpr std::array<std::string_view, 9> names = {
+      "auto", "accuracy", "loss", "micro_f1", "macro_f1", "roc_auc", "mrr", "recall", "ndcg"};
   return names.at(static_cast<std::size_t>(metric));
 }
 
@@ -110,7 +110,8 @@ constexpr Metric usual_metric(Task task) {
 
 /// A metric's name in a sentence, such as "macro F1".
 constexpr const char* words_for(Metric metric) {
-  constexpr std::array words = {"", "accuracy", "loss", "micro F1", "macro F1", "ROC AUC", "MRR", "recall", "NDCG"};
+  constexpr std::array words = {"",        "accuracy", "loss",   "micro F1", "macro F1",
+                                "ROC AUC", "MRR",      "recall", "NDCG"};
   return words.at(static_cast<std::size_t>(metric));
 }
 
@@ -135,7 +136,8 @@ inline double figure_of(Metric metric, const Ranking& ranking) {
 /// The value of `metric` in `scores`.
 inline std::optional<double> figure(Metric metric, const Evaluation& scores) {
   if (detail::is_of_ranking(metric))
-    return scores.ranking ? std::optional(detail::figure_of(metric, *scores.ranking)) : std::nullopt;
+    return scores.ranking ? std::optional(detail::figure_of(metric, *scores.ranking))
+                          : std::nullopt;
   switch (metric) {
     case Metric::loss: return scores.loss;
     case Metric::micro_f1: return scores.micro_f1;

@@ -20,7 +20,7 @@ struct DatasetOrigin {
   std::filesystem::path folder{};
   bool is_prepared = false;
   NodeOrder order = NodeOrder::original;
-  InputFiles files{};  ///< No output may replace these.
+  InputFiles files{};         ///< No output may replace these.
   bool has_own_graph = true;  ///< False once another graph has replaced the folder's.
 };
 

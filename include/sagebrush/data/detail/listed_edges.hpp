@@ -35,7 +35,8 @@ std::vector<T> read_by_edge(const std::filesystem::path& path, std::span<const N
   const std::filesystem::path splits = array_path(folder, "edge_splits");
   const std::filesystem::path labels = array_path(folder, "edge_labels");
   with_labels = with_labels && is_present(labels);
-  if (!with_labels && !is_present(splits) && !is_present(array_path(folder, "edge_times"))) return {};
+  if (!with_labels && !is_present(splits) && !is_present(array_path(folder, "edge_times")))
+    return {};
   ListedEdges listed{.rows = read_edge_rows(folder, dataset.is_prepared(), dataset.graph())};
   if (is_present(splits)) listed.splits = read_by_edge<std::uint8_t>(splits, listed.rows);
   if (with_labels) listed.labels = read_by_edge<float>(labels, listed.rows);
@@ -52,7 +53,8 @@ inline std::vector<std::string> edge_class_names(const Dataset& dataset) {
 inline std::uint64_t names_checksum(std::span<const std::string> names) {
   std::uint64_t sum = 0;
   for (const std::string& name : names) {
-    for (const char c : name + '\n') sum = RandomKey().derive(sum).bits(static_cast<unsigned char>(c));
+    for (const char c : name + '\n')
+      sum = RandomKey().derive(sum).bits(static_cast<unsigned char>(c));
   }
   return sum >> 32U;
 }

@@ -3,10 +3,10 @@
 // Finds the links among the edges of a graph with types or times.
 
 #include <algorithm>
-#include <filesystem>
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
+#include <filesystem>
 #include <span>
 #include <tuple>
 #include <utility>
@@ -32,7 +32,8 @@ class LinkEdges {
  public:
   /// The arguments must outlive it. `rows` and `labels` are by edge id, and may be empty. With
   /// labels too, each forward edge is a link of its own, unless its label is NaN.
-  LinkEdges(const Graph& graph, const LinkRelations& relations, std::span<const NodeId> rows, std::span<const float> labels)
+  LinkEdges(const Graph& graph, const LinkRelations& relations, std::span<const NodeId> rows,
+            std::span<const float> labels)
       : graph_(graph), relations_(relations), rows_(rows), labels_(labels) {
     if (merges_duplicates()) return;
     EdgeId id = 0;
@@ -64,8 +65,8 @@ class LinkEdges {
         });
         const std::span<const LinkEdge> alike(first, end);
         for (const LinkEdge& link : alike.first(links_among(alike))) {
- if (labels_.empty() || !std::isnan(labels_[link.id])) visit(link, alike);
-}
+          if (labels_.empty() || !std::isnan(labels_[link.id])) visit(link, alike);
+        }
         first = end;
       }
     });

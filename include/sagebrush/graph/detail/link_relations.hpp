@@ -62,7 +62,9 @@ class LinkRelations {
     return types_.empty() ? TypeId{0} : forward_[graph.relation_of(edge, from, to)];
   }
 
-  NodeRange sources(TypeId relation) const { return types_.empty() ? all_ : run(at(relation).from); }
+  NodeRange sources(TypeId relation) const {
+    return types_.empty() ? all_ : run(at(relation).from);
+  }
   NodeRange targets(TypeId relation) const { return types_.empty() ? all_ : run(at(relation).to); }
   bool joins_one_type(TypeId relation) const { return sources(relation) == targets(relation); }
 

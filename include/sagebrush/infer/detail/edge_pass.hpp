@@ -29,9 +29,8 @@ inline void run_edge_pass(Budget& budget, const PairWeights& head, const Dataset
       fail(dataset.name(), ": there is no node ", id_text(std::max(pair.from, pair.to)),
            " among its ", dataset.num_nodes(), "; ids count from 0");
     }
-    vectors = std::make_unique<NodeVectors>(budget, dataset.num_nodes(),
-                                            std::span<const NodeRange>(), ends,
-                                            options.storage.scratch);
+    vectors = std::make_unique<NodeVectors>(
+        budget, dataset.num_nodes(), std::span<const NodeRange>(), ends, options.storage.scratch);
   });
   if (pairs.empty()) return;
   embed(vectors->nodes(), [&](std::size_t index, const Layout&, std::span<const float> row) {

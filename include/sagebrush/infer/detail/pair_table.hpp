@@ -21,14 +21,16 @@ class PairTable {
   /// The ids go to a file in `scratch` if they would take over an eighth of the free budget.
   PairTable(Budget& budget, const Dataset& dataset, const std::filesystem::path& path,
             const std::filesystem::path& scratch, std::string header)
-      : held_(budget, "the outputs to write", 2 * buffer_bytes), file_(path), lines_(std::move(header)) {
+      : held_(budget, "the outputs to write", 2 * buffer_bytes),
+        file_(path),
+        lines_(std::move(header)) {
     const IdList list = IdList::of_nodes(dataset);
     if (!list.is_stored()) return;
     std::size_t width = 0;
     list.for_each([&](std::string_view id) { width = std::max(width, csv_field(id).size() + 1); });
     const std::size_t room = (budget.limit() - budget.used()) / 8;
-    ids_ = std::make_unique<RowTable>(budget, "the nodes' ids",
-                                      RowTableSize{dataset.num_nodes(), width, room, room}, scratch);
+    ids_ = std::make_unique<RowTable>(
+        budget, "the nodes' ids", RowTableSize{dataset.num_nodes(), width, room, room}, scratch);
     std::size_t node = 0;
     list.for_each([&](std::string_view id) {
       std::string field = csv_field(id);

@@ -46,12 +46,12 @@ inline std::string number_field(float value) {
 
 /// The likeliest class and its probability, each after a comma.
 inline std::string class_fields(std::span<const float> row, std::span<const std::string> names) {
-    const auto best =
-        static_cast<std::size_t>(std::max_element(row.begin(), row.end()) - row.begin());
-    float total = 0;
-    for (const float x : row) total += std::exp(x - row[best]);
-    return "," + (best < names.size() ? csv_field(names[best]) : std::to_string(best)) +
-           number_field(1 / total);
+  const auto best =
+      static_cast<std::size_t>(std::max_element(row.begin(), row.end()) - row.begin());
+  float total = 0;
+  for (const float x : row) total += std::exp(x - row[best]);
+  return "," + (best < names.size() ? csv_field(names[best]) : std::to_string(best)) +
+         number_field(1 / total);
 }
 
 /// Visits the id of each of `nodes`, or of those graphs of a set, in that order. Unless they

@@ -18,7 +18,8 @@
 
 namespace sagebrush::detail {
 
-inline void check_ranks_targets(const std::optional<Schema>& schema, const PairWeights& head, std::size_t k) {
+inline void check_ranks_targets(const std::optional<Schema>& schema, const PairWeights& head,
+                                std::size_t k) {
   if (head.meaning.outputs != 0)
     fail("top_k: the model predicts the labels of edges, and not links; list the edges (--pairs)");
   if (k == 0) fail("top_k: 0 targets for each source; ask for at least 1");
@@ -33,8 +34,8 @@ class TopKPass {
   using Sink = FunctionRef<void(std::size_t, const Layout&, std::span<const float>)>;
   using OnSource = FunctionRef<void(NodeId, std::span<const ScoredTarget>)>;
 
-  TopKPass(Budget& budget, const std::optional<Schema>& schema, PairWeights head, const Dataset& dataset,
-           std::span<const NodeId> sources, const TopKOptions& options)
+  TopKPass(Budget& budget, const std::optional<Schema>& schema, PairWeights head,
+           const Dataset& dataset, std::span<const NodeId> sources, const TopKOptions& options)
       : budget_(budget),
         head_(std::move(head)),
         dataset_(dataset),
@@ -70,7 +71,8 @@ class TopKPass {
       const std::size_t count = std::min(size * block, total - first);
       std::vector<ScoredTarget> rows;
       together(ranks_, [&] {
-        rows = best_of(*scan, first + (count * rank / size), first + (count * (rank + 1) / size), k);
+        rows =
+            best_of(*scan, first + (count * rank / size), first + (count * (rank + 1) / size), k);
       });
       rows = all_gather(ranks_, rows);
       together(ranks_, [&] {

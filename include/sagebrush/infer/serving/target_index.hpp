@@ -21,7 +21,8 @@ namespace sagebrush::detail::serving {
 class TargetIndex {
  public:
   /// `server` must outlive it.
-  explicit TargetIndex(Server& server) : server_(server), head_(pair_weights_of(server.model().network)) {}
+  explicit TargetIndex(Server& server)
+      : server_(server), head_(pair_weights_of(server.model().network)) {}
 
   /// Gives the server this dataset, and forgets the last one's embeddings.
   void set_dataset(const Dataset& dataset) {
@@ -42,7 +43,8 @@ class TargetIndex {
     if (!relations_.contains(name)) relations_.emplace(name, relations_named(*graph_, name));
     const LinkRelations& relations = relations_.at(name);
     const KnownLinks known{*graph_, relations, relations.only(source)};
-    const NodeRange targets = graph_->types() != nullptr ? relations.targets(known.relation) : nodes_;
+    const NodeRange targets =
+        graph_->types() != nullptr ? relations.targets(known.relation) : nodes_;
     const Rows<const float> rows{embeddings_of(targets, own.size()), targets.size(), own.size()};
     behind_updates.unlock();
 

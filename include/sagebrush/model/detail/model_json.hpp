@@ -59,7 +59,8 @@ void visit_fields(Schema& schema, Visit visit) {
 
 template <class Visit>
 void visit_fields(Evaluation& evaluation, Visit visit) {
-  auto& [accuracy, loss, nodes, micro_f1, macro_f1, auc, classes, confusion, ranking, popularity] = evaluation;
+  auto& [accuracy, loss, nodes, micro_f1, macro_f1, auc, classes, confusion, ranking, popularity] =
+      evaluation;
   visit("accuracy", accuracy);
   visit("loss", loss);
   visit("nodes", nodes);
@@ -102,8 +103,8 @@ void visit_position(State& state, Visit visit) {
 }
 
 template <class T>
-concept HasFields =
-    std::is_same_v<T, StackOptions> || std::is_same_v<T, Evaluation> || std::is_same_v<T, Ranking> || std::is_same_v<T, Schema>;
+concept HasFields = std::is_same_v<T, StackOptions> || std::is_same_v<T, Evaluation> ||
+                    std::is_same_v<T, Ranking> || std::is_same_v<T, Schema>;
 
 /// A user's name need not be UTF-8, so `%` and the bytes past ASCII are written as %XX.
 inline std::string percent_encoded(std::string_view name) {

@@ -16,10 +16,10 @@
 #include <vector>
 
 #include "sagebrush/infer/detail/collect_rows.hpp"
-#include "sagebrush/infer/detail/ordered_sink.hpp"
-#include "sagebrush/infer/detail/prediction_table.hpp"
 #include "sagebrush/infer/detail/edge_pass.hpp"
+#include "sagebrush/infer/detail/ordered_sink.hpp"
 #include "sagebrush/infer/detail/pair_table.hpp"
+#include "sagebrush/infer/detail/prediction_table.hpp"
 #include "sagebrush/model/session/any_network.hpp"
 #include "sagebrush/sample/neighbor_sampler.hpp"
 #include "sagebrush/task/edge_task.hpp"
@@ -190,8 +190,8 @@ std::size_t Session::top_k(const Dataset& dataset, std::span<const NodeId> sourc
   detail::together(ranks, [&] {
     if (ranks.rank() != 0) return;
     detail::check_replaceable(out);
-    table =
-        std::make_unique<detail::PairTable>(budget(), dataset, out, options.infer.storage.scratch, "id,rank,target,score\n");
+    table = std::make_unique<detail::PairTable>(
+        budget(), dataset, out, options.infer.storage.scratch, "id,rank,target,score\n");
   });
   std::size_t count = 0;
   pass.run(

@@ -46,7 +46,8 @@ class PairDraws {
   }
   std::size_t group() const { return 2 + options_.negatives; }
   std::size_t resident_bytes() const {
-    return tables_->bytes() - (options_.links && !options_.walks ? options_.links->resident_bytes() : 0);
+    return tables_->bytes() -
+           (options_.links && !options_.walks ? options_.links->resident_bytes() : 0);
   }
 
   /// These two are for links, and not for walks.

@@ -105,7 +105,9 @@ class LinkObjective {
     return seeds / layout_.seeds_per_link() * pairs_per_link(kind_, layout_);
   }
   /// BPR is the softmax loss of the positive and one negative.
-  std::size_t columns() const { return kind_ == LinkLoss::bpr ? 2 : pairs_per_link(kind_, layout_); }
+  std::size_t columns() const {
+    return kind_ == LinkLoss::bpr ? 2 : pairs_per_link(kind_, layout_);
+  }
 
   void list_pairs(std::size_t link) {
     const std::size_t source = link * layout_.seeds_per_link();

@@ -80,7 +80,9 @@ class SourceRanking {
     std::size_t at_or_above = 0;
     for (std::size_t i = levels_.size(); i > 0; --i)
       sums.places.add(above += passed_[i], at_or_above += reached_[i]);
-    const auto gain = [](std::size_t place) { return 1 / std::log2(static_cast<double>(place + 2)); };
+    const auto gain = [](std::size_t place) {
+      return 1 / std::log2(static_cast<double>(place + 2));
+    };
     double ideal = 0;
     for (std::size_t i = 0; i < std::min(k_, truths_.size()); ++i) ideal += gain(i);
     const std::span<const ScoredTarget> best = best_.sorted();
@@ -153,9 +155,9 @@ class SplitRanking {
       targets_.push_back(relations_.targets(relation));
       most_targets = std::max(most_targets, targets_.back().size());
     }
-    choose_sources(most_sources != 0 ? most_sources
-                                     : std::max<std::size_t>(1000, (1U << 30U) / most_targets),
-                   ranks);
+    choose_sources(
+        most_sources != 0 ? most_sources : std::max<std::size_t>(1000, (1U << 30U) / most_targets),
+        ranks);
   }
 
   /// The embeddings are to show the graph before this time.
@@ -164,13 +166,13 @@ class SplitRanking {
   std::span<const NodeId> sources() const { return sources_; }
 
   /// `on_progress` may throw to stop it.
-  RankingSums run(std::size_t k, std::size_t threads, std::size_t width,
-                  const PairWeights& weights, TargetScan::Read read_node, TargetScan::Read read_target,
+  RankingSums run(std::size_t k, std::size_t threads, std::size_t width, const PairWeights& weights,
+                  TargetScan::Read read_node, TargetScan::Read read_target,
                   FunctionRef<void()> on_progress) const {
     k = std::min(k, split_.train().num_nodes());
-    const Reservation counts(budget_, "the links to rank",
-                             (truths_.size() * 3 * sizeof(std::size_t)) +
-                                 (earlier_.size() * sizeof(NodeId)));
+    const Reservation counts(
+        budget_, "the links to rank",
+        (truths_.size() * 3 * sizeof(std::size_t)) + (earlier_.size() * sizeof(NodeId)));
     TargetScan scan(budget_, threads, width, sizeof(SourceRanking) + (k * sizeof(ScoredTarget)));
     RankingSums sums;
     std::vector<SourceRanking> block;
@@ -321,7 +323,8 @@ class LinkRanker {
                         [&](std::size_t at, std::span<const float> row) { vectors->set(at, row); });
         }
         const auto read = [&](NodeId first, std::span<float> out) { vectors->read(first, out); };
-        sums[0] = ranking.run(k_, request.threads, vectors->width(), request.weights, read, read, request.poll);
+        sums[0] = ranking.run(k_, request.threads, vectors->width(), request.weights, read, read,
+                              request.poll);
         if (!popularity) sums[1] = by_popularity(split, request.splits[i], ranking, request);
       });
       if (!is_done) return false;
