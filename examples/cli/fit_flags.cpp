@@ -24,6 +24,8 @@ void FitFlags::describe(Flags& flags) {
   flags.count("--patience", fit.patience, 0, "Stop after N epochs with no better validation");
   flags.choice("--optimizer", optimizer, {"adam", "adamw", "sgd"}, "[adam]");
   flags.real("--lr", rates.lr, "The learning rate [0.01]");
+  flags.add("--embedding-lr", "X", "That of an embedding; 0 keeps its random start [as --lr]",
+            [this](Text rate) { embedding_lr = parse_real(rate); });
   flags.real("--weight-decay", rates.weight_decay, "The L2 term; decoupled for adamw [0]");
   flags.real("--momentum", rates.momentum, "For sgd [0]", 1);
   flags.real("--clip", rates.clip_norm, "The largest L2 norm of all gradients [none]");
@@ -93,6 +95,11 @@ sb::FitOptions FitFlags::options_for(const sb::Dataset& dataset) const {
                                         .weight_decay = rates.weight_decay,
                                         .decoupled = optimizer == "adamw",
                                         .clip_norm = rates.clip_norm};
+  }
+  if (embedding_lr && optimizer == "sgd") {
+    options.embedding.optimizer = sb::SparseSgd{*embedding_lr};
+  } else if (embedding_lr) {
+    options.embedding.optimizer = sb::SparseAdam{.lr = *embedding_lr};
   }
   if (standardize) {
     std::vector<sb::NodeId> all(is_links() ? dataset.num_nodes() : 0);  // Links train every node.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <sagebrush/data/dataset.hpp>
 #include <sagebrush/train/fit_options.hpp>
 #include <string>
@@ -16,6 +17,7 @@ struct FitFlags {
   std::string optimizer = "adam";
   sagebrush::SgdOptions rates;  ///< For every optimizer.
   sagebrush::Task task{};       ///< It counts only if --task was given.
+  std::optional<float> embedding_lr;
   bool balanced = false;
   bool standardize = false;
 
