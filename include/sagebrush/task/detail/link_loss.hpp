@@ -73,7 +73,7 @@ class LinkObjective {
       const Targets targets(own(targets_), 1, own(weights_));
       return binary_cross_entropy(scores, targets.as_part_of(all_pairs));
     }
-    const Labels labels(std::span(first_columns_).first(pairs / columns()));
+    const Labels labels = std::span(first_columns_).first(pairs / columns());
     return cross_entropy(reshaped(scores, Layout{labels.size(), columns()}),
                          labels.as_part_of(all_pairs / columns()));
   }
