@@ -121,7 +121,8 @@ class TopKPass {
       sources.push_back(source(i));
       best.emplace_back(k);
     }
-    const KnownLinks known{dataset_.graph(), *relations_, relation_, /*TIME*/ HUGE_VAL};
+    const KnownLinks known{dataset_.graph(), *relations_, relation_,
+                           options_.infer.time.value_or(after_everything)};
     const auto read = [&](NodeId node, std::span<float> out) { vectors_->read(node, out); };
     const auto read_source = [&](NodeId node, std::span<float> out) {
       read(node, out);
