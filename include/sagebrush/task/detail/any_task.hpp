@@ -74,6 +74,8 @@ class AnyTask {
 
   // Only built-in tasks define the rest.
 
+  /// If so, its loss reads neither a batch's blocks nor its input nodes.
+  virtual bool is_built_in() const = 0;
   /// Set if the items are the dataset's labelled nodes. A loader then batches them itself, which
   /// subgraph samplers need, and evaluation scores each output as it is computed.
   virtual std::optional<std::span<const NodeId>> nodes(Split split) const = 0;
@@ -181,6 +183,13 @@ class TaskAdapter final : public AnyTaskOn<Ctx> {
   Time time([[maybe_unused]] Split split, [[maybe_unused]] std::size_t item) const override {
     if constexpr (is_timed) return static_cast<Time>(task_.time(split, item));
     return after_everything;
+  }
+
+  bool is_built_in() const override {
+    // Batches that stay on a GPU hide one link for each item, and have no room for a pair head.
+    if (seeds_per_link() != seeds_per_item(Split::train) || this->pair_head().relations)
+      return false;
+    return requires { T::loss_is_a_share; };
   }
 
   bool hides_links() const override {
