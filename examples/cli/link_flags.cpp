@@ -126,6 +126,18 @@ void choose_link_training(Flags& flags, const sb::LinkTask& task) {
   if (batch > 512) flags.choose("--batch-size", std::to_string(batch));
 }
 
+void choose_link_model(Flags& flags, const sb::Dataset& dataset) {
+  const sb::Graph& graph = dataset.graph();
+  if (!graph.has_times() || graph.types() != nullptr || dataset.has_features() ||
+      flags.has_any_of("Model"))
+    return;
+  // Trained embeddings learn the past by heart. Fixed ones tell who a node's latest partners are.
+  flags.choose("--embedding", "128");
+  flags.choose("--hidden", "128");
+  flags.choose("--embedding-lr", "0");
+  if (!flags.has("--layers")) flags.choose("--fanouts", "10");
+}
+
 void LinkFlags::describe(Flags& flags, sagebrush::StackOptions& model) {
   flags.group("With --task links");
   flags.count("--outputs", model.classes, 1, "The width of each node's output [as --hidden]");

@@ -43,6 +43,9 @@ void choose_link_split(Flags& flags, const sagebrush::Dataset& dataset);
 /// Chooses the flags that a new run on this task lacks.
 void choose_link_training(Flags& flags, const sagebrush::LinkTask& task);
 
+/// The same for a new model. Call it before the model is described.
+void choose_link_model(Flags& flags, const sagebrush::Dataset& dataset);
+
 /// The flags of `train --task links`.
 struct LinkFlags {
   sagebrush::LinkTaskOptions task;

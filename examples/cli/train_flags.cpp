@@ -174,6 +174,10 @@ void TrainFlags::choose_model(const sb::Dataset& dataset, Flags& flags) {
   const bool speaks = machine.launch.speaks();
   check_graph_flags(flags, dataset);
   if (!start) assume_encoder(flags, dataset);
+  if (!start && training.is_links() && !links.edge_labels) {
+    choose_link_model(flags, dataset);
+    model.layers = sampling.fanouts.size();
+  }
   if (dataset.num_graphs() != 0) suit_graphs(*this, flags, dataset);
   chosen = flags.chosen();
   Names warnings;

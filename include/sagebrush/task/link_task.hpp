@@ -182,6 +182,8 @@ class LinkTask final {
     return split == Split::val ? split_.val() : split_.test();
   }
   bool has_candidates(Split split) const { return !held_out(split).candidates.empty(); }
+  /// Batches that stay on a GPU hide one link for each item, and plan for this loss only.
+  bool has_plain_pairs() const { return layout_.sharing == 1 && loss_kind_ == LinkLoss::bce; }
   std::size_t seeds_per_link() const { return layout_.seeds_per_link(); }
 
   std::size_t sharing_for(const LinkTaskOptions& options) const {

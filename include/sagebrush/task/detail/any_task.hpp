@@ -186,9 +186,8 @@ class TaskAdapter final : public AnyTaskOn<Ctx> {
   }
 
   bool is_built_in() const override {
-    // Batches that stay on a GPU hide one link for each item, and have no room for a pair head.
-    if (seeds_per_link() != seeds_per_item(Split::train) || this->pair_head().relations)
-      return false;
+    if constexpr (requires { task_.has_plain_pairs(); })
+      return task_.has_plain_pairs() && !this->pair_head().relations;
     return requires { T::loss_is_a_share; };
   }
 
