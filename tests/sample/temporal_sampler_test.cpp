@@ -186,7 +186,8 @@ TEST_CASE("A loader keeps each seed's time through shuffling and parts", "[time]
   CHECK_FAILS(sb::Loader(ctx, sb::NeighborSampler(graph), rows, labels, seeds, {.times = times}),
               "ignore the seeds' times");
   times.pop_back();
-  CHECK_FAILS(sb::Loader(ctx, sampler, rows, labels, seeds, {.times = times}), "19 times for 20 seeds");
+  CHECK_FAILS(sb::Loader(ctx, sampler, rows, labels, seeds, {.times = times}),
+              "19 times for 20 seeds");
   CHECK_FAILS(sb::TemporalSampler(sb::Graph::from_edges(seeds, seeds)), "has no times");
 }
 

@@ -20,7 +20,7 @@ using ShopContext = sb::Context<sb::Cpu>;
 using ShopPairs = std::set<std::pair<sb::NodeId, sb::NodeId>>;
 
 const sb::GraphSageOptions shop_model{.in = 6, .hidden = 8, .classes = 8};
-const sb::LinkSplitOptions shop_split{.val = 0.1, .test = 0.2, .relations = {"buys"}};
+sb::LinkSplitOptions shop_split() { return {.val = 0.1, .test = 0.2, .relations = {"buys"}}; }
 
 ShopPairs shop_pairs(const sb::Graph& graph, sb::TypeId relation, sb::Time before = HUGE_VAL) {
   ShopPairs pairs;
@@ -57,6 +57,16 @@ std::vector<sb::NodeId> shop_order(const ShopScore& score, sb::NodeId user,
   return items;
 }
 
+double shop_rank(const ShopScore& score, sb::Link link, std::span<const sb::NodeId> items,
+                 const ShopPairs& truth) {
+  double rank = 1;
+  for (const sb::NodeId other : items) {
+    const double lead = score(link.from, other) - score(link.from, link.to);
+    if (!truth.contains({link.from, other}) && lead >= 0) rank += lead > 0 ? 1 : 0.5;
+  }
+  return rank;
+}
+
 /// MRR, Hits@3, Recall@k and NDCG@k, by their definitions.
 std::vector<double> shop_figures(const ShopScore& score, const ShopPairs& truth,
                                  const ShopPairs& known, std::size_t k) {
@@ -72,11 +82,7 @@ std::vector<double> shop_figures(const ShopScore& score, const ShopPairs& truth,
     users += count != 0 ? 1 : 0;
     for (std::size_t i = 0; i < items.size(); ++i) {
       if (!is_true(items[i])) continue;
-      double rank = 1;
-      for (const sb::NodeId other : items) {
-        const double lead = score(user, other) - score(user, items[i]);
-        if (!is_true(other) && lead >= 0) rank += lead > 0 ? 1 : 0.5;
-      }
+      const double rank = shop_rank(score, {user, items[i]}, items, truth);
       ++links;
       sums[0] += 1 / rank;
       sums[1] += rank <= 3 ? 1 : 0;
@@ -98,7 +104,7 @@ std::vector<double> shop_figures(const std::optional<sb::Ranking>& found) {
 TEST_CASE("A held-out link takes its reverse with it, and no other relation's edge", "[links]") {
   for (const bool marks_reverses : {true, false}) {
     const sb::Graph graph = Shop::graph(false, marks_reverses);
-    const sb::LinkSplit split(graph, shop_split);
+    const sb::LinkSplit split(graph, shop_split());
     ShopPairs rest = shop_pairs(graph, Shop::buys);
     CHECK(split.test().positives.size() ==
           static_cast<std::size_t>(std::lround(0.2 * static_cast<double>(rest.size()))));
@@ -123,7 +129,7 @@ TEST_CASE("A held-out link takes its reverse with it, and no other relation's ed
 
 TEST_CASE("With times, the latest links are held out and stay in the graph", "[links]") {
   const sb::Graph graph = Shop::graph(true);
-  const sb::LinkTask task(Shop::dataset(true), {.split = shop_split});
+  const sb::LinkTask task(Shop::dataset(true), {.split = shop_split()});
   const sb::LinkSplit& split = task.split();
   CHECK((split.is_by_time() && Shop::edges_of(split.train()) == Shop::edges_of(graph)));
   CHECK((task.items(sb::Split::train) == 126 && task.items(sb::Split::test) == 36));
@@ -232,7 +238,7 @@ TEST_CASE("The losses of links and their gradients follow their definitions", "[
 
 TEST_CASE("Negatives have the target's type, and each link trains in every epoch", "[links]") {
   for (const sb::Noise noise : {sb::Noise::uniform, sb::Noise::degree}) {
-    const sb::LinkTask task(Shop::dataset(), {.split = shop_split, .noise = noise});
+    const sb::LinkTask task(Shop::dataset(), {.split = shop_split(), .noise = noise});
     REQUIRE(task.links_per_item() == 32);
     const ShopPairs known = shop_pairs(task.dataset().graph(), Shop::buys);
     ShopPairs trained;
@@ -250,7 +256,7 @@ TEST_CASE("Negatives have the target's type, and each link trains in every epoch
 
 TEST_CASE("Rankings and the best targets equal those of a sort of all scores", "[links]") {
   const sb::Dataset dataset = Shop::dataset();
-  const sb::LinkTask task(dataset, {.split = shop_split, .k = 5});
+  const sb::LinkTask task(dataset, {.split = shop_split(), .k = 5});
   ShopContext ctx({.threads = 2});
   const sb::GraphSage model(ctx, shop_model);
   const sb::FitResult result = sb::fit(model, task, {.fanouts = {2, 2}, .epochs = 3});
@@ -271,7 +277,7 @@ TEST_CASE("Rankings and the best targets equal those of a sort of all scores", "
   CHECK(test::relative_error(shop_figures(test.popularity),
                              shop_figures(popularity, truth, known, 5)) < 1e-9);
   CHECK(shop_figures(test.ranking)[0] > shop_figures(test.popularity)[0]);
-  const sb::LinkTask few(dataset, {.split = shop_split, .ranked_sources = 4});
+  const sb::LinkTask few(dataset, {.split = shop_split(), .ranked_sources = 4});
   CHECK(sb::evaluate(model, few, sb::Split::test).ranking.value_or(sb::Ranking()).sources == 4);
 
   // Against given negatives.
@@ -360,9 +366,9 @@ TEST_CASE("Ranking figures equal PyG's and OGB's", "[links]") {
   for (sb::NodeId target = 0; target < 40; target += 2) truths[2].push_back(target);
   sb::detail::RankingSums sums;
   for (std::size_t source = 0; source < truths.size(); ++source) {
-    std::vector<float> scores;
+    std::vector<float> scores(40);
     for (std::size_t target = 0; target < 40; ++target)
-      scores.push_back(static_cast<float>((((source + 2) * target) + (7 * source)) % 41));
+      scores[target] = static_cast<float>((((source + 2) * target) + (7 * source)) % 41);
     std::vector<float> own;
     for (const sb::NodeId target : truths[source]) own.push_back(scores[target]);
     sb::detail::SourceRanking ranking(10, truths[source], own, {});

@@ -192,7 +192,7 @@ class LinkTask final {
       return relations.targets(relation) == relations.targets(relations.predicted().back());
     };
     const bool has_one_target = std::ranges::all_of(relations.predicted(), has_last_targets) &&
-                                !(options.walks && split_.train().types() != nullptr);
+                                (!options.walks || split_.train().types() == nullptr);
     const bool has_times = split_.train().has_times();
     std::size_t sharing = options.share_negatives;
     if (sharing == 0) {
