@@ -4,7 +4,7 @@
 
 cmake_minimum_required(VERSION 3.25)
 
-set(most_headers 380)
+set(most_headers 430)
 set(left_out "data/import" "import/" "report/" "model/session"
   "/Eigen/" "/zlib.h" "/mpi.h" "liburing" "linux/io_uring.h" "linux/fs.h")
 

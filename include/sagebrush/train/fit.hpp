@@ -19,6 +19,15 @@
 namespace sagebrush {
 namespace detail {
 
+/// Throws unless the task can train through control variates.
+inline void check_history_suits(const AnyTask& task) {
+  if (task.kind() == Task::links || task.hides_links()) {
+    fail("fit: control variates average over every neighbour, so neither held-out links nor a ",
+         "batch's own links could be hidden; train links without them");
+  }
+  check_untimed(task.dataset());
+}
+
 /// The body of fit(), which compiles once for each type of model.
 template <Model M>
 FitResult run_fit(const M& model, AnyTaskOn<ContextOf<M>>& task, const AnySampler& sampler,
@@ -40,11 +49,7 @@ FitResult run_fit(const M& model, AnyTaskOn<ContextOf<M>>& task, const AnySample
   std::optional<Trainer> trainer;
   std::optional<TrainStep<M>> step;
   together(layout.ranks(), [&] {
-    if (keeps_history(model) && (task.kind() == Task::links || task.hides_links())) {
-      fail("fit: control variates average over every neighbour, so neither held-out links nor a ",
-           "batch's own links could be hidden; train links without them");
-    }
-    if (keeps_history(model)) check_untimed(dataset);
+    if (keeps_history(model)) check_history_suits(task);
     check_built_in_readout(model, dataset);
     batches.emplace(task, sampler, options.batch_size, record.schema);
     record.schema->temporal = batches->temporal();

@@ -125,7 +125,7 @@ class ThreadPool {
       std::unique_lock lock(mutex_);
       if (stopping_) return;
       seen = announcements_;
-      TaskSet* const task_set = task_set_;
+      const TaskSet* const task_set = task_set_;
       if (task_set == nullptr) continue;
       ++busy_;
       lock.unlock();

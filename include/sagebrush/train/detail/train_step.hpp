@@ -217,8 +217,8 @@ class TrainStep final : public Trainee {
     if (!batch.device_counts.empty()) losses_.add_counts(batch.device_counts);
     Tape tape(ctx_);
     // A later stage has yet to pass its gradient back, and a device may hold that up behind a sum.
-    if (replicas_ && is_last && !averages() && layout_.stage() == 0 && !may_repeat())
-      replicas_->watch(tape);
+    const bool may_watch = is_last && !averages() && layout_.stage() == 0 && !may_repeat();
+    if (replicas_ && may_watch) replicas_->watch(tape);
     const auto layers = [&](const Tensor<Ctx>& x) {
       const InPhase phase(options_.recorder, Phase::forward, batch.index);
       return passes_.forward(x, batch.blocks, layout_.stage());
