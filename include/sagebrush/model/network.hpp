@@ -45,11 +45,13 @@ class Network : public detail::LayerStack<Ctx> {
   /// fit(), evaluate() and infer() call it. A hand-written loop must call it before its first step,
   /// and whenever it turns to another dataset. A second call with the same graph costs nothing.
   void attach(const Dataset& dataset) const {
+    this->context().data_record().is_attached_for_fit = false;
     if (embedding_)
       embedding_->attach(dataset.name(), dataset.graph(), detail::NodeIdentity(dataset));
     if (degrees_) degrees_->attach(dataset.graph(), dataset.num_nodes());
   }
   void attach(const Graph& graph) const {
+    this->context().data_record().is_attached_for_fit = false;
     if (embedding_) embedding_->attach("the graph", graph, {graph.num_nodes(), graph});
     if (degrees_) degrees_->attach(graph, graph.num_nodes());
   }

@@ -16,23 +16,39 @@ namespace sagebrush::detail {
 /// The degrees of the graph that a Network was last attached to, charged to its budget.
 class GraphDegrees {
  public:
-  explicit GraphDegrees(Budget& budget) : held_(budget, "the nodes' degrees") {}
+  explicit GraphDegrees(Budget& budget) : budget_(&budget) {}
 
-  /// Reads every edge, unless it has these degrees already. `nodes` may be more than the graph has.
+  /// Reads every edge, unless it has these degrees already or has lent them. `nodes` may be more
+  /// than the graph has.
   void attach(const Graph& graph, std::size_t nodes) {
-    GraphIdentity identity = GraphAccess::identity(graph);
-    if (degrees_ && identity == identity_ && degrees_->by_node().size() == nodes) return;
+    const GraphIdentity identity = GraphAccess::identity(graph);
+    const auto suits = [&](const std::shared_ptr<Held>& held) {
+      return held && held->identity == identity && held->degrees.by_node().size() == nodes;
+    };
+    if (suits(held_)) return;
     degrees_.reset();
-    held_.resize(nodes * sizeof(Degree));
-    degrees_ = Degrees::of(graph, nodes);
-    identity_ = std::move(identity);
+    held_.reset();
+    std::shared_ptr<Held> held = lent_.lock();
+    if (!suits(held)) {
+      held = std::make_shared<Held>(*budget_, nodes);
+      held->degrees = Degrees::of(graph, nodes);
+      held->identity = identity;
+    }
+    held_ = std::move(held);
+    degrees_ = held_->degrees;
   }
 
   /// Uses degrees that the caller has charged, until the next attach().
   void set(Degrees degrees) {
     degrees_ = std::move(degrees);
-    identity_ = {};
-    held_.resize(0);
+    held_.reset();
+  }
+
+  /// While the result lives, the attached degrees stay charged and keep their address, by which a
+  /// GPU finds its copy of them, even if other graphs are attached in between.
+  std::shared_ptr<const void> lend() {
+    lent_ = held_;
+    return held_;
   }
 
   const std::optional<Degrees>& attached() const { return degrees_; }
@@ -45,9 +61,19 @@ class GraphDegrees {
   }
 
  private:
-  Reservation held_;
+  struct Held {
+    Held(Budget& budget, std::size_t nodes)
+        : bytes(budget, "the nodes' degrees", nodes * sizeof(Degree)) {}
+
+    Reservation bytes;
+    Degrees degrees;
+    GraphIdentity identity;
+  };
+
+  Budget* budget_;
+  std::shared_ptr<Held> held_;
+  std::weak_ptr<Held> lent_;
   std::optional<Degrees> degrees_;
-  GraphIdentity identity_;
 };
 
 /// A GcnLayer that takes its degrees from a GraphDegrees at each call.

@@ -108,11 +108,6 @@ class TrainStep final : public Trainee {
   BatchSums& sums() override { return sums_; }
 
   std::unique_ptr<Feed> open_feed() override {
-    if (plan_.device
-            .keeps_blocks) {  // A callback may have given the model another graph's degrees.
-      keep_attached(model_, dataset_);
-      request_.resident = resident_needs(model_, request_, batches_.hidden_links());
-    }
     return std::make_unique<Feed>(ctx_.budget(), ctx_.key(), dataset_.graph(), dataset_.labels(),
                                   request_, plan_);
   }

@@ -73,8 +73,7 @@ class Feed {
         key_(key),
         accelerator_(request.accelerator),
         request_(request),
-        resident_(plan.device.keeps_blocks ? request.resident : std::nullopt),
-        resident_seeds_(request.seeds_in_part(plan.part_size)),
+        resident_(needs_of(request, plan)),
         source_(open_source(graph, request, plan)),
         loader_(*this, resident_ ? seeds_alone(request.sampler) : request.sampler, labels,
                 request.seeds, loader_options(request, plan), request.observer,
@@ -105,7 +104,6 @@ class Feed {
   SAGEBRUSH_OUT_OF_LINE LoaderStages make_stages(const StageContext& loader) {
     LoaderStages stages;
     if (resident_) {
-      resident_->seeds = resident_seeds_;
       stages.push_back(request_.sampler.device_sampler()->resident_stage(loader, *resident_));
       return stages;
     }
@@ -145,6 +143,12 @@ class Feed {
     return cache_.emplace(budget_, std::move(rows), std::move(options));
   }
 
+  static std::optional<ResidentNeeds> needs_of(const PlanRequest& request, const MemoryPlan& plan) {
+    std::optional<ResidentNeeds> needs = plan.device.keeps_blocks ? request.resident : std::nullopt;
+    if (needs) needs->seeds = request.seeds_in_part(plan.part_size);
+    return needs;
+  }
+
   static RowCacheOptions caching(const Graph& graph, const PlanRequest& request,
                                  const MemoryPlan& plan, CachePolicy policy, std::size_t slots) {
     if (policy != CachePolicy::hot_set) return {.policy = policy};
@@ -174,7 +178,6 @@ class Feed {
   Accelerator* accelerator_;
   const PlanRequest& request_;
   std::optional<ResidentNeeds> resident_;  // Set if the batches stay on the device.
-  std::size_t resident_seeds_;
   std::optional<FileReader> reader_;
   std::optional<RowCache> cache_;
   std::optional<NeighborSweep> sweep_;

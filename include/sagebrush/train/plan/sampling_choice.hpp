@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <memory>
 #include <optional>
 #include <span>
 #include <vector>
@@ -28,8 +27,8 @@ std::optional<ResidentNeeds> resident_needs([[maybe_unused]] const M& model,
                                             [[maybe_unused]] std::size_t links) {
   if constexpr (is_built_in_model<M> && requires { model.spec(); }) {
     const ModelSpec& spec = model.spec();
-    if (keeps_history(model) || spec.input(InputKind::embedding) != nullptr ||
-        request.loader.edge_features)
+    if (request.accelerator == nullptr || keeps_history(model) ||
+        spec.input(InputKind::embedding) != nullptr || request.loader.edge_features)
       return std::nullopt;
     ResidentNeeds needs{.copies_input = request.footprint.copies_input(), .links = links};
     for (std::size_t i = 0; i < model.depth(); ++i) {
@@ -38,10 +37,9 @@ std::optional<ResidentNeeds> resident_needs([[maybe_unused]] const M& model,
       needs.reversals.push_back(reverses ? model.neighbor_reduce(i) : std::nullopt);
     }
     if constexpr (requires { model.graph_degrees(); }) {
-      if (const auto* const degrees = model.graph_degrees()) {
-        const auto owner = std::make_shared<const Degrees>(degrees->attached().value_or(Degrees()));
-        needs.degrees = std::as_bytes(owner->by_node());
-        needs.degrees_owner = owner;
+      if (auto* const degrees = model.graph_degrees()) {
+        needs.degrees = std::as_bytes(degrees->attached().value_or(Degrees()).by_node());
+        needs.degrees_owner = degrees->lend();
       }
     }
     return needs;
@@ -76,7 +74,8 @@ inline bool keep_blocks_on_device(const PlanRequest& request, const DeviceSample
     return false;
   MemoryPlan padded = plan;
   padded.part_size = std::min(plan.part_size, request.seeds.size());
-  // Workers only queue kernels here. The room is for two, so that their number decides nothing.
+  // The choice assumes two workers, so that their number decides nothing. For nodes, they only
+  // queue kernels.
   constexpr std::size_t workers = 2;
   padded.workers = std::min(plan.workers, workers);
   ResidentNeeds needs = *request.resident;
@@ -97,6 +96,15 @@ inline bool keep_blocks_on_device(const PlanRequest& request, const DeviceSample
                           request.accelerator->backward_bytes(reversed);
   padded.device.keeps_blocks = true;
   if (excess(padded) != 0 || is_mostly_padding(request, plan, activations)) return false;
+  // For items, they also draw negatives and sort hidden links. More may take half of the spare
+  // room.
+  MemoryPlan doubled = padded;
+  while (request.items && padded.workers < plan.workers) {
+    doubled.device.batches += 2 * batch.slot_bytes;
+    if (excess(doubled) != 0) break;
+    padded.device.batches += batch.slot_bytes;
+    ++padded.workers;
+  }
   padded.part_size = plan.part_size;
   plan = padded;
   return true;
