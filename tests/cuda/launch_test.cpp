@@ -110,6 +110,7 @@ TEST_CASE("The emulator counts a sort's launches, memsets, traffic and misaligne
   const std::span<float> x = rig.upload(std::vector<float>(64));
   const std::span<float> y = rig.allocate<float>(64);
   CHECK(counted([&] { rig.stream.zero(y.data(), y.size_bytes()); }).launches == 1);
+  CHECK(counted([&] { rig.stream.copy(y.data(), x.data(), y.size_bytes()); }).launches == 1);
   gpu::Blas blas(rig.budget, rig.stream);
   for (const std::size_t side : {8U, 7U}) {
     const sb::Rows<float> square{x.data(), side, side};

@@ -4,11 +4,15 @@
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
+#include <sagebrush/backend/cpu.hpp>
+#include <sagebrush/cuda/cuda.hpp>
+#include <sagebrush/model/network.hpp>
 #include <sagebrush/model/session.hpp>
 #include <sagebrush/sample/neighbor_sampler.hpp>
 #include <sagebrush/store/memory_store.hpp>
 #include <sagebrush/task/link_task.hpp>
-#include <string_view>
+#include <sagebrush/train/detail/loss_queue.hpp>
+#include <sagebrush/train/model.hpp>
 #include <vector>
 
 #include "cuda/check.hpp"
@@ -38,6 +42,13 @@ sb::SessionOptions step_gpu(sb::Precision precision = sb::Precision::fp32,
                              .backend = sb::BackendKind::gpu,
                              .precision = precision};
   options.gpu.memory = test::room_for(device).memory;
+  return options;
+}
+
+/// Buffers follow the budgets, and the emulator's time follows the buffers.
+sb::SessionOptions step_small_gpu(sb::Precision precision = sb::Precision::fp32) {
+  sb::SessionOptions options = step_gpu(precision, sb::MiB(16));
+  options.memory = sb::MiB(16);
   return options;
 }
 
@@ -90,9 +101,9 @@ StepCost step_cost(sb::Session::TaskRef task, const sb::StackOptions& stack,
   return step;
 }
 
-/// The seeds, their counts, two keys, the learning rate with its decay, and a 1.
+/// The seeds, their counts, two keys, and a 1.
 std::size_t step_uploads(std::size_t seeds, std::size_t layers) {
-  return (4 * seeds) + (4 * ((2 * layers) + 1)) + 16 + 8 + 4;
+  return (4 * seeds) + (4 * ((2 * layers) + 1)) + 16 + 4;
 }
 
 struct StepCase {
@@ -124,19 +135,44 @@ std::vector<StepCase> step_cases() {
   return all;
 }
 
-/// The graph has self-loops, parallel edges, weights, and nodes with no edges.
-sb::Dataset step_dataset(const StepCase& given) {
+/// The graph has self-loops, parallel edges and weights, and nodes 4 and 5 have no edges.
+sb::Dataset step_dataset(const StepCase& given, std::size_t train) {
   test::Random random(5);
-  test::Nodes from = random.ids(150, 36);
-  test::Nodes to = random.ids(150, 36);
-  for (const sb::NodeId node : {0U, 0U, 1U, 2U, 3U}) {
-    from.insert(from.end(), {node, node, 39});
+  test::Nodes from = random.ids(50, 14);
+  test::Nodes to = random.ids(50, 14);
+  for (test::Nodes* ends : {&from, &to})
+    for (sb::NodeId& node : *ends) node += node >= 4 ? 2 : 0;
+  for (const sb::NodeId node : {0U, 0U, 1U, 2U}) {
+    from.insert(from.end(), {node, node, 16});
     to.insert(to.end(), {node, node + 1, node});
   }
   std::vector<float> weights = random.reals(from.size());
   for (float& weight : weights) weight = 0.5F + std::abs(weight);
   return step_dataset(sb::Graph::from_edges(from, to).with_weights(weights),
-                      given.stack.shape.empty() ? sb::Extents{5} : given.stack.shape, 4, 38);
+                      given.stack.shape.empty() ? sb::Extents{5} : given.stack.shape, 4, train);
+}
+
+/// The launches of each of four steps of two items, in which the learning rate rises.
+std::vector<std::vector<emulator::Launch>> step_launches(const StepCase& given, bool on_host) {
+  const sb::Dataset dataset = step_dataset(given, 8);
+  const sb::LinkTask links(dataset);
+  sb::FitOptions options{.fanouts = {3, 2}, .batch_size = 2, .steps = 4, .schedule = {.warmup = 4}};
+  options.optimizer = sb::AdamOptions{.weight_decay = 0.1F, .decoupled = true};
+  if (given.of_links) options.optimizer = sb::SgdOptions{.momentum = 0.9F};
+  options.workers = 0;  // One slot, whose launches are this thread's.
+  options.sample_on_host = on_host;
+  const std::vector<emulator::Launch> all = emulator::record_launches([&] {
+    step_run(step_small_gpu(sb::Precision::bf16),
+             given.of_links ? sb::Session::TaskRef(links) : sb::Session::TaskRef(dataset),
+             given.stack, options);
+  });
+  std::vector<std::vector<emulator::Launch>> steps(1);
+  for (const emulator::Launch& launch : all) {
+    steps.back().push_back(launch);
+    if (launch.name == "adam" || launch.name == "sgd") steps.emplace_back();
+  }
+  REQUIRE(steps.size() == 5);
+  return steps;
 }
 
 }  // namespace
@@ -149,7 +185,7 @@ TEST_CASE("A steady step on vectors uploads its seeds, and waits for nothing") {
   // With 1,024 seeds, the three weight gradients count twice, and the last block gets a hub pass.
   CHECK(step.model.launches + 4 <= 40);
   CHECK(step.all.launches - step.model.launches <= 60);
-  CHECK(step.all.bytes_to_device <= step_uploads(64, 3));
+  CHECK(step.all.bytes_to_device == step_uploads(64, 3));
   CHECK((step.all.device_traffic != 0) == (emulator::mode() == emulator::Mode::race));
 }
 
@@ -159,7 +195,7 @@ TEST_CASE("A steady step on images makes no hidden image") {
   const StepCost step =
       step_cost(dataset, {.hidden = 32, .head = true}, {.fanouts = {10, 10}, .batch_size = 4});
   CHECK(step.model.launches <= 25);
-  CHECK(step.all.bytes_to_device <= step_uploads(4, 2));
+  CHECK(step.all.bytes_to_device == step_uploads(4, 2));
   // The table once, and less than one hidden image of halves for each node.
   CHECK(step.all.device_traffic < std::size_t{30} * 256 * ((8 * 4) + (32 * 2)));
 }
@@ -211,59 +247,127 @@ TEST_CASE("Links, GCN, attention and encoders keep their blocks on the GPU") {
   SKIP_WITHOUT_GPU();
   const StepCase given = GENERATE(from_range(step_cases()));
   CAPTURE(given.name);
-  const sb::Dataset dataset = step_dataset(given);
+  const sb::Dataset dataset = step_dataset(given, 7);
   const sb::LinkTask links(dataset);
   const auto task = given.of_links ? sb::Session::TaskRef(links) : sb::Session::TaskRef(dataset);
-  // The last batch of an epoch of nodes has two seeds, and so an empty micro-batch.
+  // The last batch of an epoch of nodes has one seed, and so an empty micro-batch.
   sb::FitOptions options{
-      .fanouts = {3, 2}, .batch_size = 18, .steps = 4, .optimizer = sb::AdamOptions{.lr = 0.05F}};
-  options.schedule.warmup = 3;
-  options.parallel.micro_batches = 3;
-  const StepRun run = step_run(step_gpu(), task, given.stack, options);
+      .fanouts = {3, 2}, .batch_size = 6, .steps = 3, .optimizer = sb::AdamOptions{.lr = 0.05F}};
+  options.schedule.warmup = 2;
+  options.parallel.micro_batches = 2;
+  const StepRun run = step_run(step_small_gpu(), task, given.stack, options);
   const StepRun expected = step_run(step_cpu(), task, given.stack, options);
   CHECK(run.result.plan.device.keeps_blocks);
   CHECK(test::relative_error(run.losses, expected.losses) < 1e-4);
   CHECK(run.result.rows == expected.result.rows);
   CHECK(run.edges == expected.edges);
-  if (emulator::mode() == emulator::Mode::card) return;
-
-  // A link has three seeds, two hidden edges, and two pairs with targets that both passes read.
-  const StepCost step = step_cost(task, given.stack, {.fanouts = {3, 2}, .batch_size = 4});
-  CHECK(step.all.bytes_to_device <= step_uploads(4, 2) + (given.of_links ? 4 * 72 : 0));
 }
 
 TEST_CASE("Steady steps in one loader slot launch the same kernels with the same arguments") {
   SKIP_WITHOUT_EMULATOR();
   const StepCase given = GENERATE(from_range(step_cases()));
   CAPTURE(given.name);
-  const sb::Dataset dataset = step_dataset(given);
-  const sb::LinkTask links(dataset);
-  sb::FitOptions options{.fanouts = {3, 2}, .batch_size = 4, .steps = 4, .schedule = {.warmup = 4}};
-  options.optimizer = sb::AdamOptions{.weight_decay = 0.1F, .decoupled = true};
-  if (given.of_links) options.optimizer = sb::SgdOptions{.momentum = 0.9F};
-  options.workers = 0;  // One slot, whose launches are this thread's.
-  options.sample_on_host = GENERATE(false, true);
-  if (options.sample_on_host && std::string_view(given.name) != "SAGE") return;
-  const std::vector<emulator::Launch> all = emulator::record_launches([&] {
-    step_run(step_gpu(sb::Precision::bf16),
-             given.of_links ? sb::Session::TaskRef(links) : sb::Session::TaskRef(dataset),
-             given.stack, options);
-  });
-  std::vector<std::vector<emulator::Launch>> steps(1);
-  for (const emulator::Launch& launch : all) {
-    steps.back().push_back(launch);
-    if (launch.name == "adam" || launch.name == "sgd") steps.emplace_back();
-  }
-  REQUIRE(steps.size() == 5);
-  if (options.sample_on_host) {  // The record shows the keys and sizes that are then arguments.
-    CHECK(steps[2] != steps[3]);
-    return;
-  }
+  const auto steps = step_launches(given, false);
   REQUIRE(steps[2].size() == steps[3].size());
   CHECK(steps[2].front().name == "count_picks");
   for (std::size_t i = 0; i < steps[2].size(); ++i) {
     CAPTURE(i, steps[2][i].name);
     CHECK(steps[2][i] == steps[3][i]);
+  }
+
+  const emulator::Counts step = steps[3].back().before - steps[2].back().before;
+  CHECK(step.host_waits == 0);
+  CHECK(step.allocations == 0);
+  CHECK(step.bytes_to_host == 0);
+  CHECK(step.misaligned_products == 0);
+  // A link has three seeds, two hidden edges, and two pairs with targets that both passes read. The
+  // learning rate and its decay take 8 bytes.
+  CHECK(step.bytes_to_device == step_uploads(2, 2) + (given.of_links ? 2 * 72 : 0) + 8);
+}
+
+TEST_CASE("Steps whose batches the host samples have their keys and sizes as arguments") {
+  SKIP_WITHOUT_EMULATOR();
+  const auto steps = step_launches(step_cases().front(), true);
+  CHECK(steps[2] != steps[3]);
+}
+
+TEST_CASE("Attention drops the CPU's edges in blocks that the host made, and hashes them there") {
+  SKIP_WITHOUT_GPU();
+  const StepCase given = step_cases()[3];
+  const sb::Dataset dataset = step_dataset(given, 8);
+  sb::FitOptions options{.fanouts = {3, 2}, .batch_size = 4, .steps = 1};
+  options.sample_on_host = true;
+  const StepRun expected = step_run(step_cpu(), dataset, given.stack, options);
+  const std::vector<emulator::Launch> launches = emulator::record_launches([&] {
+    const StepRun run = step_run(step_small_gpu(), dataset, given.stack, options);
+    CHECK(test::relative_error(run.losses, expected.losses) < 1e-5);
+  });
+  CHECK(std::ranges::count(launches, "hash_edges", &emulator::Launch::name) == 0);
+}
+
+TEST_CASE("GCN's degrees stay on the GPU after a callback has evaluated on another graph") {
+  SKIP_WITHOUT_EMULATOR();
+  const sb::Dataset dataset = step_dataset(test::skewed_graph(50, 200), {5}, 2, 2);
+  const sb::Dataset other = step_dataset(test::skewed_graph(6, 12), {5}, 2, 2);
+  sb::Session card(sb::spec_for(dataset, {.hidden = 4, .arch = sb::Arch::gcn}), step_small_gpu());
+  std::vector<std::size_t> uploaded;
+  sb::FitOptions options{.fanouts = {2, 2}, .epochs = 2, .evaluate = false};
+  options.on_epoch = [&](const sb::EpochReport& /*epoch*/) {
+    if (uploaded.empty()) card.evaluate(other, sb::Split::train);
+    uploaded.push_back(emulator::counts().bytes_to_device);
+  };
+  REQUIRE(card.fit(dataset, options).plan.device.keeps_blocks);
+  REQUIRE(uploaded.size() == 2);
+  CHECK(uploaded[1] - uploaded[0] < 50 * sizeof(sb::Degree));
+}
+
+TEST_CASE("fit takes its degrees back after a callback has attached a smaller graph") {
+  const sb::Dataset dataset = step_dataset(test::skewed_graph(50, 200), {5}, 2, 2);
+  const sb::Dataset other = step_dataset(test::skewed_graph(6, 12), {5}, 2, 2);
+  sb::Context<sb::Cpu> ctx({.threads = 1});
+  const sb::Network model(ctx, sb::spec_for(dataset, {.hidden = 4, .arch = sb::Arch::gcn}));
+  const auto degrees = [&] {
+    return model.graph_degrees()->attached().value_or(sb::Degrees()).by_node();
+  };
+  sb::detail::keep_attached(model, dataset);
+  const sb::Degree* const first = degrees().data();
+  const auto lent = model.graph_degrees()->lend();
+  SECTION("As a dataset") { model.attach(other); }
+  SECTION("As a graph") { model.attach(other.graph()); }
+  CHECK(degrees().size() == 6);
+  sb::detail::keep_attached(model, dataset);
+  CHECK(degrees().size() == 50);
+  CHECK(degrees().data() == first);
+}
+
+TEST_CASE("Links on the GPU keep their workers, whose number changes no loss") {
+  SKIP_WITHOUT_GPU();
+  const sb::Dataset dataset = step_dataset(step_cases()[1], 8);
+  const sb::LinkTask links(dataset);
+  const sb::StackOptions stack{.hidden = 4, .classes = 4, .layers = 1};
+  sb::FitOptions options{.fanouts = {2}, .batch_size = 2, .steps = 2};
+  options.workers = 4;
+  const StepRun run = step_run(step_small_gpu(), links, stack, options);
+  CHECK(run.result.plan.device.keeps_blocks);
+  CHECK(run.result.plan.workers == 4);
+  options.workers = 1;
+  CHECK(step_run(step_small_gpu(), links, stack, options).losses == run.losses);
+}
+
+TEST_CASE("The GPU keeps each step's loss apart, even if a step has none or several") {
+  SKIP_WITHOUT_GPU();
+  sb::Context<sb::Cuda> ctx({.memory = sb::MiB(16)}, test::room_for(sb::MiB(16)));
+  sb::detail::LossQueue queue(ctx);
+  sb::Tape tape(ctx);
+  const auto two = tape.variable({1, 1}, std::vector{2.0F});
+  for (const std::size_t steps : {sb::Cuda::queued_steps, std::size_t{3}}) {
+    std::vector<double> expected;
+    for (std::size_t step = 1; step <= steps; ++step) {
+      for (std::size_t part = 0; part < step % 3; ++part) queue.add(two);
+      expected.push_back(static_cast<double>(2 * (step % 3)));
+      CHECK(queue.end_step() == (step == sb::Cuda::queued_steps));
+    }
+    CHECK(queue.take() == expected);
   }
 }
 

@@ -74,8 +74,10 @@ struct Dropout {
 
   constexpr std::uint32_t threshold() const { return static_cast<std::uint32_t>(rate * 0x1p32F); }
   constexpr float scale() const { return 1 / (1 - rate); }
-  constexpr std::uint64_t run_bits(std::size_t run) const {
-    return own_key().bits(ids.empty() ? run : ids[run]);
+  constexpr std::uint64_t run_bits(std::size_t run) const { return run_bits(run, own_key()); }
+  /// The same for a caller that keeps own_key() from one run to the next.
+  constexpr std::uint64_t run_bits(std::size_t run, RandomKey own) const {
+    return own.bits(ids.empty() ? run : ids[run]);
   }
   constexpr bool keeps(std::size_t index) const {
     return hash(static_cast<std::uint32_t>(index % run_size), run_bits(index / run_size)) >=

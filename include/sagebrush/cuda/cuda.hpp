@@ -206,6 +206,10 @@ class Cuda : public detail::gpu::BatchNormKernels {
     detail::gpu::list_partners(engine_, pairs, weights.data, out);
   }
 
+  /// `queue[0]` is the index of the element to add `loss` to, if that is not null.
+  void queue_loss(const float* loss, bool advances, std::span<float> queue) {
+    detail::gpu::queue_loss(engine_, loss, advances, queue.data());
+  }
   void prepare_step(const kernel::StepPlan<float>& plan) {
     detail::gpu::prepare_step(engine_, plan);
   }

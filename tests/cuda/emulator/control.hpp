@@ -25,7 +25,8 @@ struct Counts {
   /// to or from pageable memory, and Thrust's returning a result.
   std::size_t host_waits = 0;
   std::size_t allocations = 0;
-  /// Kernels and memsets, with those that cuBLAS and Thrust issue for one call.
+  /// Kernels, memsets and copies from device to device, with those that cuBLAS and Thrust issue for
+  /// one call.
   std::size_t launches = 0;
   /// Products with a matrix whose rows do not all start at a multiple of 16 bytes. cuBLAS has no
   /// fast kernels for those.
@@ -54,13 +55,17 @@ inline Counts operator-(Counts later, const Counts& earlier) {
   return later;
 }
 
-/// A kernel or a cuBLAS product, as a CUDA graph would have to replay it.
+/// A kernel, a cuBLAS product, a memset or a copy from device to device, as a CUDA graph would have
+/// to replay it.
 struct Launch {
   std::string name;
   std::array<std::size_t, 7> grid{};   ///< Blocks, threads and shared bytes.
   std::vector<std::byte> arguments{};  ///< With the kernel's address. Their padding is zeros.
+  Counts before{};                     ///< What its thread had done until then.
 
-  bool operator==(const Launch&) const = default;
+  bool operator==(const Launch& other) const {
+    return name == other.name && grid == other.grid && arguments == other.arguments;
+  }
 };
 
 /// Returns what the calling thread launches within `body`. On a card that is nothing.

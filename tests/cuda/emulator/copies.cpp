@@ -4,6 +4,7 @@
 #include <utility>
 #include <vector>
 
+#include "cuda/emulator/kernel.hpp"
 #include "cuda/emulator/memory.hpp"
 #include "cuda/emulator/race_checker.hpp"
 #include "cuda/emulator/runtime.hpp"
@@ -41,6 +42,14 @@ void check_still_allocated(const Side& side, const void* start, std::size_t byte
   if (!side.pageable && !is_allocated(start, bytes)) fault("its memory was unpinned before it ran");
 }
 
+/// A copy within the device, or a fill, takes a turn on its stream as a kernel does.
+template <class... Arguments>
+void count_as_launch(const char* name, Arguments... arguments) {
+  record_launch(name, {});
+  (record_argument(arguments), ...);
+  ++thread_counts.launches;
+}
+
 cudaError_t copy(void* to, const void* from, std::size_t bytes, cudaMemcpyKind kind,
                  cudaStream_t stream) {
   if (bytes == 0) return cudaSuccess;
@@ -65,6 +74,7 @@ cudaError_t copy(void* to, const void* from, std::size_t bytes, cudaMemcpyKind k
     std::memcpy(to, source.pageable ? staged.data() : from, bytes);
   });
 
+  if (target.on_device && source.on_device) count_as_launch("a copy", to, from, bytes);
   if (target.on_device && !source.on_device) thread_counts.bytes_to_device += bytes;
   if (source.on_device && !target.on_device) thread_counts.bytes_to_host += bytes;
   if (!source.on_device && !target.on_device) {
@@ -107,7 +117,7 @@ cudaError_t cudaMemset2DAsync(void* to, size_t pitch, int value, size_t width, s
     if (width > pitch || !is_allocated(to, ((height - 1) * pitch) + width)) {
       return cudaErrorInvalidValue;
     }
-    ++thread_counts.launches;
+    count_as_launch("a fill", to, pitch, value, width, height);
     enqueue(stream, "a fill", [=] {
       for (std::size_t row = 0; row < height; ++row) {
         std::byte* const start = static_cast<std::byte*>(to) + (row * pitch);

@@ -91,9 +91,11 @@ void record_launch(const char* name, const Configuration& configuration) {
   if (!recorded) return;
   const dim3 blocks = configuration.blocks;
   const dim3 threads = configuration.threads;
-  recorded->push_back({name,
-                       {blocks.x, blocks.y, blocks.z, threads.x, threads.y, threads.z,
-                        configuration.shared_bytes}});
+  recorded->push_back(
+      {name,
+       {blocks.x, blocks.y, blocks.z, threads.x, threads.y, threads.z, configuration.shared_bytes},
+       {},
+       thread_counts});
 }
 
 void record_bytes(std::span<const std::byte> bytes) {

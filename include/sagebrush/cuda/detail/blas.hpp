@@ -192,15 +192,10 @@ class Blas {
     return std::is_same_v<T, fp16> ? CUDA_R_16F : CUDA_R_16BF;
   }
 
-  struct Destroy {
-    void operator()(cublasHandle_t handle) const { cublasDestroy(handle); }
-    void operator()(cublasLtHandle_t handle) const { cublasLtDestroy(handle); }
-  };
-
   cudaStream_t stream_;
   DeviceMemory workspace_;
-  std::unique_ptr<cublasContext, Destroy> handle_;
-  std::unique_ptr<cublasLtContext, Destroy> light_;
+  std::unique_ptr<cublasContext, decltype(&cublasDestroy)> handle_{nullptr, cublasDestroy};
+  std::unique_ptr<cublasLtContext, decltype(&cublasLtDestroy)> light_{nullptr, cublasLtDestroy};
 };
 
 }  // namespace sagebrush::detail::gpu

@@ -6,7 +6,6 @@
 #include <cstddef>
 #include <optional>
 #include <span>
-#include <utility>
 
 #include "sagebrush/core/budget.hpp"
 #include "sagebrush/cuda/detail/engine.hpp"

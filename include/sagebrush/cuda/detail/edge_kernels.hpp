@@ -92,7 +92,7 @@ class EdgeKernels : public SpatialKernels {
     const std::size_t rows = x.by_position().count;
     const Submatrix from{x.data + run.from, rows, run.count, x.layout.channels};
     const Submatrix to{out.view.data + run.to, rows, run.count, out.view.layout.channels};
-    SubmatrixCopies copies(engine_);
+    SubmatrixCopies copies(engine_, bias != nullptr ? "add_bias" : "copy_channels");
     copies.add({.from = from, .to = to, .accumulate = out.accumulate, .bias = bias});
     copies.flush();
   }

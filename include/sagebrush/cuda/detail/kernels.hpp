@@ -5,7 +5,6 @@
 
 #include <array>
 #include <cstddef>
-#include <span>
 
 #include "sagebrush/backend/edge_arguments.hpp"
 #include "sagebrush/core/stored_rows.hpp"
@@ -92,7 +91,7 @@ class SubmatrixCopies {
  public:
   using List = std::array<SubmatrixCopy, 8>;
 
-  explicit SubmatrixCopies(Engine& engine) : engine_(&engine) {}
+  SubmatrixCopies(Engine& engine, const char* name) : engine_(&engine), name_(name) {}
 
   void add(const SubmatrixCopy& copy) {
     if (count_ == list_.size()) flush();
@@ -102,6 +101,7 @@ class SubmatrixCopies {
 
  private:
   Engine* engine_;
+  const char* name_;
   List list_{};
   unsigned count_ = 0;
 };
@@ -149,6 +149,7 @@ void target_loss_backward(Engine& engine, In x, const Targets& targets, kernel::
                           const float* dloss, Out dx);
 void pair_scores(Engine& engine, In x, std::size_t width, const kernel::Pairs& pairs,
                  float* scores);
+void queue_loss(Engine& engine, const float* loss, bool advances, float* queue);
 
 // optimizers.inl
 

@@ -45,9 +45,6 @@ class UseMeter {
     unsigned kernels = 0;
     unsigned memory = 0;
   };
-  struct Close {
-    void operator()(void* library) const { ::dlclose(library); }
-  };
 
   /// Whether the function exists and succeeds.
   template <class... Arguments>
@@ -56,7 +53,7 @@ class UseMeter {
     return function != nullptr && function(arguments...) == 0;
   }
 
-  std::unique_ptr<void, Close> library_;
+  std::unique_ptr<void, int (*)(void*)> library_{nullptr, ::dlclose};
   void* device_ = nullptr;
   bool started_ = false;
   bool found_ = false;

@@ -215,7 +215,7 @@ class Product {
   std::optional<Rows<const T>> joined_;
   std::size_t outputs_;
   std::size_t width_ = 0;
-  SubmatrixCopies copies_{engine_};
+  SubmatrixCopies copies_{engine_, "padding matrices"};
 };
 
 }  // namespace sagebrush::detail::gpu

@@ -20,8 +20,8 @@ namespace sagebrush::detail::gpu {
 /// Turns batches of seeds into whole batches on the GPU, of which the host learns nothing.
 ///
 /// Every array has the largest size that the fanouts allow. An unused row repeats a node of the
-/// batch and no edge leads from it, so its gradient is zero. Only events order a slot's stream and
-/// the model's, so no thread waits.
+/// batch, and no row in use reads it, so its gradient is zero. Only events order a slot's stream
+/// and the model's, so no thread waits.
 class ResidentBatches final : public LoaderStage {
  public:
   /// Sorting a block's edges by source takes two copies of its keys and values.

@@ -47,10 +47,7 @@ class Event {
   }
 
  private:
-  struct Destroy {
-    void operator()(cudaEvent_t event) const { cudaEventDestroy(event); }
-  };
-  std::unique_ptr<CUevent_st, Destroy> event_;
+  std::unique_ptr<CUevent_st, cudaError_t (*)(cudaEvent_t)> event_{nullptr, cudaEventDestroy};
 };
 
 /// A queue of work for the GPU. Only events order it against others, the default stream included.
@@ -90,10 +87,7 @@ class Stream {
   void synchronize() const { check(cudaStreamSynchronize(get()), "waiting for the GPU"); }
 
  private:
-  struct Destroy {
-    void operator()(cudaStream_t stream) const { cudaStreamDestroy(stream); }
-  };
-  std::unique_ptr<CUstream_st, Destroy> stream_;
+  std::unique_ptr<CUstream_st, cudaError_t (*)(cudaStream_t)> stream_{nullptr, cudaStreamDestroy};
 };
 
 }  // namespace sagebrush::detail::gpu

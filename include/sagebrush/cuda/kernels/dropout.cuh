@@ -15,14 +15,15 @@ __device__ void drop(Floats<N>& values, const kernel::Dropout& mask, std::size_t
                      unsigned count = N) {
   std::size_t run = index / mask.run_size;
   std::size_t place = index - (run * mask.run_size);
-  std::uint64_t bits = mask.run_bits(run);
+  const RandomKey key = mask.own_key();
+  std::uint64_t bits = mask.run_bits(run, key);
   const float scale = mask.scale();
 #pragma unroll
   for (unsigned i = 0; i < N; ++i) {
     if (i >= count) continue;
     if (place == mask.run_size) {
       place = 0;
-      bits = mask.run_bits(++run);
+      bits = mask.run_bits(++run, key);
     }
     const std::uint32_t hash = kernel::Dropout::hash(static_cast<std::uint32_t>(place++), bits);
     values[i] *= hash >= mask.threshold() ? scale : 0;

@@ -83,7 +83,7 @@ void SubmatrixCopies::flush() {
   }
   LaunchGrid grid = grid_for(ceil_div(most, 4));
   grid.blocks.y = std::exchange(count_, 0);
-  launch("padding matrices", submatrices_kernel, grid, engine_->stream, list_, quads);
+  launch(name_, submatrices_kernel, grid, engine_->stream, list_, quads);
 }
 
 void elementwise(Engine& engine, In x, std::size_t size, const Elementwise& steps, Out out) {

@@ -152,6 +152,11 @@ void add_up(Engine& engine, std::span<const float> terms, Out total) {
   }
 }
 
+__global__ void queue_loss_kernel(const float* loss, bool advances, float* queue) {
+  if (advances) queue[0] += 1;
+  if (loss != nullptr) queue[static_cast<std::size_t>(queue[0])] += *loss;
+}
+
 }  // namespace
 
 void cross_entropy(Engine& engine, In logits, std::size_t width, const kernel::Classes& classes,
@@ -191,6 +196,11 @@ void pair_scores(Engine& engine, In x, std::size_t width, const kernel::Pairs& p
   launch("pair_scores", fit_quads(width, x.data) ? pair_scores_kernel<4> : pair_scores_kernel<1>,
          grid_for(groups.threads), engine.stream, x, groups,
          {engine.mirror(pairs.left), engine.mirror(pairs.right)}, scores);
+}
+
+void queue_loss(Engine& engine, const float* loss, bool advances, float* queue) {
+  const Engine::Call call(engine, "queue_loss");
+  launch("queue_loss", queue_loss_kernel, {1, 1}, engine.stream, loss, advances, queue);
 }
 
 }  // namespace sagebrush::detail::gpu

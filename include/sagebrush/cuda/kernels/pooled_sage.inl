@@ -89,17 +89,17 @@ struct PooledNodes {
     return layer.bias.empty() ? 0 : layer.bias[output];
   }
 
-  __device__ bool keeps(std::size_t position, unsigned output) const {
+  __device__ bool keeps(std::uint64_t bits, std::size_t position, unsigned output) const {
     const kernel::Dropout& mask = layer.dropout;
     if (mask.rate == 0 || output >= outputs() || position >= shape.positions) return true;
     const std::size_t place = (position * outputs()) + output;
     if (mask.ids.empty()) return mask.keeps((node() * shape.positions * outputs()) + place);
-    return kernel::Dropout::hash(static_cast<std::uint32_t>(place), mask.run_bits(node())) >=
-           mask.threshold();
+    return kernel::Dropout::hash(static_cast<std::uint32_t>(place), bits) >= mask.threshold();
   }
 
-  /// The thread's output at its warp's positions, which start at `first`.
-  __device__ void rectify(PooledTile& tile, std::size_t first, unsigned output) const {
+  /// The thread's output at its warp's positions, which start at `first`. `bits` are the node's.
+  __device__ void rectify(PooledTile& tile, std::uint64_t bits, std::size_t first,
+                          unsigned output) const {
     const unsigned lane = threadIdx.x % warp_size;
     const unsigned warp = threadIdx.x / warp_size;
     Floats<8> hidden{};
@@ -109,7 +109,7 @@ struct PooledNodes {
     unsigned gates = 0;
 #pragma unroll
     for (unsigned i = 0; i < 8; ++i) {
-      if (hidden[i] <= 0 || !keeps(first + i, output)) continue;
+      if (hidden[i] <= 0 || !keeps(bits, first + i, output)) continue;
       sum += hidden[i];
       gates |= 1U << i;
     }
@@ -141,6 +141,7 @@ __global__ void pooled_sage_kernel(const __grid_constant__ PooledNodes nodes) {
   const float factor = nodes.layer.dropout.scale() / static_cast<float>(nodes.shape.positions);
   const std::size_t start = blockIdx.y * nodes.stretch;
   const std::size_t end = min(start + nodes.stretch, nodes.shape.positions);
+  const std::uint64_t bits = nodes.layer.dropout.run_bits(nodes.node());
   tile.totals[threadIdx.x] = 0;
   for (std::size_t first = start; first < end; first += pooled_span) {
     nodes.read<N>(tile, first, end);
@@ -149,7 +150,7 @@ __global__ void pooled_sage_kernel(const __grid_constant__ PooledNodes nodes) {
       for (unsigned k = warp; !is_loaded && k < nodes.inputs(); k += pooled_warps)
         tile.weights[k][lane] = nodes.weight(band + lane, k);
       __syncthreads();
-      nodes.rectify(tile, first + (std::size_t{8} * warp), band + lane);
+      nodes.rectify(tile, bits, first + (std::size_t{8} * warp), band + lane);
       __syncthreads();
       for (unsigned w = 0; warp == 0 && w < pooled_warps; ++w)
         tile.totals[band + lane] += tile.sums[w][lane];

@@ -44,11 +44,9 @@ void for_each_destination(Engine& engine, SelfLoops rule) {
   launch("self_loops", rule_kernel<SelfLoops>, grid_for(rule.edges.rows()), engine.stream, rule);
 }
 
-void for_each_destination(Engine& engine, EdgeHashes rule) {
+void for_each_destination(Engine& engine, const EdgeHashes& rule) {
   const Engine::Call call(engine, "hash_edges");
-  if (rule.edges.on_device) engine.stream.zero(rule.out.data(), rule.out.size_bytes());
-  rule.edges = engine.mirror(rule.edges);
-  rule.nodes = engine.mirror(rule.nodes);
+  engine.stream.zero(rule.out.data(), rule.out.size_bytes());
   launch("hash_edges", rule_kernel<EdgeHashes>, grid_for(rule.edges.rows()), engine.stream, rule);
 }
 

@@ -42,8 +42,8 @@ void layer_norm_backward(Engine& engine, const Layout& layout, In x,
 /// With a `dy`, it gives x's gradient.
 void l2_normalize(Engine& engine, const Layout& layout, In x, In dy, float epsilon, Out out);
 
-void for_each_destination(Engine& engine, SelfLoops rule);  ///< Its edges are on the device.
-void for_each_destination(Engine& engine, EdgeHashes rule);
+void for_each_destination(Engine& engine, SelfLoops rule);  ///< Both take edges on the device.
+void for_each_destination(Engine& engine, const EdgeHashes& rule);
 void list_by_destination(Engine& engine, const Adjacency& edges, const kernel::EdgeRoom& out);
 void copy_to_edges(Engine& engine, const Adjacency& edges, kernel::End end, std::size_t width, In x,
                    Out out);

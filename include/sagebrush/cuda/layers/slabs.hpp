@@ -29,7 +29,7 @@ class Slabs {
   void add_to(std::span<float> first, std::span<float> second = {}) const {
     float* const totals = engine_.temporary<float>(width_).data();
     Columns(engine_, 1, count_, width_).sum(sums_, 1, totals);
-    SubmatrixCopies copies(engine_);
+    SubmatrixCopies copies(engine_, "adding gradients");
     copies.add({{totals, 1, first.size()}, {first.data(), 1, first.size()}, true});
     copies.add(
         {{totals + first.size(), 1, second.size()}, {second.data(), 1, second.size()}, true});

@@ -32,20 +32,23 @@ kernel::Dropout next_mask(const Tensor<Ctx>& x, std::size_t row_size, float rate
   if (rate == 0 || !tape.training()) return {};
   const RowOwners& owners = owners_of(x);
   // Also where the nodes are unknown, as they are in the blocks that a memory plan measures.
-  std::span<NodeId> hashes;
+  std::span<NodeId> on_host;
+  std::span<NodeId> hashes;  // In the backend's memory, if it can run the rule.
   if (owners.are_edges()) {
-    hashes = RunsEdgeRules<Ctx> ? tape.template allocate<NodeId>(x.rows())
-                                : tape.template allocate_on_host<NodeId>(x.rows());
+    if (!owners.edges.on_device) on_host = tape.template allocate_on_host<NodeId>(x.rows());
+    hashes = RunsEdgeRules<Ctx> ? tape.template allocate<NodeId>(x.rows()) : on_host;
   }
   if (owners.are_edges() ? owners.nodes.empty() : owners.nodes.size() < x.rows())
     return {rate, tape.next_key()};
   kernel::Dropout mask = tape.next_step_mask(rate);
-  if (owners.are_edges()) {
-    const EdgeHashes rule{owners.edges, owners.nodes, mask, hashes};
-    if constexpr (RunsEdgeRules<Ctx>) {
-      tape.backend().for_each_destination(rule);
+  // A GPU gives each destination one thread, which would be slow for the hubs of a host's block.
+  if (owners.are_edges() && !owners.edges.on_device)
+    hash_edges({owners.edges, owners.nodes, mask, on_host});
+  if constexpr (RunsEdgeRules<Ctx>) {
+    if (owners.edges.on_device) {
+      tape.backend().for_each_destination(EdgeHashes{owners.edges, owners.nodes, mask, hashes});
     } else {
-      hash_edges(rule);
+      tape.backend().copy(hashes.data(), on_host.data(), on_host.size_bytes());
     }
   }
   mask.ids = owners.are_edges() ? hashes : owners.nodes.first(x.rows());

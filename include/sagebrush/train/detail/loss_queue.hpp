@@ -14,12 +14,13 @@ namespace sagebrush::detail {
 /// The losses of the steps that a backend has queued. Reading one would wait for all of them, so
 /// they add up in its memory, and are read together.
 ///
-/// Each step adds to the same place, so that its kernels have the same arguments. The queue then
-/// moves down by one, and a zero follows.
+/// The sum of step i, counting from 1, is element i. A backend with `queue_loss` counts the steps
+/// in element 0, so that its kernel has the same arguments in every step.
 template <class Ctx>
 class LossQueue {
   using B = typename Ctx::BackendType;
   using R = Real<typename Ctx::Scalar>;
+  static constexpr bool counts_steps = requires { &B::queue_loss; };
 
  public:
   explicit LossQueue(Ctx& ctx)
@@ -28,11 +29,15 @@ class LossQueue {
         losses_(backend_, ctx.budget(), "the losses"),
         counts_(backend_, ctx.budget(), "the losses") {
     if constexpr (requires { B::queued_steps; }) capacity_ = B::queued_steps;
-    losses_.grow(capacity_ + 2);
+    losses_.grow(capacity_ + 1);
   }
 
   void add(const Loss<Ctx>& loss) {
-    backend_.add(loss.values(), Sink<R>{{&losses_.span()[capacity_], {1, 1}}, true});
+    if constexpr (counts_steps) {
+      backend_.queue_loss(loss.values().data, !std::exchange(has_loss_, true), losses_.span());
+    } else {
+      backend_.add(loss.values(), Sink<R>{{&losses_.span()[steps_ + 1], {1, 1}}, true});
+    }
   }
 
   /// The same for the sizes of batches that only the device knows.
@@ -47,21 +52,22 @@ class LossQueue {
 
   /// Returns whether it is full.
   bool end_step() {
-    R* const first = losses_.span().data();
-    backend_.move(first, first + 1, (capacity_ + 1) * sizeof(R));
+    if constexpr (counts_steps) {
+      if (!std::exchange(has_loss_, false)) backend_.queue_loss(nullptr, true, losses_.span());
+    }
     return ++steps_ == capacity_;
   }
 
   std::vector<double> take() {
     if constexpr (requires { backend_.accelerator(); }) show_nan_weights();
-    const std::size_t steps = std::exchange(steps_, 0);
-    const std::vector<R> taken = drain(losses_.span().subspan(capacity_ - steps), steps);
+    has_loss_ = false;
+    const std::vector<R> taken = drain(losses_.span(), 1, std::exchange(steps_, 0));
     return {taken.begin(), taken.end()};
   }
 
   std::vector<float> take_counts() {
     if (counts_.span().empty()) return {};
-    return drain(counts_.span(), counts_.span().size());
+    return drain(counts_.span(), 0, counts_.span().size());
   }
 
  private:
@@ -74,13 +80,13 @@ class LossQueue {
     const TensorView<R> largest{largest_.span().data(), {1, 1}};
     backend_.pool(TensorView<const R>{weights.data(), {1, 1, {1, 1, weights.size()}}}, Reduce::max,
                   largest);
-    backend_.scale(largest, {0}, Sink<R>{{&losses_.span()[capacity_ - 1], {1, 1}}, true});
+    backend_.scale(largest, {0}, Sink<R>{{&losses_.span()[steps_], {1, 1}}, true});
   }
 
   template <class U>
-  std::vector<U> drain(std::span<U> sums, std::size_t count) {
+  std::vector<U> drain(std::span<U> sums, std::size_t first, std::size_t count) {
     std::vector<U> taken(count);
-    backend_.copy(taken.data(), sums.data(), count * sizeof(U));
+    backend_.copy(taken.data(), sums.data() + first, count * sizeof(U));
     backend_.zero(sums.data(), sums.size_bytes());
     return taken;
   }
@@ -92,6 +98,7 @@ class LossQueue {
   Buffer<B, R> largest_{backend_, ctx_.budget(), "the losses"};
   std::size_t capacity_ = 1;
   std::size_t steps_ = 0;
+  bool has_loss_ = false;  // In this step.
 };
 
 }  // namespace sagebrush::detail
