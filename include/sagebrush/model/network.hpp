@@ -52,6 +52,7 @@ class Network : public detail::LayerStack<Ctx> {
   /// fit(), evaluate() and infer() call it. A hand-written loop must call it before its first step,
   /// and whenever it turns to another dataset. A second call with the same graph costs nothing.
   void attach(const Dataset& dataset) const {
+    this->context().data_record().is_attached_for_fit = false;
     if (typed_) {
       attach_types(dataset);
       return;
@@ -62,6 +63,7 @@ class Network : public detail::LayerStack<Ctx> {
     if (degrees_) degrees_->attach(dataset.graph(), dataset.num_nodes());
   }
   void attach(const Graph& graph) const {
+    this->context().data_record().is_attached_for_fit = false;
     if (typed_) detail::fail("Network::attach: the model has node types; give it the dataset");
     if (embedding_) embedding_->attach("the graph", graph, {graph.num_nodes(), graph});
     if (degrees_) degrees_->attach(graph, graph.num_nodes());
