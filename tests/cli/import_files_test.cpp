@@ -152,7 +152,25 @@ TEST_CASE("The program imports a set of graphs, and flags amend it") {
   CHECK((set["graphs"] == 2 && set["smallest_graph"] == 1 && set["largest_graph"] == 2));
   CHECK(test::read_file(work / "set/node_ids.txt") == "a\nc\nb\n");
   const test::Ran again = run_program(work, "import set ages --labels y.csv");
-  CHECK(test::lacking(again.out, {"2 graphs of 1 to 2 nodes", "2 graphs, 1 targets"}) ==
+  CHECK(test::lacking(again.out, {"2 graphs of 1 to 2 nodes", "2 graphs, 1 target ("}) ==
         test::nothing);
   CHECK(sb::load_npy<float>(work / "ages/labels.npy") == std::vector<float>{58, 31.5F});
+}
+
+TEST_CASE("A model refuses edge features in another order, unless it reads none") {
+  SKIP_IF(*test::program_path == '\0', "the program is not built");
+  const test::TempDir work;
+  test::write_file(work / "e.csv", "source,target,order,length\na,b,1,2.5\nb,c,3,1.5\n");
+  test::write_file(work / "x.csv", "id,size,label\na,0.5,p\nb,1.5,q\nc,2.5,p\n");
+  const std::string import = "import --edges e.csv --features x.csv --edge-features-columns ";
+  REQUIRE(run_program(work, import + "order,length own").status == 0);
+  REQUIRE(run_program(work, import + "length,order other").status == 0);
+  const std::string train = "train own --epochs 1 --hidden 4 --threads 1 ";
+  REQUIRE(run_program(work, train + "--arch sage --save sage.model").status == 0);
+  CHECK(run_program(work, "predict own --model sage.model --out p.csv").status == 0);
+  const test::Ran swapped = run_program(work, "predict other --model sage.model --out q.csv");
+  CHECK(swapped.status != 0);
+  CHECK(test::lacking(swapped.err, {"--edge-features-columns order,length"}) == test::nothing);
+  REQUIRE(run_program(work, train + "--arch gcn --save gcn.model").status == 0);
+  CHECK(run_program(work, "predict other --model gcn.model --out r.csv").status == 0);
 }

@@ -194,6 +194,80 @@ TEST_CASE("Labels that vary within graphs stay the nodes', and no graph is divid
   CHECK(desk.import(sources).splits() == "1 11 21 |  | 12 2 22");
 }
 
+TEST_CASE("A dataset of nodes from several graphs is not split again across its graphs") {
+  const SetDesk desk;
+  std::string nodes = "id,graph_id,x,label\n";
+  for (int i = 0; i < 30; ++i) nodes += text(i, ",", i % 10, ",0.5,", i / 10, "\n");
+  const sb::SourceFile table = desk.file("n.csv", nodes);
+  desk.import({.edges = desk.file("e.csv", "source,target\n0,10\n"), .features = table});
+  sb::import_dataset(desk / "out", desk / "copy");
+  sb::ImportSources sources = sources_in(desk / "copy");
+  sources.train = sources.val = sources.test = {};
+  CHECK_SAYS(desk.graphs(sources), "several graphs", "--graphs");
+  sources.graphs = table;
+  CHECK_SAYS(desk.import(sources).notes(), "whole graphs were dealt");
+  sources.graphs = {.columns = {"none"}};
+  CHECK_SAYS(desk.import(sources).notes(), "each class was split");
+}
+
+TEST_CASE("Without features, the table of edges says which graph each node is in") {
+  const SetDesk desk;
+  sb::ImportSources sources{
+      .edges = desk.file("e.csv", "graph_id,source,target\nq,2,1\np,1,2\nq,2,3\n"),
+      .labels = desk.file("y.csv", "graph_id,label,split\np,a,train\nq,b,test\nr,a,val\n")};
+  CHECK_SAYS(desk.import(sources).notes(), "1 of 3 labels name a graph", "without edges");
+  for (const sb::SourceFile& graphs :
+       {sb::SourceFile(), sb::SourceFile{.columns = {"graph_id"}}, sources.edges}) {
+    sources.graphs = graphs;
+    CHECK(desk.graphs(sources) == "p=a/train:p:1,p:2 q=b/test:q:1,q:2,q:3");
+    CHECK(desk.import(sources).edges() == "p:1>p:2 q:2>q:1 q:2>q:3");
+  }
+  sources.graphs = {.columns = {"Molecule"}};
+  sources.edges = desk.file("e.csv", "Molecule,source,target\nq,4,0\np,1,3\nq,2,0\n");
+  CHECK(desk.graphs(sources) == "p=a/train:1,3 q=b/test:0,2,4");
+  CHECK(desk.import(sources).edges() == "1>3 2>0 4>0");
+  sources.features = desk.file("n.csv", "id,x\n0,.5\n1,.5\n2,.5\n3,.5\n4,.5\n");
+  sources.graphs = sources.edges;
+  CHECK_SAYS(desk.graphs(sources), "its rows are edges");
+  sources.graphs = {};
+  sources.features = desk.file("n.csv", "graph_id,id\np,1\np,3\n");
+  CHECK_SAYS(desk.graphs(sources), "give it as --graphs");
+  sources.features = desk.file("n.csv", "Molecule,id,x\np,1,.5\np,3,.5\n");
+  CHECK_SAYS(desk.graphs(sources), "--graphs-columns Molecule");
+}
+
+TEST_CASE("Negative whole targets are not dropped as missing classes") {
+  const SetDesk desk;
+  sb::ImportSources sources{.edges = desk.file("e.csv", "graph,u,v\n1,0,1\n2,0,1\n3,0,1\n"),
+                            .labels = desk.file("y.csv", "graph,e\n1,-1265000.0\n2,-7\n3,2\n")};
+  CHECK_SAYS(desk.graphs(sources), "2 of its 3 labels are negative", "--task regression");
+  sources.task = sb::Task::regression;
+  CHECK_SAYS(desk.import(sources).notes(), "the graphs were split at random");
+  CHECK(sb::load_npy<float>(desk / "out/labels.npy") == std::vector<float>{-1265000, -7, 2});
+  const auto nodes = [&](const Numbers& labels) {
+    return sb::ImportSources{.edges = desk.file("e.csv", "source,target\n0,4\n"),
+                             .labels = desk.numbers("y.npy", labels)};
+  };
+  CHECK_SAYS(desk.graphs(nodes({-5, -5, -5, -5, -5})), "--task regression");
+  CHECK(desk.import(nodes({-1, -1, -1, 0, 1})).summary.labelled == 2);
+  CHECK(desk.import(nodes({-100, -100, -100, 0, 1})).summary.labelled == 2);
+}
+
+TEST_CASE("Edge features keep their names, and the notes tell which were taken") {
+  const SetDesk desk;
+  using Names = std::vector<std::string>;
+  sb::ImportSources sources{.edges = desk.file("e.csv", "source,target,order,length\na,b,1,2.5\n")};
+  CHECK_SAYS(desk.import(sources).notes(), "'order' and 'length' (see --edge-features-columns)");
+  sources.edge_features = sources.edges;
+  const std::string notes = desk.import(sources).notes();
+  CHECK_SAYS(notes, "the edges' features are 'order' and 'length'");
+  CHECK(notes.find("left out") == std::string::npos);
+  sources.edge_features = {.columns = {"length", "order"}};
+  CHECK(desk.import(sources).dataset.schema().edge_feature_names == Names{"length", "order"});
+  sb::import_dataset(desk / "out", desk / "again");
+  CHECK(sb::Dataset::open(desk / "again").schema().edge_feature_names == Names{"length", "order"});
+}
+
 TEST_CASE("Points are joined within their own graph only") {
   SKIP_IF(test::error_of([] { sb::knn_graph({}, 2, 1); }).find("nanoflann") != std::string::npos,
           "the importer was built without nanoflann");

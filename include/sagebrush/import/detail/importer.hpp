@@ -77,6 +77,8 @@ class Importer {
     }
     FeatureConverter features(read_all_but_features(*edges, draft), job_.options.dtype,
                               job_.options.fill);
+    if (intake_.prepared && !intake_.graphs && joins_graphs(*intake_.prepared, sources_))
+      intake_.prepared->copy(graph_ids_name, draft);
     edges.reset();
     intake_.edge_text.reset();
     intake_.arrays.note_unused();
@@ -128,7 +130,7 @@ class Importer {
   Array read_all_but_features(EdgeFile& edges, const std::filesystem::path& draft) {
     FeatureFile features(intake_, edges.names_nodes_in_words());
     count_nodes(edges);
-    intake_.graphs = GraphFile::read(intake_, features.table());
+    intake_.graphs = GraphFile::read(intake_, features.table(), edges.list());
     if (intake_.graphs) hold(intake_.graphs->bytes());
     if (intake_.graphs && (has_edge_values(sources_) || is_given(sources_.node_times)))
       fail(job_.out, ": a set of graphs takes no times, and no labels or splits of edges; leave ",
@@ -137,7 +139,8 @@ class Importer {
     // The labels decide whether this is a set, whose nodes are numbered before the edges are read.
     if (intake_.graphs) {
       supervision.write(draft);
-      if (supervision.is_set()) write_set(*intake_.graphs, draft);
+      supervision.is_set() ? write_set(*intake_.graphs, draft)
+                           : record_graphs(*intake_.graphs, draft);
     }
     if (!nodes_.is_open()) intake_.need(8 * nodes_.size(), nodes_.origin(), "its nodes");
     // What the last stage would refuse is refused before the long ones.
@@ -199,6 +202,13 @@ class Importer {
     intake_.need(bytes + KiB(512), job_.out, "the graphs and their nodes");
     job_.reserve += bytes;
     graph_bytes_ += bytes;
+  }
+
+  /// Where nodes have the labels, the ids only show a later import that there were several graphs.
+  static void record_graphs(const GraphSet& graphs, const std::filesystem::path& draft) {
+    if (graphs.size() < 2) return;
+    write_names(draft / graph_ids_name, graphs.size(),
+                [&](NodeId graph) { return graphs.ids.id(graph); });
   }
 
   /// Numbers the nodes graph by graph, unless they come so.
@@ -266,12 +276,12 @@ class Importer {
   }
 
   void write_graph(GraphStage& graph, const std::filesystem::path& draft) {
-    std::optional<Array> rows;
+    std::optional<ListedEdgeRows> rows;
     if (is_given(sources_.edge_features)) rows = open_edge_rows(intake_);
     graph.write(draft, has_edge_rows(sources_));
     if (!has_edge_rows(sources_)) return;
     const EdgesOfFile listed{&intake_, job_.summary.edge_counts.listed, graph.kept_rows()};
-    if (rows) write_edge_features(intake_, *rows, listed.kept, draft / edge_features_name);
+    if (rows) write_edge_features(intake_, *rows, listed.kept, draft);
     write_edge_values(std::span(&listed, 1), edge_task_of(intake_), draft);
   }
 

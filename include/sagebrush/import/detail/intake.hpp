@@ -212,6 +212,7 @@ struct Intake {
 
   IdAdvice id_advice;
   std::optional<GraphSet> graphs;
+  bool edges_name_graphs = false;  ///< Only they do, so graphs without edges are unknown.
   /// For messages, an id that several graphs have. If there is one, each node's id is `graph:id`.
   std::optional<std::string> local_id;
   std::string joined_id;  ///< The last such id that was read.

@@ -57,6 +57,12 @@ inline bool is_declined(const SourceFile& file) {
   return file.path.empty() && file.columns.size() == 1 && file.columns[0] == "none";
 }
 
+/// Whether a prepared dataset's nodes come from several graphs, which are not to be taken as one.
+inline bool joins_graphs(const PreparedSource& prepared, const ImportSources& sources) {
+  return is_present(prepared.folder / graph_ids_name) &&
+         !is_present(prepared.folder / graph_offsets_name) && !is_declined(sources.graphs);
+}
+
 inline bool are_same_files(const SourceFile& a, const SourceFile& b) {
   const auto are_same = [](const std::filesystem::path& x, const std::filesystem::path& y) {
     std::error_code ignored;

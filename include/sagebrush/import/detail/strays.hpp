@@ -26,6 +26,9 @@ class Strays {
 
   std::size_t count() const { return count_; }
 
+  /// A few may then be dropped in any case.
+  void expect_few(bool does) { expects_few_ = does; }
+
   /// The next places are in this part of the file.
   void enter(const std::filesystem::path& part) {
     if (count_ < shown) part_ = part;
@@ -33,7 +36,7 @@ class Strays {
 
   /// Throws if such an id cannot be dropped.
   void check(std::size_t place, const Name& id) const {
-    if (may_drop_) return;
+    if (may_drop_ || expects_few_) return;
     if (nodes_.are_graphs()) refuse_graph(place, id);
     if (nodes_.is_counted()) refuse(place, id);
   }
@@ -93,6 +96,7 @@ class Strays {
   const char* unit_;
   const Nodes& nodes_;
   bool may_drop_;
+  bool expects_few_ = false;
   std::size_t count_ = 0;
   std::string examples_;
   std::set<std::string, std::less<>> ids_;

@@ -240,19 +240,23 @@ class EdgeColumns {
       if (column) is_used[*column] = true;
     }
     for (const std::size_t column : taken_) is_used[column] = true;
-    if (features.path.empty()) {
+    const bool has_features = are_same_files(features, intake_.sources.edges);
+    if (features.path.empty() || has_features) {
       for (const std::size_t column : named_columns(table_, features, "--edge-features"))
         is_used[column] = true;
     }
+    const bool takes_rest = has_features && features.columns.empty();
     std::vector<std::string_view> others;
     for (std::size_t i = has_index_column(table_) ? 1 : 0; i < is_used.size(); ++i) {
-      if (!is_used[i]) others.emplace_back(table_.layout().names[i]);
+      if (!is_used[i] && !takes_rest) others.emplace_back(table_.layout().names[i]);
     }
     if (others.empty() && (table_.width() == 2 || table_.is_graph())) return;
-    intake_.job.note(
-        table_.path(), ": edges go from ", table_.describe(source), " to ", table_.describe(target),
-        weight ? ", with weights from " + table_.describe(*weight) : "",
-        others.empty() ? "" : "; these columns were left out: " + some_in_quotes(others));
+    intake_.job.note(table_.path(), ": edges go from ", table_.describe(source), " to ",
+                     table_.describe(target),
+                     weight ? ", with weights from " + table_.describe(*weight) : "",
+                     others.empty() ? ""
+                                    : "; these columns were left out: " + some_in_quotes(others) +
+                                          " (see --edge-features-columns)");
     for (std::size_t i = 0; i < is_used.size(); ++i) {
       if (!is_used[i]) suggest_flag(i);
     }

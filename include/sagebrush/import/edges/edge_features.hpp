@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "sagebrush/data/detail/name_lists.hpp"
 #include "sagebrush/import/detail/feature_converter.hpp"
 #include "sagebrush/import/nodes/feature_columns.hpp"
 #include "sagebrush/import/nodes/row_spool.hpp"
@@ -36,13 +37,22 @@ inline void leave_out_values(Intake& intake, const Table& table, std::vector<std
   }
 }
 
+struct ListedEdgeRows {
+  Array rows;
+  std::vector<std::string> names{};  ///< One for each column, or none.
+};
+
 /// Opens a row for each listed edge: of an array, a table, or columns of the edges' own table.
-inline Array open_edge_rows(Intake& intake) {
+inline ListedEdgeRows open_edge_rows(Intake& intake) {
   const SourceFile& source = intake.sources.edge_features;
   if (!source.path.empty() && is_array(source.path)) {
     const Array array = intake.arrays.open(source, "edge-features");
-    return array.shape().size() == 1 ? Array(array.bytes(), array.type(), {array.size(), 1})
-                                     : array;
+    const PreparedSource* const prepared = intake.prepared_with(source);
+    return {
+        array.shape().size() == 1 ? Array(array.bytes(), array.type(), {array.size(), 1}) : array,
+        prepared != nullptr && source.path.filename() == edge_features_name
+            ? read_names(prepared->folder / edge_feature_names_name)
+            : std::vector<std::string>()};
   }
   const SourceFile& file = source.path.empty() ? intake.sources.edges : source;
   Table table = source.path.empty()
@@ -66,13 +76,14 @@ inline Array open_edge_rows(Intake& intake) {
     if (!table.is_graph() || !table[1].empty()) spool.put(rows++, columns.read_row());
   }
   columns.report();
-  return spool.finish(table.path(), rows);
+  return {spool.finish(table.path(), rows), columns.names()};
 }
 
 /// Writes the features of the graph's edges. `kept` has an entry for each listed edge, and may have
 /// a second round of them for the reverses that were added. Each that is set gives a row.
-inline void write_edge_features(Intake& intake, const Array& listed, const std::vector<bool>& kept,
-                                const std::filesystem::path& path) {
+inline void write_edge_features(Intake& intake, const ListedEdgeRows& given,
+                                const std::vector<bool>& kept, const std::filesystem::path& draft) {
+  const Array& listed = given.rows;
   FeatureConverter source(listed, std::nullopt, intake.job.options.fill);
   const RowFormat& format = source.format();
   const std::size_t edges = intake.job.summary.edge_counts.listed;
@@ -84,7 +95,11 @@ inline void write_edge_features(Intake& intake, const Array& listed, const std::
   shape[0] = static_cast<std::size_t>(std::count(kept.begin(), kept.end(), true));
   const NpyType type = visit_dtype(format.dtype, []<class T>(T) { return NpyType::of<T>(); });
   const std::string header = format_npy_header(type, shape);
-  const File file(path, O_WRONLY | O_CREAT | O_EXCL);
+  write_names(draft / edge_feature_names_name, given.names);
+  intake.job.note("the edges' features are ",
+                  given.names.empty() ? "rows of shape " + shape_text(std::span(shape).subspan(1))
+                                      : some_in_quotes(given.names));
+  const File file(draft / edge_features_name, O_WRONLY | O_CREAT | O_EXCL);
   file.write(0, std::as_bytes(std::span(header)));
 
   const std::size_t width = format.row_bytes();

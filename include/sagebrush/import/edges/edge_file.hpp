@@ -62,6 +62,9 @@ class EdgeFile {
     std::visit([&](auto& file) { read_from(file, visit, progress); }, file_);
   }
 
+  /// Null unless the edges are a table.
+  EdgeList* list() { return std::get_if<EdgeList>(&file_); }
+
   bool names_nodes_in_words() const {
     const EdgeList* const list = std::get_if<EdgeList>(&file_);
     return list != nullptr && list->starts_with_words();

@@ -77,6 +77,25 @@ class EdgeList {
     return names;
   }
 
+  /// Whether a column says which graph each edge is in.
+  bool names_graphs() const {
+    return table_.graph_column && !table_.layout().rows.empty() && !table_.is_graph();
+  }
+
+  /// Visits both ends of every edge, with the id of its graph. Call it before read().
+  void for_each_end(FunctionRef<void(const Name& graph, const Name& end)> visit) {
+    if (!table_.graph_column) return;
+    const std::size_t column = *table_.graph_column;
+    for (table_.rewind(); table_.next();) {
+      if (is_missing(table_[column])) table_.refuse("names no graph; give each edge one");
+      for (const std::size_t side : {0U, 1U}) {
+        const Name end = end_in(side);
+        visit(table_.name(table_[column], "id"), end);
+      }
+    }
+    table_.rewind();
+  }
+
   void read(EdgeVisitor visit, Progress progress) {
     check_graph_column();
     std::optional<EndOverlap> overlap;

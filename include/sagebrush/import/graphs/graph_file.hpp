@@ -9,6 +9,7 @@
 #include <sagebrush/data/detail/name_lists.hpp>
 #include <sagebrush/import/detail/intake.hpp>
 #include <sagebrush/import/detail/request.hpp>
+#include <sagebrush/import/edges/edge_list.hpp>
 #include <sagebrush/import/graphs/graph_set.hpp>
 #include <sagebrush/import/labels/label_array.hpp>
 #include <sagebrush/import/nodes/feature_table.hpp>
@@ -24,8 +25,8 @@ namespace sagebrush::detail {
 /// offsets. Graphs are numbered by their sorted ids. It settles the nodes, if nothing has yet.
 class GraphFile {
  public:
-  /// Nothing if no file tells of graphs. `features` may be null.
-  static std::optional<GraphSet> read(Intake& intake, FeatureTable* features) {
+  /// Nothing if no file tells of graphs. `features` and `edges` may be null.
+  static std::optional<GraphSet> read(Intake& intake, FeatureTable* features, EdgeList* edges) {
     const SourceFile& source = intake.sources.graphs;
     const SourceFile& offsets = intake.sources.graph_offsets;
     if (is_declined(source)) return std::nullopt;
@@ -36,9 +37,15 @@ class GraphFile {
     if (features != nullptr && !features->graphs().values.empty())
       return GraphFile(intake, features->table().path())
           .read_column(features->table(), features->graphs());
+    if (const ImportSources& all = intake.sources;
+        edges != nullptr && edges->names_graphs() && intake.nodes.is_open() &&
+        all.features.path.empty() && (source.path.empty() || are_same_files(source, all.edges)))
+      return GraphFile(intake, all.edges.path).read_edges(*edges);
     if (!is_given(source)) return std::nullopt;
     if (source.path.empty()) {
-      fail(intake.job.out, ": --graphs-columns is given, but no table; give --graphs a file, or ",
+      fail(intake.job.out,
+           ": --graphs-columns is given, but no table has that column for the nodes; give --graphs "
+           "a file, or ",
            "--features a table");
     }
     GraphFile file(intake, source.path);
@@ -171,10 +178,42 @@ class GraphFile {
     return numbered();
   }
 
+  /// Makes the edges' ends the nodes. Returns an id that two graphs have, if there is one.
+  std::optional<std::string> take_ends(EdgeList& edges) {
+    Nodes& nodes = intake_.nodes;
+    edges.for_each_end([&](const Name&, const Name& end) { nodes.code(end); });
+    nodes.close(path_);
+    make_room();
+    std::optional<std::string> shared;
+    edges.for_each_end([&](const Name& id, const Name& end) {
+      const Nodes::Code graph = set_.ids.code(id);
+      const NodeId earlier = std::exchange(set_.graph_of.at(nodes.node(nodes.code(end))), graph);
+      if (earlier != no_node && earlier != graph && !shared) shared = end.shown();
+    });
+    return shared;
+  }
+
+  GraphSet read_edges(EdgeList& edges) {
+    intake_.edges_name_graphs = true;
+    intake_.local_id = take_ends(edges);
+    if (intake_.local_id) {
+      note_local_ids(intake_, path_);
+      intake_.nodes = Nodes(path_, intake_.room() / 3 * 2);
+      take_ends(edges);
+    }
+    intake_.job.note(path_, ": each graph has the nodes that its edges name; for nodes or graphs ",
+                     "without edges, list all nodes in a table (--graphs)");
+    return numbered();
+  }
+
   GraphSet read_table(const SourceFile& source) {
     Table table = intake_.table(source, {"--graphs"});
     if (table.layout().rows.empty())
       fail(path_, ": it has no rows; check that this is the right file");
+    if (source.id_column.empty() && table.find(Meaning::source) && table.find(Meaning::target)) {
+      fail(path_, ": its rows are edges; give --graphs a table with a row for each node, and its ",
+           "graph");
+    }
     NodeColumns columns{.values = named_columns(table, source, "--graphs")};
     if (columns.values.empty() && table.graph_column) columns.values = {*table.graph_column};
     columns.id = find_id_column(table, source, columns.values, true);

@@ -45,7 +45,7 @@ class LabelArray {
       fail(array_.path(), ": the shape is ", shape_text(shape),
            "; give each node one class number, or a row of targets");
     }
-    if (intake.nodes.are_graphs()) intake.nodes.check_order(array_.path());
+    if (intake.nodes.are_graphs() || intake.graphs) intake.nodes.check_order(array_.path());
     intake.count_nodes(array_.path(), shape[0]);
     intake.check_row_order(intake.sources.labels, "--labels");
     if (prepared_ != nullptr && !rules_.task) rules_.task = prepared_->manifest.task;

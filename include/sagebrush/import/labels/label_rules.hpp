@@ -63,6 +63,7 @@ struct LabelRules {
       intake.job.note(path, ": -1 and 1 were taken as the names of two classes");
       std::ranges::replace(labels.classes, -1, 0);
     }
+    check_negatives(labels.classes);
     bool has_negative = false;
     for (Label& label : labels.classes) {
       has_negative = has_negative || (label < -1 && label != unlabelled);
@@ -116,6 +117,29 @@ struct LabelRules {
     };
     return std::ranges::all_of(classes, is_sign) && std::ranges::count(classes, 1) != 0 &&
            std::ranges::count(classes, -1) != 0;
+  }
+
+  /// One negative number among classes marks what has no label, as -1 and PyTorch's -100 do.
+  void check_negatives(std::span<const Label> labels) const {
+    std::size_t classes = 0;
+    std::size_t minus_ones = 0;
+    std::size_t others = 0;
+    Label example = 0;
+    bool vary = false;
+    for (const Label label : labels) {
+      if (label >= 0) ++classes;
+      if (label == -1) ++minus_ones;
+      if (label >= -1 || label == unlabelled) continue;
+      if (others++ == 0) example = label;
+      vary = vary || label != example;
+    }
+    if (others == 0 || (!vary && classes != 0) || minus_ones + others <= classes ||
+        minus_ones > classes + others)
+      return;
+    fail(path, ": ", minus_ones + others, " of its ", classes + minus_ones + others,
+         " labels are negative, such as ", example,
+         ", and as classes they would mean no label; say that they are targets (--task "
+         "regression), or name those that mean no label (--labels-missing)");
   }
 
   bool may_hold_ids(const ImportedLabels& labels, std::size_t width) const {

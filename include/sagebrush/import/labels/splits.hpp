@@ -179,6 +179,7 @@ class SplitFile {
       intake_.count_nodes(table.path(), columns.size());
     }
     Strays strays(table.path(), table.unit(), intake_.nodes, intake_.sources.drop_unknown);
+    strays.expect_few(intake_.edges_name_graphs);
     std::size_t count = 0;
     for (table.rewind(); table.next(); count += columns.size()) {
       for (const std::size_t column : columns) {

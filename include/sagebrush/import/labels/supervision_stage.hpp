@@ -194,6 +194,13 @@ class SupervisionStage {
            "one scan in training and in testing; import the scans again with --split, or give your "
            "own (--splits)");
     }
+    if (intake_.prepared && !intake_.graphs && joins_graphs(*intake_.prepared, sources_) &&
+        job_.summary.labelled != 0) {
+      fail(intake_.prepared->folder,
+           ": it was made of several graphs, and a new split would put nodes of one graph in "
+           "training and in testing; import the original files again with --split, give each "
+           "node's graph (--graphs), or give your own splits (--splits)");
+    }
     if (intake_.graphs && !is_set_ && intake_.graphs->size() > 1) {
       const GraphSet& graphs = *intake_.graphs;
       intake_.need((12 * classes.size()) + (9 * graphs.size()), job_.out, "the splits");
@@ -203,8 +210,11 @@ class SupervisionStage {
     if (!intake_.node_times.empty() && job_.summary.labelled != 0) return split_in_time(classes);
     SplitLists splits = random_split(classes, sources_.split, job_.options.seed);
     if (job_.summary.labelled != 0) {
-      job_.note("no splits were given, so each class was split at random, with the seed ",
-                job_.options.seed, ": ", describe_sizes(splits, unit()));
+      job_.note(
+          "no splits were given, so ",
+          job_.summary.task == Task::multiclass ? "each class was" : text("the ", unit(), "s were"),
+          " split at random, with the seed ", job_.options.seed, ": ",
+          describe_sizes(splits, unit()));
     }
     return splits;
   }

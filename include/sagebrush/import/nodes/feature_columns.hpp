@@ -271,6 +271,9 @@ class FeatureColumns {
       }
       cure = text("make one-hot features of it (--features-categorical ", words,
                   "), take it as the labels (--labels-columns ", table_.key(column.index),
+                  table_.graph_column
+                      ? ""
+                      : ") or as the ids of graphs (--graphs-columns " + table_.key(column.index),
                   "), or name the columns to read (--features-columns, --features-id",
                   table_.is_graph() ? ", --features none)" : ")");
     }

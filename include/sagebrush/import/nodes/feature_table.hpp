@@ -110,7 +110,8 @@ class FeatureTable {
       if (!has_column(chosen.values, column)) chosen.values.push_back(column);
     }
     if (chosen.values.empty() && !table_.is_graph())
-      fail(table_.path(), ": no column is left for features; give it as --labels instead");
+      fail(table_.path(), ": no column is left for features; give it as ",
+           graphs_.empty() || !labels_.empty() ? "--labels" : "--graphs", " instead");
     if (!chosen.values.empty()) {
       intake_.job.note(
           table_.path(), ": ", chosen.values.size(),
@@ -140,7 +141,7 @@ class FeatureTable {
 
   [[noreturn]] void refuse_repeat(const Name& id) const {
     table_.refuse("repeats the id ", id.shown(), "; give each node one row, or name the column of ",
-                  "ids (--features-id)",
+                  "ids (--features-id) or of graphs (--graphs-columns)",
                   table_.width() <= 3
                       ? ", or say that each row is one value (--features-format triples)"
                       : "");

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <filesystem>
 #include <map>
 #include <optional>
 #include <string>
@@ -160,6 +161,10 @@ inline RowCount count_rows(Table& table) {
   return count;
 }
 
+inline void note_local_ids(const Intake& intake, const std::filesystem::path& path) {
+  intake.job.note(path, ": the nodes' ids repeat from graph to graph, so each became graph:id");
+}
+
 /// Notices whether each graph numbers its own nodes. The table lists all the nodes.
 inline void find_local_ids(Intake& intake, Table& table, std::size_t id) {
   IdTable seen(table.path(), intake.room() / 3 * 2);
@@ -169,9 +174,7 @@ inline void find_local_ids(Intake& intake, Table& table, std::size_t id) {
     seen.add(name);
     if (seen.size() == before) intake.local_id = name.shown();
   }
-  if (intake.local_id)
-    intake.job.note(table.path(),
-                    ": the nodes' ids repeat from graph to graph, so each became graph:id");
+  if (intake.local_id) note_local_ids(intake, table.path());
 }
 
 /// The id that a column of this row gives a node. It lasts as long as the row and `joined`.
@@ -195,6 +198,7 @@ inline void for_each_node(Intake& intake, Table& table, std::optional<std::size_
   std::size_t rows = 0;
   if (id) {
     Strays strays(table.path(), table.unit(), nodes, intake.sources.drop_unknown);
+    strays.expect_few(intake.edges_name_graphs);
     for (table.rewind(); table.next(); ++rows) {
       const Name name = node_id_in(intake, table, *id);
       const NodeId node = nodes.node(nodes.code(name));

@@ -46,7 +46,7 @@ class TypedEdges {
     const std::vector<EdgesOfFile> listed = as_listed(kept);
     Intake& first = *listed[0].intake;
     if (is_given(all_.edge_features))
-      write_edge_features(first, open_edge_rows(first), listed[0].kept, draft / edge_features_name);
+      write_edge_features(first, open_edge_rows(first), listed[0].kept, draft);
     write_edge_values(listed, all_.edge_task ? all_.edge_task : edge_task_of(first), draft);
   }
 
