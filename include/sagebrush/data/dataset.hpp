@@ -37,7 +37,8 @@ inline Dataset with_classes(const Dataset& dataset, std::span<const Label> new_o
                             std::size_t outputs, std::vector<std::string> names);
 
 /// A copy with these edge features, which may have rows beyond the graph's last edge.
-inline Dataset with_edge_rows(Dataset dataset, std::optional<AnyFeatureStore> edge_features);
+inline Dataset with_edge_rows(Dataset dataset, std::optional<AnyFeatureStore> edge_features,
+                              std::vector<std::string> names = {});
 
 /// Whether its graph is the one in its folder, so that the folder's files about edges apply.
 inline bool has_folder_graph(const Dataset& dataset);
@@ -112,8 +113,10 @@ class Dataset {
     detail::NodeLabels none(offsets.empty() ? num_nodes() : offsets.size() - 1);
     const AnySource rows =
         source().is_blank() && !offsets.empty() ? NoFeatures::ones(num_nodes()) : source();
+    Schema rows_schema = schema_of_rows();
+    rows_schema.edge_feature_names = schema().edge_feature_names;
     return Dataset({name(), graph(), rows, edge_features(), std::move(none), detail::SplitLists(),
-                    schema_of_rows(), parts_.origin, std::move(offsets)});
+                    std::move(rows_schema), parts_.origin, std::move(offsets)});
   }
 
   /// What messages call it: its folder, or the name that from() was given.
@@ -231,6 +234,7 @@ class Dataset {
     return graph().resident_bytes() + source().memory().resident + labels().size_bytes() +
            targets().flat().size_bytes() + (ids * sizeof(NodeId)) +
            detail::resident_bytes_of(schema().feature_names) +
+           detail::resident_bytes_of(schema().edge_feature_names) +
            detail::resident_bytes_of(schema().class_names);
   }
 
@@ -238,7 +242,8 @@ class Dataset {
   friend Dataset detail::with_classes(const Dataset&, std::span<const Label>, std::size_t,
                                       std::vector<std::string>);
   friend bool detail::has_folder_graph(const Dataset&);
-  friend Dataset detail::with_edge_rows(Dataset, std::optional<AnyFeatureStore>);
+  friend Dataset detail::with_edge_rows(Dataset, std::optional<AnyFeatureStore>,
+                                        std::vector<std::string>);
 
   explicit Dataset(detail::DatasetParts parts)
       : parts_(std::move(parts)), has_partition_(order() == NodeOrder::parts) {
@@ -293,7 +298,9 @@ class Dataset {
 
 namespace detail {
 
-inline Dataset with_edge_rows(Dataset dataset, std::optional<AnyFeatureStore> edge_features) {
+inline Dataset with_edge_rows(Dataset dataset, std::optional<AnyFeatureStore> edge_features,
+                              std::vector<std::string> names) {
+  dataset.parts_.schema.edge_feature_names = std::move(names);
   dataset.parts_.edge_features = std::move(edge_features);
   dataset.describe_parts();
   return dataset;

@@ -53,7 +53,7 @@ void visit_fields(TemporalSamplerOptions& options, Visit visit) {
 template <class Visit>
 void visit_fields(Schema& schema, Visit visit) {
   auto& [shape, dtype, feature_names, task, outputs, class_names, edge_weights, link_split,
-         temporal, node_types, relations, labelled_types] = schema;
+         edge_feature_names, temporal, node_types, relations, labelled_types] = schema;
   visit("shape", shape);
   visit("dtype", dtype);
   visit("feature_names", feature_names);
@@ -62,6 +62,7 @@ void visit_fields(Schema& schema, Visit visit) {
   visit("class_names", class_names);
   visit("edge_weights", edge_weights);
   visit.if_present("link_split", link_split);
+  visit.if_present("edge_feature_names", edge_feature_names);
   visit("temporal", temporal);
   visit.if_present("node_types", node_types);
   visit.if_present("relations", relations);
