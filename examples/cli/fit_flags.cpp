@@ -24,6 +24,8 @@ void FitFlags::describe(Flags& flags) {
   flags.count("--patience", fit.patience, 0, "Stop after N epochs with no better validation");
   flags.choice("--optimizer", optimizer, {"adam", "adamw", "sgd"}, "[adam]");
   flags.real("--lr", rates.lr, "The learning rate [0.01]");
+  flags.add("--embedding-lr", "X", "That of an embedding; 0 keeps its random start [as --lr]",
+            [this](Text rate) { embedding_lr = parse_real(rate); });
   flags.real("--weight-decay", rates.weight_decay, "The L2 term; decoupled for adamw [0]");
   flags.real("--momentum", rates.momentum, "For sgd [0]", 1);
   flags.real("--clip", rates.clip_norm, "The largest L2 norm of all gradients [none]");
@@ -44,9 +46,10 @@ void FitFlags::describe(Flags& flags) {
             [this](Text) { fit.auto_scale = false; });
   flags.add("--no-auto-balance", "", "Leave the loss as it is when a class is rare",
             [this](Text) { fit.auto_balance = false; });
-  flags.choice("--select", fit.select,
-               {"auto", "accuracy", "loss", "micro_f1", "macro_f1", "roc_auc"},
-               "Picks the best epoch [macro_f1 if a class is rare, else the task's usual]");
+  flags.choice(
+      "--select", fit.select,
+      {"auto", "accuracy", "loss", "micro_f1", "macro_f1", "roc_auc", "mrr", "recall", "ndcg"},
+      "Picks the best epoch [macro_f1 if a class is rare, else the task's usual]");
   flags.toggle("--allow-overlap", fit.allow_overlap, "Accept splits that share nodes");
   flags.count("--seed", seed, 0, "Decides the whole run [0]");
   flags.count("--workers", fit.workers, 0,
@@ -66,9 +69,10 @@ void FitFlags::describe(Flags& flags) {
 
 void FitFlags::settle(const Flags& flags, const sb::Ranks& ranks) {
   if (is_links() && !flags.has("--batch-size")) fit.batch_size = 512;
-  if (is_links() && fit.select != sb::Metric::automatic && fit.select != sb::Metric::loss &&
-      fit.select != sb::Metric::roc_auc) {
-    throw UsageError("--select: with --task links, the best epoch goes by roc_auc or loss");
+  if (is_links() && !flags.has("--edge-labels") && fit.select != sb::Metric::automatic &&
+      fit.select != sb::Metric::loss && fit.select < sb::Metric::roc_auc) {
+    throw UsageError(
+        "--select: with --task links, the best epoch goes by recall, ndcg, mrr, roc_auc or loss");
   }
   if (const std::size_t stages = fit.parallel.stages;
       static_cast<std::size_t>(ranks.size()) % stages != 0) {
@@ -91,6 +95,11 @@ sb::FitOptions FitFlags::options_for(const sb::Dataset& dataset) const {
                                         .weight_decay = rates.weight_decay,
                                         .decoupled = optimizer == "adamw",
                                         .clip_norm = rates.clip_norm};
+  }
+  if (embedding_lr && optimizer == "sgd") {
+    options.embedding.optimizer = sb::SparseSgd{*embedding_lr};
+  } else if (embedding_lr) {
+    options.embedding.optimizer = sb::SparseAdam{.lr = *embedding_lr};
   }
   if (standardize) {
     std::vector<sb::NodeId> all(is_links() ? dataset.num_nodes() : 0);  // Links train every node.

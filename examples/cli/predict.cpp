@@ -1,5 +1,6 @@
 #include <numeric>
 #include <optional>
+#include <sagebrush/data/names.hpp>
 #include <sagebrush/dist/together.hpp>
 #include <sagebrush/import/images.hpp>
 #include <sagebrush/import/label_map.hpp>
@@ -13,6 +14,7 @@
 
 #include "commands.hpp"
 #include "import_flags.hpp"
+#include "link_flags.hpp"
 #include "machine_flags.hpp"
 #include "message.hpp"
 #include "model_file.hpp"
@@ -31,6 +33,8 @@ struct PredictFlags {
   std::string scan;
   std::string attention;
   sb::SourceFile nodes;
+  std::string pairs;
+  sb::TopKOptions top{.k = 0};
   bool embeddings = false;
   bool json = false;
   sb::StackOptions model;
@@ -52,6 +56,18 @@ struct PredictFlags {
     flags.toggle("--embeddings", embeddings,
                  "Write the layer before the head, and not the outputs");
     flags.toggle("--json", json, "Print JSON");
+    flags
+        .count("--top-k", top.k, 1,
+               "For a model of links: write each source's N best new targets as a .csv table")
+        .excludes = "--embeddings";
+    flags.text("--relation", "NAME", top.relation,
+               "For --top-k or --pairs [the one that was trained]");
+    flags
+        .text("--pairs", "FILE", pairs,
+              "For a model of edge labels: a table that starts with a source's and a target's id")
+        .excludes = "--top-k";
+    flags.toggle("--keep-known", top.keep_known, "With --top-k: also rank the existing links")
+        .needs = "--top-k";
     describe_node_list(flags, nodes);
     describe_foreign_model(flags, model);
     machine.describe(flags);
@@ -61,6 +77,13 @@ struct PredictFlags {
     const bool is_map = sb::LabelMap::suits(out);
     if (flags.has("--attention") && !attention.ends_with(".csv"))
       throw UsageError("--attention: it writes a table; end its name in .csv");
+    if (top.k != 0 && !out.ends_with(".csv") && !out.ends_with(".CSV"))
+      throw UsageError("--top-k: it writes a table; end --out in .csv");
+    if (!pairs.empty() && (!out.ends_with(".csv") || flags.has("--nodes") || embeddings))
+      throw UsageError(
+          "--pairs: it writes a table; end --out in .csv, and give no --nodes or --embeddings");
+    if (flags.has("--relation") && top.k == 0 && pairs.empty())
+      throw UsageError("--relation requires --top-k or --pairs");
     for (const auto& given : flags.given()) {
       Text name = given.first;
       if (name.starts_with("--nodes-") && !flags.has("--nodes"))
@@ -83,6 +106,14 @@ class Prediction {
     sb::InferOptions options{.storage = a.machine.storage, .ranks = a.machine.launch.ranks};
     ProgressBar bar;
     if (a.machine.launch.speaks()) options.on_progress = bar.follow("predicting");
+    if (!a.pairs.empty()) {
+      write_pairs(a, options, bar);
+      return;
+    }
+    if (a.top.k != 0) {
+      write_top_k(a, options, bar);
+      return;
+    }
     if (map_) {
       write_map(a, *map_, options);
       bar.clear();
@@ -93,7 +124,7 @@ class Prediction {
                                     : session_.predict(dataset_, a.out, options);
     if (!a.attention.empty()) write_attention(a, options);
     bar.clear();
-    print_result(a, schema, list_ ? list_->nodes.size() : dataset_.labels().size());
+    print_result(a, schema, list_ ? list_->nodes.size() : usual_rows());
   }
 
  private:
@@ -116,6 +147,14 @@ class Prediction {
                  sb::LabelMapOptions{a.out, a.picture, a.scan});
   }
 
+  /// What Session::predict() writes when no nodes are listed.
+  std::size_t usual_rows() const {
+    const std::optional<sb::Schema>& own = session_.schema();
+    if (!own || own->task == sb::Task::links || own->labelled_types.empty())
+      return dataset_.labels().size();
+    return sb::nodes_of_types(dataset_.graph(), own->labelled_types).size();
+  }
+
   /// Imported weights say nothing of their classes, so the dataset's are the best guess.
   sb::Schema model_schema() const {
     sb::Schema schema = session_.schema().value_or(dataset_.schema());
@@ -130,6 +169,54 @@ class Prediction {
     sb::run_together(options.ranks, [&] {
       if (a.machine.launch.speaks()) map.save();
     });
+  }
+
+  std::vector<sb::Link> read_pairs(const PredictFlags& a) const {
+    const std::optional<sb::Relation> relation = sb::relation_for(dataset_.graph(), a.top.relation);
+    const auto read = [&](const char* column, sb::TypeId sb::Relation::* end) {
+      return sb::read_node_list(dataset_, {.path = a.pairs, .columns = {column}},
+                                a.machine.memory / 4,
+                                relation ? std::optional((*relation).*end) : std::nullopt);
+    };
+    const sb::NodeList from = read("1", &sb::Relation::from);
+    const sb::NodeList to = read("2", &sb::Relation::to);
+    if (from.nodes.size() != to.nodes.size()) fail(a.pairs, ": give two ids on each line");
+    std::vector<sb::Link> pairs(from.nodes.size());
+    for (std::size_t i = 0; i < pairs.size(); ++i) pairs[i] = {from.nodes[i], to.nodes[i]};
+    return pairs;
+  }
+
+  void write_pairs(const PredictFlags& a, const sb::InferOptions& options, ProgressBar& bar) {
+    std::vector<sb::Link> pairs;
+    sb::run_together(options.ranks, [&] {
+      pairs = read_pairs(a);
+      held_.resize(pairs.size() * sizeof(sb::Link));
+    });
+    session_.predict_edges(dataset_, pairs, a.out, options);
+    bar.clear();
+    if (a.json) {
+      print_line(Json{{"pairs", pairs.size()}, {"peak_rss_bytes", peak_rss_bytes()}});
+      return;
+    }
+    print_line("wrote ", a.out, ": the labels of ", pairs.size(), " pairs; peak memory ",
+               sb::format_bytes(peak_rss_bytes()));
+  }
+
+  void write_top_k(const PredictFlags& a, const sb::InferOptions& options, ProgressBar& bar) const {
+    sb::TopKOptions top = a.top;
+    top.infer = options;
+    const std::size_t sources = session_.top_k(
+        dataset_, list_ ? std::span(list_->nodes) : std::span<const sb::NodeId>(), a.out, top);
+    bar.clear();
+    if (a.json) {
+      print_line(Json{{"sources", sources},
+                      {"top_k", top.k},
+                      {"task", "links"},
+                      {"peak_rss_bytes", peak_rss_bytes()}});
+      return;
+    }
+    print_line("wrote ", a.out, ": the ", top.k, " best targets of ", sources,
+               " sources; peak memory ", sb::format_bytes(peak_rss_bytes()));
   }
 
   void write_attention(const PredictFlags& a, const sb::InferOptions& options) const {
@@ -159,6 +246,9 @@ class Prediction {
   static sb::Dataset open_dataset(PredictFlags& a, const Flags& flags,
                                   const sb::SavedModel& saved) {
     a.machine.settle(flags);
+    if (const auto split = split_of(saved);
+        split && split->relations.size() == 1 && a.top.relation.empty())
+      a.top.relation = split->relations.front();
     sb::Dataset dataset =
         as_the_model_takes(a.machine.open_dataset(a.folder, {.labelled = false}), saved);
     warn_of(a, sb::match_dataset(saved, dataset).warnings);
@@ -167,7 +257,10 @@ class Prediction {
 
   std::optional<sb::NodeList> read_list(const PredictFlags& a, const Flags& flags) const {
     if (!flags.has("--nodes")) return std::nullopt;
-    sb::NodeList list = sb::read_node_list(dataset_, a.nodes, a.machine.memory / 2);
+    const auto relation =
+        a.top.k != 0 ? sb::relation_for(dataset_.graph(), a.top.relation) : std::nullopt;
+    sb::NodeList list = sb::read_node_list(dataset_, a.nodes, a.machine.memory / 2,
+                                           relation ? std::optional(relation->from) : std::nullopt);
     warn_of(a, list.warnings);
     return list;
   }

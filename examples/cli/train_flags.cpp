@@ -46,6 +46,8 @@ void restore_flags(const sb::SavedModel& file, Flags& flags) {
 /// A model that predicts links goes on doing so, and no other model starts to.
 void adopt_task(const sb::SavedModel& file, Flags& flags) {
   if (file.info.task == sb::Task::links) flags.assume("--task", "links");
+  if (file.info.task == sb::Task::links && file.spec().head.edge_outputs != 0)
+    flags.assume("--edge-labels", "");
   if (file.is_imported && !file.weights.schema) return;  // Its task is unknown.
   const bool asks_links = flags.has("--task") && flags.given().at("--task") == "links";
   if (asks_links == (file.info.task == sb::Task::links)) return;
@@ -59,7 +61,7 @@ void adopt_split(const sb::SavedModel& file, Flags& flags, sb::LinkSplitOptions&
   const std::optional<sb::LinkSplitOptions> own = split_of(file);
   if (!own) return;
   split.seed = own->seed;
-  for (const char* name : {"--val-links", "--test-links"}) {
+  for (const char* name : {"--val-links", "--test-links", "--relation", "--split-by"}) {
     if (file.info.notes.contains(name)) flags.assume(name, file.info.notes.at(name));
   }
 }
@@ -85,7 +87,7 @@ void check_same_sizes(const sb::SavedModel& file, const sb::Dataset& dataset, sb
   };
   const sb::ModelSpec spec = file.spec();
   if (const sb::InputSpec* stored = spec.input(sb::InputKind::features);
-      stored != nullptr && dataset.schema().feature_names.empty()) {
+      stored != nullptr && !spec.has_types() && dataset.schema().feature_names.empty()) {
     compare("rows of shape", sb::shape_text(stored->shape), sb::shape_text(dataset.schema().shape));
   }
   compare("the task", text(name_of(file.info.task)), text(name_of(task)));
@@ -143,6 +145,7 @@ void TrainFlags::settle(Flags& flags) {
   if (save.empty()) save = resume;
   if (save.empty() && save_every != 0) throw UsageError("--save-every requires --save");
   links.task.split.seed = training.seed;
+  if (links.edge_labels) flags.assume("--task", "links");
   if (!resume.empty() || !init.empty()) {
     start = open_model(resume.empty() ? init : resume, model);
     if (!resume.empty()) restore_flags(*start, flags);
@@ -171,6 +174,10 @@ void TrainFlags::choose_model(const sb::Dataset& dataset, Flags& flags) {
   const bool speaks = machine.launch.speaks();
   check_graph_flags(flags, dataset);
   if (!start) assume_encoder(flags, dataset);
+  if (!start && training.is_links() && !links.edge_labels) {
+    choose_link_model(flags, dataset);
+    model.layers = sampling.fanouts.size();
+  }
   if (dataset.num_graphs() != 0) suit_graphs(*this, flags, dataset);
   chosen = flags.chosen();
   Names warnings;
@@ -183,7 +190,7 @@ void TrainFlags::choose_model(const sb::Dataset& dataset, Flags& flags) {
     const sb::DatasetMatch match = sb::match_dataset(*start, dataset);
     warnings.insert(warnings.end(), match.warnings.begin(), match.warnings.end());
     for (sb::InputSpec& input : spec.inputs) {
-      if (input.kind == sb::InputKind::features) input.shape = match.shape;
+      if (input.kind == sb::InputKind::features && input.type.empty()) input.shape = match.shape;
     }
     if (!start->info.standardization.mean.empty()) training.standardize = false;  // It has its own.
   } else {
@@ -204,8 +211,9 @@ sb::Session::Notes TrainFlags::notes(const sb::Dataset& dataset, const Flags& fl
   sb::Session::Notes kept = {{"nodes", std::to_string(dataset.num_nodes())}};
   if (training.is_links()) kept[split_seed_note] = std::to_string(links.task.split.seed);
   for (const auto& [name, value] : flags.given()) {
-    if (is_kept(name))
-      kept[name] = name == "--partition" ? std::filesystem::absolute(value).native() : value;
+    const bool is_path =
+        name == "--partition" || name == "--val-negatives" || name == "--test-negatives";
+    if (is_kept(name)) kept[name] = is_path ? std::filesystem::absolute(value).native() : value;
   }
   return kept;
 }

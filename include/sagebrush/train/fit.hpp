@@ -19,6 +19,15 @@
 namespace sagebrush {
 namespace detail {
 
+/// Throws unless the task can train through control variates.
+inline void check_history_suits(const AnyTask& task) {
+  if (task.kind() == Task::links || task.hides_links()) {
+    fail("fit: control variates average over every neighbour, so neither held-out links nor a ",
+         "batch's own links could be hidden; train links without them");
+  }
+  check_untimed(task.dataset());
+}
+
 /// The body of fit(), which compiles once for each type of model.
 template <Model M>
 FitResult run_fit(const M& model, AnyTaskOn<ContextOf<M>>& task, const AnySampler& sampler,
@@ -33,18 +42,17 @@ FitResult run_fit(const M& model, AnyTaskOn<ContextOf<M>>& task, const AnySample
   const Dataset& dataset = task.dataset();
   const FitOptions& options = setup->options();
   record.is_built_in = is_built_in_model<M>;
+  task.use_pair_head_of(model);
 
   RankLayout layout(task, setup->fingerprint(), options, ctx.key());
   std::optional<TaskBatches> batches;
   std::optional<Trainer> trainer;
   std::optional<TrainStep<M>> step;
   together(layout.ranks(), [&] {
-    if (keeps_history(model) && (task.kind() == Task::links || task.hides_links())) {
-      fail("fit: control variates average over every neighbour, so neither held-out links nor a ",
-           "batch's own links could be hidden; train links without them");
-    }
+    if (keeps_history(model)) check_history_suits(task);
     check_built_in_readout(model, dataset);
-    batches.emplace(task, sampler, options.batch_size);
+    batches.emplace(task, sampler, options.batch_size, record.schema);
+    record.schema->temporal = batches->temporal();
     trainer.emplace(*setup, task, record, layout, batches->batches());
     attach(model, dataset);
   });
@@ -52,6 +60,8 @@ FitResult run_fit(const M& model, AnyTaskOn<ContextOf<M>>& task, const AnySample
   layout.check_same([&](SharedSettings& settings) {
     add_sampler(settings, batches->sampler(), batches->seeds(), options.batch_size);
     add_model(settings, model, options.resume != nullptr);
+    if (const auto& how = record.schema->temporal)
+      settings.add("temporal sampling", text(name_of(how->strategy)));
     settings.add("number of tables beside the parameters", externals.size());
   });
   if (options.resume && !externals.empty())
@@ -84,6 +94,7 @@ FitResult run_fit(const M& model, AnyTaskOn<ContextOf<M>>& task, const AnySample
         "resume with keep_best");
   }
   // NOLINTEND(bugprone-unchecked-optional-access)
+  result.unseen_test_nodes = count_unseen_test_nodes(task);
   task.finish(result);
   ctx.trim();
   observation.finish(result);
@@ -94,6 +105,9 @@ FitResult run_fit(const M& model, AnyTaskOn<ContextOf<M>>& task, const AnySample
 
 /// Trains the model on a task's training items, and after each epoch evaluates it with every
 /// neighbour. `sampler` must be over the graph of `task.dataset()`.
+///
+/// If the graph has times, a NeighborSampler becomes a TemporalSampler with the same fanouts, and
+/// evaluation samples in the same way. Other samplers are then refused.
 ///
 /// A new model gets the dataset's schema, and a scaling of its inputs and targets if they need one.
 /// A trained or loaded model keeps its own, and the dataset is matched to it by name. The model

@@ -8,6 +8,7 @@
 
 #include "sagebrush/data/dataset.hpp"
 #include "sagebrush/infer/detail/stage_chain.hpp"
+#include "sagebrush/infer/detail/typed_pass.hpp"
 #include "sagebrush/nn/target_scaling.hpp"
 #include "sagebrush/train/infer_options.hpp"
 #include "sagebrush/train/model.hpp"
@@ -38,6 +39,13 @@ std::vector<Stage<ContextOf<M>>> stages_of(const M& model, std::size_t layers) {
   return stages;
 }
 
+/// Throws if the graph has times, with which a node has no one row for all seeds.
+inline void check_untimed(const Dataset& dataset) {
+  if (!dataset.graph().has_times()) return;
+  fail(dataset.name(), ": its graph has times, and control variates average over every neighbour, ",
+       "later ones too; train without them");
+}
+
 /// Runs one stage at a time, each for just the nodes that the next one reads.
 template <class Ctx, class T = typename Ctx::Scalar>
 void run_stages(
@@ -45,6 +53,7 @@ void run_stages(
     std::span<const NodeId> nodes, const InferOptions& options,
     std::type_identity_t<StageSink<T>> sink, FunctionRef<void(double)> poll = [](double) {}) {
   if (nodes.empty() || stages.empty()) return;
+  check_untimed(dataset);
   std::unique_ptr<StageChain<Ctx>> chain;
   together(options.ranks, [&] {
     chain = std::make_unique<StageChain<Ctx>>(ctx, dataset, stages, nodes, options);
@@ -59,6 +68,14 @@ void run_layerwise(
     const M& model, const Dataset& dataset, std::span<const NodeId> nodes,
     const InferOptions& options, std::type_identity_t<RowSink<T>> sink,
     FunctionRef<void(double)> poll = [](double) {}) {
+  if constexpr (requires { model.typed(); }) {
+    if (has_types(model)) {  // Each rank computes all of the rows.
+      together(options.ranks, [&] {
+        if (!nodes.empty()) TypedPass<M>(model, dataset, nodes, options, poll).run(sink);
+      });
+      return;
+    }
+  }
   const auto stages = stages_of(model, options.layers != 0 ? options.layers : model.depth());
   run_stages<ContextOf<M>>(
       model.context(), dataset, stages, nodes, options,

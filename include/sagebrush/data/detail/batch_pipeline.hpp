@@ -35,8 +35,9 @@ class BatchPipeline {
                                   std::span<const Label> labels, std::span<const NodeId> seeds,
                                   const LoaderOptions& options)
       : held_(setup.budget, "the sampler and its seeds",
-              schedule_bytes(sampler, seeds, source.size(), options.shuffle)),
+              schedule_bytes(sampler, seeds, source.size(), options.shuffle, options.times.size())),
         seeds_(seeds.begin(), seeds.end()),
+        times_(options.times.begin(), options.times.end()),
         builder_{std::move(sampler),
                  std::move(source),
                  labels,
@@ -50,8 +51,12 @@ class BatchPipeline {
                  setup.observer,
                  stream(setup.key, Stream::transform)},
         schedule_(builder_.sampler, seeds_, stream(setup.key, Stream::epochs),
-                  schedule_options(options, builder_.sampler)) {
+                  schedule_options(options, builder_.sampler, seeds.size(), times_)) {
     check_inputs(options.share);
+    if (const TypedRows* typed = builder_.source.typed()) {
+      if (options.transform.apply) refuse_typed_transform("Loader");
+      builder_.edge_ids = builder_.edge_ids || !typed->graph().edge_relations().empty();
+    }
     if (builder_.sampler.forms_batches()) builder_.list_labels(seeds_, seed_labels_);
     builder_.of_all_seeds = seed_labels_;
     for (std::size_t i = 0; i <= options.workers; ++i)
@@ -211,6 +216,7 @@ class BatchPipeline {
 
   Reservation held_;
   std::vector<NodeId> seeds_;
+  std::vector<Time> times_;
   std::vector<Label> seed_labels_;
   BatchBuilder builder_;
   Schedule schedule_;

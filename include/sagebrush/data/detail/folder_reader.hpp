@@ -20,6 +20,8 @@
 #include "sagebrush/data/detail/name_lists.hpp"
 #include "sagebrush/data/detail/raw_folder.hpp"
 #include "sagebrush/data/detail/split_overlap.hpp"
+#include "sagebrush/data/detail/typed_folder.hpp"
+#include "sagebrush/data/detail/typed_parts.hpp"
 #include "sagebrush/graph/build.hpp"
 #include "sagebrush/store/metadata.hpp"
 
@@ -32,7 +34,10 @@ class FolderReader {
       : folder_(folder), options_(options), manifest_(read_manifest(folder)) {}
 
   [[gnu::cold]] DatasetParts read() const {
-    const AnyFeatureStore features = open_features();
+    std::optional<TypedFolder> typed;
+    if (manifest_ && TypedFolder::has_types(folder_, *manifest_))
+      typed.emplace(folder_, *manifest_);
+    AnySource features = typed ? AnySource(NoFeatures(typed->num_nodes())) : open_features();
     const std::size_t nodes = features.size();
     std::vector<NodeId> offsets = read_graph_offsets(nodes);
     const LabelledItems items{offsets.empty() ? nodes : offsets.size() - 1, !offsets.empty()};
@@ -40,11 +45,13 @@ class FolderReader {
                                          : NodeLabels(items.count);
     SplitLists splits = options_.labelled ? read_splits(truth, items) : SplitLists();
     Graph graph = open_graph(nodes);
+    if (typed) graph = typed->with_types(graph);
     std::optional<AnyFeatureStore> edge_features =
         open_edge_data(folder_, manifest_.has_value(), options_.scratch, graph);
 
     Schema schema{.task = options_.labelled ? truth.task : named_task().value_or(Task::multiclass),
                   .outputs = truth.classes};
+    if (typed) features = typed_rows(folder_.native(), graph, typed->open_features(), schema);
     DatasetOrigin origin{.folder = folder_, .files = InputFiles(dataset_paths(folder_))};
     if (manifest_) {
       check_small_files(*manifest_);
@@ -73,6 +80,13 @@ class FolderReader {
     check_checksums(
         folder_, manifest,
         {positions_name, scales_name, edge_weights_name, edge_rows_name, graph_offsets_name});
+    check_checksums(folder_, manifest, {edge_times_name, node_times_name});
+    for (const ListedFile& file : manifest.files) {
+      // Without its times, the dataset would open and let every seed read the future.
+      if ((file.name == edge_times_name || file.name == node_times_name) &&
+          !is_present(folder_ / file.name))
+        fail(folder_ / file.name, ": it is missing; copy or import the dataset again");
+    }
     if (!options_.labelled) return;
     check_checksums(folder_, manifest,
                     {"labels.npy", "train_idx.npy", "val_idx.npy", "test_idx.npy"});

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <memory>
 #include <numeric>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -15,6 +16,7 @@
 #include "sagebrush/infer/serving/served_data.hpp"
 #include "sagebrush/infer/serving/served_model.hpp"
 #include "sagebrush/infer/serving/served_rows.hpp"
+#include "sagebrush/infer/serving/typed_request.hpp"
 #include "sagebrush/nn/tape.hpp"
 #include "sagebrush/nn/target_scaling.hpp"
 #include "sagebrush/sample/sample.hpp"
@@ -33,6 +35,7 @@ class Worker {
         added_(ctx_.budget()),
         node_rows_(ctx_.budget()),
         edge_rows_(ctx_.budget()),
+        typed_(ctx_.budget()),
         new_embedding_(model.embedding_width()),
         embedding_buffer_(model.embedding_width()) {
     if (GraphDegrees* const degrees = network_.graph_degrees())
@@ -49,7 +52,16 @@ class Worker {
   /// Both take requests that have been checked.
   void score(const ServedData& data, std::span<const NodeId> nodes, std::span<float> out) {
     has_new_node_ = false;
-    draw(nodes.size(), [&] { data.sampler.sample(request(data, nodes), sample_); });
+    SampleRequest asked = request(data, nodes);
+    const std::optional<Time> time = usual_time(model_.description.weights.schema);
+    if (time) asked.times = {&*time, 1};
+    draw(nodes.size(), [&] {
+      if (data.temporal) {
+        data.temporal->sample(asked, sample_);
+      } else {
+        data.sampler.sample(asked, sample_);
+      }
+    });
     run(data, {}, out);
   }
 
@@ -79,6 +91,7 @@ class Worker {
     ~Releaser() {
       worker_.node_rows_.release();
       worker_.edge_rows_.release();
+      worker_.typed_.release();
     }
 
    private:
@@ -86,7 +99,9 @@ class Worker {
   };
 
   SampleRequest request(const ServedData& data, std::span<const NodeId> seeds) const {
-    return {.seeds = seeds, .key = ctx_.key(), .edge_ids = data.edge_features.has_value()};
+    return {.seeds = seeds,
+            .key = ctx_.key(),
+            .edge_ids = data.edge_features || !data.graph.edge_relations().empty()};
   }
 
   /// Draws a sample within the edges that have been charged, and charges more until it fits.
@@ -111,6 +126,11 @@ class Worker {
     const StoredRows rows = data.features ? node_rows_.fetch(*data.features, nodes, node.row)
                                           : node_rows_.blank(nodes.size());
     blocks_.assign(sample_.blocks().begin(), sample_.blocks().end());
+    if (data.typed) {
+      BlockDetails details = blocks_.front().details();
+      details.typed = &typed_.fetch(*data.typed, data.type_features, sample_);
+      blocks_.front() = blocks_.front().with(details);
+    }
     if (data.edge_features) add_edge_features(*data.edge_features, node.edge_features);
     if (network_.graph_degrees() != nullptr) add_degrees(data);
 
@@ -212,6 +232,7 @@ class Worker {
   AddedNode added_;
   RequestRows node_rows_;
   RequestRows edge_rows_;
+  TypedRequest typed_;
   std::vector<float> new_embedding_;
   std::vector<float> embedding_buffer_;
 };

@@ -44,9 +44,16 @@ void visit_fields(StackOptions& options, Visit visit) {
 // Each of these binds every member, so a new one does not compile until it has a name here.
 
 template <class Visit>
+void visit_fields(TemporalSamplerOptions& options, Visit visit) {
+  auto& [fanouts, strategy] = options;
+  visit("fanouts", fanouts);
+  visit("strategy", strategy);
+}
+
+template <class Visit>
 void visit_fields(Schema& schema, Visit visit) {
   auto& [shape, dtype, feature_names, task, outputs, class_names, edge_weights, link_split,
-         edge_feature_names] = schema;
+         edge_feature_names, temporal, node_types, relations, labelled_types] = schema;
   visit("shape", shape);
   visit("dtype", dtype);
   visit("feature_names", feature_names);
@@ -56,11 +63,25 @@ void visit_fields(Schema& schema, Visit visit) {
   visit("edge_weights", edge_weights);
   visit.if_present("link_split", link_split);
   visit.if_present("edge_feature_names", edge_feature_names);
+  visit("temporal", temporal);
+  visit.if_present("node_types", node_types);
+  visit.if_present("relations", relations);
+  visit.if_present("labelled_types", labelled_types);
+}
+
+template <class Visit>
+void visit_fields(TypeSchema& type, Visit visit) {
+  auto& [name, shape, dtype, feature_names] = type;
+  visit("name", name);
+  visit("shape", shape);
+  visit("dtype", dtype);
+  visit("feature_names", feature_names);
 }
 
 template <class Visit>
 void visit_fields(Evaluation& evaluation, Visit visit) {
-  auto& [accuracy, loss, nodes, micro_f1, macro_f1, auc, classes, confusion] = evaluation;
+  auto& [accuracy, loss, nodes, micro_f1, macro_f1, auc, classes, confusion, ranking, popularity] =
+      evaluation;
   visit("accuracy", accuracy);
   visit("loss", loss);
   visit("nodes", nodes);
@@ -69,6 +90,19 @@ void visit_fields(Evaluation& evaluation, Visit visit) {
   visit("roc_auc", auc);
   visit.if_present("classes", classes);
   visit.if_present("confusion", confusion);
+  visit("ranking", ranking);
+  visit("popularity", popularity);
+}
+
+template <class Visit>
+void visit_fields(Ranking& ranking, Visit visit) {
+  auto& [mrr, hits, recall, ndcg, k, sources] = ranking;
+  visit("mrr", mrr);
+  visit("hits", hits);
+  visit("recall", recall);
+  visit("ndcg", ndcg);
+  visit("k", k);
+  visit("sources", sources);
 }
 
 /// All but the arrays, which are tensors, and the preprocessing, which goes with the weights.
@@ -90,33 +124,9 @@ void visit_position(State& state, Visit visit) {
 }
 
 template <class T>
-concept HasFields =
-    std::is_same_v<T, StackOptions> || std::is_same_v<T, Evaluation> || std::is_same_v<T, Schema>;
-
-/// A user's name need not be UTF-8, so `%` and the bytes past ASCII are written as %XX.
-inline std::string percent_encoded(std::string_view name) {
-  constexpr std::string_view hex = "0123456789ABCDEF";
-  std::string out;
-  for (const char c : name) {
-    const auto byte = static_cast<unsigned char>(c);
-    out +=
-        c == '%' || byte > '~' ? std::string{'%', hex[byte / 16], hex[byte % 16]} : std::string{c};
-  }
-  return out;
-}
-
-inline std::string percent_decoded(std::string_view code) {
-  std::string name;
-  for (std::size_t i = 0; i < code.size(); ++i) {
-    auto byte = static_cast<unsigned char>(code[i]);
-    if (byte == '%' && i + 2 < code.size()) {
-      std::from_chars(code.data() + i + 1, code.data() + i + 3, byte, 16);
-      i += 2;
-    }
-    name.push_back(static_cast<char>(byte));
-  }
-  return name;
-}
+concept HasFields = std::is_same_v<T, StackOptions> || std::is_same_v<T, Evaluation> ||
+                    std::is_same_v<T, Ranking> || std::is_same_v<T, Schema> ||
+                    std::is_same_v<T, TemporalSamplerOptions>;
 
 /// Adds the fields that it visits to an object.
 struct JsonWriter {
@@ -127,8 +137,10 @@ struct JsonWriter {
     if constexpr (HasFields<T>) {
       T copy = value;
       visit_fields(copy, JsonWriter{object[name]});
-    } else if constexpr (std::is_enum_v<T>) {
+    } else if constexpr (std::is_enum_v<T> || std::is_same_v<T, std::string>) {
       object[name] = spec_to_json(value);
+    } else if constexpr (std::is_same_v<T, std::vector<TypeSchema>>) {
+      for (TypeSchema type : value) visit_fields(type, JsonWriter{object[name].emplace_back()});
     } else if constexpr (std::is_same_v<T, std::vector<std::string>>) {
       nlohmann::json& list = object[name] = nlohmann::json::array();
       for (const std::string& item : value) list.push_back(percent_encoded(item));
@@ -161,8 +173,10 @@ struct JsonReader {
     const nlohmann::json& json = object.at(name);
     if constexpr (HasFields<T>) {
       visit_fields(value, JsonReader{json});
-    } else if constexpr (std::is_enum_v<T>) {
+    } else if constexpr (std::is_enum_v<T> || std::is_same_v<T, std::string>) {
       spec_from_json(json, name, value);
+    } else if constexpr (std::is_same_v<T, std::vector<TypeSchema>>) {
+      for (const nlohmann::json& type : json) visit_fields(value.emplace_back(), JsonReader{type});
     } else if constexpr (std::is_same_v<T, std::vector<std::string>>) {
       for (const std::string& item : json.get<T>()) value.push_back(percent_decoded(item));
     } else if constexpr (std::is_same_v<T, std::vector<ClassCounts>>) {

@@ -16,6 +16,7 @@
 #include "sagebrush/core/dtype.hpp"
 #include "sagebrush/core/error.hpp"
 #include "sagebrush/core/task.hpp"
+#include "sagebrush/core/temporal.hpp"
 #include "sagebrush/model/spec.hpp"
 
 namespace sagebrush::detail {
@@ -37,6 +38,7 @@ inline std::span<const std::string_view> value_names(InputKind) { return input_k
 inline std::span<const std::string_view> value_names(Arch) { return arch_names; }
 inline std::span<const std::string_view> value_names(Readout) { return readout_names; }
 inline std::span<const std::string_view> value_names(Task) { return task_names; }
+inline std::span<const std::string_view> value_names(Temporal) { return temporal_names; }
 inline std::span<const std::string_view> value_names(DType) { return dtype_names; }
 
 // Each of these binds every member, so a new member does not compile until it has a name here.
@@ -51,12 +53,13 @@ void visit_fields(EncoderSpec& encoder, Visit visit) {
 
 template <class Visit>
 void visit_fields(InputSpec& input, Visit visit) {
-  auto& [kind, shape, encoder, rows, width] = input;
+  auto& [kind, shape, encoder, rows, width, type] = input;
   visit("kind", kind);
   visit("shape", shape);
   visit("encoder", encoder);
   visit("rows", rows);
   visit("width", width);
+  visit("type", type);
 }
 
 template <class Visit>
@@ -81,18 +84,24 @@ void visit_fields(LayerSpec& layer, Visit visit) {
 
 template <class Visit>
 void visit_fields(HeadSpec& head, Visit visit) {
-  auto& [outputs, readout] = head;
+  auto& [outputs, readout, relations, edge_outputs, edge_classes, edge_mean, edge_deviation] = head;
   visit("outputs", outputs);
   visit("readout", readout);
+  visit("relations", relations);
+  visit("edge_outputs", edge_outputs);
+  visit("edge_classes", edge_classes);
+  visit("edge_mean", edge_mean);
+  visit("edge_deviation", edge_deviation);
 }
 
 template <class Visit>
 void visit_fields(ModelSpec& spec, Visit visit) {
-  auto& [inputs, layers, head, checkpointing] = spec;
+  auto& [inputs, layers, head, checkpointing, relations] = spec;
   visit("inputs", inputs);
   visit("layers", layers);
   visit("head", head);
   visit("checkpointing", checkpointing);
+  visit("relations", relations);
 }
 
 template <class T>
@@ -102,7 +111,8 @@ concept SpecPart =
 
 template <class T>
 concept SpecList =
-    std::same_as<T, std::vector<InputSpec>> || std::same_as<T, std::vector<LayerSpec>>;
+    std::same_as<T, std::vector<InputSpec>> || std::same_as<T, std::vector<LayerSpec>> ||
+    std::same_as<T, std::vector<std::string>>;
 
 struct SpecField {
   std::string name;  ///< Such as "layers[0].out".
@@ -125,6 +135,8 @@ struct FieldLister {
       add(name, value_names(value)[static_cast<std::size_t>(value)]);
     } else if constexpr (std::same_as<T, Extents>) {
       add(name, shape_text(value));
+    } else if constexpr (std::same_as<T, std::string>) {
+      add(name, value);
     } else if constexpr (std::same_as<T, bool>) {
       add(name, value ? "on" : "off");
     } else {

@@ -1,6 +1,7 @@
 // The bodies of Session that are the same for every backend and precision.
 
 #include "sagebrush/model/session.hpp"
+#include "sagebrush/data/names.hpp"
 #include "sagebrush/infer/detail/attention_table.hpp"
 #include "sagebrush/train/detail/task_batches.hpp"
 
@@ -16,10 +17,13 @@
 #include <vector>
 
 #include "sagebrush/infer/detail/collect_rows.hpp"
+#include "sagebrush/infer/detail/edge_pass.hpp"
 #include "sagebrush/infer/detail/ordered_sink.hpp"
+#include "sagebrush/infer/detail/pair_table.hpp"
 #include "sagebrush/infer/detail/prediction_table.hpp"
 #include "sagebrush/model/session/any_network.hpp"
 #include "sagebrush/sample/neighbor_sampler.hpp"
+#include "sagebrush/task/edge_task.hpp"
 #include "sagebrush/task/link_task.hpp"
 #include "sagebrush/task/node_task.hpp"
 
@@ -69,6 +73,7 @@ Session::TaskRef::TaskRef(const NodeTask& task) : task_(&task.dataset()) {}
 
 const Dataset& Session::TaskRef::dataset() const {
   if (const auto* links = std::get_if<const LinkTask*>(&task_)) return (*links)->dataset();
+  if (const auto* edges = std::get_if<const EdgeTask*>(&task_)) return (*edges)->dataset();
   return *std::get<const Dataset*>(task_);
 }
 
@@ -143,10 +148,14 @@ Schema Session::predict(const Dataset& dataset, const std::filesystem::path& out
   Reservation held(budget(), "the nodes' ids");
   std::vector<NodeId> nodes;
   detail::together(options.ranks, [&] {
-    held.resize(dataset.labels().size() * sizeof(NodeId));
+    const std::optional<Schema>& own = schema();
+    if (own && own->task != Task::links && dataset.has_types())
+      nodes = nodes_of_types(dataset.graph(), own->labelled_types);
+    held.resize((nodes.empty() ? dataset.labels().size() : nodes.size()) * sizeof(NodeId));
+    if (!nodes.empty()) return;
     nodes.resize(dataset.labels().size());
+    std::iota(nodes.begin(), nodes.end(), NodeId{0});
   });
-  std::iota(nodes.begin(), nodes.end(), NodeId{0});
   return predict(dataset, nodes, out, options);
 }
 
@@ -186,6 +195,63 @@ Schema Session::predict(const Dataset& dataset, std::span<const NodeId> nodes,
     table->write();
   });
   return outputs;
+}
+
+std::size_t Session::top_k(const Dataset& dataset, std::span<const NodeId> sources,
+                           const std::filesystem::path& out, const TopKOptions& options) const {
+  const Ranks& ranks = options.infer.ranks;
+  detail::TopKPass pass(budget(), schema(), network_->pair_weights(), dataset, sources, options);
+  std::unique_ptr<detail::PairTable> table;
+  detail::together(ranks, [&] {
+    if (ranks.rank() != 0) return;
+    detail::check_replaceable(out);
+    table = std::make_unique<detail::PairTable>(
+        budget(), dataset, out, options.infer.storage.scratch, "id,rank,target,score\n");
+  });
+  std::size_t count = 0;
+  pass.run(
+      network_->threads(),
+      [&](std::span<const NodeId> nodes, detail::OutputSink sink) {
+        network_->infer_rows(dataset, nodes, options.infer, sink);
+      },
+      [&](NodeId source, std::span<const ScoredTarget> targets) {
+        ++count;
+        if (table) table->add(source, targets);
+      });
+  detail::together(ranks, [&] {
+    if (table) table->commit();
+  });
+  return count;
+}
+
+void Session::predict_edges(const Dataset& dataset, std::span<const Link> pairs,
+                            const std::filesystem::path& out, const InferOptions& options) const {
+  const detail::PairWeights head = network_->pair_weights();
+  const bool are_classes = head.meaning.outputs > 1;
+  std::vector<std::string> names;
+  std::unique_ptr<detail::PairTable> table;
+  detail::together(options.ranks, [&] {
+    if (options.ranks.rank() != 0) return;
+    detail::check_replaceable(out);
+    names = detail::edge_class_names(dataset);
+    if (detail::names_checksum(names) != head.meaning.classes_checksum) names.clear();
+    table = std::make_unique<detail::PairTable>(
+        budget(), dataset, out, options.storage.scratch,
+        are_classes ? "source,target,class,probability\n" : "source,target,value\n");
+  });
+  detail::run_edge_pass(
+      budget(), head, dataset, pairs, options,
+      [&](std::span<const NodeId> nodes, detail::OutputSink sink) {
+        network_->infer_rows(dataset, nodes, options, sink);
+      },
+      [&](Link pair, std::span<const float> row) {
+        if (!table) return;
+        table->add(pair.from, pair.to,
+                   are_classes ? detail::class_fields(row, names) : detail::number_field(row[0]));
+      });
+  detail::together(options.ranks, [&] {
+    if (table) table->commit();
+  });
 }
 
 std::vector<float> Session::attention_weights(const Dataset& dataset,

@@ -11,6 +11,7 @@
 #include "sagebrush/core/machine.hpp"
 #include "sagebrush/model/detail/scaling_tensors.hpp"
 #include "sagebrush/task/detail/any_task.hpp"
+#include "sagebrush/task/detail/timed_task.hpp"
 #include "sagebrush/train/detail/data_match.hpp"
 #include "sagebrush/train/detail/fingerprint.hpp"
 #include "sagebrush/train/detail/model_record.hpp"
@@ -32,6 +33,7 @@ class FitSetup {
     TaskSetup setup{budget, next, options_, warnings_};
     task.start(setup);
     const Dataset& dataset = task.dataset();
+    if (dataset.has_types() && options_.transform.apply) refuse_typed_transform(dataset.name());
     if (const ChannelScaling* scaling = scaling_in(options_.transform)) {
       // The model takes it over, so that its kernels apply it and its file has it.
       next.inputs = in_model_order(*scaling, next, dataset);
@@ -71,11 +73,13 @@ class FitSetup {
   }
 
   /// A sample of the training nodes, or of the training graphs' nodes. Other tasks have no such
-  /// list, and take all nodes.
+  /// list, and take all nodes but those that come after their training items.
   static std::vector<std::size_t> rows_for_scaling(const AnyTask& task) {
     const Dataset& dataset = task.dataset();
     const std::size_t rows = rows_to_sample(dataset.source());
     const auto items = task.nodes(Split::train);
+    if (!items && dataset.graph().has_times())
+      return TrainingPast(task).some_nodes(0, dataset.num_nodes(), rows);
     if (!items) return evenly_spaced(dataset.num_nodes(), rows);
     const std::span<const NodeId> offsets = dataset.graph_offsets();
     if (offsets.empty()) return evenly_spaced(*items, rows);
@@ -91,12 +95,34 @@ class FitSetup {
 
   void choose_scaling(DataRecord& record, const AnyTask& task) {
     const Dataset& dataset = task.dataset();
-
-    warnings_.insert(warnings_.begin(),
-                     choose_input_scaling(record, dataset.source(), rows_for_scaling(task),
-                                          dataset.graph(), dataset.edge_features(),
-                                          options_.transform, dataset.schema().feature_names));
+    NodePicker pick;
+    if (dataset.graph().has_times()) {
+      pick = [past = TrainingPast(task)](std::size_t first, std::size_t end, std::size_t most) {
+        return past.some_nodes(first, end, most);
+      };
+    }
+    warnings_.insert(
+        warnings_.begin(),
+        choose_input_scaling(record, dataset.source(), rows_for_scaling(task), dataset.graph(),
+                             dataset.edge_features(), options_.transform,
+                             dataset.schema().feature_names, pick));
+    if (dataset.graph().has_times() && !record.is_settled) scale_edges_by_the_past(record, task);
     return_freed_memory();
+  }
+
+  static void scale_edges_by_the_past(DataRecord& record, const AnyTask& task) {
+    const std::span<const float> all = task.dataset().graph().weights();
+    if (!all.empty()) {
+      std::vector<float> weights;
+      for (const std::size_t edge : TrainingPast(task).some_edges(4096))
+        weights.push_back(all[edge]);
+      record.edge_weights = scaling_for_edge_weights(weights);
+    }
+    if (const std::optional<AnyFeatureStore>& rows = task.dataset().edge_features()) {
+      const auto edges = TrainingPast(task).some_edges(rows_to_sample(*rows));
+      record.edges =
+          scaling_for_inputs(channel_statistics(*rows, edges), rows->row_shape().size() <= 1);
+    }
   }
 
   void choose_metric(const AnyTask& task) {
@@ -106,9 +132,13 @@ class FitSetup {
       fail(task.dataset().name(), ": the best epoch is to go by ", name_of(select),
            ", which a regression has none of; select the loss");
     }
-    if (task.kind() == Task::links && select != Metric::loss && select != Metric::roc_auc) {
+    if (task.kind() == Task::links && select != Metric::loss && select < Metric::roc_auc) {
       fail(task.dataset().name(), ": the best epoch is to go by ", name_of(select),
-           ", but links are ranked, not classified; select roc_auc or the loss");
+           ", but links are ranked, not classified; select recall, ndcg, mrr, roc_auc or the loss");
+    }
+    if (task.kind() != Task::links && is_of_ranking(select)) {
+      fail(task.dataset().name(), ": the best epoch is to go by ", name_of(select),
+           ", which only links have; select another figure");
     }
     if (!options_.class_weights.empty() && !task.nodes(Split::train))
       fail("fit: class weights are for the classes of nodes; leave them out");
@@ -131,6 +161,7 @@ class FitSetup {
       if (!link_split.empty()) schema.link_split = std::move(link_split);
       schema.outputs = 0;
       schema.class_names = {};
+      schema.labelled_types = {};
       return;
     }
     if (schema.outputs != 0) return;
@@ -138,6 +169,7 @@ class FitSetup {
     schema.link_split = {};
     schema.outputs = found.outputs;
     schema.class_names = found.class_names;
+    schema.labelled_types = found.labelled_types;
   }
 
   FitOptions options_;

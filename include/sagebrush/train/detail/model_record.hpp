@@ -3,6 +3,7 @@
 // How training fills in a model's DataRecord.
 
 #include <cstddef>
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
@@ -36,13 +37,57 @@ inline void forget_outputs(DataRecord& record) {
   record.schema->class_names = {};
 }
 
+/// Picks up to `most` of the nodes from `first` up to `end`.
+using NodePicker =
+    std::function<std::vector<std::size_t>(std::size_t first, std::size_t end, std::size_t most)>;
+
+/// Gives each node type its own scaling, and records them end to end. A type that has many of `ids`
+/// is judged by those, and any other by all of its nodes, or by those of `pick` if that is set.
+/// Returns a warning, or nothing.
+[[gnu::cold]] inline std::string choose_typed_scaling(DataRecord& record, const TypedRows& features,
+                                                      std::span<const std::size_t> ids,
+                                                      const NodePicker& pick) {
+  std::vector<float> mean;
+  std::vector<float> deviation;
+  std::string warning;
+  bool is_needed = false;
+  for (std::size_t type = 0; type < features.sources().size(); ++type) {
+    const AnySource& rows = features.sources()[type];
+    if (rows.is_blank()) continue;
+    std::vector<std::size_t> own;
+    for (const std::size_t id : ids) {
+      if (features.types().type_of(static_cast<NodeId>(id)) == type)
+        own.push_back(id - features.types().first(type));
+    }
+    if (2 * own.size() <= ids.size() || own.size() > rows_to_sample(rows)) {
+      const std::size_t first = features.types().first(type);
+      own = pick ? pick(first, first + rows.size(), rows_to_sample(rows))
+                 : evenly_spaced(rows.size(), rows_to_sample(rows));
+      for (std::size_t& id : own) id -= pick ? first : 0;
+    }
+    const std::vector<ChannelStatistics> channels = channel_statistics(rows, own);
+    const ChannelScaling scaling = scaling_for_inputs(channels, rows.row_shape().size() <= 1, true);
+    is_needed = is_needed || !scaling.empty();
+    for (std::size_t c = 0; c < channels.size(); ++c) {
+      mean.push_back(scaling.empty() ? 0 : scaling.mean()[c]);
+      deviation.push_back(scaling.empty() ? 1 : scaling.deviation()[c]);
+    }
+    const std::string kind =
+        text("in the type '", features.types().node_types()[type].name, "', the feature channel");
+    if (warning.empty()) warning = outlier_warning(channels, kind.c_str(), {});
+  }
+  if (is_needed) record.inputs = {std::move(mean), std::move(deviation)};
+  return warning;
+}
+
 /// Chooses the scaling of a new model's inputs from the rows `ids`, unless the caller gave one.
 /// Returns a warning about outliers, or nothing.
 inline std::string choose_input_scaling(DataRecord& record, const AnySource& features,
                                         std::span<const std::size_t> ids, const Graph& graph,
                                         const std::optional<AnyFeatureStore>& edge_features,
                                         const Transform& transform,
-                                        std::span<const std::string> names = {}) {
+                                        std::span<const std::string> names = {},
+                                        const NodePicker& pick = {}) {
   if (record.is_settled) return "";
   record.edge_weights = scaling_for_edge_weights(graph.weights());
   if (edge_features) {
@@ -52,6 +97,8 @@ inline std::string choose_input_scaling(DataRecord& record, const AnySource& fea
                                       edge_features->row_shape().size() <= 1);
   }
   if (!record.inputs.empty()) return "";
+  if (features.typed() != nullptr)
+    return choose_typed_scaling(record, *features.typed(), ids, pick);
   const std::vector<ChannelStatistics> channels = channel_statistics(features, ids, transform);
   record.inputs =
       scaling_for_inputs(channels, transformed_shape(transform, features.row_shape()).size() <= 1);

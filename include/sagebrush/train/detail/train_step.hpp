@@ -108,11 +108,6 @@ class TrainStep final : public Trainee {
   BatchSums& sums() override { return sums_; }
 
   std::unique_ptr<Feed> open_feed() override {
-    if (plan_.device
-            .keeps_blocks) {  // A callback may have given the model another graph's degrees.
-      keep_attached(model_, dataset_);
-      request_.resident = resident_needs(model_, request_, batches_.hidden_links());
-    }
     return std::make_unique<Feed>(ctx_.budget(), ctx_.key(), dataset_.graph(), dataset_.labels(),
                                   request_, plan_);
   }
@@ -217,8 +212,8 @@ class TrainStep final : public Trainee {
     if (!batch.device_counts.empty()) losses_.add_counts(batch.device_counts);
     Tape tape(ctx_);
     // A later stage has yet to pass its gradient back, and a device may hold that up behind a sum.
-    if (replicas_ && is_last && !averages() && layout_.stage() == 0 && !may_repeat())
-      replicas_->watch(tape);
+    const bool may_watch = is_last && !averages() && layout_.stage() == 0 && !may_repeat();
+    if (replicas_ && may_watch) replicas_->watch(tape);
     const auto layers = [&](const Tensor<Ctx>& x) {
       const InPhase phase(options_.recorder, Phase::forward, batch.index);
       return passes_.forward(x, batch.blocks, layout_.stage());
@@ -329,7 +324,9 @@ class TrainStep final : public Trainee {
   bool averages() const { return layout_.average_every() != 0; }
 
   EvaluateOptions evaluate_options() const {
-    return {.fanouts = std::vector<int>(layers(request_.sampler), all_neighbors),
+    const TemporalSamplerOptions* const timed = batches_.neighbors().temporal();
+    return {.fanouts = timed != nullptr ? timed->fanouts
+                                        : std::vector<int>(layers(request_.sampler), all_neighbors),
             .transform = options_.transform,
             .storage = options_.storage,
             .ranks = layout_.ranks(),
@@ -342,7 +339,7 @@ class TrainStep final : public Trainee {
           "fit: a pipeline cannot train on a set of graphs; use one stage, so that ranks share the "
           "graphs");
     if (layout_.stages() > 1) check_stages(model_, sampler.layers(), layout_.stages());
-    const Footprint footprint(sampler.layers(),
+    const Footprint footprint(dataset_.source(), sampler.layers(),
                               PlanRequest::row_layout(dataset_.source(), options_.transform),
                               PlanRequest::edge_layout(dataset_.edge_features()),
                               [&](const Batch& batch) { return passes_.measure(batch); });
@@ -372,6 +369,7 @@ class TrainStep final : public Trainee {
       request.resident = resident_needs(model_, request, batches_.hidden_links());
     if (options_.storage.cache == Caching::sweep && request.sums_with == nullptr) {
       fail("fit: a sweep needs the Cpu backend or a GPU, no embedding, encoder, transform, ",
+           dataset_.has_types() ? "node types, " : "",
            "pipeline, control variates, BatchNorm or readout, and a first layer that ",
            "sees its neighbours only through their mean or sum; choose the cache 'auto'");
     }
