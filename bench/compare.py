@@ -11,6 +11,7 @@ import json
 import statistics
 import subprocess
 import sys
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -125,32 +126,40 @@ def workload_folder(name: str, data: Path) -> Path:
     return folder
 
 
+def take_turns(entries: list[Contender], folder: Path, cap_gib: float | None, rounds: int) -> None:
+    """Each run starts cold under a cap, and otherwise with the folder in the page cache."""
+    with hold_all_but(cap_gib):
+        for _ in range(rounds):
+            for entry in entries:
+                (evict if cap_gib else read_through)(folder)
+                entry.run()
+
+
 def compare(name: str, args: argparse.Namespace) -> bool:
     folder = workload_folder(name, args.data)
     entries = contenders(args.program, name, folder, args.peers)
-    cap = WORKLOADS[name].memory_cap_gib
-    with hold_all_but(cap):
-        for _ in range(args.rounds):
-            for entry in entries:
-                (evict if cap else read_through)(folder)
-                entry.run()
+    take_turns(entries, folder, WORKLOADS[name].memory_cap_gib, args.rounds)
     return report(name, entries)
 
 
-def parse_workloads(parser: argparse.ArgumentParser) -> argparse.Namespace:
+def parse_workloads(
+    parser: argparse.ArgumentParser,
+    known: Collection[str] = WORKLOADS,
+    default: Collection[str] = ("vectors", "tiles"),
+) -> argparse.Namespace:
     """Adds the arguments that every benchmark of the program takes, then parses and checks them."""
-    parser.add_argument("workloads", nargs="*", help=f"of {', '.join(WORKLOADS)}")
+    parser.add_argument("workloads", nargs="*", help=f"of {', '.join(known)}")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--data", type=Path, default=ROOT / "build" / "workloads")
     parser.add_argument("--program", type=Path, default=ROOT / "build" / "release" / "sagebrush")
     args = parser.parse_args()
-    if unknown := set(args.workloads) - set(WORKLOADS):
-        parser.error(f"no workload {', '.join(unknown)}; choose from {', '.join(WORKLOADS)}")
+    if unknown := set(args.workloads) - set(known):
+        parser.error(f"no workload {', '.join(unknown)}; choose from {', '.join(known)}")
     if args.rounds < 1:
         parser.error("--rounds must be at least 1")
     if not args.program.exists():
         parser.error(f"{args.program} does not exist; run ./dev build")
-    args.workloads = args.workloads or ["vectors", "tiles"]
+    args.workloads = args.workloads or list(default)
     return args
 
 

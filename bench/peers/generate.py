@@ -18,10 +18,15 @@ INSIDE_SHARE = 0.8
 CHUNK_BYTES = 1 << 28
 
 
+def popularity(nodes: int, rng: np.random.Generator) -> np.ndarray:
+    """The running sum of heavy-tailed weights."""
+    return np.cumsum(np.minimum(rng.pareto(1.5, nodes) + 1, 2000))
+
+
 def make_edges(w: Workload, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """Returns a symmetric, duplicate-free [2, E] edge list and each node's community."""
     n, m = w.nodes, w.nodes * w.mean_degree // 2
-    mass = np.cumsum(np.minimum(rng.pareto(1.5, n) + 1, 2000))
+    mass = popularity(n, rng)
     src = np.searchsorted(mass, np.sort(rng.random(m)) * mass[-1])
     first = src // COMMUNITY_SIZE * COMMUNITY_SIZE
     low = np.where(first > 0, mass[first - 1], 0)
@@ -39,19 +44,30 @@ def make_edges(w: Workload, rng: np.random.Generator) -> tuple[np.ndarray, np.nd
     return np.stack([keys % n, keys // n]), community
 
 
-def write_features(path: Path, w: Workload, labels: np.ndarray, rng: np.random.Generator) -> None:
-    channels, spatial = w.row_shape[0], (1,) * (len(w.row_shape) - 1)
-    centres = 0.1 * rng.standard_normal((w.classes, channels, *spatial), np.float32)
-    rows = max(1, CHUNK_BYTES // (4 * int(np.prod(w.row_shape))))
+def write_features(
+    path: Path, shape: tuple[int, ...], classes: int, labels: np.ndarray, rng: np.random.Generator
+) -> None:
+    channels, spatial = shape[0], (1,) * (len(shape) - 1)
+    centres = 0.1 * rng.standard_normal((classes, channels, *spatial), np.float32)
+    rows = max(1, CHUNK_BYTES // (4 * int(np.prod(shape))))
     with path.open("wb") as out:
-        header = {"descr": "<f4", "fortran_order": False, "shape": (w.nodes, *w.row_shape)}
+        header = {"descr": "<f4", "fortran_order": False, "shape": (len(labels), *shape)}
         np.lib.format.write_array_header_1_0(out, header)
-        for start in range(0, w.nodes, rows):
+        for start in range(0, len(labels), rows):
             part = labels[start : start + rows]
-            chunk = rng.standard_normal((len(part), *w.row_shape), np.float32)
+            chunk = rng.standard_normal((len(part), *shape), np.float32)
             chunk += centres[part]
             chunk += 0.3 * rng.standard_normal((len(part), channels, *spatial), np.float32)
             chunk.tofile(out)
+
+
+def write_labels(folder: Path, labels: np.ndarray, rng: np.random.Generator) -> None:
+    """Writes the splits too."""
+    order, tenth = rng.permutation(len(labels)), len(labels) // 10
+    np.save(folder / "labels.npy", labels)
+    np.save(folder / "train_idx.npy", order[:tenth])
+    np.save(folder / "val_idx.npy", order[tenth : tenth + tenth // 10])
+    np.save(folder / "test_idx.npy", order[-(tenth // 5) :])
 
 
 def generate(name: str, folder: Path) -> None:
@@ -59,14 +75,9 @@ def generate(name: str, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     edges, community = make_edges(w, rng)
     labels = community % w.classes
-    order = rng.permutation(w.nodes)
-    tenth = w.nodes // 10
     np.save(folder / "edge_index.npy", edges)
-    np.save(folder / "labels.npy", labels)
-    np.save(folder / "train_idx.npy", order[:tenth])
-    np.save(folder / "val_idx.npy", order[tenth : tenth + tenth // 10])
-    np.save(folder / "test_idx.npy", order[-(tenth // 5) :])
-    write_features(folder / "features.npy", w, labels, rng)
+    write_labels(folder, labels, rng)
+    write_features(folder / "features.npy", w.row_shape, w.classes, labels, rng)
     meta = {"shape": [w.nodes, *w.row_shape], "dtype": "float32", "num_nodes": w.nodes}
     (folder / "metadata.json").write_text(json.dumps(meta) + "\n")
     print(f"{name}: {w.nodes} nodes, {edges.shape[1]} edges")

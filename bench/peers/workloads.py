@@ -1,6 +1,6 @@
 """The benchmark workloads."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True)
@@ -31,4 +31,50 @@ WORKLOADS = {
     # For rehearsing on the CUDA emulator.
     "tiny-vectors": Workload(2000, 6, (12,), 2, 8, (3, 2), 8, 4),
     "tiny-tiles": Workload(2000, 6, (2, 4, 4), 2, 4, (2, 2), 4, 4),
+}
+
+Relation = tuple[str, str, str]  # source type, name, target type
+
+
+@dataclass(frozen=True)
+class TypedWorkload:
+    """The first node type has the labels."""
+
+    shapes: dict[str, tuple[int, int]]  # each type's nodes, and floats a node
+    edges: dict[Relation, int]  # before duplicates are dropped and reverses added
+    classes: int
+    hidden: int
+    fanouts: tuple[int, ...]  # for each relation
+    batch: int
+    steps: int
+    warmup: int
+    memory_cap_gib: float | None = None
+
+    @property
+    def labelled(self) -> str:
+        return next(iter(self.shapes))
+
+    @property
+    def feature_bytes(self) -> int:
+        return sum(4 * nodes * width for nodes, width in self.shapes.values())
+
+
+TYPED = TypedWorkload(
+    shapes={"paper": (500_000, 512), "author": (650_000, 256), "field": (50_000, 128)},
+    edges={
+        ("paper", "cites", "paper"): 1_500_000,
+        ("author", "writes", "paper"): 1_500_000,
+        ("paper", "about", "field"): 2_000_000,
+    },
+    classes=47,
+    hidden=128,
+    fanouts=(10, 10),
+    batch=1024,
+    steps=40,
+    warmup=3,
+)
+TYPED_WORKLOADS = {
+    "typed": TYPED,
+    # 85% of the cap is the budget, a quarter of the features, plus the 220 MiB of PyTorch itself.
+    "typed-disk": replace(TYPED, steps=10, warmup=0, memory_cap_gib=0.75),
 }
