@@ -45,7 +45,6 @@ def compare(name: str, args: argparse.Namespace) -> bool:
     entries = [Contender("sagebrush", [*ours, "--no-eval", "--json"]), Contender("pyg", peer)]
     if not w.memory_cap_gib:
         entries.append(Contender("pyg in place", [*peer, "--in-place"]))
-        entries.append(Contender("+ a thread", [*peer, "--in-place", "--thread"]))
     take_turns(entries, folder, w.memory_cap_gib, args.rounds)
     return report(name, entries)
 

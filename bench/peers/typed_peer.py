@@ -1,6 +1,6 @@
 """Times PyG on a workload with node types, and prints a line of JSON.
 
-    python typed_peer.py WORKLOAD DIR [--prepare] [--in-place] [--thread]
+    python typed_peer.py WORKLOAD DIR [--prepare] [--in-place]
 
 The model is `to_hetero` of mean SAGEConv layers, tuned as train_peer.py's is. A type's root
 matrices are added and applied once, and a layer computes only the types and the rows that the seeds
@@ -22,7 +22,7 @@ import pyg_lib
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from train_peer import Mean, csr_mean, one_ahead, seed_batches
+from train_peer import Mean, csr_mean, seed_batches
 from workloads import TYPED_WORKLOADS, Relation, TypedWorkload
 
 Rows = dict[str, Tensor]  # by node type
@@ -154,12 +154,11 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--prepare", action="store_true", help="only write the cached graph")
     parser.add_argument("--in-place", action="store_true", help="multiply by the whole tables")
-    parser.add_argument("--thread", action="store_true", help="load the next batch on a thread")
     args = parser.parse_args()
 
     w = TYPED_WORKLOADS[args.workload]
-    if (args.in_place or args.thread) and w.memory_cap_gib:
-        parser.error("--in-place and --thread need the features in memory")
+    if args.in_place and w.memory_cap_gib:
+        parser.error("--in-place needs the features in memory")
     graph = typed_csc(w, args.folder)
     if args.prepare:
         return
@@ -169,10 +168,9 @@ def main() -> None:
     optimizer = torch.optim.Adam(model.parameters(), lr=1e-3, fused=True)
 
     seeds = list(islice(seed_batches(args.folder, w.batch), w.warmup + w.steps))
-    batches = (one_ahead if args.thread else map)(load, iter(seeds))
     ends, sizes = [time.perf_counter()], []
     for targets in seeds:
-        x, hops, rows = next(batches)
+        x, hops, rows = load(targets)
         loss = F.cross_entropy(model(x, hops)[w.labelled], labels[targets])
         optimizer.zero_grad()
         loss.backward()
