@@ -168,8 +168,10 @@ void Flags::store_again() const {
   for (const Flag& flag : flags_) {
     if (has(flag.name)) store(flag, given_.at(flag.name));
     const auto values = repeats_.find(flag.name);
-    if (values != repeats_.end())
-      std::for_each(values->second.begin() + 1, values->second.end(), flag.store_more);
+    if (values == repeats_.end()) continue;
+    Flag more = flag;
+    more.store = flag.store_more;
+    for (std::size_t i = 1; i < values->second.size(); ++i) store(more, values->second[i]);
   }
 }
 

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <numeric>
 #include <optional>
 #include <sagebrush/data/names.hpp>
@@ -33,6 +34,7 @@ struct PredictFlags {
   std::string scan;
   std::string attention;
   sb::SourceFile nodes;
+  std::string nodes_type;
   std::string pairs;
   sb::TopKOptions top{.k = 0};
   bool embeddings = false;
@@ -68,6 +70,8 @@ struct PredictFlags {
         .excludes = "--top-k";
     flags.toggle("--keep-known", top.keep_known, "With --top-k: also rank the existing links")
         .needs = "--top-k";
+    flags.text("--nodes-type", "NAME", nodes_type, "The node type of --nodes [the labelled one]")
+        .excludes = "--top-k";
     describe_node_list(flags, nodes);
     describe_foreign_model(flags, model);
     machine.describe(flags);
@@ -132,7 +136,7 @@ class Prediction {
       : task_(saved.info.task),
         spec_(checked_spec(saved, flags, a.model)),
         dataset_(open_dataset(a, flags, saved)),
-        list_(read_list(a, flags)),
+        list_(read_list(a, flags, saved)),
         session_(start_session(a, std::move(saved))),
         held_(session_.budget(), "the nodes' ids",
               list_ ? list_->nodes.size() * sizeof(sb::NodeId) : 0) {
@@ -255,12 +259,31 @@ class Prediction {
     return dataset;
   }
 
-  std::optional<sb::NodeList> read_list(const PredictFlags& a, const Flags& flags) const {
+  /// The type that the ids of --nodes belong to, if anything says.
+  std::optional<sb::TypeId> listed_type(const PredictFlags& a, const sb::SavedModel& saved) const {
+    if (a.top.k != 0) {
+      const auto relation = sb::relation_for(dataset_.graph(), a.top.relation);
+      return relation ? std::optional(relation->from) : std::nullopt;
+    }
+    std::string name = a.nodes_type;
+    if (const std::optional<sb::Schema>& own = saved.weights.schema;
+        name.empty() && !a.embeddings && task_ != sb::Task::links && own &&
+        own->labelled_types.size() == 1)
+      name = own->labelled_types.front();
+    if (name.empty()) return std::nullopt;
+    const std::vector<sb::TypeSchema>& types = dataset_.schema().node_types;
+    const auto found = std::ranges::find(types, name, &sb::TypeSchema::name);
+    if (found == types.end())
+      fail(a.folder, ": it has no node type '", name,
+           "'; give --nodes-type one that `sagebrush info` lists");
+    return static_cast<sb::TypeId>(found - types.begin());
+  }
+
+  std::optional<sb::NodeList> read_list(const PredictFlags& a, const Flags& flags,
+                                        const sb::SavedModel& saved) const {
     if (!flags.has("--nodes")) return std::nullopt;
-    const auto relation =
-        a.top.k != 0 ? sb::relation_for(dataset_.graph(), a.top.relation) : std::nullopt;
-    sb::NodeList list = sb::read_node_list(dataset_, a.nodes, a.machine.memory / 2,
-                                           relation ? std::optional(relation->from) : std::nullopt);
+    sb::NodeList list =
+        sb::read_node_list(dataset_, a.nodes, a.machine.memory / 2, listed_type(a, saved));
     warn_of(a, list.warnings);
     return list;
   }

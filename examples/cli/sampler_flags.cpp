@@ -24,6 +24,7 @@ std::map<std::string, Names> flag_owners() {
   return {{"--replace", neighbors},
           {"--sample-on-gpu", neighbors},
           {"--temporal", {"neighbor"}},
+          {"--relation-fanouts", {"neighbor"}},
           {"--importance", neighbors},
           {"--fanout-rule", neighbors},
           {"--batch-dependency", {"labor"}},
@@ -38,8 +39,20 @@ std::map<std::string, Names> flag_owners() {
           {"--walk-length", {"saint-walk"}}};
 }
 
+void add_relation_fanouts(SamplerFlags& a, Text entries) {
+  a.relation_fanouts_given += (a.relation_fanouts_given.empty() ? "" : "\t") + entries;
+  for (std::size_t first = 0, end = 0; first <= entries.size(); first = end + 1) {
+    end = std::min(entries.find('\t', first), entries.size());
+    const std::string entry = entries.substr(first, end - first);
+    const std::size_t sign = entry.rfind('=');
+    if (sign == std::string::npos) refuse(entry, "NAME=LIST, such as user:rates:movie=25,5");
+    a.relation_fanouts[entry.substr(0, sign)] = parse_fanouts(entry.substr(sign + 1));
+  }
+}
+
 sb::NeighborSampler neighbor_sampler(const SamplerFlags& a, const sb::Graph& graph) {
-  sb::NeighborSamplerOptions options{.fanouts = a.fanouts, .replace = a.replace};
+  sb::NeighborSamplerOptions options{
+      .fanouts = a.fanouts, .replace = a.replace, .relation_fanouts = a.relation_fanouts};
   if (a.importance == "edge-weight") options.importance = sb::Importance::by_edge_weight(graph);
   if (a.importance == "influence") options.importance = sb::Importance::by_source(influence(graph));
   if (a.fanout_rule == "degree") options.fanout_rule = sb::fanout_by_degree(graph);
@@ -53,6 +66,9 @@ sb::AnySampler timed_sampler(const SamplerFlags& a, const sb::Dataset& dataset) 
     fail(dataset.name(),
          ": it has no times for --temporal; import it with some, or leave the flag out");
   std::string flag;
+  if (!a.relation_fanouts.empty())
+    fail(dataset.name(),
+         ": it has times, so all relations take --fanouts; leave --relation-fanouts out");
   if (a.replace) flag = "--replace";
   if (a.importance != "uniform") flag = "--importance " + a.importance;
   if (a.fanout_rule != "fixed") flag = "--fanout-rule " + a.fanout_rule;
@@ -94,6 +110,16 @@ void SamplerFlags::describe(Flags& flags) {
             [this](Text list) { fanouts = parse_fanouts(list); });
   flags.count("--layers", depth, 1, "Graph layers, each with the default fanout [2]", 1024)
       .excludes = "--fanouts";
+  Flag& by_relation = flags.add(
+      "--relation-fanouts", "NAME=LIST",
+      "neighbor: one relation's own fanouts, such as user:rates:movie=25,5; it may be repeated",
+      [this](Text entries) {
+        relation_fanouts.clear();
+        relation_fanouts_given.clear();
+        add_relation_fanouts(*this, entries);
+      });
+  by_relation.store_more = [this](Text entries) { add_relation_fanouts(*this, entries); };
+  by_relation.excludes = "--sample-on-gpu";
   flags.choice("--temporal", temporal, {"last", "uniform"},
                "neighbor: on a graph with times, which earlier edges a node keeps [last]");
   flags.toggle("--replace", replace, "neighbor: draw with replacement");

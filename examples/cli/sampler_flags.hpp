@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <sagebrush/data/dataset.hpp>
 #include <sagebrush/sample/any_sampler.hpp>
 #include <string>
@@ -15,6 +16,8 @@ namespace cli {
 struct SamplerFlags {
   std::string name = "neighbor";
   std::vector<int> fanouts;
+  std::map<std::string, std::vector<int>> relation_fanouts;
+  std::string relation_fanouts_given;  ///< As one value of the flag, with tabs between the entries.
   std::size_t depth = 0;
   bool replace = false;
   bool on_gpu = false;

@@ -215,6 +215,7 @@ sb::Session::Notes TrainFlags::notes(const sb::Dataset& dataset, const Flags& fl
         name == "--partition" || name == "--val-negatives" || name == "--test-negatives";
     if (is_kept(name)) kept[name] = is_path ? std::filesystem::absolute(value).native() : value;
   }
+  if (flags.has("--relation-fanouts")) kept["--relation-fanouts"] = sampling.relation_fanouts_given;
   return kept;
 }
 

@@ -21,7 +21,8 @@ TEST_CASE("The program describes, trains, resumes and predicts a dataset with no
   CHECK(info.at("edge_types").at("item:seen:user") == (119 * 4) + 90);
 
   const std::string train =
-      "train shop --hidden 8 --fanouts 4,2 --lr 0.03 --batch-size 24 --threads 1 ";
+      "train shop --hidden 8 --fanouts 4,2 --lr 0.03 --batch-size 24 --threads 1 "
+      "--relation-fanouts item:seen:user=1,1 --relation-fanouts tag:on:item=0,0 ";
   const nlohmann::json whole = run(train + "--epochs 5 --save whole");
   CHECK(whole.at("test_accuracy") > 0.9);
   run(train + "--epochs 2 --save part");
@@ -30,6 +31,15 @@ TEST_CASE("The program describes, trains, resumes and predicts a dataset with no
   CHECK(run("evaluate shop --model whole").at("accuracy") == whole.at("test_accuracy"));
   CHECK(run("predict shop --model whole --out users.csv").at("nodes") == 120);
   CHECK(std::ranges::count(test::read_file(shop.folder / "users.csv"), '\n') == 121);
+  run("predict shop --model whole --embeddings --out all.csv");
+  const std::string table = test::read_file(shop.folder / "all.csv");
+  CHECK(test::lacking(table, {"id,type,embedding_0", "\n119,user,", "\n120,item,"}) ==
+        test::nothing);
+  test::write_file(shop.folder / "list", "130\n");
+  const std::string listed = "predict shop --model whole --nodes list --out some.csv";
+  CHECK(test::lacking(run_program(shop.folder, listed).err, {"no node of the type", "user"}) ==
+        test::nothing);
+  CHECK(run(listed + " --nodes-type item").at("nodes") == 1);
 
   const test::Ran refused = run_program(shop.folder, train + "--arch gcn");
   CHECK(test::lacking(refused.err, {"gcn cannot take node types"}) == test::nothing);

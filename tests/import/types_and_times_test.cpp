@@ -4,9 +4,11 @@
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <sagebrush/core/random.hpp>
 #include <sagebrush/data/dataset_paths.hpp>
 #include <sagebrush/data/verify.hpp>
+#include <sagebrush/import/node_list.hpp>
 #include <sagebrush/import/text/dates.hpp>
 #include <sagebrush/io/npy.hpp>
 #include <string>
@@ -226,6 +228,47 @@ TEST_CASE("Triples give a relation for each name, and a listed reverse is known 
                             desk.numbers("b.npy", {5, 1, 6, 0, 5, 0}, {3, 2})}}}) ==
         "a5>u0 a5>u1 a6>u0 u0>a5 u0>a6 u1>a5");
   CHECK(read_names(desk.out / "types.tsv").back() == "relation\tad\tseen\tuser\treverse");
+}
+
+TEST_CASE("A relation that mirrors another keeps its own values, unless they are the same") {
+  TypedDesk desk;
+  const auto edges = [&](const char* answers, const sb::EdgeValues& values) {
+    const auto relation = [&](const char* name, const std::string& rows) {
+      sb::SourceFile file = desk.file(name, "source,target,value\n" + rows);
+      file.columns = {"source", "target"};
+      if (values.times.columns.empty() && values.labels.columns.empty())
+        file.columns.emplace_back("value");
+      return file;
+    };
+    return desk.edges(
+        {.relations = {{"user", "asks", "bot", relation("a.csv", "0,5,2\n1,6,3\n"), values},
+                       {"bot", "answers", "user", relation("b.csv", answers), values}}});
+  };
+  const sb::EdgeValues times{.times = column("value")};
+  CHECK(edges("6,1,8\n5,0,7\n", times) == "b5>u0@7 b6>u1@8 u0>b5@2 u1>b6@3");
+  for (const sb::EdgeValues& values : {times, {.labels = column("value")}, {}}) {
+    const std::string apart = edges("6,1,2\n5,0,3\n", values);
+    INFO(apart);
+    CHECK(read_names(desk.out / "types.tsv").back() == "relation\tbot\tanswers\tuser\tforward");
+    edges("6,1,3\n5,0,2\n", values);
+    CHECK(read_names(desk.out / "types.tsv").back() == "relation\tbot\tanswers\tuser\treverse");
+  }
+}
+
+TEST_CASE("A list of nodes goes by the type that is meant, and is refused if it could be two") {
+  TypedDesk desk;
+  desk.edges(
+      {.relations = {{"user", "saw", "ad", desk.numbers("a.npy", {0, 1, 2, 1, 2, 7}, {2, 3})}}});
+  const auto dataset = sb::Dataset::open(desk.out, {.labelled = false});
+  const auto nodes = [&](const char* ids, std::optional<sb::TypeId> type) {
+    return sb::read_node_list(dataset, desk.file("list", ids), 0, type).nodes;
+  };
+  CHECK(nodes("2\n1\n", 0) == std::vector<sb::NodeId>{2, 1});
+  CHECK(nodes("2\n1\n", 1) == std::vector<sb::NodeId>{4, 3});
+  CHECK(nodes("0\n0\n1\n", 1) == std::vector<sb::NodeId>{5});
+  CHECK(nodes("7\n0\n", {}) == std::vector<sb::NodeId>{5, 0});
+  CHECK_FAILS(nodes("7\n2\n", {}), "user", "ad", "--nodes-type");
+  CHECK_FAILS(nodes("7\n", 0), "no node of the type", "user");
 }
 
 TEST_CASE("Dates in their usual spellings are the same moment") {

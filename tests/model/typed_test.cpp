@@ -5,6 +5,7 @@
 #include <sagebrush/model/network.hpp>
 #include <sagebrush/model/spec_for.hpp>
 #include <sagebrush/sagebrush.hpp>
+#include <sagebrush/train/export_weights.hpp>
 #include <set>
 
 #include "support/check.hpp"
@@ -237,4 +238,82 @@ TEST_CASE("What cannot take node types, and data of other types, are refused by 
       graph.with_types({test::vector_of(graph.types()->node_types()), relations},
                        test::vector_of(graph.edge_relations()));
   CHECK_FAILS(infer_on(renamed, {items, {"user", ages}}), "item:returned:user", "lacks");
+}
+
+TEST_CASE("A dataset with types lends its source to another, with other labels") {
+  const test::TypedShop shop;
+  const sb::Dataset dataset = shop.dataset();
+  const auto other = sb::Dataset::from(dataset.graph(), dataset.source(),
+                                       {.labels = std::vector<sb::Label>(dataset.num_nodes(), 1)});
+  std::vector<sb::TypeSchema> expected = dataset.schema().node_types;
+  expected[0].feature_names.clear();
+  CHECK(other.schema().node_types == expected);
+  CHECK_FAILS(
+      sb::Dataset::from(dataset.graph(), dataset.source(), {}, {}, {.graph_offsets = {0, 216}}),
+      "set of graphs");
+}
+
+TEST_CASE("A model without types draws from all of a node's edges alike") {
+  const test::TypedShop shop;
+  const sb::MemoryStore rows(std::vector<float>(shop.graph.num_nodes()), {1});
+  const std::vector<sb::NodeId> seeds = {0};
+  const std::vector<sb::Label> labels(shop.graph.num_nodes());
+  TypedContext ctx({.threads = 1});
+  sb::Loader loader(ctx, sb::NeighborSampler(shop.graph, {.fanouts = {4}}), sb::AnySource(rows),
+                    labels, seeds, {.workers = 0, .edge_ids = true});
+  std::size_t bought = 0;
+  for (std::size_t epoch = 0; epoch < 50; ++epoch) {
+    for (const sb::Batch& batch : loader.epoch(epoch)) {
+      for (const sb::EdgeId id : batch.blocks.front().edge_ids())
+        bought += shop.graph.edge_relations()[id] == 1 ? 1U : 0U;
+    }
+  }
+  // 4 of the node's 98 edges are purchases, so about 8 of these 200 draws are.
+  CHECK((bought > 0 && bought < 25));
+}
+
+TEST_CASE("DistMult's vectors refuse reordered relations, and no export drops them") {
+  const test::TypedShop shop(90, {3});
+  const sb::Dataset dataset = shop.dataset();
+  sb::ModelSpec spec = sb::spec_for(dataset, {.hidden = 4});
+  spec.head.relations = 4;
+  TypedContext ctx({.threads = 1});
+  const sb::Network model(ctx, spec);
+  model.attach(dataset);
+  sb::save_model(shop.folder / "model", model);
+  const auto saved = sb::SavedModel::open(shop.folder / "model");
+  for (const sb::Library library : {sb::Library::pyg, sb::Library::torch})
+    CHECK_FAILS(sb::export_weights(saved, library, shop.folder / "out.safetensors"), "DistMult");
+
+  std::vector<sb::Relation> relations = test::vector_of(shop.graph.types()->relations());
+  std::swap(relations[2], relations[3]);
+  std::vector<sb::TypeId> by_edge = test::vector_of(shop.graph.edge_relations());
+  for (sb::TypeId& r : by_edge) r = r < 2 ? r : static_cast<sb::TypeId>(5 - r);
+  const sb::Dataset reordered = dataset.with_graph(shop.graph.with_types(
+      {test::vector_of(shop.graph.types()->node_types()), relations}, by_edge));
+  CHECK_FAILS(model.attach(reordered), "another order", "item:seen:user, tag:on:item");
+  CHECK_FAILS(sb::match_dataset(saved, reordered), "another order");
+}
+
+TEST_CASE("A type whose cache is too small for a batch does not stop the others' look-ahead") {
+  const test::TypedShop shop(9000, {30});
+  const sb::Dataset dataset = shop.dataset();
+  TypedContext ctx({.threads = 1});
+  const auto bytes = [&](sb::TypeId type, std::size_t slots) {
+    const sb::AnySource& rows = dataset.source(type);
+    return sb::detail::CacheSizes::with_slots(slots, sb::CachePolicy::look_ahead, rows.row_bytes(),
+                                              rows.size())
+        .bytes(rows.row_bytes());
+  };
+  const sb::RowCache items(ctx.budget(), shop.dataset().source(1), {bytes(1, 2)});
+  const sb::RowCache users(ctx.budget(),
+                           sb::MemoryStore(std::vector<float>(std::size_t{120} * 256), {256}),
+                           {sb::KiB(100)});
+  const sb::detail::TypedRows rows(shop.graph, {users, items, dataset.source(2)});
+  REQUIRE((users.forecast() != nullptr && items.forecast() != nullptr));
+  std::vector<sb::NodeId> batch(40);
+  std::iota(batch.begin(), batch.end(), 110);
+  sb::Forecast& forecast = *rows.forecast();
+  for (int i = 0; i < 3; ++i) CHECK((forecast.has_room() && forecast.announce(batch)));
+  CHECK(forecast.is_next(batch));
 }

@@ -169,6 +169,8 @@ class Dataset {
   /// Reads the features from another source with the same rows, such as a staged copy.
   void set_features(AnySource features) {
     refuse_types("one source cannot replace their features");
+    if (features.typed() != nullptr)
+      detail::fail(name(), ": it has no node types, but these features do; use Dataset::from()");
     if (features.size() != num_nodes()) {
       detail::fail(features.name(), ": it has ", features.size(), " rows, but the dataset has ",
                    num_nodes(), " nodes; give each a row");

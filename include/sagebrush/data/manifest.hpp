@@ -58,6 +58,11 @@ inline constexpr const char* edge_splits_name = "edge_splits.npy";
 inline constexpr const char* scans_name = "scans.jsonl";
 inline constexpr const char* patch_corners_name = "patch_corners.npy";
 
+/// Such as "type0_features.npy".
+inline std::string file_of_type(std::size_t type, std::string_view name) {
+  return text("type", type, "_", name);
+}
+
 struct ListedFile {
   std::string name;
   std::size_t size = 0;

@@ -27,7 +27,8 @@ struct NodeList {
 /// all on one line, or a column of a table. A 0 or a 1 for each of the dataset's nodes is a mask.
 ///
 /// Throws, and names them, if some ids are not the dataset's. It takes at most `memory` bytes; 0 is
-/// the default budget. Nodes of different types may have the same id; `type` says which are meant.
+/// the default budget. Nodes of different types may have the same id; `type` says which are meant,
+/// and without it such an id is refused.
 NodeList read_node_list(const Dataset& dataset, const SourceFile& file, std::size_t memory = 0,
                         std::optional<TypeId> type = {});
 

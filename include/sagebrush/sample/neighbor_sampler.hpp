@@ -95,10 +95,14 @@ class NeighborSampler {
   /// Thread-safe. A seed that is listed twice gets two output rows.
   SAGEBRUSH_OUT_OF_LINE void sample(const SampleRequest& request, Sample& out) const {
     graph_.check_file();
+    if (request.ignores_types && !options_.relation_fanouts.empty()) {
+      detail::fail(name, ": fanouts for relations would skew the mean of a model without node ",
+                   "types; leave them out, or give the dataset its features by type");
+    }
     out.start(request.seeds, graph_.num_nodes());
     for (std::size_t depth = 0; depth < layers(); ++depth) {
       out.add_hop([&](std::span<const NodeId> destinations, Hop& hop) {
-        if (graph_.types() != nullptr) {
+        if (graph_.types() != nullptr && !request.ignores_types) {
           pick_by_relation(request, depth, destinations, hop, out.scratch().words);
         } else if (options_.importance.is_uniform()) {
           pick_uniformly(request, depth, destinations, hop, out.scratch().words);
@@ -168,46 +172,34 @@ class NeighborSampler {
     constexpr std::size_t chunk = 512;
     const RandomKey key = request.key.derive(depth);
     picked.clear();
+    detail::ParallelRelations parallel(graph_);
     detail::for_each_destination(graph_, destinations, [&](NodeId node, EdgeRange edges) {
       const auto incoming = relations_.into(detail::quick_type_of(*graph_.types(), node));
+      parallel.count(edges, incoming);
       for (const auto& own : incoming) {
-        const EdgeRange run =
-            incoming.size() == 1 ? edges : detail::edges_from_type(graph_, edges, own.from);
-        pick_from(run, own, key.derive(node).derive(own.relation), depth, hop, picked);
+        EdgeRange run = edges;
+        if (own.is_parallel) {
+          run = parallel.places(own.relation);
+        } else if (incoming.size() != 1) {
+          run = detail::edges_from_type(graph_, edges, own.from);
+        }
+        const auto draw = detail::Draw::of(key.derive(node).derive(own.relation),
+                                           detail::edge_limit(name, own.fanouts[depth]), run.count,
+                                           options_.replace);
+        hop.check_room(picked.size() + draw.count);
+        picked.resize(picked.size() + draw.count);
+        detail::draw_uniformly(draw, run.first, run.count, std::span(picked).last(draw.count));
+        if (own.is_parallel) parallel.note_draw(own.relation, picked, draw.count);
       }
+      parallel.find_edges(picked);
+      for (std::size_t i = hop.offsets.back() - hop.sources.size(); i < picked.size(); ++i)
+        graph_.prefetch_edge(picked[i]);
       hop.offsets.push_back(hop.sources.size() + picked.size());
       if (picked.size() < chunk) return;
       append(request, picked, hop);
       picked.clear();
     });
     append(request, picked, hop);
-  }
-
-  /// Appends one relation's draw from a node's edges that come from that relation's source type.
-  void pick_from(EdgeRange run, const detail::RelationFanouts::Incoming& own, RandomKey key,
-                 std::size_t depth, const Hop& hop, std::vector<EdgeId>& picked) const {
-    const std::span<const TypeId> relations =
-        own.is_parallel ? graph_.edge_relations().subspan(run.first, run.count)
-                        : std::span<const TypeId>();
-    const EdgeId count = own.is_parallel
-                             ? static_cast<EdgeId>(std::ranges::count(relations, own.relation))
-                             : run.count;
-    const auto draw = detail::Draw::of(key, detail::edge_limit(name, own.fanouts[depth]), count,
-                                       options_.replace);
-    hop.check_room(picked.size() + draw.count);
-    picked.resize(picked.size() + draw.count);
-    const std::span<EdgeId> mine = std::span(picked).last(draw.count);
-    detail::draw_uniformly(draw, own.is_parallel ? 0 : run.first, count, mine);
-    if (own.is_parallel) {  // The draws are places among the relation's own edges.
-      std::ranges::sort(mine);
-      std::size_t at = 0;
-      EdgeId seen = 0;
-      for (EdgeId& edge : mine) {
-        for (; seen <= edge; ++at) seen += relations[at] == own.relation ? 1U : 0U;
-        edge = run.first + at - 1;
-      }
-    }
-    for (const EdgeId edge : mine) graph_.prefetch_edge(edge);
   }
 
   void append(const SampleRequest& request, std::span<const EdgeId> edges, Hop& hop) const {

@@ -24,6 +24,8 @@ struct SampleRequest {
   GraphPiece piece{};     ///< For the library: the nodes to take, of the one graph in `seeds`.
   /// For a TemporalSampler: a time for each of `seeds`, or one for all. Empty: the nodes' own.
   std::span<const Time> times{};
+  /// Whether the model takes all of a node's edges alike, even if the graph has types.
+  bool ignores_types = false;
 };
 
 namespace detail {

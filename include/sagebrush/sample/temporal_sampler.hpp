@@ -1,7 +1,5 @@
 #pragma once
 
-#include <algorithm>
-#include <climits>
 #include <cstddef>
 #include <utility>
 #include <vector>
@@ -10,6 +8,7 @@
 #include "sagebrush/core/temporal.hpp"
 #include "sagebrush/graph/graph.hpp"
 #include "sagebrush/sample/detail/expansion.hpp"
+#include "sagebrush/sample/detail/relation_fanouts.hpp"
 #include "sagebrush/sample/detail/temporal_hops.hpp"
 #include "sagebrush/sample/fanouts.hpp"
 #include "sagebrush/sample/sampler.hpp"
@@ -68,15 +67,8 @@ class TemporalSampler {
 
   /// The most edges that any node keeps in each hop.
   std::vector<int> fanouts_over_relations() const {
-    std::vector<int> fanouts = options_.fanouts;
-    if (graph_.types() == nullptr) return fanouts;
-    std::vector<int> into(graph_.types()->node_types().size());
-    int most = 1;
-    for (const Relation& relation : graph_.types()->relations())
-      most = std::max(most, ++into[relation.to]);
-    for (int& fanout : fanouts)
-      fanout = fanout == all_neighbors || fanout > INT_MAX / most ? all_neighbors : fanout * most;
-    return fanouts;
+    if (graph_.types() == nullptr) return options_.fanouts;
+    return detail::RelationFanouts(name, *graph_.types(), options_.fanouts, {}).totals(layers());
   }
 
   Graph graph_;

@@ -109,6 +109,8 @@ class Forecast {
   /// Whether this is the earliest announced batch that has not been lent.
   virtual bool is_next(std::span<const NodeId> ids) = 0;
   virtual void clear() = 0;
+  /// Whether the batch that announce() was last given would not fit even alone.
+  virtual bool is_too_small() { return false; }
 };
 
 /// What a source costs in the host's memory, beyond what it charges to a budget itself.

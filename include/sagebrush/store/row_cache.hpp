@@ -257,6 +257,10 @@ class RowCache {
       const std::lock_guard lock(mutex);
       return belady->has_room();
     }
+    bool is_too_small() override {
+      const std::lock_guard lock(mutex);
+      return belady->is_too_small();
+    }
     bool announce(std::span<const NodeId> ids) override {
       check(ids);
       const std::lock_guard lock(mutex);

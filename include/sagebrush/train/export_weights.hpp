@@ -323,6 +323,11 @@ inline std::string export_to_torch(const SavedModel& model, const ModelSpec& spe
 inline std::string export_weights(const SavedModel& model, Library library,
                                   const std::filesystem::path& out) {
   const ModelSpec spec = model.spec();
+  if (spec.head.relations != 0 || spec.head.edge_outputs != 0) {
+    detail::fail(model.path, ": no export has a counterpart for its ",
+                 spec.head.relations != 0 ? "DistMult vectors" : "head for edge labels",
+                 "; read this file's own tensors with safetensors");
+  }
   if (spec.has_types()) return detail::export_with_types(model, spec, library, out);
   detail::check_exportable(model, spec, library);
   if (library == Library::torch) return detail::export_to_torch(model, spec, out);

@@ -134,8 +134,11 @@ class CudaBatchUploader final : public BatchUploader {
     const auto covers = [&](const Array& array) {
       return array.bytes.data() == bytes.data() && array.bytes.size() >= bytes.size();
     };
-    if (bytes.empty() || std::any_of(arrays_.begin(), arrays_.end(), covers)) return;
-    arrays_.push_back({bytes, take(bytes.size())});
+    if (std::none_of(arrays_.begin(), arrays_.end(), covers)) pack_unshared(bytes);
+  }
+
+  void pack_unshared(std::span<const std::byte> bytes) {
+    if (!bytes.empty()) arrays_.push_back({bytes, take(bytes.size())});
   }
 
   void pack(StoredRows& rows) {
@@ -152,9 +155,9 @@ class CudaBatchUploader final : public BatchUploader {
 
   void pack(TypedBatch& typed) {
     const auto pack_edges = [&](const Adjacency& edges) {
-      pack(edges.offsets);
-      pack(edges.sources);
-      pack(edges.weights);
+      pack_unshared(std::as_bytes(edges.offsets));
+      pack_unshared(std::as_bytes(edges.sources));
+      pack_unshared(std::as_bytes(edges.weights));
     };
     for (std::size_t type = 0; type < typed.nodes.size(); ++type) {
       pack(typed.features[type]);

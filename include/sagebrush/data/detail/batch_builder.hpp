@@ -40,7 +40,9 @@ struct BatchBuilder {
   bool sample(const Part& part, Sample& out) const {
     const Range range(accelerator, "sample");
     const InPhase phase(observer, Phase::sample, part.index);
-    if (!sample_within(sampler, part.request(edge_ids), limits, out)) return false;
+    SampleRequest request = part.request(edge_ids);
+    request.ignores_types = source.typed() == nullptr;
+    if (!sample_within(sampler, request, limits, out)) return false;
     if (!std::equal(out.seeds().begin(), out.seeds().end(), part.seeds().begin(),
                     part.seeds().end())) {
       // Other nodes' labels may be validation or test labels.

@@ -92,6 +92,11 @@ inline SplitLists given_splits(const std::string& name, const NodeLabels& truth,
                                               Supervision supervision, Splits splits,
                                               DatasetExtras extras) {
   const std::string& name = extras.name;
+  if (source.typed() != nullptr &&
+      (!extras.feature_names.empty() || !extras.graph_offsets.empty())) {
+    fail(name, ": it has node types, so it cannot be a set of graphs, and the names of its ",
+         "columns go with each type's features; leave both out of its extras");
+  }
   const std::size_t nodes = source.size();
   if (nodes == 0 || nodes > no_node || source.row_size() == 0) {
     fail(source.name(), ": it has ", nodes, " rows of ", source.row_size(), " values; give 1 to ",
@@ -123,6 +128,7 @@ inline SplitLists given_splits(const std::string& name, const NodeLabels& truth,
                 .task = truth.task,
                 .outputs = truth.classes,
                 .class_names = std::move(supervision.names)};
+  if (source.typed() != nullptr) schema.node_types = type_schemas(*source.typed());
   if (!is_labelled) truth.classes = 0;
   return {
       std::move(extras.name), std::move(graph), std::move(source), std::move(extras.edge_features),
@@ -134,10 +140,6 @@ inline SplitLists given_splits(const std::string& name, const NodeLabels& truth,
                                               std::vector<TypeFeatures> features,
                                               Supervision supervision, Splits splits,
                                               DatasetExtras extras) {
-  if (!extras.feature_names.empty() || !extras.graph_offsets.empty()) {
-    fail(extras.name, ": it has node types, so it cannot be a set of graphs, and the names of its ",
-         "columns go with each type's features; leave both out of its extras");
-  }
   Schema typed;
   const TypedRows rows = typed_rows(extras.name, graph, std::move(features), typed);
   DatasetParts parts =

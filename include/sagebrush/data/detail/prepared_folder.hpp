@@ -35,11 +35,6 @@ inline constexpr FolderKind prepared_folder{prepared_names, Manifest::magic, "im
 inline constexpr std::array<std::string_view, 3> names_by_type = {"features.npy",
                                                                   feature_names_name, scales_name};
 
-/// Such as "type0_features.npy".
-inline std::string file_of_type(std::size_t type, std::string_view name) {
-  return text("type", type, "_", name);
-}
-
 inline bool is_file_of_type(std::string_view name) {
   const std::size_t end = name.find_first_not_of("0123456789", 4);
   return name.starts_with("type") && end > 4 && end < name.size() && name[end] == '_' &&

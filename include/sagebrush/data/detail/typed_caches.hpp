@@ -23,16 +23,19 @@ class TypedCaches {
     return count * FileReader::bytes_for(shared(options, count));
   }
 
-  /// A small type is kept whole. The others share the rest of `bytes` by their sizes.
+  /// A small type is kept whole. The others share the rest of `bytes` by their sizes, but
+  /// each gets `batch_rows` rows as far as an equal share allows.
   TypedCaches(Budget& budget, const TypedRows& rows, const FileReaderOptions& options,
-              CachePolicy policy, std::size_t bytes)
+              CachePolicy policy, std::size_t bytes, std::size_t batch_rows)
       : graph_(rows.graph()), sources_(rows.sources().begin(), rows.sources().end()) {
     std::vector<std::size_t> types = mapped_types(rows);
-    const auto whole = [&](std::size_t type) {
+    const auto bytes_for = [&](std::size_t type, std::size_t slots) {
       const AnySource& own = rows.sources()[type];
-      return CacheSizes::with_slots(own.size(), policy, own.row_bytes(), own.size())
+      return CacheSizes::with_slots(std::min(slots, own.size()), policy, own.row_bytes(),
+                                    own.size())
           .bytes(own.row_bytes());
     };
+    const auto whole = [&](std::size_t type) { return bytes_for(type, too_large); };
     std::ranges::stable_sort(types, {}, whole);
     double wanted = 0;
     for (const std::size_t type : types) wanted += static_cast<double>(whole(type));
@@ -40,9 +43,12 @@ class TypedCaches {
       AnySource& source = sources_[types[i]];
       const std::size_t all = whole(types[i]);
       const double part = static_cast<double>(all) / wanted * static_cast<double>(bytes);
-      const std::size_t share = all <= bytes / (types.size() - i) / 2
-                                    ? all
-                                    : std::min({all, bytes, static_cast<std::size_t>(part)});
+      const std::size_t equal = bytes / (types.size() - i);
+      const std::size_t least = std::min(bytes_for(types[i], batch_rows), equal);
+      const std::size_t share =
+          all <= equal / 2
+              ? all
+              : std::min({all, bytes, std::max(least, static_cast<std::size_t>(part))});
       bytes -= share;
       wanted -= static_cast<double>(all);
       if (source.file() != nullptr)
@@ -79,7 +85,7 @@ inline AnySource typed_source_within(Budget& budget, const AnySource& source) {
   const std::size_t free = budget.limit() - budget.used();
   if (source.memory().mapped <= free / 4 * 3) return source.charged_to(budget);
   return TypedCaches(budget, *source.typed(), {.queue_depth = queue_depth_within(free)},
-                     CachePolicy::look_ahead, free / 2)
+                     CachePolicy::look_ahead, free / 2, too_large)
       .rows();
 }
 

@@ -58,16 +58,16 @@ class TypedFolder {
   [[gnu::cold]] std::vector<TypeFeatures> open_features() const {
     std::vector<TypeFeatures> all;
     for (std::size_t i = 0; i < node_types_.size(); ++i) {
-      const std::string name = text("type", i, "_features.npy");
+      const std::string name = file_of_type(i, "features.npy");
       if (!is_listed(manifest_, name) && !is_present(folder_ / name)) continue;
       AnyFeatureStore store = AnyFeatureStore::open(folder_ / name);
-      const std::string scales = text("type", i, "_scales.npy");
+      const std::string scales = file_of_type(i, scales_name);
       if (is_listed(manifest_, scales) || is_present(folder_ / scales)) {
         check_checksums(folder_, manifest_, {scales});
         store = store.decoded({.scales = load_npy<float>(folder_ / scales)});
       }
-      all.push_back({node_types_[i].name, store,
-                     read_names(folder_ / text("type", i, "_feature_names.txt"))});
+      all.push_back(
+          {node_types_[i].name, store, read_names(folder_ / file_of_type(i, feature_names_name))});
     }
     return all;
   }

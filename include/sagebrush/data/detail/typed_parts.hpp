@@ -33,6 +33,19 @@ inline void check_type_features(const std::string& name, const NodeType& type,
   }
 }
 
+/// What the rows themselves show, which is all but the columns' names.
+[[gnu::cold]] inline std::vector<TypeSchema> type_schemas(const TypedRows& typed) {
+  std::vector<TypeSchema> all;
+  for (const AnySource& rows : typed.sources()) {
+    TypeSchema& own = all.emplace_back(TypeSchema{typed.types().node_types()[all.size()].name});
+    if (rows.is_blank()) continue;
+    own.shape.assign(rows.row_shape().begin(), rows.row_shape().end());
+    if (own.shape.empty()) own.shape = {1};
+    own.dtype = rows.dtype();
+  }
+  return all;
+}
+
 /// The source of all types' features. It fills in the schema's `node_types`.
 [[gnu::cold]] inline TypedRows typed_rows(const std::string& name, const Graph& graph,
                                           std::vector<TypeFeatures> features, Schema& schema) {
@@ -40,19 +53,18 @@ inline void check_type_features(const std::string& name, const NodeType& type,
     fail(name, ": its features are by node type, but its graph has none; call with_types()");
   const GraphTypes& types = *graph.types();
   std::vector<AnySource> sources;
+  std::vector<std::vector<std::string>> columns;
   for (const NodeType& type : types.node_types()) {
     if (type.name.find(':') != std::string::npos)
       fail(name, ": the node type '", type.name, "' has a colon in its name; rename it");
     sources.emplace_back(NoFeatures(type.count));
-    TypeSchema& own = schema.node_types.emplace_back(TypeSchema{type.name});
+    columns.emplace_back();
     const auto given = std::ranges::find(features, type.name, &TypeFeatures::type);
     if (given == features.end()) continue;
     check_type_features(name, type, *given);
     if (const AnySource& rows = given->rows; !rows.is_blank()) {
       sources.back() = rows;
-      own = {type.name, Extents(rows.row_shape().begin(), rows.row_shape().end()), rows.dtype(),
-             std::move(given->names)};
-      if (own.shape.empty()) own.shape = {1};
+      columns.back() = std::move(given->names);
     }
     features.erase(given);
   }
@@ -60,7 +72,11 @@ inline void check_type_features(const std::string& name, const NodeType& type,
     fail(name, ": there are features for '", features.front().type, "', which is no node type of ",
          "its graph or is listed twice; list each type at most once, by its name");
   }
-  return {graph, std::move(sources)};
+  TypedRows rows(graph, std::move(sources));
+  schema.node_types = type_schemas(rows);
+  for (std::size_t i = 0; i < columns.size(); ++i)
+    schema.node_types[i].feature_names = std::move(columns[i]);
+  return rows;
 }
 
 /// Fills in what the schema says of the relations and of the labels.

@@ -102,9 +102,13 @@ class TypedRows {
   }
 
   /// It passes each announced batch on to the cache of every type that the batch has nodes of.
+  /// A cache whose window is too small for a batch goes without it, and holds up no other.
   struct State final : Forecast {
     State(Graph typed, std::vector<AnySource> rows)
-        : graph(std::move(typed)), sources(std::move(rows)), is_announced(sources.size()) {
+        : graph(std::move(typed)),
+          sources(std::move(rows)),
+          is_announced(sources.size()),
+          has_gaps(sources.size()) {
       std::size_t total = 0;
       for (const AnySource& source : sources) {
         total += source.size() * stored_bytes(source);
@@ -132,11 +136,14 @@ class TypedRows {
 
     bool has_room() override {
       const std::lock_guard lock(mutex);
+      bool is_wanted = false;
       for (std::size_t type = 0; type < sources.size(); ++type) {
         Forecast* const own = sources[type].forecast();
-        if (own != nullptr && !is_announced[type] && !own->has_room()) return false;
+        if (own == nullptr || own->is_too_small()) continue;
+        if (!is_announced[type] && !own->has_room()) return false;
+        is_wanted = true;
       }
-      return true;
+      return is_wanted;
     }
 
     /// A batch that some caches had no room for comes again, and then goes to those alone.
@@ -146,7 +153,10 @@ class TypedRows {
       for (std::size_t type = 0; type < sources.size(); ++type) {
         Forecast* const own = sources[type].forecast();
         if (own == nullptr || lists[type].empty() || is_announced[type]) continue;
-        if (!own->announce(lists[type])) return false;
+        if (!own->announce(lists[type])) {
+          if (!own->is_too_small()) return false;
+          has_gaps[type] = true;
+        }
         is_announced[type] = true;
       }
       is_announced.assign(sources.size(), false);
@@ -154,13 +164,17 @@ class TypedRows {
     }
 
     bool is_next(std::span<const NodeId> ids) override {
+      const std::lock_guard lock(mutex);
       const Lists lists = by_type(ids);
       bool is_known = false;
       for (std::size_t type = 0; type < sources.size(); ++type) {
         Forecast* const own = sources[type].forecast();
         if (own == nullptr || lists[type].empty()) continue;
-        if (!own->is_next(lists[type])) return false;
-        is_known = true;
+        if (own->is_next(lists[type])) {
+          is_known = true;
+        } else if (!has_gaps[type]) {
+          return false;
+        }
       }
       return is_known;
     }
@@ -168,6 +182,7 @@ class TypedRows {
     void clear() override {
       const std::lock_guard lock(mutex);
       is_announced.assign(sources.size(), false);
+      has_gaps.assign(sources.size(), false);
       for (const AnySource& source : sources) {
         if (source.forecast() != nullptr) source.forecast()->clear();
       }
@@ -181,6 +196,7 @@ class TypedRows {
     bool has_forecast = false;
     std::mutex mutex;
     std::vector<bool> is_announced;
+    std::vector<bool> has_gaps;  // Whether a type's cache has gone without some batch.
   };
 
   std::shared_ptr<State> state_;

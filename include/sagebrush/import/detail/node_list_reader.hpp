@@ -29,7 +29,8 @@ class NodeListReader {
       : dataset_(dataset),
         file_(file),
         memory_(memory),
-        type_(type),
+        types_(dataset.graph().types()),
+        type_(types_ != nullptr ? type : std::nullopt),
         has_own_ids_(IdList::of_items(dataset).is_stored()),
         ids_(file.path, memory / 2) {}
 
@@ -64,7 +65,7 @@ class NodeListReader {
     is_boolean_ = array.type().kind == NpyType::Kind::boolean;
     const bool is_list =
         shape.size() < 2 || (shape.size() == 2 && (shape[0] == 1 || shape[1] == 1));
-    if (!is_list || (is_boolean_ && array.size() != dataset_.labels().size())) {
+    if (!is_list || (is_boolean_ && !fits_mask(array.size()))) {
       fail(file_.path, ": the shape is ", shape_text(shape),
            "; give a list of ids, or a mask with ", "an entry for each of the ",
            dataset_.labels().size(), " nodes");
@@ -140,19 +141,27 @@ class NodeListReader {
     }
   }
 
+  /// A mask covers the dataset, or the type that is meant.
+  bool fits_mask(std::size_t size) const {
+    return size == dataset_.labels().size() ||
+           (type_ && size == types_->node_types()[*type_].count);
+  }
+
   bool is_mask() const {
     const auto is_flag = [&](IdTable::Code code) {
       const Name id = ids_.name(code);
       return id.is_number() && (id.number == 0 || id.number == 1);
     };
-    return is_boolean_ || (listed_.size() > 2 && listed_.size() == dataset_.labels().size() &&
+    return is_boolean_ || (listed_.size() > 2 && fits_mask(listed_.size()) &&
                            std::all_of(listed_.begin(), listed_.end(), is_flag));
   }
 
   std::vector<NodeId> flagged_nodes() const {
+    const NodeId first =
+        type_ && listed_.size() != dataset_.labels().size() ? types_->first(*type_) : 0;
     std::vector<NodeId> nodes;
     for (NodeId node = 0; node < listed_.size(); ++node) {
-      if (ids_.name(listed_[node]).number != 0) nodes.push_back(node);
+      if (ids_.name(listed_[node]).number != 0) nodes.push_back(first + node);
     }
     return nodes;
   }
@@ -162,13 +171,14 @@ class NodeListReader {
     std::vector<NodeId> node_of(ids_.size(), no_node);
     NodeId node = 0;
     IdList::of_items(dataset_).for_each([&](std::string_view id) {
-      if (node == 0) first_id_ = id;
+      if (node == (type_ ? types_->first(*type_) : 0)) first_id_ = id;
       // Ids that an earlier release stored may not be normalised.
       const std::optional<std::string> composed = is_ascii(id) ? std::nullopt : normalised(id);
       const IdTable::Code code = ids_.find(stored_name(composed ? *composed : id));
-      const GraphTypes* const types = dataset_.graph().types();
-      const bool is_meant = !type_ || types == nullptr || types->type_of(node) == *type_;
-      if (code != no_node && is_meant) node_of[ids_.number_of(code)] = node;
+      if (code != no_node && (!type_ || types_->type_of(node) == *type_)) {
+        const NodeId other = std::exchange(node_of[ids_.number_of(code)], node);
+        if (other != no_node && types_ != nullptr) refuse_ambiguous(id, other, node);
+      }
       ++node;
     });
     std::vector<NodeId> nodes;
@@ -176,6 +186,14 @@ class NodeListReader {
     for (const IdTable::Code code : listed_) nodes.push_back(node_of[ids_.number_of(code)]);
     check_known(nodes);
     return nodes;
+  }
+
+  std::string type_name(TypeId type) const { return in_quotes(types_->node_types()[type].name); }
+
+  [[noreturn]] void refuse_ambiguous(std::string_view id, NodeId one, NodeId other) const {
+    fail(file_.path, ": the types ", type_name(types_->type_of(one)), " and ",
+         type_name(types_->type_of(other)), " both have the id ", in_quotes(id),
+         "; say which type is meant (", flag, "-type)");
   }
 
   void check_known(std::span<const NodeId> nodes) const {
@@ -187,11 +205,13 @@ class NodeListReader {
         examples += text(count == 1 ? "" : ", ", ids_.name(listed_[i]).shown());
     }
     if (count == 0) return;
-    fail(file_.path, ": ", dataset_.name(), " has no ", items_of(dataset_).word(), " for ", count,
-         " of its ", nodes.size(), " ids: ", examples, count > shown ? ", ..." : "", "; ",
+    const std::size_t end = type_ ? types_->first(*type_ + 1U) : dataset_.labels().size();
+    fail(file_.path, ": ", dataset_.name(), " has no ", items_of(dataset_).word(),
+         type_ ? " of the type " + type_name(*type_) : "", " for ", count, " of its ", nodes.size(),
+         " ids: ", examples, count > shown ? ", ..." : "", "; ",
          has_own_ids_
              ? text("list the ids that it was imported with, such as ", in_quotes(first_id_))
-             : text("list numbers from 0 to ", dataset_.labels().size() - 1),
+             : text("list numbers from ", type_ ? first_id_ : "0", " to ", end - 1),
          may_start_with_header_ && nodes.front() == no_node
              ? text(", or say that the first line is a header (", flag, "-header yes)")
              : "");
@@ -200,6 +220,7 @@ class NodeListReader {
   const Dataset& dataset_;
   const SourceFile& file_;
   std::size_t memory_;
+  const GraphTypes* types_;
   std::optional<TypeId> type_;
   bool has_own_ids_;
   IdTable ids_;

@@ -16,6 +16,7 @@
 #include "sagebrush/import/detail/graph_stage.hpp"
 #include "sagebrush/import/edges/edge_features.hpp"
 #include "sagebrush/import/edges/edge_values.hpp"
+#include "sagebrush/import/types/mirrored_values.hpp"
 #include "sagebrush/import/types/relation_file.hpp"
 
 namespace sagebrush::detail {
@@ -88,6 +89,14 @@ class TypedEdges {
       if (!part.reverse_name.empty()) continue;
       const bool is_reverse = file.is_reverse_of(*part.file);
       if (!is_reverse && !part.file->is_reverse_of(file)) continue;
+      if (!has_same_values(is_reverse ? file : *part.file, is_reverse ? *part.file : file,
+                           spool_)) {
+        job_.warn("the relation ", in_quotes(file.names().begin()->first), " has the edges of ",
+                  in_quotes(part.file->names().begin()->first),
+                  " turned round, but other weights, ",
+                  "times, labels or splits, so it stays a relation of its own");
+        continue;
+      }
       const RelationFile* reverse = &file;
       if (!is_reverse) {
         reverse = std::exchange(part.file, &file);

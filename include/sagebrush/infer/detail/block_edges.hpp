@@ -104,6 +104,10 @@ class BlockEdges {
   std::size_t add_of_relation(EdgeRange edges, RelationFilter only) {
     const std::span<const TypeId> relations = graph_.edge_relations();
     std::size_t at = size();
+    if (!relations.empty()) {  // Most of a node's many relations have no edge, and need no sources.
+      const std::span<const TypeId> own = relations.subspan(edges.first, edges.count);
+      if (std::ranges::find(own, only.relation) == own.end()) return at;
+    }
     EdgeId next = edges.first;
     cursor_.for_each_source(edges, [&](NodeId source) {
       const EdgeId edge = next++;

@@ -82,8 +82,8 @@ inline void for_each_id_of(Budget& budget, const Dataset& dataset, std::span<con
   for (const std::string& id : ids) visit(id);
 }
 
-/// Writes a CSV line for each listed node: its id, then its class and that class's probability, or
-/// else all of its outputs.
+/// Writes a CSV line for each listed node: its id, its type if they have several, then its class
+/// and that class's probability, or else all of its outputs.
 class PredictionTable {
  public:
   /// `names` are those of the classes, if they have any.
@@ -108,7 +108,9 @@ class PredictionTable {
     batcher_.flush();
     AtomicFile file(path_);
     const std::size_t total = nodes_.size() * width_;
-    std::string lines = header();
+    const GraphTypes* const types = types_to_show();
+    std::string lines = (types != nullptr ? "id,type" : "id") + header();
+    std::size_t place = 0;
     std::size_t written = 0;
     std::vector<float> rows;
     std::size_t read = 0;
@@ -126,7 +128,10 @@ class PredictionTable {
         read += rows.size();
         used = 0;
       }
-      lines += csv_field(id) + outputs(std::span(rows).subspan(used, width_)) + '\n';
+      lines += csv_field(id);
+      if (types != nullptr)
+        lines += ',' + csv_field(types->node_types()[types->type_of(nodes_[place++])].name);
+      lines += outputs(std::span(rows).subspan(used, width_)) + '\n';
       used += width_;
     });
     flush();
@@ -134,12 +139,22 @@ class PredictionTable {
   }
 
  private:
+  /// Null unless the rows have several types.
+  const GraphTypes* types_to_show() const {
+    const GraphTypes* const types = dataset_.graph().types();
+    if (types == nullptr || nodes_.empty() || dataset_.num_graphs() != 0) return nullptr;
+    const auto [low, high] = std::ranges::minmax(nodes_);
+    return high < types->num_nodes() && types->type_of(low) != types->type_of(high) ? types
+                                                                                    : nullptr;
+  }
+
+  /// The outputs' part of it.
   std::string header() const {
-    if (task_ == Task::multiclass) return "id,class,probability\n";
+    if (task_ == Task::multiclass) return ",class,probability\n";
     const char* stem = ",target_";
     if (task_ == Task::multilabel) stem = ",probability_";
     if (task_ == Task::links) stem = ",embedding_";
-    std::string line = "id";
+    std::string line;
     for (std::size_t i = 0; i < width_; ++i) line += stem + std::to_string(i);
     return line + '\n';
   }

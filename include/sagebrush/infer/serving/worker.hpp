@@ -101,7 +101,8 @@ class Worker {
   SampleRequest request(const ServedData& data, std::span<const NodeId> seeds) const {
     return {.seeds = seeds,
             .key = ctx_.key(),
-            .edge_ids = data.edge_features || !data.graph.edge_relations().empty()};
+            .edge_ids = data.edge_features || !data.graph.edge_relations().empty(),
+            .ignores_types = !data.typed};
   }
 
   /// Draws a sample within the edges that have been charged, and charges more until it fits.

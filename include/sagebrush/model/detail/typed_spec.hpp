@@ -36,7 +36,7 @@ class TypedSpec {
   };
 
   /// Throws, with `who` first, unless the spec describes a model with types.
-  TypedSpec(const ModelSpec& spec, std::string_view who) {
+  TypedSpec(const ModelSpec& spec, std::string_view who) : needs_order_(spec.head.relations != 0) {
     if (spec.relations.size() > GraphTypes::most_relations ||
         spec.inputs.size() > 2 * GraphTypes::most_node_types)
       fail(who, ": it has more node types or relations than a graph can; leave some out");
@@ -58,6 +58,7 @@ class TypedSpec {
   /// The same, and throws too unless each type has the rows that the model reads.
   void check_data(const GraphTypes& given, const Schema& schema, std::string_view data) const {
     const Places places = places_of(given, data);
+    if (needs_order_ && !std::ranges::is_sorted(places.relations)) refuse_order(data);
     for (std::size_t i = 0; i < places.types.size(); ++i) {
       const Type& own = types[places.types[i]];
       const Extents& shape = schema.node_types[i].shape;
@@ -83,6 +84,15 @@ class TypedSpec {
   using Names = std::map<std::string, TypeId, std::less<>>;
 
   static constexpr const char* cure = "; give the model a dataset like its own, or train a new one";
+
+  [[noreturn]] void refuse_order(std::string_view data) const {
+    std::vector<std::string> names(relations.size());
+    for (const auto& [name, place] : relation_places_) names[place] = printable(name);
+    std::string list;
+    for (const std::string& name : names) list += (list.empty() ? "" : ", ") + name;
+    fail(data, ": it lists its relations in another order than the model, which scores links with ",
+         "a vector for each; import them in the order ", list);
+  }
 
   static std::vector<TypeId> places_in(const Names& known, std::span<const std::string> names,
                                        const char* kind, std::string_view data) {
@@ -162,6 +172,7 @@ class TypedSpec {
     }
   }
 
+  bool needs_order_;  // DistMult's vectors go by the graph's numbers.
   Names type_places_;
   Names relation_places_;
 };

@@ -43,6 +43,7 @@ class RelationFanouts {
     TypeId relation;
     TypeId from;
     bool is_parallel;  ///< Whether another relation joins the same types.
+    bool is_first;     ///< Among those that do.
     std::vector<int> fanouts;
   };
 
@@ -58,6 +59,7 @@ class RelationFanouts {
         const auto same_source = [&](TypeId o) { return relations[o].from == relations[r].from; };
         const auto given = named.extract(types.name_of(relations[r]));
         own.push_back({r, relations[r].from, std::ranges::count_if(list, same_source) > 1,
+                       *std::ranges::find_if(list, same_source) == r,
                        given ? given.mapped() : usual});
         check_fanouts(sampler, own.back().fanouts);
         if (own.back().fanouts.size() == usual.size()) continue;
@@ -91,6 +93,68 @@ class RelationFanouts {
 
  private:
   std::vector<std::vector<Incoming>> into_;  // For each node type.
+};
+
+/// Lets one node draw from relations that join the same types, whose edges are mingled. It reads
+/// those edges twice, however many the relations are.
+class ParallelRelations {
+ public:
+  explicit ParallelRelations(const Graph& graph)
+      : graph_(graph),
+        cursors_(graph.edge_relations().empty() ? 0 : graph.types()->relations().size()) {}
+
+  /// Starts on a node.
+  void count(EdgeRange edges, std::span<const RelationFanouts::Incoming> incoming) {
+    runs_.clear();
+    if (cursors_.empty()) return;
+    for (const RelationFanouts::Incoming& own : incoming) {
+      cursors_[own.relation] = {};
+      if (own.is_parallel && own.is_first)
+        runs_.push_back(edges_from_type(graph_, edges, own.from));
+    }
+    for (const EdgeRange run : runs_) {
+      for (const TypeId r : graph_.edge_relations().subspan(run.first, run.count))
+        ++cursors_[r].count;
+    }
+  }
+
+  /// What to draw from: places among the relation's own edges.
+  EdgeRange places(TypeId relation) const {
+    return {0, cursors_.empty() ? 0 : cursors_[relation].count};
+  }
+
+  /// The last `count` of `picked` are such places.
+  void note_draw(TypeId relation, std::span<EdgeId> picked, std::size_t count) {
+    if (count == 0) return;
+    std::ranges::sort(picked.last(count));
+    cursors_[relation].next = picked.size() - count;
+    cursors_[relation].end = picked.size();
+  }
+
+  /// Turns the places into edge ids.
+  void find_edges(std::span<EdgeId> picked) {
+    const std::span<const TypeId> relations = graph_.edge_relations();
+    for (const EdgeRange run : runs_) {
+      for (EdgeId edge = run.first; edge < run.first + run.count; ++edge) {
+        Cursor& own = cursors_[relations[edge]];
+        for (; own.next < own.end && picked[own.next] == own.seen; ++own.next)
+          picked[own.next] = edge;
+        ++own.seen;
+      }
+    }
+  }
+
+ private:
+  struct Cursor {
+    EdgeId count = 0;
+    EdgeId seen = 0;
+    std::size_t next = 0;
+    std::size_t end = 0;
+  };
+
+  const Graph& graph_;
+  std::vector<Cursor> cursors_;  // For each relation.
+  std::vector<EdgeRange> runs_;
 };
 
 }  // namespace sagebrush::detail

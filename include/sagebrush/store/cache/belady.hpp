@@ -41,6 +41,8 @@ class Belady final : public Eviction {
     return batches_ < most_batches && used_ + latest_size_ <= window_.size();
   }
 
+  bool is_too_small() const { return latest_size_ > window_.size(); }
+
   bool is_next(std::span<const NodeId> ids) const {
     if (batches_ == 0 || sizes_[first_batch_] != ids.size()) return false;
     std::size_t at = first_use_;

@@ -130,7 +130,8 @@ class Feed {
     AnySource rows = request.features;
     if (rows.typed() != nullptr) {
       const TypedCaches typed(budget_, *rows.typed(), request.reader(plan.budget), request.policy(),
-                              request.cache_sizes(plan.cache_rows).bytes(rows.row_bytes()));
+                              request.cache_sizes(plan.cache_rows).bytes(rows.row_bytes()),
+                              plan.part_rows);
       readers_ = typed.readers;
       caches_ = typed.caches;
       return typed.rows();

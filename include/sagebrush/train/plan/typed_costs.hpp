@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <deque>
 #include <numeric>
 #include <span>
 #include <utility>
@@ -86,10 +87,12 @@ class TypedCosts {
     const std::vector<std::byte> values(widest);
     const std::vector<const std::byte*> addresses(total(0), values.data());
     const std::vector<NodeId> zeros(total(0));
-    std::vector<EdgeId> offsets(total(0) + 1, 1);
-    offsets.front() = 0;
+    // A tape reverses each list of edges once, so no two relations may share one.
+    std::deque<std::vector<EdgeId>> offsets;
+    std::deque<NodeId> sources;
     const auto one_edge = [&](std::size_t rows) {
-      return Adjacency{std::span(offsets).first(rows + 1), std::span(zeros).first(1)};
+      offsets.emplace_back(rows + 1, EdgeId{1}).front() = 0;
+      return Adjacency{offsets.back(), {&sources.emplace_back(), 1}};
     };
 
     TypedBatch typed;
