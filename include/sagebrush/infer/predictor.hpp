@@ -41,7 +41,7 @@ class Predictor {
   Predictor(const SavedModel& model, const Dataset& dataset, const PredictorOptions& options = {})
       : server_(std::make_shared<detail::serving::Server>(model, options.memory, options.fanouts,
                                                           options.seed)),
-        targets_(std::make_shared<detail::serving::TargetIndex>(*server_)) {
+        targets_(std::make_shared<detail::serving::TargetIndex>(server_)) {
     targets_->set_dataset(dataset);
   }
 

@@ -9,6 +9,7 @@
 #include <shared_mutex>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "sagebrush/infer/detail/top_k_pass.hpp"
@@ -20,26 +21,25 @@ namespace sagebrush::detail::serving {
 /// embeddings of all its nodes. Thread-safe.
 class TargetIndex {
  public:
-  /// `server` must outlive it.
-  explicit TargetIndex(Server& server)
-      : server_(server), head_(pair_weights_of(server.model().network)) {}
+  explicit TargetIndex(std::shared_ptr<Server> server)
+      : server_(std::move(server)), head_(pair_weights_of(server_->model().network)) {}
 
   /// Gives the server this dataset, and forgets the last one's embeddings.
   void set_dataset(const Dataset& dataset) {
     const std::lock_guard one_at_a_time(update_mutex_);
     const std::unique_lock lock(requests_);
     kept_.clear();
-    server_.set_dataset(dataset);
+    server_->set_dataset(dataset);
     relations_.clear();
     graph_ = std::make_unique<Graph>(dataset.graph());
     nodes_ = {0, static_cast<NodeId>(dataset.num_nodes())};
   }
 
   std::vector<ScoredTarget> top_k(NodeId source, std::size_t k, const std::string& name) {
-    check_ranks_targets(server_.model().description.weights.schema, head_, k);
+    check_ranks_targets(server_->model().description.weights.schema, head_, k);
     std::unique_lock behind_updates(update_mutex_);
     const std::shared_lock lock(requests_);
-    std::vector<float> own(server_.model().spec().outputs());
+    std::vector<float> own(server_->model().spec().outputs());
     if (!relations_.contains(name)) relations_.emplace(name, relations_named(*graph_, name));
     const LinkRelations& relations = relations_.at(name);
     const KnownLinks known{*graph_, relations, relations.only(source)};
@@ -48,7 +48,7 @@ class TargetIndex {
     const Rows<const float> rows{embeddings_of(targets, own.size()), targets.size(), own.size()};
     behind_updates.unlock();
 
-    server_.score({&source, 1}, own);
+    server_->score({&source, 1}, own);
     head_.apply_relation(known.relation, std::span(own));
     BestTargets best(std::min(k, targets.size()));
     for (NodeId target = targets.first; target < targets.end; ++target) {
@@ -72,18 +72,18 @@ class TargetIndex {
   const float* embeddings_of(NodeRange targets, std::size_t width) {
     std::unique_ptr<Embeddings>& kept = kept_[targets.first];
     if (kept) return kept->values.data();
-    auto made = std::make_unique<Embeddings>(server_.budget(), targets.size() * width);
+    auto made = std::make_unique<Embeddings>(server_->budget(), targets.size() * width);
     std::vector<NodeId> nodes;
     for (std::size_t done = 0; done < targets.size(); done += nodes.size()) {
       nodes.resize(std::min<std::size_t>(1024, targets.size() - done));
       std::iota(nodes.begin(), nodes.end(), static_cast<NodeId>(targets.first + done));
-      server_.score(nodes, std::span(made->values).subspan(done * width, nodes.size() * width));
+      server_->score(nodes, std::span(made->values).subspan(done * width, nodes.size() * width));
     }
     kept = std::move(made);
     return kept->values.data();
   }
 
-  Server& server_;
+  std::shared_ptr<Server> server_;  // Its budget must outlive `kept_`.
   PairWeights head_;
   std::mutex update_mutex_;     // Guards the maps, and keeps requests from starving an update.
   std::shared_mutex requests_;  // Shared while a request reads what the maps hold.
