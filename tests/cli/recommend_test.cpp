@@ -89,4 +89,17 @@ TEST_CASE("The program regresses the labels of edges, and predicts them for list
   const std::string stars = test::read_file(folder / "stars.csv");
   CHECK((stars.starts_with("source,target,value\n2,3,3.") &&
          stars.find("\n3,4,1.") != std::string::npos));
+
+  for (const std::string name : {"edge_labels.npy", "edge_splits.npy"}) {
+    const auto says = [&](const char* words) {
+      return run_program(folder, "evaluate data --model model").err.find(name + words) !=
+             std::string::npos;
+    };
+    const std::string bytes = test::read_file(folder / "data" / name);
+    test::write_file(folder / "data" / name, bytes.substr(0, bytes.size() - 1) + '\7');
+    CHECK(says(": it does not match its checksum"));
+    std::filesystem::remove(folder / "data" / name);
+    CHECK(says(": it is missing"));
+    test::write_file(folder / "data" / name, bytes);
+  }
 }

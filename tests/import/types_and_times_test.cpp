@@ -306,7 +306,6 @@ TEST_CASE("Labelled nodes with times are split by time, and equal times stay tog
   const test::Imported timed = desk.import(sources);
   CHECK(timed.splits() == "n0 n1 n2 n3 n4 n5 | n6 n7 | n8 n9");
   CHECK(timed.summary.row_shape == sb::Extents{1});
-  CHECK_SAYS(timed.notes(), "2 of the 2 test nodes are never seen");
   sb::import_dataset(desk.out, desk / "again");
   CHECK(list_in<double>(desk / "again/node_times.npy").at(0) == 8 * 86400);
   sources.node_times = desk.numbers("t.npy", {1, 1, 1, 1, 1, 1, 1, 2, 3, 3});

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <filesystem>
+#include <initializer_list>
 #include <optional>
 #include <string>
 #include <utility>
@@ -80,11 +81,14 @@ class FolderReader {
     check_checksums(
         folder_, manifest,
         {positions_name, scales_name, edge_weights_name, edge_rows_name, graph_offsets_name});
-    check_checksums(folder_, manifest, {edge_times_name, node_times_name});
+    // Without one of these, the dataset would open and read the future, or mean something else.
+    const std::initializer_list<std::string_view> needed = {edge_times_name, node_times_name,
+                                                            edge_splits_name, edge_labels_name};
+    check_checksums(folder_, manifest, needed);
     for (const ListedFile& file : manifest.files) {
-      // Without its times, the dataset would open and let every seed read the future.
-      if ((file.name == edge_times_name || file.name == node_times_name) &&
-          !is_present(folder_ / file.name))
+      const bool is_needed =
+          std::ranges::count(needed, file.name) != 0 || file.name == "edge_class_names.txt";
+      if (is_needed && !is_present(folder_ / file.name))
         fail(folder_ / file.name, ": it is missing; copy or import the dataset again");
     }
     if (!options_.labelled) return;

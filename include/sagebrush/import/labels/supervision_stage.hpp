@@ -14,12 +14,12 @@
 #include <vector>
 
 #include "sagebrush/data/detail/split_overlap.hpp"
+#include "sagebrush/data/detail/time_split.hpp"
 #include "sagebrush/import/detail/request.hpp"
 #include "sagebrush/import/labels/label_array.hpp"
 #include "sagebrush/import/labels/label_table.hpp"
 #include "sagebrush/import/labels/splits.hpp"
 #include "sagebrush/import/nodes/feature_table.hpp"
-#include "sagebrush/import/times/time_split.hpp"
 
 namespace sagebrush::detail {
 
@@ -67,10 +67,6 @@ class SupervisionStage {
                  sources_.labels.path.empty() ? job_.out : sources_.labels.path,
                  "the labels and splits");
     SplitLists splits = find_splits(write_labels(draft, run));
-    if (!intake_.node_times.empty() && !splits[2].empty()) {
-      job_.note(count_unseen(splits, intake_.node_times), " of the ", splits[2].size(),
-                " test nodes are never seen in training, because no training node is later");
-    }
     SplitOverlap overlap(intake_.nodes.size());
     for (std::size_t i = 0; i < splits.size(); ++i) {
       const std::filesystem::path& source = parts_.at(i)->path;
@@ -220,7 +216,8 @@ class SupervisionStage {
   }
 
   SplitLists split_in_time(const std::vector<Label>& classes) const {
-    SplitLists splits = split_by_time(classes, intake_.node_times, sources_.split);
+    SplitLists splits = split_by_time(
+        classes, [&](NodeId node) { return intake_.node_times[node]; }, sources_.split);
     job_.note("no splits were given, so the nodes were split by time, with the latest to test: ",
               describe_sizes(splits, "node"));
     const auto is_empty = [&](std::size_t i) {
