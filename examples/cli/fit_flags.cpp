@@ -3,6 +3,7 @@
 #include <numeric>
 #include <sagebrush/data/standardize.hpp>
 #include <sagebrush/train/objective.hpp>
+#include <span>
 #include <vector>
 
 #include "message.hpp"
@@ -86,7 +87,7 @@ void FitFlags::settle(const Flags& flags, const sb::Ranks& ranks) {
         "--patience: it needs validation after each epoch, so no --steps or --no-eval");
 }
 
-sb::FitOptions FitFlags::options_for(const sb::Dataset& dataset) const {
+sb::FitOptions FitFlags::options_for(const sb::Dataset& dataset, sb::Time last_link) const {
   sb::FitOptions options = fit;
   if (optimizer == "sgd") {
     options.optimizer = rates;
@@ -102,8 +103,11 @@ sb::FitOptions FitFlags::options_for(const sb::Dataset& dataset) const {
     options.embedding.optimizer = sb::SparseAdam{.lr = *embedding_lr};
   }
   if (standardize) {
-    std::vector<sb::NodeId> all(is_links() ? dataset.num_nodes() : 0);  // Links train every node.
+    std::vector<sb::NodeId> all(is_links() ? dataset.num_nodes() : 0);  // Links train on any node.
     std::iota(all.begin(), all.end(), sb::NodeId{0});
+    if (const std::span<const sb::Time> times = dataset.graph().node_times(); !times.empty())
+      std::erase_if(
+          all, [&](sb::NodeId node) { return node < times.size() && times[node] > last_link; });
     if (dataset.num_graphs() != 0) all = dataset.nodes_of(dataset.train());
     options.transform =
         sb::Standardization::of(dataset.features(), all.empty() ? dataset.train() : all)

@@ -26,7 +26,9 @@ struct FitFlags {
 
   /// Checks the parsed flags, and fills in the defaults that depend on the task.
   void settle(const Flags& flags, const sagebrush::Ranks& ranks);
-  sagebrush::FitOptions options_for(const sagebrush::Dataset& dataset) const;
+  /// `last_link` is the time of the last training link, if the task is of links.
+  sagebrush::FitOptions options_for(const sagebrush::Dataset& dataset,
+                                    sagebrush::Time last_link) const;
 };
 
 }  // namespace cli

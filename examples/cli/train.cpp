@@ -1,3 +1,5 @@
+#include <algorithm>
+#include <cmath>
 #include <exception>
 #include <memory>
 #include <optional>
@@ -72,6 +74,19 @@ class TrainingData {
   const sb::LinkSplit* split() const { return split_; }
   std::size_t links_per_item() const { return links_ ? links_->links_per_item() : 1; }
 
+  /// That of the last training link, if the nodes have times.
+  sb::Time last_link_time() const {
+    sb::Time last = -HUGE_VAL;
+    const auto scan = [&](const auto& links) {
+      for (std::size_t i = 0; i < links.items(sb::Split::train); ++i)
+        last = std::max(last, links.time(sb::Split::train, i));
+    };
+    if (dataset().graph().node_times().empty()) return HUGE_VAL;
+    if (links_) scan(*links_);
+    if (edges_) scan(*edges_);
+    return last;
+  }
+
   /// Gives a new model what it needs to score a pair.
   void add_pair_head(Text score, sb::ModelSpec& spec) const {
     if (edges_) spec = edges_->with_head(std::move(spec));
@@ -113,7 +128,7 @@ struct Run {
   }
 
   sb::FitOptions options_for(TrainFlags& a) {
-    sb::FitOptions fit = a.training.options_for(data.dataset());
+    sb::FitOptions fit = a.training.options_for(data.dataset(), data.last_link_time());
     fit.ranks = a.machine.launch.ranks;
     fit.storage = a.machine.storage;
     if (a.start) {

@@ -27,3 +27,23 @@ TEST_CASE("The program samples a graph with times by them, and scores as it trai
   for (const std::string flag : {"--sampler labor", "--replace"})
     CHECK(run(train + flag).err.find(flag + " would read the future") != std::string::npos);
 }
+
+TEST_CASE("--standardize reads no node that is later than the training links", "[cli]") {
+  SKIP_IF(*test::program_path == '\0', "the program is not built");
+  const auto loss_with = [](float last_feature) {
+    const test::TempDir folder;
+    std::vector<float> features = test::Random(1).reals(40);
+    features.back() = last_feature;
+    std::vector<std::int64_t> ends(78);  // A path.
+    std::iota(ends.begin(), ends.begin() + 39, 0);
+    std::iota(ends.begin() + 39, ends.end(), 1);
+    sb::save_npy(folder / "features.npy", features, {40, 1});
+    sb::save_npy(folder / "edge_index.npy", ends, {2, 39});
+    sb::save_npy(folder / "node_times.npy", test::first_nodes(40));
+    return test::run_program(folder,
+                             "train . --task links --standardize --hidden 4 --epochs 1 --json")
+        .last_json()
+        .at("val_loss");
+  };
+  CHECK(loss_with(0) == loss_with(1000));
+}
