@@ -259,7 +259,9 @@ TEST_CASE("Rankings and the best targets equal those of a sort of all scores", "
   const sb::LinkTask task(dataset, {.split = shop_split(), .k = 5});
   ShopContext ctx({.threads = 2});
   const sb::GraphSage model(ctx, shop_model);
-  const sb::FitResult result = sb::fit(model, task, {.fanouts = {2, 2}, .epochs = 3});
+  sb::FitOptions options{.fanouts = {2, 2}, .epochs = 3};
+  options.on_checkpoint = [](const sb::TrainingState& state) { CHECK(!state.test); };
+  const sb::FitResult result = sb::fit(model, task, options);
   CHECK(result.metric == sb::Metric::recall);
   const sb::Evaluation test = result.test.value_or(sb::Evaluation());
   const std::vector<sb::NodeId> all = test::first_nodes(Shop::nodes);
@@ -297,7 +299,7 @@ TEST_CASE("Rankings and the best targets equal those of a sort of all scores", "
 
   const test::TempDir folder;
   sb::save_model(folder / "model", model);
-  const sb::Predictor predictor(sb::SavedModel::open(folder / "model"), task.dataset());
+  sb::Predictor predictor(sb::SavedModel::open(folder / "model"), task.dataset());
   const auto nodes_of = [](std::span<const sb::ScoredTarget> targets) {
     std::vector<sb::NodeId> nodes;
     for (const sb::ScoredTarget target : targets) nodes.push_back(target.node);
@@ -321,6 +323,9 @@ TEST_CASE("Rankings and the best targets equal those of a sort of all scores", "
   CHECK(visited == some);
   CHECK_FAILS(sb::top_k(model, dataset, some, check), "one relation at a time", "user:views:item");
   CHECK_FAILS(predictor.top_k(Shop::users, 3, "buys"), "not a source");
+  // The old one's embeddings are given back to a budget that still exists.
+  predictor = sb::Predictor(sb::SavedModel::open(folder / "model"), task.dataset());
+  CHECK(nodes_of(predictor.top_k(2, k, "buys")) == shop_order(dots, 2, trained));
 }
 
 TEST_CASE("A scan of many tiles and blocks leaves out known links, and breaks ties by node",

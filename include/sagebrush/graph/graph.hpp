@@ -422,6 +422,10 @@ struct GraphAccess {
   static TimeOrder::Sorted time_order(const Graph& graph) {
     return graph.time_order_->sorted(graph);
   }
+  /// resident_bytes() of a graph that no sampler reads, so that its edges are never sorted by time.
+  static std::size_t unsampled_bytes(const Graph& graph) {
+    return graph.resident_bytes() - (graph.time_order_ ? graph.time_order_->bytes() : 0);
+  }
   static GraphIdentity identity(const Graph& graph) { return {graph.csr_.owner, graph.weights_}; }
 };
 

@@ -16,6 +16,7 @@
 
 #include "sagebrush/core/random.hpp"
 #include "sagebrush/graph/detail/link_division.hpp"
+#include "sagebrush/graph/detail/nodes_by_time.hpp"
 #include "sagebrush/graph/links.hpp"
 
 namespace sagebrush {
@@ -33,7 +34,8 @@ struct LinkSplitOptions {
   std::uint64_t seed = 0;
   std::filesystem::path scratch = detail::default_scratch_folder;  ///< For the training graph.
   SplitBy by = SplitBy::automatic;
-  /// The relations to predict, as "rates" or "user:rates:movie". None: all that are not reverses.
+  /// The relations to predict, as "rates" or "user:rates:movie". None: all that are not reverses,
+  /// and on a graph with times only those that have times.
   std::vector<std::string> relations{};
 };
 
@@ -96,7 +98,7 @@ class LinkSplit {
   /// It streams the edges, and keeps only the held-out ones in memory.
   explicit LinkSplit(const Graph& graph, const LinkSplitOptions& options = {},
                      const ListedEdges& listed = {})
-      : LinkSplit(graph, detail::LinkRelations(graph, options.relations)) {
+      : LinkSplit(graph, detail::LinkRelations(graph, options.relations, !listed.labels.empty())) {
     if (options.by == SplitBy::time && !graph.has_times())
       detail::fail("LinkSplit: the graph has no times to split by; import it with --edges-time");
     const bool is_given = options.by == SplitBy::automatic && !listed.splits.empty();
@@ -167,7 +169,7 @@ class LinkSplit {
   std::size_t resident_bytes() const {
     std::size_t bytes = train_.resident_bytes() + removed_edges().size_bytes() +
                         std::span(lists_->labels).size_bytes() +
-                        (lists_->links ? lists_->links->resident_bytes() : 0);
+                        (lists_->links ? detail::GraphAccess::unsampled_bytes(*lists_->links) : 0);
     for (const HeldOutLinks* links : {&lists_->val, &lists_->test}) {
       bytes += (2 * sizeof(Link) * links->positives.size()) + std::span(links->times).size_bytes() +
                std::span(links->labels).size_bytes() + std::span(links->relations).size_bytes() +
@@ -258,8 +260,9 @@ class LinkSplit {
       // A link that is listed for training too cannot be held out.
       return {graph, links, [&](const detail::LinkEdge& link, Edges edges) {
                 std::uint8_t split = listed.splits[link.id];
-                for (const detail::LinkEdge& edge : links.merges_duplicates() ? edges : Edges())
-                  split = std::min(split, listed.splits[edge.id]);
+                for (const detail::LinkEdge& edge : graph.has_times() ? Edges() : edges) {
+                  if (links.counts(edge)) split = std::min(split, listed.splits[edge.id]);
+                }
                 if (split <= 2) return split;
                 detail::fail("LinkSplit: edge ", link.row, " has the split ", int{split},
                              "; give 0 for training, 1 for validation or 2 for test");
@@ -272,10 +275,21 @@ class LinkSplit {
                     std::upper_bound(starts.begin(), starts.end(), link.time) - starts.begin());
               }};
     }
+    // Links that would give each other away, such as a label and its reverse's, share a ticket.
+    std::optional<EdgeId> group;
+    const auto starts_group = [&](Edges edges) {
+      return std::exchange(group, edges.front().id) != edges.front().id;
+    };
     std::size_t count = 0;
-    links.for_each([&](const detail::LinkEdge&, Edges) { ++count; });
+    links.for_each(
+        [&](const detail::LinkEdge&, Edges edges) { count += starts_group(edges) ? 1U : 0U; });
+    group.reset();
     detail::LinkLottery lottery(count, options.val, options.test, options.seed);
-    return {graph, links, [&](const detail::LinkEdge&, Edges) { return lottery.next(); }};
+    std::uint8_t split = 0;
+    return {graph, links, [&](const detail::LinkEdge&, Edges edges) {
+              if (starts_group(edges)) split = lottery.next();
+              return split;
+            }};
   }
 
   ListedEdges listing(const Graph& graph, std::span<const Link> val,
@@ -305,19 +319,21 @@ class LinkSplit {
     return listed;
   }
 
-  /// Each link's negative keeps its source, and has another node of its target's type.
+  /// Each link's negative keeps its source, and has another node of its target's type that
+  /// exists by then.
   static HeldOutLinks with_wrong_targets(const Graph& graph,
                                          std::span<const detail::LinkEdge> links, RandomKey key) {
     HeldOutLinks out;
+    const detail::NodesByTime nodes(graph);
     for (const detail::LinkEdge& link : links) {
       const Link ends = link.ends;
       const RandomKey own = key.derive(out.positives.size());
-      const detail::NodeRange targets = detail::nodes_like(graph, ends.to);
+      const detail::NodeRange targets = nodes.rivals_of(ends.to, link.time);
       std::uint64_t draws = 0;
       const auto draw = [&] {
         NodeId node = ends.to;
         for (int tries = 0; tries < 64; ++tries) {
-          node = targets.first + static_cast<NodeId>(own.below(draws++, targets.size()));
+          node = nodes.at(targets.first + own.below(draws++, targets.size()));
           if (node == ends.from || node == ends.to) continue;
           if (graph.has_times() || !detail::are_linked(graph, ends.from, node)) break;
         }

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "sagebrush/data/detail/listed_edges.hpp"
+#include "sagebrush/data/detail/without_edges.hpp"
 #include "sagebrush/graph/link_split.hpp"
 #include "sagebrush/model/spec_for.hpp"
 #include "sagebrush/sample/detail/pair_draws.hpp"
@@ -63,9 +64,8 @@ class LinkTask final {
   /// With a split of the dataset's graph that the caller has made.
   LinkTask(const Dataset& dataset, LinkSplit split, const LinkTaskOptions& options = {})
       : split_(std::move(split)),
-        dataset_(std::make_shared<const Dataset>(detail::with_edge_rows(
-            dataset.with_graph(split_.train()), training_rows(dataset.edge_features()),
-            dataset.schema().edge_feature_names))),
+        dataset_(std::make_shared<const Dataset>(
+            detail::without_edges(dataset, split_.train(), split_.removed_edges()))),
         pairs_(split_.train(),
                {options.negatives, options.noise, options.walks,
                 detail::LinkSplitAccess::links(split_)},
@@ -228,6 +228,10 @@ class LinkTask final {
     return !ranker_.is_on() || ranker_.add(split_, request, figures);
   }
 
+  void check_ranking(const detail::RankingRequest& request) const {
+    if (ranker_.is_on()) ranker_.check(split_, request);
+  }
+
   void check_model(Budget& budget, const detail::DataRecord& record, Split split) const {
     if (!record.schema || record.schema->link_split.empty()) return;
     if (!has_trained_on(record.schema->link_split, graph_checksum(budget), split)) return;
@@ -289,46 +293,33 @@ class LinkTask final {
     }
   }
 
+  /// Returns whether it warned.
+  static bool warn_if_below_popularity(Metric metric, const Evaluation& scores, FitResult& result) {
+    if (!detail::is_of_ranking(metric) || !scores.ranking || !scores.popularity) return false;
+    const double own = detail::figure_of(metric, *scores.ranking);
+    const double popular = detail::figure_of(metric, *scores.popularity);
+    const auto sources = static_cast<double>(std::max<std::size_t>(scores.ranking->sources, 1));
+    if (own >= popular - std::sqrt(popular * (1 - popular) / sources)) return false;
+    result.warnings.push_back(detail::text(
+        "the model ranks targets worse than their popularity does: ",
+        result.test ? "test " : "val ", words_for(metric), " ", own, " against ", popular,
+        "; train for more --epochs, or try --loss softmax with more --negatives"));
+    return true;
+  }
+
   /// Warns if the ROC AUC is within a standard error of what chance gives, or else if popularity
-  /// ranks better.
+  /// ranks better, by the selected figure or by the recall.
   static void add_verdict(FitResult& result) {
     const std::optional<Evaluation>& scores = result.test ? result.test : result.val;
     if (!scores || !scores->roc_auc || result.ending == Ending::interrupted) return;
     if (*scores->roc_auc > 0.5 + (1 / std::sqrt(3 * static_cast<double>(scores->nodes)))) {
-      if (!detail::is_of_ranking(result.metric) || !scores->ranking || !scores->popularity) return;
-      const double own = detail::figure_of(result.metric, *scores->ranking);
-      const double popular = detail::figure_of(result.metric, *scores->popularity);
-      const auto sources = static_cast<double>(std::max<std::size_t>(scores->ranking->sources, 1));
-      if (own >= popular - std::sqrt(popular * (1 - popular) / sources)) return;
-      result.warnings.push_back(detail::text(
-          "the model ranks targets worse than their popularity does: ",
-          result.test ? "test " : "val ", words_for(result.metric), " ", own, " against ", popular,
-          "; train for more --epochs, or try --loss softmax with more --negatives"));
+      if (!warn_if_below_popularity(result.metric, *scores, result))
+        warn_if_below_popularity(Metric::recall, *scores, result);
       return;
     }
     result.warnings.push_back(detail::text(
         "the model ranks links little or no better than chance: ", result.test ? "test" : "val",
         " ROC AUC ", *scores->roc_auc, "; train for more --epochs, or try another --lr"));
-  }
-
-  /// The edge features, indexed by the training graph's edge ids.
-  std::optional<AnyFeatureStore> training_rows(const std::optional<AnyFeatureStore>& all) const {
-    const std::span<const EdgeId> removed = split_.removed_edges();
-    if (!all) return std::nullopt;
-    if (const std::size_t edges = split_.train().num_edges() + removed.size();
-        all->size() != edges) {
-      detail::fail(all->path(), ": it has ", all->size(),
-                   " rows, but the graph that was split has ", edges, " edges; give each a row");
-    }
-    std::vector<NodeId> positions(all->size());
-    for (std::size_t edge = 0, gone = 0; edge < all->size(); ++edge) {
-      if (gone < removed.size() && removed[gone] == edge) {
-        ++gone;
-      } else {
-        positions[edge - gone] = static_cast<NodeId>(all->position(edge));
-      }
-    }
-    return all->decoded({std::move(positions), {all->scales().begin(), all->scales().end()}});
   }
 
   LinkSplit split_;

@@ -25,6 +25,7 @@ std::vector<Evaluation> evaluate_items(const M& model, const AnyTask& task,
       fail("evaluate: the training links are edges of the graph that the model reads, so they ",
            "cannot be scored fairly; evaluate Split::val or Split::test");
     }
+    check_time_hides(task, split, options.time);
     task.check_model(ctx.budget(), ctx.data_record(), split);
   }
   const Reservation held(ctx.budget(), "the graph, the labels and any features in memory",

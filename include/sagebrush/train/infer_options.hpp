@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <functional>
 #include <optional>
+#include <span>
 
 #include "sagebrush/core/temporal.hpp"
 #include "sagebrush/data/transform.hpp"
@@ -25,6 +26,8 @@ struct InferOptions {
   /// On a graph with times, every node sees what is strictly before this. Unset: Graph::time_of(),
   /// or after everything for a model of links.
   std::optional<Time> time{};
+  /// In place of `time`: one for each listed node, or for each pair of predict_edges().
+  std::span<const Time> times{};
   /// How to sample such a graph, with a fanout for each layer that runs. Unset: as in training.
   std::optional<TemporalSamplerOptions> sampling{};
 };

@@ -39,16 +39,25 @@ void check_same_inference(const M& model, const Dataset& dataset, std::span<cons
     settings.add_hash("listed nodes", nodes);
     settings.add("layers to run", options.layers);
     settings.add_hash("time", std::array{options.time.value_or(-after_everything)});
+    settings.add_hash("times", options.times);
     add_model(settings, model, false);
   });
   settings.check(options.ranks, "infer");
 }
 
-/// The outputs for nodes of a graph with times, on one rank.
+inline void check_times(const Dataset& dataset, std::size_t nodes, const InferOptions& options) {
+  if (options.times.empty()) return;
+  check_time(dataset, options.times.front());
+  if (options.times.size() == nodes && !options.time) return;
+  fail("inference: ", options.times.size(), " times for ", nodes,
+       " nodes; give either one for each, or one `time` for all");
+}
+
+/// The outputs for nodes of a graph with times, on one rank. `times` are theirs, or empty.
 template <LayerwiseModel M, class T = typename ContextOf<M>::Scalar>
 void infer_timed(const M& model, const Dataset& dataset, std::span<const NodeId> nodes,
-                 const InferOptions& options, std::type_identity_t<RowSink<T>> sink,
-                 ProgressPoll& poll) {
+                 std::span<const Time> times, const InferOptions& options,
+                 std::type_identity_t<RowSink<T>> sink, ProgressPoll& poll) {
   const std::size_t layers = options.layers != 0 ? options.layers : model.depth();
   if (layers > model.depth())
     fail("inference: ", layers, " layers of a model of ", model.depth(), "; ask for fewer");
@@ -69,8 +78,9 @@ void infer_timed(const M& model, const Dataset& dataset, std::span<const NodeId>
   }
   const std::optional<Time> usual = usual_time(model.context().data_record().schema);
   compute_timed_outputs(
-      model, dataset, nodes, [usual](std::size_t) { return usual; }, reading,
-      layers < model.depth() ? layers : 0,
+      model, dataset, nodes,
+      [usual, times](std::size_t i) { return times.empty() ? usual : std::optional(times[i]); },
+      reading, layers < model.depth() ? layers : 0,
       [&](std::size_t index, const Layout& row, std::span<const T> values) {
         poll(static_cast<double>(index) / static_cast<double>(nodes.size()));
         sink(index, row, values);
@@ -90,7 +100,9 @@ void infer_in_batches(const M& model, const Dataset& dataset, std::span<const No
   const auto compute = [&](std::span<const NodeId> some, RowSink<T> take, ProgressPoll poll) {
     if (some.empty()) return;
     if (!sampler) {
-      infer_timed(model, dataset, some, options, take, poll);
+      const auto first = static_cast<std::size_t>(some.data() - graphs.data());
+      infer_timed(model, dataset, some, options.times.subspan(options.times.empty() ? 0 : first),
+                  options, take, poll);
       return;
     }
     compute_graph_outputs(model, dataset, some, *sampler,
@@ -143,6 +155,7 @@ void infer_rows(const M& model, const Dataset& dataset, std::span<const NodeId> 
     options.transform = match_features(record, dataset, std::move(options.transform));
   });
   check_time(dataset, options.time);
+  check_times(dataset, nodes.size(), options);
   const bool are_graphs = dataset.num_graphs() != 0;
   if (are_graphs && options.layers != 0) {
     fail(dataset.name(), ": it is a set of graphs, whose outputs need every layer; for its nodes' ",
@@ -242,7 +255,9 @@ FloatArray infer(const M& model, const Dataset& dataset, std::span<const NodeId>
       model.context().budget(), options.ranks, nodes, std::move(shape),
       detail::transformed_shape(options.transform, dataset.source().row_shape()).size(),
       [&](std::span<const NodeId> some, detail::OutputSink sink) {
-        detail::infer_rows(model, dataset, some, options, sink);
+        InferOptions how = options;  // A first pass may take only the first node.
+        if (how.times.size() == nodes.size()) how.times = how.times.first(some.size());
+        detail::infer_rows(model, dataset, some, std::move(how), sink);
       });
 }
 

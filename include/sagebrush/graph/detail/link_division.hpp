@@ -97,8 +97,7 @@ struct LinkDivision {
       });
     }
     const Time start = std::min(first[1], first[2]);
-    time_hides_links =
-        !graph.edge_times().empty() && start > -HUGE_VAL && last[0] <= start && last[1] <= first[2];
+    time_hides_links = !graph.edge_times().empty() && last[0] <= start && last[1] <= first[2];
   }
 
   std::vector<bool> is_training_link;  ///< By edge id. One edge of each such link has it.

@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <span>
+#include <string>
 #include <tuple>
 #include <utility>
 #include <vector>
@@ -45,10 +46,13 @@ class LinkEdges {
     });
   }
 
-  bool merges_duplicates() const { return graph_.edge_times().empty() && labels_.empty(); }
+  /// Whether the edge has a label, if any has.
+  bool counts(const LinkEdge& edge) const {
+    return labels_.empty() || !std::isnan(labels_[edge.id]);
+  }
 
   /// Gives `visit` one edge for each link, which points from its source to its target, and all the
-  /// edges that would give the link away.
+  /// edges that would give the link away. Throws if the graph has times and a link has none.
   void for_each(FunctionRef<void(const LinkEdge&, std::span<const LinkEdge>)> visit) const {
     std::vector<LinkEdge> edges;
     for_each_link(graph_, [&](NodeId a, NodeId b) {
@@ -65,7 +69,9 @@ class LinkEdges {
         });
         const std::span<const LinkEdge> alike(first, end);
         for (const LinkEdge& link : alike.first(links_among(alike))) {
-          if (labels_.empty() || !std::isnan(labels_[link.id])) visit(link, alike);
+          if (!counts(link)) continue;
+          if (link.time == -HUGE_VAL) refuse_undated(link);
+          visit(link, alike);
         }
         first = end;
       }
@@ -73,6 +79,18 @@ class LinkEdges {
   }
 
  private:
+  bool merges_duplicates() const { return graph_.edge_times().empty() && labels_.empty(); }
+
+  [[noreturn]] void refuse_undated(const LinkEdge& link) const {
+    const GraphTypes* const types = graph_.types();
+    fail("links: the graph has times, but the link from node ", link.ends.from, " to node ",
+         link.ends.to, " has none, so nothing comes before it; give every link a time",
+         types == nullptr
+             ? ""
+             : ", or predict another relation than " +
+                   types->name_of(types->relations()[link.relation]) + " (--relation)");
+  }
+
   LinkEdge edge_at(EdgeId id, NodeId from, NodeId to) const {
     const TypeId relation = relations_.of_edge(graph_, id, from, to);
     const Time time = graph_.edge_times().empty() ? 0 : graph_.edge_times()[id];

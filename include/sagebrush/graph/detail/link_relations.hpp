@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <numeric>
@@ -38,8 +39,10 @@ inline NodeRange nodes_like(const Graph& graph, NodeId node) {
 /// number of the first. A graph without types has the one relation 0.
 class LinkRelations {
  public:
-  /// With no `names`, all are predicted. It reads every edge of a graph with types.
-  [[gnu::cold]] LinkRelations(const Graph& graph, std::span<const std::string> names)
+  /// With no `names`, all are predicted: but only those with times if any has them, unless it
+  /// `takes_undated`. It reads every edge of a graph with types.
+  [[gnu::cold]] LinkRelations(const Graph& graph, std::span<const std::string> names,
+                              bool takes_undated = false)
       : all_{0, static_cast<NodeId>(graph.num_nodes())} {
     if (graph.types() == nullptr) {
       if (names.empty()) return;
@@ -50,7 +53,8 @@ class LinkRelations {
     join_reverses(graph);
     predicted_.clear();
     for (const std::string& name : names) predicted_.push_back(find(name));
-    if (names.empty()) predicted_ = forward_;
+    if (names.empty() && graph.has_times() && !takes_undated) predicted_ = dated(graph);
+    if (predicted_.empty()) predicted_ = forward_;
     std::sort(predicted_.begin(), predicted_.end());
     predicted_.erase(std::unique(predicted_.begin(), predicted_.end()), predicted_.end());
   }
@@ -107,6 +111,21 @@ class LinkRelations {
     if (found.size() == 1) return found.front();
     fail("links: '", name, "' names ", found.empty() ? "no relation" : "several relations",
          " to predict; give one of ", names_of(found.empty() ? forward_ : found));
+  }
+
+  std::vector<TypeId> dated(const Graph& graph) const {
+    const std::span<const Time> edges = graph.edge_times();
+    const std::span<const Time> nodes = graph.node_times();
+    std::vector<bool> is_dated(forward_.size());
+    EdgeId edge = 0;
+    for_each_edge(graph, [&](NodeId from, NodeId to) {
+      if ((edges.empty() ? std::max(nodes[from], nodes[to]) : edges[edge]) > -HUGE_VAL)
+        is_dated[of_edge(graph, edge, from, to)] = true;
+      ++edge;
+    });
+    std::vector<TypeId> found = forward_;
+    std::erase_if(found, [&](TypeId relation) { return !is_dated[relation]; });
+    return found;
   }
 
   /// A relation that has exactly another's edges, turned round, is its reverse even if it is not

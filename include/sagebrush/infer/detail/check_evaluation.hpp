@@ -77,36 +77,62 @@ class DiscardedOutputs final : public OutputReceiver {
 
   std::span<const NodeId> nodes() const override { return nodes_; }
   void start() override {}
+  std::size_t width() const { return width_; }
 
  private:
-  void take(std::size_t /*index*/, const Layout& /*row*/, std::span<double> /*values*/) override {}
+  void take(std::size_t /*index*/, const Layout& /*row*/, std::span<double> values) override {
+    width_ = values.size();
+  }
 
   std::vector<NodeId> nodes_;
+  std::size_t width_ = 0;
 };
 
 /// Runs the model on the hardest nodes, with part of the budget held back for what the others would
-/// add. Only if that fails does it run on all of them, which settles the matter.
+/// add. Only if that fails does it run on all of them, which settles the matter. Returns the
+/// outputs' width, or 0 if `receiver` has had them all.
 template <Model M>
-void check_evaluation_memory(const M& model, const Dataset& dataset, Scorer& scorer,
-                             const EvaluateOptions& options) {
+std::size_t check_evaluation_memory(const M& model, const Dataset& dataset,
+                                    OutputReceiver& receiver, bool prefers_layers,
+                                    const EvaluateOptions& options) {
   Budget& budget = model.context().budget();
   ProgressPoll never;
   try {
-    DiscardedOutputs hardest(hardest_to_evaluate(model, dataset, scorer.nodes(), options.fanouts));
+    DiscardedOutputs hardest(
+        hardest_to_evaluate(model, dataset, receiver.nodes(), options.fanouts));
     // The scores take up to an eighth. Whole neighbourhoods need a wide margin too.
     const std::size_t quarter = (budget.limit() - budget.used()) / 4;
     const Withheld rest(budget, dataset.labels().size() + (quarter * (LayerwiseModel<M> ? 1 : 3)));
-    compute_outputs(model, dataset, options, scorer.prefers_layers(), hardest, never);
-    return;
+    compute_outputs(model, dataset, options, prefers_layers, hardest, never);
+    return hardest.width();
   } catch (const BudgetError&) {
     model.context().trim();
   }
   try {
-    compute_outputs(model, dataset, options, scorer.prefers_layers(), scorer, never);
+    compute_outputs(model, dataset, options, prefers_layers, receiver, never);
+    return 0;
   } catch (const BudgetError& refusal) {
     fail<BudgetError>(refusal.what(), " (this is for evaluation",
                       dataset.graph().has_times() ? ")" : ", which reads every neighbour)");
   }
+}
+
+/// Throws if ranking the splits' links against all targets would lack memory.
+template <Model M>
+void check_ranking(const M& model, const AnyTask& task, std::span<const Split> splits,
+                   EvaluateOptions options) {
+  auto& ctx = model.context();
+  const Dataset& dataset = task.dataset();
+  const auto embed = [&](std::span<const NodeId> nodes, Time time, RankingRequest::Sink sink) {
+    if (dataset.graph().has_times()) options.time = time;
+    ForwardedOutputs outputs(dataset, scored_model(model, options).layers, nodes, sink);
+    const std::size_t width = check_evaluation_memory(model, dataset, outputs, true, options);
+    if (width != 0) sink(0, std::vector<float>(width));
+    ctx.trim();
+  };
+  task.check_ranking({ctx.budget(), ctx.threads(), options.ranks, options.storage.scratch, splits,
+                      task.pair_weights(), embed, [] {},
+                      [](FunctionRef<void()>) { return false; }});
 }
 
 /// Whether evaluation goes layer by layer whatever its nodes.
@@ -126,6 +152,7 @@ template <Model M>
 void check_evaluation(const M& model, const AnyTask& task, std::span<const Split> splits,
                       const EvaluateOptions& options) {
   if (!has_items(task, splits)) return;
+  if (task.kind() == Task::links) check_ranking(model, task, splits, options);
   const Dataset& dataset = task.dataset();
   const std::unique_ptr<Scorer> scorer =
       scorer_for(scored_model(model, options), task, splits, options);
@@ -134,7 +161,7 @@ void check_evaluation(const M& model, const AnyTask& task, std::span<const Split
   const StorageOptions& storage = options.storage;
   // A hub can still turn evaluation to scratch files, so a folder that was named must work.
   if (storage.scratch != default_scratch_folder) check_scratch(storage.scratch, 0, "evaluation");
-  check_evaluation_memory(model, dataset, *scorer, options);
+  check_evaluation_memory(model, dataset, *scorer, scorer->prefers_layers(), options);
   if constexpr (LayerwiseModel<M>) {
     if (dataset.num_graphs() != 0 || dataset.graph().has_times() || dataset.has_types() ||
         !evaluates_by_layers(model, dataset, storage, scorer->prefers_layers()))

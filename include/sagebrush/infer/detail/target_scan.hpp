@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <span>
 #include <utility>
 #include <vector>
@@ -83,28 +84,95 @@ struct KnownLinks {
   TypeId relation = 0;
   Time before = HUGE_VAL;  ///< Later edges do not count.
 
-  /// Visits the nodes of `from` that have a known edge to `to`.
-  void for_each_into(NodeId to, NodeRange from, FunctionRef<void(NodeId)> visit) const {
-    if (to >= graph.num_nodes()) return;
-    const EdgeRange all = graph.in_edges(to);
+  bool counts(EdgeId edge, NodeId from, NodeId to) const {
     const std::span<const Time> times = graph.edge_times();
-    for (EdgeId edge = graph.edges_between(from.first, to).first; edge < all.first + all.count;
-         ++edge) {
-      const NodeId node = graph.source(edge);
-      if (node >= from.end) return;
-      if ((times.empty() || times[edge] < before) &&
-          relations.of_edge(graph, edge, node, to) == relation)
-        visit(node);
-    }
+    return (times.empty() || times[edge] < before) &&
+           relations.of_edge(graph, edge, from, to) == relation;
   }
 
   bool has(NodeId source, NodeId target) const {
-    bool is_known = source == target;
-    const auto note = [&](NodeId) { is_known = true; };
-    for_each_into(target, {source, source + 1}, note);
-    for_each_into(source, {target, target + 1}, note);
-    return is_known;
+    return source == target || has_edge(source, target) || has_edge(target, source);
   }
+
+  bool has_edge(NodeId from, NodeId to) const {
+    if (to >= graph.num_nodes()) return false;
+    const EdgeRange run = graph.edges_between(from, to);
+    for (EdgeId edge = run.first; edge < run.first + run.count; ++edge) {
+      if (counts(edge, from, to)) return true;
+    }
+    return false;
+  }
+};
+
+/// Blanks out the known links of one block of sources, as the tiles of targets pass in order. It
+/// goes once through the targets' in-edges, and once through the sources'.
+class KnownSweep {
+ public:
+  struct Source {
+    NodeId node = 0;
+    NodeId row = 0;
+    NodeId next = no_node;  ///< Where `edges.first` comes from.
+    EdgeRange edges{};      ///< Its in-edges from the tiles that are still to come.
+  };
+
+  KnownSweep(const KnownLinks& known, std::span<const NodeId> sources, NodeRange targets)
+      : known_(known), cursor_(known.graph) {
+    sources_.reserve(sources.size());
+    for (NodeId row = 0; row < sources.size(); ++row) sources_.push_back({sources[row], row});
+    std::ranges::sort(sources_, {}, &Source::node);
+    if (!known.relations.joins_one_type(known.relation)) return;
+    for (Source& source : sources_) {
+      if (source.node >= known.graph.num_nodes()) break;
+      source.edges = between(targets, source.node);
+      look_ahead(source);
+    }
+  }
+
+  void blank_out(NodeRange tile, Rows<float> scores) {
+    for (NodeId target = tile.first; target < tile.end; ++target)
+      blank_column(target, target - tile.first, scores);
+    for (Source& source : sources_) {
+      while (source.next < tile.end) {
+        if (known_.counts(source.edges.first, source.next, source.node))
+          scores[source.row][source.next - tile.first] = NAN;
+        source.edges = {source.edges.first + 1, source.edges.count - 1};
+        look_ahead(source);
+      }
+    }
+  }
+
+ private:
+  EdgeRange between(NodeRange from, NodeId to) const {
+    const EdgeId first = known_.graph.edges_between(from.first, to).first;
+    return {first, known_.graph.edges_between(from.end, to).first - first};
+  }
+
+  void look_ahead(Source& source) const {
+    source.next = source.edges.count == 0 ? no_node : known_.graph.source(source.edges.first);
+  }
+
+  void blank_column(NodeId target, std::size_t column, Rows<float> scores) {
+    const NodeRange block{sources_.front().node, sources_.back().node + 1};
+    const auto blank = [&](NodeId node) {
+      auto source = std::ranges::lower_bound(sources_, node, {}, &Source::node);
+      for (; source != sources_.end() && source->node == node; ++source)
+        scores[source->row][column] = NAN;
+    };
+    if (block.has(target)) blank(target);
+    if (target >= known_.graph.num_nodes()) return;
+    EdgeRange edges = cursor_.in_edges(target);
+    // On the disk, each step of a search is a system call.
+    if (edges.count > (known_.graph.is_in_memory() ? 64U : 65536U)) edges = between(block, target);
+    EdgeId edge = edges.first;
+    cursor_.for_each_source(edges, [&](NodeId node) {
+      if (block.has(node) && known_.counts(edge, node, target)) blank(node);
+      ++edge;
+    });
+  }
+
+  const KnownLinks& known_;
+  EdgeCursor cursor_;
+  std::vector<Source> sources_;  // Ascending.
 };
 
 /// Takes the dot products of a block of sources with all targets, on the CPU's kernels.
@@ -121,7 +189,8 @@ class TargetScan {
       : cpu_(budget, threads), width_(width), held_(budget, "the scores of a block of sources") {
     const std::size_t room = (budget.limit() - budget.used()) / 4;
     tile_ = std::clamp<std::size_t>(room / (2 * width * sizeof(float)), 16, 256) / 16 * 16;
-    const std::size_t each = bytes_per_source + ((width + tile_ + 2) * sizeof(float));
+    const std::size_t each =
+        bytes_per_source + sizeof(KnownSweep::Source) + ((width + tile_) * sizeof(float));
     block_ = std::clamp<std::size_t>(room / each, 1, 512 * std::min<std::size_t>(threads, 16));
     held_.resize((block_ * each) + (tile_ * width * sizeof(float)));
     left_.resize(block_ * width);
@@ -148,17 +217,14 @@ class TargetScan {
   void run(std::span<const NodeId> sources, NodeRange targets, Read read_source, Read read_target,
            const KnownLinks* known, Visit visit) {
     if (sources.empty()) return;
-    places_.clear();
-    for (std::size_t i = 0; i < sources.size(); ++i) {
-      read_source(sources[i], row(left_, i));
-      places_.emplace_back(sources[i], static_cast<NodeId>(i));
-    }
-    std::sort(places_.begin(), places_.end());
+    for (std::size_t i = 0; i < sources.size(); ++i) read_source(sources[i], row(left_, i));
+    std::optional<KnownSweep> sweep;
+    if (known != nullptr) sweep.emplace(*known, sources, targets);
     for (NodeRange tile{0, targets.first}; tile.end < targets.end;) {
       tile = {tile.end, static_cast<NodeId>(std::min<std::size_t>(tile.end + tile_, targets.end))};
       read_target(tile.first, std::span(right_).first(tile.size() * width_));
       const Rows<float> scores = multiply(sources.size(), tile.size());
-      if (known != nullptr) blank_out(*known, tile, scores);
+      if (sweep) sweep->blank_out(tile, scores);
       executor_of(cpu_).for_ranges(scores.count, scores.width, [&](std::size_t i, std::size_t end) {
         for (; i < end; ++i) visit(i, tile.first, scores[i]);
       });
@@ -177,24 +243,6 @@ class TargetScan {
     return {scores_.data(), sources, targets};
   }
 
-  void blank_out(const KnownLinks& known, NodeRange tile, Rows<float> scores) const {
-    const NodeRange sources{places_.front().first, places_.back().first + 1};
-    for (NodeId target = tile.first; target < tile.end; ++target) {
-      const auto blank = [&](NodeId source) {
-        auto place = std::lower_bound(places_.begin(), places_.end(), std::pair(source, NodeId{0}));
-        for (; place != places_.end() && place->first == source; ++place)
-          scores[place->second][target - tile.first] = NAN;
-      };
-      if (sources.has(target)) blank(target);
-      known.for_each_into(target, sources, blank);
-    }
-    if (!known.relations.joins_one_type(known.relation)) return;
-    for (const std::pair<NodeId, NodeId>& place : places_) {
-      known.for_each_into(place.first, tile,
-                          [&](NodeId target) { scores[place.second][target - tile.first] = NAN; });
-    }
-  }
-
   Cpu cpu_;
   std::size_t width_;
   Reservation held_;
@@ -203,7 +251,6 @@ class TargetScan {
   std::vector<float> left_;
   std::vector<float> right_;
   std::vector<float> scores_;
-  std::vector<std::pair<NodeId, NodeId>> places_;  // Each source with its index, ascending.
 };
 
 }  // namespace sagebrush::detail

@@ -239,16 +239,15 @@ void Session::predict_edges(const Dataset& dataset, std::span<const Link> pairs,
         budget(), dataset, out, options.storage.scratch,
         are_classes ? "source,target,class,probability\n" : "source,target,value\n");
   });
-  detail::run_edge_pass(
-      budget(), head, dataset, pairs, options,
-      [&](std::span<const NodeId> nodes, detail::OutputSink sink) {
-        network_->infer_rows(dataset, nodes, options, sink);
-      },
-      [&](Link pair, std::span<const float> row) {
-        if (!table) return;
-        table->add(pair.from, pair.to,
-                   are_classes ? detail::class_fields(row, names) : detail::number_field(row[0]));
-      });
+  detail::EdgePass pass(budget(), head, dataset, pairs, options);
+  pass.run([&](const Dataset& rest, std::span<const NodeId> nodes, const InferOptions& how,
+               detail::OutputSink sink) { network_->infer_rows(rest, nodes, how, sink); },
+           [&](Link pair, std::span<const float> row) {
+             if (!table) return;
+             table->add(
+                 pair.from, pair.to,
+                 are_classes ? detail::class_fields(row, names) : detail::number_field(row[0]));
+           });
   detail::together(options.ranks, [&] {
     if (table) table->commit();
   });

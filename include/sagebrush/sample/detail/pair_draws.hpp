@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "sagebrush/graph/detail/link_relations.hpp"
+#include "sagebrush/graph/detail/nodes_by_time.hpp"
 #include "sagebrush/graph/links.hpp"
 #include "sagebrush/sample/detail/draws.hpp"
 #include "sagebrush/sample/pair_options.hpp"
@@ -71,15 +72,17 @@ class PairDraws {
     const Link pair = positive(number, key.derive(0));
     out[0] = pair.from;
     out[1] = pair.to;
+    const NodeRange places = tables_->nodes.rivals_of(pair.to, time(number));
     for (std::size_t k = 1; k <= options_.negatives; ++k)
-      out[1 + k] = negative(pair, key.derive(k));
+      out[1 + k] = negative(pair, places, key.derive(k));
   }
 
  private:
   static constexpr std::uint64_t most_draws = 32;
 
   struct Tables {
-    Tables(const Graph& graph, const PairRules& options, const std::filesystem::path& scratch) {
+    Tables(const Graph& graph, const PairRules& options, const std::filesystem::path& scratch)
+        : nodes(graph) {
       if (options.walks) {
         for_each_edge(graph, [&](NodeId from, NodeId to) {
           if (from != to && (starts.empty() || starts.back() != to)) starts.push_back(to);
@@ -89,22 +92,27 @@ class PairDraws {
         links = options.links ? *options.links : links_of(graph, scratch);
       }
       if (options.noise == Noise::uniform) return;
-      odds.resize(graph.num_nodes());
+      std::vector<NodeId> degrees(graph.num_nodes());
       for_each_link(options.links ? *options.links : graph, [&](NodeId from, NodeId to) {
-        ++odds[from];
-        ++odds[to];
+        ++degrees[from];
+        ++degrees[to];
       });
       double total = 0;
-      for (double& degree : odds) degree = total += std::sqrt(degree * std::sqrt(degree));
+      odds.resize(degrees.size());
+      for (std::size_t place = 0; place < odds.size(); ++place) {
+        const double degree = degrees[nodes.at(place)];
+        odds[place] = total += std::sqrt(degree * std::sqrt(degree));
+      }
     }
 
     std::size_t bytes() const {
-      return (links ? links->resident_bytes() : 0) + capacity_bytes(starts, odds);
+      return (links ? links->resident_bytes() : 0) + nodes.bytes() + capacity_bytes(starts, odds);
     }
 
+    NodesByTime nodes;
     std::optional<Graph> links;
     std::vector<NodeId> starts;
-    std::vector<double> odds;  // Summed up to each node.
+    std::vector<double> odds;  // Summed up to each place in `nodes`.
   };
 
   static PairRules checked(PairRules options) {
@@ -145,11 +153,10 @@ class PairDraws {
 
   /// With times, a pair that is linked at another time may be a negative: to avoid those would use
   /// the future.
-  NodeId negative(Link pair, RandomKey key) const {
-    const NodeRange targets = nodes_like(graph_, pair.to);
+  NodeId negative(Link pair, NodeRange places, RandomKey key) const {
     const Graph& known = options_.links ? *options_.links : graph_;
     for (std::uint64_t draw = 1;; ++draw) {
-      const NodeId node = noise(targets, key, draw);
+      const NodeId node = tables_->nodes.at(noise(places, key, draw));
       if (draw == most_draws) return node;
       if (node == pair.from) continue;
       if (graph_.has_times() ? node != pair.to : !are_linked(known, pair.from, node)) return node;

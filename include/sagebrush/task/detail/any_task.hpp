@@ -83,6 +83,8 @@ class AnyTask {
   virtual void check_model(Budget& budget, const DataRecord& record, Split split) const = 0;
   /// Collective. Adds to the figures of each of the request's splits. False if it was stopped.
   virtual bool add_rankings(const RankingRequest& request, std::span<Evaluation> figures) const = 0;
+  /// Takes the memory that add_rankings() would, or throws. The request's `embed` gives one row.
+  virtual void check_ranking(const RankingRequest& request) const = 0;
   /// The factor from the loss that is minimised to the one that is reported.
   virtual double loss_unit() const = 0;
   /// Before the plan is made. It may replace dataset().
@@ -220,6 +222,10 @@ class TaskAdapter final : public AnyTaskOn<Ctx> {
     if constexpr (requires { task_.add_rankings(request, figures); })
       return task_.add_rankings(request, figures);
     return true;
+  }
+
+  void check_ranking([[maybe_unused]] const RankingRequest& request) const override {
+    if constexpr (requires { task_.check_ranking(request); }) task_.check_ranking(request);
   }
 
   double loss_unit() const override {

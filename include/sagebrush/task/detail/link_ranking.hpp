@@ -165,20 +165,25 @@ class SplitRanking {
   std::span<const NodeRange> targets() const { return targets_; }
   std::span<const NodeId> sources() const { return sources_; }
 
-  /// `on_progress` may throw to stop it.
+  /// Takes the memory that run() does, and gives it back.
+  void check(std::size_t k, std::size_t threads, std::size_t width) const {
+    const Reservation counts(budget_, "the links to rank", counts_bytes());
+    const TargetScan scan(budget_, threads, width, bytes_per_source(k));
+  }
+
+  /// `on_block` comes before each block of sources, with their relation. It may throw to stop.
   RankingSums run(std::size_t k, std::size_t threads, std::size_t width, const PairWeights& weights,
                   TargetScan::Read read_node, TargetScan::Read read_target,
-                  FunctionRef<void()> on_progress) const {
+                  FunctionRef<void(TypeId)> on_block) const {
     k = std::min(k, split_.train().num_nodes());
-    const Reservation counts(
-        budget_, "the links to rank",
-        (truths_.size() * 3 * sizeof(std::size_t)) + (earlier_.size() * sizeof(NodeId)));
-    TargetScan scan(budget_, threads, width, sizeof(SourceRanking) + (k * sizeof(ScoredTarget)));
+    const Reservation counts(budget_, "the links to rank", counts_bytes());
+    TargetScan scan(budget_, threads, width, bytes_per_source(k));
     RankingSums sums;
     std::vector<SourceRanking> block;
     block.reserve(std::min(scan.block(), starts_.size()));
     for (std::size_t first = 0; first < starts_.size(); first += block.size()) {
       const TypeId relation = truths_[starts_[first]].relation;
+      on_block(relation);
       const auto read_source = [&](NodeId node, std::span<float> out) {
         read_node(node, out);
         weights.apply_relation(relation, out);
@@ -198,7 +203,6 @@ class SplitRanking {
                  block[i].add(target, scores);
                });
       for (SourceRanking& source : block) source.finish(sums);
-      on_progress();
     }
     return sums;
   }
@@ -216,6 +220,13 @@ class SplitRanking {
 
     auto operator<=>(const Entry&) const = default;
   };
+
+  std::size_t counts_bytes() const {
+    return (truths_.size() * 3 * sizeof(std::size_t)) + (earlier_.size() * sizeof(NodeId));
+  }
+  std::size_t bytes_per_source(std::size_t k) const {
+    return sizeof(SourceRanking) + (std::min(k, split_.train().num_nodes()) * sizeof(ScoredTarget));
+  }
 
   KnownLinks known(TypeId relation) const { return {split_.train(), relations_, relation, time_}; }
 
@@ -273,15 +284,19 @@ class SplitRanking {
   std::vector<std::size_t> starts_;  // Of each source's entries in `truths_`.
 };
 
-/// Each node's number of training links as a target.
-inline std::vector<float> link_counts(const LinkSplit& split) {
+/// Each node's number of training links of one relation as a target.
+inline std::vector<float> link_counts(const LinkSplit& split, TypeId relation) {
   std::vector<NodeId> counts(split.train().num_nodes());
   const auto count = [&](NodeId from, NodeId to) {
     ++counts[to];
     if (SplitRanking::is_symmetric(split, {from, to})) ++counts[from];
   };
   if (const std::optional<Graph>& links = LinkSplitAccess::links(split)) {
-    for_each_edge(*links, count);
+    EdgeId edge = 0;
+    for_each_edge(*links, [&](NodeId from, NodeId to) {
+      if (LinkSplitAccess::relations(split).of_edge(*links, edge++, from, to) == relation)
+        count(from, to);
+    });
   } else {
     for_each_link(split.train(), count);
   }
@@ -298,33 +313,18 @@ class LinkRanker {
   /// Collective. Returns false if any rank was stopped.
   bool add(const LinkSplit& split, const RankingRequest& request,
            std::span<Evaluation> figures) const {
-    std::unique_ptr<NodeVectors> vectors;
-    std::vector<std::unique_ptr<SplitRanking>> rankings;
-    std::vector<NodeId> sources;
     for (std::size_t i = 0; i < figures.size(); ++i) {
-      rankings.push_back(figures[i].nodes == 0 ? nullptr
-                                               : std::make_unique<SplitRanking>(
-                                                     request.budget, split, request.splits[i],
-                                                     most_sources_, request.ranks));
-      if (rankings[i])
-        sources.insert(sources.end(), rankings[i]->sources().begin(), rankings[i]->sources().end());
-    }
-    for (std::size_t i = 0; i < figures.size(); ++i) {
-      if (!rankings[i]) continue;
-      const SplitRanking& ranking = *rankings[i];
+      if (figures[i].nodes == 0) continue;
+      const SplitRanking ranking(request.budget, split, request.splits[i], most_sources_,
+                                 request.ranks);
       std::optional<Ranking>& popularity = popularity_.at(request.splits[i] == Split::val ? 0 : 1);
       std::array<RankingSums, 2> sums;
       const bool is_done = request.unless_stopped([&] {
-        if (!vectors || split.is_by_time()) {
-          vectors.reset();
-          vectors = std::make_unique<NodeVectors>(request.budget, split.train().num_nodes(),
-                                                  ranking.targets(), sources, request.scratch);
-          request.embed(vectors->nodes(), ranking.time(),
-                        [&](std::size_t at, std::span<const float> row) { vectors->set(at, row); });
-        }
+        std::unique_ptr<NodeVectors> vectors = embed(split, ranking, request);
         const auto read = [&](NodeId first, std::span<float> out) { vectors->read(first, out); };
         sums[0] = ranking.run(k_, request.threads, vectors->width(), request.weights, read, read,
-                              request.poll);
+                              [&](TypeId) { request.poll(); });
+        vectors.reset();
         if (!popularity) sums[1] = by_popularity(split, request.splits[i], ranking, request);
       });
       if (!is_done) return false;
@@ -340,26 +340,66 @@ class LinkRanker {
     return true;
   }
 
+  /// Throws if add() would lack memory. It is not collective.
+  void check(const LinkSplit& split, const RankingRequest& request) const {
+    for (const Split which : request.splits) {
+      if ((which == Split::val ? split.val() : split.test()).positives.empty()) continue;
+      const SplitRanking ranking(request.budget, split, which, most_sources_, request.ranks);
+      std::unique_ptr<NodeVectors> vectors = embed(split, ranking, request);
+      ranking.check(k_, request.threads, vectors->width());
+      vectors.reset();
+      const Reservation held(request.budget, "the nodes' degrees", degrees_bytes(split));
+      ranking.check(k_, request.threads, 1);
+    }
+  }
+
  private:
+  static std::size_t degrees_bytes(const LinkSplit& split) {
+    return split.train().num_nodes() * (sizeof(float) + sizeof(NodeId));
+  }
+
+  static std::unique_ptr<NodeVectors> embed(const LinkSplit& split, const SplitRanking& ranking,
+                                            const RankingRequest& request) {
+    auto vectors =
+        std::make_unique<NodeVectors>(request.budget, split.train().num_nodes(), ranking.targets(),
+                                      ranking.sources(), request.scratch);
+    request.embed(vectors->nodes(), ranking.time(),
+                  [&](std::size_t at, std::span<const float> row) { vectors->set(at, row); });
+    return vectors;
+  }
+
   RankingSums by_popularity(const LinkSplit& split, Split which, const SplitRanking& ranking,
                             const RankingRequest& request) const {
-    const Reservation held(request.budget, "the nodes' degrees",
-                           split.train().num_nodes() * (sizeof(float) + sizeof(NodeId)));
-    const std::vector<float> counts = link_counts(split);
+    const Reservation held(request.budget, "the nodes' degrees", degrees_bytes(split));
+    std::vector<float> counts;
+    std::optional<TypeId> counted;
+    const auto turn_to = [&](TypeId relation) {
+      if (std::exchange(counted, relation) == relation) return;
+      counts = std::vector<float>();
+      counts = link_counts(split, relation);
+    };
     RankingSums sums = ranking.run(
         k_, request.threads, 1, {}, [](NodeId, std::span<float> out) { out[0] = 1; },
         [&](NodeId first, std::span<float> out) {
           std::copy_n(&counts[first], out.size(), out.begin());
         },
-        request.poll);
+        [&](TypeId relation) {
+          request.poll();
+          turn_to(relation);
+        });
     const HeldOutLinks& links = which == Split::val ? split.val() : split.test();
     if (links.candidates.empty()) return sums;
     sums.places = {};
+    if (request.ranks.rank() != 0) return sums;
     std::vector<double> scores;
-    for (std::size_t i = 0; request.ranks.rank() == 0 && i < links.positives.size(); ++i) {
-      scores.clear();
-      for (const NodeId node : links.candidates_of(i)) scores.push_back(counts[node]);
-      sums.places.add(counts[links.positives[i].to], scores);
+    for (const TypeId relation : LinkSplitAccess::relations(split).predicted()) {
+      for (std::size_t i = 0; i < links.positives.size(); ++i) {
+        if (!links.relations.empty() && links.relations[i] != relation) continue;
+        turn_to(relation);
+        scores.clear();
+        for (const NodeId node : links.candidates_of(i)) scores.push_back(counts[node]);
+        sums.places.add(counts[links.positives[i].to], scores);
+      }
     }
     return sums;
   }

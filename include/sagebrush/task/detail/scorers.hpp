@@ -407,8 +407,9 @@ bool add_rankings(const M& model, const AnyTask& task, std::span<const Split> sp
   const Dataset& dataset = task.dataset();
   const std::function<void(double)> silent;
   ProgressPoll poll(silent, should_stop);
+  const Time latest = options.time.value_or(after_everything);
   const auto embed = [&](std::span<const NodeId> nodes, Time time, RankingRequest::Sink sink) {
-    if (dataset.graph().has_times()) options.time = time;
+    if (dataset.graph().has_times()) options.time = std::min(time, latest);
     ForwardedOutputs outputs(dataset, scored_model(model, options).layers, nodes, sink);
     compute_outputs(model, dataset, options, true, outputs, poll);
     dataset.check_unchanged();

@@ -32,6 +32,17 @@ inline void check_timed_task(const AnyTask& task) {
   }
 }
 
+/// Throws if seeds at `time` would see any of the split's items.
+inline void check_time_hides(const AnyTask& task, Split split, std::optional<Time> time) {
+  if (!time || !task.dataset().graph().has_times()) return;
+  Time first = after_everything;
+  for (std::size_t item = 0; item < task.items(split); ++item)
+    first = std::min(first, task.time(split, item));
+  if (*time <= first) return;
+  fail("evaluate: the time ", *time, " is after the split's first item, at ", first,
+       ", so the model would see what it is to predict; give no time, or none later than that");
+}
+
 /// The TemporalSampler that stands in for `given` on a dataset with times. A plain NeighborSampler
 /// takes the strategy that the model was `trained` with, if any.
 [[gnu::cold]] inline AnySampler temporal_sampler_for(const Dataset& dataset,

@@ -110,9 +110,7 @@ class Trainer {
   /// Scores the test items, unless run() did or was interrupted. The model must have its best
   /// weights.
   SAGEBRUSH_OUT_OF_LINE void add_test(FitResult& result) const {
-    if (!result.val || result.test || result.ending == Ending::interrupted ||
-        !task_.nodes(Split::test))
-      return;
+    if (!result.val || result.test || result.ending == Ending::interrupted) return;
     const InPhase phase(recorder_, Phase::evaluate);
     const std::vector<Evaluation> test = trainee_->evaluate(test_alone);
     if (test.empty()) result.ending = Ending::interrupted;
@@ -337,7 +335,7 @@ class Trainer {
     report.val_accuracy = accuracy_of(report.val);
     if (report.val ? !is_best(*report.val) : !is_last) return true;
 
-    // If the model will end with its best weights, add_test() scores the test nodes once, then.
+    // If the model will end with its best weights, add_test() scores the test items once, then.
     if (figures.size() == 1) {
       figures = report.val && options_.keep_best ? std::vector<Evaluation>(1)
                                                  : trainee_->evaluate(test_alone);
@@ -354,12 +352,10 @@ class Trainer {
     return true;
   }
 
-  /// Test items such as links add little to a pass over the validation items. Test nodes join only
-  /// the last epoch's pass, and only if that epoch is likely to be the best.
+  /// Test nodes join only the last epoch's pass, and only if that epoch is likely to be the best.
   std::span<const Split> splits_to_score(bool is_last) const {
     const bool is_improving = !state_.val || state_.best_epoch + 1 == state_.epoch;
-    if (!task_.nodes(Split::test) || (is_last && is_improving && trainee_->may_score_both()))
-      return val_and_test;
+    if (is_last && is_improving && trainee_->may_score_both()) return val_and_test;
     return val_alone;
   }
 
