@@ -8,6 +8,12 @@ sagebrush_add_program(serving serving.cpp)
 sagebrush_add_program(brain_regions brain_regions.cpp)
 target_link_libraries(brain_regions PRIVATE sagebrush::session sagebrush::import)
 
+if(SAGEBRUSH_MERGE_TESTS)  # A single build for the tests. These spend their time in the microkernels.
+  foreach(example quickstart link_prediction custom_layer serving brain_regions)
+    target_compile_options(${example} PRIVATE $<$<CONFIG:Release>:-Og> $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+  endforeach()
+endif()
+
 function(sagebrush_find_cli11)
   sagebrush_find_headers(CLI11 CLI11::CLI11 https://github.com/CLIUtils/CLI11.git v2.4.2 include)
 endfunction()

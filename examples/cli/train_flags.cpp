@@ -120,6 +120,17 @@ void suit_graphs(TrainFlags& a, Flags& flags, const sb::Dataset& dataset) {
   a.sampling.fanouts.assign(a.model.layers, sb::all_neighbors);
 }
 
+/// Chooses the defaults that depend on the data.
+void choose_flags(TrainFlags& a, Flags& flags, const sb::Dataset& dataset) {
+  check_graph_flags(flags, dataset);
+  if (!a.start) assume_encoder(flags, dataset);
+  if (!a.start && a.training.is_links() && !a.links.edge_labels) {
+    choose_link_model(flags, dataset);
+    a.model.layers = a.sampling.fanouts.size();
+  }
+  if (dataset.num_graphs() != 0) suit_graphs(a, flags, dataset);
+}
+
 }  // namespace
 
 void TrainFlags::describe(Flags& flags) {
@@ -172,13 +183,7 @@ void TrainFlags::settle(Flags& flags) {
 
 void TrainFlags::choose_model(const sb::Dataset& dataset, Flags& flags) {
   const bool speaks = machine.launch.speaks();
-  check_graph_flags(flags, dataset);
-  if (!start) assume_encoder(flags, dataset);
-  if (!start && training.is_links() && !links.edge_labels) {
-    choose_link_model(flags, dataset);
-    model.layers = sampling.fanouts.size();
-  }
-  if (dataset.num_graphs() != 0) suit_graphs(*this, flags, dataset);
+  choose_flags(*this, flags, dataset);
   chosen = flags.chosen();
   Names warnings;
   if (const auto unused = flags.has("--task") ? std::nullopt : sb::unused_classes_warning(dataset))

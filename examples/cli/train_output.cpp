@@ -91,9 +91,8 @@ void add_scores(Json& json, const std::string& prefix, sb::Task task, const Scor
 }
 
 std::string ranking_text(const sb::Ranking& ranking) {
-  const std::string places =
-      text("MRR ", fixed(ranking.mrr, 4), "  Hits@3 ", fixed(ranking.hits[1], 4), "  Hits@10 ",
-           fixed(ranking.hits[2], 4));
+  std::string places = text("MRR ", fixed(ranking.mrr, 4), "  Hits@3 ", fixed(ranking.hits[1], 4),
+                            "  Hits@10 ", fixed(ranking.hits[2], 4));
   if (ranking.k == 0) return places;
   return text(places, "  Recall@", ranking.k, " ", fixed(ranking.recall, 4), "  NDCG@", ranking.k,
               " ", fixed(ranking.ndcg, 4));

@@ -61,7 +61,7 @@ TEST_CASE("The program learns, scores and explains one label for each graph", "[
   CHECK(std::ranges::count(weights, '\n') == 13);
 
   test::run_program(folder, "predict rings --model m --embeddings --out e.npy");
-  CHECK(sb::load_npy<float>(folder / "e.npy").size() == 48 * 64);
+  CHECK(sb::load_npy<float>(folder / "e.npy").size() == std::size_t{48} * 64);
 
   CHECK(test::lacking(test::run_program(folder, "train rings --sampler cluster").err,
                       {"--sampler", "a set of graphs"}) == test::nothing);

@@ -35,6 +35,7 @@ endif()
 if(NOT SAGEBRUSH_URL)  # The importer takes a while to build, so only one consumer does.
   add_executable(import_consumer importer.cpp)
   target_link_libraries(import_consumer PRIVATE sagebrush::import)
+  target_compile_options(sagebrush_import PRIVATE -O0)
 endif()
 
 add_executable(mpi_consumer ranks.cpp)

@@ -70,6 +70,9 @@ if(TARGET sagebrush_cli)
   set_target_properties(sagebrush_unoptimised PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
     COMPILE_OPTIONS -O0 UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
   add_dependencies(cuda_tests sagebrush_unoptimised)
+  if(SAGEBRUSH_MERGE_TESTS)  # Such a build only links the importer here, and tests it elsewhere.
+    target_compile_options(sagebrush_import PRIVATE -O0)
+  endif()
 endif()
 
 add_library(cuda_spill OBJECT EXCLUDE_FROM_ALL emulator/tests/spill.cu)

@@ -337,7 +337,7 @@ TEST_CASE("Events are not merged, are no weights or features, and survive anothe
 }
 
 TEST_CASE("Labelled nodes with times are split by time, and equal times stay together") {
-  TypedDesk desk;
+  const TypedDesk desk;
   std::string nodes = "id,x,date,label\n";
   for (const int i : {9, 3, 5, 0, 7, 1, 8, 2, 6, 4})
     nodes += text("n", i, ",0.5,1970-01-0", i == 6 ? 6 : std::max(i, 1), i == 5 ? " 23:59," : ",",

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <cstddef>
 #include <sagebrush/model/network.hpp>
 #include <sagebrush/model/spec_for.hpp>
@@ -35,7 +36,7 @@ inline sb::Dataset rings(const std::vector<sb::NodeId>& sizes) {
     offsets.push_back(first + sizes[ring]);
     truth.labels.push_back(static_cast<sb::Label>(ring % 2));
     std::vector<sb::NodeId>& held_out = ring % 4 < 2 ? splits.val : splits.test;
-    (3 * ring < 2 * sizes.size() ? splits.train : held_out).push_back(ring);
+    (3 * std::size_t{ring} < 2 * sizes.size() ? splits.train : held_out).push_back(ring);
   }
   return sb::Dataset::from(sb::Graph::from_edges(from, to),
                            sb::MemoryStore(std::move(features), {4}), std::move(truth),
@@ -44,8 +45,8 @@ inline sb::Dataset rings(const std::vector<sb::NodeId>& sizes) {
 
 /// 18 small rings, of which a training ring and a validation ring may be large.
 inline sb::Dataset some_rings(sb::NodeId large = 7) {
-  std::vector<sb::NodeId> sizes;
-  for (sb::NodeId i = 0; i < 18; ++i) sizes.push_back(1 + (i * 5 % 13));
+  std::vector<sb::NodeId> sizes(18);
+  for (sb::NodeId i = 0; i < 18; ++i) sizes[i] = 1 + (i * 5 % 13);
   sizes[3] = sizes[13] = large;
   return rings(sizes);
 }
@@ -81,8 +82,8 @@ inline void check_same_training(const GraphRun& a, const GraphRun& b) {
   CHECK(relative_error(a.losses, b.losses) < 2e-4);
   CHECK(relative_error(a.parameters, b.parameters) < 2e-5);
   CHECK(relative_error(a.outputs, b.outputs) < 2e-4);
-  CHECK(relative_error(std::vector{a.result.val.value().loss},
-                       std::vector{b.result.val.value().loss}) < 2e-4);
+  const double loss = b.result.val.value_or(sb::Evaluation()).loss;
+  CHECK(std::abs(a.result.val.value_or(sb::Evaluation()).loss - loss) < 2e-4 * loss);
 }
 
 }  // namespace test

@@ -18,6 +18,11 @@ using RingContext = sb::Context<sb::Cpu>;
 constexpr std::array every_readout = {sb::Readout::sum, sb::Readout::mean, sb::Readout::max,
                                       sb::Readout::attention};
 
+sb::Evaluation scores_in(const std::optional<sb::Evaluation>& scores) {
+  REQUIRE(scores);
+  return scores.value_or(sb::Evaluation());
+}
+
 /// From the definitions, for one graph. `weights` are the attention's.
 std::vector<double> readout_by_hand(sb::Readout kind, sb::Rows<const float> rows,
                                     std::span<const double> weights) {
@@ -37,9 +42,9 @@ std::vector<double> attention_by_hand(const sb::Network<RingContext>& model,
                                       sb::Rows<const float> rows) {
   if (!model.attention()) return {};
   const std::span<const float> gate = model.attention()->gate().weight().values().flat();
-  std::vector<double> weights;
+  std::vector<double> weights(rows.count);
   for (std::size_t i = 0; i < rows.count; ++i)
-    weights.push_back(std::exp(std::inner_product(gate.begin(), gate.end(), rows[i].begin(), 0.0)));
+    weights[i] = std::exp(std::inner_product(gate.begin(), gate.end(), rows[i].begin(), 0.0));
   const double total = std::accumulate(weights.begin(), weights.end(), 0.0);
   for (double& weight : weights) weight /= total;
   return weights;
@@ -176,7 +181,7 @@ TEST_CASE("Graphs may have targets, and their edges features", "[graphs]") {
     const sb::Network model(ctx, sb::spec_for(dataset, {.hidden = 8}));
     const sb::FitResult result =
         sb::fit(model, dataset, {.batch_size = 4, .optimizer = sb::AdamOptions{.lr = 0.02F}});
-    CHECK(result.test.value().loss < 0.1 * result.test_baseline.value().loss);
+    CHECK(scores_in(result.test).loss < 0.1 * scores_in(result.test_baseline).loss);
 
     // The same graphs, made into a set afterwards.
     const sb::Dataset later = sb::Dataset::from(given.graph(), sb::NoFeatures(180), {}, {},
@@ -214,7 +219,8 @@ TEST_CASE("A task of one's own may score pairs of graphs", "[graphs]") {
   }
   RingContext ctx({.seed = 1, .memory = sb::MiB(64)});
   const sb::Network model(ctx, sb::spec_for(dataset, {.hidden = 8, .classes = 4}));
-  CHECK(sb::fit(model, task, {.batch_size = 16}).val.value().loss < 0.1);  // A constant gets 0.25.
+  CHECK(scores_in(sb::fit(model, task, {.batch_size = 16}).val).loss <
+        0.1);  // A constant gets 0.25.
 }
 
 TEST_CASE("A model of one's own may read out twice, from a graph in pieces", "[graphs]") {
@@ -226,7 +232,7 @@ TEST_CASE("A model of one's own may read out twice, from a graph in pieces", "[g
         {.batch_size = 4, .accumulate = 2, .epochs = 1, .optimizer = sb::SgdOptions{.lr = 0.3F}});
     CHECK((result.plan.part_rows < 2500) == (memory < sb::MiB(64)));
     std::vector<float> values(ctx.parameters().begin(), ctx.parameters().end());
-    values.push_back(static_cast<float>(result.val.value().loss));
+    values.push_back(static_cast<float>(scores_in(result.val).loss));
     return values;
   };
   CHECK(test::relative_error(train(sb::KiB(2560)), train(sb::MiB(64))) < 2e-5);
@@ -242,8 +248,8 @@ TEST_CASE("A set of graphs is learnt, saved and resumed to the same bits", "[gra
                          .select = sb::Metric::loss};
   RingContext whole({.seed = 4, .memory = sb::MiB(64)});
   const sb::FitResult result = sb::fit(sb::Network(whole, spec), dataset, options);
-  CHECK(result.test.value().nodes == 8);
-  CHECK(result.test.value().accuracy > 0.8);
+  CHECK(scores_in(result.test).nodes == 8);
+  CHECK(scores_in(result.test).accuracy > 0.8);
 
   const test::TempDir folder;
   RingContext first({.seed = 4, .memory = sb::MiB(64)});

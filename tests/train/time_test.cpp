@@ -162,7 +162,7 @@ TEST_CASE("A timed run resumes to the same bits, and its file says how it sample
   };
   CHECK(sb::fit(model, task, sampler, stopping).ending == sb::Ending::interrupted);
   const sb::SavedModel saved = sb::SavedModel::open(folder / "run");
-  CHECK(saved.weights.schema.value().temporal == how);
+  CHECK(saved.weights.schema.value_or(sb::Schema()).temporal == how);
   TimedContext second({.seed = 4, .memory = sb::MiB(32), .threads = 1});
   const TimedNetwork resumed = saved.rebuild(second);
   options.resume = saved.training;
@@ -178,7 +178,7 @@ TEST_CASE("A timed run resumes to the same bits, and its file says how it sample
   const auto test_loss = [&](const sb::EvaluateOptions& with) {
     return sb::evaluate(resumed, task, sb::Split::test, with).loss;
   };
-  const double loss = result.test.value().loss;
+  const double loss = result.test.value_or(sb::Evaluation()).loss;
   CHECK(std::abs(test_loss({.batch_size = 7}) - loss) < 1e-5 * loss);
   CHECK(std::abs(test_loss({.temporal = sb::Temporal::last}) - loss) > 1e-4 * loss);
   CHECK(std::abs(test_loss({.time = 10}) - loss) > 1e-4 * loss);
@@ -263,7 +263,8 @@ TEST_CASE("A graph with times samples by them unasked, and refuses what would le
   CHECK_FAILS(
       sb::fit(model, dataset, sb::NeighborSampler(dataset.graph(), {.replace = true}), options),
       "read the future");
-  CHECK_FAILS(sb::fit(model, test::RatingTask(test::TimedRatings(dataset, world.events)), options),
+  const test::TimedRatings timed(dataset, world.events);
+  CHECK_FAILS(sb::fit(model, static_cast<const test::RatingTask&>(timed), options),
               "when its items happen");
   CHECK_FAILS(sb::ControlVariates(model, dataset), "control variates");
   const sb::FitResult result = sb::fit(model, dataset, options);

@@ -93,12 +93,12 @@ class SparseChannels {
 
 /// Empty if every channel is well scaled.
 inline ChannelScaling scaling_for_inputs(std::span<const ChannelStatistics> channels,
-                                         bool are_vectors, bool keeps_common_words = false) {
+                                         bool are_vectors) {
   const SparseChannels sparse(channels, are_vectors);
   ScalingBuilder scaling;
   bool is_needed = false;
   for (const ChannelStatistics& channel : channels) {
-    if (sparse.has(channel) || (keeps_common_words && sparse.is_common_word(channel))) {
+    if (sparse.has(channel) || sparse.is_common_word(channel)) {
       const double divisor = sparse.divisor(channel);
       scaling.divide_by(divisor);
       is_needed = is_needed || divisor != 1;

@@ -41,9 +41,27 @@ inline void forget_outputs(DataRecord& record) {
 using NodePicker =
     std::function<std::vector<std::size_t>(std::size_t first, std::size_t end, std::size_t most)>;
 
-/// Gives each node type its own scaling, and records them end to end. A type that has many of `ids`
-/// is judged by those, and any other by all of its nodes, or by those of `pick` if that is set.
-/// Returns a warning, or nothing.
+/// The rows to judge a type by, numbered within it: those among `ids` if it has many of them, and
+/// otherwise a sample of all, or that of `pick` if it is set.
+inline std::vector<std::size_t> rows_of_type(const TypedRows& features, std::size_t type,
+                                             std::span<const std::size_t> ids,
+                                             const NodePicker& pick) {
+  const AnySource& rows = features.sources()[type];
+  const std::size_t first = features.types().first(type);
+  std::vector<std::size_t> own;
+  for (const std::size_t id : ids) {
+    if (id >= first && id < first + rows.size()) own.push_back(id);
+  }
+  if (2 * own.size() <= ids.size() || own.size() > rows_to_sample(rows)) {
+    if (!pick) return evenly_spaced(rows.size(), rows_to_sample(rows));
+    own = pick(first, first + rows.size(), rows_to_sample(rows));
+  }
+  for (std::size_t& id : own) id -= first;
+  return own;
+}
+
+/// Gives each node type its own scaling, and records them end to end. Returns a warning, or
+/// nothing.
 [[gnu::cold]] inline std::string choose_typed_scaling(DataRecord& record, const TypedRows& features,
                                                       std::span<const std::size_t> ids,
                                                       const NodePicker& pick) {
@@ -54,19 +72,9 @@ using NodePicker =
   for (std::size_t type = 0; type < features.sources().size(); ++type) {
     const AnySource& rows = features.sources()[type];
     if (rows.is_blank()) continue;
-    std::vector<std::size_t> own;
-    for (const std::size_t id : ids) {
-      if (features.types().type_of(static_cast<NodeId>(id)) == type)
-        own.push_back(id - features.types().first(type));
-    }
-    if (2 * own.size() <= ids.size() || own.size() > rows_to_sample(rows)) {
-      const std::size_t first = features.types().first(type);
-      own = pick ? pick(first, first + rows.size(), rows_to_sample(rows))
-                 : evenly_spaced(rows.size(), rows_to_sample(rows));
-      for (std::size_t& id : own) id -= pick ? first : 0;
-    }
-    const std::vector<ChannelStatistics> channels = channel_statistics(rows, own);
-    const ChannelScaling scaling = scaling_for_inputs(channels, rows.row_shape().size() <= 1, true);
+    const std::vector<ChannelStatistics> channels =
+        channel_statistics(rows, rows_of_type(features, type, ids, pick));
+    const ChannelScaling scaling = scaling_for_inputs(channels, rows.row_shape().size() <= 1);
     is_needed = is_needed || !scaling.empty();
     for (std::size_t c = 0; c < channels.size(); ++c) {
       mean.push_back(scaling.empty() ? 0 : scaling.mean()[c]);
