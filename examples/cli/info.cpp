@@ -115,6 +115,8 @@ void cli::info(Flags& flags) {
              weighted ? " (directed, weighted)" : " (directed)");
   if (edges)
     print_line("edge rows  ", shape_text(edges->row_shape()), " ", name_of(edges->dtype()));
+  if (!dataset.graph().edge_times().empty()) print_line("times      on the edges");
+  if (!dataset.graph().node_times().empty()) print_line("times      on the nodes");
   if (scans != 0) print_line("scans      ", scans);
   print_rows(dataset);
   print_line("features   ", sb::format_bytes(bytes));

@@ -247,6 +247,17 @@ class Prediction {
     for (Text warning : a.machine.launch.speaks() ? warnings : Names()) warn(warning);
   }
 
+  static void check_was_learnt(const sb::SavedModel& saved, const sb::Graph& graph, Text relation) {
+    const auto split = split_of(saved);
+    if (!split || split->relations.empty()) return;
+    for (Text learnt : split->relations) {
+      if (sb::relation_for(graph, learnt) == sb::relation_for(graph, relation)) return;
+    }
+    throw UsageError(text("--relation: the model of ", saved.path, " has not learnt to predict '",
+                          relation, "'; name one that it was trained on, such as ",
+                          split->relations.front()));
+  }
+
   static sb::Dataset open_dataset(PredictFlags& a, const Flags& flags,
                                   const sb::SavedModel& saved) {
     a.machine.settle(flags);
@@ -256,6 +267,7 @@ class Prediction {
     sb::Dataset dataset =
         as_the_model_takes(a.machine.open_dataset(a.folder, {.labelled = false}), saved);
     warn_of(a, sb::match_dataset(saved, dataset).warnings);
+    if (flags.has("--relation")) check_was_learnt(saved, dataset.graph(), a.top.relation);
     return dataset;
   }
 

@@ -129,6 +129,9 @@ TEST_CASE("A header of two kinds gives two types, with reverses and without weig
   CHECK(desk.edges(sources) == "b1>s1 b1>s3 b2>s1");
   sources.bipartite = false;
   CHECK(desk.edges(sources) == "1>1 1>3 2>1");
+  CHECK_SAYS(desk.edges({.edges = desk.file(
+                             "e.csv", "Customer ID,Action,Product ID\n1,views,7\n2,buys,8\n")}),
+             "--edges-columns 1,3", "--edges-relation 2");
   CHECK(desk.edges({.edges = desk.file("e", "% bip unweighted\n1 1\n1 2\n")}) ==
         "s1>t1 s1>t2 t1>s1 t2>s1");
 }

@@ -126,6 +126,8 @@ class EdgeColumns {
       std::swap(source, target);
     } else if (!from && may_count_rows(source)) {
       refuse_columns(table_.describe(source) + " could be sources, or could only count the rows");
+    } else if (!from && !to) {
+      check_no_id_follows();
     }
     weight = table_.find(Meaning::weight);
     if (!weight && target + 2 == names.size() && source < target && folded(names.back()) == "w")
@@ -133,6 +135,20 @@ class EdgeColumns {
     if (weight == source || weight == target) refuse_columns("its names do not show the ends");
     if (!from && table_.width() > 4 && names[0].empty() && table_.profile(0).words != 0)
       refuse_columns("it looks like a matrix, but its rows and its columns have different names");
+  }
+
+  /// In `Customer ID,Action,Product ID`, the second column is hardly an end.
+  void check_no_id_follows() const {
+    const std::vector<std::string>& names = table_.layout().names;
+    const auto is_id = [&](std::size_t column) {
+      return column < names.size() && !has_column(taken_, column) &&
+             (names[column].ends_with("ID") || names[column].ends_with("Id") ||
+              names[column].ends_with("_id") || names[column].ends_with(" id"));
+    };
+    if (!is_id(source) || is_id(target) || !is_id(target + 1)) return;
+    fail(table_.path(), ": ", table_.describe(target), " or ", table_.describe(target + 1),
+         " could be the destinations; name the ends, as in --edges-columns ", source + 1, ",",
+         target + 2, ", or say that the first has relations (--edges-relation ", target + 1, ")");
   }
 
   /// Whether a column counts up, and the two after it could be the ends instead.
