@@ -23,6 +23,8 @@ endforeach()
 
 foreach(header ${headers})
   file(READ ${ROOT}/${header} text)
+  # A namespace of one line has no closing comment.
+  string(REGEX REPLACE "\nnamespace detail {\n[^\n]*\n}\n" "\n" text "${text}")
   # CMake's patterns are greedy, so each detail namespace is first bracketed by single characters.
   string(ASCII 1 open)
   string(ASCII 2 close)

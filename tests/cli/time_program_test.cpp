@@ -28,7 +28,7 @@ TEST_CASE("The program samples a graph with times by them, and scores as it trai
     CHECK(run(train + flag).err.find(flag + " would read the future") != std::string::npos);
 }
 
-TEST_CASE("--standardize reads no node that is later than the training links", "[cli]") {
+TEST_CASE("Standardizing reads no node that is later than the training links", "[cli]") {
   SKIP_IF(*test::program_path == '\0', "the program is not built");
   const auto loss_with = [](float last_feature) {
     const test::TempDir folder;

@@ -233,7 +233,8 @@ TEST_CASE("A saved spec leaves out its defaults, which must never change") {
   for (const auto& field : sb::detail::fields_of({.inputs = {{}}, .layers = {{}}}))
     defaults += field.value + " ";
   CHECK(defaults ==
-        "1 features [] [] 3 2 0 0  1 sage 0 off 0 mean 1 off off off [] 1 on 0 0 0 none off 0 ");
+        "1 features [] [] 3 2 0 0  1 sage 0 off 0 mean 1 off off off [] 1 on 0 0 0 none 0 0 0 0 1 "
+        "off 0 ");
 }
 
 TEST_CASE("A field that a saved spec lacks takes its default, in the same version of the format") {

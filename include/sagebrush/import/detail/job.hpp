@@ -57,7 +57,7 @@ struct ImportJob {
   std::size_t memory;
 
   /// For the program's code and the small buffers, and for the libraries that the files need.
-  std::size_t reserve = MiB(8) + KiB(768);
+  std::size_t reserve = MiB(9) + KiB(512);
   std::set<std::string_view> plugins;  ///< That `reserve` has room for.
   ImportSummary summary;
 };

@@ -190,9 +190,9 @@ class NodeListReader {
 
   std::string type_name(TypeId type) const { return in_quotes(types_->node_types()[type].name); }
 
-  [[noreturn]] void refuse_ambiguous(std::string_view id, NodeId one, NodeId other) const {
-    fail(file_.path, ": the types ", type_name(types_->type_of(one)), " and ",
-         type_name(types_->type_of(other)), " both have the id ", in_quotes(id),
+  [[noreturn]] void refuse_ambiguous(std::string_view id, NodeId earlier, NodeId later) const {
+    fail(file_.path, ": the types ", type_name(types_->type_of(earlier)), " and ",
+         type_name(types_->type_of(later)), " both have the id ", in_quotes(id),
          "; say which type is meant (", flag, "-type)");
   }
 
