@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <cstddef>
 #include <filesystem>
@@ -56,8 +57,9 @@ struct ImportJob {
   std::filesystem::path scratch;
   std::size_t memory;
 
-  /// For the program's code and the small buffers, and for the libraries that the files need.
-  std::size_t reserve = MiB(9) + KiB(512);
+  /// For the program's code and the small buffers, and for the libraries that the files need. The
+  /// last 768 KiB are a margin, which a budget of less than 16 MiB cannot spare.
+  std::size_t reserve = std::clamp(memory, MiB(16) - KiB(768), MiB(16)) - MiB(6) - KiB(512);
   std::set<std::string_view> plugins;  ///< That `reserve` has room for.
   ImportSummary summary;
 };
