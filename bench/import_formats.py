@@ -1,6 +1,6 @@
 """Imports each format at two sizes, ten times apart, within one budget.
 
-    ./dev build  # with Arrow, as docs/binary-formats.md shows
+    ./dev build  # with Arrow, as docs/formats.md shows
     pip install h5py hdf5storage pyarrow scipy
     python bench/import_formats.py [--memory SIZE] [--data DIR]
 

@@ -26,8 +26,8 @@ namespace given { namespace sb = sagebrush; }
 | `Hidden` | `core/walk.hpp` | Private |
 | `save` | `io/save.hpp` | Saves |
 | `load` | `io/load.hpp` | Loads |
+| `walk` | `core/walk.hpp` | Walks |
 """,
-    "docs/api-more.md": "| `walk` | `core/walk.hpp` | Walks |\n",
     "docs/saving.md": "```cpp\n#include <sagebrush/io/save.hpp>\n```\n",
     "README.md": """`sb::run` is in [a page](docs/run.md), under [a heading](docs/api.md#run).
 ```cpp
@@ -47,7 +47,7 @@ FAULTS = [
     "api.md:2: core/walk.hpp has no `restart`",
     "api.md:2: WalkOptions lacks `lazy`",
     "api.md:2: WalkOptions lacks `counter`",
-    "api.md:2: walk is also listed at docs/api-more.md:1",
+    "api.md:6: walk is also listed at docs/api.md:2",
     "api.md:3: core/walk.hpp has no public Hidden",
     "api.md:4: † is for",
     "api.md:5: there is no io/load.hpp",

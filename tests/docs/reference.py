@@ -1,4 +1,4 @@
-"""Holds docs/api*.md to the headers."""
+"""Holds docs/api.md to the headers."""
 
 import re
 from collections.abc import Iterator
@@ -39,11 +39,10 @@ def description_faults(library: Library, names: list[str], header: str, text: st
 
 
 def rows_under(root: Path) -> Iterator[tuple[str, re.Match[str]]]:
-    """Each row of the reference, with its page and line."""
-    for page in sorted(root.glob("docs/api*.md")):
-        for number, line in enumerate(page.read_text().splitlines(), 1):
-            if row := ROW.fullmatch(line):
-                yield f"docs/{page.name}:{number}", row
+    """Each row of the reference, with its line."""
+    for number, line in enumerate((root / "docs/api.md").read_text().splitlines(), 1):
+        if row := ROW.fullmatch(line):
+            yield f"docs/api.md:{number}", row
 
 
 def reference_faults(root: Path, library: Library) -> Iterator[str]:
@@ -70,4 +69,4 @@ def reference_faults(root: Path, library: Library) -> Iterator[str]:
                     faults += option_faults(library, name, header, text, linked)
         yield from (f"{place}: {fault}" for fault in faults)
     for name, header in sorted(library.names - listed.keys()):
-        yield f"docs/api-more.md: add {name} of {header}, or move it to sagebrush::detail"
+        yield f"docs/api.md: add {name} of {header}, or move it to sagebrush::detail"
