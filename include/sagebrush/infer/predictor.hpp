@@ -2,12 +2,14 @@
 
 // Low-latency prediction. docs/serving.md is the manual.
 
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <optional>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "sagebrush/core/budget.hpp"
@@ -39,15 +41,21 @@ class Predictor {
  public:
   /// Throws unless the model can read the dataset. Neither argument needs to outlive the call.
   Predictor(const SavedModel& model, const Dataset& dataset, const PredictorOptions& options = {})
-      : server_(std::make_shared<detail::serving::Server>(model, options.memory, options.fanouts,
-                                                          options.seed)),
-        targets_(std::make_shared<detail::serving::TargetIndex>(server_)) {
-    targets_->set_dataset(dataset);
-  }
+      : Predictor(model, dataset, options, {}) {}
+
+  /// The same for a model of your own, which `make(Context<Cpu>&)` returns and `model` has the
+  /// weights of. It is a Model with depth(), outputs() and named_parameters().
+  ///
+  /// The predictor keeps `make`, and calls it again, from any thread, for each request that runs
+  /// beside others. Every call must make the same model. All of them read one copy of the weights.
+  template <std::invocable<Context<Cpu>&> Make>
+  Predictor(const SavedModel& model, Make make, const Dataset& dataset,
+            const PredictorOptions& options = {})
+      : Predictor(model, dataset, options, detail::serving::own_model_from(std::move(make))) {}
 
   /// The number of outputs for each node: logits, targets in their own units, or for a model of
   /// links the node's vector.
-  std::size_t outputs() const { return server_->model().spec().outputs(); }
+  std::size_t outputs() const { return server_->model().outputs(); }
 
   /// What the model was trained on, if its file says. The outputs follow its `class_names`.
   const std::optional<Schema>& schema() const {
@@ -94,6 +102,14 @@ class Predictor {
   const Budget& budget() const { return server_->budget(); }
 
  private:
+  Predictor(const SavedModel& model, const Dataset& dataset, const PredictorOptions& options,
+            detail::serving::MakeOwnModel make)
+      : server_(std::make_shared<detail::serving::Server>(model, std::move(make), options.memory,
+                                                          options.fanouts, options.seed)),
+        targets_(std::make_shared<detail::serving::TargetIndex>(server_)) {
+    targets_->set_dataset(dataset);
+  }
+
   std::shared_ptr<detail::serving::Server> server_;
   std::shared_ptr<detail::serving::TargetIndex> targets_;
 };

@@ -52,6 +52,19 @@ inline void warn_of_categories(const std::vector<std::string>& wanted,
   }
 }
 
+/// `wanted` names the model's columns, which must have matched.
+inline void warn_of_columns(const std::vector<std::string>& wanted, const Dataset& dataset,
+                            DatasetMatch& match) {
+  const std::vector<std::string>& names = dataset.schema().feature_names;
+  warn_of_categories(wanted, names, match);
+  if (wanted.empty() == names.empty()) return;
+  match.warnings.push_back(
+      names.empty() ? text("the dataset's columns have no names, so they are taken to be the ",
+                           "model's, in its order: ", some_names(wanted))
+                    : text("the model has no names for its columns, so it takes the dataset's in ",
+                           "their order: ", some_names(names)));
+}
+
 inline void match_stored_input(const SavedModel& saved, const InputSpec& input,
                                const Dataset& dataset, DatasetMatch& match) {
   Schema named = saved.weights.schema.value_or(Schema());
@@ -75,14 +88,18 @@ inline void match_stored_input(const SavedModel& saved, const InputSpec& input,
          dataset.name(), " has ", shape_text(match.shape), like_its_own);
   }
 
-  const std::vector<std::string>& names = dataset.schema().feature_names;
-  warn_of_categories(named.feature_names, names, match);
-  if (named.feature_names.empty() == names.empty()) return;
-  match.warnings.push_back(
-      names.empty() ? text("the dataset's columns have no names, so they are taken to be the ",
-                           "model's, in its order: ", some_names(named.feature_names))
-                    : text("the model has no names for its columns, so it takes the dataset's in ",
-                           "their order: ", some_names(names)));
+  warn_of_columns(named.feature_names, dataset, match);
+}
+
+inline void warn_of_edge_weights(const SavedModel& saved, const Dataset& dataset,
+                                 DatasetMatch& match) {
+  if (const bool had_weights = saved.info.edge_weights;
+      dataset.graph().weights().empty() == had_weights) {
+    match.warnings.push_back(text("the dataset has ", had_weights ? "no " : "",
+                                  "edge weights, but the model ",
+                                  saved.is_imported ? "may have been" : "was", " trained ",
+                                  had_weights ? "with some" : "without"));
+  }
 }
 
 inline void match_edges(const SavedModel& saved, const ModelSpec& spec, const Dataset& dataset,
@@ -102,13 +119,7 @@ inline void match_edges(const SavedModel& saved, const ModelSpec& spec, const Da
   if (takes_edges && saved.weights.schema) check_edge_feature_names(*saved.weights.schema, dataset);
   if (edges && !takes_edges)
     match.warnings.emplace_back("the model takes no edge features, so the dataset's go unused");
-  if (const bool had_weights = saved.info.edge_weights;
-      dataset.graph().weights().empty() == had_weights) {
-    match.warnings.push_back(text("the dataset has ", had_weights ? "no " : "",
-                                  "edge weights, but the model ",
-                                  saved.is_imported ? "may have been" : "was", " trained ",
-                                  had_weights ? "with some" : "without"));
-  }
+  warn_of_edge_weights(saved, dataset, match);
 }
 
 inline void match_readout(const SavedModel& saved, const ModelSpec& spec, const Dataset& dataset) {

@@ -281,8 +281,9 @@ inline bool SavedModel::is_in(const Safetensors& file) {
 inline ModelSpec SavedModel::spec() const {
   std::optional<ModelSpec> found = detail::saved::spec_in(info);
   if (!found) {
-    detail::fail(path, ": it holds a custom model's weights, with no architecture; ",
-                 "make that model, and call load_weights()");
+    detail::fail(
+        path, ": it holds a custom model's weights, with no architecture; ",
+        "make that model, and call load_weights(), or give a Predictor a function that makes it");
   }
   detail::check_spec(*found, path.native());
   std::size_t values = 0;

@@ -44,10 +44,14 @@ struct ServedData {
         nodes(dataset.num_nodes()),
         graph(dataset.graph()),
         sampler(graph, {.fanouts = model.fanouts}) {
-    match(model, dataset);
+    if (model.network) {
+      match(model, *model.network, dataset);
+    } else {
+      match_own(model, dataset);
+    }
     if (graph.has_times()) temporal.emplace(graph, model.temporal);
-    if (model.network.graph_degrees() != nullptr) Degrees::check_untimed(graph);
-    const bool needs_degrees = model.network.graph_degrees() != nullptr;
+    if (model.needs_degrees()) Degrees::check_untimed(graph);
+    const bool needs_degrees = model.needs_degrees();
     plan_memory(room, needs_degrees ? nodes * sizeof(Degree) : 0);
 
     const bool is_same_graph =
@@ -120,32 +124,51 @@ struct ServedData {
   std::vector<std::string> warnings{};
 
  private:
-  void match(ServedModel& model, const Dataset& dataset) {
+  void match(ServedModel& model, const Network<HostContext>& network, const Dataset& dataset) {
+    const ModelSpec& spec = network.spec();
     const DataRecord& record = model.ctx.data_record();
     DatasetMatch found;
     check_edge_weights(record, dataset);
-    if (model.spec().has_types() || dataset.has_types()) {
+    if (spec.has_types() || dataset.has_types()) {
+      network.attach(dataset);
       match_types(model, dataset);
       return;
     }
-    if (const InputSpec* const stored = model.spec().input(InputKind::features)) {
+    if (const InputSpec* const stored = spec.input(InputKind::features)) {
       match_stored_input(model.description, *stored, dataset, found);
       require_host(dataset.source(), "Predictor");
       features = ServedRows{dataset.source(), nodes, column_places(record, dataset)};
     }
-    if (EmbeddingInput* const embedding = model.network.embedding_input())
+    if (EmbeddingInput* const embedding = model.embedding())
       embedding->attach(name, graph, NodeIdentity(dataset));
-    match_edges(model.description, model.spec(), dataset, found);
+    match_edges(model.description, spec, dataset, found);
     const auto takes_edges = [](const LayerSpec& layer) { return !layer.edge_shape.empty(); };
     if (const std::optional<AnyFeatureStore>& store = dataset.edge_features();
-        store && std::any_of(model.spec().layers.begin(), model.spec().layers.end(), takes_edges)) {
+        store && std::any_of(spec.layers.begin(), spec.layers.end(), takes_edges)) {
       edge_features = ServedRows{*store, graph.num_edges()};
     }
     warnings = std::move(found.warnings);
   }
 
+  /// A model of the user's own has no spec, so it is given what fit() gives it.
+  void match_own(ServedModel& model, const Dataset& dataset) {
+    if (dataset.has_types()) refuse_untyped_model(name);
+    if (dataset.num_graphs() != 0)
+      fail(name, ": it is a set of graphs, and a Predictor scores nodes; use infer()");
+    const DataRecord& record = model.ctx.data_record();
+    match_features(record, dataset, {});
+    require_host(dataset.source(), "Predictor");
+    features = ServedRows{dataset.source(), nodes, column_places(record, dataset)};
+    if (const auto& store = dataset.edge_features())
+      edge_features = ServedRows{*store, graph.num_edges()};
+    if (!record.schema) return;
+    DatasetMatch found;
+    warn_of_columns(record.schema->feature_names, dataset, found);
+    warn_of_edge_weights(model.description, dataset, found);
+    warnings = std::move(found.warnings);
+  }
+
   void match_types(ServedModel& model, const Dataset& dataset) {
-    model.network.attach(dataset);
     match_features(model.ctx.data_record(), dataset, {});
     typed = *dataset.source().typed();
     for (const AnySource& rows : typed->sources()) type_features.push_back({rows, rows.size()});

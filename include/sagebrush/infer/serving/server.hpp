@@ -25,8 +25,9 @@ namespace sagebrush::detail::serving {
 /// frees every worker, and runs alone. So whether a request fits does not depend on the traffic.
 class Server {
  public:
-  Server(const SavedModel& saved, std::size_t memory, std::vector<int> fanouts, std::uint64_t seed)
-      : model_(saved, memory, std::move(fanouts), seed),
+  Server(const SavedModel& saved, MakeOwnModel make, std::size_t memory, std::vector<int> fanouts,
+         std::uint64_t seed)
+      : model_(saved, std::move(make), memory, std::move(fanouts), seed),
         room_(budget().limit() - budget().used()),
         held_(budget(), "the graph and the features") {}
 
@@ -49,7 +50,7 @@ class Server {
 
   void score(std::span<const NodeId> nodes, std::span<float> out) {
     check_room(nodes.size(), out);
-    const std::size_t width = model_.spec().outputs();
+    const std::size_t width = model_.outputs();
     std::size_t piece = std::min(nodes.size(), largest_piece);
     std::size_t done = 0;
     const auto attempt = [&](Turn& turn) {
@@ -108,7 +109,7 @@ class Server {
   }
 
   void check_room(std::size_t nodes, std::span<const float> out) const {
-    const std::size_t width = model_.spec().outputs();
+    const std::size_t width = model_.outputs();
     if (out.size() == nodes * width) return;
     fail("Predictor: there is room for ", out.size(), " outputs, but the model gives ", width,
          " for each of ", nodes, " nodes; give room for ", nodes * width);

@@ -21,8 +21,9 @@ namespace sagebrush::detail::serving {
 /// embeddings of all its nodes. Thread-safe.
 class TargetIndex {
  public:
-  explicit TargetIndex(std::shared_ptr<Server> server)
-      : server_(std::move(server)), head_(pair_weights_of(server_->model().network)) {}
+  explicit TargetIndex(std::shared_ptr<Server> server) : server_(std::move(server)) {
+    if (const auto& network = server_->model().network) head_ = pair_weights_of(*network);
+  }
 
   /// Gives the server this dataset, and forgets the last one's embeddings.
   void set_dataset(const Dataset& dataset) {
@@ -39,7 +40,7 @@ class TargetIndex {
     check_ranks_targets(server_->model().description.weights.schema, head_, k);
     std::unique_lock behind_updates(update_mutex_);
     const std::shared_lock lock(requests_);
-    std::vector<float> own(server_->model().spec().outputs());
+    std::vector<float> own(server_->model().outputs());
     if (!relations_.contains(name)) relations_.emplace(name, relations_named(*graph_, name));
     const LinkRelations& relations = relations_.at(name);
     const KnownLinks known{*graph_, relations, relations.only(source)};

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <numeric>
 #include <optional>
@@ -23,14 +24,13 @@
 
 namespace sagebrush::detail::serving {
 
-/// Answers one request at a time: it samples, fetches the rows, and runs a Network that reads the
+/// Answers one request at a time: it samples, fetches the rows, and runs a model that reads the
 /// shared weights. Its buffers only grow, and each is charged to the budget before it does.
 class Worker {
  public:
   explicit Worker(ServedModel& model)
       : model_(model),
         ctx_(SharingWith(), model.ctx),
-        network_(ctx_, model.spec()),
         held_(ctx_.budget(), "the requests' samples"),
         added_(ctx_.budget()),
         node_rows_(ctx_.budget()),
@@ -38,9 +38,15 @@ class Worker {
         typed_(ctx_.budget()),
         new_embedding_(model.embedding_width()),
         embedding_buffer_(model.embedding_width()) {
-    if (GraphDegrees* const degrees = network_.graph_degrees())
+    if (!model.network) {
+      forward_ = model.make_own(ctx_).forward;
+      return;
+    }
+    const Network<HostContext>& network = network_.emplace(ctx_, model.network->spec());
+    forward_ = std::cref(network);
+    if (GraphDegrees* const degrees = network.graph_degrees())
       degrees->set(Degrees::shared(degrees_));
-    if (EmbeddingInput* const embedding = network_.embedding_input()) {
+    if (EmbeddingInput* const embedding = network.embedding_input()) {
       embedding->read_with(
           [this](std::span<const NodeId> ids, EmbeddingRows::Visit visit) { look_up(ids, visit); });
     }
@@ -133,14 +139,15 @@ class Worker {
       blocks_.front() = blocks_.front().with(details);
     }
     if (data.edge_features) add_edge_features(*data.edge_features, node.edge_features);
-    if (network_.graph_degrees() != nullptr) add_degrees(data);
+    if (model_.needs_degrees()) add_degrees(data);
 
     Tape tape(ctx_, Mode::evaluate);
     const Tensor<HostContext> input = data.features
                                           ? tape.input(Batch{.nodes = nodes, .features = rows})
                                           : tape.input(rows).of_nodes(nodes);
-    const TensorView<const float> outputs = network_(input, blocks_).values();
+    const TensorView<const float> outputs = forward_(input, blocks_).values();
     data.check_unchanged();
+    check_size(outputs.layout, out.size() / model_.outputs());
 
     const std::size_t width = outputs.layout.row_size();
     std::copy_n(outputs.data, out.size(), out.begin());
@@ -152,6 +159,13 @@ class Worker {
            has_new_node_ ? "the new node" : text("node ", nodes[i]),
            " is NaN or infinite; look for such features of nodes or edges near it");
     }
+  }
+
+  void check_size(const Layout& outputs, std::size_t seeds) const {
+    if (outputs.rows == seeds && outputs.row_size() == model_.outputs()) return;
+    fail("Predictor: the model gave ", outputs.rows, " rows of ", outputs.row_size(),
+         " values for ", seeds, " nodes, but its outputs() is ", model_.outputs(),
+         "; make its depth() and outputs() agree with its forward pass");
   }
 
   void add_edge_features(const ServedRows& from, std::span<const float> given) {
@@ -219,7 +233,8 @@ class Worker {
 
   const ServedModel& model_;
   HostContext ctx_;
-  Network<HostContext> network_;
+  std::optional<Network<HostContext>> network_;
+  decltype(OwnModel::forward) forward_;  // Of that network, or of a model of the user's own.
 
   Reservation held_;
   std::size_t most_edges_ = fewest_edges;
