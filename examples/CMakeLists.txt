@@ -1,5 +1,6 @@
 sagebrush_lint_only()
 
+sagebrush_add_program(first_model first_model.cpp)
 sagebrush_add_program(quickstart quickstart.cpp)
 sagebrush_add_program(demo demo.cpp)
 sagebrush_add_program(link_prediction link_prediction.cpp)
@@ -9,7 +10,7 @@ sagebrush_add_program(brain_regions brain_regions.cpp)
 target_link_libraries(brain_regions PRIVATE sagebrush::session sagebrush::import)
 
 if(SAGEBRUSH_MERGE_TESTS)  # A single build for the tests. These spend their time in the microkernels.
-  foreach(example quickstart link_prediction custom_layer serving brain_regions)
+  foreach(example first_model quickstart link_prediction custom_layer serving brain_regions)
     target_compile_options(${example} PRIVATE $<$<CONFIG:Release>:-Og> $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
   endforeach()
 endif()

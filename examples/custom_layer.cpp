@@ -1,8 +1,17 @@
-// A model of one's own: a new operation, and a new layer that uses it beside the public ones.
+// An operation, a layer and a model of one's own: trained, saved, run on a whole graph, and served.
+// docs/tutorial-own-model.md walks through this file, and quotes it.
 
+#include <algorithm>
 #include <cmath>
 #include <cstdio>
+#include <numeric>
+#include <optional>
+#include <sagebrush/infer/predictor.hpp>
 #include <sagebrush/sagebrush.hpp>
+#include <sagebrush/train/saved_model.hpp>
+#include <span>
+#include <string>
+#include <vector>
 
 namespace sb = sagebrush;
 
@@ -10,6 +19,7 @@ namespace {
 
 using Context = sb::Context<sb::Cpu>;
 using Tensor = sb::Tensor<Context>;
+using Parameters = sb::NamedParameters<Context>;
 
 /// A new operation computes its values, and records how a gradient passes back through it. This one
 /// loops over floats in host memory.
@@ -47,36 +57,118 @@ class MeanMaxLayer {
                 max_(aggregate(x, block, sb::Reduce::max)));
   }
 
+  Parameters named_parameters() const {
+    Parameters all;
+    append_parameters(all, "own.", own_.named_parameters());
+    append_parameters(all, "mean.", mean_.named_parameters());
+    append_parameters(all, "max.", max_.named_parameters());
+    return all;
+  }
+
  private:
   sb::Linear<Context> own_;
   sb::Linear<Context> mean_;
   sb::Linear<Context> max_;
 };
 
-/// A model maps a batch's input and blocks to logits, and names its context. fit() needs no more.
-struct Model {  // NOLINT(*-member-init): an aggregate
-  Context* ctx;
-  MeanMaxLayer first;
-  sb::SageLayer<Context> second;
+class Model {
+ public:
+  Model(Context& ctx, const sb::Schema& data)
+      : ctx_(&ctx),
+        classes_(data.outputs),
+        first_(ctx, data.shape.at(0), hidden),
+        second_(ctx, {.in = hidden, .out = classes_}) {}
 
+  // fit() and evaluate() need these two.
+  Context& context() const { return *ctx_; }
   Tensor operator()(const Tensor& x, std::span<const sb::Block> blocks) const {
-    return second(global_pool(first(x, blocks[0])), blocks[1]);
+    return apply_layer(1, apply_layer(0, x, blocks[0]), blocks[1]);
   }
-  Context& context() const { return *ctx; }
+
+  // infer() also needs these three.
+  static std::size_t depth() { return 2; }
+  Tensor apply_layer(std::size_t layer, const Tensor& x, const sb::Block& block) const {
+    return layer == 0 ? global_pool(first_(x, block)) : second_(x, block);
+  }
+  static std::optional<sb::Reduce> neighbor_reduce(std::size_t layer) {
+    return layer == 0 ? std::nullopt : std::optional(sb::Reduce::mean);
+  }
+
+  // Saving and loading need this.
+  Parameters named_parameters() const {
+    Parameters all;
+    append_parameters(all, "first.", first_.named_parameters());
+    append_parameters(all, "second.", second_.named_parameters());
+    return all;
+  }
+
+  // A Predictor needs this, with depth() and named_parameters().
+  std::size_t outputs() const { return classes_; }
+
+ private:
+  static constexpr std::size_t hidden = 16;
+  Context* ctx_;
+  std::size_t classes_;
+  MeanMaxLayer first_;
+  sb::SageLayer<Context> second_;
 };
+
+void train(const sb::Dataset& dataset, const std::string& file) {
+  Context ctx({.seed = 7});
+  const Model model(ctx, dataset.schema());
+  const auto result =
+      sb::fit(model, dataset,
+              {.fanouts = {10, 10}, .epochs = 4, .optimizer = sb::AdamOptions{.lr = 0.01F}});
+  std::printf("test accuracy %.1f%%\n", 100 * result.test_accuracy.value_or(0));
+  sb::save_model(file, model);
+}
+
+void predict(const sb::Dataset& dataset, const sb::SavedModel& saved, const std::string& out) {
+  Context ctx;
+  const Model model(ctx, saved.weights.schema.value_or(dataset.schema()));
+  sb::load_weights(model, saved.weights);
+
+  std::vector<sb::NodeId> nodes(dataset.num_nodes());
+  std::iota(nodes.begin(), nodes.end(), sb::NodeId{0});
+  sb::infer(model, dataset, nodes, out);
+  std::printf("wrote %zu rows of %zu logits to %s\n", nodes.size(), model.outputs(), out.c_str());
+}
+
+void show(const char* what, const std::vector<float>& logits) {
+  const auto best = std::max_element(logits.begin(), logits.end());
+  std::printf("%s: class %td, with the logit %.4f\n", what, best - logits.begin(), *best);
+}
+
+void serve(const sb::Dataset& dataset, const sb::SavedModel& saved, sb::NodeId node) {
+  const sb::Schema schema = saved.weights.schema.value_or(dataset.schema());
+  const sb::Predictor predictor(
+      saved, [schema](Context& ctx) { return Model(ctx, schema); }, dataset);
+  show("the stored node", predictor.predict(node));
+
+  const std::vector<float> row = dataset.source().gather<float>(std::span(&node, 1));
+  std::vector<sb::NodeId> buffer;
+  const auto neighbors = dataset.graph().neighbors(node, buffer);
+  show("a new node like it", predictor.predict_new({.row = row, .neighbors = neighbors}));
+}
 
 }  // namespace
 
 int main(int argc, char** argv) try {
-  const auto dataset = sb::Dataset::open(argc > 1 ? argv[1] : "build/demo-data");
-  const std::size_t channels = sb::Layout::of(1, dataset.features().row_shape()).channels;
-  constexpr std::size_t hidden = 16;
-
-  Context ctx;
-  const Model model{&ctx, {ctx, channels, hidden}, {ctx, {.in = hidden, .out = dataset.classes()}}};
-  const auto result =
-      sb::fit(model, dataset, {.epochs = 4, .optimizer = sb::AdamOptions{.lr = 0.01F}});
-  std::printf("test accuracy %.1f%%\n", 100 * result.test_accuracy.value_or(0));
+  const std::vector<std::string> words(argv + 1, argv + argc);
+  if (words.size() == 3 && words[0] == "train") {
+    train(sb::Dataset::open(words[1]), words[2]);
+  } else if (words.size() == 4 && words[0] == "predict") {
+    predict(sb::Dataset::open(words[1]), sb::SavedModel::open(words[2]), words[3]);
+  } else if (words.size() == 4 && words[0] == "serve" && words[3].size() < 10 &&
+             words[3].find_first_not_of("0123456789") == std::string::npos) {
+    serve(sb::Dataset::open(words[1]), sb::SavedModel::open(words[2]),
+          static_cast<sb::NodeId>(std::stoul(words[3])));
+  } else {
+    throw sb::Error(
+        "usage: custom_layer train DATASET MODEL\n"
+        "       custom_layer predict DATASET MODEL OUT.npy\n"
+        "       custom_layer serve DATASET MODEL NODE_NUMBER");
+  }
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());
   return 1;

@@ -154,25 +154,42 @@ if(Python3_FOUND AND NOT SAGEBRUSH_SANITIZERS)
     COMMAND ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/bench/gpu_check_test.py)
 endif()
 
-add_test(NAME "The README shows the quickstart as it is"
-  COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -P ${CMAKE_CURRENT_SOURCE_DIR}/readme.cmake)
+# Runs the commands of docs/tutorial-PAGE.md, on the files in the folder `data`.
+function(add_tutorial name page data)
+  set(command ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/docs/tutorials.py
+    ${PROJECT_SOURCE_DIR}/docs/tutorial-${page}.md $<TARGET_FILE_DIR:sagebrush_cli> ${data})
+  if(NOT Python3_FOUND)
+    set(command ${CMAKE_COMMAND} -E echo "SKIPPED: it needs Python 3.11")
+  elseif(CMAKE_BUILD_TYPE STREQUAL Debug AND NOT page STREQUAL own-model)
+    set(command ${CMAKE_COMMAND} -E echo "SKIPPED: it is too slow without optimisation")
+  endif()
+  add_test(NAME ${name} COMMAND ${command})
+  set_tests_properties(${name} PROPERTIES LABELS examples ${skip})
+endfunction()
 
 if(TARGET demo)
   set(data ${CMAKE_CURRENT_BINARY_DIR}/demo-data)
   add_test(NAME "The demo learns" COMMAND demo ${data})
   add_test(NAME "The quickstart learns" COMMAND quickstart ${data})
-  add_test(NAME "The custom layer learns" COMMAND custom_layer ${data})
-  set_tests_properties("The demo learns" "The custom layer learns" PROPERTIES
+  add_test(NAME "The README's program learns" COMMAND first_model ${data})
+  add_tutorial("The tutorial on a model of one's own works" own-model ${data})
+  set_tests_properties("The demo learns" "The README's program learns" PROPERTIES
     LABELS examples PASS_REGULAR_EXPRESSION "test accuracy 9[0-9]\\.")
   set_tests_properties("The quickstart learns" PROPERTIES
     LABELS examples PASS_REGULAR_EXPRESSION "epoch 0: loss 1\\..*epoch 9: loss 0\\.[0-4]")
   set_tests_properties("The demo learns" PROPERTIES FIXTURES_SETUP demo_data)
-  set_tests_properties("The quickstart learns" "The custom layer learns" PROPERTIES
-    FIXTURES_REQUIRED demo_data)
+  set_tests_properties("The quickstart learns" "The README's program learns"
+    "The tutorial on a model of one's own works" PROPERTIES FIXTURES_REQUIRED demo_data)
 
   add_test(NAME "Link prediction learns" COMMAND link_prediction ${data})
   set_tests_properties("Link prediction learns" PROPERTIES LABELS examples
     FIXTURES_REQUIRED demo_data PASS_REGULAR_EXPRESSION "test AUC 0\\.(7[5-9]|[89])")
+endif()
+
+if(TARGET sagebrush_cli)
+  add_tutorial("The tutorial on scans works" scans /usr/share/mricron/templates)
+  add_tutorial("The tutorial on recommendations works" recommendations
+    ${SAGEBRUSH_TEST_DATA}/typed/ml-latest-small)
 endif()
 
 if(TARGET serving)

@@ -9,6 +9,7 @@ from pathlib import Path
 from library import NOT_CODE, UMBRELLA, Library
 
 BLOCK = re.compile(r"^ *```(?:cpp|c\+\+)\n(.*?)^ *```", re.MULTILINE | re.DOTALL | re.IGNORECASE)
+EXCERPT = re.compile(r"^<!-- (examples/\S+) -->\n```cpp\n(.*?)^```", re.MULTILINE | re.DOTALL)
 INCLUDE = re.compile(r"^#include .*", re.MULTILINE)
 
 
@@ -29,11 +30,21 @@ class Block:
 
 
 def blocks_of(page: Path) -> Iterator[Block]:
-    text = page.read_text()
+    """Excerpts are left out, since the build compiles their files."""
+    text = EXCERPT.sub(lambda excerpt: "\n" * excerpt[0].count("\n"), page.read_text())
     headers = [UMBRELLA]
     for block in BLOCK.finditer(text):
         headers = headers + re.findall(r"^#include <sagebrush/(.*)>", block[1], re.MULTILINE)
         yield Block(page, text.count("\n", 0, block.start(1)) + 1, block[1], headers)
+
+
+def excerpt_faults(root: Path, page: Path) -> Iterator[str]:
+    text = page.read_text()
+    for excerpt in EXCERPT.finditer(text):
+        source = root / excerpt[1]
+        if not source.exists() or excerpt[2] not in source.read_text():
+            line = text.count("\n", 0, excerpt.start()) + 1
+            yield f"{page}:{line}: {excerpt[1]} does not have this code; copy it over again"
 
 
 def include_faults(library: Library, block: Block) -> Iterator[str]:

@@ -9,7 +9,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from blocks import blocks_of, compile_faults, include_faults
+from blocks import blocks_of, compile_faults, excerpt_faults, include_faults
+from index import index_faults
 from library import Library
 from planted import FAULTS, FILES
 from prose import prose_faults
@@ -23,6 +24,8 @@ def faults_under(root: Path, compiler: list[str]) -> list[str]:
     compiled = [block for block in blocks if block.compiles_with(compiler)]
     return [
         *reference_faults(root, library),
+        *index_faults(root),
+        *(fault for page in pages for fault in excerpt_faults(root, page)),
         *(fault for page in pages for fault in prose_faults(library, page)),
         *(fault for block in blocks for fault in include_faults(library, block)),
         *compile_faults(root, compiled, compiler),

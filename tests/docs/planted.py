@@ -29,6 +29,9 @@ namespace given { namespace sb = sagebrush; }
 | `walk` | `core/walk.hpp` | Walks |
 """,
     "docs/saving.md": "```cpp\n#include <sagebrush/io/save.hpp>\n```\n",
+    "docs/README.md": "| [API](api.md) | All but [saving](saving.md) |\n",
+    "docs/walking.md": "<!-- examples/walk.cpp -->\n```cpp\nsb::walk({.steps = 1});\n```\n",
+    "examples/walk.cpp": "sb::walk({.steps = 2});\n",
     "README.md": """`sb::run` is in [a page](docs/run.md), under [a heading](docs/api.md#run).
 ```cpp
 sb::save();
@@ -51,6 +54,9 @@ FAULTS = [
     "api.md:3: core/walk.hpp has no public Hidden",
     "api.md:4: † is for",
     "api.md:5: there is no io/load.hpp",
+    "docs/README.md: add a row for docs/saving.md",
+    "docs/README.md: add a row for examples/walk.cpp",
+    "walking.md:1: examples/walk.cpp does not have this code",
     "README.md:1: there is no sb::run",
     "README.md:1: the link to docs/run.md",
     "README.md:1: the link to docs/api.md#run",
