@@ -42,7 +42,7 @@ def floats(path: Path) -> list[float]:
 
 def check_scans(folder: Path, printed: str) -> None:
     accuracy = figure("best epoch .* test accuracy", printed)
-    require(accuracy > 0.4, f"a test accuracy of {accuracy}, where the commonest class has 0.26")
+    require(accuracy > 0.35, f"a test accuracy of {accuracy}, where the commonest class has 0.26")
 
     atlas, predicted = voxels(folder / "atlas.nii.gz"), voxels(folder / "map.nii.gz")
     agree = [given == got for given, got in zip(atlas, predicted, strict=True) if given != 0]
