@@ -2,7 +2,9 @@
 
     python3 bench/compare_typed.py [typed] [typed-disk] [--rounds N] [--data DIR] [--program FILE]
 
-The method is compare.py's. On disk, Sagebrush's budget is a quarter of the features.
+The method is compare.py's. On disk, Sagebrush's budget is a quarter of the features. It then
+takes a batch in parts, and counts a row once for each part that needs it. So the rows that are
+compared with the peer's come from an untimed run of the same batches with no budget.
 """
 
 import argparse
@@ -39,13 +41,19 @@ def compare(name: str, args: argparse.Namespace) -> bool:
     model = [f"--fanouts={','.join(map(str, w.fanouts))}", f"--hidden={w.hidden}", "--dropout=0"]
     steps = [f"--batch-size={w.batch}", f"--steps={w.steps}", f"--warmup={w.warmup}", "--lr=0.001"]
     budget = [f"--memory={w.feature_bytes // 4 >> 20}MiB"] if w.memory_cap_gib else []
-    ours: Command = [args.program, "train", folder / "prepared", *model, *steps, *budget]
+    ours: Command = [args.program, "train", folder / "prepared", *model, *steps]
+    ours += ["--no-eval", "--json"]
     peer: Command = [PEERS / "peer", "pyg", PEERS / "typed_peer.py", name, folder]
     subprocess.run([*peer, "--prepare"], check=True)
-    entries = [Contender("sagebrush", [*ours, "--no-eval", "--json"]), Contender("pyg", peer)]
+    entries = [Contender("sagebrush", [*ours, *budget]), Contender("pyg", peer)]
     if not w.memory_cap_gib:
         entries.append(Contender("pyg in place", [*peer, "--in-place"]))
     take_turns(entries, folder, w.memory_cap_gib, args.rounds)
+    if budget:
+        whole = Contender("whole batches", ours)
+        whole.run()
+        print(f"\nsagebrush's parts of a batch have {entries[0].rows[0]:.0f} input rows together")
+        entries[0].rows = whole.rows
     return report(name, entries)
 
 

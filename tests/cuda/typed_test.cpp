@@ -32,3 +32,24 @@ TEST_CASE("A model with node types trains and infers on a GPU as on the CPU") {
                              std::vector{sb::evaluate(expected, dataset, dataset.val()).loss}) <
         1e-4);
 }
+
+TEST_CASE("A GPU trains on the sums of a sweep over node types") {
+  SKIP_WITHOUT_GPU();
+  const test::TypedShop shop(60, {5});
+  const sb::Dataset dataset = shop.dataset();
+  const auto logits_with = [&](sb::Caching cache) {
+    sb::Context<sb::Cuda> ctx({.threads = 1});
+    const sb::Network model(ctx, sb::spec_for(dataset, {.hidden = 4}));
+    const sb::FitResult result = sb::fit(model, dataset,
+                                         {.fanouts = {2, 4},
+                                          .batch_size = 4,
+                                          .steps = 2,
+                                          .optimizer = sb::SgdOptions{.lr = 0.1F},
+                                          .evaluate = false,
+                                          .storage = {.cache = cache}});
+    CHECK((result.plan.sweep_parts != 0) == (cache == sb::Caching::sweep));
+    return sb::infer(model, dataset, std::vector<sb::NodeId>{0, 5, 119}).values;
+  };
+  CHECK(test::relative_error(logits_with(sb::Caching::sweep), logits_with(sb::Caching::automatic)) <
+        1e-4);
+}

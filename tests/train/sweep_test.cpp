@@ -165,8 +165,10 @@ TEST_CASE("A sweep counts its rows once it has read them") {
   sb::Sample sample;
   sb::NeighborSampler(dataset.graph(), {.fanouts = {5}})
       .sample({dataset.train(), ctx.key()}, sample);
-  sb::detail::SweepRuns runs;
-  for (int i = 0; i < 3; ++i) REQUIRE(sweep.add(sample, runs));
+  std::vector<sb::detail::SweepRuns> runs;
+  sb::detail::TypedSplit split;
+  find_runs(sample, sweep.sizes(), split, runs);
+  for (int i = 0; i < 3; ++i) REQUIRE(sweep.add(runs));
   CHECK(sweep.counters().hits == 0);  // A recorder takes differences, so no count may fall.
   sweep.run();
   CHECK(sweep.counters().hits == 2 * sample.nodes().size());

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -114,6 +115,28 @@ struct DataRecord {
     if (!std::exchange(is_settled, true)) parameters = all_parameters;
   }
 };
+
+/// One type's part of a model's input scaling, which has the channels of all of the schema's types
+/// in turn. Empty if that part changes nothing.
+inline ChannelScaling scaling_of_type(const DataRecord& record, const std::string& name) {
+  if (record.inputs.empty() || !record.schema) return {};
+  std::size_t first = 0;
+  for (const TypeSchema& type : record.schema->node_types) {
+    const std::size_t count = type.shape.empty() ? 0 : type.shape.front();
+    if (count > record.inputs.size() - first) record.inputs.check_size(first + count);
+    if (type.name != name) {
+      first += count;
+      continue;
+    }
+    const auto mean = std::span(record.inputs.mean()).subspan(first, count);
+    const auto deviation = std::span(record.inputs.deviation()).subspan(first, count);
+    if (std::cmp_equal(std::ranges::count(mean, 0.0F) + std::ranges::count(deviation, 1.0F),
+                       2 * count))
+      break;
+    return {{mean.begin(), mean.end()}, {deviation.begin(), deviation.end()}};
+  }
+  return {};
+}
 
 /// Gives a flag a value until the end of the scope.
 class ScopedFlag {

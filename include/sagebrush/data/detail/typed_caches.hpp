@@ -13,21 +13,34 @@
 
 namespace sagebrush::detail {
 
-/// A reader and a cache for each node type whose rows are in a file. They share one queue depth and
-/// one number of bytes.
+/// A reader and a cache for each node type whose rows are in a file. The caches share one number of
+/// bytes.
 class TypedCaches {
  public:
-  /// What the readers take from the budget.
-  static std::size_t reader_bytes(const TypedRows& rows, const FileReaderOptions& options) {
-    const std::size_t count = mapped_types(rows).size();
-    return count * FileReader::bytes_for(shared(options, count));
+  /// The most readers that it has, or else 1.
+  static std::size_t count_readers(const TypedRows& rows) {
+    return std::max<std::size_t>(mapped_types(rows).size(), 1);
+  }
+
+  /// `rows`, with a reader in place of each mapped file, and no caches. Appends to `readers`.
+  static TypedRows with_readers(Budget& budget, const TypedRows& rows,
+                                const FileReaderOptions& options,
+                                std::vector<FileReader>& readers) {
+    std::vector<AnySource> sources(rows.sources().begin(), rows.sources().end());
+    for (const std::size_t type : mapped_types(rows)) {
+      if (const AnyFeatureStore* const file = sources[type].file())
+        sources[type] = readers.emplace_back(budget, *file, options);
+    }
+    return {rows.graph(), std::move(sources)};
   }
 
   /// A small type is kept whole. The others share the rest of `bytes` by their sizes, but
   /// each gets `batch_rows` rows as far as an equal share allows.
   TypedCaches(Budget& budget, const TypedRows& rows, const FileReaderOptions& options,
               CachePolicy policy, std::size_t bytes, std::size_t batch_rows)
-      : graph_(rows.graph()), sources_(rows.sources().begin(), rows.sources().end()) {
+      : graph_(rows.graph()) {
+    const TypedRows read = with_readers(budget, rows, options, readers);
+    sources_.assign(read.sources().begin(), read.sources().end());
     std::vector<std::size_t> types = mapped_types(rows);
     const auto bytes_for = [&](std::size_t type, std::size_t slots) {
       const AnySource& own = rows.sources()[type];
@@ -51,8 +64,6 @@ class TypedCaches {
               : std::min({all, bytes, std::max(least, static_cast<std::size_t>(part))});
       bytes -= share;
       wanted -= static_cast<double>(all);
-      if (source.file() != nullptr)
-        source = readers.emplace_back(budget, *source.file(), shared(options, types.size()));
       source = caches.emplace_back(budget, source, RowCacheOptions{share, policy});
     }
   }
@@ -70,12 +81,6 @@ class TypedCaches {
     return types;
   }
 
-  static FileReaderOptions shared(FileReaderOptions options, std::size_t readers) {
-    options.queue_depth =
-        std::max<std::size_t>(options.queue_depth / std::max<std::size_t>(readers, 1), 2);
-    return options;
-  }
-
   Graph graph_;
   std::vector<AnySource> sources_;
 };
@@ -84,8 +89,9 @@ class TypedCaches {
 inline AnySource typed_source_within(Budget& budget, const AnySource& source) {
   const std::size_t free = budget.limit() - budget.used();
   if (source.memory().mapped <= free / 4 * 3) return source.charged_to(budget);
-  return TypedCaches(budget, *source.typed(), {.queue_depth = queue_depth_within(free)},
-                     CachePolicy::look_ahead, free / 2, too_large)
+  const std::size_t depth = queue_depth_within(free / TypedCaches::count_readers(*source.typed()));
+  return TypedCaches(budget, *source.typed(), {.queue_depth = depth}, CachePolicy::look_ahead,
+                     free / 2, too_large)
       .rows();
 }
 

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "sagebrush/core/block.hpp"
+#include "sagebrush/core/detail/prefetch.hpp"
 #include "sagebrush/core/detail/typed_batch.hpp"
 #include "sagebrush/core/error.hpp"
 #include "sagebrush/data/detail/typed_rows.hpp"
@@ -29,7 +30,7 @@ class TypedSplit {
     return 2 * ((rows * per_row) + (edges * per_edge));
   }
 
-  /// `addresses` are those that `source` lent for the sample's nodes.
+  /// `addresses` are those that `source` lent for the sample's nodes, or none.
   [[gnu::noinline]] TypedBatch& split(const TypedRows& source, const Sample& sample,
                                       std::span<const std::byte* const> addresses) {
     const GraphTypes& types = source.types();
@@ -79,7 +80,7 @@ class TypedSplit {
       Nodes& own = nodes_[type_of_[i]];
       place_[i] = static_cast<NodeId>(own.ids.size());
       own.ids.push_back(nodes[i]);
-      own.addresses.push_back(addresses[i]);
+      own.addresses.push_back(addresses.empty() ? nullptr : addresses[i]);
     }
     batch_.nodes.clear();
     batch_.features.clear();
@@ -127,10 +128,14 @@ class TypedSplit {
     }
     out.destinations.assign(into_.size(), 0);
     const Adjacency& edges = block.uncorrected_edges();
+    const std::span<const TypeId> listed = graph.edge_relations();
+    constexpr std::size_t lookahead = 48;
     for (std::size_t v = 0; v < edges.rows(); ++v) {
       const TypeId to = type_of_[v];
       ++out.destinations[to];
       for (EdgeId e = edges.offsets[v]; e < edges.offsets[v + 1]; ++e) {
+        if (!listed.empty() && e + lookahead < block.num_edges())
+          prefetch(&listed[std::min<EdgeId>(block.edge_ids()[e + lookahead], listed.size() - 1)]);
         const NodeId source = edges.sources[e];
         Edges& own = lists[relation_of(graph, block, e, type_of_[source], to)];
         own.sources.push_back(place_[source]);

@@ -2,9 +2,10 @@
 
 #include <cstddef>
 #include <deque>
+#include <span>
 
 #include "sagebrush/data/stages/stage.hpp"
-#include "sagebrush/data/sweep/sweep.hpp"
+#include "sagebrush/data/sweep/swept_batch.hpp"
 
 namespace sagebrush::detail {
 
@@ -14,7 +15,7 @@ class SweepStage final : public LoaderStage {
  public:
   /// What the stage takes beside the sweep itself, for parts of at most this size.
   static std::size_t bytes_for(std::size_t slots, std::size_t rows, std::size_t edges) {
-    return slots * SweptEdges::bytes_for(rows, edges);
+    return slots * SweptBatch::bytes_for(rows, edges);
   }
 
   /// `sweep` must outlive it.
@@ -34,7 +35,7 @@ class SweepStage final : public LoaderStage {
       // A part that does not fit comes last, since each of its pieces takes a sweep of its own.
       if (!builder_.sample(schedule_.part(number, spare.seeds), spare.sample)) {
         end = number + 1;
-      } else if (!sweep_.add(spare.sample, slots_[spare.index].edges.runs)) {
+      } else if (!sweep_.add(slots_[spare.index].batch.find(sweep_, spare))) {
         break;
       }
     }
@@ -44,34 +45,31 @@ class SweepStage final : public LoaderStage {
 
   void lend(BatchSlot& slot, FunctionRef<void()> /*next*/) override {
     const InPhase phase(builder_.observer, Phase::fetch, slot.part.index);
-    SlotEdges& own = slots_[slot.index];
+    Slot& own = slots_[slot.index];
+    const std::span<const SweepRuns> runs = own.batch.find(sweep_, slot);
     if (!slot.fits) {
       sweep_.clear();
-      sweep_.add(slot.sample, own.edges.runs);
+      sweep_.add(runs);
       sweep_.run();
     }
-    sweep_.lend(slot.fits ? slot.number - first_swept_ : 0, slot.sample, slot.stored, own.edges);
-    own.held.resize(own.edges.bytes());
+    own.batch.lend(sweep_, slot.fits ? slot.number - first_swept_ : 0, slot);
+    own.held.resize(own.batch.bytes());
   }
 
-  void finish(BatchSlot& slot) override {
-    slot.batch.features = sweep_.describe(slot.batch.features);
-    Block& first = slot.own_blocks().front();
-    first = slots_[slot.index].edges.in(first);
-  }
+  void finish(BatchSlot& slot) override { slots_[slot.index].batch.apply(sweep_, slot); }
 
  private:
-  struct SlotEdges {
-    explicit SlotEdges(Budget& budget) : held(budget, "the loader's batches") {}
+  struct Slot {
+    explicit Slot(Budget& budget) : held(budget, "the loader's batches") {}
 
-    SweptEdges edges;
+    SweptBatch batch;
     Reservation held;
   };
 
   const BatchBuilder& builder_;
   const Schedule& schedule_;
   NeighborSweep& sweep_;
-  std::deque<SlotEdges> slots_;
+  std::deque<Slot> slots_;
   std::size_t first_swept_ = 0;
 };
 

@@ -22,28 +22,6 @@
 
 namespace sagebrush::detail {
 
-/// The edges of a first block, redirected to a sweep's sums.
-struct SweptEdges {
-  SweepRuns runs;
-  std::vector<NodeId> sources;
-  std::vector<float> weights;
-
-  /// `block`, with these edges.
-  Block in(const Block& block) const {
-    if (runs.sums() == 0) return block;
-    BlockDetails details = block.details();
-    details.corrected_weights = weights;
-    return {block.num_sources(), {block.edges().offsets, sources}, details};
-  }
-
-  std::size_t bytes() const { return runs.bytes() + capacity_bytes(sources, weights); }
-
-  /// The most that bytes() can be for samples of this size, with room for the vectors to grow.
-  static constexpr std::size_t bytes_for(std::size_t rows, std::size_t edges) {
-    return 2 * (rows + (edges * (sizeof(NodeId) + sizeof(float))));
-  }
-};
-
 /// Serves many batches from one pass over a file, for a model that sees its input's neighbours only
 /// through their sum or mean.
 ///
@@ -51,205 +29,235 @@ struct SweptEdges {
 /// first layer needs just two rows for each destination: its own, and a sum. That much fits for
 /// dozens of batches, whose rows lie close enough together to be read in long stretches.
 ///
-/// A batch keeps its shape. The first edge of each run leads to the run's sum, and the others to a
-/// row of zeros, so the model's own aggregation gives the same bits as it would from the rows.
-/// With input scaling, the sweep subtracts the centers, and leaves the scales to the model's
-/// kernels.
+/// With node types, the pass goes through each type's table in turn, and a destination has a sum
+/// for each relation. With input scaling, the sweep subtracts the centers, and leaves the scales to
+/// the model's kernels.
 class NeighborSweep {
  public:
   /// It takes all of `bytes` from the budget. `executor` is the model's, which must be idle during
-  /// run(), and must scale its inputs by `scaling`.
+  /// run(). `scalings` has the model's scaling of each of tables_of(source), or is empty.
   NeighborSweep(Budget& budget, AnySource source, std::size_t bytes, cpu::Executor& executor,
-                const ChannelScaling& scaling = {})
-      : source_(std::move(source)),
-        executor_(executor),
-        sizes_(bytes, source_.size(), element_count(source_.row_shape()), source_.dtype()),
+                std::span<const ChannelScaling> scalings = {})
+      : executor_(executor),
+        sizes_(bytes, std::move(source)),
         held_(budget, "the sweep's lists", sizes_.beside_pool),
         arena_(budget, "the swept rows", sizes_.pool),
         pool_(arena_.allocate(sizes_.pool)),
-        tally_(sizes_),
-        centering_(source_, scaling) {}
+        tally_(sizes_) {
+    for (const AnySource& own : tables_of(sizes_.source))
+      tables_.push_back({{own, scalings.empty() ? ChannelScaling() : scalings[tables_.size()]}});
+  }
+  NeighborSweep(const NeighborSweep&) = delete;
+  NeighborSweep& operator=(const NeighborSweep&) = delete;
+  ~NeighborSweep() = default;
+
+  const SweepSizes& sizes() const { return sizes_; }
 
   /// Forgets the samples so far. Their rows must be out of use.
   void clear() {
     tally_.clear();
-    first_sums_.clear();
+    for (Table& table : tables_) table.first_sums.clear();
     rows_wanted_ = 0;
   }
 
-  /// False if there is no room for it.
-  [[gnu::noinline]] bool add(const Sample& sample, SweepRuns& runs) {
-    runs.find(sample, sizes_.float_row);
-    auto sum = static_cast<std::uint32_t>(tally_.sums());
+  /// Adds the sample whose runs these are. False if there is no room for it.
+  [[gnu::noinline]] bool add(std::span<const SweepRuns> sample) {
+    std::size_t rows = 0;
+    for (const SweepRuns& runs : sample) rows += runs.nodes().size();
     std::size_t term = tally_.terms();
-    if (!tally_.add(runs)) {
+    if (!tally_.add(sample)) {
       if (tally_.samples() != 0) return false;
-      fail<BudgetError>("Loader: a batch of ", sample.nodes().size(), " rows does not fit the ",
+      fail<BudgetError>("Loader: a batch of ", rows, " rows does not fit the ",
                         format_bytes(sizes_.pool), " of a sweep; raise the budget");
     }
-    first_sums_.push_back(sum);
-    rows_wanted_ += sample.nodes().size();
-    const Adjacency& edges = runs.edges();
-    runs.for_each_run([&](EdgeId first, EdgeId end) {
-      for (EdgeId e = first; e < end; ++e) {
-        unsorted(term++) = {runs.nodes()[edges.sources[e]], sum & INT32_MAX, e == first,
-                            edges.weights.empty() ? 1 : edges.weights[e]};
+    rows_wanted_ += rows;
+    for (std::size_t t = 0; t < sample.size(); ++t) {
+      const SweepRuns& runs = sample[t];
+      auto sum = static_cast<std::uint32_t>(tally_[t].sums - runs.sums());
+      tables_[t].first_sums.push_back(sum);
+      for (const SweepRuns::List& list : runs.lists()) {
+        const Adjacency& edges = list.edges;
+        runs.for_each_run(edges, [&](EdgeId first, EdgeId end) {
+          for (EdgeId e = first; e < end; ++e) {
+            unsorted(term++) = {runs.nodes()[edges.sources[e]], sum & INT32_MAX, e == first,
+                                edges.weights.empty() ? 1 : edges.weights[e]};
+          }
+          ++sum;
+        });
       }
-      ++sum;
-    });
+    }
     return true;
   }
 
   /// Reads the rows of the samples that were added. One thread reads while the executor adds.
   [[gnu::noinline]] void run() {
     tally_.close();
-    const std::size_t total = tally_.read().size();
-    const std::size_t chunks = ceil_div(total, sizes_.chunk_rows);
+    const std::size_t chunks = lay_out();
     NodeId next = 0;
     Prefetcher reader(0, chunks, chunks_.size(), 1, [&](std::size_t number) {
-      read(std::min(sizes_.chunk_rows, total - (number * sizes_.chunk_rows)), next,
-           chunks_[number % chunks_.size()]);
+      read(number, next, chunks_[number % chunks_.size()]);
     });
     const std::vector<std::size_t> ends = sort_terms(chunks);
-    std::memset(row(0), 0, sizes_.float_row);
-
-    const cpu::RowSums sums(executor_.micro, source_.dtype(), sizes_.float_row / sizeof(float),
-                            centering_.centers());
+    std::memset(zeros_, 0, sizes_.zeros);
     for (std::size_t number = 0, term = 0; number < chunks; term = ends[number++]) {
       reader.advance_to(number);
-      take(sums, chunks_[number % chunks_.size()], {sorted() + term, ends[number] - term});
+      take(chunks_[number % chunks_.size()], {sorted() + term, ends[number] - term});
     }
-    hits_ += rows_wanted_ - total;
-    misses_ += total;
+    hits_ += rows_wanted_ - tally_.rows_read();
+    misses_ += tally_.rows_read();
   }
 
-  /// Rows of floats, and edges, for the sample that was added as number `index`. Thread-safe.
-  [[gnu::noinline]] void lend(std::size_t index, const Sample& sample, RowLease& lease,
-                              SweptEdges& out) const {
-    out.runs.find(sample, sizes_.float_row);
-    const SweepRuns& runs = out.runs;
-    const std::span<const std::byte*> addresses = lease.start(sample.nodes().size());
-    const auto point = [&](std::size_t source, const float* at) {
-      addresses[source] = reinterpret_cast<const std::byte*>(at);
-    };
-    for (std::size_t i = 0; i < addresses.size(); ++i)
-      point(i, runs.is_kept(i) ? kept_row(sample.nodes()[i]) : row(0));
-    if (runs.sums() == 0) return;
+  // The rows of floats that run() has made. Thread-safe.
 
-    // The sums take the places of sources that were not kept.
-    NodeId place = 0;
-    const auto next_place = [&] {
-      while (runs.is_kept(place)) ++place;
-      return place++;
-    };
-    const NodeId zeros = next_place();
-    out.sources.assign(runs.edges().sources.begin(), runs.edges().sources.end());
-    out.weights.assign(runs.edges().weights.begin(), runs.edges().weights.end());
-    std::size_t sum = first_sums_.at(index);
-    runs.for_each_run([&](EdgeId first, EdgeId end) {
-      std::fill_n(&out.sources[first], end - first, zeros);
-      if (!out.weights.empty()) std::fill_n(&out.weights[first], end - first, 1.0F);
-      out.sources[first] = next_place();
-      point(out.sources[first], sum_row(sum++));
-    });
+  const std::byte* zeros() const { return zeros_; }
+  std::byte* sum_row(std::size_t table, std::size_t sum) const {
+    return tables_[table].rows + (sum * sizes_.tables[table].float_row);
+  }
+  std::byte* kept_row(std::size_t table, NodeId node) const {
+    return sum_row(table,
+                   tally_[table].sums + tally_[table].kept.rank(node - sizes_.tables[table].first));
+  }
+  /// Where the sums of the sample that was added as number `index` start.
+  std::size_t first_sum(std::size_t index, std::size_t table) const {
+    return tables_[table].first_sums.at(index);
   }
 
-  /// How to read the rows that lend() gives, when the source's own would be read as `rows`.
-  StoredRows describe(const StoredRows& rows) const { return centering_.describe(rows); }
+  /// How to read those, when the table's own rows would be read as `rows`.
+  StoredRows describe(std::size_t table, const StoredRows& rows) const {
+    return tables_[table].centering.describe(rows);
+  }
 
   /// A miss is a row that was read; every other use of it is a hit. Thread-safe.
   CacheCounters counters() const { return {hits_, misses_}; }
 
  private:
+  struct Table {
+    Centering centering;
+    std::vector<std::uint32_t> first_sums{};  // For each sample.
+    std::byte* rows = nullptr;                // Its sums, and then its kept rows.
+    std::size_t first_chunk = 0;
+  };
+
   struct Chunk {
+    std::size_t table = 0;
     std::vector<NodeId> ids;
     std::vector<std::byte*> to;
     RowLease memory;
   };
 
-  // The pool holds the sorted terms, a row of zeros, the sums and the kept rows. Until they are
-  // sorted, the terms grow down from its end.
+  // The pool holds the sorted terms, a row of zeros, and each table's rows. Until they are sorted,
+  // the terms grow down from its end.
   SweepTerm* sorted() const { return reinterpret_cast<SweepTerm*>(pool_); }
   SweepTerm& unsorted(std::size_t term) const {
     return *(reinterpret_cast<SweepTerm*>(pool_ + sizes_.pool) - 1 - term);
   }
-  float* row(std::size_t index) const {
-    const std::size_t start = round_up(tally_.terms() * sizeof(SweepTerm), Arena::alignment);
-    return reinterpret_cast<float*>(pool_ + start + (index * sizes_.float_row));
-  }
-  float* sum_row(std::size_t sum) const { return row(1 + sum); }
-  float* kept_row(NodeId node) const { return row(1 + tally_.sums() + tally_.kept().rank(node)); }
 
-  void read(std::size_t count, NodeId& next, Chunk& chunk) const {
-    std::byte* const memory = chunk.memory.staging(count * sizes_.stored_row).data();
+  /// Places the tables' rows, and numbers their chunks. Returns the number of those.
+  std::size_t lay_out() {
+    std::size_t used = round_up(tally_.terms() * sizeof(SweepTerm), Arena::alignment);
+    zeros_ = pool_ + used;
+    used += sizes_.zeros;
+    std::size_t chunks = 0;
+    for (std::size_t t = 0; t < tables_.size(); ++t) {
+      tables_[t].rows = pool_ + used;
+      tables_[t].first_chunk = chunks;
+      used += round_up((tally_[t].sums + tally_[t].kept.size()) * sizes_.tables[t].float_row,
+                       Arena::alignment);
+      chunks += ceil_div(tally_[t].read.size(), sizes_.tables[t].chunk_rows);
+    }
+    return chunks;
+  }
+
+  /// `next` is the row after the last chunk's.
+  void read(std::size_t number, NodeId& next, Chunk& chunk) const {
+    const auto after = std::ranges::upper_bound(tables_, number, {}, &Table::first_chunk);
+    const auto t = static_cast<std::size_t>(after - tables_.begin()) - 1;
+    const SweepSizes::Table& size = sizes_.tables[t];
+    const std::size_t done = (number - tables_[t].first_chunk) * size.chunk_rows;
+    const std::size_t count = std::min(size.chunk_rows, tally_[t].read.size() - done);
+    if (done == 0) next = 0;
+    std::byte* const memory = chunk.memory.staging(count * size.stored_row).data();
+    chunk.table = t;
     chunk.ids.resize(count);
     chunk.to.resize(count);
     for (std::size_t i = 0; i < count; ++i) {
-      chunk.ids[i] = tally_.read().first_from(next);
-      chunk.to[i] = memory + (i * sizes_.stored_row);
+      chunk.ids[i] = tally_[t].read.first_from(next);
+      chunk.to[i] = memory + (i * size.stored_row);
       next = chunk.ids[i] + 1;
     }
-    source_.read(chunk.ids, chunk.to);
+    tables_of(sizes_.source)[t].read(chunk.ids, chunk.to);
   }
 
   /// Copies a chunk's kept rows, and adds its terms. Those of one sum follow each other.
-  void take(const cpu::RowSums& sums, const Chunk& chunk, std::span<const SweepTerm> terms) const {
-    const std::size_t cost = sizes_.float_row / sizeof(float);
-    executor_.for_ranges(chunk.ids.size(), cost / 4, [&](std::size_t first, std::size_t end) {
+  void take(const Chunk& chunk, std::span<const SweepTerm> terms) const {
+    const std::size_t t = chunk.table;
+    const SweepSizes::Table& size = sizes_.tables[t];
+    const std::size_t width = size.float_row / sizeof(float);
+    const cpu::RowSums sums(executor_.micro, tables_of(sizes_.source)[t].dtype(), width,
+                            tables_[t].centering.centers());
+    const auto floats = [](std::byte* row) { return reinterpret_cast<float*>(row); };
+    executor_.for_ranges(chunk.ids.size(), width / 4, [&](std::size_t first, std::size_t end) {
       for (std::size_t i = first; i < end; ++i) {
-        if (tally_.kept().contains(chunk.ids[i]))
-          sums.assign(chunk.to[i], 1, kept_row(chunk.ids[i]));
+        if (tally_[t].kept.contains(chunk.ids[i]))
+          sums.assign(chunk.to[i], 1, floats(kept_row(t, size.first + chunk.ids[i])));
       }
     });
     const auto start_of_sum = [&](std::size_t i) {
       while (i != 0 && i < terms.size() && terms[i].sum == terms[i - 1].sum) ++i;
       return i;
     };
-    executor_.for_ranges(terms.size(), cost / 4, [&](std::size_t first, std::size_t end) {
+    executor_.for_ranges(terms.size(), width / 4, [&](std::size_t first, std::size_t end) {
       constexpr std::size_t ahead = 3;
       end = start_of_sum(end);
       for (std::size_t i = start_of_sum(first); i < end; ++i) {
         if (i + ahead < end) {
           const SweepTerm& later = terms[i + ahead];
-          prefetch_row(chunk.to[later.row], sizes_.stored_row);
-          prefetch_row(reinterpret_cast<const std::byte*>(sum_row(later.sum)), sizes_.float_row);
+          prefetch_row(chunk.to[later.row], size.stored_row);
+          prefetch_row(sum_row(t, later.sum), size.float_row);
         }
         const SweepTerm& term = terms[i];
         if (term.is_first != 0) {
-          sums.assign(chunk.to[term.row], term.weight, sum_row(term.sum));
+          sums.assign(chunk.to[term.row], term.weight, floats(sum_row(t, term.sum)));
         } else {
-          sums.add(chunk.to[term.row], term.weight, sum_row(term.sum));
+          sums.add(chunk.to[term.row], term.weight, floats(sum_row(t, term.sum)));
         }
       }
     });
+  }
+
+  /// The chunk that reads a node's row, and the row's place in it.
+  std::pair<std::size_t, NodeId> place_of(NodeId node) const {
+    const TypedRows* const typed = sizes_.source.typed();
+    const std::size_t t = typed != nullptr ? quick_type_of(typed->types(), node) : 0;
+    const SweepSizes::Table& size = sizes_.tables[t];
+    const NodeId rank = tally_[t].read.rank(node - size.first);
+    const auto rows = static_cast<NodeId>(size.chunk_rows);
+    return {tables_[t].first_chunk + (rank / rows), rank % rows};
   }
 
   /// By chunk, stably, which keeps each sum's terms in order. Their rows become places in their
   /// chunks. Returns where each chunk's terms end.
   std::vector<std::size_t> sort_terms(std::size_t chunks) const {
     std::vector<std::size_t> next(chunks);
-    for (std::size_t i = 0; i < tally_.terms(); ++i) {
-      SweepTerm& term = unsorted(i);
-      term.row = tally_.read().rank(term.row);
-      ++next[term.row / sizes_.chunk_rows];
-    }
+    for (std::size_t i = 0; i < tally_.terms(); ++i) ++next[place_of(unsorted(i).row).first];
     std::exclusive_scan(next.begin(), next.end(), next.begin(), std::size_t{0});
     for (std::size_t i = 0; i < tally_.terms(); ++i) {
-      SweepTerm& term = sorted()[next[unsorted(i).row / sizes_.chunk_rows]++] = unsorted(i);
-      term.row = static_cast<NodeId>(term.row % sizes_.chunk_rows);
+      SweepTerm term = unsorted(i);
+      const auto [chunk, place] = place_of(term.row);
+      term.row = place;
+      sorted()[next[chunk]++] = term;
     }
     return next;
   }
 
-  AnySource source_;
   cpu::Executor& executor_;
   SweepSizes sizes_;
   Reservation held_;
   Arena arena_;
   std::byte* pool_;
+  std::byte* zeros_ = nullptr;
   SweepTally tally_;
-  Centering centering_;
-  std::vector<std::uint32_t> first_sums_;  // For each sample.
+  std::vector<Table> tables_;
   std::array<Chunk, 2> chunks_;
   std::size_t rows_wanted_ = 0;  // Over the samples so far.
   std::atomic<std::size_t> hits_ = 0;

@@ -33,28 +33,6 @@ inline void check_types(const TypedSpec& model, const Dataset& dataset) {
   model.check_data(*dataset.graph().types(), dataset.schema(), dataset.name());
 }
 
-/// One type's part of a model's input scaling, which has the channels of all of the schema's types
-/// in turn. Empty if that part changes nothing.
-inline ChannelScaling scaling_of_type(const DataRecord& record, const std::string& name) {
-  if (record.inputs.empty() || !record.schema) return {};
-  std::size_t first = 0;
-  for (const TypeSchema& type : record.schema->node_types) {
-    const std::size_t count = type.shape.empty() ? 0 : type.shape.front();
-    if (count > record.inputs.size() - first) record.inputs.check_size(first + count);
-    if (type.name != name) {
-      first += count;
-      continue;
-    }
-    const auto mean = std::span(record.inputs.mean()).subspan(first, count);
-    const auto deviation = std::span(record.inputs.deviation()).subspan(first, count);
-    if (std::cmp_equal(std::ranges::count(mean, 0.0F) + std::ranges::count(deviation, 1.0F),
-                       2 * count))
-      break;
-    return {{mean.begin(), mean.end()}, {deviation.begin(), deviation.end()}};
-  }
-  return {};
-}
-
 /// The inputs and the graph layers of a Network with node types.
 ///
 /// A sage layer is PyG's `to_hetero` of a SAGEConv: each relation has its own `lin_l` and `lin_r`.
@@ -119,13 +97,23 @@ class TypedLayers {
     return !encoders_[type] && spec.types[type].embedding.width == 0;
   }
 
+  /// Whether the first layer sees neighbours that have a row in `rows` only through the means or
+  /// sums of those rows.
+  bool sums_its_input(const TypedRows& rows) const {
+    const TypedSpec::Places places = spec.places_of(rows.types(), "Network: the dataset");
+    for (std::size_t t = 0; t < places.types.size(); ++t) {
+      if (!rows.sources()[t].is_blank() && !reads_in_place(places.types[t])) return false;
+    }
+    return layers.front().reduce != Reduce::max;
+  }
+
   ChannelScaling scaling(Ctx& ctx, TypeId type) const {
     return scaling_of_type(ctx.data_record(), spec.types[type].name);
   }
 
   /// `rows`, marked so that the kernels that read them also scale them.
   static StoredRows scaled(Tape<Ctx>& tape, StoredRows rows, const ChannelScaling& scaling) {
-    if (scaling.empty()) return rows;
+    if (scaling.empty() || rows.standardized) return rows;
     scaling.check_size(rows.layout.channels);
     std::vector<float> centers(scaling.size());
     std::vector<float> scales(scaling.size());

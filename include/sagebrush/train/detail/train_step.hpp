@@ -19,6 +19,7 @@
 #include "sagebrush/train/detail/loss_queue.hpp"
 #include "sagebrush/train/detail/rank_layout.hpp"
 #include "sagebrush/train/detail/step_passes.hpp"
+#include "sagebrush/train/detail/sweepable.hpp"
 #include "sagebrush/train/detail/task_batches.hpp"
 #include "sagebrush/train/detail/trainee.hpp"
 #include "sagebrush/train/fit_observer.hpp"
@@ -361,15 +362,14 @@ class TrainStep final : public Trainee {
     request.thread_bytes = thread_scratch_bytes(ctx_);
     batches_.describe(request);
     layout_.assign(request, batches_.are_nodes() && dataset_.num_graphs() == 0);
-    request.input_scaling = ctx_.data_record().inputs;
+    request.input_scaling = scaling_by_table(ctx_.data_record(), dataset_.source());
     const bool is_plain = !options_.transform.apply && layout_.stages() == 1 && !may_repeat();
-    if (is_plain && !footprint.copies_input() && sums_its_input())
+    if (is_plain && sums_its_input(model_, dataset_.source(), footprint))
       request.sums_with = executor_for_sweeps();
     if (is_plain && task_.is_built_in())
       request.resident = resident_needs(model_, request, batches_.hidden_links());
     if (options_.storage.cache == Caching::sweep && request.sums_with == nullptr) {
       fail("fit: a sweep needs the Cpu backend or a GPU, no embedding, encoder, transform, ",
-           dataset_.has_types() ? "node types, " : "",
            "pipeline, control variates, BatchNorm or readout, and a first layer that ",
            "sees its neighbours only through their mean or sum; choose the cache 'auto'");
     }
@@ -394,15 +394,6 @@ class TrainStep final : public Trainee {
                                                        cpu::microkernels_for(Isa::best));
     }
     return beside_device_.get();
-  }
-
-  bool sums_its_input() const {
-    if (keeps_history(model_)) return false;
-    if constexpr (LayerwiseModel<M>) {
-      const std::optional<Reduce> reduce = model_.neighbor_reduce(0);
-      return reduce && reduce != Reduce::max && !has_encoder(model_);
-    }
-    return false;
   }
 
   const M& model_;

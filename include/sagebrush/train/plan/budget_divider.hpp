@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "sagebrush/data/sweep/sizes.hpp"
 #include "sagebrush/train/plan/part_need.hpp"
 #include "sagebrush/train/plan/plan_request.hpp"
 #include "sagebrush/train/storage.hpp"
@@ -80,8 +81,8 @@ class BudgetDivider {
     const std::size_t slots = choice.workers + 1;
     const std::size_t sample = need.sample_bytes(request_, limit_);
     // A batch's rows may all be of one type, and overflow that type's share of the cache.
-    const std::size_t spilled =
-        !choice.in_place && store.typed() != nullptr ? store.row_bytes() : 0;
+    const bool spills = !choice.in_place && store.typed() != nullptr && !request_.asks_to_sweep();
+    const std::size_t spilled = spills ? store.row_bytes() : 0;
     const std::size_t lent =
         choice.in_place && !is_table(choice.place) ? request_.lender().memory().staging_per_row : 0;
     const std::size_t staging = RowLease::staging_bytes(
@@ -105,7 +106,8 @@ class BudgetDivider {
     if (!choice.in_place) {
       // A cache on a device is done with the host's rows once it has copied them.
       if (choice.place == FeaturePlace::host)
-        plan.cache_rows = std::min((spilled != 0 ? 1 : slots) * need.rows, store.size());
+        plan.cache_rows =
+            std::min((store.typed() != nullptr ? 1 : slots) * need.rows, store.size());
       plan.features = request_.reader_bytes(request_.reader(limit_), need.rows) +
                       request_.cache_sizes(plan.cache_rows).bytes(store.row_bytes());
     }
@@ -137,7 +139,7 @@ class BudgetDivider {
     if (request_.loader.transform.apply) {
       size.row_bytes = PlanRequest::transformed_bytes(store, request_.loader.transform);
     } else if (plan.place == FeaturePlace::host) {
-      const std::size_t sums = request_.asks_to_sweep() ? store.row_size() * sizeof(float) : 0;
+      const std::size_t sums = request_.asks_to_sweep() ? SweepSizes::planned_row(store) : 0;
       size.row_bytes = std::max(store.row_bytes(), sums);
     }
     if (const TypedRows* typed = store.typed()) {

@@ -128,16 +128,19 @@ class Feed {
   AnySource open_on_host(const Graph& graph, const PlanRequest& request, const MemoryPlan& plan) {
     if (plan.in_place) return request.features.charged_to(budget_);
     AnySource rows = request.features;
-    if (rows.typed() != nullptr) {
+    if (rows.typed() != nullptr && plan.sweep_parts != 0) {
+      rows =
+          TypedCaches::with_readers(budget_, *rows.typed(), request.reader(plan.budget), readers_);
+    } else if (rows.typed() != nullptr) {
       const TypedCaches typed(budget_, *rows.typed(), request.reader(plan.budget), request.policy(),
                               request.cache_sizes(plan.cache_rows).bytes(rows.row_bytes()),
                               plan.part_rows);
       readers_ = typed.readers;
       caches_ = typed.caches;
       return typed.rows();
-    }
-    if (rows.file() != nullptr)
+    } else if (rows.file() != nullptr) {
       rows = readers_.emplace_back(budget_, *rows.file(), request.reader(plan.budget));
+    }
     if (plan.sweep_parts != 0) {
       sweep_.emplace(budget_, rows, sweep_bytes(request, plan), *request.sums_with,
                      request.input_scaling);

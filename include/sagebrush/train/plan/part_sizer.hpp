@@ -70,8 +70,9 @@ class PartSizer {
     PlanRequest request = usual_request(original);
     if (!request.loader.training) return request;
     // Beside a device, a sweep is taken only where it fits around the parts, unless it is asked
-    // for.
-    if (request.accelerator != nullptr && original.storage.cache != Caching::sweep)
+    // for. With node types, it costs less than the caches do.
+    if ((request.accelerator != nullptr && original.storage.cache != Caching::sweep) ||
+        request.features.typed() != nullptr)
       request.sums_with = nullptr;
     request.storage.cache =
         Caching::sweep;  // Without a sweep, it is sized as the look-ahead cache.

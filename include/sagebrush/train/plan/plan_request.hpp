@@ -40,8 +40,8 @@ struct PlanRequest {
   std::size_t least_parts = 1;  ///< Of a batch.
   /// Kernels on the host, if a NeighborSweep may sum its first layer's neighbours.
   cpu::Executor* sums_with = nullptr;
-  /// The model's scaling of its inputs. A NeighborSweep must center rows before it sums them.
-  ChannelScaling input_scaling{};
+  /// The model's scaling of each table's rows. A NeighborSweep must center them before it sums.
+  std::vector<ChannelScaling> input_scaling{};
   std::size_t thread_bytes = 0;   ///< The part of `later_bytes` that one thread would not need.
   std::size_t slot_bytes = 0;     ///< What each batch in flight holds that the trials cannot see.
   NodeId largest_seed = no_node;  ///< The node that `least_rows` is for, to name in a refusal.
@@ -184,14 +184,19 @@ struct PlanRequest {
     return {device, cached, pinned};
   }
 
+  /// Each node type has its own.
+  std::size_t count_readers() const {
+    return features.typed() != nullptr ? TypedCaches::count_readers(*features.typed()) : 1;
+  }
+
   FileReaderOptions reader(std::size_t budget) const {
-    return {storage.reader, queue_depth_within(budget)};
+    return {storage.reader, queue_depth_within(budget / count_readers())};
   }
 
   /// What reading `rows` at a time takes when they are not read in place. A plain file gets a
   /// FileReader, and any other source reads its own rows.
   std::size_t reader_bytes(const FileReaderOptions& options, std::size_t rows) const {
-    if (features.typed() != nullptr) return TypedCaches::reader_bytes(*features.typed(), options);
+    if (features.typed() != nullptr) return count_readers() * FileReader::bytes_for(options);
     return features.file() != nullptr ? FileReader::bytes_for(options)
                                       : rows * features.memory().staging_per_row;
   }

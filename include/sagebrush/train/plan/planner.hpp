@@ -33,17 +33,20 @@ class Planner {
     plan.part_size =
         limits.need.seeds < request_.seeds.size() ? limits.need.seeds : request_.share_size();
     divider_.give_the_rest_to_caches(plan);
-    if (plan.place == FeaturePlace::cached) return swept_on_host(limits.need, plan).value_or(plan);
+    const bool may_differ = request_.accelerator != nullptr || request_.features.typed() != nullptr;
+    if (may_differ && request_.storage.cache != Caching::sweep)
+      return swept_instead(limits.need, plan).value_or(plan);
     consider_sweeping(request_, plan);
     return plan;
   }
 
  private:
-  /// A plan in which the host sweeps the file and the device gets the sums, if that reads less than
-  /// the two caches of `cached` would.
-  std::optional<MemoryPlan> swept_on_host(const PartNeed& need, const MemoryPlan& cached) const {
-    if (cached.in_place || request_.sums_with == nullptr ||
-        request_.storage.place != FeaturePlace::automatic)
+  /// A plan in which the host sweeps, if that reads less than the caches of `cached` would. It is
+  /// divided anew, since a device then gets sums as floats, and node types need no staging.
+  std::optional<MemoryPlan> swept_instead(const PartNeed& need, const MemoryPlan& cached) const {
+    const FeaturePlace named = request_.storage.place;
+    if (cached.in_place || request_.sums_with == nullptr || is_table(cached.place) ||
+        (named != FeaturePlace::automatic && named != FeaturePlace::host))
       return std::nullopt;
     PlanRequest sweeping = request_;
     sweeping.storage.cache = Caching::sweep;

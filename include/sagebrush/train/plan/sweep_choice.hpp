@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <span>
 #include <vector>
 
 #include "sagebrush/data/stages/sweep_stage.hpp"
@@ -33,15 +34,17 @@ inline SweepTally trial_sweep(const PlanRequest& request, const MemoryPlan& plan
                               const SweepSizes& sizes) {
   const Schedule schedule =
       request.trial_schedule(RandomKey(), plan.part_size, request.loader.shuffle);
+  const TypedRows* const typed = request.features.typed();
+  const bool needs_edge_ids = typed != nullptr && !typed->graph().edge_relations().empty();
   SweepTally tally(sizes);
-  SweepRuns runs;
+  std::vector<SweepRuns> runs;
+  TypedSplit split;
   Sample sample;
   std::vector<NodeId> seeds;
   for (std::size_t part = 0; part < schedule.parts(); ++part) {
-    if (!sample_within(request.sampler, schedule.part(part, seeds).request(), sample_limits(plan),
-                       sample))
-      break;
-    runs.find(sample, sizes.float_row);
+    const SampleRequest wanted = schedule.part(part, seeds).request(needs_edge_ids);
+    if (!sample_within(request.sampler, wanted, sample_limits(plan), sample)) break;
+    find_runs(sample, sizes, split, runs);
     if (!tally.add(runs)) break;
   }
   return tally;
@@ -59,8 +62,7 @@ inline std::size_t sweep_bytes(const PlanRequest& request, const MemoryPlan& pla
 }
 
 inline SweepSizes sweep_sizes(const PlanRequest& request, const MemoryPlan& plan) {
-  return {sweep_bytes(request, plan), request.features.size(), request.features.row_size(),
-          request.features.dtype()};
+  return {sweep_bytes(request, plan), request.features};
 }
 
 inline bool must_sweep(const PlanRequest& request, const MemoryPlan& plan) {
@@ -71,8 +73,7 @@ inline bool must_sweep(const PlanRequest& request, const MemoryPlan& plan) {
 /// need room too.
 inline MemoryPlan grown_for_sweep(const PlanRequest& request, MemoryPlan plan) {
   const std::size_t ample =
-      bytes_beside_sweep(request, plan) +
-      SweepSizes::ample_bytes(request.features.size(), plan.part_rows, request.features.row_size());
+      bytes_beside_sweep(request, plan) + SweepSizes::ample_bytes(request.features, plan.part_rows);
   const std::size_t taken = std::min(plan.budget, plan.fixed + plan.activations + plan.batches);
   plan.features = std::min(ample, plan.budget - taken);
   return plan;
@@ -85,6 +86,30 @@ inline bool leaves_room_to_sweep(const PlanRequest& request, const MemoryPlan& p
          sweep_sizes(request, grown_for_sweep(request, plan)).holds(plan.part_rows);
 }
 
+/// Whether the rows that are not in memory are small ones, in plain files and in the nodes' order.
+inline bool suits_sweeps(const AnySource& source) {
+  return std::ranges::all_of(tables_of(source), [&](const AnySource& table) {
+    if (table.file() == nullptr) return source.typed() != nullptr && table.memory().mapped == 0;
+    return table.row_bytes() < request_cost &&
+           StoreAccess::encoding(*table.file()).positions.empty();
+  });
+}
+
+/// Whether a sweep reads the trial's rows at less cost than a cache of `cache_rows` would.
+inline bool reads_less(const SweepTally& trial, const AnySource& source, std::size_t cache_rows) {
+  std::size_t rows = 0;
+  std::size_t cost = 0;
+  const std::span<const AnySource> tables = tables_of(source);
+  for (std::size_t t = 0; t < tables.size(); ++t) {
+    if (tables[t].file() == nullptr) continue;
+    rows += trial[t].read.size();
+    cost += cost_of_pass(trial[t].read, tables[t].row_bytes());
+  }
+  // Over the same batches, a cache would start with about half of its rows of use.
+  return rows > cache_rows &&
+         cost < (rows - (cache_rows / 2)) * (source.row_bytes() + request_cost);
+}
+
 /// Turns a plan's cache into a sweep, if the request asks for one, or leaves the choice open and a
 /// trial shows that it reads less.
 [[gnu::noinline]] inline void consider_sweeping(const PlanRequest& request, MemoryPlan& plan) {
@@ -93,8 +118,7 @@ inline bool leaves_room_to_sweep(const PlanRequest& request, const MemoryPlan& p
   if (plan.in_place || request.sums_with == nullptr) return;
   // Ranks that swept at different steps would each wait for all of the others' sweeps.
   if (!asked && (request.storage.cache != Caching::automatic || request.loader.share.count > 1 ||
-                 store.row_bytes() >= request_cost || store.file() == nullptr ||
-                 !StoreAccess::encoding(*store.file()).positions.empty()))
+                 !suits_sweeps(store)))
     return;
 
   if (asked) plan = grown_for_sweep(request, plan);
@@ -106,15 +130,7 @@ inline bool leaves_room_to_sweep(const PlanRequest& request, const MemoryPlan& p
                       " rows as floats; raise the budget, or choose the cache 'auto'");
   }
   const SweepTally trial = trial_sweep(request.for_loader(), plan, sizes);
-  if (!asked) {
-    // Over the same batches, a cache would start with about half of its rows of use.
-    const std::size_t rows = trial.read().size();
-    if (rows <= plan.cache_rows) return;
-    const std::size_t misses = rows - (plan.cache_rows / 2);
-    if (cost_of_pass(trial.read(), store.row_bytes()) >=
-        misses * (store.row_bytes() + request_cost))
-      return;
-  }
+  if (!asked && !reads_less(trial, store, plan.cache_rows)) return;
   plan.cache_rows = 0;
   plan.sweep_parts = std::max<std::size_t>(trial.samples(), 1);
 }
