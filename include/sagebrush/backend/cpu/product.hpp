@@ -60,6 +60,8 @@ class TallProduct {
   }
 
  private:
+  using Upcoming = decltype(Product::upcoming);
+
   /// Enough rows to repay loading the packed weights, and a whole number of register tiles.
   static constexpr std::size_t fewest_rows = 48;
   static constexpr std::size_t band_rows = 12;
@@ -126,6 +128,19 @@ class TallProduct {
     }
   }
 
+  /// Up to `rows` whole rows of each term that starts in `block`. The processor does not prefetch
+  /// well for a product, which reads a few short rows side by side.
+  Upcoming inputs_of(const DepthBlock& block, std::size_t row, std::size_t rows) const {
+    Upcoming ranges{};
+    for (std::size_t i = 0; i < std::min(block.count, ranges.size()); ++i) {
+      const Slice& slice = block.slices[i];
+      if (slice.first != 0 || row == out_.count) continue;
+      ranges[i] = to_prefetch(slice.input[row].data(),
+                              std::min(rows, out_.count - row) * slice.input.width);
+    }
+    return ranges;
+  }
+
   void multiply(std::size_t row, std::size_t rows) const
     requires is_float<T>
   {
@@ -137,6 +152,8 @@ class TallProduct {
         left[i] = {&slice.input[row][slice.first], slice.input.width, 1, slice.depth};
       }
       const bool last = &block == &blocks_.back();
+      const Upcoming next =
+          last ? inputs_of(blocks_.front(), row + rows, rows) : inputs_of(*(&block + 1), row, rows);
       for (std::size_t column = 0; column < out_.width; column += block_width) {
         micro_.multiply({.left = std::span(left.data(), block.count),
                          .right = block.packed + (column * block.depth),
@@ -146,7 +163,8 @@ class TallProduct {
                          .out_stride = out_.width,
                          .accumulate = accumulate_ || &block != blocks_.data(),
                          .bias = last && !bias_.empty() ? &bias_[column] : nullptr,
-                         .relu = last && epilogue_.relu});
+                         .relu = last && epilogue_.relu,
+                         .upcoming = column == 0 ? next : Upcoming()});
       }
     }
     if (epilogue_.dropout.rate > 0) {
@@ -187,7 +205,7 @@ class TallProduct {
     for (std::size_t done = 0; done < sums.count; done += step) {
       const std::size_t rows = std::min(step, sums.count - done);
       std::array<Strip, DepthBlock::most_slices> left;
-      std::array<std::span<const float>, 3> upcoming{};
+      Upcoming upcoming{};
       float* to = room.data();
       for (std::size_t i = 0; i < block.count; ++i) {
         const auto& [input, weight, first, depth] = block.slices[i];
