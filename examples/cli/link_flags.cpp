@@ -7,6 +7,8 @@
 #include <filesystem>
 #include <optional>
 #include <sagebrush/data/names.hpp>
+#include <sagebrush/import/node_list.hpp>
+#include <sagebrush/infer/top_k_options.hpp>
 #include <sagebrush/io/npy.hpp>
 #include <stdexcept>
 #include <string>
@@ -84,6 +86,21 @@ std::optional<sagebrush::LinkSplitOptions> split_of(const sagebrush::SavedModel&
   return split;
 }
 
+std::vector<sb::Link> read_pairs(Text file, const sb::Dataset& dataset, Text relation,
+                                 std::size_t memory) {
+  const std::optional<sb::Relation> types = sb::relation_for(dataset.graph(), relation);
+  const auto read = [&](const char* column, sb::TypeId sb::Relation::* end) {
+    return sb::read_node_list(dataset, {.path = file, .columns = {column}}, memory,
+                              types ? std::optional((*types).*end) : std::nullopt);
+  };
+  const sb::NodeList from = read("1", &sb::Relation::from);
+  const sb::NodeList to = read("2", &sb::Relation::to);
+  if (from.nodes.size() != to.nodes.size()) fail(file, ": give two ids on each line");
+  std::vector<sb::Link> pairs(from.nodes.size());
+  for (std::size_t i = 0; i < pairs.size(); ++i) pairs[i] = {from.nodes[i], to.nodes[i]};
+  return pairs;
+}
+
 void NegativeFiles::describe(Flags& flags) {
   flags.text("--val-negatives", "FILE", val,
              "A .npy row of wrong targets' ids for each validation link, to rank it against");
@@ -119,7 +136,7 @@ void choose_link_split(Flags& flags, const sb::Dataset& dataset) {
 
 void choose_link_training(Flags& flags, const sb::LinkTask& task) {
   const sb::Graph& graph = task.dataset().graph();
-  if (graph.types() == nullptr || graph.has_times()) return;
+  if (graph.types() == nullptr || (graph.has_times() && task.links_per_item() == 1)) return;
   // In a small graph, each batch reaches most nodes whatever its size.
   const std::size_t links = task.items(sb::Split::train) * task.links_per_item();
   const std::size_t batch = std::bit_floor(std::clamp<std::size_t>(links / 32, 512, 4096));
@@ -141,10 +158,18 @@ void choose_link_model(Flags& flags, const sb::Dataset& dataset) {
 void LinkFlags::describe(Flags& flags, sagebrush::StackOptions& model) {
   flags.group("With --task links");
   flags.count("--outputs", model.classes, 1, "The width of each node's output [as --hidden]");
-  flags.count("--negatives", task.negatives, 1, "Unlinked pairs for each training link [1]", 65536);
-  flags.choice("--noise", task.noise, {"uniform", "degree"}, "How those are drawn [uniform]");
+  flags.count("--negatives", task.negatives, 0, "Random wrong targets for each training link [1]",
+              65536);
+  flags.choice("--noise", task.noise, {"uniform", "degree", "mixed", "auto"},
+               "How those are drawn [mixed if links with times share a softmax, else uniform]");
+  flags.text("--train-negatives", "FILE", train_negatives,
+             "A table that starts with the ids of a source and of a wrong target to train on");
+  flags
+      .count("--given-per-link", task.given_per_link, 1,
+             "How many of its source's each link gets, beside --negatives [1]", 65536)
+      .needs = "--train-negatives";
   flags.count("--share-negatives", task.share_negatives, 1,
-              "Links that pool their negatives [32 between two types without times, else 1]", 1024);
+              "Links that pool their negatives [32 between two types, else 1]", 1024);
   flags.choice("--loss", task.loss, {"auto", "bce", "bpr", "softmax"},
                "[softmax with shared negatives, else bce]");
   flags.choice("--score", score, {"auto", "dot", "distmult"}, "[distmult for several relations]");
@@ -165,12 +190,22 @@ void LinkFlags::describe(Flags& flags, sagebrush::StackOptions& model) {
   flags.count("--walk-steps", walks.length, 1, "The most steps of such a walk [3]");
 }
 
+sb::LinkTask LinkFlags::make_task(const sb::Dataset& dataset, std::size_t memory) const {
+  sb::LinkTaskOptions options = task;
+  if (!train_negatives.empty()) {
+    const Names& relations = task.split.relations;
+    options.given_negatives = read_pairs(train_negatives, dataset,
+                                         relations.empty() ? "" : relations.front(), memory / 4);
+  }
+  return {dataset, negatives.split(dataset, task.split), options};
+}
+
 void LinkFlags::settle(const Flags& flags, bool is_links) {
   const Names for_links = {
       "--outputs",  "--negatives",     "--noise",           "--val-links", "--test-links",
       "--walks",    "--walk-steps",    "--share-negatives", "--loss",      "--relation",
       "--split-by", "--val-negatives", "--test-negatives",  "--k",         "--ranked-sources",
-      "--score",    "--edge-labels"};
+      "--score",    "--edge-labels",   "--train-negatives"};
   const Names for_labels = {"--class-weights", "--no-auto-balance", "--allow-overlap"};
   for (Text name : is_links ? for_labels : for_links) {
     if (!flags.has(name) || (edge_labels && name == "--no-auto-balance")) continue;
@@ -179,10 +214,12 @@ void LinkFlags::settle(const Flags& flags, bool is_links) {
   }
   for (const std::string name :
        {"--negatives", "--noise", "--walks", "--share-negatives", "--loss", "--score",
-        "--val-negatives", "--test-negatives", "--k", "--ranked-sources"}) {
+        "--val-negatives", "--test-negatives", "--k", "--ranked-sources", "--train-negatives"}) {
     if (edge_labels && flags.has(name))
       throw UsageError(name + ": it is for predicting links, and not for --edge-labels");
   }
+  if (task.negatives == 0 && train_negatives.empty())
+    throw UsageError("--negatives: 0 leaves no negatives; give at least 1, or --train-negatives");
   if (flags.has("--walks")) {
     task.walks = walks;
   } else if (flags.has("--walk-steps")) {

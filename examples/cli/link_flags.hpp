@@ -1,10 +1,12 @@
 #pragma once
 
+#include <cstddef>
 #include <optional>
 #include <sagebrush/model/spec.hpp>
 #include <sagebrush/task/link_task.hpp>
 #include <sagebrush/train/saved_model.hpp>
 #include <string>
+#include <vector>
 
 #include "flags.hpp"
 
@@ -18,6 +20,11 @@ inline constexpr const char* split_seed_note = "split_seed";
 
 /// The split of the links that a saved run had, if it had one.
 std::optional<sagebrush::LinkSplitOptions> split_of(const sagebrush::SavedModel& file);
+
+/// Reads a table that starts with a source's and a target's id, of the types that `relation` joins.
+/// With no name, that is the graph's only one. It takes at most `memory` bytes.
+std::vector<sagebrush::Link> read_pairs(Text file, const sagebrush::Dataset& dataset, Text relation,
+                                        std::size_t memory);
 
 /// The files of `--val-negatives` and `--test-negatives`.
 struct NegativeFiles {
@@ -51,6 +58,7 @@ struct LinkFlags {
   sagebrush::LinkTaskOptions task;
   sagebrush::Walks walks;  ///< It counts only with --walks.
   NegativeFiles negatives;
+  std::string train_negatives;
   bool edge_labels = false;
   std::string score = "auto";
 
@@ -59,6 +67,9 @@ struct LinkFlags {
 
   /// Refuses the flags that are not for the chosen task, and completes `task`.
   void settle(const Flags& flags, bool is_links);
+
+  /// Reads the files of negatives, within a share of the run's `memory`.
+  sagebrush::LinkTask make_task(const sagebrush::Dataset& dataset, std::size_t memory) const;
 };
 
 }  // namespace cli

@@ -175,25 +175,10 @@ class Prediction {
     });
   }
 
-  std::vector<sb::Link> read_pairs(const PredictFlags& a) const {
-    const std::optional<sb::Relation> relation = sb::relation_for(dataset_.graph(), a.top.relation);
-    const auto read = [&](const char* column, sb::TypeId sb::Relation::* end) {
-      return sb::read_node_list(dataset_, {.path = a.pairs, .columns = {column}},
-                                a.machine.memory / 4,
-                                relation ? std::optional((*relation).*end) : std::nullopt);
-    };
-    const sb::NodeList from = read("1", &sb::Relation::from);
-    const sb::NodeList to = read("2", &sb::Relation::to);
-    if (from.nodes.size() != to.nodes.size()) fail(a.pairs, ": give two ids on each line");
-    std::vector<sb::Link> pairs(from.nodes.size());
-    for (std::size_t i = 0; i < pairs.size(); ++i) pairs[i] = {from.nodes[i], to.nodes[i]};
-    return pairs;
-  }
-
   void write_pairs(const PredictFlags& a, const sb::InferOptions& options, ProgressBar& bar) {
     std::vector<sb::Link> pairs;
     sb::run_together(options.ranks, [&] {
-      pairs = read_pairs(a);
+      pairs = read_pairs(a.pairs, dataset_, a.top.relation, a.machine.memory / 4);
       held_.resize(pairs.size() * sizeof(sb::Link));
     });
     session_.predict_edges(dataset_, pairs, a.out, options);

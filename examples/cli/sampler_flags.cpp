@@ -66,9 +66,6 @@ sb::AnySampler timed_sampler(const SamplerFlags& a, const sb::Dataset& dataset) 
     fail(dataset.name(),
          ": it has no times for --temporal; import it with some, or leave the flag out");
   std::string flag;
-  if (!a.relation_fanouts.empty())
-    fail(dataset.name(),
-         ": it has times, so all relations take --fanouts; leave --relation-fanouts out");
   if (a.replace) flag = "--replace";
   if (a.importance != "uniform") flag = "--importance " + a.importance;
   if (a.fanout_rule != "fixed") flag = "--fanout-rule " + a.fanout_rule;
@@ -79,7 +76,8 @@ sb::AnySampler timed_sampler(const SamplerFlags& a, const sb::Dataset& dataset) 
   if (a.temporal.empty()) return neighbor_sampler(a, dataset.graph());
   return sb::TemporalSampler(
       dataset.graph(),
-      {a.fanouts, a.temporal == "last" ? sb::Temporal::last : sb::Temporal::uniform});
+      {a.fanouts, a.temporal == "last" ? sb::Temporal::last : sb::Temporal::uniform,
+       a.relation_fanouts});
 }
 
 sb::ClusterSampler cluster_sampler(const SamplerFlags& a, const sb::Dataset& dataset,

@@ -51,9 +51,7 @@ class TrainingData {
     if (a.links.edge_labels) {
       split_ = &edges_.emplace(whole, sb::EdgeTaskOptions{a.links.task.split}).split();
     } else {
-      split_ =
-          &links_.emplace(whole, a.links.negatives.split(whole, a.links.task.split), a.links.task)
-               .split();
+      split_ = &links_.emplace(a.links.make_task(whole, a.machine.memory)).split();
       if (a.resume.empty()) choose_link_training(flags, *links_);
     }
     if (!a.json) print_line(split_summary(*split_));

@@ -216,8 +216,8 @@ sb::Session::Notes TrainFlags::notes(const sb::Dataset& dataset, const Flags& fl
   sb::Session::Notes kept = {{"nodes", std::to_string(dataset.num_nodes())}};
   if (training.is_links()) kept[split_seed_note] = std::to_string(links.task.split.seed);
   for (const auto& [name, value] : flags.given()) {
-    const bool is_path =
-        name == "--partition" || name == "--val-negatives" || name == "--test-negatives";
+    const bool is_path = name == "--partition" || name == "--train-negatives" ||
+                         name == "--val-negatives" || name == "--test-negatives";
     if (is_kept(name)) kept[name] = is_path ? std::filesystem::absolute(value).native() : value;
   }
   if (flags.has("--relation-fanouts")) kept["--relation-fanouts"] = sampling.relation_fanouts_given;

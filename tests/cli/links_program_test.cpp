@@ -96,6 +96,38 @@ TEST_CASE("A saved run of links resumes to the same bits, and keeps its split") 
   CHECK(test::lacking(leaky.err, {"would test it on links that it has seen"}) == test::nothing);
 }
 
+TEST_CASE("The program trains on given negatives, with times and fanouts for a relation") {
+  SKIP_IF(*test::program_path == '\0', "the program is not built");
+  const test::TempDir folder;
+  std::string ratings = "user,item,when\n";
+  std::string skipped = "user,item\n";
+  for (std::size_t i = 0; i < 400; ++i) {
+    const std::string user = "u" + std::to_string(i % 21);
+    ratings += user + ",i" + std::to_string(i * i % 31) + "," + std::to_string(i) + "\n";
+    if (i < 30) skipped += user + ",i" + std::to_string((i + 5) * (i + 5) % 31) + "\n";
+  }
+  test::write_file(folder / "ratings.csv", ratings);
+  test::write_file(folder / "skipped.csv", skipped);
+  run_program(folder,
+              "import --edges user:rates:item=ratings.csv --edges-time when --undirected shop");
+  const std::string plain =
+      "train shop --json --task links --hidden 4 --fanouts 2 --batch-size 128 --threads 1 "
+      "--relation-fanouts item:rev_rates:user=4 --epochs ";
+  const std::string given = " --train-negatives skipped.csv --negatives 0 --save ";
+  const nlohmann::json whole = run_program(folder, plain + "2" + given + "whole").last_json();
+  CHECK(whole.at("loss") != run_program(folder, plain + "2").last_json().at("loss"));
+  CHECK(run_program(folder, "evaluate shop --model whole --json").last_json().at("loss") ==
+        whole.at("test_loss"));
+  run_program(folder, plain + "1" + given + "run");
+  CHECK(run_program(folder, "train shop --resume run --epochs 2").status == 0);
+  test::check_same_saved_run(folder / "run", folder / "whole");
+
+  test::write_file(folder / "skipped.csv", skipped + "u1,nothing\n");
+  CHECK(test::lacking(run_program(folder, plain + "1" + given + "bad").err,
+                      {"skipped.csv", "nothing"}) == test::nothing);
+  CHECK(run_program(folder, plain + "1 --negatives 0").status == 2);
+}
+
 TEST_CASE("A batch of links that passes the budget goes in parts") {
   SKIP_IF(*test::program_path == '\0', "the program is not built");
   SKIP_IF_SANITIZED("a sanitizer's own memory passes the budget");

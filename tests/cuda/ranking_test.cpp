@@ -38,9 +38,17 @@ void gpu_ranking_check(const T& task) {
 
 TEST_CASE("Typed links with times follow the CPU's BPR loss on the GPU") {
   SKIP_WITHOUT_GPU();
+  gpu_ranking_check(sb::LinkTask(test::Shop::dataset(true),
+                                 {.split = {.val = 0.02, .test = 0.02, .relations = {"buys"}},
+                                  .loss = sb::LinkLoss::bpr,
+                                  .share_negatives = 1}));
+}
+
+TEST_CASE("Periods of links follow the CPU's weighted and corrected softmax on the GPU") {
+  SKIP_WITHOUT_GPU();
   gpu_ranking_check(sb::LinkTask(
       test::Shop::dataset(true),
-      {.split = {.val = 0.02, .test = 0.02, .relations = {"buys"}}, .loss = sb::LinkLoss::bpr}));
+      {.split = {.val = 0.02, .test = 0.02, .relations = {"buys"}}, .share_negatives = 4}));
 }
 
 TEST_CASE("DistMult follows the CPU's softmax loss on the GPU") {

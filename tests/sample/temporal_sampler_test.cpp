@@ -70,6 +70,13 @@ struct TimedTreeWalk {
   std::vector<sb::EdgeId> edges{};
   bool is_right = true;
 
+  const std::vector<int>& fanouts_of(sb::TypeId relation) const {
+    const sb::GraphTypes* const types = graph.types();
+    if (types == nullptr) return options.fanouts;
+    const auto own = options.relation_fanouts.find(types->name_of(types->relations()[relation]));
+    return own != options.relation_fanouts.end() ? own->second : options.fanouts;
+  }
+
   // NOLINTNEXTLINE(misc-no-recursion): as deep as the layers
   void walk(sb::NodeId row, std::size_t hop) {
     if (hop == options.fanouts.size()) return;
@@ -87,7 +94,7 @@ struct TimedTreeWalk {
     for (const auto& entry : earlier_edges(graph, sample.nodes()[row], time)) {
       std::span<const sb::EdgeId> allowed = entry.second;
       const std::size_t count =
-          std::min(allowed.size(), static_cast<std::size_t>(options.fanouts[hop]));
+          std::min(allowed.size(), static_cast<std::size_t>(fanouts_of(entry.first)[hop]));
       if (options.strategy == sb::Temporal::last) allowed = allowed.last(count);
       std::size_t found = 0;
       for (const sb::EdgeId edge : allowed) found += kept.erase(edge);
@@ -103,8 +110,11 @@ TEST_CASE("A temporal sample has only earlier edges, whatever shares its batch",
   for (std::uint64_t seed = 0; seed < 12; ++seed) {
     INFO(seed);
     const sb::Graph graph = random_timed_graph(seed);
-    const sb::TemporalSamplerOptions options{{seed % 5 == 0 ? sb::all_neighbors : 3, 2},
-                                             seed < 6 ? sb::Temporal::last : sb::Temporal::uniform};
+    sb::TemporalSamplerOptions options{{seed % 5 == 0 ? sb::all_neighbors : 3, 2},
+                                       seed < 6 ? sb::Temporal::last : sb::Temporal::uniform};
+    if (seed % 4 == 1 || seed == 11)
+      options.relation_fanouts = {
+          {"a:q:a", {1, 4}}, {"b:r:a", {0, 1}}, {"b:t:b", {5, sb::all_neighbors}}};
     const sb::TemporalSampler sampler(graph, options);
     const sb::detail::Expansion expansion = sampler.expansion(1);
     test::Random random(seed);
@@ -134,6 +144,12 @@ TEST_CASE("A temporal sample has only earlier edges, whatever shares its batch",
       CHECK(sb::detail::count_edges(alone) <= bound.total_edges());
     }
   }
+}
+
+TEST_CASE("A temporal sampler refuses fanouts for a relation that the graph lacks", "[time]") {
+  const sb::TemporalSamplerOptions options{.relation_fanouts = {{"a:x:a", {1, 1}}}};
+  CHECK_FAILS(sb::TemporalSampler(random_timed_graph(0), options), "has no types");
+  CHECK_FAILS(sb::TemporalSampler(random_timed_graph(1), options), "no relation a:x:a");
 }
 
 TEST_CASE("Uniform temporal sampling gives each set of earlier edges equal odds", "[time]") {

@@ -18,15 +18,7 @@ using PairsModel = sb::Network<PairsContext>;
 
 /// An edge's label is its user's community, or a price that follows from it. Views have none.
 sb::EdgeTask shop_edges(bool are_classes, std::vector<std::string> names = {"a", "b", "c"}) {
-  // Prediction hides all of a pair's edges, so no view here is of a bought item.
-  const sb::Graph all = test::Shop::graph();
-  const std::vector<test::Shop::Edge> edges = test::Shop::edges_of(all);
-  const test::TempDir scratch;
-  const sb::Dataset dataset = test::Shop::dataset().with_graph(
-      sb::detail::graph_with_edges(all, scratch.path(), [&](sb::EdgeId id) {
-        return edges[id].relation < test::Shop::views ||
-               all.edges_between(edges[id].from, edges[id].to).count == 1;
-      }));
+  const sb::Dataset dataset = test::Shop::dataset();
   sb::EdgeTaskOptions options{.split = {.val = 0.1, .test = 0.2}};
   if (are_classes) options.class_names = std::move(names);
   for (const test::Shop::Edge& edge : test::Shop::edges_of(dataset.graph())) {
@@ -100,6 +92,44 @@ TEST_CASE("The labels of edges are classified and regressed", "[links]") {
   }
   CHECK_FAILS(shop_edges(true, {"a", "b"}), "the label 2");
   CHECK_FAILS(sb::EdgeTask(test::Shop::dataset()), "no labels", "--edges-label");
+}
+
+TEST_CASE("A labelled pair that other relations join too is predicted as it is evaluated",
+          "[links]") {
+  for (const bool has_times : {false, true}) {
+    // Only a pair's first purchase stays, so that a pair has one label.
+    const sb::Graph all = test::Shop::graph(has_times);
+    const std::vector<test::Shop::Edge> edges = test::Shop::edges_of(all);
+    const auto is_kept = [&](sb::EdgeId id) {
+      const auto same = [&](const test::Shop::Edge& e) {
+        return e.from == edges[id].from && e.to == edges[id].to && e.relation == edges[id].relation;
+      };
+      return std::ranges::none_of(std::span(edges).first(id), same);
+    };
+    const test::TempDir scratch;
+    const sb::Dataset shop = test::Shop::dataset().with_graph(
+        sb::detail::graph_with_edges(all, scratch.path(), is_kept));
+    sb::EdgeTaskOptions options{.split = {.val = 0, .test = has_times ? 0.3 : 0.08}};
+    for (const test::Shop::Edge& edge : test::Shop::edges_of(shop.graph()))
+      options.labels.push_back(edge.relation == test::Shop::buys ? static_cast<float>(edge.from % 3)
+                                                                 : NAN);
+    const sb::EdgeTask task(shop, options);
+    const sb::HeldOutLinks& links = task.split().test();
+    REQUIRE(std::ranges::any_of(links.positives, [&](sb::Link link) {
+      return shop.graph().edges_between(link.from, link.to).count == 2;
+    }));
+    PairsContext ctx({.threads = 1});
+    const PairsModel model(ctx, sb::spec_for(task, {.hidden = 4}));
+    sb::fit(model, task, {.fanouts = {3, 3}, .epochs = 1});
+    sb::save_model(scratch / "model", model);
+    PairsContext other({.threads = 1});
+    const std::vector<float> rows = sb::predict_edges(
+        sb::SavedModel::open(scratch / "model").rebuild(other), shop, links.positives);
+    double loss = 0;
+    for (std::size_t i = 0; i < rows.size(); ++i)
+      loss += std::pow(rows[i] - links.labels[i], 2) / static_cast<double>(rows.size());
+    CHECK(std::abs((loss / sb::evaluate(model, task, sb::Split::test).loss) - 1) < 1e-5);
+  }
 }
 
 TEST_CASE("A label and its reverse's go to one split", "[links]") {

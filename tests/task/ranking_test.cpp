@@ -129,7 +129,7 @@ TEST_CASE("A held-out link takes its reverse with it, and no other relation's ed
 
 TEST_CASE("With times, the latest links are held out and stay in the graph", "[links]") {
   const sb::Graph graph = Shop::graph(true);
-  const sb::LinkTask task(Shop::dataset(true), {.split = shop_split()});
+  const sb::LinkTask task(Shop::dataset(true), {.split = shop_split(), .share_negatives = 1});
   const sb::LinkSplit& split = task.split();
   CHECK((split.is_by_time() && Shop::edges_of(split.train()) == Shop::edges_of(graph)));
   CHECK((task.items(sb::Split::train) == 126 && task.items(sb::Split::test) == 36));
@@ -157,7 +157,6 @@ TEST_CASE("With times, the latest links are held out and stay in the graph", "[l
   CHECK((!random.is_by_time() && random.removed_edges().size() >= 80));
   CHECK_FAILS(sb::LinkSplit(graph.with_edge_times(std::vector<sb::Time>(graph.num_edges(), 5))),
               "too few different times");
-  CHECK_FAILS(sb::LinkTask(Shop::dataset(true), {.share_negatives = 2}), "time of its own");
 
   const std::vector<sb::NodeId> from = {0, 1, 2, 3};
   const std::vector<sb::NodeId> to = {1, 2, 3, 4};

@@ -44,6 +44,8 @@ struct Schema {
   std::vector<TypeSchema> node_types{};
   std::vector<std::string> relations{};       ///< Such as "user:rates:movie".
   std::vector<std::string> labelled_types{};  ///< Those in which some node has a label.
+  /// For a model of edge labels: the relations that had any. predict_edges() dates a pair by them.
+  std::vector<std::string> labelled_relations{};
 
   bool operator==(const Schema&) const = default;
 };

@@ -4,6 +4,8 @@
 #include <cstddef>
 #include <cstdint>
 #include <limits>
+#include <map>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -25,6 +27,8 @@ struct TemporalSamplerOptions {
   /// seeds.
   std::vector<int> fanouts{10, 10};
   Temporal strategy = Temporal::last;
+  /// The relations that are not to take `fanouts`: `{{"user:rates:movie", {25, 5}}}`.
+  std::map<std::string, std::vector<int>> relation_fanouts{};
 
   bool operator==(const TemporalSamplerOptions&) const = default;
 };

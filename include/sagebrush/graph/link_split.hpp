@@ -5,18 +5,17 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
-#include <initializer_list>
 #include <memory>
 #include <optional>
 #include <span>
 #include <string>
-#include <unordered_set>
 #include <utility>
 #include <vector>
 
 #include "sagebrush/core/random.hpp"
+#include "sagebrush/graph/detail/held_out_negatives.hpp"
 #include "sagebrush/graph/detail/link_division.hpp"
-#include "sagebrush/graph/detail/nodes_by_time.hpp"
+#include "sagebrush/graph/detail/named_links.hpp"
 #include "sagebrush/graph/links.hpp"
 
 namespace sagebrush {
@@ -71,24 +70,6 @@ namespace detail {
 
 struct LinkSplitAccess;
 
-/// It goes by each node's number of links, so numbering the nodes in another order does not change
-/// it.
-inline std::uint64_t links_checksum(const Graph& graph, std::size_t nodes,
-                                    std::initializer_list<std::span<const Link>> more = {}) {
-  std::vector<NodeId> degrees(nodes);
-  const auto count = [&](NodeId a, NodeId b) {
-    ++degrees[a];
-    ++degrees[b];
-  };
-  for_each_link(graph, count);
-  for (const std::span<const Link> links : more) {
-    for (const Link link : links) count(link.from, link.to);
-  }
-  std::uint64_t sum = 0;
-  for (const NodeId degree : degrees) sum += RandomKey().bits(degree);
-  return sum;
-}
-
 }  // namespace detail
 
 /// A graph's links, divided for training, validation and test. Nothing that is made from it can see
@@ -122,7 +103,9 @@ class LinkSplit {
                                const LinkSplitOptions& options = {}) {
     LinkSplit split(graph, detail::LinkRelations(graph, options.relations));
     if (!is_plain(graph)) {
-      split.divide(detail::with_link_times(graph), options, split.listing(graph, val, test), true);
+      detail::NamedEdges named(graph, split.lists_->relations, val, test);
+      split.divide(detail::with_link_times(graph), options,
+                   {std::move(named.splits), std::move(named.rows)}, true);
       return split;
     }
     split.lists_->val.positives = std::move(val);
@@ -135,12 +118,14 @@ class LinkSplit {
   LinkSplit with_candidates(std::vector<NodeId> val, std::vector<NodeId> test) const {
     LinkSplit split = *this;
     split.lists_ = std::make_shared<Lists>(*lists_);
+    if (!val.empty()) split.lists_->has_given_val_candidates = true;
     split.set_candidates(split.lists_->val, std::move(val), "validation");
     split.set_candidates(split.lists_->test, std::move(test), "test");
     return split;
   }
 
-  /// Every edge that is not of a held-out link, with its relation, time and weight. Self-loops are
+  /// Every edge that is not of a held-out link, with its relation, time and weight. With labels and
+  /// no times, it lacks every edge between the ends of a held-out link. Self-loops are
   /// always here. If the splits follow each other in time, it is the whole graph.
   const Graph& train() const { return train_; }
   const HeldOutLinks& val() const { return lists_->val; }
@@ -189,6 +174,7 @@ class LinkSplit {
     HeldOutLinks val{};
     HeldOutLinks test{};
     std::vector<EdgeId> removed{};
+    bool has_given_val_candidates = false;
     // The rest is set by divide().
     std::optional<Graph> links{};             // An edge for each training link, from its source.
     std::optional<std::uint64_t> checksum{};  // Of the whole graph.
@@ -204,14 +190,19 @@ class LinkSplit {
   }
 
   void hold_out_pairs(const Graph& graph, std::size_t links, const LinkSplitOptions& options) {
-    lists_->removed = held_out_edges(graph);
+    lists_->removed = detail::edges_of_links(graph, val().positives, test().positives);
     if (!lists_->removed.empty()) {
       std::vector<bool> is_removed(graph.num_edges());
       for (const EdgeId edge : lists_->removed) is_removed[edge] = true;
       train_ = detail::graph_with_edges(graph, options.scratch,
                                         [&](EdgeId edge) { return !is_removed[edge]; });
     }
-    draw_negatives(graph, links, RandomKey(options.seed).derive(1));
+    const std::size_t for_val = val().positives.size();
+    const std::vector<Link> pairs = detail::unlinked_pairs(
+        graph, links, for_val + test().positives.size(), RandomKey(options.seed).derive(1));
+    const auto middle = pairs.begin() + static_cast<std::ptrdiff_t>(for_val);
+    lists_->val.negatives.assign(pairs.begin(), middle);
+    lists_->test.negatives.assign(middle, pairs.end());
   }
 
   [[gnu::cold]] void divide(const Graph& graph, const LinkSplitOptions& options,
@@ -222,7 +213,9 @@ class LinkSplit {
       detail::fail("LinkSplit: ", size, " splits, rows or labels for ", graph.num_edges(),
                    " edges; give one for each");
     }
-    const detail::LinkDivision division = division_of(graph, options, listed, is_given);
+    detail::LinkDivision division = division_of(graph, options, listed, is_given);
+    // Training and predict_edges() hide these too.
+    if (!listed.labels.empty() && !graph.has_times()) division.hold_out_whole_pairs(graph);
     train_ = graph;
     lists_->checksum = detail::links_checksum(graph, graph.num_nodes());
     lists_->is_by_time = division.time_hides_links;
@@ -292,61 +285,19 @@ class LinkSplit {
             }};
   }
 
-  ListedEdges listing(const Graph& graph, std::span<const Link> val,
-                      std::span<const Link> test) const {
-    ListedEdges listed{std::vector<std::uint8_t>(graph.num_edges()),
-                       std::vector<NodeId>(graph.num_edges(), detail::no_node)};
-    const detail::LinkRelations& relations = lists_->relations;
-    const auto mark = [&](NodeId from, NodeId to, std::size_t place, std::size_t row) {
-      bool is_found = false;
-      const EdgeRange run = graph.edges_between(from, to);
-      for (EdgeId edge = run.first; edge < run.first + run.count; ++edge) {
-        if (!std::ranges::count(relations.predicted(), relations.of_edge(graph, edge, from, to)))
-          continue;
-        if (listed.splits[edge] != 0) fail_held_out_twice({from, to});
-        listed.splits[edge] = place < val.size() ? 1 : 2;
-        listed.rows[edge] = static_cast<NodeId>(row);
-        is_found = true;
-      }
-      return is_found;
-    };
-    for (std::size_t i = 0; i < val.size() + test.size(); ++i) {
-      const Link link = i < val.size() ? val[i] : test[i - val.size()];
-      if (link.from == link.to) fail_no_link(link);
-      const bool is_forward = mark(link.from, link.to, i, 2 * i);
-      if (!mark(link.to, link.from, i, (2 * i) + 1) && !is_forward) fail_no_link(link);
-    }
-    return listed;
-  }
-
-  /// Each link's negative keeps its source, and has another node of its target's type that
-  /// exists by then.
+  /// Each link's negative keeps its source. With times, it is the first of its candidates.
   static HeldOutLinks with_wrong_targets(const Graph& graph,
                                          std::span<const detail::LinkEdge> links, RandomKey key) {
+    const std::size_t each = graph.has_times() ? timed_candidates : 1;
+    std::vector<NodeId> wrong = detail::wrong_targets(graph, links, each, key);
     HeldOutLinks out;
-    const detail::NodesByTime nodes(graph);
     for (const detail::LinkEdge& link : links) {
-      const Link ends = link.ends;
-      const RandomKey own = key.derive(out.positives.size());
-      const detail::NodeRange targets = nodes.rivals_of(ends.to, link.time);
-      std::uint64_t draws = 0;
-      const auto draw = [&] {
-        NodeId node = ends.to;
-        for (int tries = 0; tries < 64; ++tries) {
-          node = nodes.at(targets.first + own.below(draws++, targets.size()));
-          if (node == ends.from || node == ends.to) continue;
-          if (graph.has_times() || !detail::are_linked(graph, ends.from, node)) break;
-        }
-        return node;
-      };
-      out.positives.push_back(ends);
-      out.negatives.push_back({ends.from, draw()});
+      out.negatives.push_back({link.ends.from, wrong[out.positives.size() * each]});
+      out.positives.push_back(link.ends);
       if (graph.types() != nullptr) out.relations.push_back(link.relation);
-      if (!graph.has_times()) continue;
-      out.times.push_back(link.time);
-      out.candidates.push_back(out.negatives.back().to);
-      for (std::size_t k = 1; k < timed_candidates; ++k) out.candidates.push_back(draw());
+      if (graph.has_times()) out.times.push_back(link.time);
     }
+    if (graph.has_times()) out.candidates = std::move(wrong);
     return out;
   }
 
@@ -369,52 +320,6 @@ class LinkSplit {
     }
   }
 
-  [[noreturn]] static void fail_no_link(Link link) {
-    detail::fail("LinkSplit: nodes ", link.from, " and ", link.to,
-                 " are no link; hold out two different nodes that an edge joins");
-  }
-  [[noreturn]] static void fail_held_out_twice(Link link) {
-    detail::fail("LinkSplit: the link of nodes ", link.from, " and ", link.to,
-                 " is held out twice; list it once, in either direction");
-  }
-
-  std::vector<EdgeId> held_out_edges(const Graph& graph) const {
-    std::vector<EdgeId> edges;
-    for (const HeldOutLinks* links : {&lists_->val, &lists_->test}) {
-      for (const auto [a, b] : links->positives) {
-        if (a == b || !detail::are_linked(graph, a, b)) fail_no_link({a, b});
-        for (const EdgeRange run : {graph.edges_between(a, b), graph.edges_between(b, a)}) {
-          for (EdgeId i = 0; i < run.count; ++i) edges.push_back(run.first + i);
-        }
-      }
-    }
-    std::sort(edges.begin(), edges.end());
-    if (const auto twice = std::adjacent_find(edges.begin(), edges.end()); twice != edges.end())
-      fail_held_out_twice(detail::ends_of(graph, *twice));
-    return edges;
-  }
-
-  void draw_negatives(const Graph& graph, std::size_t links, RandomKey key) {
-    const std::size_t nodes = graph.num_nodes();
-    const std::size_t unlinked = (nodes * (nodes - 1) / 2) - links;
-    if (const std::size_t wanted = lists_->val.positives.size() + lists_->test.positives.size();
-        wanted > unlinked) {
-      detail::fail("LinkSplit: ", wanted, " held-out links need as many negatives, but only ",
-                   unlinked, " pairs of nodes have no edge; hold out fewer");
-    }
-    std::unordered_set<std::uint64_t> taken;
-    std::uint64_t draws = 0;
-    for (HeldOutLinks* out : {&lists_->val, &lists_->test}) {
-      out->negatives.reserve(out->positives.size());
-      while (out->negatives.size() < out->positives.size()) {
-        const auto a = static_cast<NodeId>(key.below(draws++, nodes));
-        const auto b = static_cast<NodeId>(key.below(draws++, nodes));
-        if (a == b || detail::are_linked(graph, a, b)) continue;
-        if (taken.insert(detail::link_key(a, b)).second) out->negatives.push_back({a, b});
-      }
-    }
-  }
-
   std::shared_ptr<Lists> lists_;
   Graph train_;
 };
@@ -427,6 +332,9 @@ struct LinkSplitAccess {
   /// An edge for each training link. Empty if those are all the links of train().
   static const std::optional<Graph>& links(const LinkSplit& split) { return split.lists_->links; }
   static std::span<const float> labels(const LinkSplit& split) { return split.lists_->labels; }
+  static bool has_given_val_candidates(const LinkSplit& split) {
+    return split.lists_->has_given_val_candidates;
+  }
 
   /// The links_checksum() of the graph that was split.
   static std::uint64_t checksum(const LinkSplit& split, std::size_t nodes) {

@@ -4,8 +4,12 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <initializer_list>
+#include <span>
+#include <vector>
 
 #include "sagebrush/core/detail/function_ref.hpp"
+#include "sagebrush/core/random.hpp"
 #include "sagebrush/graph/build.hpp"
 #include "sagebrush/graph/detail/edge_scan.hpp"
 #include "sagebrush/graph/graph.hpp"
@@ -30,6 +34,15 @@ constexpr std::uint64_t link_key(NodeId a, NodeId b) {
 
 inline bool are_linked(const Graph& graph, NodeId a, NodeId b) {
   return graph.edges_between(a, b).count != 0 || graph.edges_between(b, a).count != 0;
+}
+
+/// Visits the edges of both directions. A node paired with itself has none.
+inline void for_each_edge_between(const Graph& graph, Link pair, FunctionRef<void(EdgeId)> visit) {
+  if (pair.from == pair.to) return;
+  for (const EdgeRange run :
+       {graph.edges_between(pair.from, pair.to), graph.edges_between(pair.to, pair.from)}) {
+    for (EdgeId i = 0; i < run.count; ++i) visit(run.first + i);
+  }
 }
 
 /// Calls `visit(from, to)` for one edge of each link, in the order of their ids.
@@ -60,6 +73,24 @@ inline std::size_t count_links(const Graph& graph) {
   std::size_t links = 0;
   for_each_link(graph, [&](NodeId, NodeId) { ++links; });
   return links;
+}
+
+/// It goes by each node's number of links, so numbering the nodes in another order does not change
+/// it.
+inline std::uint64_t links_checksum(const Graph& graph, std::size_t nodes,
+                                    std::initializer_list<std::span<const Link>> more = {}) {
+  std::vector<NodeId> degrees(nodes);
+  const auto count = [&](NodeId a, NodeId b) {
+    ++degrees[a];
+    ++degrees[b];
+  };
+  for_each_link(graph, count);
+  for (const std::span<const Link> links : more) {
+    for (const Link link : links) count(link.from, link.to);
+  }
+  std::uint64_t sum = 0;
+  for (const NodeId degree : degrees) sum += RandomKey().bits(degree);
+  return sum;
 }
 
 /// A graph with one edge for each link, so that edge ids number the links.

@@ -17,7 +17,8 @@ std::vector<float> predict_edges(const M& model, const Dataset& dataset,
                                  std::span<const Link> pairs, const InferOptions& options = {}) {
   std::vector<float> rows;
   const detail::PairWeights head = detail::pair_weights_of(model);
-  detail::EdgePass(model.context().budget(), head, dataset, pairs, options)
+  detail::EdgePass(model.context().budget(), model.context().data_record().schema, head, dataset,
+                   pairs, options)
       .run([&](const Dataset& rest, std::span<const NodeId> nodes, const InferOptions& how,
                detail::OutputSink sink) { detail::infer_rows(model, rest, nodes, how, sink); },
            [&](Link, std::span<const float> row) {

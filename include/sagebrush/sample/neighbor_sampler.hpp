@@ -68,10 +68,10 @@ class NeighborSampler {
 
   /// For the library: whether its fanouts alone say how it draws.
   bool is_plain() const {
-    return !options_.replace && !options_.fanout_rule && options_.importance.is_uniform() &&
-           options_.relation_fanouts.empty();
+    return !options_.replace && !options_.fanout_rule && options_.importance.is_uniform();
   }
   const std::vector<int>& fanouts() const { return options_.fanouts; }
+  const auto& relation_fanouts() const { return options_.relation_fanouts; }
 
   /// At each layer, from the input on. Empty if there is no such bound.
   SAGEBRUSH_OUT_OF_LINE std::vector<std::size_t> most_rows_per_seed() const {

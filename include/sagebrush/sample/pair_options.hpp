@@ -9,6 +9,11 @@ namespace sagebrush {
 enum class Noise : std::uint8_t {
   uniform,
   degree,  ///< In proportion to a node's number of links to the power 0.75, as in word2vec.
+  /// Half uniformly, and half in proportion to a node's links. A LinkTask's softmax loss subtracts
+  /// the log of those odds from each score, so that popular targets are not ranked too low.
+  mixed,
+  /// `mixed` for a LinkTask whose links have times and share a softmax loss. Otherwise `uniform`.
+  automatic,
 };
 
 /// How a link's score is compared with those of its negatives.

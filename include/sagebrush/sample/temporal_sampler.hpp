@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <utility>
 #include <vector>
@@ -26,22 +27,25 @@ class TemporalSampler {
   explicit TemporalSampler(Graph graph, TemporalSamplerOptions options = {})
       : graph_(std::move(graph)), options_(std::move(options)) {
     detail::check_fanouts(name, options_.fanouts);
-    if (graph_.has_times()) return;
-    detail::fail(name, ": the graph has no times; import it with some, call with_edge_times() or ",
-                 "with_node_times(), or use a NeighborSampler");
+    if (!graph_.has_times()) {
+      detail::fail(name,
+                   ": the graph has no times; import it with some, call with_edge_times() or ",
+                   "with_node_times(), or use a NeighborSampler");
+    }
+    set_limits();
   }
 
   std::size_t layers() const { return options_.fanouts.size(); }
   const TemporalSamplerOptions& options() const { return options_; }
 
   std::vector<std::size_t> most_rows_per_seed() const {
-    return detail::most_rows_per_seed(fanouts_over_relations(), graph_.num_nodes());
+    return detail::most_rows_per_seed(most_edges_, graph_.num_nodes());
   }
 
   /// The edges in time order count among the graph's resident bytes.
   detail::Expansion expansion(std::size_t /*batch_seeds*/) const {
     return {.graph = graph_,
-            .fanouts = fanouts_over_relations(),
+            .fanouts = most_edges_,
             .bytes_per_row = detail::TemporalHops::table_bytes_per_item,
             .bytes_per_edge = detail::TemporalHops::table_bytes_per_item};
   }
@@ -53,11 +57,15 @@ class TemporalSampler {
       detail::fail(name, ": ", request.times.size(), " times for ", request.seeds.size(),
                    " seeds; give one for each, or one for all");
     }
+    if (request.ignores_types && !options_.relation_fanouts.empty()) {
+      detail::fail(name, ": fanouts for relations would skew the mean of a model without node ",
+                   "types; leave them out, or give the dataset its features by type");
+    }
     out.start(request.seeds, graph_.num_nodes());
     detail::TemporalHops hops(graph_, request, out.scratch());
-    for (const int fanout : options_.fanouts) {
+    for (const std::vector<EdgeId>& limits : limits_) {
       out.add_relabelled_hop([&](std::vector<NodeId>& nodes, Hop& hop) {
-        hops.add(detail::edge_limit(name, fanout), options_.strategy, nodes, hop);
+        hops.add(limits, options_.strategy, nodes, hop);
       });
     }
   }
@@ -65,14 +73,30 @@ class TemporalSampler {
  private:
   static constexpr const char* name = "TemporalSampler";
 
-  /// The most edges that any node keeps in each hop.
-  std::vector<int> fanouts_over_relations() const {
-    if (graph_.types() == nullptr) return options_.fanouts;
-    return detail::RelationFanouts(name, *graph_.types(), options_.fanouts, {}).totals(layers());
+  void set_limits() {
+    const GraphTypes* const types = graph_.types();
+    const std::size_t count = types != nullptr ? types->relations().size() : 0;
+    for (const int fanout : options_.fanouts)
+      limits_.emplace_back(std::max<std::size_t>(count, 1), detail::edge_limit(name, fanout));
+    most_edges_ = options_.fanouts;
+    if (types == nullptr) {
+      if (options_.relation_fanouts.empty()) return;
+      detail::fail(name, ": fanouts for relations, but the graph has no types; leave them out");
+    }
+    const detail::RelationFanouts all(name, *types, options_.fanouts, options_.relation_fanouts);
+    most_edges_ = all.totals(layers());
+    for (std::size_t type = 0; type < types->node_types().size(); ++type) {
+      for (const detail::RelationFanouts::Incoming& own : all.into(static_cast<TypeId>(type))) {
+        for (std::size_t hop = 0; hop < layers(); ++hop)
+          limits_[hop][own.relation] = detail::edge_limit(name, own.fanouts[hop]);
+      }
+    }
   }
 
   Graph graph_;
   TemporalSamplerOptions options_;
+  std::vector<std::vector<EdgeId>> limits_;  // For each hop and relation.
+  std::vector<int> most_edges_;              // That any node keeps in each hop.
 };
 
 }  // namespace sagebrush

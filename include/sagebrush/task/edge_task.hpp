@@ -24,7 +24,8 @@ struct EdgeTaskOptions {
 /// Classifies or regresses the labels of edges, such as fraud or ratings. A linear layer reads the
 /// product of the embeddings of an edge's ends. Make the model with `spec_for(task)`.
 ///
-/// As in a LinkTask, an edge is never among the messages that predict it.
+/// An edge is never among the messages that predict it. Without times, neither is any other edge
+/// between its ends.
 class EdgeTask final {
  public:
   explicit EdgeTask(const Dataset& dataset, const EdgeTaskOptions& options = {})
@@ -168,9 +169,27 @@ class EdgeTask final {
     links_.check_model(budget, record, split);
   }
 
+  /// Empty if the graph has no types.
+  std::vector<std::string> labelled_relations() const {
+    const GraphTypes* const types = dataset().graph().types();
+    if (types == nullptr) return {};
+    std::vector<bool> has_label(types->relations().size());
+    for (std::size_t i = 0; i < items(Split::train); ++i)
+      has_label[links_.pairs_.relation(i)] = true;
+    for (const Split split : {Split::val, Split::test}) {
+      for (const TypeId relation : links_.held_out(split).relations) has_label[relation] = true;
+    }
+    std::vector<std::string> names;
+    for (std::size_t i = 0; i < has_label.size(); ++i) {
+      if (has_label[i]) names.push_back(types->name_of(types->relations()[i]));
+    }
+    return names;
+  }
+
   /// A class is rare if it has under a fifth of the commonest's edges.
   void start(detail::TaskSetup& setup) {
     links_.record_split(setup);
+    setup.labelled_relations = labelled_relations();
     const double most = counts_.empty() ? 0 : *std::ranges::max_element(counts_);
     if (std::ranges::none_of(counts_, [&](double count) { return count != 0 && 5 * count < most; }))
       return;

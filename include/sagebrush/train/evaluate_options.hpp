@@ -2,7 +2,9 @@
 
 #include <cstddef>
 #include <functional>
+#include <map>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "sagebrush/core/temporal.hpp"
@@ -28,6 +30,9 @@ struct EvaluateOptions {
   /// On a graph with times, every seed sees what is strictly before this. Unset: each item's own.
   std::optional<Time> time{};
   std::optional<Temporal> temporal{};  ///< Unset: the strategy that the model was trained with.
+  /// Only for a graph with times: the relations that are not to take `fanouts`. If both are empty,
+  /// it is those that the model was trained with.
+  std::map<std::string, std::vector<int>> relation_fanouts{};
 };
 
 }  // namespace sagebrush

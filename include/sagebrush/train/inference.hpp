@@ -75,6 +75,7 @@ void infer_timed(const M& model, const Dataset& dataset, std::span<const NodeId>
            " layers; give one for each");
     reading.fanouts = how->fanouts;
     reading.temporal = how->strategy;
+    reading.relation_fanouts = how->relation_fanouts;
   }
   const std::optional<Time> usual = usual_time(model.context().data_record().schema);
   compute_timed_outputs(

@@ -41,7 +41,14 @@ void check_pairs_on_ranks(const T& task) {
 }  // namespace
 
 TEST_CASE("Ranks train and rank links with times as one process does") {
-  check_pairs_on_ranks(sb::LinkTask(test::Shop::dataset(true), {.split = {.relations = {"buys"}}}));
+  for (const std::size_t sharing : {1U, 4U}) {
+    check_pairs_on_ranks(sb::LinkTask(
+        test::Shop::dataset(true), {.split = {.relations = {"buys"}}, .share_negatives = sharing}));
+  }
+}
+
+TEST_CASE("Ranks train on given negatives as one process does") {
+  check_pairs_on_ranks(test::shop_with_given_negatives());
 }
 
 TEST_CASE("Ranks train and rank with DistMult as one process does") {

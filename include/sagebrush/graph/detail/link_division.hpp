@@ -100,6 +100,14 @@ struct LinkDivision {
     time_hides_links = !graph.edge_times().empty() && last[0] <= start && last[1] <= first[2];
   }
 
+  /// Also holds out the edges of other relations between the ends of each held-out link.
+  void hold_out_whole_pairs(const Graph& graph) {
+    for (const std::vector<LinkEdge>& list : held_out) {
+      for (const LinkEdge& link : list)
+        for_each_edge_between(graph, link.ends, [&](EdgeId edge) { is_held_out[edge] = true; });
+    }
+  }
+
   std::vector<bool> is_training_link;  ///< By edge id. One edge of each such link has it.
   std::vector<bool> is_held_out;       ///< By edge id.
   std::array<std::vector<LinkEdge>, 2> held_out;  ///< In the order of the user's list.

@@ -42,7 +42,7 @@ inline NodeId target_of_largest_node(const Graph& graph, const Reach& reach, std
 template <Model M>
 std::vector<NodeId> hardest_to_evaluate(const M& model, const Dataset& dataset,
                                         std::span<const NodeId> nodes,
-                                        const std::vector<int>& fanouts) {
+                                        const EvaluateOptions& options) {
   if (const std::span<const NodeId> offsets = dataset.graph_offsets(); !offsets.empty()) {
     return {*std::ranges::max_element(nodes, {}, [&](NodeId g) { return nodes_in(offsets, g); })};
   }
@@ -53,8 +53,10 @@ std::vector<NodeId> hardest_to_evaluate(const M& model, const Dataset& dataset,
         SeedSearch(expansion, (budget.limit() - budget.used()) / 16).bound(nodes).node;
     return node != no_node ? node : nodes.front();
   };
-  if (dataset.graph().has_times())
-    return {largest_sample(TemporalSampler(dataset.graph(), {fanouts}).expansion(1))};
+  if (dataset.graph().has_times()) {
+    const TemporalSampler sampler(dataset.graph(), timed_sampling(model, options));
+    return {largest_sample(sampler.expansion(1))};
+  }
   if constexpr (LayerwiseModel<M>) {
     // A layer that reduces its neighbours takes a hub in pieces. Another may have to hold them all.
     for (std::size_t layer = 0; layer < model.depth(); ++layer) {
@@ -65,7 +67,7 @@ std::vector<NodeId> hardest_to_evaluate(const M& model, const Dataset& dataset,
       hardest.push_back(target_of_largest_node(dataset.graph(), reach, hops));
     }
   } else {
-    hardest.front() = largest_sample({dataset.graph(), fanouts});
+    hardest.front() = largest_sample({dataset.graph(), options.fanouts});
   }
   return hardest;
 }
@@ -98,8 +100,7 @@ std::size_t check_evaluation_memory(const M& model, const Dataset& dataset,
   Budget& budget = model.context().budget();
   ProgressPoll never;
   try {
-    DiscardedOutputs hardest(
-        hardest_to_evaluate(model, dataset, receiver.nodes(), options.fanouts));
+    DiscardedOutputs hardest(hardest_to_evaluate(model, dataset, receiver.nodes(), options));
     // The scores take up to an eighth. Whole neighbourhoods need a wide margin too.
     const std::size_t quarter = (budget.limit() - budget.used()) / 4;
     const Withheld rest(budget, dataset.labels().size() + (quarter * (LayerwiseModel<M> ? 1 : 3)));

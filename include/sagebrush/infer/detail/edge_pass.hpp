@@ -4,7 +4,9 @@
 #include <cmath>
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "sagebrush/data/detail/without_edges.hpp"
@@ -21,8 +23,8 @@ class EdgePass {
   using Embed = FunctionRef<void(const Dataset&, std::span<const NodeId>, const InferOptions&,
                                  TopKPass::Sink)>;
 
-  EdgePass(Budget& budget, const PairWeights& head, const Dataset& dataset,
-           std::span<const Link> pairs, const InferOptions& options)
+  EdgePass(Budget& budget, const std::optional<Schema>& schema, const PairWeights& head,
+           const Dataset& dataset, std::span<const Link> pairs, const InferOptions& options)
       : budget_(budget),
         head_(head),
         dataset_(dataset),
@@ -31,6 +33,7 @@ class EdgePass {
         held_(budget, "the pairs' outputs") {
     together(options.ranks, [&] {
       check();
+      if (schema) find_relations(schema->labelled_relations);
       held_.resize(pairs.size() * head.meaning.outputs * sizeof(float));
       outputs_.resize(pairs.size() * head.meaning.outputs);
     });
@@ -64,6 +67,14 @@ class EdgePass {
     }
   }
 
+  void find_relations(std::span<const std::string> names) {
+    const GraphTypes* const types = dataset_.graph().types();
+    if (types == nullptr || names.empty()) return;
+    for (const Relation& relation : types->relations())
+      is_labelled_.push_back(std::ranges::count(names, types->name_of(relation)) != 0);
+    if (std::count(is_labelled_.begin(), is_labelled_.end(), true) == 0) is_labelled_.clear();
+  }
+
   std::span<float> outputs_of(std::size_t pair) {
     return std::span(outputs_).subspan(pair * head_.meaning.outputs, head_.meaning.outputs);
   }
@@ -73,19 +84,16 @@ class EdgePass {
                            [](double x) { return static_cast<float>(x); });
   }
 
-  static void for_each_edge_of(const Graph& graph, Link pair, FunctionRef<void(EdgeId)> visit) {
-    if (pair.from == pair.to) return;
-    for (const EdgeRange run :
-         {graph.edges_between(pair.from, pair.to), graph.edges_between(pair.to, pair.from)}) {
-      for (EdgeId i = 0; i < run.count; ++i) visit(run.first + i);
-    }
-  }
-
+  /// Unless the options say, it is that of the pair's first edge of a relation that has labels. An
+  /// earlier edge of another relation is history, as it is in training.
   Time time_of(const Graph& graph, std::size_t pair) const {
     if (!options_.times.empty()) return options_.times[pair];
     if (options_.time) return *options_.time;
     Time first = after_everything;
-    for_each_edge_of(graph, pairs_[pair], [&](EdgeId edge) {
+    for_each_edge_between(graph, pairs_[pair], [&](EdgeId edge) {
+      const Link ends = ends_of(graph, edge);
+      if (!is_labelled_.empty() && !is_labelled_[graph.relation_of(edge, ends.from, ends.to)])
+        return;
       if (const Time time = graph.edge_times()[edge]; time > -HUGE_VAL)
         first = std::min(first, time);
     });
@@ -128,7 +136,7 @@ class EdgePass {
     const Graph& graph = dataset_.graph();
     std::size_t edges = 0;
     together(options_.ranks, [&] {
-      for (const Link pair : pairs_) for_each_edge_of(graph, pair, [&](EdgeId) { ++edges; });
+      for (const Link pair : pairs_) for_each_edge_between(graph, pair, [&](EdgeId) { ++edges; });
     });
     return edges == 0 ? 1 : std::min<std::size_t>(ceil_div(10 * edges, graph.num_edges()), 10);
   }
@@ -138,7 +146,7 @@ class EdgePass {
     const Graph& graph = dataset_.graph();
     std::vector<EdgeId> removed;
     for (const std::size_t i : pairs)
-      for_each_edge_of(graph, pairs_[i], [&](EdgeId edge) { removed.push_back(edge); });
+      for_each_edge_between(graph, pairs_[i], [&](EdgeId edge) { removed.push_back(edge); });
     if (removed.empty()) return dataset_;
     std::sort(removed.begin(), removed.end());
     removed.erase(std::unique(removed.begin(), removed.end()), removed.end());
@@ -191,6 +199,7 @@ class EdgePass {
   const InferOptions& options_;
   Reservation held_;
   std::vector<float> outputs_;
+  std::vector<bool> is_labelled_;  // For each relation. Empty: all are.
 };
 
 }  // namespace sagebrush::detail

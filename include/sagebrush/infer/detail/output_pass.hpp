@@ -104,6 +104,10 @@ void compute_outputs(const M& model, const Dataset& dataset, const EvaluateOptio
                      [[maybe_unused]] bool prefers_layers, OutputReceiver& receiver,
                      ProgressPoll& poll) {
   check_time(dataset, options.time);
+  if (!options.relation_fanouts.empty() && !dataset.graph().has_times()) {
+    fail(dataset.name(), ": its graph has no times, and only one with times is evaluated with ",
+         "fanouts for relations; leave them out");
+  }
   receiver.start();
   const std::span<const NodeId> nodes = receiver.nodes();
   std::vector<int> fanouts = options.fanouts;

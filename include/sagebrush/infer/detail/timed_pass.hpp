@@ -23,8 +23,12 @@ inline TemporalSamplerOptions trained_sampling(const std::optional<Schema>& sche
                                                std::size_t layers) {
   TemporalSamplerOptions how{.fanouts = {}};
   if (schema && schema->temporal) how = *schema->temporal;
-  if (how.fanouts.size() < layers) how.fanouts.assign(layers, all_neighbors);
-  how.fanouts.erase(how.fanouts.begin(), how.fanouts.end() - static_cast<std::ptrdiff_t>(layers));
+  const auto keep_last = [layers](std::vector<int>& fanouts) {
+    if (fanouts.size() < layers) fanouts.assign(layers, all_neighbors);
+    fanouts.erase(fanouts.begin(), fanouts.end() - static_cast<std::ptrdiff_t>(layers));
+  };
+  keep_last(how.fanouts);
+  for (auto& entry : how.relation_fanouts) keep_last(entry.second);
   return how;
 }
 
@@ -42,6 +46,8 @@ TemporalSamplerOptions timed_sampling(const M& model, const EvaluateOptions& opt
   }
   TemporalSamplerOptions how = trained_sampling(schema, layers);
   if (!options.fanouts.empty()) how.fanouts = options.fanouts;
+  if (!options.fanouts.empty() || !options.relation_fanouts.empty())
+    how.relation_fanouts = options.relation_fanouts;
   how.strategy = options.temporal.value_or(how.strategy);
   return how;
 }

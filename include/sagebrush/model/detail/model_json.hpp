@@ -6,6 +6,7 @@
 #include <charconv>
 #include <cstddef>
 #include <limits>
+#include <map>
 #include <nlohmann/json.hpp>
 #include <optional>
 #include <string>
@@ -45,15 +46,17 @@ void visit_fields(StackOptions& options, Visit visit) {
 
 template <class Visit>
 void visit_fields(TemporalSamplerOptions& options, Visit visit) {
-  auto& [fanouts, strategy] = options;
+  auto& [fanouts, strategy, relation_fanouts] = options;
   visit("fanouts", fanouts);
   visit("strategy", strategy);
+  visit.if_present("relation_fanouts", relation_fanouts);
 }
 
 template <class Visit>
 void visit_fields(Schema& schema, Visit visit) {
   auto& [shape, dtype, feature_names, task, outputs, class_names, edge_weights, link_split,
-         edge_feature_names, temporal, node_types, relations, labelled_types] = schema;
+         edge_feature_names, temporal, node_types, relations, labelled_types, labelled_relations] =
+      schema;
   visit("shape", shape);
   visit("dtype", dtype);
   visit("feature_names", feature_names);
@@ -67,6 +70,7 @@ void visit_fields(Schema& schema, Visit visit) {
   visit.if_present("node_types", node_types);
   visit.if_present("relations", relations);
   visit.if_present("labelled_types", labelled_types);
+  visit.if_present("labelled_relations", labelled_relations);
 }
 
 template <class Visit>
@@ -144,6 +148,8 @@ struct JsonWriter {
     } else if constexpr (std::is_same_v<T, std::vector<std::string>>) {
       nlohmann::json& list = object[name] = nlohmann::json::array();
       for (const std::string& item : value) list.push_back(percent_encoded(item));
+    } else if constexpr (std::is_same_v<T, std::map<std::string, std::vector<int>>>) {
+      for (const auto& [key, list] : value) object[name][percent_encoded(key)] = list;
     } else if constexpr (std::is_same_v<T, std::vector<ClassCounts>>) {
       nlohmann::json& list = object[name] = nlohmann::json::array();
       for (const auto& [nodes, predicted, correct] : value)
@@ -179,6 +185,8 @@ struct JsonReader {
       for (const nlohmann::json& type : json) visit_fields(value.emplace_back(), JsonReader{type});
     } else if constexpr (std::is_same_v<T, std::vector<std::string>>) {
       for (const std::string& item : json.get<T>()) value.push_back(percent_decoded(item));
+    } else if constexpr (std::is_same_v<T, std::map<std::string, std::vector<int>>>) {
+      for (const auto& [key, list] : json.get<T>()) value[percent_decoded(key)] = list;
     } else if constexpr (std::is_same_v<T, std::vector<ClassCounts>>) {
       for (const auto& [nodes, predicted, correct] :
            json.get<std::vector<std::array<std::size_t, 3>>>())

@@ -239,7 +239,7 @@ void Session::predict_edges(const Dataset& dataset, std::span<const Link> pairs,
         budget(), dataset, out, options.storage.scratch,
         are_classes ? "source,target,class,probability\n" : "source,target,value\n");
   });
-  detail::EdgePass pass(budget(), head, dataset, pairs, options);
+  detail::EdgePass pass(budget(), schema(), head, dataset, pairs, options);
   pass.run([&](const Dataset& rest, std::span<const NodeId> nodes, const InferOptions& how,
                detail::OutputSink sink) { network_->infer_rows(rest, nodes, how, sink); },
            [&](Link pair, std::span<const float> row) {

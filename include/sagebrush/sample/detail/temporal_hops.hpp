@@ -46,9 +46,11 @@ class TemporalHops {
     starts_.push_back(static_cast<NodeId>(request.seeds.size()));
   }
 
-  /// The body of Sample::add_relabelled_hop(). A node keeps `limit` edges of each relation.
-  void add(EdgeId limit, Temporal strategy, std::vector<NodeId>& nodes, Hop& hop) {
-    limit_ = limit;
+  /// The body of Sample::add_relabelled_hop(). A node keeps `limits[r]` edges of relation r; a
+  /// graph without types has only relation 0.
+  void add(std::span<const EdgeId> limits, Temporal strategy, std::vector<NodeId>& nodes,
+           Hop& hop) {
+    limits_ = limits;
     strategy_ = strategy;
     key_ = request_.key.derive(levels_ - 1);
     hop.offsets.resize(nodes.size() + 1);
@@ -74,6 +76,7 @@ class TemporalHops {
     EdgeId first;
     EdgeId end;     ///< The edges from `first` up to here are known to be earlier.
     EdgeId unseen;  ///< So many after those are still in doubt.
+    EdgeId limit;
     NodeId row;
     NodeId node;
   };
@@ -88,13 +91,15 @@ class TemporalHops {
     const EdgeId end = all.first + all.count;
     const TypeId* const relations = sorted_.relations.data();
     for (EdgeId first = all.first, count = all.count;; first += count) {
+      EdgeId limit = limits_.front();
       if (!sorted_.relations.empty() && first != end) {
+        limit = limits_[relations[first]];
         count = static_cast<EdgeId>(
             std::upper_bound(relations + first, relations + end, relations[first]) -
             (relations + first));
       }
       prefetch(sorted_.edges.data() + first + (count / 2));
-      searches_[queued_++] = {time, all.first, first, first, count, row, node};
+      searches_[queued_++] = {time, all.first, first, first, count, limit, row, node};
       if (queued_ == searches_.size()) flush(hop);
       if (first + count == end) return;
     }
@@ -152,7 +157,7 @@ class TemporalHops {
     }
   }
 
-  EdgeId kept(const Search& s) const { return std::min(limit_, s.end - s.first); }
+  static EdgeId kept(const Search& s) { return std::min(s.limit, s.end - s.first); }
 
   void pick(const Search& s, std::span<EdgeId> out) const {
     if (strategy_ == Temporal::last || out.size() == s.end - s.first) {
@@ -207,7 +212,7 @@ class TemporalHops {
   std::size_t groups_ = 0;
   std::size_t levels_ = 1;
 
-  EdgeId limit_ = 0;
+  std::span<const EdgeId> limits_;
   Temporal strategy_ = Temporal::last;
   RandomKey key_;
   std::array<Search, 64> searches_{};

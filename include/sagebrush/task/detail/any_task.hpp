@@ -25,7 +25,8 @@ struct TaskSetup {
   DataRecord& record;
   FitOptions& options;
   std::vector<std::string>& warnings;
-  std::vector<std::uint64_t> link_split{};  ///< For the model's Schema.
+  std::vector<std::uint64_t> link_split{};        ///< For the model's Schema.
+  std::vector<std::string> labelled_relations{};  ///< The same.
 };
 
 /// What a task needs to rank its held-out links against all targets.
@@ -85,6 +86,8 @@ class AnyTask {
   virtual bool add_rankings(const RankingRequest& request, std::span<Evaluation> figures) const = 0;
   /// Takes the memory that add_rankings() would, or throws. The request's `embed` gives one row.
   virtual void check_ranking(const RankingRequest& request) const = 0;
+  /// On a graph with times: the relations that get fanouts of 0, unless the sampler names them.
+  virtual std::vector<std::string> unread_relations() const = 0;
   /// The factor from the loss that is minimised to the one that is reported.
   virtual double loss_unit() const = 0;
   /// Before the plan is made. It may replace dataset().
@@ -226,6 +229,11 @@ class TaskAdapter final : public AnyTaskOn<Ctx> {
 
   void check_ranking([[maybe_unused]] const RankingRequest& request) const override {
     if constexpr (requires { task_.check_ranking(request); }) task_.check_ranking(request);
+  }
+
+  std::vector<std::string> unread_relations() const override {
+    if constexpr (requires { task_.unread_relations(); }) return task_.unread_relations();
+    return {};
   }
 
   double loss_unit() const override {

@@ -1,10 +1,12 @@
 #pragma once
 
+#include <cmath>
 #include <cstddef>
 #include <span>
 #include <vector>
 
 #include "sagebrush/core/batch.hpp"
+#include "sagebrush/nn/elementwise.hpp"
 #include "sagebrush/nn/loss.hpp"
 #include "sagebrush/nn/pairs.hpp"
 #include "sagebrush/sample/pair_options.hpp"
@@ -35,6 +37,14 @@ struct LinkLayout {
   std::size_t pooled_negatives() const { return negatives * sharing; }
 };
 
+/// What a batch's loss may take beside the scores. Each is empty if it does not apply.
+struct LinkTerms {
+  /// One for each group of links that share their negatives.
+  std::span<const float> item_weights{};
+  /// Each node's odds as a negative. The softmax subtracts their logs from the scores.
+  std::span<const float> odds{};
+};
+
 /// The loss of a batch of links, or a part's share of it.
 class LinkObjective {
  public:
@@ -60,7 +70,8 @@ class LinkObjective {
 
   /// This object must live until Tape::backward has returned.
   template <class Ctx>
-  Loss<Ctx> operator()(const Tensor<Ctx>& embeddings, const Batch& batch) const {
+  Loss<Ctx> operator()(const Tensor<Ctx>& embeddings, const Batch& batch,
+                       const LinkTerms& extra = {}) const {
     if (embeddings.rows() != batch.seeds.size()) {
       fail("fit: ", embeddings.rows(), " embeddings for ", batch.seeds.size(),
            " seeds; give the model one layer for each of the batch's blocks");
@@ -68,12 +79,24 @@ class LinkObjective {
     const std::size_t pairs = pairs_in(batch.seeds.size());
     const std::size_t all_pairs = pairs_in(batch.step_seeds.size());
     const auto own = [&](const auto& all) { return std::span(all).first(pairs); };
-    const Loss<Ctx> scores = pair_scores(embeddings, own(left_), own(right_));
+    Loss<Ctx> scores = pair_scores(embeddings, own(left_), own(right_));
+    if (kind_ == LinkLoss::softmax && !extra.odds.empty())
+      scores = corrected(scores, batch.seeds, extra.odds);
+    // Multiplies `usual`, which may be empty, by the weights of the terms' items.
+    const auto weighted = [&](std::size_t terms, std::span<const float> usual) {
+      if (extra.item_weights.empty()) return usual;
+      const std::span<float> all = embeddings.tape().template allocate_on_host<float>(terms);
+      const std::size_t per_item = terms / extra.item_weights.size();
+      for (std::size_t i = 0; i < terms; ++i)
+        all[i] = extra.item_weights[i / per_item] * (usual.empty() ? 1 : usual[i]);
+      return std::span<const float>(all);
+    };
     if (kind_ == LinkLoss::bce) {
-      const Targets targets(own(targets_), 1, own(weights_));
+      const Targets targets(own(targets_), 1, weighted(pairs, own(weights_)));
       return binary_cross_entropy(scores, targets.as_part_of(all_pairs));
     }
-    const Labels labels = std::span(first_columns_).first(pairs / columns());
+    const std::size_t rows = pairs / columns();
+    const Labels labels(std::span(first_columns_).first(rows), weighted(rows, {}));
     return cross_entropy(reshaped(scores, Layout{labels.size(), columns()}),
                          labels.as_part_of(all_pairs / columns()));
   }
@@ -81,13 +104,13 @@ class LinkObjective {
   /// The same with DistMult's scores. `vectors` has a row for each link.
   template <class Ctx>
   Loss<Ctx> operator()(const Tensor<Ctx>& embeddings, const Tensor<Ctx>& vectors,
-                       const Batch& batch) const {
+                       const Batch& batch, const LinkTerms& extra = {}) const {
     const std::size_t group = layout_.seeds_per_link();
     const std::size_t rows = embeddings.rows();
     const Tensor<Ctx> sources = pair_product(
         pick_rows(embeddings, rows / group, [&](std::size_t i) { return i * group; }), vectors);
     const auto row_of = [&](std::size_t i) { return i % group == 0 ? rows + (i / group) : i; };
-    return (*this)(pick_rows(concat_rows(embeddings, sources), rows, row_of), batch);
+    return (*this)(pick_rows(concat_rows(embeddings, sources), rows, row_of), batch, extra);
   }
 
   std::size_t links() const { return links_; }
@@ -98,6 +121,18 @@ class LinkObjective {
   }
 
  private:
+  template <class Ctx>
+  Loss<Ctx> corrected(const Loss<Ctx>& scores, std::span<const NodeId> seeds,
+                      std::span<const float> odds) const {
+    using Value = Real<typename Ctx::Scalar>;
+    Tape<Ctx>& tape = scores.tape();
+    const std::span<Value> of_seeds = tape.template allocate_on_host<Value>(seeds.size());
+    for (std::size_t i = 0; i < seeds.size(); ++i) of_seeds[i] = -std::log(odds[seeds[i]]);
+    const std::span<Value> shifts = tape.template allocate_on_host<Value>(scores.layout().size());
+    for (std::size_t i = 0; i < shifts.size(); ++i) shifts[i] = of_seeds[right_[i]];
+    return scores + tape.constant(scores.layout(), std::span<const Value>(shifts));
+  }
+
   static std::size_t pairs_per_link(LinkLoss kind, LinkLayout layout) {
     return kind == LinkLoss::bpr ? 2 * layout.pooled_negatives() : 1 + layout.pooled_negatives();
   }

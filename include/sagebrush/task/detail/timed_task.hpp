@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "sagebrush/core/detail/function_ref.hpp"
@@ -44,10 +45,12 @@ inline void check_time_hides(const AnyTask& task, Split split, std::optional<Tim
 }
 
 /// The TemporalSampler that stands in for `given` on a dataset with times. A plain NeighborSampler
-/// takes the strategy that the model was `trained` with, if any.
+/// takes the strategy that the model was `trained` with, if any. The `unread` relations get fanouts
+/// of 0, unless `given` has others for them.
 [[gnu::cold]] inline AnySampler temporal_sampler_for(const Dataset& dataset,
                                                      const AnySampler& given,
-                                                     const std::optional<Schema>& trained) {
+                                                     const std::optional<Schema>& trained,
+                                                     std::span<const std::string> unread) {
   const Graph& graph = dataset.graph();
   TemporalSamplerOptions options;
   if (given.temporal() != nullptr) {
@@ -55,15 +58,18 @@ inline void check_time_hides(const AnyTask& task, Split split, std::optional<Tim
   } else if (const NeighborSampler* const plain = given.neighbor_sampler();
              plain != nullptr && plain->is_plain()) {
     options.fanouts = plain->fanouts();
+    options.relation_fanouts = plain->relation_fanouts();
     if (trained && trained->temporal) options.strategy = trained->temporal->strategy;
   } else {
     fail(dataset.name(), ": its graph has times, and this sampler would read the future; use a ",
-         "TemporalSampler or a NeighborSampler, on the CPU, with no replacement, importance, ",
-         "fanout rule or fanouts by relation");
+         "TemporalSampler or a NeighborSampler, on the CPU, with no replacement, importance ",
+         "or fanout rule");
   }
   if (const std::optional<Expansion> draws = given.expansion(1);
       draws && draws->graph.num_edges() != graph.num_edges())
     fail(dataset.name(), ": the sampler is of another graph; make it on task.dataset().graph()");
+  for (const std::string& relation : unread)
+    options.relation_fanouts.emplace(relation, std::vector<int>(options.fanouts.size()));
   return TemporalSampler(graph, options);
 }
 

@@ -49,7 +49,7 @@ class FitSetup {
     if (options_.auto_scale) choose_scaling(next, task);
     std::erase(warnings_, "");
     next.parameters = parameters;
-    complete_schema(next, task, std::move(setup.link_split));
+    complete_schema(next, task, setup);
     record = std::move(next);
   }
 
@@ -144,8 +144,7 @@ class FitSetup {
       fail("fit: class weights are for the classes of nodes; leave them out");
   }
 
-  void complete_schema(DataRecord& record, const AnyTask& task,
-                       std::vector<std::uint64_t> link_split) const {
+  void complete_schema(DataRecord& record, const AnyTask& task, const TaskSetup& setup) const {
     const Dataset& dataset = task.dataset();
     const Schema& found = dataset.schema();
     if (!record.schema) record.schema = found;
@@ -158,7 +157,8 @@ class FitSetup {
     if (!task.nodes(Split::train)) {  // The dataset's labels, if it has any, are not the outputs.
       // An item of several nodes is scored from their embeddings.
       schema.task = task.seeds_per_item(Split::train) > 1 ? Task::links : task.kind();
-      if (!link_split.empty()) schema.link_split = std::move(link_split);
+      if (!setup.link_split.empty()) schema.link_split = setup.link_split;
+      schema.labelled_relations = setup.labelled_relations;
       schema.outputs = 0;
       schema.class_names = {};
       schema.labelled_types = {};
@@ -167,6 +167,7 @@ class FitSetup {
     if (schema.outputs != 0) return;
     schema.task = found.task;
     schema.link_split = {};
+    schema.labelled_relations = {};
     schema.outputs = found.outputs;
     schema.class_names = found.class_names;
     schema.labelled_types = found.labelled_types;

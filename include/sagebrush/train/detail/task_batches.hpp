@@ -61,12 +61,14 @@ inline std::vector<int> default_fanouts(const Dataset& dataset, const FitOptions
   return fanouts;
 }
 
-/// The sampler that draws a dataset's batches as `given` would. For a set of graphs, that is a
+/// The sampler that draws a task's batches as `given` would. For a set of graphs, that is a
 /// GraphSampler, and for a graph with times a TemporalSampler. `trained` is the model's.
-inline AnySampler sampler_for(const Dataset& dataset, const AnySampler& given,
+inline AnySampler sampler_for(const AnyTask& task, const AnySampler& given,
                               const std::optional<Schema>& trained) {
+  const Dataset& dataset = task.dataset();
   check_time(dataset, {});
-  if (dataset.graph().has_times()) return temporal_sampler_for(dataset, given, trained);
+  if (dataset.graph().has_times())
+    return temporal_sampler_for(dataset, given, trained, task.unread_relations());
   if (given.temporal() != nullptr) {
     fail(dataset.name(), ": its graph has no times, so its evaluation would read the future; ",
          "make the dataset from the sampler's graph");
@@ -89,7 +91,7 @@ class TaskBatches {
   /// `task` must outlive it.
   TaskBatches(const AnyTask& task, const AnySampler& given, std::size_t batch_size,
               const std::optional<Schema>& trained)
-      : neighbors_(sampler_for(task.dataset(), given, trained)),
+      : neighbors_(sampler_for(task, given, trained)),
         sampler_(neighbors_),
         batch_size_(batch_size) {
     const AnySampler& sampler = neighbors_;

@@ -325,12 +325,15 @@ class TrainStep final : public Trainee {
 
   EvaluateOptions evaluate_options() const {
     const TemporalSamplerOptions* const timed = batches_.neighbors().temporal();
-    return {.fanouts = timed != nullptr ? timed->fanouts
-                                        : std::vector<int>(layers(request_.sampler), all_neighbors),
-            .transform = options_.transform,
-            .storage = options_.storage,
-            .ranks = layout_.ranks(),
-            .on_progress = options_.on_evaluation_progress};
+    EvaluateOptions how{.fanouts = timed != nullptr
+                                       ? timed->fanouts
+                                       : std::vector<int>(layers(request_.sampler), all_neighbors),
+                        .transform = options_.transform,
+                        .storage = options_.storage,
+                        .ranks = layout_.ranks(),
+                        .on_progress = options_.on_evaluation_progress};
+    if (timed != nullptr) how.relation_fanouts = timed->relation_fanouts;
+    return how;
   }
 
   PlanRequest make_request(const AnySampler& sampler) {
