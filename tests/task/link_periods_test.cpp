@@ -24,7 +24,9 @@ struct RatingLog {
   static constexpr sb::NodeId nodes = 140;
   static constexpr std::size_t trained = 512;
 
-  explicit RatingLog(std::uint64_t future = 2) {
+  explicit RatingLog(std::uint64_t future = 2) : graph(rate(future, links)) {}
+
+  static sb::Graph rate(std::uint64_t future, std::vector<sb::Link>& links) {
     test::Random past(1);
     test::Random later(future);
     std::vector<test::Event> events;
@@ -36,9 +38,9 @@ struct RatingLog {
       events.push_back({links[t].from, links[t].to, static_cast<sb::Time>(t), 1});
       events.push_back({links[t].to, links[t].from, static_cast<sb::Time>(t), 1});
     }
-    graph = test::graph_of_events(events, nodes)
-                .with_types({{{"user", users}, {"item", nodes - users}},
-                             {{0, "rates", 1}, {1, "rev", 0, true}}});
+    return test::graph_of_events(events, nodes)
+        .with_types(
+            {{{"user", users}, {"item", nodes - users}}, {{0, "rates", 1}, {1, "rev", 0, true}}});
   }
 
   /// With features for the users, no source is swapped.
@@ -178,6 +180,8 @@ TEST_CASE("Later ratings change no weight, and a model keeps each relation's fan
           "[links][time]") {
   const sb::TemporalSamplerOptions how{
       {2, 2}, sb::Temporal::last, {{"item:rev:user", {5, 1}}, {"user:rates:item", {3, 2}}}};
+  const sb::TemporalSamplerOptions plain{.fanouts = {2, 2},
+                                         .relation_fanouts = {{"item:rev:user", {2, 2}}}};
   const auto run = [&](std::uint64_t future, std::size_t parts) {
     const sb::LinkTask task = RatingLog(future).task();
     const sb::Dataset& dataset = task.dataset();
@@ -198,12 +202,16 @@ TEST_CASE("Later ratings change no weight, and a model keeps each relation's fan
     const PeriodModel loaded = saved.rebuild(other);
     const double loss = result.test.value_or(sb::Evaluation()).loss;
     CHECK(std::abs(sb::evaluate(loaded, task, sb::Split::test).loss - loss) < 1e-7);
-    CHECK(std::abs(sb::evaluate(loaded, task, sb::Split::test, {.fanouts = {2, 2}}).loss - loss) >
-          1e-6);
+    CHECK(std::abs(sb::evaluate(loaded, task, sb::Split::test,
+                                {.relation_fanouts = plain.relation_fanouts})
+                       .loss -
+                   loss) > 1e-6);
     const std::vector<sb::NodeId> nodes = {3, 60, 70, 82};
     const std::vector<float> last = sb::infer(loaded, dataset, nodes).values;
     CHECK(sb::infer(loaded, dataset, nodes, {.sampling = how}).values == last);
-    CHECK(sb::infer(loaded, dataset, nodes, {.sampling = {{{2, 2}}}}).values != last);
+    CHECK(sb::infer(loaded, dataset, nodes, {.sampling = sb::TemporalSamplerOptions()}).values ==
+          last);
+    CHECK(sb::infer(loaded, dataset, nodes, {.sampling = plain}).values != last);
     CHECK(test::relative_error(sb::Predictor(saved, dataset).predict(nodes), last) < 1e-5);
 
     std::vector<float> past = sb::infer(loaded, dataset, nodes, {.time = 512}).values;

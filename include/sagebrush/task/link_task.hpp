@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 #include <cstddef>
-#include <cstdint>
 #include <memory>
 #include <numeric>
 #include <optional>
@@ -21,7 +20,9 @@
 #include "sagebrush/task/detail/link_groups.hpp"
 #include "sagebrush/task/detail/link_loss.hpp"
 #include "sagebrush/task/detail/link_ranking.hpp"
+#include "sagebrush/task/detail/link_verdict.hpp"
 #include "sagebrush/task/detail/newcomers.hpp"
+#include "sagebrush/task/detail/split_record.hpp"
 #include "sagebrush/task/task.hpp"
 #include "sagebrush/train/pair_loss.hpp"
 
@@ -293,32 +294,7 @@ class LinkTask final {
   }
 
   void check_model(Budget& budget, const detail::DataRecord& record, Split split) const {
-    if (!record.schema || record.schema->link_split.empty()) return;
-    if (!has_trained_on(record.schema->link_split, graph_checksum(budget), split)) return;
-    detail::fail(dataset_->name(), ": the model was trained on another split of this graph, so it ",
-                 "has seen these held-out links; give it the dataset, in the same order, and the ",
-                 "split that it was trained with");
-  }
-
-  /// Whether a model with this Schema::link_split learned from the graph whose checksum is `graph`,
-  /// and held out other links than `split`'s.
-  bool has_trained_on(std::span<const std::uint64_t> trained, std::uint64_t graph,
-                      Split split) const {
-    return !trained.empty() && trained.front() == graph && items(split) != 0 &&
-           std::find(trained.begin() + 1, trained.end(), checksum(held_out(split))) ==
-               trained.end();
-  }
-
-  std::uint64_t graph_checksum(Budget& budget) const {
-    const Reservation held(budget, "the nodes' degrees", dataset_->num_nodes() * sizeof(NodeId));
-    return detail::LinkSplitAccess::checksum(split_, dataset_->num_nodes());
-  }
-
-  static std::uint64_t checksum(const HeldOutLinks& links) {
-    std::uint64_t sum = 0;
-    for (const Link link : links.positives)
-      sum += RandomKey().bits(detail::link_key(link.from, link.to));
-    return sum;
+    if (record.schema) detail::SplitRecord(*dataset_, split_).check(budget, *record.schema, split);
   }
 
   void start(detail::TaskSetup& setup) {
@@ -348,46 +324,10 @@ class LinkTask final {
   }
 
   void record_split(detail::TaskSetup& setup) const {
-    const std::uint64_t graph = graph_checksum(setup.budget);
-    setup.link_split = {graph, checksum(split_.val()), checksum(split_.test())};
-    const std::optional<Schema>& before = setup.record.schema;
-    if (before && (has_trained_on(before->link_split, graph, Split::val) ||
-                   has_trained_on(before->link_split, graph, Split::test))) {
-      setup.link_split.resize(1);  // No held-out links of this graph are fair any more.
-      setup.warnings.emplace_back(
-          "the model was trained on another split of this graph, so it has seen links that are now "
-          "held out, and their figures are too good");
-    }
+    detail::SplitRecord(*dataset_, split_).write(setup);
   }
 
-  /// Returns whether it warned.
-  static bool warn_if_below_popularity(Metric metric, const Evaluation& scores, FitResult& result) {
-    if (!detail::is_of_ranking(metric) || !scores.ranking || !scores.popularity) return false;
-    const double own = detail::figure_of(metric, *scores.ranking);
-    const double popular = detail::figure_of(metric, *scores.popularity);
-    const auto sources = static_cast<double>(std::max<std::size_t>(scores.ranking->sources, 1));
-    if (own >= popular - std::sqrt(popular * (1 - popular) / sources)) return false;
-    result.warnings.push_back(detail::text(
-        "the model ranks targets worse than their popularity does: ",
-        result.test ? "test " : "val ", words_for(metric), " ", own, " against ", popular,
-        "; train for more --epochs, or try --loss softmax with more --negatives"));
-    return true;
-  }
-
-  /// Warns if the ROC AUC is within a standard error of what chance gives, or else if popularity
-  /// ranks better, by the selected figure or by the recall.
-  static void add_verdict(FitResult& result) {
-    const std::optional<Evaluation>& scores = result.test ? result.test : result.val;
-    if (!scores || !scores->roc_auc || result.ending == Ending::interrupted) return;
-    if (*scores->roc_auc > 0.5 + (1 / std::sqrt(3 * static_cast<double>(scores->nodes)))) {
-      if (!warn_if_below_popularity(result.metric, *scores, result))
-        warn_if_below_popularity(Metric::recall, *scores, result);
-      return;
-    }
-    result.warnings.push_back(detail::text(
-        "the model ranks links little or no better than chance: ", result.test ? "test" : "val",
-        " ROC AUC ", *scores->roc_auc, "; train for more --epochs, or try another --lr"));
-  }
+  static void add_verdict(FitResult& result) { detail::add_link_verdict(result); }
 
   LinkSplit split_;
   std::shared_ptr<const Dataset> dataset_;

@@ -30,8 +30,8 @@ struct EvaluateOptions {
   /// On a graph with times, every seed sees what is strictly before this. Unset: each item's own.
   std::optional<Time> time{};
   std::optional<Temporal> temporal{};  ///< Unset: the strategy that the model was trained with.
-  /// Only for a graph with times: the relations that are not to take `fanouts`. If both are empty,
-  /// it is those that the model was trained with.
+  /// Only for a graph with times: the relations that are not to take `fanouts`. A relation that had
+  /// its own in training keeps them unless it is named here.
   std::map<std::string, std::vector<int>> relation_fanouts{};
 };
 

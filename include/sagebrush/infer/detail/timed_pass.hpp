@@ -46,8 +46,9 @@ TemporalSamplerOptions timed_sampling(const M& model, const EvaluateOptions& opt
   }
   TemporalSamplerOptions how = trained_sampling(schema, layers);
   if (!options.fanouts.empty()) how.fanouts = options.fanouts;
-  if (!options.fanouts.empty() || !options.relation_fanouts.empty())
-    how.relation_fanouts = options.relation_fanouts;
+  // The other relations keep their own, since one that had none has untrained weights.
+  for (const auto& entry : options.relation_fanouts)
+    how.relation_fanouts[entry.first] = entry.second;
   how.strategy = options.temporal.value_or(how.strategy);
   return how;
 }

@@ -45,7 +45,7 @@ struct ServedModel {
     // Restoring the targets on the tape would allocate, so a worker does it as it copies them out.
     ctx.data_record().restores_targets = false;
 
-    if (!fanouts.empty()) temporal = {.fanouts = fanouts, .strategy = temporal.strategy};
+    if (!fanouts.empty()) temporal.fanouts = fanouts;
     if (fanouts.empty()) fanouts.assign(depth, all_neighbors);
     if (fanouts.size() != depth) {
       fail(saved.path, ": its model has ", depth, " layers, but the predictor was given ",

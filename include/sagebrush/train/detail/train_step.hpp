@@ -325,15 +325,12 @@ class TrainStep final : public Trainee {
 
   EvaluateOptions evaluate_options() const {
     const TemporalSamplerOptions* const timed = batches_.neighbors().temporal();
-    EvaluateOptions how{.fanouts = timed != nullptr
-                                       ? timed->fanouts
-                                       : std::vector<int>(layers(request_.sampler), all_neighbors),
-                        .transform = options_.transform,
-                        .storage = options_.storage,
-                        .ranks = layout_.ranks(),
-                        .on_progress = options_.on_evaluation_progress};
-    if (timed != nullptr) how.relation_fanouts = timed->relation_fanouts;
-    return how;
+    return {.fanouts = timed != nullptr ? timed->fanouts
+                                        : std::vector<int>(layers(request_.sampler), all_neighbors),
+            .transform = options_.transform,
+            .storage = options_.storage,
+            .ranks = layout_.ranks(),
+            .on_progress = options_.on_evaluation_progress};
   }
 
   PlanRequest make_request(const AnySampler& sampler) {
