@@ -96,7 +96,7 @@ class LinkObjective {
       return binary_cross_entropy(scores, targets.as_part_of(all_pairs));
     }
     const std::size_t rows = pairs / columns();
-    const Labels labels(std::span(first_columns_).first(rows), weighted(rows, {}));
+    const Labels labels(std::span<const Label>(first_columns_).first(rows), weighted(rows, {}));
     return cross_entropy(reshaped(scores, Layout{labels.size(), columns()}),
                          labels.as_part_of(all_pairs / columns()));
   }
