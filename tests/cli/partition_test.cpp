@@ -81,8 +81,11 @@ TEST_CASE("Partitioning stays within a budget that the edges do not fit") {
   sb::save_npy(folder / "edge_index.npy", random.ids(2 * edges, nodes), {2, edges});
   sb::save_npy(folder / "labels.npy", random.ids(nodes, 3));
   sb::save_npy(folder / "train_idx.npy", random.ids(10, nodes));
-  const std::string command = GENERATE("partition .", "import . out --order parts");
-  const auto report = partition_report(folder, command + " --parts 2000 --memory 16MiB --json");
-  CHECK(report["peak_rss_bytes"] <= 16 << 20);
+  const auto [command, budget] =
+      GENERATE(std::pair("partition .", 16), std::pair("import . out --order parts", 16),
+               std::pair("import . out --order parts", 13));
+  const auto report = partition_report(
+      folder, sb::detail::text(command, " --parts 2000 --json --memory ", budget, "MiB"));
+  CHECK(report["peak_rss_bytes"] <= budget << 20);
   CHECK(report["imbalance"] <= 0.1);
 }

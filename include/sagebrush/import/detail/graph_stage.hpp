@@ -130,9 +130,12 @@ class GraphStage {
     return out.finish();
   }
 
+  EdgeSorter sorter_for(std::size_t edges) const {
+    return {edges, buffer_share(intake_.room() - intake_.nodes.bytes()), intake_.job.scratch};
+  }
+
   GraphHeader sort_as_read(WriteAt to, std::size_t listed, FunctionRef<void(EdgeVisitor)> read) {
-    EdgeSorter sorter((mirrors_ ? 2 : 1) * listed, intake_.room() - intake_.nodes.bytes(),
-                      intake_.job.scratch);
+    EdgeSorter sorter = sorter_for((mirrors_ ? 2 : 1) * listed);
     std::size_t mirrored = 0;
     read_numbered(read, [&](std::span<const NodeId> ends) {
       for (std::size_t i = 0; i < ends.size(); i += 2) {
@@ -216,7 +219,7 @@ class GraphStage {
   }
 
   GraphHeader write_merged(WriteAt to, Progress progress) {
-    EdgeSorter sorter(most_edges(), intake_.room() - intake_.nodes.bytes(), intake_.job.scratch);
+    EdgeSorter sorter = sorter_for(most_edges());
     replay([&](NodeId from, NodeId into, std::size_t) { sorter.add(from, into); }, progress);
     return drain(sorter, to, progress);
   }

@@ -16,6 +16,11 @@
 
 namespace sagebrush::detail {
 
+/// The share of `free` bytes for a buffer that fills all that it is given, such as a sorter's. The
+/// rest is for the stage's readers and writers, which take half a MiB, and for code that is yet to
+/// be paged in.
+constexpr std::size_t buffer_share(std::size_t free) { return free - std::min(free / 2, MiB(2)); }
+
 /// What the stages of one import share.
 struct ImportJob {
   ImportJob(const std::filesystem::path& destination, const ImportOptions& given)
@@ -57,9 +62,8 @@ struct ImportJob {
   std::filesystem::path scratch;
   std::size_t memory;
 
-  /// For the program's code and the small buffers, and for the libraries that the files need. The
-  /// last 768 KiB are a margin, which a budget of less than 16 MiB cannot spare.
-  std::size_t reserve = std::clamp(memory, MiB(16) - KiB(768), MiB(16)) - MiB(6) - KiB(512);
+  /// For the program's code and its state, and for the libraries that the files need.
+  std::size_t reserve = MiB(8) + KiB(768);
   std::set<std::string_view> plugins;  ///< That `reserve` has room for.
   ImportSummary summary;
 };

@@ -119,6 +119,10 @@ class RowStage {
   /// Three arrays of ids and some marks to move rows, or a mask and its ids.
   std::size_t node_bytes() const { return nodes_ * (moves_rows() ? 13 : 8); }
 
+  std::size_t buffer_bytes() const {
+    return buffer_share(job_.memory - fixed_bytes() - node_bytes());
+  }
+
   /// The least that cutting the graph takes, or holding a partition and the rows' positions.
   std::size_t parts_bytes() const {
     if (job_.options.order != NodeOrder::parts) return 0;
@@ -133,11 +137,11 @@ class RowStage {
   /// For each node, the place of its row. Saves the partition.
   void find_positions_by_part(const std::filesystem::path& draft, std::span<NodeId> positions) {
     const auto progress = job_.stage("order");
-    const std::size_t room = job_.memory - fixed_bytes();
-    const std::size_t share = std::max((room - parts_bytes()) / 2, never_map);
+    const std::size_t spare = buffer_share(job_.memory - fixed_bytes() - parts_bytes());
+    const std::size_t share = std::max(spare / 2, never_map);
     const Graph graph = Graph::open(draft / graph_name, {.memory = share});
     const std::filesystem::path& file = job_.options.partition_file;
-    PartitionOptions options = partition_options(room - graph.resident_bytes());
+    PartitionOptions options = partition_options(parts_bytes() + spare - graph.resident_bytes());
     options.on_progress = progress;
     const Partition parts =
         job_.options.parts == 0
@@ -159,7 +163,7 @@ class RowStage {
     const auto progress = job_.stage("order");
     const PageArray<NodeId> order(nodes_);
     {
-      const std::size_t half = (job_.memory - fixed_bytes() - node_bytes()) / 2;
+      const std::size_t half = buffer_bytes() / 2;
       NodeWalk walk(Graph::open(draft / graph_name, {.memory = half}), half, job_.scratch);
       if (job_.options.order == NodeOrder::bfs) {
         walk.breadth_first(order.span(), progress);
@@ -197,8 +201,7 @@ class RowStage {
       }
     }
     const auto progress = job_.stage("features");
-    RowMover(features_, draft / "features.npy", progress)
-        .write(places.span(), job_.memory - fixed_bytes() - node_bytes());
+    RowMover(features_, draft / "features.npy", progress).write(places.span(), buffer_bytes());
   }
 
   ImportJob& job_;
