@@ -25,6 +25,7 @@
 #include "sagebrush/import/edges/point_edges.hpp"
 #include "sagebrush/import/labels/supervision_stage.hpp"
 #include "sagebrush/import/nodes/feature_file.hpp"
+#include "sagebrush/import/types/table_owners.hpp"
 #include "sagebrush/import/types/typed_importer.hpp"
 
 namespace sagebrush::detail {
@@ -63,10 +64,13 @@ class Importer {
     if (intake_.prepared) take_prepared_nodes(*intake_.prepared, draft);
     const std::vector<std::string> notes = job_.summary.notes;
     auto edges = std::make_unique<EdgeFile>(intake_);
-    if (const auto types = edges->end_types()) {
+    const std::optional<EndTypes> possible = edges->end_types(true);
+    ImportSources by_type = possible ? with_tables_by_type(intake_, *possible) : sources_;
+    if (const auto types = edges->end_types(edges->may_guess_types(by_type))) {
       edges.reset();
       job_.summary = {.notes = notes};
-      TypedImporter(job_, with_types(*types)).write(draft, std::move(intake_.edge_text));
+      TypedImporter(job_, with_types(std::move(by_type), *types))
+          .write(draft, std::move(intake_.edge_text));
       return;
     }
     if (!sources_.node_types.empty()) {
@@ -91,8 +95,7 @@ class Importer {
   }
 
   /// Between two types, messages must flow both ways for either to learn from the other.
-  ImportSources with_types(const std::array<std::string, 2>& types) const {
-    ImportSources typed = sources_;
+  ImportSources with_types(ImportSources typed, const EndTypes& types) const {
     typed.relations = {{types[0], "to", types[1], std::exchange(typed.edges, {})}};
     if (types[0] == types[1]) return typed;
     typed.undirected = sources_.undirected || !sources_.directed;

@@ -28,12 +28,13 @@ namespace sagebrush::detail {
 
 /// What the readers of the files share.
 struct Intake {
-  Intake(ImportJob& import_job, const ImportSources& files)
+  Intake(ImportJob& import_job, const ImportSources& files, std::string type = {})
       : job(import_job),
         sources(files),
         prepared(PreparedSource::find(files)),
         arrays(import_job),
-        nodes(files.edges.path, room() / 3 * 2) {}
+        nodes(files.edges.path, room() / 3 * 2),
+        node_type(std::move(type)) {}
 
   /// What the budget leaves beside the program.
   std::size_t room() const { return std::max(job.memory, job.reserve + MiB(1)) - job.reserve; }
@@ -93,6 +94,7 @@ struct Intake {
                ", was taken as the header");
     }
     table.graph_column = graph_column_of(table);
+    table.node_type = node_type;
     return table;
   }
 
@@ -195,6 +197,7 @@ struct Intake {
   std::optional<PreparedSource> prepared;
   ArraySources arrays;
   Nodes nodes;
+  std::string node_type;  ///< Of those nodes, in a graph with types.
   std::int64_t matrix_first_id = 0;
   bool has_ids =
       false;  ///< Whether the features name their nodes, and do not only number the rows.
@@ -211,6 +214,7 @@ struct Intake {
   std::vector<bool> dropped_edges;
 
   IdAdvice id_advice;
+  std::string types_advice;  ///< For unknown ids, if the ends of the edges may be of two types.
   std::optional<GraphSet> graphs;
   bool edges_name_graphs = false;  ///< Only they do, so graphs without edges are unknown.
   /// For messages, an id that several graphs have. If there is one, each node's id is `graph:id`.

@@ -34,6 +34,8 @@ class Nodes {
 
   bool is_open() const { return kind_ == Kind::open; }
   bool is_counted() const { return kind_ == Kind::counted; }
+  /// Whether a file gave their ids, even if those only count up.
+  bool were_listed() const { return were_listed_; }
   std::size_t size() const { return is_counted() ? count_ : ids_.size(); }
   std::size_t word_count() const { return ids_.word_count(); }
   std::size_t bytes() const { return ids_.bytes(); }
@@ -67,6 +69,7 @@ class Nodes {
   /// The nodes are those that were listed, in that order. Ids that count up from 0 or 1 are only
   /// row numbers, which `first` may shift.
   void close_list(std::string origin, std::optional<std::int64_t> first) {
+    were_listed_ = true;
     for (const Code start : {0U, 1U}) {
       if (!counts_up_from(start)) continue;
       count(std::move(origin), order_.size(), first.value_or(start));
@@ -189,6 +192,7 @@ class Nodes {
   std::span<const NodeId> places_;
   Kind kind_ = Kind::open;
   bool has_order_ = true;
+  bool were_listed_ = false;
   std::string origin_;
   std::size_t count_ = 0;
   std::int64_t first_ = 0;

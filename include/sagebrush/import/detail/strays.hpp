@@ -20,9 +20,16 @@ using IdAdvice = std::function<std::string(const std::set<std::string, std::less
 class Strays {
  public:
   /// `unit` is "line" or "row". If they may not be dropped, a few still are where the nodes were
-  /// listed, as in a crawl that stopped somewhere.
-  Strays(std::filesystem::path path, const char* unit, const Nodes& nodes, bool may_drop)
-      : path_(std::move(path)), part_(path_), unit_(unit), nodes_(nodes), may_drop_(may_drop) {}
+  /// listed, as in a crawl that stopped somewhere. `cure` is the likeliest one, if the caller
+  /// knows.
+  Strays(std::filesystem::path path, const char* unit, const Nodes& nodes, bool may_drop,
+         std::string cure = {})
+      : path_(std::move(path)),
+        part_(path_),
+        unit_(unit),
+        nodes_(nodes),
+        may_drop_(may_drop),
+        cure_(std::move(cure)) {}
 
   std::size_t count() const { return count_; }
 
@@ -61,7 +68,7 @@ class Strays {
       return;
     }
     const std::string better = advice ? advice(ids_) : "";
-    fail(path_, ": ", facts, "; ",
+    fail(path_, ": ", facts, "; ", first_cure(),
          better.empty() ? "check the columns of ids (--features-id, --edges-columns, --labels-id)"
                         : better,
          count_ < total ? ", or drop them (--drop-unknown)" : "");
@@ -69,6 +76,8 @@ class Strays {
 
  private:
   static constexpr std::size_t shown = 20;
+
+  std::string first_cure() const { return cure_.empty() ? "" : cure_ + "; otherwise "; }
 
   [[noreturn]] void refuse_graph(std::size_t place, const Name& id) const {
     fail(part_, ": ", unit_, " ", place, " names the graph ", id.shown(), ", which has no node in ",
@@ -82,12 +91,14 @@ class Strays {
   [[noreturn]] void refuse(std::size_t place, const Name& id) const {
     const std::int64_t first = nodes_.first_id();
     const auto end = first + static_cast<std::int64_t>(nodes_.size());
-    const char* cure = "give the features a column of ids (--features-id)";
+    const char* cure = nodes_.were_listed()
+                           ? "give it a row there, name another column of ids (--features-id)"
+                           : "give the features a column of ids (--features-id)";
     if (id.is_number() && id.number == end && first == 0)
       cure = "if they count from 1, say --first-id 1";
     if (id.is_number() && id.number == 0) cure = "if they count from 0, say --first-id 0";
     fail(part_, ": ", unit_, " ", place, " names node ", id.shown(), ", but by ", nodes_.origin(),
-         " the ids go from ", first, " to ", end - 1, "; ", cure,
+         " the ids go from ", first, " to ", end - 1, "; ", first_cure(), cure,
          ", or drop what names unknown nodes (--drop-unknown)");
   }
 
@@ -96,6 +107,7 @@ class Strays {
   const char* unit_;
   const Nodes& nodes_;
   bool may_drop_;
+  std::string cure_;
   bool expects_few_ = false;
   std::size_t count_ = 0;
   std::string examples_;

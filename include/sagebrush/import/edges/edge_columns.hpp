@@ -124,8 +124,13 @@ class EdgeColumns {
       target = *to;
     } else if (from == target || to == source) {
       std::swap(source, target);
+    } else if (!from && !to && starts_with_event_ids()) {
+      take_ends_of_events();
     } else if (!from && may_count_rows(source)) {
-      refuse_columns(table_.describe(source) + " could be sources, or could only count the rows");
+      if (!to && is_known_kind(kind_of_end(names[source]))) check_no_id_follows();
+      fail(table_.path(), ": ", table_.describe(source),
+           " could be sources, or could only count the rows; name the ends, as in ",
+           columns_flag(source, target), " or ", columns_flag(target, target + 1));
     } else if (!from && !to) {
       check_no_id_follows();
     }
@@ -137,24 +142,61 @@ class EdgeColumns {
       refuse_columns("it looks like a matrix, but its rows and its columns have different names");
   }
 
+  static std::string columns_flag(std::size_t from, std::size_t to) {
+    return text("--edges-columns ", from + 1, ",", to + 1);
+  }
+
+  /// The columns after the source that are named as ids, but not as those of events.
+  std::vector<std::size_t> later_ids() const {
+    const std::vector<std::string>& names = table_.layout().names;
+    std::vector<std::size_t> columns;
+    for (std::size_t i = source + 1; i < names.size(); ++i) {
+      if (names_ids(names[i]) && !names_event_ids(names[i]) && !has_column(taken_, i) &&
+          i != table_.graph_column)
+        columns.push_back(i);
+    }
+    return columns;
+  }
+
+  /// As in `Order ID,Customer ID,Product ID`. In `order_id,product_id,count`, orders are nodes.
+  bool starts_with_event_ids() const {
+    return names_event_ids(table_.layout().names[source]) && later_ids().size() >= 2;
+  }
+
+  void take_ends_of_events() {
+    const std::vector<std::size_t> ids = later_ids();
+    if (ids.size() > 2) {
+      fail(table_.path(), ": any two of its ", ids.size() + 1,
+           " columns of ids could be the ends; ", "name them, as in ", columns_flag(ids[0], ids[1]),
+           " for ", table_.describe(ids[0]), " and ", table_.describe(ids[1]));
+    }
+    source = ids[0];
+    target = ids[1];
+  }
+
   /// In `Customer ID,Action,Product ID`, the second column is hardly an end.
   void check_no_id_follows() const {
     const std::vector<std::string>& names = table_.layout().names;
-    const auto is_id = [&](std::size_t column) {
-      return column < names.size() && !has_column(taken_, column) &&
-             (names[column].ends_with("ID") || names[column].ends_with("Id") ||
-              names[column].ends_with("_id") || names[column].ends_with(" id"));
-    };
-    if (!is_id(source) || is_id(target) || !is_id(target + 1)) return;
-    fail(table_.path(), ": ", table_.describe(target), " or ", table_.describe(target + 1),
-         " could be the destinations; name the ends, as in --edges-columns ", source + 1, ",",
-         target + 2, ", or say that the first has relations (--edges-relation ", target + 1, ")");
+    const std::vector<std::size_t> ids = later_ids();
+    if (!names_ids(names[source]) || ids.empty() || ids[0] <= target) return;
+    // Two ends may come before other ids, as in `user_id,friend,place,visit_id`.
+    const bool is_attribute = kind_of_end(names[target]) == kind_of_end(names[source]);
+    if (ids[0] != target + 1 && !is_attribute && !name_known_kinds(names[source], names[ids[0]]))
+      return;
+    fail(table_.path(), ": ", table_.describe(target), " or ", table_.describe(ids[0]),
+         " could be the destinations; name the ends, as in ", columns_flag(source, ids[0]),
+         is_attribute || ids[0] != target + 1
+             ? ""
+             : text(", or say that the first has relations (--edges-relation ", target + 1, ")"));
   }
 
   /// Whether a column counts up, and the two after it could be the ends instead.
   bool may_count_rows(std::size_t column) const {
     if (target != column + 1 || has_column(taken_, column + 2)) return false;
     if (column + 2 >= table_.width() || table_.find(Meaning::weight) == column + 2) return false;
+    const std::vector<std::string>& names = table_.layout().names;
+    if (times_[column + 2].is_possible() || name_known_kinds(names[column], names[target]))
+      return false;
     const ColumnProfile counter = table_.profile(column);
     return counter.rows >= 4 && counter.counts_up();
   }
@@ -216,8 +258,8 @@ class EdgeColumns {
   }
 
   [[noreturn]] void refuse_columns(std::string_view problem) const {
-    fail(table_.path(), ": ", problem, "; name the source, the destination and any weight, as in ",
-         "--edges-columns 1,2,3",
+    fail(table_.path(), ": ", problem, "; name the source and the destination, as in ",
+         "--edges-columns 1,2, or with weights 1,2,3",
          table_.width() > 3 && !table_.is_converted()
              ? ", or give the layout (--edges-format adjlist, matrix or metis)"
              : "");

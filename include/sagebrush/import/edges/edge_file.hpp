@@ -50,10 +50,20 @@ class EdgeFile {
   }
 
   /// The types of the two ends, if this is a table that has types.
-  std::optional<std::array<std::string, 2>> end_types() const {
+  /// `may_guess` lets its header say so.
+  std::optional<std::array<std::string, 2>> end_types(bool may_guess) const {
     const EdgeList* const list = std::get_if<EdgeList>(&file_);
     if (list == nullptr) return std::nullopt;
-    return list->end_types(intake_.sources.bipartite.value_or(is_bipartite_), may_guess_types());
+    return list->end_types(intake_.sources.bipartite.value_or(is_bipartite_), may_guess);
+  }
+
+  /// Files of nodes that name no type show that the ids are meant as one set.
+  bool may_guess_types(const ImportSources& s) const {
+    const auto has_path = [](const SourceFile* file) { return !file->path.empty(); };
+    return !s.nodes && !s.reverse && intake_.job.options.order == NodeOrder::original &&
+           std::ranges::none_of(std::array{&s.features, &s.labels, &s.train, &s.splits, &s.graphs,
+                                           &s.graph_offsets, &s.node_times, &s.edge_weights},
+                                has_path);
   }
 
   /// Call it once, when other files have had their say on the nodes.
@@ -93,16 +103,6 @@ class EdgeFile {
   std::optional<std::size_t> node_count() const { return node_count_; }
 
  private:
-  /// Files of nodes that name no type show that the ids are meant as one set.
-  bool may_guess_types() const {
-    const ImportSources& s = intake_.sources;
-    const auto has_path = [](const SourceFile* file) { return !file->path.empty(); };
-    return !s.nodes && !s.reverse && intake_.job.options.order == NodeOrder::original &&
-           std::ranges::none_of(std::array{&s.features, &s.labels, &s.train, &s.splits, &s.graphs,
-                                           &s.graph_offsets, &s.node_times, &s.edge_weights},
-                                has_path);
-  }
-
   void open_graph() {
     const Graph& graph = file_.emplace<Graph>(Graph::open(parts_[0], {.memory = never_map}));
     if (const PreparedSource* prepared = intake_.prepared_with(intake_.sources.edges))
@@ -143,7 +143,7 @@ class EdgeFile {
     line.remove_prefix(1);
     const std::string_view kind = take_word(line);
     is_bipartite_ = kind == "bip";
-    if (is_bipartite_ && !intake_.sources.bipartite && !may_guess_types()) {
+    if (is_bipartite_ && !intake_.sources.bipartite && !may_guess_types(intake_.sources)) {
       fail(path_,
            ": line 1 says that the graph is bipartite, so each column counts nodes of its own; ",
            "keep them apart with --bipartite yes, or say that they are the same nodes with "

@@ -100,8 +100,12 @@ class EdgeList {
     check_graph_column();
     std::optional<EndOverlap> overlap;
     if (const auto names = end_names();
-        !intake_.sources.bipartite && name_two_kinds(names[0], names[1]))
+        !intake_.sources.bipartite && name_two_kinds(names[0], names[1])) {
       overlap.emplace();
+      intake_.types_advice =
+          text("if ", table_.describe(source_), " and ", table_.describe(target_),
+               " are two types of node, say --bipartite yes");
+    }
     const auto checked = [&](std::span<const NodeId> ends, std::span<const float> weights) {
       if (const auto code = overlap ? overlap->add(ends) : std::nullopt) refuse_overlap(*code);
       visit(ends, weights);

@@ -35,7 +35,7 @@ class EdgeSink {
       : intake_(intake),
         path_(path),
         unit_(unit),
-        strays_(path, unit, intake.nodes, intake.sources.drop_unknown),
+        strays_(path, unit, intake.nodes, intake.sources.drop_unknown, intake.types_advice),
         visit_(visit) {
     const SourceFile& apart = intake.sources.edge_weights;
     if (!apart.path.empty() && !intake.sources.drop_weights)

@@ -258,6 +258,25 @@ class FeatureColumns {
     row_[at] = *fill;
   }
 
+  /// Words that all differ, such as titles, would get a feature for each node.
+  std::string advice_to_leave_out(const Column& column) const {
+    const auto is_free_text = [&](const Column& other) {
+      return !other.categories && lists_[other.index].is_words() &&
+             table_.layout().rows.size() >= 4 && has_no_repeats(table_, other.index);
+    };
+    constexpr std::size_t most_named = 20;
+    if (!is_free_text(column) || columns_.size() > most_named) return {};
+    std::string kept;
+    std::string words;
+    for (const Column& other : columns_) {
+      if (is_free_text(other)) continue;
+      kept += text(kept.empty() ? "" : ",", table_.key(other.index));
+      if (other.categories || lists_[other.index].is_words())
+        words += text(words.empty() ? " --features-categorical " : ",", table_.key(other.index));
+    }
+    return kept.empty() ? "" : text("leave it out (--features-columns ", kept, words, "), ");
+  }
+
   [[noreturn]] void refuse_word(const Column& column, std::string_view field) const {
     std::string cure =
         text("mend it, or give the layout (", flag_, "-columns, ", flag_, "-decimal)");
@@ -269,13 +288,14 @@ class FeatureColumns {
         if (other.categories || other.index == column.index || lists_[other.index].is_words())
           words += text(words.empty() ? "" : ",", table_.key(other.index));
       }
-      cure = text("make one-hot features of it (--features-categorical ", words,
-                  "), take it as the labels (--labels-columns ", table_.key(column.index),
-                  table_.graph_column
-                      ? ""
-                      : ") or as the ids of graphs (--graphs-columns " + table_.key(column.index),
-                  "), or name the columns to read (--features-columns, --features-id",
-                  table_.is_graph() ? ", --features none)" : ")");
+      cure =
+          text(advice_to_leave_out(column), "make one-hot features of it (--features-categorical ",
+               words, "), take it as the labels (--labels-columns ", table_.key(column.index),
+               table_.graph_column
+                   ? ""
+                   : ") or as the ids of graphs (--graphs-columns " + table_.key(column.index),
+               "), or name the columns to read (--features-columns, --features-id",
+               table_.is_graph() ? ", --features none)" : ")");
     }
     table_.refuse("has ", in_quotes(field), " in ", table_.describe(column.index),
                   ", which is no number; ", cure);

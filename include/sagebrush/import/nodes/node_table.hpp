@@ -83,6 +83,27 @@ inline bool looks_like_ids(const Table& table, std::size_t column, bool expected
        table.flag(), "-id none");
 }
 
+inline bool has_no_repeats(const Table& table, std::size_t column) {
+  const ColumnProfile profile = table.profile(column);
+  return profile.distinct == profile.rows;
+}
+
+inline bool has_plain_id(const Table& table) {
+  return std::ranges::any_of(table.layout().names,
+                             [](const std::string& name) { return folded(name) == "id"; });
+}
+
+/// The first column, apart from `taken`, whose name suits and whose first values all differ.
+inline std::optional<std::size_t> find_key(const Table& table,
+                                           const std::vector<std::size_t>& taken,
+                                           FunctionRef<bool(const std::string&)> suits) {
+  const std::vector<std::string>& names = table.layout().names;
+  for (std::size_t i = 0; i < names.size(); ++i) {
+    if (suits(names[i]) && !has_column(taken, i) && has_no_repeats(table, i)) return i;
+  }
+  return std::nullopt;
+}
+
 /// `taken` are columns that hold something else. `expected` says that such a table usually has ids.
 inline std::optional<std::size_t> find_id_column(const Table& table, const SourceFile& file,
                                                  const std::vector<std::size_t>& taken,
@@ -92,6 +113,9 @@ inline std::optional<std::size_t> find_id_column(const Table& table, const Sourc
   if (table.width() < 2) return std::nullopt;
   if (table.is_of_graphs && table.graph_column) return table.graph_column;
   const std::vector<std::string>& names = table.layout().names;
+  const auto is_own = [&](const std::string& name) { return names_ids_of(name, table.node_type); };
+  if (const auto own = has_plain_id(table) ? std::nullopt : find_key(table, taken, is_own))
+    return own;
   for (const bool takes_name : {false, true}) {
     for (std::size_t i = 0; i < names.size(); ++i) {
       if (meaning_of(names[i]) == Meaning::id && !has_column(taken, i) &&
@@ -102,8 +126,15 @@ inline std::optional<std::size_t> find_id_column(const Table& table, const Sourc
   }
   const std::size_t start = has_index_column(table) ? 1 : 0;
   const std::size_t first = start == table.graph_column ? start + 1 : start;
+  // As in `Price,Product ID`. A first column of words is more likely the ids.
+  if (start == 0 && first < names.size() && !folded(names[first]).ends_with("id") &&
+      table.profile(first).words == 0) {
+    const auto is_known = [](const std::string& name) {
+      return names_ids(name) && is_known_kind(kind_of_end(name));
+    };
+    if (const auto key = find_key(table, taken, is_known)) return key;
+  }
   const bool may_be = first + 1 < table.width() && !has_column(taken, first) &&
-
                       (names.empty() || meaning_of(names[first]) != Meaning::label);
   if (may_be &&
       looks_like_ids(table, first,

@@ -100,17 +100,45 @@ inline bool name_two_kinds(std::string_view source, std::string_view target) {
   return !from.empty() && !to.empty() && from != to;
 }
 
-/// Whether such ends are surely different things. `buyer_id,seller_id` may well be the same people.
-inline bool name_known_kinds(std::string_view source, std::string_view target) {
+/// Whether a kind_of_end() is something that people commonly have a table of.
+inline bool is_known_kind(const std::string& kind) {
   constexpr std::string_view kinds =
       " u i user customer client visitor reviewer author actor item movie film product book song "
       "track artist album playlist video anime game article news paper post ad business restaurant "
       "recipe merchant venue tag genre category course drug disease asin isbn sku ";
-  const auto is_known = [&](std::string_view name) {
-    return kinds.find(" " + kind_of_end(name) + " ") != std::string_view::npos;
-  };
+  return kinds.find(" " + kind + " ") != std::string_view::npos;
+}
+
+/// Whether such ends are surely different things. `buyer_id,seller_id` may well be the same people.
+inline bool name_known_kinds(std::string_view source, std::string_view target) {
   return (folded(source) == "u" && folded(target) == "i") ||
-         (name_two_kinds(source, target) && is_known(source) && is_known(target));
+         (name_two_kinds(source, target) && is_known_kind(kind_of_end(source)) &&
+          is_known_kind(kind_of_end(target)));
+}
+
+/// Such as `Store ID`, `store_id`, `storeId` and `productid`, but not `paid` or `GRID`.
+inline bool names_ids(std::string_view name) {
+  const std::string word = folded(name);
+  if (name.size() < 3 || folded(name.substr(name.size() - 2)) != "id") return false;
+  const char before = name[name.size() - 3];
+  return std::string_view(" _-.").find(before) != std::string_view::npos ||
+         (before >= 'a' && before <= 'z' && name[name.size() - 2] == 'I') ||
+         is_known_kind(word.substr(0, word.size() - 2));
+}
+
+/// Whether the column has the ids of that type of node, as `Product ID` has those of "product".
+inline bool names_ids_of(std::string_view name, std::string_view type) {
+  const std::string kind = folded(type);
+  return !kind.empty() && (folded(name) == kind || (names_ids(name) && kind_of_end(name) == kind));
+}
+
+/// Such as `Order ID`, which in a table of customers and products only numbers the rows.
+inline bool names_event_ids(std::string_view name) {
+  const std::string word = folded(name);
+  return word.ends_with("id") &&
+         is_among(word.substr(0, word.size() - 2),
+                  {"order", "transaction", "txn", "invoice", "purchase", "sale", "payment",
+                   "rating", "review", "event", "interaction", "click", "record", "row"});
 }
 
 inline bool names_relations(std::string_view name) {

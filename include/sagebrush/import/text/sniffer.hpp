@@ -236,12 +236,14 @@ class Sniffer {
   bool has_known_names(std::size_t row) {
     const Fields all = fields(row);
     const auto known = [](std::string_view name) {
-      return !name.empty() && meaning_of(name) != Meaning::unknown;
+      return (!name.empty() && meaning_of(name) != Meaning::unknown) ||
+             (names_ids(name) && is_known_kind(kind_of_end(name)));
     };
     if (!has_width(all, layout_.width)) return false;
-    const bool named = count(all, FieldKind::number) == 0
-                           ? std::any_of(all.begin(), all.end(), known)
-                           : meaning_of(all[0]) == Meaning::id;
+    const bool named =
+        count(all, FieldKind::number) == 0
+            ? std::ranges::any_of(all, known) || std::ranges::count_if(all, names_ids) > 1
+            : meaning_of(all[0]) == Meaning::id;
     return named && !recurs(row);
   }
 

@@ -262,6 +262,7 @@ class Table {
   /// The column that names each row's graph, and whether the rows are graphs and not nodes.
   std::optional<std::size_t> graph_column;
   bool is_of_graphs = false;
+  std::string node_type;  ///< That its rows are for, in a graph with types.
 
  private:
   void sniff_layout() {

@@ -22,7 +22,7 @@ class TypeNodes {
   TypeNodes(ImportJob& job, std::string name, ImportSources sources, bool is_labelled)
       : name_(std::move(name)),
         sources_(checked(job, std::move(sources))),
-        intake_(job, sources_),
+        intake_(job, sources_, name_),
         features_(intake_, false) {
     if (sources_.nodes) intake_.count_nodes(text("the count of ", name_), *sources_.nodes);
     if (is_labelled) supervision_.emplace(intake_, features_.table());

@@ -65,7 +65,7 @@ class TypedSources {
     return sources;
   }
 
- private:
+  /// A file of nodes, as it is given for all types and for one.
   struct Part {
     const char* flag;
     SourceFile ImportSources::* shared;
@@ -81,6 +81,7 @@ class TypedSources {
        {"--splits", &ImportSources::splits, &NodeTypeSources::splits},
        {"--nodes-time", &ImportSources::node_times, &NodeTypeSources::times}}};
 
+ private:
   ImportSources common() const {
     return {.task = all_.task,
             .split = all_.split,
