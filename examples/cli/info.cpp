@@ -10,6 +10,7 @@
 #include <system_error>
 
 #include "commands.hpp"
+#include "edge_info.hpp"
 #include "message.hpp"
 #include "model_info.hpp"
 #include "output.hpp"
@@ -83,6 +84,7 @@ void cli::info(Flags& flags) {
   const std::size_t scans = sb::list_scans(folder).size();
   const auto quality = parts ? quality_of(*parts, dataset.graph()) : sb::PartitionQuality();
   const std::string items = dataset.num_graphs() != 0 ? "graphs" : "nodes";
+  const EdgeFacts edge_facts(dataset);
   if (as_json) {
     Json json{{"nodes", features.size()},
               {"edges", dataset.graph().num_edges()},
@@ -102,6 +104,7 @@ void cli::info(Flags& flags) {
               {"feature_names", schema.feature_names},
               {"class_names", schema.class_names}};
     add_types(json, dataset);
+    edge_facts.add_to(json);
     if (parts) add_parts(json, parts->num_parts(), quality);
     if (dataset.num_graphs() != 0) json["graphs"] = dataset.num_graphs();
     if (scans != 0) json["scans"] = scans;
@@ -127,6 +130,7 @@ void cli::info(Flags& flags) {
   print_names("named      ", schema.class_names);
   print_line("splits     ", dataset.train().size(), " train, ", dataset.val().size(), " val, ",
              dataset.test().size(), " test");
+  edge_facts.print();
   if (dataset.is_prepared()) print_line("prepared   in ", name_of(dataset.order()), " order");
   if (parts) print_parts(parts->num_parts(), quality);
   if (verify) print_line("verified   ", verified, " files match their checksums");

@@ -30,6 +30,9 @@ struct ModelFacts {
   explicit ModelFacts(Text file) : saved(open_model(file, {})) {
     if (saved.info.architecture || saved.info.spec) spec = saved.spec();
     if (saved.weights.schema || saved.info.task != sb::Task::multiclass) task = saved.info.task;
+    labels_edges = spec && spec->head.edge_outputs != 0;
+    if (labels_edges)
+      task = spec->head.edge_outputs == 1 ? sb::Task::regression : sb::Task::multiclass;
     for (const auto& [name, array] : saved.weights) {
       const bool is_statistic = name.ends_with("running_mean") || name.ends_with("running_var");
       const bool is_fixed = is_statistic || (spec && name.ends_with(".eps"));
@@ -43,11 +46,18 @@ struct ModelFacts {
       if (mean == saved.weights.end() || deviation == saved.weights.end()) continue;
       scaling[what] = {{"mean", mean->second.values}, {"deviation", deviation->second.values}};
     }
+    if (spec && spec->head.edge_outputs == 1) {
+      scaling["targets"] = {{"mean", Json::array({spec->head.edge_mean})},
+                            {"deviation", Json::array({spec->head.edge_deviation})}};
+    }
   }
+
+  sb::Task scored_task() const { return task.value_or(saved.info.task); }
 
   sb::SavedModel saved;
   std::optional<sb::ModelSpec> spec;  ///< Empty for the weights of a model of the user's own.
   std::optional<sb::Task> task;       ///< Empty if the file does not tell.
+  bool labels_edges = false;          ///< The file of such a model has the task of links.
   std::size_t parameters = 0;
   Json scaling = Json::object();
 };
@@ -109,24 +119,25 @@ Json checkpoint_json(const sb::TrainingState& state, sb::Task task) {
 Json facts_json(const ModelFacts& facts) {
   const sb::SavedModel& saved = facts.saved;
   const sb::Schema schema = saved.weights.schema.value_or(sb::Schema());
-  Json json{
-      {"imported", saved.is_imported},
-      {"task", facts.task ? Json(name_of(*facts.task)) : Json()},
-      {"parameters", facts.parameters},
-      {"arch", nullptr},
-      {"inputs", nullptr},
-      {"layers", nullptr},
-      {"readout", nullptr},
-      {"head", nullptr},
-      {"outputs", nullptr},
-      {"row_shape", saved.weights.schema ? Json(schema.shape) : Json()},
-      {"dtype", saved.weights.schema ? Json(name_of(schema.dtype)) : Json()},
-      {"feature_names", schema.feature_names},
-      {"class_names", schema.class_names},
-      {"edge_weights", saved.info.edge_weights},
-      {"scaling", facts.scaling},
-      {"checkpoint", saved.training ? checkpoint_json(*saved.training, saved.info.task) : Json()},
-      {"notes", saved.info.notes}};
+  Json json{{"imported", saved.is_imported},
+            {"task", facts.task ? Json(name_of(*facts.task)) : Json()},
+            {"edge_labels", facts.labels_edges},
+            {"parameters", facts.parameters},
+            {"arch", nullptr},
+            {"inputs", nullptr},
+            {"layers", nullptr},
+            {"readout", nullptr},
+            {"head", nullptr},
+            {"outputs", nullptr},
+            {"row_shape", saved.weights.schema ? Json(schema.shape) : Json()},
+            {"dtype", saved.weights.schema ? Json(name_of(schema.dtype)) : Json()},
+            {"feature_names", schema.feature_names},
+            {"class_names", schema.class_names},
+            {"edge_weights", saved.info.edge_weights},
+            {"scaling", facts.scaling},
+            {"checkpoint",
+             saved.training ? checkpoint_json(*saved.training, facts.scored_task()) : Json()},
+            {"notes", saved.info.notes}};
   if (!facts.spec) return json;
   const sb::ModelSpec& spec = *facts.spec;
   json["arch"] = name_of(spec.layers.front().arch);
@@ -142,6 +153,8 @@ Json facts_json(const ModelFacts& facts) {
   if (spec.head.readout != sb::Readout::none) json["readout"] = name_of(spec.head.readout);
   json["head"] = spec.head.outputs != 0;
   json["outputs"] = spec.outputs();
+  if (facts.labels_edges) json["edge_outputs"] = spec.head.edge_outputs;
+  if (facts.task == sb::Task::links) json["score"] = spec.head.relations != 0 ? "distmult" : "dot";
   return json;
 }
 
@@ -187,7 +200,14 @@ void print_architecture(const sb::ModelSpec& spec, bool is_imported) {
   if (reads_out) print_line("readout    ", name_of(spec.head.readout), ", over each graph's nodes");
   if (spec.head.outputs != 0)
     print_line("head       linear, after the ", reads_out ? "readout" : "mean over positions");
-  print_line("outputs    ", spec.outputs());
+  if (spec.head.relations != 0) print_line("score      distmult");
+  if (spec.head.edge_outputs == 0) {
+    print_line("outputs    ", spec.outputs());
+    return;
+  }
+  print_line("head       linear, on the product of the outputs of an edge's two ends");
+  print_line("outputs    ", spec.outputs(), " for each node, ", spec.head.edge_outputs,
+             " for each edge");
 }
 
 void print_checkpoint(const sb::TrainingState& state, sb::Task task) {
@@ -205,7 +225,8 @@ void print_facts(const ModelFacts& facts) {
   const sb::SavedModel& saved = facts.saved;
   if (saved.is_imported) print_line("model      a state dict for another library");
   if (!facts.spec) print_line("model      the weights of a custom model, with no architecture");
-  print_line("task       ", facts.task ? name_of(*facts.task) : "not recorded");
+  print_line("task       ", facts.task ? name_of(*facts.task) : "not recorded",
+             facts.labels_edges ? ", of the edges' labels" : "");
   if (facts.spec) print_architecture(*facts.spec, saved.is_imported);
   print_line("parameters ", facts.parameters);
   if (const std::optional<sb::Schema>& schema = saved.weights.schema) {
@@ -220,7 +241,7 @@ void print_facts(const ModelFacts& facts) {
   Names scaled;
   for (const auto& entry : facts.scaling.items()) scaled.push_back(entry.key());
   print_line("scaling    ", scaled.empty() ? "none" : joined(scaled, ", "));
-  if (saved.training) print_checkpoint(*saved.training, saved.info.task);
+  if (saved.training) print_checkpoint(*saved.training, facts.scored_task());
   for (const auto& [name, value] : saved.info.notes)
     print_line("note       ", without_controls(name), " ", without_controls(value));
 }

@@ -63,3 +63,44 @@ TEST_CASE("info shows a custom model's names in any script, and lets none drive 
                       {"custom model", "parameters 6\n", "größe, ?[2Jgone, a?z\n",
                        "by me?parameters 9\n"}) == test::nothing);
 }
+
+TEST_CASE("info shows the labels and the splits of edges, and a model that has learnt them") {
+  SKIP_IF(*test::program_path == '\0', "the program is not built");
+  const test::TempDir folder;
+  std::string table = "source,target,kind,stars,part\n";
+  for (int i = 0; i < 20; ++i) {
+    const char* const held_out = i < 15 ? "val" : "test";
+    table += sb::detail::text(i, ",", (i + 1) % 20, i % 2 == 0 ? ",fair," : ",fraud,",
+                              i == 0 ? "" : sb::detail::text(i % 4, ".5"), ",",
+                              i < 12 ? "train" : held_out, "\n");
+  }
+  test::write_file(folder / "e.csv", table);
+  const bool has_classes = GENERATE(true, false);
+  const std::string task = has_classes ? "multiclass" : "regression";
+  REQUIRE(run_program(folder, sb::detail::text("import --edges e.csv --edges-split part data ",
+                                               "--edges-label ", has_classes ? "kind" : "stars"))
+              .status == 0);
+  const nlohmann::json data = run_program(folder, "info data --json").last_json();
+  CHECK(data.at("edge_task") == task);
+  CHECK(data.at("labelled_edges") == (has_classes ? 20 : 19));
+  CHECK(data.at("edge_class_names").size() == (has_classes ? 2 : 0));
+  CHECK(std::vector{data.at("train_edges").get<int>(), data.at("val_edges").get<int>(),
+                    data.at("test_edges").get<int>()} == std::vector{12, 3, 5});
+  CHECK(test::lacking(run_program(folder, "info data").out,
+                      {"edge task  " + task, has_classes ? "fair, fraud\n" : "on 19 edges\n",
+                       "edge split 12 train, 3 val, 5 test\n"}) == test::nothing);
+
+  const nlohmann::json trained =
+      run_program(folder, "train data --edge-labels --hidden 4 --epochs 2 --json --save run")
+          .last_json();
+  const nlohmann::json model = run_program(folder, "info run --json").last_json();
+  CHECK(model.at("task") == task);
+  CHECK(model.at("edge_labels") == true);
+  CHECK(model.at("edge_outputs") == (has_classes ? 2 : 1));
+  CHECK(model.at("scaling").contains("targets") == !has_classes);
+  for (const char* key : {"val_accuracy", "val_loss"})
+    CHECK(model.at("checkpoint").at(key) == trained.at(key));
+  CHECK(test::lacking(run_program(folder, "info run").out,
+                      {task + ", of the edges' labels\n", "4 for each node",
+                       has_classes ? "val accuracy" : "val loss"}) == test::nothing);
+}
