@@ -16,22 +16,22 @@ namespace cli {
 void FitFlags::describe(Flags& flags) {
   flags.group("Training");
   flags.count("--batch-size", fit.batch_size, 1,
-              "Nodes, links or graphs per batch; subgraph samplers ignore it [64; 512 links]");
-  flags.count("--accumulate", fit.accumulate, 1, "Batches per step [1]");
-  flags.count("--epochs", fit.epochs, 1, "Passes over the training nodes, links or graphs [10]");
+              "Nodes, links or graphs per batch; subgraph samplers ignore it [{}; 512 links]");
+  flags.count("--accumulate", fit.accumulate, 1, "Batches per step [{}]");
+  flags.count("--epochs", fit.epochs, 1, "Passes over the training nodes, links or graphs [{}]");
   flags.count("--steps", fit.steps, 1, "Steps after the warm-up; evaluates once, at the end")
       .excludes = "--epochs";
   flags.count("--warmup", fit.warmup, 0, "Untimed first steps [0]");
   flags.count("--patience", fit.patience, 0, "Stop after N epochs with no better validation");
   flags.choice("--optimizer", optimizer, {"adam", "adamw", "sgd"}, "[adam]");
-  flags.real("--lr", rates.lr, "The learning rate [0.01]");
+  flags.real("--lr", rates.lr, "The learning rate [{}]");
   flags.add("--embedding-lr", "X", "That of an embedding; 0 keeps its random start [as --lr]",
             [this](Text rate) { embedding_lr = parse_real(rate); });
   flags.real("--weight-decay", rates.weight_decay, "The L2 term; decoupled for adamw [0]");
   flags.real("--momentum", rates.momentum, "For sgd [0]", 1);
   flags.real("--clip", rates.clip_norm, "The largest L2 norm of all gradients [none]");
   flags.choice("--schedule", fit.schedule.decay, {"constant", "linear", "cosine", "step"},
-               "How the learning rate falls [constant]");
+               "How the learning rate falls [{}]");
   flags.count("--lr-warmup", fit.schedule.warmup, 0, "Steps over which it first rises [0]");
   flags.choice("--task", task, {"multiclass", "multilabel", "regression", "links"},
                "[as the labels suggest]");

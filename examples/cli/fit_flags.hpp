@@ -5,18 +5,23 @@
 #include <sagebrush/data/dataset.hpp>
 #include <sagebrush/train/fit_options.hpp>
 #include <string>
+#include <variant>
 
 #include "flags.hpp"
 
 namespace cli {
+
+inline float learning_rate(const sagebrush::FitOptions& options) {
+  return std::visit([](const auto& optimizer) { return optimizer.lr; }, options.optimizer);
+}
 
 /// The loss, the optimizer and the length of a run.
 struct FitFlags {
   sagebrush::FitOptions fit;
   std::uint64_t seed = 0;
   std::string optimizer = "adam";
-  sagebrush::SgdOptions rates;  ///< For every optimizer.
-  sagebrush::Task task{};       ///< It counts only if --task was given.
+  sagebrush::SgdOptions rates{.lr = learning_rate(fit)};  ///< For every optimizer.
+  sagebrush::Task task{};                                 ///< It counts only if --task was given.
   std::optional<float> embedding_lr;
   bool balanced = false;
   bool standardize = false;

@@ -4,10 +4,34 @@
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
+#include <cctype>
+#include <iostream>
+#include <sstream>
 
+#include "spelling.hpp"
 #include "values.hpp"
 
 namespace cli {
+namespace {
+
+/// The words that a flag of the type `mean|sum|max` takes. Capitals stand for the user's own.
+Names words_of_type(Text type) {
+  Names words;
+  std::istringstream parts(type);
+  for (std::string word; std::getline(parts, word, '|');) {
+    if (!word.empty() && std::islower(static_cast<unsigned char>(word[0])) != 0)
+      words.push_back(word);
+  }
+  return words;
+}
+
+}  // namespace
+
+std::string Flags::with_default(std::string help, Text value) {
+  const std::size_t at = help.find("{}");
+  if (at != std::string::npos) help.replace(at, 2, value);
+  return help;
+}
 
 Flag& Flags::add(Text name, Text type, Text help, std::function<void(Text)> store) {
   return flags_.emplace_back(Flag{name, type, help, std::move(store), group_});
@@ -29,18 +53,23 @@ Flag& Flags::toggle(Text name, bool& value, Text help) {
 }
 
 Flag& Flags::count(Text name, std::size_t& value, std::size_t least, Text help, std::size_t most) {
-  return add(name, "N", help, [&value, least, most](Text given) {
+  const std::string shown = with_default(help, std::to_string(value));
+  return add(name, "N", shown, [&value, least, most](Text given) {
     value = parse_integer(given, least);
     if (value > most) refuse(given, "at most " + std::to_string(most));
   });
 }
 
 Flag& Flags::real(Text name, float& value, Text help, float limit) {
-  return add(name, "X", help, [&value, limit](Text given) { value = parse_real(given, limit); });
+  std::ostringstream start;
+  start << value;
+  return add(name, "X", with_default(help, start.str()),
+             [&value, limit](Text given) { value = parse_real(given, limit); });
 }
 
 Flag& Flags::choice(Text name, std::string& value, const Names& choices, Text help) {
-  return pick(name, choices, help, [&value, choices](std::size_t i) { value = choices[i]; });
+  return pick(name, choices, with_default(help, value),
+              [&value, choices](std::size_t i) { value = choices[i]; });
 }
 
 void Flags::memory(std::size_t& value) {
@@ -62,12 +91,40 @@ void Flags::store(const Flag& flag, Text value) {
   try {
     flag.store(value);
   } catch (const std::invalid_argument& error) {
-    throw UsageError(flag.name + ": " + error.what());
+    throw UsageError(flag.name + ": " + error.what() + suggestion(value, words_of_type(flag.type)));
+  }
+}
+
+std::string Flags::suggest_flag(Text typed) const {
+  // What PyTorch and PyG call some of them.
+  const std::map<std::string, std::string> synonyms = {
+      {"learningrate", "--lr"}, {"numneighbors", "--fanouts"}, {"aggr", "--aggregator"}};
+  const auto synonym = synonyms.find(plain_spelling(typed));
+  if (synonym != synonyms.end() && knows(synonym->second))
+    return suggestion(synonym->second, {synonym->second});
+  Names names = {"--help"};
+  for (const Flag& flag : flags_) {
+    if (flag.name.starts_with('-')) names.push_back(flag.name);
+  }
+  return suggestion(typed, names);
+}
+
+/// CLI11 would first complain of the required flag that a mistyped one was meant to be.
+void Flags::check_names() const {
+  if (mentions("--help") || mentions("-h")) return;
+  for (std::size_t i = 0; i < words_.size() && words_[i] != "--"; ++i) {
+    const std::string name = words_[i].substr(0, words_[i].find('='));
+    if (name.size() < 2 || name[0] != '-' || std::isdigit(static_cast<unsigned char>(name[1])) != 0)
+      continue;
+    const Flag* const flag = find(name);
+    if (flag == nullptr) throw UsageError(command_ + " has no flag " + name + suggest_flag(name));
+    if (!flag->type.empty() && name == words_[i]) ++i;  // Its value may start with a dash.
   }
 }
 
 bool Flags::parse() {
-  CLI::App app(summary_, "sagebrush " + command_);
+  check_names();
+  CLI::App app("", "sagebrush " + command_);
   for (const Flag& flag : flags_) {
     const auto take = [this, &flag](Text value) {
       store(flag, value);
@@ -88,6 +145,7 @@ bool Flags::parse() {
   try {
     app.parse(Names(words_.rbegin(), words_.rend()));
   } catch (const CLI::Success& request) {
+    std::cout << summary_ << '\n';  // CLI11 would reflow the examples.
     app.exit(request);
     return false;
   } catch (const CLI::ParseError& error) {

@@ -38,9 +38,11 @@ struct Flag {
 };
 
 /// Parses one command's arguments. The command first describes its flags, each of which stores its
-/// value in a variable of the command, and then calls parse().
+/// value in a variable of the command, and then calls parse(). In the help of a count, a real or a
+/// choice, `{}` stands for the value that the variable starts with.
 class Flags {
  public:
+  /// The help starts with `summary`.
   Flags(std::string command, std::string summary, Names words)
       : command_(std::move(command)), summary_(std::move(summary)), words_(std::move(words)) {}
 
@@ -60,7 +62,8 @@ class Flags {
   /// `choices` name the enumerators, in their order.
   template <class Enum>
   Flag& choice(Text name, Enum& value, const Names& choices, Text help) {
-    return pick(name, choices, help, [&value](std::size_t i) { value = static_cast<Enum>(i); });
+    return pick(name, choices, with_default(help, choices.at(static_cast<std::size_t>(value))),
+                [&value](std::size_t i) { value = static_cast<Enum>(i); });
   }
 
   /// Makes it an error to give a flag two values, unless it has `store_more`. By default the last
@@ -116,8 +119,11 @@ class Flags {
   void store_again() const;
 
  private:
+  static std::string with_default(std::string help, Text value);
   Flag& pick(Text name, const Names& choices, Text help, std::function<void(std::size_t)> store);
   static void store(const Flag& flag, Text value);
+  void check_names() const;
+  std::string suggest_flag(Text typed) const;
   void take_repeats(const Flag& flag, const Names& values);
   const Flag* find(Text word) const;
 

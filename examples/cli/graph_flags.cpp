@@ -1,10 +1,9 @@
 #include "graph_flags.hpp"
 
-#include <algorithm>
-#include <bit>
-#include <cstddef>
+#include <sagebrush/model/defaults_for.hpp>
 #include <string>
 
+#include "fit_flags.hpp"
 #include "message.hpp"
 
 namespace sb = sagebrush;
@@ -32,26 +31,17 @@ void check_graph_flags(const Flags& flags, const sb::Dataset& dataset) {
 }
 
 void choose_graph_model(Flags& flags, const sb::Dataset& dataset) {
-  // GIN takes no edge features, and assume_encoder() has chosen for images.
-  if (!flags.has_any_of("Model") && dataset.schema().shape.size() == 1 && !dataset.edge_features())
+  if (!flags.has_any_of("Model") && sb::defaults_for(dataset).model.arch == sb::Arch::gin)
     flags.choose("--arch", "gin");
   if (flags.has("--arch") && flags.given().at("--arch") == "gin" && !flags.has("--fanouts"))
-    flags.choose("--layers", "3");
+    flags.choose("--layers", text(sb::detail::usual_gin_layers));
 }
 
 void choose_graph_training(Flags& flags, const sb::Dataset& dataset) {
-  const std::size_t graphs = std::max<std::size_t>(dataset.train().size(), 1);
-  const std::size_t batch = std::bit_floor(std::clamp<std::size_t>(graphs / 12, 1, 128));
-  flags.choose("--batch-size", std::to_string(batch));
-  // A small set needs many epochs, and can afford them.
-  const auto offsets = dataset.graph_offsets();
-  std::size_t nodes = 1;
-  for (const sb::NodeId graph : dataset.train()) nodes += offsets[graph + 1] - offsets[graph];
-  const std::size_t epochs =
-      std::min<std::size_t>(5'000'000, 500'000'000 / dataset.source().row_size()) / nodes;
-  flags.choose("--epochs",
-               std::to_string(std::clamp<std::size_t>((epochs + 5) / 10 * 10, 10, 300)));
-  if (!flags.has("--optimizer")) flags.choose("--lr", "0.003");
+  const sb::FitOptions fit = sb::detail::usual_fit_of_graphs(dataset);
+  flags.choose("--batch-size", text(fit.batch_size));
+  flags.choose("--epochs", text(fit.epochs));
+  if (!flags.has("--optimizer")) flags.choose("--lr", text(learning_rate(fit)));
 }
 
 }  // namespace cli

@@ -17,9 +17,9 @@ namespace cli {
 bool is_for_gpu(Text flag);
 
 struct MachineFlags {
-  sb::BackendKind backend = sb::BackendKind::cpu;
-  sb::Precision precision = sb::Precision::fp32;
-  sb::Isa kernels = sb::Isa::best;
+  sb::BackendKind backend = sb::SessionOptions().backend;
+  sb::Precision precision = sb::SessionOptions().precision;
+  sb::Isa kernels = sb::SessionOptions().isa;
   std::size_t threads = 0;
   std::size_t memory = 0;
   sb::StorageOptions storage;

@@ -1,10 +1,10 @@
 #include "model_flags.hpp"
 
-#include <algorithm>
-#include <bit>
+#include <sagebrush/model/defaults_for.hpp>
 #include <sagebrush/model/spec_for.hpp>
 #include <string>
 
+#include "fit_flags.hpp"
 #include "message.hpp"
 #include "values.hpp"
 
@@ -12,21 +12,6 @@ namespace sb = sagebrush;
 
 namespace cli {
 namespace {
-
-/// Each convolution halves every side and doubles the channels, until no side is longer than 2.
-/// Rows of up to 8 positions get none.
-Names encoder_channels(const sb::Extents& shape) {
-  constexpr std::size_t widest = 64;
-  sb::Extents sides(shape.begin() + 1, shape.end());
-  std::size_t channels = std::bit_ceil(std::clamp<std::size_t>(2 * shape.front(), 8, widest));
-  Names list;
-  for (; sb::Layout::of(0, shape).positions() > 8 && std::ranges::max(sides) > 2;
-       channels = std::min(2 * channels, widest)) {
-    list.push_back(std::to_string(channels));
-    for (std::size_t& side : sides) side = (side + 1) / 2;
-  }
-  return list;
-}
 
 void check_types(const Flags& flags, const sb::StackOptions& model, const sb::ModelSpec& spec,
                  const sb::Dataset& dataset, bool speaks) {
@@ -47,7 +32,7 @@ void check_types(const Flags& flags, const sb::StackOptions& model, const sb::Mo
 Names aggregators() { return {"mean", "sum", "max"}; }
 
 void describe_layers(Flags& flags, sb::StackOptions& model) {
-  flags.choice("--aggregator", model.reduce, aggregators(), "Over neighbours [mean]");
+  flags.choice("--aggregator", model.reduce, aggregators(), "Over neighbours [{}]");
   flags.toggle("--max-after-weights", model.max_after_weights,
                "Take the maximum as TGraphX does, and not as PyG does");
   flags.toggle("--normalize", model.normalize, "Scale each layer's output to length 1");
@@ -57,14 +42,14 @@ void describe_layers(Flags& flags, sb::StackOptions& model) {
 void describe_model(Flags& flags, sb::StackOptions& model) {
   flags.group("Model");
   flags.choice("--arch", model.arch, {"sage", "gcn", "gat", "gatv2", "gin", "rgcn"},
-               "The kind of layer [sage]");
-  flags.count("--hidden", model.hidden, 1, "Channels between layers [64]");
-  flags.count("--heads", model.heads, 1, "gat, gatv2: attention heads, which share --hidden [1]");
+               "The kind of layer [{}]");
+  flags.count("--hidden", model.hidden, 1, "Channels between layers [{}]");
+  flags.count("--heads", model.heads, 1, "gat, gatv2: attention heads, which share --hidden [{}]");
   flags.count("--embedding", model.embedding, 0,
               "The width of a trainable vector for each node [0; 64 if there are no features]");
-  flags.real("--dropout", model.dropout, "Between layers, and of attention [0]", 1);
+  flags.real("--dropout", model.dropout, "Between layers, and of attention [{}]", 1);
   describe_layers(flags, model);
-  flags.count("--kernel", model.kernel, 1, "The layers' length along each axis; odd [1]", 255);
+  flags.count("--kernel", model.kernel, 1, "The layers' length along each axis; odd [{}]", 255);
   flags.add("--encoder", "LIST",
             "Channels of convolutions that first make each row a vector [with no model flag, "
             "chosen for images and volumes]",
@@ -73,8 +58,8 @@ void describe_model(Flags& flags, sb::StackOptions& model) {
                 return parse_integer<std::size_t>(item, 1);
               });
             });
-  flags.count("--encoder-kernel", model.encoder_kernel, 1, "[3]", 255);
-  flags.count("--encoder-stride", model.encoder_stride, 1, "[2]", 255);
+  flags.count("--encoder-kernel", model.encoder_kernel, 1, "Of those convolutions [{}]", 255);
+  flags.count("--encoder-stride", model.encoder_stride, 1, "Of those convolutions [{}]", 255);
   flags.toggle("--checkpointing", model.checkpointing, "Recompute activations, to keep fewer");
 }
 
@@ -95,18 +80,17 @@ void check_model(const Flags& flags, const sb::StackOptions& model) {
 }
 
 void assume_encoder(Flags& flags, const sb::Dataset& dataset) {
-  const sb::Extents& shape = dataset.schema().shape;
-  const auto& edges = dataset.edge_features();
-  // Edge features with positions, and sweeps, need the rows' own grid in the first layer.
-  if (flags.has_any_of("Model") || shape.size() < 3 || (edges && edges->row_shape().size() > 1) ||
-      (flags.has("--cache") && flags.given().at("--cache") == "sweep"))
+  // A sweep needs the rows' own grid in the first layer.
+  if (flags.has_any_of("Model") || (flags.has("--cache") && flags.given().at("--cache") == "sweep"))
     return;
-  const Names channels = encoder_channels(shape);
-  if (channels.empty()) return;
+  const auto [model, fit] = sb::defaults_for(dataset);
+  if (model.encoder.empty()) return;
+  Names channels;
+  for (const std::size_t width : model.encoder) channels.push_back(text(width));
   flags.choose("--encoder", joined(channels, ","));
-  flags.choose("--hidden", "128");
-  flags.choose("--dropout", "0.3");
-  if (!flags.has("--optimizer")) flags.choose("--lr", "0.005");
+  flags.choose("--hidden", text(model.hidden));
+  flags.choose("--dropout", text(model.dropout));
+  if (!flags.has("--optimizer")) flags.choose("--lr", text(learning_rate(fit)));
 }
 
 sb::ModelSpec new_model(const Flags& flags, const sb::StackOptions& model,

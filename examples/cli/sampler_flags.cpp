@@ -130,7 +130,7 @@ void SamplerFlags::describe(Flags& flags) {
   flags.choice("--fanout-rule", fanout_rule, {"fixed", "degree", "influence"},
                "neighbor: what scales a node's fanout [fixed]");
   flags.count("--batch-dependency", batch_dependency, 1,
-              "labor: batches that share their random numbers [1]");
+              "labor: batches that share their random numbers [{}]");
   flags.toggle("--no-layer-dependency", independent_layers, "labor: draw afresh in each layer");
   flags.count("--sample-nodes", nodes, 1,
               "ladies, fastgcn: nodes per layer; cluster, saint: per batch [to suit the graph]");
@@ -158,7 +158,8 @@ void SamplerFlags::settle(const Flags& flags, std::size_t layers, bool is_links)
   }
   if (on_gpu && (importance != "uniform" || fanout_rule != "fixed"))
     throw UsageError("--sample-on-gpu: it draws uniformly, with fixed fanouts; leave it out");
-  if (fanouts.empty()) fanouts.assign(depth != 0 ? depth : layers, keeps_history() ? 5 : 10);
+  const int fanout = keeps_history() ? 5 : sb::FitOptions().fanouts.front();
+  if (fanouts.empty()) fanouts.assign(depth != 0 ? depth : layers, fanout);
 }
 
 std::size_t SamplerFlags::hidden_bytes(const sb::Dataset& dataset) const {

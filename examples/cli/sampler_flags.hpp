@@ -5,6 +5,7 @@
 #include <map>
 #include <sagebrush/data/dataset.hpp>
 #include <sagebrush/sample/any_sampler.hpp>
+#include <sagebrush/sample/labor_sampler.hpp>
 #include <string>
 #include <vector>
 
@@ -24,7 +25,7 @@ struct SamplerFlags {
   std::string temporal;  ///< Empty: as the model was trained, or else `last`.
   std::string importance = "uniform";
   std::string fanout_rule = "fixed";
-  std::size_t batch_dependency = 1;
+  std::size_t batch_dependency = sb::LaborSamplerOptions().batch_dependency;
   bool independent_layers = false;
   std::size_t nodes = 0;
   std::size_t parts = 0;

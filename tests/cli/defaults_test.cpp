@@ -1,10 +1,14 @@
 // A user's whole job with no flags: from tables, through a saved model, to predictions.
 
+#include <sagebrush/model/defaults_for.hpp>
+#include <sagebrush/model/session.hpp>
+#include <sagebrush/train/saved_model.hpp>
 #include <sstream>
 
 #include "run_program.hpp"
 #include "support/array_folder.hpp"
 #include "support/estimates.hpp"
+#include "support/toy_dataset.hpp"
 
 namespace {
 
@@ -38,7 +42,45 @@ std::vector<std::string> predicted_column(const test::TempDir& folder, const std
   return {column.begin() + 1, column.end()};
 }
 
+/// Whether `train` with no flags ends with the weights that the session has.
+bool trains_like(const test::TempDir& folder, const sb::Session& session) {
+  REQUIRE(run_program(folder, "train . --save theirs").status == 0);
+  session.save(folder / "ours");
+  return sb::SavedModel::of(sb::read_safetensors(folder / "theirs")).weights ==
+         sb::SavedModel::of(sb::read_safetensors(folder / "ours")).weights;
+}
+
 }  // namespace
+
+TEST_CASE("With no flags, train gives the weights that the library gives with no options") {
+  SKIP_IF(*test::program_path == '\0', "the program is not built");
+  const test::ToyDataset folder;
+  const auto dataset = sb::Dataset::open(folder.path());
+  sb::Session session(sb::spec_for(dataset));
+  session.fit(dataset);
+  CHECK(trains_like(folder, session));
+}
+
+TEST_CASE("For images and for sets of graphs, train takes the options of defaults_for") {
+  SKIP_IF(*test::program_path == '\0', "the program is not built");
+  const bool is_set = GENERATE(false, true);
+  const test::ToyDataset folder(is_set ? sb::Extents{6} : sb::Extents{1, 3, 3});
+  if (is_set) {  // Of 6 graphs, each with 50 nodes.
+    sb::save_npy(folder / "graph_offsets.npy", std::vector{0, 50, 100, 150, 200, 250, 300});
+    sb::save_npy(folder / "edge_index.npy", std::vector{0, 50, 1, 51}, {2, 2});
+    sb::save_npy(folder / "labels.npy", std::vector{0, 1, 0, 1, 0, 1});
+    sb::save_npy(folder / "train_idx.npy", std::vector{0, 1});
+    sb::save_npy(folder / "val_idx.npy", std::vector{2, 3});
+    sb::save_npy(folder / "test_idx.npy", std::vector{4, 5});
+  }
+  const auto dataset = sb::Dataset::open(folder.path());
+  const sb::Defaults defaults = sb::defaults_for(dataset);
+  CHECK(defaults.model.encoder.empty() == is_set);
+  CHECK((defaults.model.arch == sb::Arch::gin) == is_set);
+  sb::Session session(sb::spec_for(dataset, defaults.model));
+  session.fit(dataset, defaults.fit);
+  CHECK(trains_like(folder, session));
+}
 
 TEST_CASE("With no model flag, the program sees the layout of an image") {
   SKIP_IF(*test::program_path == '\0', "the program is not built");

@@ -99,7 +99,8 @@ struct FitOptions {
   /// once, at the end.
   std::size_t steps = 0;
   std::size_t warmup = 0;  ///< First steps that train, but that `step_ms` and `rows` leave out.
-  std::variant<AdamOptions, SgdOptions> optimizer{};
+  /// Adam at the rate that is usual for GNNs. AdamOptions on their own have PyTorch's, 0.001.
+  std::variant<AdamOptions, SgdOptions> optimizer = AdamOptions{.lr = 0.01F};
   LrSchedule schedule{};
   std::vector<float> class_weights{};  ///< For a multi-class loss: one for each class, or none.
   bool evaluate = true;

@@ -68,7 +68,7 @@ TEST_CASE("fit names the option in which a rank differs") {
   };
   check("optimizer (SGD against Adam)", [](RankSetup& s) { s.fit.optimizer = sb::SgdOptions(); });
   check("optimizer (AdamW against Adam)", [](RankSetup& s) { s.adam().decoupled = true; });
-  check("learning rate (0.002 against 0.001)", [](RankSetup& s) { s.adam().lr = 0.002F; });
+  check("learning rate (0.002 against 0.01)", [](RankSetup& s) { s.adam().lr = 0.002F; });
   check("beta1", [](RankSetup& s) { s.adam().beta1 = 0.8F; });
   check("beta2", [](RankSetup& s) { s.adam().beta2 = 0.99F; });
   check("epsilon", [](RankSetup& s) { s.adam().epsilon = 1e-6F; });

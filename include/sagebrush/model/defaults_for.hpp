@@ -1,0 +1,82 @@
+#pragma once
+
+#include <algorithm>
+#include <bit>
+#include <cstddef>
+
+#include "sagebrush/data/dataset.hpp"
+#include "sagebrush/model/spec.hpp"
+#include "sagebrush/train/fit_options.hpp"
+
+namespace sagebrush {
+
+/// A model and a way to train it.
+struct Defaults {
+  StackOptions model{};  ///< For spec_for().
+  FitOptions fit{};
+};
+
+namespace detail {
+
+/// Each convolution halves every side and doubles the channels, until no side is longer than 2.
+/// Signals, and rows of up to 8 positions, get none.
+inline Extents usual_encoder(const Dataset& dataset) {
+  constexpr std::size_t widest = 64;
+  const Extents& shape = dataset.schema().shape;
+  const auto& edges = dataset.edge_features();
+  // Edge features with positions need the rows' own grid in the first layer.
+  if (shape.size() < 3 || (edges && edges->row_shape().size() > 1)) return {};
+  Extents sides(shape.begin() + 1, shape.end());
+  std::size_t channels = std::bit_ceil(std::clamp<std::size_t>(2 * shape.front(), 8, widest));
+  Extents list;
+  for (; Layout::of(0, shape).positions() > 8 && std::ranges::max(sides) > 2;
+       channels = std::min(2 * channels, widest)) {
+    list.push_back(channels);
+    for (std::size_t& side : sides) side = (side + 1) / 2;
+  }
+  return list;
+}
+
+inline constexpr std::size_t usual_gin_layers = 3;
+
+/// A small set needs small batches and many epochs, and can afford them.
+inline FitOptions usual_fit_of_graphs(const Dataset& dataset) {
+  const auto offsets = dataset.graph_offsets();
+  std::size_t nodes = 1;
+  for (const NodeId graph : dataset.train()) nodes += offsets[graph + 1] - offsets[graph];
+  const std::size_t epochs =
+      std::min<std::size_t>(5'000'000, 500'000'000 / dataset.source().row_size()) / nodes;
+  return {
+      .batch_size = std::bit_floor(std::clamp<std::size_t>(dataset.train().size() / 12, 1, 128)),
+      .epochs = std::clamp<std::size_t>((epochs + 5) / 10 * 10, 10, 300),
+      .optimizer = AdamOptions{.lr = 0.003F}};
+}
+
+}  // namespace detail
+
+/// The options that `sagebrush train` takes for a dataset's labels when it is given no flags.
+///
+///     const auto [model, fit] = defaults_for(dataset);
+///     Session session(spec_for(dataset, model));
+///     session.fit(dataset, fit);
+///
+/// For nodes whose rows are vectors or signals, these are just `StackOptions{}` and `FitOptions{}`.
+/// Images and volumes get an encoder, without which a model cannot see where things lie in a row.
+/// A set of graphs gets a batch size and epochs that suit its size, and GIN if its rows are
+/// vectors and its edges have no features.
+inline Defaults defaults_for(const Dataset& dataset) {
+  const bool is_set = dataset.num_graphs() != 0;
+  Defaults defaults{.model = {.encoder = detail::usual_encoder(dataset)},
+                    .fit = is_set ? detail::usual_fit_of_graphs(dataset) : FitOptions()};
+  if (!defaults.model.encoder.empty()) {
+    defaults.model.hidden = 128;
+    defaults.model.dropout = 0.3F;
+    defaults.fit.optimizer = AdamOptions{.lr = 0.005F};
+  } else if (is_set && dataset.schema().shape.size() == 1 && !dataset.edge_features()) {
+    defaults.model.arch = Arch::gin;
+    defaults.model.layers = detail::usual_gin_layers;
+  }
+  return defaults;
+}
+
+}  // namespace sagebrush
