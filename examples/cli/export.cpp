@@ -22,7 +22,8 @@ void cli::export_model(Flags& flags) {
   if (!flags.parse()) return;
   const std::filesystem::path source =
       library == sb::Library::torch ? sb::torch_module_path(out) : "";
-  const Claims claims = claim_outputs(flags, source);
+  const Claims claims =
+      claim_outputs(flags, {"a state dict in safetensors", {".safetensors"}}, source);
 
   sb::Safetensors contents = sb::read_safetensors(file);
   if (!sb::SavedModel::is_in(contents))

@@ -3,12 +3,14 @@
 #include <filesystem>
 #include <optional>
 #include <sagebrush/data/import.hpp>
+#include <system_error>
 
 #include "commands.hpp"
 #include "image_flags.hpp"
 #include "import_flags.hpp"
 #include "message.hpp"
 #include "output.hpp"
+#include "output_formats.hpp"
 #include "parts.hpp"
 #include "progress.hpp"
 #include "values.hpp"
@@ -230,6 +232,9 @@ void cli::import_folder(Flags& flags) {
     std::swap(arguments.source, arguments.out);
   if (arguments.out.empty())
     throw UsageError("give SOURCE and OUT, or --edges FILE and OUT, or --image FILE and OUT");
+  // A file that is there is more likely a misplaced input, and the importer says so.
+  if (std::error_code ignored; !std::filesystem::exists(arguments.out, ignored))
+    check_extension("OUT", arguments.out, {"a dataset's folder"});
   const Clock::time_point start = Clock::now();
   const sb::ImportSummary summary = import_with_bar(flags, arguments);
   const double seconds = seconds_since(start);

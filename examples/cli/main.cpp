@@ -16,7 +16,10 @@
 #include "commands.hpp"
 #include "interrupt.hpp"
 #include "launch.hpp"
+#include "message.hpp"
 #include "output.hpp"
+#include "spelling.hpp"
+#include "values.hpp"
 
 namespace {
 
@@ -26,18 +29,37 @@ constexpr int bad_usage = 2;
 struct Command {
   const char* name;
   const char* summary;
+  const char* examples;  ///< A line for each.
   void (*run)(cli::Flags& flags);
 };
 
 constexpr std::array commands = {
-    Command{"train", "Train a model to predict nodes' labels, or links", cli::train},
-    Command{"evaluate", "Score a saved model on a dataset", cli::evaluate},
-    Command{"predict", "Write a saved model's outputs or embeddings", cli::predict},
+    Command{"import", "Turn tables, arrays or images into a dataset",
+            "  sagebrush import --edges cites.csv --features papers.csv papers\n"
+            "  sagebrush import --edges ratings.csv --edges-time timestamp movies\n"
+            "  sagebrush import papers papers-small --dtype fp16\n",
+            cli::import_folder},
+    Command{"info", "Check and describe a dataset or a model",
+            "  sagebrush info papers\n"
+            "  sagebrush info papers.model --json\n",
+            cli::info},
+    Command{"train", "Train a model of nodes, links or graphs",
+            "  sagebrush train papers --save papers.model\n"
+            "  sagebrush train papers --arch gat --fanouts 15,10 --epochs 20 --memory 2GiB\n"
+            "  sagebrush train movies --task links --save movies.model\n",
+            cli::train},
+    Command{"evaluate", "Score a saved model on a dataset",
+            "  sagebrush evaluate papers --model papers.model --split val\n", cli::evaluate},
+    Command{"predict", "Write a saved model's outputs, embeddings or recommendations",
+            "  sagebrush predict papers --model papers.model --out classes.csv\n"
+            "  sagebrush predict papers --model papers.model --embeddings --out vectors.npy\n"
+            "  sagebrush predict movies --model movies.model --top-k 10 --out best.csv\n",
+            cli::predict},
     Command{"export", "Write a saved model's weights for PyTorch, PyG or TGraphX",
+            "  sagebrush export papers.model --as pyg --out weights.safetensors\n",
             cli::export_model},
-    Command{"import", "Prepare a dataset to open at once", cli::import_folder},
-    Command{"partition", "Cut a graph into even parts with few edges between them", cli::partition},
-    Command{"info", "Check and describe a dataset or a model", cli::info},
+    Command{"partition", "Cut a graph into even parts with few edges between them",
+            "  sagebrush partition papers --parts 4 --out papers.partition\n", cli::partition},
 };
 
 void print_commands() {
@@ -45,6 +67,7 @@ void print_commands() {
                   "Usage: sagebrush COMMAND [--help | OPTIONS], or sagebrush --version\n");
   for (const Command& command : commands)
     cli::print_line("  ", std::left, std::setw(11), command.name, command.summary);
+  cli::print_line("\nEach command's --help has examples and lists its flags.");
 }
 
 void dispatch(const cli::Names& words) {
@@ -60,14 +83,20 @@ void dispatch(const cli::Names& words) {
     cli::print_line(sagebrush::version);
     return;
   }
+  cli::Names names;
   for (const Command& command : commands) {
+    names.emplace_back(command.name);
     if (first != command.name) continue;
-    cli::Flags flags(command.name, command.summary, {words.begin() + 1, words.end()});
+    cli::Flags flags(command.name, cli::text(command.summary, "\n\nExamples:\n", command.examples),
+                     {words.begin() + 1, words.end()});
     command.run(flags);
     return;
   }
-  throw cli::UsageError((words.empty() ? "name a command" : "'" + first + "' is not a command") +
-                        ": evaluate, predict, export, partition, train, import or info");
+  const std::string list = cli::joined(names, "|");
+  if (words.empty()) throw cli::UsageError("name a command: " + list);
+  names.insert(names.end(), {"--help", "--version"});
+  throw cli::UsageError(
+      cli::text("'", first, "' is not a command (", list, ")", cli::suggestion(first, names)));
 }
 
 /// The library's cures for too little memory end with settings that only train has flags for.
@@ -96,7 +125,8 @@ int main(int argc, char** argv) {
     dispatch({argv + 1, argv + argc});
     return 0;
   } catch (const cli::UsageError& error) {
-    std::fprintf(stderr, "sagebrush: %s; see --help\n", error.what());
+    const bool asks = std::string_view(error.what()).ends_with('?');
+    std::fprintf(stderr, "sagebrush: %s%s --help\n", error.what(), asks ? " See" : "; see");
     return bad_usage;
   } catch (const cli::Interrupted& stop) {
     std::fprintf(stderr, "sagebrush: %s\n", stop.what());

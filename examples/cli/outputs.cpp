@@ -24,6 +24,19 @@ struct NamedFile {
 constexpr std::array<std::string_view, 7> output_flags = {
     "--metrics", "--trace", "--report", "--save", "--out", "--picture", "--attention"};
 
+void check_extensions(const Flags& flags, const OutputFormat& out) {
+  const auto check = [&](Text flag, const OutputFormat& format) {
+    if (flags.has(flag)) check_extension(flag, flags.given().at(flag), format);
+  };
+  check("--out", out);
+  check("--save", {"a Sagebrush model (see export for PyTorch's weights)"});
+  check("--metrics", {"JSON lines", {".jsonl", ".ndjson", ".json", ".log", ".txt"}});
+  check("--trace", {"a trace in JSON", {".json", ".trace"}});
+  check("--report", {"an HTML page", {".html", ".htm"}});
+  check("--picture", {"a PNG picture", {".png"}});
+  check("--attention", {"a CSV table", {".csv"}});
+}
+
 std::vector<NamedFile> outputs_of(const Flags& flags) {
   std::vector<NamedFile> outputs;
   for (const std::string_view name : output_flags) {
@@ -66,7 +79,8 @@ std::vector<NamedFile> inputs_of(const Flags& flags) {
 
 }  // namespace
 
-Claims claim_outputs(const Flags& flags, const std::filesystem::path& beside_out) {
+Claims claim_outputs(const Flags& flags, const OutputFormat& out,
+                     const std::filesystem::path& beside_out) {
   std::vector<NamedFile> outputs = outputs_of(flags);
   if (!beside_out.empty()) outputs.push_back({text("--out's ", beside_out), beside_out});
   const std::vector<NamedFile> inputs = inputs_of(flags);
@@ -83,6 +97,7 @@ Claims claim_outputs(const Flags& flags, const std::filesystem::path& beside_out
                        "; name another");
     }
   }
+  check_extensions(flags, out);
   Claims claims;
   for (const NamedFile& output : outputs) claims.emplace_back(output.path);
   return claims;

@@ -358,7 +358,10 @@ void predict(Flags& flags) {
     sb::run_together(launch.ranks, [&] {
       if (!flags.parse()) return;
       a.check(flags);
-      if (launch.speaks()) claims = claim_outputs(flags);
+      if (launch.speaks())
+        claims =
+            claim_outputs(flags, {"an array, a table or a label map",
+                                  {".npy", ".csv", ".nii", ".nii.gz", ".tif", ".tiff", ".png"}});
       a.machine.measure_program();
       prediction.emplace(a, flags);
     });

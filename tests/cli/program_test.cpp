@@ -90,7 +90,7 @@ TEST_CASE("Bad usage and bad input give one message and status 1 or 2") {
   SKIP_IF(*test::program_path == '\0', "the program is not built");
   const test::ToyDataset folder;
   const std::vector<std::tuple<std::string, int, std::string>> cases = {
-      {"", 2, "train, import or info"},
+      {"", 2, "import|info|train"},
       {"learn .", 2, "learn"},
       {"train", 2, "DATASET"},
       {"train . --epoch 3", 2, "--epoch"},
