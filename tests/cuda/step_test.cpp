@@ -381,7 +381,10 @@ TEST_CASE("A GPU sampler with replacement keeps its batches there, between evalu
   const auto dataset = sb::Dataset::from(graph, sb::MemoryStore(test::Random(3).reals(120), {3}),
                                          {.labels = labels}, {.train = train, .val = {36, 37, 38}});
   const sb::ModelSpec spec = sb::spec_for(dataset, {.hidden = 4});
-  const sb::FitOptions options{.batch_size = 35, .epochs = 3, .select = sb::Metric::loss};
+  const sb::FitOptions options{.batch_size = 35,
+                               .epochs = 3,
+                               .optimizer = sb::AdamOptions{.lr = 1e-3F},
+                               .select = sb::Metric::loss};
   sb::Session card(spec, step_gpu());
   const sb::FitResult result = card.fit(dataset, card.gpu_sampler(graph, {4, 3}, true), options);
   const sb::FitResult expected =
@@ -433,7 +436,8 @@ TEST_CASE(
   const double tolerance = precision == sb::Precision::fp32 ? 1e-5 : 0x1p-6;
   const sb::Dataset dataset = step_dataset(test::skewed_graph(60, 300), {5}, 3, 40);
   const sb::LinkTask links(dataset);
-  const sb::FitOptions options{.fanouts = {3, 2}, .batch_size = 8, .steps = 4};
+  const sb::FitOptions options{
+      .fanouts = {3, 2}, .batch_size = 8, .steps = 4, .optimizer = sb::AdamOptions{.lr = 1e-3F}};
   const sb::StackOptions stack{.hidden = 8, .classes = 4};
   for (const bool of_links : {false, true}) {
     CAPTURE(precision, of_links);
@@ -491,7 +495,8 @@ TEST_CASE("The host sweeps features that fit neither memory, and the GPU gets th
   sb::save_npy(folder / "labels.npy", random.ids(nodes, 3));
   sb::save_npy(folder / "train_idx.npy", test::first_nodes(2000));
   const sb::Dataset dataset = sb::Dataset::open(folder.path());
-  sb::FitOptions options{.fanouts = {30}, .batch_size = 32, .steps = 3};
+  sb::FitOptions options{
+      .fanouts = {30}, .batch_size = 32, .steps = 3, .optimizer = sb::AdamOptions{.lr = 1e-3F}};
   const sb::StackOptions stack{.layers = 1};
   const StepRun expected = step_run(step_cpu(), dataset, stack, options);
 
