@@ -44,6 +44,19 @@ void print_rows(const sb::Dataset& dataset) {
                   features.scales().empty() ? "" : ", scaled per channel");
 }
 
+void print_labels(const sb::Dataset& dataset) {
+  if (dataset.classes() == 0) {
+    cli::print_line("labels     none on the nodes");
+    return;
+  }
+  cli::print_line("task       ", name_of(dataset.task()));
+  cli::print_line(dataset.task() == sb::Task::regression ? "targets    " : "classes    ",
+                  dataset.classes());
+  cli::print_names("named      ", dataset.schema().class_names);
+  cli::print_line("splits     ", dataset.train().size(), " train, ", dataset.val().size(), " val, ",
+                  dataset.test().size(), " test");
+}
+
 void refuse_dataset_flags(const cli::Flags& flags) {
   if (flags.has("--task"))
     throw cli::UsageError("--task: it is for a dataset; a model has its own");
@@ -124,12 +137,7 @@ void cli::info(Flags& flags) {
   print_rows(dataset);
   print_line("features   ", sb::format_bytes(bytes));
   print_names("columns    ", schema.feature_names);
-  print_line("task       ", name_of(dataset.task()));
-  print_line(dataset.task() == sb::Task::regression ? "targets    " : "classes    ",
-             dataset.classes());
-  print_names("named      ", schema.class_names);
-  print_line("splits     ", dataset.train().size(), " train, ", dataset.val().size(), " val, ",
-             dataset.test().size(), " test");
+  print_labels(dataset);
   edge_facts.print();
   if (dataset.is_prepared()) print_line("prepared   in ", name_of(dataset.order()), " order");
   if (parts) print_parts(parts->num_parts(), quality);

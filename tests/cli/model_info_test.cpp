@@ -87,7 +87,8 @@ TEST_CASE("info shows the labels and the splits of edges, and a model that has l
   CHECK(std::vector{data.at("train_edges").get<int>(), data.at("val_edges").get<int>(),
                     data.at("test_edges").get<int>()} == std::vector{12, 3, 5});
   CHECK(test::lacking(run_program(folder, "info data").out,
-                      {"edge task  " + task, has_classes ? "fair, fraud\n" : "on 19 edges\n",
+                      {"none on the nodes\nedge task  " + task,
+                       has_classes ? "fair, fraud\n" : "on 19 edges\n",
                        "edge split 12 train, 3 val, 5 test\n"}) == test::nothing);
 
   const nlohmann::json trained =
