@@ -127,10 +127,7 @@ class EdgeColumns {
     } else if (!from && !to && starts_with_event_ids()) {
       take_ends_of_events();
     } else if (!from && may_count_rows(source)) {
-      if (!to && is_known_kind(kind_of_end(names[source]))) check_no_id_follows();
-      fail(table_.path(), ": ", table_.describe(source),
-           " could be sources, or could only count the rows; name the ends, as in ",
-           columns_flag(source, target), " or ", columns_flag(target, target + 1));
+      refuse_counter();
     } else if (!from && !to) {
       check_no_id_follows();
     }
@@ -188,6 +185,13 @@ class EdgeColumns {
          is_attribute || ids[0] != target + 1
              ? ""
              : text(", or say that the first has relations (--edges-relation ", target + 1, ")"));
+  }
+
+  [[noreturn]] void refuse_counter() const {
+    if (is_known_kind(kind_of_end(table_.layout().names[source]))) check_no_id_follows();
+    fail(table_.path(), ": ", table_.describe(source),
+         " could be sources, or could only count the rows; name the ends, as in ",
+         columns_flag(source, target), " or ", columns_flag(target, target + 1));
   }
 
   /// Whether a column counts up, and the two after it could be the ends instead.

@@ -104,14 +104,9 @@ inline std::optional<std::size_t> find_key(const Table& table,
   return std::nullopt;
 }
 
-/// `taken` are columns that hold something else. `expected` says that such a table usually has ids.
-inline std::optional<std::size_t> find_id_column(const Table& table, const SourceFile& file,
-                                                 const std::vector<std::size_t>& taken,
-                                                 bool expected) {
-  if (file.id_column == "none") return std::nullopt;
-  if (!file.id_column.empty()) return table.column(file.id_column, table.flag() + "-id");
-  if (table.width() < 2) return std::nullopt;
-  if (table.is_of_graphs && table.graph_column) return table.graph_column;
+/// The column whose name says that it has the ids, if there is one.
+inline std::optional<std::size_t> find_named_ids(const Table& table,
+                                                 const std::vector<std::size_t>& taken) {
   const std::vector<std::string>& names = table.layout().names;
   const auto is_own = [&](const std::string& name) { return names_ids_of(name, table.node_type); };
   if (const auto own = has_plain_id(table) ? std::nullopt : find_key(table, taken, is_own))
@@ -124,16 +119,27 @@ inline std::optional<std::size_t> find_id_column(const Table& table, const Sourc
       }
     }
   }
+  // As in `Price,Product ID`. Row numbers, ids or words in the first column take precedence.
+  if (names.empty() || has_index_column(table) || folded(names[0]).ends_with("id") ||
+      table.profile(0).words != 0)
+    return std::nullopt;
+  return find_key(table, taken, [](const std::string& name) {
+    return names_ids(name) && is_known_kind(kind_of_end(name));
+  });
+}
+
+/// `taken` are columns that hold something else. `expected` says that such a table usually has ids.
+inline std::optional<std::size_t> find_id_column(const Table& table, const SourceFile& file,
+                                                 const std::vector<std::size_t>& taken,
+                                                 bool expected) {
+  if (file.id_column == "none") return std::nullopt;
+  if (!file.id_column.empty()) return table.column(file.id_column, table.flag() + "-id");
+  if (table.width() < 2) return std::nullopt;
+  if (table.is_of_graphs && table.graph_column) return table.graph_column;
+  const std::vector<std::string>& names = table.layout().names;
+  if (const auto named = find_named_ids(table, taken)) return named;
   const std::size_t start = has_index_column(table) ? 1 : 0;
   const std::size_t first = start == table.graph_column ? start + 1 : start;
-  // As in `Price,Product ID`. A first column of words is more likely the ids.
-  if (start == 0 && first < names.size() && !folded(names[first]).ends_with("id") &&
-      table.profile(first).words == 0) {
-    const auto is_known = [](const std::string& name) {
-      return names_ids(name) && is_known_kind(kind_of_end(name));
-    };
-    if (const auto key = find_key(table, taken, is_known)) return key;
-  }
   const bool may_be = first + 1 < table.width() && !has_column(taken, first) &&
                       (names.empty() || meaning_of(names[first]) != Meaning::label);
   if (may_be &&
