@@ -10,6 +10,7 @@
 #include <system_error>
 
 #include "commands.hpp"
+#include "edge_info.hpp"
 #include "message.hpp"
 #include "model_info.hpp"
 #include "output.hpp"
@@ -41,6 +42,19 @@ void print_rows(const sb::Dataset& dataset) {
   cli::print_line("row shape  ", sb::shape_text(features.row_shape()));
   cli::print_line("dtype      ", name_of(features.dtype()),
                   features.scales().empty() ? "" : ", scaled per channel");
+}
+
+void print_labels(const sb::Dataset& dataset) {
+  if (dataset.classes() == 0) {
+    cli::print_line("labels     none on the nodes");
+    return;
+  }
+  cli::print_line("task       ", name_of(dataset.task()));
+  cli::print_line(dataset.task() == sb::Task::regression ? "targets    " : "classes    ",
+                  dataset.classes());
+  cli::print_names("named      ", dataset.schema().class_names);
+  cli::print_line("splits     ", dataset.train().size(), " train, ", dataset.val().size(), " val, ",
+                  dataset.test().size(), " test");
 }
 
 void refuse_dataset_flags(const cli::Flags& flags) {
@@ -83,6 +97,7 @@ void cli::info(Flags& flags) {
   const std::size_t scans = sb::list_scans(folder).size();
   const auto quality = parts ? quality_of(*parts, dataset.graph()) : sb::PartitionQuality();
   const std::string items = dataset.num_graphs() != 0 ? "graphs" : "nodes";
+  const EdgeFacts edge_facts(dataset);
   if (as_json) {
     Json json{{"nodes", features.size()},
               {"edges", dataset.graph().num_edges()},
@@ -102,6 +117,7 @@ void cli::info(Flags& flags) {
               {"feature_names", schema.feature_names},
               {"class_names", schema.class_names}};
     add_types(json, dataset);
+    edge_facts.add_to(json);
     if (parts) add_parts(json, parts->num_parts(), quality);
     if (dataset.num_graphs() != 0) json["graphs"] = dataset.num_graphs();
     if (scans != 0) json["scans"] = scans;
@@ -121,12 +137,8 @@ void cli::info(Flags& flags) {
   print_rows(dataset);
   print_line("features   ", sb::format_bytes(bytes));
   print_names("columns    ", schema.feature_names);
-  print_line("task       ", name_of(dataset.task()));
-  print_line(dataset.task() == sb::Task::regression ? "targets    " : "classes    ",
-             dataset.classes());
-  print_names("named      ", schema.class_names);
-  print_line("splits     ", dataset.train().size(), " train, ", dataset.val().size(), " val, ",
-             dataset.test().size(), " test");
+  print_labels(dataset);
+  edge_facts.print();
   if (dataset.is_prepared()) print_line("prepared   in ", name_of(dataset.order()), " order");
   if (parts) print_parts(parts->num_parts(), quality);
   if (verify) print_line("verified   ", verified, " files match their checksums");
