@@ -181,8 +181,8 @@ void print_imported_types(const sb::ImportSummary& summary) {
   }
   constexpr std::size_t shown = 20;
   for (std::size_t i = 0; i < std::min(summary.relations.size(), shown); ++i)
-    cli::print_line("relation   ", summary.relations[i].name, ": ", summary.relations[i].edges,
-                    " edges");
+    cli::print_line("relation   ", summary.relations[i].name, ": ",
+                    cli::count_of(summary.relations[i].edges, "edge"));
   if (summary.relations.size() > shown)
     cli::print_line("relation   and ", summary.relations.size() - shown, " more");
 }
@@ -194,15 +194,10 @@ void add_imported_types(cli::Json& json, const sb::ImportSummary& summary) {
     json["edge_types"][relation.name] = relation.edges;
 }
 
-std::string count_of(std::size_t count, const std::string& noun) {
-  const char* const plural = noun.ends_with('s') ? "es" : "s";
-  return std::to_string(count) + " " + noun + (count == 1 ? "" : plural);
-}
-
 void print_graphs_and_labels(const sb::ImportSummary& summary) {
   if (summary.graphs != 0 && summary.smallest_graph == summary.largest_graph) {
-    cli::print_line("set        ", count_of(summary.graphs, "graph"), " of ",
-                    count_of(summary.largest_graph, "node"));
+    cli::print_line("set        ", cli::count_of(summary.graphs, "graph"), " of ",
+                    cli::count_of(summary.largest_graph, "node"));
   } else if (summary.graphs != 0) {
     cli::print_line("set        ", summary.graphs, " graphs of ", summary.smallest_graph, " to ",
                     summary.largest_graph, " nodes, ",
@@ -210,8 +205,9 @@ void print_graphs_and_labels(const sb::ImportSummary& summary) {
   }
   if (summary.labelled != 0) {
     cli::print_line(
-        "labels     ", count_of(summary.labelled, summary.graphs != 0 ? "graph" : "node"), ", ",
-        count_of(summary.outputs, summary.task == sb::Task::multiclass ? "class" : "target"),
+        "labels     ", cli::count_of(summary.labelled, summary.graphs != 0 ? "graph" : "node"),
+        ", ",
+        cli::count_of(summary.outputs, summary.task == sb::Task::multiclass ? "class" : "target"),
         summary.task ? " (" + std::string(name_of(*summary.task)) + ")" : "");
   }
 }
@@ -273,12 +269,12 @@ void cli::import_folder(Flags& flags) {
              sb::format_bytes(peak), " of memory");
   print_imported_types(summary);
   if (summary.node_types.empty()) {
-    print_line("features   ", count_of(summary.nodes, "row"), " of ", shape_text(summary.row_shape),
-               " ", name_of(summary.dtype), " in ", arguments.order, " order, ",
-               sb::format_bytes(summary.feature_bytes));
+    print_line("features   ", cli::count_of(summary.nodes, "row"), " of ",
+               shape_text(summary.row_shape), " ", name_of(summary.dtype), " in ", arguments.order,
+               " order, ", sb::format_bytes(summary.feature_bytes));
   }
-  print_line("graph      ", count_of(summary.nodes, "node"), ", ", count_of(summary.edges, "edge"),
-             ", ", sb::format_bytes(summary.graph_bytes),
+  print_line("graph      ", cli::count_of(summary.nodes, "node"), ", ",
+             cli::count_of(summary.edges, "edge"), ", ", sb::format_bytes(summary.graph_bytes),
              arguments.compress_graph ? " compressed" : "");
   print_graphs_and_labels(summary);
   if (summary.parts != 0) print_parts(summary.parts, summary.quality);

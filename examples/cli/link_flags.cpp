@@ -1,7 +1,5 @@
 #include "link_flags.hpp"
 
-#include <algorithm>
-#include <bit>
 #include <cstdint>
 #include <cstdlib>
 #include <filesystem>
@@ -10,6 +8,7 @@
 #include <sagebrush/import/node_list.hpp>
 #include <sagebrush/infer/top_k_options.hpp>
 #include <sagebrush/io/npy.hpp>
+#include <sagebrush/model/defaults_for.hpp>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -149,24 +148,17 @@ void choose_link_split(Flags& flags, const sb::Dataset& dataset) {
 }
 
 void choose_link_training(Flags& flags, const sb::LinkTask& task) {
-  const sb::Graph& graph = task.dataset().graph();
-  if (graph.types() == nullptr || (graph.has_times() && task.links_per_item() == 1)) return;
-  // In a small graph, each batch reaches most nodes whatever its size.
-  const std::size_t links = task.items(sb::Split::train) * task.links_per_item();
-  const std::size_t batch = std::bit_floor(std::clamp<std::size_t>(links / 32, 512, 4096));
-  if (batch > 512) flags.choose("--batch-size", std::to_string(batch));
+  const std::size_t batch = sb::detail::usual_link_batch(task);
+  if (batch != sb::detail::least_link_batch) flags.choose("--batch-size", text(batch));
 }
 
 void choose_link_model(Flags& flags, const sb::Dataset& dataset) {
-  const sb::Graph& graph = dataset.graph();
-  if (!graph.has_times() || graph.types() != nullptr || dataset.has_features() ||
-      flags.has_any_of("Model"))
-    return;
-  // Trained embeddings learn the past by heart. Fixed ones tell who a node's latest partners are.
-  flags.choose("--embedding", "128");
-  flags.choose("--hidden", "128");
+  const std::optional<sb::Defaults> fixed = sb::detail::with_fixed_embeddings(dataset);
+  if (!fixed || flags.has_any_of("Model")) return;
+  flags.choose("--embedding", text(fixed->model.embedding));
+  flags.choose("--hidden", text(fixed->model.hidden));
   flags.choose("--embedding-lr", "0");
-  if (!flags.has("--layers")) flags.choose("--fanouts", "10");
+  if (!flags.has("--layers")) flags.choose("--fanouts", text(fixed->fit.fanouts.front()));
 }
 
 void LinkFlags::describe(Flags& flags, sagebrush::StackOptions& model) {

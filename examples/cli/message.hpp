@@ -2,6 +2,7 @@
 
 // Builds the program's messages, warnings and errors from words, numbers and paths.
 
+#include <cstddef>
 #include <cstdio>
 #include <sagebrush/core/error.hpp>
 #include <sstream>
@@ -22,6 +23,12 @@ std::string text(const Parts&... parts) {
   };
   (put(parts), ...);
   return out.str();
+}
+
+/// Such as "1 edge" or "2 classes".
+inline std::string count_of(std::size_t count, const std::string& noun) {
+  const char* const plural = noun.ends_with('s') ? "es" : "s";
+  return std::to_string(count) + " " + noun + (count == 1 ? "" : plural);
 }
 
 /// Ends the command with this message and the status for bad input.

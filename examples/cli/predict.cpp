@@ -204,8 +204,8 @@ class Prediction {
                       {"peak_rss_bytes", peak_rss_bytes()}});
       return;
     }
-    print_line("wrote ", a.out, ": the ", top.k, " best targets of ", sources,
-               " sources; peak memory ", sb::format_bytes(peak_rss_bytes()));
+    print_line("wrote ", a.out, ": the ", top.k, " best targets of ", count_of(sources, "source"),
+               "; peak memory ", sb::format_bytes(peak_rss_bytes()));
   }
 
   void write_attention(const PredictFlags& a, const sb::InferOptions& options) const {

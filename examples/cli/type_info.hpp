@@ -69,7 +69,8 @@ inline void print_types(const sagebrush::Dataset& dataset) {
   }
   const std::vector<std::size_t> counts = count_edges_by_relation(dataset.graph());
   for (std::size_t i = 0; i < counts.size(); ++i)
-    print_line("relation   ", without_controls(schema.relations[i]), ": ", counts[i], " edges");
+    print_line("relation   ", without_controls(schema.relations[i]), ": ",
+               count_of(counts[i], "edge"));
   print_names("labelled   ", schema.labelled_types);
 }
 

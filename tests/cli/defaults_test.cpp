@@ -43,8 +43,9 @@ std::vector<std::string> predicted_column(const test::TempDir& folder, const std
 }
 
 /// Whether `train` with no flags ends with the weights that the session has.
-bool trains_like(const test::TempDir& folder, const sb::Session& session) {
-  REQUIRE(run_program(folder, "train . --save theirs").status == 0);
+bool trains_like(const test::TempDir& folder, const sb::Session& session,
+                 const std::string& job = ".") {
+  REQUIRE(run_program(folder, "train " + job + " --save theirs").status == 0);
   session.save(folder / "ours");
   return sb::SavedModel::of(sb::read_safetensors(folder / "theirs")).weights ==
          sb::SavedModel::of(sb::read_safetensors(folder / "ours")).weights;
@@ -80,6 +81,24 @@ TEST_CASE("For images and for sets of graphs, train takes the options of default
   sb::Session session(sb::spec_for(dataset, defaults.model));
   session.fit(dataset, defaults.fit);
   CHECK(trains_like(folder, session));
+}
+
+TEST_CASE("For links, train takes the options of defaults_for") {
+  SKIP_IF(*test::program_path == '\0', "the program is not built");
+  const bool has_times = GENERATE(false, true);
+  const test::TempDir folder;
+  std::string events = "source,target,time\n";
+  for (std::size_t i = 0; i < 700; ++i)
+    events += sb::detail::text(i % 41, ",", 41 + (i * i % 37), ",", i, "\n");
+  test::write_file(folder / "events.csv", events);
+  const std::string flags = has_times ? "--edges-time time" : "--edges-columns 1,2";
+  REQUIRE(run_program(folder, "import --edges events.csv --undirected data " + flags).status == 0);
+  const sb::LinkTask task(sb::Dataset::open(folder / "data", {.labelled = false}));
+  const sb::Defaults defaults = sb::defaults_for(task);
+  CHECK(defaults.fit.embedding.optimizer.has_value() == has_times);
+  sb::Session session(sb::spec_for(task, defaults.model));
+  session.fit(task, defaults.fit);
+  CHECK(trains_like(folder, session, "data --task links"));
 }
 
 TEST_CASE("With no model flag, the program sees the layout of an image") {

@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <bit>
 #include <cstddef>
+#include <optional>
 
 #include "sagebrush/data/dataset.hpp"
 #include "sagebrush/model/spec.hpp"
+#include "sagebrush/task/link_task.hpp"
 #include "sagebrush/train/fit_options.hpp"
 
 namespace sagebrush {
@@ -52,6 +54,27 @@ inline FitOptions usual_fit_of_graphs(const Dataset& dataset) {
       .optimizer = AdamOptions{.lr = 0.003F}};
 }
 
+inline constexpr std::size_t least_link_batch = 512;
+
+/// In a small graph with types, each batch reaches most nodes whatever its size, so large batches
+/// cost little more.
+inline std::size_t usual_link_batch(const LinkTask& task) {
+  const Graph& graph = task.dataset().graph();
+  if (graph.types() == nullptr || (graph.has_times() && task.links_per_item() == 1))
+    return least_link_batch;
+  const std::size_t links = task.items(Split::train) * task.links_per_item();
+  return std::bit_floor(std::clamp<std::size_t>(links / 32, least_link_batch, 4096));
+}
+
+/// For links with times between nodes of one type that have no features. Trained embeddings would
+/// learn the past by heart, while fixed ones tell who a node's latest partners are.
+inline std::optional<Defaults> with_fixed_embeddings(const Dataset& dataset) {
+  const Graph& graph = dataset.graph();
+  if (!graph.has_times() || graph.types() != nullptr || dataset.has_features()) return std::nullopt;
+  return Defaults{.model = {.hidden = 128, .layers = 1, .embedding = 128},
+                  .fit = {.fanouts = {10}, .embedding = {.optimizer = SparseAdam{.lr = 0}}}};
+}
+
 }  // namespace detail
 
 /// The options that `sagebrush train` takes for a dataset's labels when it is given no flags.
@@ -76,6 +99,15 @@ inline Defaults defaults_for(const Dataset& dataset) {
     defaults.model.arch = Arch::gin;
     defaults.model.layers = detail::usual_gin_layers;
   }
+  return defaults;
+}
+
+/// The same for `sagebrush train --task links`. Batches have 512 to 4,096 links, and a graph that
+/// has times, but no types or features, gets one layer over embeddings that stay fixed.
+inline Defaults defaults_for(const LinkTask& task) {
+  Defaults defaults =
+      detail::with_fixed_embeddings(task.dataset()).value_or(defaults_for(task.dataset()));
+  defaults.fit.batch_size = detail::usual_link_batch(task);
   return defaults;
 }
 

@@ -283,7 +283,8 @@ inline ModelSpec SavedModel::spec() const {
   if (!found) {
     detail::fail(
         path, ": it holds a custom model's weights, with no architecture; ",
-        "make that model, and call load_weights(), or give a Predictor a function that makes it");
+        "in a C++ program, make that model and call load_weights(), or give a Predictor a ",
+        "function that makes it");
   }
   detail::check_spec(*found, path.native());
   std::size_t values = 0;

@@ -27,7 +27,7 @@ struct ImportJob {
       : options(given),
         out(resolved(destination)),
         scratch(given.scratch.empty() ? out.parent_path() : given.scratch),
-        memory(given.memory == 0 ? usable_memory() / 5 * 4 : given.memory) {
+        memory(given.memory == 0 ? default_memory() : given.memory) {
     if (options.dtype == DType::uint8 || options.dtype == DType::int16 ||
         options.dtype == DType::uint16) {
       fail(out, ": import cannot convert to ", name_of(options.dtype.value_or(DType::uint8)),
