@@ -14,6 +14,7 @@
 
 #include "sagebrush/core/random.hpp"
 #include "sagebrush/graph/detail/held_out_negatives.hpp"
+#include "sagebrush/graph/detail/last_edges.hpp"
 #include "sagebrush/graph/detail/link_division.hpp"
 #include "sagebrush/graph/detail/named_links.hpp"
 #include "sagebrush/graph/links.hpp"
@@ -46,6 +47,9 @@ struct ListedEdges {
   std::vector<NodeId> rows{};
   /// With these, each edge whose label is not NaN is a link of its own, and no other edge is one.
   std::vector<float> labels{};
+  /// Not by edge, but for each node type, or one for a graph without types: whether its nodes have
+  /// no features. A random split leaves each such node an edge.
+  std::vector<bool> featureless{};
 };
 
 /// Pairs to score a model on.
@@ -91,9 +95,10 @@ class LinkSplit {
     detail::LinkLottery lottery(links, options.val, options.test, options.seed);
     lists_->val.positives.reserve(lottery.val());
     lists_->test.positives.reserve(lottery.test());
+    detail::LastEdges last(graph, listed.featureless);
     detail::for_each_link(graph, [&](NodeId from, NodeId to) {
-      if (const std::uint8_t split = lottery.next(); split != 0)
-        (split == 1 ? lists_->val : lists_->test).positives.push_back({from, to});
+      const std::uint8_t split = lottery.next([&] { return last.try_remove({from, to}); });
+      if (split != 0) (split == 1 ? lists_->val : lists_->test).positives.push_back({from, to});
     });
     hold_out_pairs(graph, links, options);
   }
@@ -278,9 +283,11 @@ class LinkSplit {
         [&](const detail::LinkEdge&, Edges edges) { count += starts_group(edges) ? 1U : 0U; });
     group.reset();
     detail::LinkLottery lottery(count, options.val, options.test, options.seed);
+    detail::LastEdges last(graph, listed.featureless);
     std::uint8_t split = 0;
-    return {graph, links, [&](const detail::LinkEdge&, Edges edges) {
-              if (starts_group(edges)) split = lottery.next();
+    return {graph, links, [&](const detail::LinkEdge& link, Edges edges) {
+              if (starts_group(edges))
+                split = lottery.next([&] { return last.try_remove(link.ends, edges.size()); });
               return split;
             }};
   }

@@ -54,9 +54,15 @@ struct LinkTaskOptions {
 };
 
 /// Divides a dataset's links. Unlike LinkSplit's constructor, it also reads the splits and the
-/// order of the edges in the dataset's folder.
+/// order of the edges in the dataset's folder, and knows which nodes have no features.
 inline LinkSplit split_links(const Dataset& dataset, const LinkSplitOptions& options = {}) {
-  return LinkSplit(dataset.graph(), options, detail::listed_edges(dataset));
+  ListedEdges listed = detail::listed_edges(dataset);
+  const GraphTypes* const types = dataset.graph().types();
+  listed.featureless.assign(types != nullptr ? types->node_types().size() : 1,
+                            !dataset.has_features());
+  for (std::size_t type = 0; dataset.has_types() && type < listed.featureless.size(); ++type)
+    listed.featureless[type] = dataset.schema().node_types[type].shape.empty();
+  return LinkSplit(dataset.graph(), options, listed);
 }
 
 /// Link prediction: the model's outputs are embeddings, and linked nodes should have a large dot
