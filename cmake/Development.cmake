@@ -19,6 +19,7 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 # The CPU's microkernels, compiled once. Whatever links this gets our warnings and sanitizers.
 add_library(sagebrush_development STATIC include/sagebrush/backend/cpu/dispatch.cpp)
 target_link_libraries(sagebrush_development PUBLIC sagebrush::sagebrush)
+set_target_properties(sagebrush_development PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_compile_definitions(sagebrush_development PUBLIC SAGEBRUSH_SEPARATE_MICROKERNELS)
 target_compile_options(sagebrush_development PUBLIC
   -Wall -Wextra -Wpedantic -Wconversion -Wshadow

@@ -132,6 +132,14 @@ class AnyFeatureStore {
     return detail::gather_to_vector<U>(*this, ids);
   }
 
+  /// The same for a type that is known only at run time. `out` must be aligned for it.
+  void gather(std::span<const NodeId> ids, DType type, std::span<std::byte> out) const {
+    detail::visit_dtype(type, [&]<class U>(U) {
+      const std::size_t rows = out.size() / (row_size() * sizeof(U));
+      gather(ids, Rows<U>{reinterpret_cast<U*>(out.data()), rows, row_size()});
+    });
+  }
+
   /// See FeatureSource. The rows are lent where they lie in the map. Those of a file that takes
   /// over half of what `ulimit -v` allows are copied instead.
   SAGEBRUSH_OUT_OF_LINE void lend(std::span<const NodeId> ids, RowLease& lease) const {

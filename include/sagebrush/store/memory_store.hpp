@@ -34,6 +34,15 @@ class MemoryStore {
     return {std::as_bytes(all), dtype_of<std::ranges::range_value_t<Values>>, std::move(row_shape)};
   }
 
+  /// The same for values whose type is known only at run time. They must be aligned for it.
+  /// `owner` is kept until the last copy has gone.
+  static MemoryStore view(std::span<const std::byte> bytes, DType dtype, Extents row_shape,
+                          std::shared_ptr<const void> owner = nullptr) {
+    MemoryStore store(bytes, dtype, std::move(row_shape));
+    store.owned_ = std::move(owner);
+    return store;
+  }
+
   /// The number of rows.
   std::size_t size() const { return bytes_.size() / row_bytes_; }
   DType dtype() const { return dtype_; }

@@ -1,0 +1,67 @@
+#include <algorithm>
+#include <cstdint>
+#include <sagebrush/infer/predictor.hpp>
+
+#include "arrays.hpp"
+#include "calls.hpp"
+
+namespace binding {
+namespace {
+
+void make_predictor(sb::Predictor* self, const Path& model, const sb::Dataset& dataset,
+                    const std::optional<std::vector<int>>& fanouts, std::uint64_t seed,
+                    std::optional<double> memory) {
+  const sb::PredictorOptions options{fanouts.value_or(std::vector<int>()), seed, bytes_of(memory)};
+  sb::Predictor predictor = [&] {
+    const nb::gil_scoped_release released;
+    return sb::Predictor(sb::SavedModel::open(model), dataset, options);
+  }();
+  warn(predictor.warnings());
+  new (self) sb::Predictor(std::move(predictor));
+}
+
+Array score_nodes(const sb::Predictor& predictor, const ArrayLike& nodes) {
+  constexpr std::size_t chunk = 256;
+  const std::vector<sb::NodeId> ids = ids_of(nodes, "nodes");
+  const std::size_t width = predictor.outputs();
+  std::vector<float> outputs(ids.size() * width);
+  {
+    const nb::gil_scoped_release released;
+    SignalPoll poll;
+    for (std::size_t done = 0; done < ids.size(); done += chunk) {
+      poll();
+      const std::size_t count = std::min(chunk, ids.size() - done);
+      predictor.predict(std::span(ids).subspan(done, count),
+                        std::span(outputs).subspan(done * width, count * width));
+    }
+  }
+  return to_python(std::move(outputs), {ids.size(), width});
+}
+
+Array score_new_node(const sb::Predictor& predictor, const ArrayLike& x, const ArrayLike& neighbors,
+                     const std::optional<ArrayLike>& edge_weight) {
+  const auto floats = [](const ArrayLike& values, const char* name) {
+    return copy_of(values_of<float>(checked("floats", values, name)));
+  };
+  const std::vector<float> row = floats(x, "x");
+  const std::vector<sb::NodeId> ids = ids_of(neighbors, "neighbors");
+  const auto weights = edge_weight ? floats(*edge_weight, "edge_weight") : std::vector<float>();
+  return to_python([&] {
+    const nb::gil_scoped_release released;
+    return predictor.predict_new({.row = row, .neighbors = ids, .edge_weights = weights});
+  }());
+}
+
+}  // namespace
+
+void bind_predictor(nb::module_& module) {
+  nb::class_<sb::Predictor>(module, "Predictor",
+                            "Scores a few nodes at a time with a saved model, from any thread.")
+      .def("__init__", &make_predictor, "model"_a, "dataset"_a, nb::kw_only(),
+           "fanouts"_a = nb::none(), "seed"_a = 0, "memory"_a = nb::none())
+      .def("predict", &score_nodes, "nodes"_a, "A row of outputs for each of these nodes.")
+      .def("predict_new", &score_new_node, "x"_a, "neighbors"_a, "edge_weight"_a = nb::none(),
+           "The outputs for a node that the graph lacks, with edges from `neighbors`.");
+}
+
+}  // namespace binding
