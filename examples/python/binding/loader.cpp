@@ -109,7 +109,7 @@ Figures counters_of(Loader& loader) {
   const auto [cache, peak] = loader.use([](const Batches& batches) {
     return std::pair(batches.loader.counters(), batches.loader.budget().peak());
   });
-  nb::dict figures;
+  const nb::dict figures;
   figures["hits"] = cache.hits;
   figures["misses"] = cache.misses;
   figures["peak_bytes"] = peak;

@@ -40,12 +40,19 @@ Array score_nodes(const sb::Predictor& predictor, const ArrayLike& nodes) {
 
 Array score_new_node(const sb::Predictor& predictor, const ArrayLike& x, const ArrayLike& neighbors,
                      const std::optional<ArrayLike>& edge_weight) {
-  const auto floats = [](const ArrayLike& values, const char* name) {
-    return copy_of(values_of<float>(checked("floats", values, name)));
-  };
-  const std::vector<float> row = floats(x, "x");
+  const Input given = checked("floats", x, "x");
+  if (const auto& schema = predictor.schema(); schema && given.ndim() > 1) {
+    const sb::Extents shape(given.shape_ptr(), given.shape_ptr() + given.ndim());
+    if (shape != schema->shape) {
+      throw std::invalid_argument("x: the shape is " + sb::shape_text(shape) +
+                                  "; give one row of " + sb::shape_text(schema->shape));
+    }
+  }
+  const std::vector<float> row = copy_of(values_of<float>(given));
   const std::vector<sb::NodeId> ids = ids_of(neighbors, "neighbors");
-  const auto weights = edge_weight ? floats(*edge_weight, "edge_weight") : std::vector<float>();
+  std::vector<float> weights;
+  if (edge_weight)
+    weights = copy_of(values_of<float>(checked("floats", *edge_weight, "edge_weight")));
   return to_python([&] {
     const nb::gil_scoped_release released;
     return predictor.predict_new({.row = row, .neighbors = ids, .edge_weights = weights});

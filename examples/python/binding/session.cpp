@@ -105,7 +105,7 @@ Figures fit(Model& model, const sb::Dataset& dataset, const sb::AnySampler* samp
     return fit_until_raised(session, dataset, sampler, options, on_epoch);
   });
   warn(result.warnings);
-  nb::dict figures;
+  const nb::dict figures;
   figures["loss"] = result.loss;
   figures["steps"] = result.steps;
   figures["step_ms"] = result.step_ms;

@@ -87,7 +87,7 @@ Store commit(Writer& writer) {
 
 /// Commits, unless the block raised or has committed. Otherwise nothing is left behind.
 void leave_block(Writer& writer, const nb::args& raised) {
-  const bool succeeded = raised.size() == 0 || raised[0].is_none();
+  const bool succeeded = raised.empty() || raised[0].is_none();
   writer.use([&](Draft& draft) {
     std::optional<sb::AnyFeatureWriter> file = std::exchange(draft.file, std::nullopt);
     if (file && succeeded) file->commit();

@@ -73,6 +73,7 @@ class SessionTest(Case):
         np.testing.assert_allclose(new, session.infer(whole, 600)[0], atol=1e-4)
         self.fails(sb.Error, "600", lambda: predictor.predict([600]))
         self.fails(sb.Error, "5", lambda: predictor.predict_new(TOY.x[0, :5], []))
+        self.fails(ValueError, "[6]", lambda: predictor.predict_new(TOY.x[0].reshape(2, 3), []))
 
     def test_errors(self) -> None:
         dataset = TOY.dataset()

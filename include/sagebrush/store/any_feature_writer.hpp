@@ -44,15 +44,15 @@ class AnyFeatureWriter {
     std::vector<std::byte> buffer(std::min(chunk, count) * size_of(stored));
     for (std::size_t done = 0; done < count; done += chunk) {
       const std::size_t some = std::min(chunk, count - done);
-      const std::size_t row = first + (done / width);
+      const std::size_t start = first + (done / width);
       detail::visit_dtype(dtype, [&]<class U>(U) {
-        detail::encode_values(file.path(), row, width,
+        detail::encode_values(file.path(), start, width,
                               std::span(reinterpret_cast<const U*>(values.data()) + done, some),
                               stored, [&](std::size_t offset, std::span<const std::byte> bytes) {
                                 std::memcpy(&buffer[offset], bytes.data(), bytes.size());
                               });
       });
-      file.write(row, std::span(buffer).first(some * size_of(stored)));
+      file.write(start, std::span(buffer).first(some * size_of(stored)));
     }
   }
 

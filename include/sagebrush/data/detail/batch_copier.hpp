@@ -99,8 +99,9 @@ class BatchCopier {
 
     std::vector<Run> hops;
     std::size_t first = 0;
-    for (auto block = batch.blocks.rbegin(); block != batch.blocks.rend(); ++block) {
-      out.hop_edges.push_back(hops.emplace_back(Run{&*block, first}).edges());
+    for (std::size_t layer = batch.blocks.size(); layer-- != 0;) {
+      const Block* const block = &batch.blocks[layer];
+      out.hop_edges.push_back(hops.emplace_back(Run{block, first}).edges());
       out.hop_nodes.push_back(block->num_sources() - block->num_destinations());
       first = block->num_destinations();
     }
