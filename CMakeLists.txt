@@ -17,6 +17,13 @@ option(SAGEBRUSH_USE_MPI "Add sagebrush::mpi, if MPI is installed" ON)
 option(SAGEBRUSH_CUDA "Add sagebrush::cuda, which needs the CUDA Toolkit" OFF)
 option(SAGEBRUSH_INSTALL "Add the install rules" ${PROJECT_IS_TOP_LEVEL})
 
+if(PROJECT_IS_TOP_LEVEL)  # A target takes its launcher when it is defined.
+  find_program(CMAKE_CXX_COMPILER_LAUNCHER ccache)
+  if(NOT CMAKE_CXX_COMPILER_LAUNCHER)
+    unset(CMAKE_CXX_COMPILER_LAUNCHER CACHE)
+  endif()
+endif()
+
 include(GNUInstallDirs)
 include(cmake/Dependencies.cmake)
 set(sagebrush_include_dir ${PROJECT_SOURCE_DIR}/include)
