@@ -35,7 +35,7 @@ nb::object figures_of(const std::optional<sb::Evaluation>& scores, sb::Task task
     figures["macro_f1"] = scores->macro_f1;
   }
   if (scores->roc_auc) figures["roc_auc"] = *scores->roc_auc;
-  return std::move(figures);
+  return figures;
 }
 
 void make_session(Model* self, const sb::Dataset& dataset, const std::string& arch,
@@ -92,13 +92,13 @@ Figures fit(Model& model, const sb::Dataset& dataset, const sb::AnySampler* samp
             std::size_t epochs, std::size_t batch_size, float lr, float weight_decay,
             std::size_t patience, const std::string& select,
             const std::optional<EpochCallback>& on_epoch) {
-  sb::FitOptions options{
-      .batch_size = batch_size,
-      .epochs = epochs,
-      .optimizer = sb::AdamOptions{.lr = lr, .weight_decay = weight_decay},
-      .patience = patience,
-      .select = choice<sb::Metric>(
-          "select", select, {"auto", "accuracy", "loss", "micro_f1", "macro_f1", "roc_auc"})};
+  sb::FitOptions options;
+  options.batch_size = batch_size;
+  options.epochs = epochs;
+  options.optimizer = sb::AdamOptions{.lr = lr, .weight_decay = weight_decay};
+  options.patience = patience;
+  options.select = choice<sb::Metric>(
+      "select", select, {"auto", "accuracy", "loss", "micro_f1", "macro_f1", "roc_auc"});
   const sb::FitResult result = model.use([&](sb::Session& session) {
     if (dataset.num_graphs() == 0)
       options.fanouts.resize(session.spec().layers.size(), options.fanouts.back());
