@@ -9,7 +9,7 @@ import argparse
 
 import torch
 import torch.nn.functional as F
-from torch_geometric.nn import SAGEConv
+from torch_geometric.nn import SAGEConv, SimpleConv
 
 import sagebrush as sb
 
@@ -19,14 +19,18 @@ class Model(torch.nn.Module):
 
     def __init__(self, channels: int, hidden: int, classes: int) -> None:
         super().__init__()
-        self.first = SAGEConv(channels, hidden, node_dim=0)
+        # SAGEConv in two halves, so that whole rows are averaged as they are stored.
+        self.neighbors = SimpleConv("mean", combine_root="cat")
+        self.first = torch.nn.Linear(2 * channels, hidden)
         self.second = SAGEConv(hidden, hidden)
         self.head = torch.nn.Linear(hidden, classes)
 
     def forward(self, x: torch.Tensor, layers: list[sb.Layer[torch.Tensor]]) -> torch.Tensor:
         outer, inner = layers
-        x = x.view(*x.shape[:2], -1).mT  # [nodes, positions, channels]
-        x = self.first((x, x[: outer.size[1]].contiguous()), outer.edge_index, outer.size).relu_()
+        x = x.flatten(1)
+        x = self.neighbors((x, x[: outer.size[1]]), outer.edge_index, size=outer.size)
+        x = x.unflatten(1, (self.first.in_features, -1)).mT  # [nodes, positions, channels]
+        x = self.first(x).relu_()
         x = x.mean(1)  # The layers that follow are linear, so the mean may come first.
         return self.head(self.second((x, x[: inner.size[1]]), inner.edge_index, inner.size))
 

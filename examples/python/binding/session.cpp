@@ -1,3 +1,4 @@
+#include <cmath>
 #include <cstdint>
 #include <exception>
 #include <memory>
@@ -175,9 +176,9 @@ void bind_session(nb::module_& module) {
           "path"_a, nb::kw_only(), "seed"_a = 0, "memory"_a = nb::none(), "threads"_a = 0,
           "precision"_a = "fp32", nb::call_guard<nb::gil_scoped_release>(), "Loads a saved model.")
       .def("fit", &fit, "dataset"_a, "sampler"_a.none() = nb::none(), nb::kw_only(),
-           "epochs"_a = training.epochs, "batch_size"_a = training.batch_size, "lr"_a = adam.lr,
-           "weight_decay"_a = adam.weight_decay, "patience"_a = training.patience,
-           "select"_a = "auto", "on_epoch"_a = nb::none(),
+           "epochs"_a = training.epochs, "batch_size"_a = training.batch_size,
+           "lr"_a = std::round(adam.lr * 1e6) / 1e6, "weight_decay"_a = adam.weight_decay,
+           "patience"_a = training.patience, "select"_a = "auto", "on_epoch"_a = nb::none(),
            "Trains with Adam, keeps the best epoch's weights, and returns that epoch's figures.")
       .def("evaluate", &evaluate, "dataset"_a, "nodes"_a = "test",
            "Scores 'train', 'val', 'test' or a list of nodes, with every neighbour.")

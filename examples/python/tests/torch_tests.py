@@ -27,14 +27,14 @@ class PlainModel(train_pyg.Model):
     """The example's weights, with PyTorch's indexing alone, and pooling at the very end."""
 
     def forward(self, x: torch.Tensor, layers: list[sb.Layer[torch.Tensor]]) -> torch.Tensor:
-        x = x.flatten(2).mT
-        for conv, layer in zip((self.first, self.second), layers, strict=True):
-            source, target = layer.edge_index
-            rows = layer.size[1]
+        def own_and_mean(x: torch.Tensor, layer: sb.Layer[torch.Tensor]) -> list[torch.Tensor]:
+            (source, target), rows = layer.edge_index, layer.size[1]
             sums = torch.zeros(rows, *x.shape[1:]).index_add(0, target, x[source])
-            means = sums / target.bincount(minlength=rows).clamp(min=1)[:, None, None]
-            x = means @ conv.lin_l.weight.T + conv.lin_l.bias + x[:rows] @ conv.lin_r.weight.T
-            x = x.relu() if conv is self.first else x
+            return [x[:rows], sums / target.bincount(minlength=rows).clamp(min=1)[:, None, None]]
+
+        x = self.first(torch.cat(own_and_mean(x.flatten(2).mT, layers[0]), 2)).relu()
+        own, mean = own_and_mean(x, layers[1])
+        x = self.second.lin_l(mean) + self.second.lin_r(own)
         return self.head(x.mean(1))
 
 
