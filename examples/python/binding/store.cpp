@@ -106,7 +106,7 @@ void bind_store(nb::module_& module) {
       .def("commit", &commit, "Puts the file in place and opens it. Every row must be written.")
       .def(
           "__enter__", [](Writer& self) { return &self; }, nb::rv_policy::reference)
-      .def("__exit__", &leave_block);
+      .def("__exit__", &leave_block, nb::sig("def __exit__(self, *raised: object) -> None"));
 
   store
       .def_static("open", &open_store, "path"_a,
