@@ -215,7 +215,7 @@ class LoaderTest(Case):
         dataset = sb.Dataset.open(WIDE.save(self.folder))
         writer = sb.FeatureStore.create(self.folder / "new.npy", (1, 1))
         epoch = iter(loader_of(dataset, **TIGHT))
-        held = {"batch": next(epoch), "epoch": epoch, "writer": writer}
+        held: dict[str, Any] = {"batch": next(epoch), "epoch": epoch, "writer": writer}
         held["session"] = sb.Session(dataset, threads=2)
         del epoch, writer
 
