@@ -8,10 +8,6 @@ if(PROJECT_IS_TOP_LEVEL)
   if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
     set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
   endif()
-  find_program(CMAKE_CXX_COMPILER_LAUNCHER ccache)
-  if(NOT CMAKE_CXX_COMPILER_LAUNCHER)
-    unset(CMAKE_CXX_COMPILER_LAUNCHER CACHE)
-  endif()
 endif()
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
@@ -19,6 +15,7 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 # The CPU's microkernels, compiled once. Whatever links this gets our warnings and sanitizers.
 add_library(sagebrush_development STATIC include/sagebrush/backend/cpu/dispatch.cpp)
 target_link_libraries(sagebrush_development PUBLIC sagebrush::sagebrush)
+set_target_properties(sagebrush_development PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_compile_definitions(sagebrush_development PUBLIC SAGEBRUSH_SEPARATE_MICROKERNELS)
 target_compile_options(sagebrush_development PUBLIC
   -Wall -Wextra -Wpedantic -Wconversion -Wshadow
