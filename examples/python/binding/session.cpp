@@ -1,8 +1,8 @@
-#include <cmath>
 #include <cstdint>
 #include <exception>
 #include <memory>
 #include <numeric>
+#include <sagebrush/model/defaults_for.hpp>
 #include <sagebrush/model/session.hpp>
 #include <variant>
 
@@ -13,6 +13,7 @@ namespace binding {
 namespace {
 
 using Model = Exclusive<sb::Session>;
+using Count = std::optional<std::size_t>;
 using Nodes = std::optional<ArrayLike>;
 using EpochCallback = nb::typed<nb::callable, nb::object(Figures)>;
 
@@ -39,19 +40,19 @@ nb::object figures_of(const std::optional<sb::Evaluation>& scores, sb::Task task
   return figures;
 }
 
-void make_session(Model* self, const sb::Dataset& dataset, const std::string& arch,
-                  std::size_t hidden, std::size_t layers, float dropout, std::size_t heads,
-                  const std::optional<sb::Extents>& encoder, std::size_t embedding,
-                  std::uint64_t seed, std::optional<double> memory, std::size_t threads,
-                  const std::string& precision) {
-  const sb::StackOptions stack{
-      .hidden = hidden,
-      .layers = layers,
-      .dropout = dropout,
-      .encoder = encoder.value_or(sb::Extents()),
-      .arch = choice<sb::Arch>("arch", arch, {"sage", "gcn", "gat", "gatv2", "gin", "rgcn"}),
-      .heads = heads,
-      .embedding = embedding};
+void make_session(Model* self, const sb::Dataset& dataset, const std::optional<std::string>& arch,
+                  Count hidden, Count layers, std::optional<float> dropout, Count heads,
+                  const std::optional<sb::Extents>& encoder, Count embedding, std::uint64_t seed,
+                  std::optional<double> memory, std::size_t threads, const std::string& precision) {
+  sb::StackOptions stack = sb::defaults_for(dataset).model;
+  if (arch)
+    stack.arch = choice<sb::Arch>("arch", *arch, {"sage", "gcn", "gat", "gatv2", "gin", "rgcn"});
+  stack.hidden = hidden.value_or(stack.hidden);
+  stack.layers = layers.value_or(stack.layers);
+  stack.dropout = dropout.value_or(stack.dropout);
+  stack.heads = heads.value_or(stack.heads);
+  stack.encoder = encoder.value_or(stack.encoder);
+  stack.embedding = embedding.value_or(stack.embedding);
   const sb::SessionOptions options = session_options(seed, memory, threads, precision);
   const nb::gil_scoped_release released;
   new (self) Model("Session", std::make_unique<sb::Session>(sb::spec_for(dataset, stack), options));
@@ -89,14 +90,15 @@ sb::FitResult fit_until_raised(sb::Session& session, const sb::Dataset& dataset,
   return result;
 }
 
-Figures fit(Model& model, const sb::Dataset& dataset, const sb::AnySampler* sampler,
-            std::size_t epochs, std::size_t batch_size, float lr, float weight_decay,
-            std::size_t patience, const std::string& select,
-            const std::optional<EpochCallback>& on_epoch) {
-  sb::FitOptions options;
-  options.batch_size = batch_size;
-  options.epochs = epochs;
-  options.optimizer = sb::AdamOptions{.lr = lr, .weight_decay = weight_decay};
+Figures fit(Model& model, const sb::Dataset& dataset, const sb::AnySampler* sampler, Count epochs,
+            Count batch_size, std::optional<float> lr, float weight_decay, std::size_t patience,
+            const std::string& select, const std::optional<EpochCallback>& on_epoch) {
+  sb::FitOptions options = sb::defaults_for(dataset).fit;
+  options.batch_size = batch_size.value_or(options.batch_size);
+  options.epochs = epochs.value_or(options.epochs);
+  auto& adam = std::get<sb::AdamOptions>(options.optimizer);
+  adam.lr = lr.value_or(adam.lr);
+  adam.weight_decay = weight_decay;
   options.patience = patience;
   options.select = choice<sb::Metric>(
       "select", select, {"auto", "accuracy", "loss", "micro_f1", "macro_f1", "roc_auc"});
@@ -155,16 +157,12 @@ void predict(Model& model, const sb::Dataset& dataset, const Path& out, const No
 }  // namespace
 
 void bind_session(nb::module_& module) {
-  const sb::StackOptions stack;
-  const sb::FitOptions training;
-  const auto adam = std::get<sb::AdamOptions>(training.optimizer);
   nb::class_<Model>(module, "Session", "One of Sagebrush's own models, on the CPU.")
-      .def("__init__", &make_session, "dataset"_a, nb::kw_only(),
-           "arch"_a = std::string(name_of(stack.arch)), "hidden"_a = stack.hidden,
-           "layers"_a = stack.layers, "dropout"_a = stack.dropout, "heads"_a = stack.heads,
-           "encoder"_a = nb::none(), "embedding"_a = stack.embedding, "seed"_a = 0,
-           "memory"_a = nb::none(), "threads"_a = 0, "precision"_a = "fp32",
-           "Makes a new model for the dataset's rows and labels.")
+      .def("__init__", &make_session, "dataset"_a, nb::kw_only(), "arch"_a = nb::none(),
+           "hidden"_a = nb::none(), "layers"_a = nb::none(), "dropout"_a = nb::none(),
+           "heads"_a = nb::none(), "encoder"_a = nb::none(), "embedding"_a = nb::none(),
+           "seed"_a = 0, "memory"_a = nb::none(), "threads"_a = 0, "precision"_a = "fp32",
+           "Makes a new model. What is left out is as `sagebrush train` chooses for the dataset.")
       .def_static(
           "open",
           [](const Path& path, std::uint64_t seed, std::optional<double> memory,
@@ -176,9 +174,8 @@ void bind_session(nb::module_& module) {
           "path"_a, nb::kw_only(), "seed"_a = 0, "memory"_a = nb::none(), "threads"_a = 0,
           "precision"_a = "fp32", nb::call_guard<nb::gil_scoped_release>(), "Loads a saved model.")
       .def("fit", &fit, "dataset"_a, "sampler"_a.none() = nb::none(), nb::kw_only(),
-           "epochs"_a = training.epochs, "batch_size"_a = training.batch_size,
-           "lr"_a = std::round(adam.lr * 1e6) / 1e6, "weight_decay"_a = adam.weight_decay,
-           "patience"_a = training.patience, "select"_a = "auto", "on_epoch"_a = nb::none(),
+           "epochs"_a = nb::none(), "batch_size"_a = nb::none(), "lr"_a = nb::none(),
+           "weight_decay"_a = 0.0, "patience"_a = 0, "select"_a = "auto", "on_epoch"_a = nb::none(),
            "Trains with Adam, keeps the best epoch's weights, and returns that epoch's figures.")
       .def("evaluate", &evaluate, "dataset"_a, "nodes"_a = "test",
            "Scores 'train', 'val', 'test' or a list of nodes, with every neighbour.")

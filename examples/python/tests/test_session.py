@@ -46,6 +46,14 @@ class SessionTest(Case):
         self.assertEqual(figures.keys(), {"loss", "nodes"})
         self.assertLess(figures["loss"], 0.2)
 
+    def test_images_get_an_encoder_by_default(self) -> None:
+        x = np.zeros((600, 1, 4, 4), np.float32)
+        x[np.arange(600), 0, TOY.y, 0] = 1  # Only the place of this pixel tells the class.
+        dataset = TOY.dataset(x)
+        self.assertGreater(sb.Session(dataset).fit(dataset)["test"]["accuracy"], 0.95)
+        with self.assertWarnsRegex(UserWarning, "guess"):
+            sb.Session(dataset, encoder=[]).fit(dataset, epochs=2)
+
     def test_a_model_that_the_program_saved(self) -> None:
         for name in ("plain", "images"):
             dataset, model = sb.Dataset.open(RELEASE / name), RELEASE / f"{name}.safetensors"
