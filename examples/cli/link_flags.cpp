@@ -88,26 +88,19 @@ std::optional<sagebrush::LinkSplitOptions> split_of(const sagebrush::SavedModel&
 std::vector<sb::Link> read_pairs(Text file, const sb::Dataset& dataset, Text relation,
                                  std::size_t memory) {
   const std::optional<sb::Relation> types = sb::relation_for(dataset.graph(), relation);
-  sb::SourceFile table{.path = file};
   const auto read = [&](const char* column, sb::TypeId sb::Relation::* end) {
-    table.columns = {column};
-    return sb::read_node_list(dataset, table, memory,
-                              types ? std::optional((*types).*end) : std::nullopt);
-  };
-  const auto read_if_known = [&](const char* column, sb::TypeId sb::Relation::* end) {
     try {
-      return read(column, end);
-    } catch (const sb::Error&) {
-      return sb::NodeList();
+      return sb::read_node_list(dataset, {.path = file, .columns = {column}}, memory,
+                                types ? std::optional((*types).*end) : std::nullopt);
+    } catch (const sb::Error& error) {
+      const std::string_view message = error.what();
+      const std::size_t advice = message.find("(--nodes-header");  // No such flag suits this file.
+      if (advice == std::string_view::npos) throw;
+      fail(message.substr(0, advice), "by naming its columns source,target");
     }
   };
-  sb::NodeList from = read_if_known("1", &sb::Relation::from);
-  sb::NodeList to = read_if_known("2", &sb::Relation::to);
-  // Above ids that are words, a header looks like a row, but neither of its words is an id. Any
-  // other fault is reported by the second reading.
-  if (from.nodes.empty() && to.nodes.empty()) table.text.header = true;
-  if (from.nodes.empty()) from = read("1", &sb::Relation::from);
-  if (to.nodes.empty()) to = read("2", &sb::Relation::to);
+  const sb::NodeList from = read("1", &sb::Relation::from);
+  const sb::NodeList to = read("2", &sb::Relation::to);
   if (from.nodes.size() != to.nodes.size()) fail(file, ": give two ids on each line");
   std::vector<sb::Link> pairs(from.nodes.size());
   for (std::size_t i = 0; i < pairs.size(); ++i) pairs[i] = {from.nodes[i], to.nodes[i]};

@@ -125,6 +125,9 @@ TEST_CASE("The program trains on given negatives, with times and fanouts for a r
   test::write_file(folder / "skipped.csv", skipped + "u1,nothing\n");
   CHECK(test::lacking(run_program(folder, plain + "1" + given + "bad").err,
                       {"skipped.csv", "nothing"}) == test::nothing);
+  test::write_file(folder / "skipped.csv", "u99,i99\nu1,i4\nu2,i9\n");  // No header.
+  CHECK(test::lacking(run_program(folder, plain + "1" + given + "bad").err,
+                      {"skipped.csv", "u99"}) == test::nothing);
   CHECK(run_program(folder, plain + "1 --negatives 0").status == 2);
 }
 

@@ -77,6 +77,8 @@ TEST_CASE("Where the ends of a table are in doubt, the columns that the message 
 
   sources.edges = desk.orders("Order ID,Customer ID,Product ID,Store ID", "N,C,P,9");
   CHECK_SAYS(desk.types(sources), "--edges-columns 2,3 for column 2 ('Customer ID')");
+  sources.edges = desk.orders("order_id,product_id,store_id", "P,N,C");
+  CHECK_SAYS(desk.types(sources), "repeats", "--edges-columns 1,2 or --edges-columns 2,3");
   sources.edges = desk.orders("n,boss,clerk", "C,N,P");
   CHECK_SAYS(desk.types(sources), "--edges-columns 1,2 or --edges-columns 2,3");
 }
@@ -114,6 +116,10 @@ TEST_CASE("Ends that may be the same people stay one type, until the advised fla
   sources.bipartite = true;
   CHECK(desk.types(sources) == "member=4 store=2x1");
 
+  sources = {.edges = desk.orders("user_id,author_id", "C,P"),
+             .features = desk.file("u.csv", "user_id,age\n1,30\n2,31\n3,30\n4,9\n")};
+  CHECK_SAYS(desk.types(sources), "--bipartite");
+
   // One table for both ends shows that they share their ids.
   CHECK(desk.import({.edges = desk.file("e.csv", "user_id,item_id\n1,7\n"),
                      .features = desk.file("x.csv", "id,user_id\n1,1\n7,0\n")})
@@ -126,6 +132,10 @@ TEST_CASE("A plain graph finds Product ID in any column, and titles can be left 
       .edges = desk.file("e.csv", "source,target\n0,1\n2,3\n"),
       .features = desk.file("p.csv", "Price,Product ID\n.5,3\n2.5,2\n1.5,1\n9,0\n")};
   CHECK(desk.import(sources).features() == "0=9 1=1.5 2=2.5 3=0.5");
+
+  // The key of another table does not displace the first column's ids.
+  sources.features = desk.file("p.csv", "paper,year,author_id\n0,7,3\n1,8,2\n2,7,1\n3,9,0\n");
+  CHECK(desk.import(sources).features() == "0=7,3 1=8,2 2=7,1 3=9,0");
 
   sources.features = desk.file(
       "p.csv", "Product ID,Title,Kind,Price\n0,a b,mug,1\n1,c,cup,2\n2,d,mug,3\n3,e,cup,4\n");

@@ -10,7 +10,7 @@
 #include "support/serving.hpp"
 
 namespace {
-namespace own_model {
+namespace served_own_model {
 
 using namespace test::serving;  // NOLINT(google-build-using-namespace)
 
@@ -79,5 +79,5 @@ TEST_CASE(
   CHECK(predictor.predict(0).size() == 3);
 }
 
-}  // namespace own_model
+}  // namespace served_own_model
 }  // namespace

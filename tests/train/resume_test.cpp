@@ -53,6 +53,19 @@ TEST_CASE("A run resumed from any checkpoint ends with the same bits") {
   CHECK_FAILS(fit_resumably(dataset, options), "of 5 an epoch", "has 15");
 }
 
+TEST_CASE("A run that resumes at another learning rate says so") {
+  const test::ToyDataset folder;
+  const auto dataset = sb::Dataset::open(folder.path());
+  sb::FitOptions options{
+      .fanouts = {2, 2}, .epochs = 1, .optimizer = sb::AdamOptions{}, .evaluate = false};
+  options.resume = fit_resumably(dataset, options).checkpoints.back();
+  options.epochs = 2;
+  CHECK(fit_resumably(dataset, options).result.warnings.empty());
+  options.optimizer = sb::FitOptions().optimizer;
+  CHECK(test::lacking(fit_resumably(dataset, options).result.warnings.at(0),
+                      {"rate of 0.001", "at 0.01"}) == test::nothing);
+}
+
 TEST_CASE("An interrupted run checkpoints, also just before an evaluation") {
   const test::ToyDataset folder;
   const auto dataset = sb::Dataset::open(folder.path());

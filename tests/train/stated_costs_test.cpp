@@ -41,6 +41,9 @@ TEST_CASE("The stated cost of a batch bounds what its slot holds") {
   const std::vector<sb::AnySampler> samplers = {
       sb::NeighborSampler(graph, {.fanouts = {20, 20}}), sb::FullSampler(graph),
       sb::LaborSampler(graph, {.fanouts = {10, 10}}), sb::LadiesSampler(graph, {.nodes = 3000})};
+  sb::Context<sb::Cpu> ctx({.threads = 1});
+  const sb::MemoryStore wide(std::vector<std::uint8_t>(graph.num_nodes() * 32), {32});
+  sb::detail::NeighborSweep sweep(ctx.budget(), wide, sb::MiB(32), executor_of(ctx.backend()));
   for (std::size_t i = 0; i < 2 * samplers.size(); ++i) {
     CAPTURE(i);
     sb::Budget budget(sb::GiB(1));
@@ -64,11 +67,12 @@ TEST_CASE("The stated cost of a batch bounds what its slot holds") {
       CHECK(slot.bytes() <= stated);
       CHECK(slot.bytes() > stated / 6);
 
-      sb::detail::SweptEdges swept;
-      swept.runs.find(slot.sample, 400);
-      swept.sources.resize(slot.sample.blocks().front().num_edges());
-      swept.weights.resize(swept.sources.size());
-      CHECK(swept.bytes() <= sb::detail::SweptEdges::bytes_for(rows, edges));
+      sweep.clear();
+      sb::detail::SweptBatch swept;
+      REQUIRE(sweep.add(swept.find(sweep, slot)));
+      sweep.run();
+      swept.lend(sweep, 0, slot);
+      CHECK(swept.bytes() <= sb::detail::SweptBatch::bytes_for(rows, edges));
     }
   }
 }

@@ -14,9 +14,9 @@
 
 #include "sagebrush/core/random.hpp"
 #include "sagebrush/graph/detail/held_out_negatives.hpp"
-#include "sagebrush/graph/detail/last_edges.hpp"
 #include "sagebrush/graph/detail/link_division.hpp"
 #include "sagebrush/graph/detail/named_links.hpp"
+#include "sagebrush/graph/detail/reserved_links.hpp"
 #include "sagebrush/graph/links.hpp"
 
 namespace sagebrush {
@@ -48,7 +48,7 @@ struct ListedEdges {
   /// With these, each edge whose label is not NaN is a link of its own, and no other edge is one.
   std::vector<float> labels{};
   /// Not by edge, but for each node type, or one for a graph without types: whether its nodes have
-  /// no features. A random split leaves each such node an edge.
+  /// no features. A random split leaves each such target a training link.
   std::vector<bool> featureless{};
 };
 
@@ -95,10 +95,15 @@ class LinkSplit {
     detail::LinkLottery lottery(links, options.val, options.test, options.seed);
     lists_->val.positives.reserve(lottery.val());
     lists_->test.positives.reserve(lottery.test());
-    detail::LastEdges last(graph, listed.featureless);
-    detail::for_each_link(graph, [&](NodeId from, NodeId to) {
-      const std::uint8_t split = lottery.next([&] { return last.try_remove({from, to}); });
-      if (split != 0) (split == 1 ? lists_->val : lists_->test).positives.push_back({from, to});
+    const auto each_link = [&](detail::FunctionRef<void(Link)> visit) {
+      detail::for_each_link(graph, [&](NodeId from, NodeId to) { visit({from, to}); });
+    };
+    const detail::ReservedLinks reserved(graph, listed.featureless, each_link,
+                                         lottery.val() + lottery.test(), options.seed);
+    lottery.leave_out(reserved.count());
+    each_link([&](Link link) {
+      if (const std::uint8_t split = reserved.has(link) ? 0 : lottery.next(); split != 0)
+        (split == 1 ? lists_->val : lists_->test).positives.push_back(link);
     });
     hold_out_pairs(graph, links, options);
   }
@@ -278,16 +283,21 @@ class LinkSplit {
     const auto starts_group = [&](Edges edges) {
       return std::exchange(group, edges.front().id) != edges.front().id;
     };
+    const auto each_group = [&](detail::FunctionRef<void(Link)> visit) {
+      links.for_each([&](const detail::LinkEdge& link, Edges edges) {
+        if (starts_group(edges)) visit(link.ends);
+      });
+      group.reset();
+    };
     std::size_t count = 0;
-    links.for_each(
-        [&](const detail::LinkEdge&, Edges edges) { count += starts_group(edges) ? 1U : 0U; });
-    group.reset();
+    each_group([&](Link) { ++count; });
     detail::LinkLottery lottery(count, options.val, options.test, options.seed);
-    detail::LastEdges last(graph, listed.featureless);
+    const detail::ReservedLinks reserved(graph, listed.featureless, each_group,
+                                         lottery.val() + lottery.test(), options.seed);
+    lottery.leave_out(reserved.count());
     std::uint8_t split = 0;
     return {graph, links, [&](const detail::LinkEdge& link, Edges edges) {
-              if (starts_group(edges))
-                split = lottery.next([&] { return last.try_remove(link.ends, edges.size()); });
+              if (starts_group(edges)) split = reserved.has(link.ends) ? 0 : lottery.next();
               return split;
             }};
   }

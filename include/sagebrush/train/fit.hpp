@@ -1,6 +1,8 @@
 #pragma once
 
 #include <optional>
+#include <string>
+#include <variant>
 #include <vector>
 
 #include "sagebrush/data/dataset.hpp"
@@ -18,6 +20,19 @@
 
 namespace sagebrush {
 namespace detail {
+
+/// A run's state has only its last step's rate, so this cannot tell if the rate decays.
+inline void warn_of_other_rate(const TrainingState& resumed, const FitOptions& options,
+                               std::vector<std::string>& warnings) {
+  const auto before = resumed.optimizer.numbers.find("lr");
+  if (before == resumed.optimizer.numbers.end() || options.schedule.decay != Decay::constant ||
+      resumed.steps <= options.schedule.warmup)
+    return;
+  const float now = std::visit([](const auto& settings) { return settings.lr; }, options.optimizer);
+  if (static_cast<float>(before->second) == now) return;
+  warnings.push_back(text("the run had a learning rate of ", before->second, ", and went on at ",
+                          now, "; to resume it exactly, give it the same rate"));
+}
 
 /// Throws unless the task can train through control variates.
 inline void check_history_suits(const AnyTask& task) {
@@ -87,6 +102,7 @@ FitResult run_fit(const M& model, AnyTaskOn<ContextOf<M>>& task, const AnySample
   });
   result.schema = *record.schema;
   result.warnings = setup->warnings();
+  if (asked.resume) warn_of_other_rate(*asked.resume, options, result.warnings);
   if (result.val && !result.test && !options.keep_best && asked.resume &&
       task.items(Split::test) != 0) {
     result.warnings.emplace_back(

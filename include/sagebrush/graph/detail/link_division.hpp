@@ -34,12 +34,14 @@ class LinkLottery {
   std::size_t val() const { return val_; }
   std::size_t test() const { return test_; }
 
-  /// The next link's split: 0 for training, 1 for validation or 2 for test. If the link is picked
-  /// and `hold_out` refuses it, a later one is picked in its place, as long as any are left.
-  std::uint8_t next(FunctionRef<bool()> hold_out) {
+  /// So many of the links will not come by. At least val() + test() must remain.
+  void leave_out(std::size_t links) { left_ -= links; }
+
+  /// The next link's split: 0 for training, 1 for validation or 2 for test.
+  std::uint8_t next() {
     const std::uint64_t ticket = key_.below(left_, left_);
     --left_;
-    if (ticket >= val_ + test_ || !hold_out()) return 0;
+    if (ticket >= val_ + test_) return 0;
     const bool is_val = ticket < val_;
     --(is_val ? val_ : test_);
     return is_val ? 1 : 2;

@@ -77,6 +77,18 @@ class NodeListReader {
     for (const std::int64_t id : array.read_all<std::int64_t>()) add({id});
   }
 
+  /// Above ids that are words, only such names tell a header from a row: `source,target`,
+  /// `store_id,depot_id`, or the dataset's types.
+  bool names_two_ends(std::span<const std::string> names) const {
+    const auto names_end = [&](const std::string& name) {
+      const auto is_it = [&](const NodeType& type) { return names_ids_of(name, type.name); };
+      return meaning_of(name) == Meaning::source || meaning_of(name) == Meaning::target ||
+             names_ids(name) ||
+             (types_ != nullptr && std::ranges::any_of(types_->node_types(), is_it));
+    };
+    return names.size() > 1 && std::ranges::all_of(names.first(2), names_end);
+  }
+
   /// Words above numbers look like a header, but are not one if they are the dataset's ids.
   Table open_table() const {
     const TableText text_file =
@@ -84,6 +96,12 @@ class NodeListReader {
     TextFormat format = file_.text;
     Table table(text_file, format, {flag});
     const TableLayout& layout = table.layout();
+    if (!table.format().header && table.width() > 1 && layout.names.empty()) {
+      format.header = true;
+      Table headed(text_file, format, {flag});
+      if (names_two_ends(headed.layout().names)) return headed;
+      return table;
+    }
     if (!has_own_ids_ || table.format().header || table.width() != 1 || layout.names.empty())
       return table;
     const std::string& first = layout.titles.empty() ? layout.names[0] : layout.titles[0].text;

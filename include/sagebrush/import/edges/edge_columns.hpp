@@ -167,6 +167,10 @@ class EdgeColumns {
            " columns of ids could be the ends; ", "name them, as in ", columns_flag(ids[0], ids[1]),
            " for ", table_.describe(ids[0]), " and ", table_.describe(ids[1]));
     }
+    if (const ColumnProfile first = table_.profile(source); first.distinct != first.rows) {
+      fail(table_.path(), ": ", table_.describe(source), " repeats, so it may be an end; name the ",
+           "ends, as in ", columns_flag(source, ids[0]), " or ", columns_flag(ids[0], ids[1]));
+    }
     source = ids[0];
     target = ids[1];
   }

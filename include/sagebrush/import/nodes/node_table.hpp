@@ -119,9 +119,9 @@ inline std::optional<std::size_t> find_named_ids(const Table& table,
       }
     }
   }
-  // As in `Price,Product ID`. Row numbers, ids or words in the first column take precedence.
+  // As in `Price,Product ID`. A first column that could itself be ids takes precedence.
   if (names.empty() || has_index_column(table) || folded(names[0]).ends_with("id") ||
-      table.profile(0).words != 0)
+      table.profile(0).words != 0 || (table.profile(0).is_whole() && has_no_repeats(table, 0)))
     return std::nullopt;
   return find_key(table, taken, [](const std::string& name) {
     return names_ids(name) && is_known_kind(kind_of_end(name));

@@ -69,7 +69,12 @@ inline std::optional<std::array<SourceFile, 2>> parts_by_owner(const Intake& int
 /// shows. A table that shows none stays as it is.
 inline ImportSources with_tables_by_type(const Intake& intake, const EndTypes& types) {
   ImportSources sources = intake.sources;
-  if (types[0] == types[1]) return sources;
+  // In `user_id,author_id`, a table of users may well be for both ends.
+  const auto are_people = [](const std::string& kind) {
+    return is_among(kind, {"user", "customer", "client", "visitor", "reviewer", "author"});
+  };
+  if (types[0] == types[1] || (std::ranges::all_of(types, are_people) && sources.bipartite != true))
+    return sources;
   const auto type_named = [&all = sources.node_types](const std::string& name) -> NodeTypeSources& {
     const auto found = std::ranges::find(all, name, &NodeTypeSources::name);
     return found != all.end() ? *found : all.emplace_back(NodeTypeSources{name});
