@@ -43,7 +43,9 @@ def main() -> None:
     w, memory = WORKLOADS[args.workload], args.memory and args.memory * sb.GiB
     dataset = sb.Dataset.open(args.dataset, memory=memory)
     sampler = sb.NeighborSampler(dataset.graph, w.fanouts)
-    loader = sb.Loader(dataset, sampler, dataset.train, batch_size=w.batch, memory=memory)
+    loader = sb.Loader(
+        dataset, sampler, dataset.train, batch_size=w.batch, shuffle=True, memory=memory
+    )
     is_peer = args.model == "peer"
     model = PeerModel(w, True) if is_peer else train_pyg.Model(w.row_shape[0], w.hidden, w.classes)
     optimizer = torch.optim.Adam(model.parameters(), lr=1e-3)

@@ -3,21 +3,15 @@
 // Refuses an output whose extension promises a format that the command does not write.
 
 #include <filesystem>
+#include <sagebrush/io/detail/extension.hpp>
 
 #include "flags.hpp"
 
 namespace cli {
 
-/// What an output holds.
-struct OutputFormat {
-  std::string contents;  ///< Such as "an HTML page".
-  /// The endings that it may have. Empty for a format of our own, which may have any but those of
-  /// well-known formats.
-  Names endings{};
-};
+using OutputFormat = sagebrush::detail::OutputFormat;
 
-/// Throws UsageError if `path` has an extension that does not suit `format`. A name without an
-/// extension suits every format.
+/// The library's check, as a UsageError that names the flag.
 void check_extension(Text flag, const std::filesystem::path& path, const OutputFormat& format);
 
 }  // namespace cli

@@ -68,7 +68,9 @@ def main() -> None:
     model = Model(dataset.shape[1], 32, dataset.num_classes)
     optimizer = torch.optim.Adam(model.parameters(), lr=0.01)
 
-    loader = sb.Loader(dataset, sampler, dataset.train, memory=memory, dtype="float32")
+    loader = sb.Loader(
+        dataset, sampler, dataset.train, shuffle=True, memory=memory, dtype="float32"
+    )
     for epoch in range(args.epochs):
         total = sum(train_step(model, optimizer, batch.to_torch()) for batch in loader)
         print(f"epoch {epoch}: loss {total / len(loader):.4f}")

@@ -15,10 +15,11 @@ namespace {
 constexpr std::size_t ring_nodes = 2000;
 constexpr std::size_t ring_width = 1024;
 
-/// Each node has edges from five others, and its id as every feature.
-sb::Dataset ring_on_disk(const std::filesystem::path& file) {
-  std::vector<sb::NodeId> from;
-  std::vector<sb::NodeId> to;
+/// Each node has edges from five others, and its id as every feature. Node 150 has `hub` more.
+sb::Dataset ring_on_disk(const std::filesystem::path& file, std::size_t hub = 0) {
+  std::vector<sb::NodeId> from(hub);
+  std::iota(from.begin(), from.end(), sb::NodeId{1100});
+  std::vector<sb::NodeId> to(hub, 150);
   std::vector<sb::Label> labels;
   sb::AnyFeatureWriter writer(file, sb::DType::int16, {ring_nodes, ring_width});
   for (sb::NodeId node = 0; node < ring_nodes; ++node) {
@@ -95,6 +96,49 @@ TEST_CASE("An ArrayLoader's batches are a Loader's, and outlive it", "[threads]"
   }
 }
 
+TEST_CASE("An ArrayLoader's features make room for a late batch with a hub", "[threads]") {
+  const test::TempDir dir;
+  const sb::Dataset dataset = ring_on_disk(dir / "x.npy", 400);
+  const sb::NeighborSampler sampler(dataset.graph(), {.fanouts = {-1}});
+  const auto loader_with = [&](std::size_t memory) {
+    return sb::ArrayLoader(dataset, sampler, dataset.train(),
+                           {.batch_size = 2, .shuffle = false, .memory = memory});
+  };
+  const auto check_epoch = [](sb::ArrayLoader& loader, std::uint64_t epoch) {
+    std::int64_t seed = 0;
+    loader.start(epoch);
+    for (; const std::optional<sb::ArrayBatch> batch = loader.next(); seed += 2) {
+      REQUIRE(batch->nodes.front() == seed);
+      CHECK((batch->nodes.size() > 400) == (seed == 150));
+      const auto* const values = reinterpret_cast<const std::int16_t*>(batch->features.data.get());
+      CHECK(values[(batch->nodes.size() * ring_width) - 1] == batch->nodes.back());
+    }
+    CHECK(seed == 200);
+  };
+  // The features start in a cache, and with the last budget in their map.
+  for (const std::size_t memory : {sb::MiB(3), sb::MiB(4), sb::MiB(5)}) {
+    sb::ArrayLoader loader = loader_with(memory);
+    check_epoch(loader, 0);
+    const std::size_t misses = loader.counters().misses;
+    check_epoch(loader, 1);
+    CHECK(misses != 0);
+    CHECK(loader.counters().misses >= misses);
+  }
+  sb::ArrayLoader small = loader_with(sb::MiB(2));
+  CHECK_THROWS_AS(check_epoch(small, 0), sb::BudgetError);
+  CHECK_THROWS_AS(check_epoch(small, 1), sb::BudgetError);
+}
+
+TEST_CASE("An ArrayLoader gives -1 for any negative label") {
+  const auto graph = sb::Graph::from_edges(std::vector<sb::NodeId>{0}, std::vector<sb::NodeId>{1});
+  const auto dataset = sb::Dataset::from(graph, sb::MemoryStore(std::vector<float>{1, 2}, {1}),
+                                         {.labels = {-100, 1}});
+  sb::ArrayLoader loader(dataset, sb::NeighborSampler(graph), std::vector<sb::NodeId>{0, 1},
+                         {.shuffle = false});
+  loader.start(0);
+  CHECK(loader.next().value_or(sb::ArrayBatch()).labels == std::vector<std::int64_t>{-1, 1});
+}
+
 TEST_CASE("An ArrayLoader's wait can be given up, and its errors reach the caller", "[threads]") {
   const auto graph = sb::Graph::from_edges(std::vector<sb::NodeId>{0}, std::vector<sb::NodeId>{1});
   const auto values = std::make_shared<const std::vector<float>>(std::vector<float>{1, -1});
@@ -126,6 +170,17 @@ TEST_CASE("An ArrayLoader names the data that it cannot batch") {
   CHECK_FAILS(load(sb::Dataset::from(graph, rows).with_graph_offsets({0, 2})), "set of graphs");
   const sb::GraphTypes types({{"user", 1}, {"movie", 1}}, {{0, "rates", 1}});
   CHECK_FAILS(load(sb::Dataset::from(graph.with_types(types), rows)), "node types");
+
+  const auto three = sb::Dataset::from(graph, sb::MemoryStore(std::vector<float>{1, 2, 3}, {1}));
+  const auto load_with = [&](std::size_t nodes) {
+    const auto other = sb::Graph::from_edges(std::vector<sb::NodeId>{1}, std::vector<sb::NodeId>{0},
+                                             {.num_nodes = nodes});
+    return sb::ArrayLoader(three, sb::NeighborSampler(other), {}).size();
+  };
+  CHECK(load(three) == 0);
+  CHECK(load_with(3) == 0);
+  CHECK_FAILS(load_with(2), "the sampler's graph has 2", "num_nodes = 3");
+  CHECK_FAILS(load_with(4), "the sampler's graph has 4");
 }
 
 TEST_CASE("Rows are written and gathered in a type that is chosen at run time") {

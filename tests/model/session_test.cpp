@@ -193,6 +193,10 @@ TEST_CASE("A Session refuses options and calls that do not suit it") {
   sb::Session session(spec, seeded_session);
   CHECK_FAILS(session.gpu_sampler(dataset.graph(), {3, 3}), "make it with BackendKind::gpu");
   CHECK_FAILS(session.predict(dataset, folder / "features.npy"), "features.npy");
+  CHECK_FAILS(session.predict(dataset, folder / "o.parquet"), "o.parquet", "one of .npy .csv");
+  CHECK_FAILS(session.top_k(dataset, {}, folder / "o.npy"), "o.npy", "end it in .csv");
+  CHECK_FAILS(session.predict_edges(dataset, {}, folder / "o.npy"), "o.npy", "end it in .csv");
+  CHECK_FAILS(session.write_attention(dataset, {}, folder / "o.npy"), "o.npy", "end it in .csv");
   sb::Session(sb::spec_for(dataset, {.hidden = 5})).save(folder / "wider");
   CHECK_FAILS(session.load(sb::SavedModel::open(folder / "wider")), "wider");
 

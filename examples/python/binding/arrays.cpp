@@ -35,8 +35,7 @@ InputRows::InputRows(nb::handle value, const char* name)
 
 sb::DType dtype_of(nb::handle dtype) {
   return choice<sb::DType>(
-      "dtype",
-      nb::cast<std::string>(nb::module_::import_("sagebrush._arrays").attr("dtype_name")(dtype)),
+      "dtype", nb::cast<std::string>(call_helper("dtype_name", dtype)),
       {"float32", "float64", "float16", "bfloat16", "int8", "uint8", "int16", "uint16"});
 }
 

@@ -19,6 +19,8 @@
 #include <utility>
 #include <vector>
 
+#include "gil.hpp"
+
 namespace binding {
 
 namespace nb = nanobind;
@@ -68,7 +70,8 @@ Enum choice(const char* argument, const std::string& given,
 
 inline void warn(const std::vector<std::string>& sentences) {
   for (const std::string& sentence : sentences) {
-    if (PyErr_WarnEx(PyExc_UserWarning, sentence.c_str(), 1) != 0) throw nb::python_error();
+    if (unless_exiting([&] { return PyErr_WarnEx(PyExc_UserWarning, sentence.c_str(), 1); }) != 0)
+      throw nb::python_error();
   }
 }
 

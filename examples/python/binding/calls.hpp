@@ -20,9 +20,10 @@ namespace binding {
 
 inline constexpr std::chrono::milliseconds poll_period{50};
 
-/// Runs Python's signal handlers, and throws what they raise. The GIL need not be held.
+/// Runs Python's signal handlers, and throws what they raise. It is for code without the GIL.
 inline void check_signals() {
-  const nb::gil_scoped_acquire gil;
+  if (!WithoutGil::is_in_force()) return;
+  const WithGil gil;
   if (PyErr_CheckSignals() != 0) throw nb::python_error();
 }
 
@@ -46,7 +47,7 @@ template <class Work>
 auto abandonable(Work work) {
   std::packaged_task<decltype(work())()> task(std::move(work));
   auto result = task.get_future();
-  const nb::gil_scoped_release released;
+  const WithoutGil released;
   std::thread(std::move(task)).detach();
   while (result.wait_for(poll_period) != std::future_status::ready) check_signals();
   return result.get();
@@ -74,7 +75,7 @@ class Exclusive {
     }
     if (user_ == std::this_thread::get_id())
       throw sb::Error(std::string(name_) + ": it is in the middle of a call; use it afterwards");
-    const nb::gil_scoped_release released;
+    const WithoutGil released;
     std::unique_lock lock(mutex_, std::defer_lock);
     while (!lock.try_lock_for(poll_period)) check_signals();
     user_ = std::this_thread::get_id();

@@ -25,8 +25,9 @@ sb::AnySource source_of(const std::variant<Store, ArrayLike>& x) {
 
 void make_dataset(sb::Dataset* self, const sb::Graph& graph,
                   const std::variant<Store, ArrayLike>& x, const Given& y, const Given& train,
-                  const Given& val, const Given& test, const Name& task) {
+                  const Given& val, const Given& test, Name task) {
   const sb::AnySource source = source_of(x);
+  if (y && !task) task = nb::cast<Name>(call_helper("task_for", *y, "y", source.size()));
   sb::Supervision truth{.task = task_of(task)};
   if (y) {
     const Input given = checked("labels", *y, "y", source.size(), task);
@@ -40,7 +41,12 @@ void make_dataset(sb::Dataset* self, const sb::Graph& graph,
     return ids ? ids_of(*ids, name, source.size()) : std::vector<sb::NodeId>();
   };
   sb::Splits splits{split(train, "train"), split(val, "val"), split(test, "test")};
-  const nb::gil_scoped_release released;
+  if ((train || val || test) && splits.train.empty() && splits.val.empty() && splits.test.empty()) {
+    throw std::invalid_argument(
+        "train, val, test: they name no node; give some, or leave all three out for a random "
+        "split");
+  }
+  const WithoutGil released;
   new (self) sb::Dataset(sb::Dataset::from(graph, source, std::move(truth), std::move(splits)));
 }
 
@@ -53,7 +59,7 @@ void bind_dataset(nb::module_& module) {
            "train"_a = nb::none(), "val"_a = nb::none(), "test"_a = nb::none(),
            "task"_a = nb::none(),
            "A contiguous array `x` is read where it lies. A split is a list of ids or a mask. "
-           "Without any, the labelled nodes are split 60/20/20.")
+           "Without any, the labelled nodes are split 60/20/20, at random or by their times.")
       .def_static(
           "open",
           [](const Path& folder, std::optional<double> memory, const Name& task, bool labelled) {

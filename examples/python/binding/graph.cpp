@@ -18,9 +18,10 @@ namespace {
 using Numbers = std::optional<std::vector<double>>;
 using Fanouts = std::vector<int>;
 
-Numbers numbers_of(const std::optional<ArrayLike>& value, const char* name, std::size_t count) {
+Numbers numbers_of(const char* kind, const std::optional<ArrayLike>& value, const char* name,
+                   std::size_t count) {
   if (!value) return std::nullopt;
-  return copy_of(values_of<double>(checked("numbers", *value, name, count)));
+  return copy_of(values_of<double>(checked(kind, *value, name, count)));
 }
 
 template <class T>
@@ -38,19 +39,20 @@ void make_graph(sb::Graph* self, const ArrayLike& edge_index, std::optional<std:
       copy_of(values_of<sb::NodeId>(checked("edges", edge_index, "edge_index")));
   const std::size_t count = ends.size() / 2;
   if (node_time && !num_nodes) num_nodes = nb::len(*node_time);
-  new (self) sb::Graph(abandonable([ends = std::move(ends), count, num_nodes,
-                                    weights = numbers_of(edge_weight, "edge_weight", count),
-                                    times = numbers_of(edge_time, "edge_time", count),
-                                    node_times =
-                                        numbers_of(node_time, "node_time", num_nodes.value_or(0))] {
-    const auto from = std::span(ends).first(count);
-    const auto to = std::span(ends).last(count);
-    sb::Graph graph = sb::Graph::from_edges(from, to, {.num_nodes = num_nodes});
-    const auto places = weights || times ? edge_rows(graph, from, to) : std::vector<sb::NodeId>();
-    if (weights) graph = graph.with_weights(by_edge_id<float>(*weights, places));
-    if (times) graph = graph.with_edge_times(by_edge_id<sb::Time>(*times, places));
-    return node_times ? graph.with_node_times(*node_times) : graph;
-  }));
+  new (self) sb::Graph(abandonable(
+      [ends = std::move(ends), count, num_nodes,
+       weights = numbers_of("numbers", edge_weight, "edge_weight", count),
+       times = numbers_of("times", edge_time, "edge_time", count),
+       node_times = numbers_of("times", node_time, "node_time", num_nodes.value_or(0))] {
+        const auto from = std::span(ends).first(count);
+        const auto to = std::span(ends).last(count);
+        sb::Graph graph = sb::Graph::from_edges(from, to, {.num_nodes = num_nodes});
+        const auto places =
+            weights || times ? edge_rows(graph, from, to) : std::vector<sb::NodeId>();
+        if (weights) graph = graph.with_weights(by_edge_id<float>(*weights, places));
+        if (times) graph = graph.with_edge_times(by_edge_id<sb::Time>(*times, places));
+        return node_times ? graph.with_node_times(*node_times) : graph;
+      }));
 }
 
 /// Gives each sampler a Python class of its own.
@@ -136,7 +138,7 @@ void bind_graph(nb::module_& module) {
           },
           "path"_a, "num_nodes"_a = nb::none(), nb::kw_only(), "memory"_a = nb::none(),
           "Opens a file that save() wrote, or builds the graph from a [2, edges] .npy file.")
-      .def("save", &sb::Graph::save, "path"_a, nb::call_guard<nb::gil_scoped_release>(),
+      .def("save", &sb::Graph::save, "path"_a, nb::call_guard<WithoutGil>(),
            "Writes the edges, without weights or times, in a form that opens at once.")
       .def(
           "neighbors",

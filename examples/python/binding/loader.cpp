@@ -45,17 +45,22 @@ Batch to_batch(sb::ArrayBatch& batch, std::size_t target_width) {
   const nb::module_ classes = nb::module_::import_("sagebrush.batch");
   nb::list layers;
   for (sb::EdgeArrays& layer : batch.layers) {
-    layers.append(classes.attr("Layer")("size"_a = std::pair(layer.sources, layer.destinations),
-                                        **edge_fields(layer)));
+    const nb::dict fields = edge_fields(layer);
+    fields["size"] = std::pair(layer.sources, layer.destinations);
+    layers.append(call_python(classes.attr("Layer"), nb::tuple(), fields));
   }
-  const Array y = target_width == 0
-                      ? to_python(std::move(batch.labels))
-                      : to_python(std::move(batch.targets), {batch.seeds, target_width});
-  return nb::borrow<Batch>(classes.attr("Batch")(
-      "x"_a = to_python(batch.features), "y"_a = y, "n_id"_a = to_python(std::move(batch.nodes)),
-      "batch_size"_a = batch.seeds, "layers"_a = layers, "num_sampled_nodes"_a = batch.hop_nodes,
-      "num_sampled_edges"_a = batch.hop_edges, "loss_weight"_a = unless_empty(batch.loss_weights),
-      **edge_fields(batch.subgraph)));
+  const nb::dict fields = edge_fields(batch.subgraph);
+  fields["x"] = to_python(batch.features);
+  fields["y"] = target_width == 0
+                    ? to_python(std::move(batch.labels))
+                    : to_python(std::move(batch.targets), {batch.seeds, target_width});
+  fields["n_id"] = to_python(std::move(batch.nodes));
+  fields["batch_size"] = batch.seeds;
+  fields["layers"] = layers;
+  fields["num_sampled_nodes"] = batch.hop_nodes;
+  fields["num_sampled_edges"] = batch.hop_edges;
+  fields["loss_weight"] = unless_empty(batch.loss_weights);
+  return nb::borrow<Batch>(call_python(classes.attr("Batch"), nb::tuple(), fields));
 }
 
 Batch next_batch(Epoch& epoch) {
@@ -98,7 +103,7 @@ void make_loader(Loader* self, const sb::Dataset& dataset, const sb::AnySampler&
                                        seed,
                                        bytes_of(memory),
                                        output_dtype(dataset.source(), dtype)};
-  const nb::gil_scoped_release released;
+  const WithoutGil released;
   // NOLINTNEXTLINE(modernize-make-unique): Clang 14 cannot make an aggregate with parentheses
   std::unique_ptr<Batches> batches(new Batches{
       {dataset, sampler, seeds, options}, dataset.targets().count != 0 ? dataset.classes() : 0});
@@ -129,9 +134,9 @@ void bind_loader(nb::module_& module) {
                      "Samples batches around `nodes` and reads their features, on its own threads "
                      "and within `memory`. Each iteration over it is the next epoch.")
       .def("__init__", &make_loader, "dataset"_a, "sampler"_a, "nodes"_a, nb::kw_only(),
-           "batch_size"_a = usual.batch_size, "shuffle"_a = usual.shuffle,
-           "drop_last"_a = usual.drop_last, "memory"_a = nb::none(), "workers"_a = usual.workers,
-           "seed"_a = usual.seed, "dtype"_a = nb::none())
+           "batch_size"_a = usual.batch_size, "shuffle"_a = false, "drop_last"_a = usual.drop_last,
+           "memory"_a = nb::none(), "workers"_a = usual.workers, "seed"_a = usual.seed,
+           "dtype"_a = nb::none())
       .def("__len__",
            [](Loader& self) { return self.use([](const Batches& b) { return b.loader.size(); }); })
       .def(

@@ -8,25 +8,29 @@
 namespace binding {
 namespace {
 
-void make_predictor(sb::Predictor* self, const Path& model, const sb::Dataset& dataset,
+struct Served : sb::Predictor {
+  std::size_t num_nodes;  // The length of a mask.
+};
+
+void make_predictor(Served* self, const Path& model, const sb::Dataset& dataset,
                     const std::optional<std::vector<int>>& fanouts, std::uint64_t seed,
                     std::optional<double> memory) {
   const sb::PredictorOptions options{fanouts.value_or(std::vector<int>()), seed, bytes_of(memory)};
   sb::Predictor predictor = [&] {
-    const nb::gil_scoped_release released;
+    const WithoutGil released;
     return sb::Predictor(sb::SavedModel::open(model), dataset, options);
   }();
   warn(predictor.warnings());
-  new (self) sb::Predictor(std::move(predictor));
+  new (self) Served{std::move(predictor), dataset.labels().size()};
 }
 
-Array score_nodes(const sb::Predictor& predictor, const ArrayLike& nodes) {
+Array score_nodes(const Served& predictor, const ArrayLike& nodes) {
   constexpr std::size_t chunk = 256;
-  const std::vector<sb::NodeId> ids = ids_of(nodes, "nodes");
+  const std::vector<sb::NodeId> ids = ids_of(nodes, "nodes", predictor.num_nodes);
   const std::size_t width = predictor.outputs();
   std::vector<float> outputs(ids.size() * width);
   {
-    const nb::gil_scoped_release released;
+    const WithoutGil released;
     SignalPoll poll;
     for (std::size_t done = 0; done < ids.size(); done += chunk) {
       poll();
@@ -38,7 +42,7 @@ Array score_nodes(const sb::Predictor& predictor, const ArrayLike& nodes) {
   return to_python(std::move(outputs), {ids.size(), width});
 }
 
-Array score_new_node(const sb::Predictor& predictor, const ArrayLike& x, const ArrayLike& neighbors,
+Array score_new_node(const Served& predictor, const ArrayLike& x, const ArrayLike& neighbors,
                      const std::optional<ArrayLike>& edge_weight) {
   const Input given = checked("floats", x, "x");
   if (const auto& schema = predictor.schema(); schema && given.ndim() > 1) {
@@ -49,12 +53,12 @@ Array score_new_node(const sb::Predictor& predictor, const ArrayLike& x, const A
     }
   }
   const std::vector<float> row = copy_of(values_of<float>(given));
-  const std::vector<sb::NodeId> ids = ids_of(neighbors, "neighbors");
+  const std::vector<sb::NodeId> ids = ids_of(neighbors, "neighbors", predictor.num_nodes);
   std::vector<float> weights;
   if (edge_weight)
     weights = copy_of(values_of<float>(checked("floats", *edge_weight, "edge_weight")));
   return to_python([&] {
-    const nb::gil_scoped_release released;
+    const WithoutGil released;
     return predictor.predict_new({.row = row, .neighbors = ids, .edge_weights = weights});
   }());
 }
@@ -62,8 +66,8 @@ Array score_new_node(const sb::Predictor& predictor, const ArrayLike& x, const A
 }  // namespace
 
 void bind_predictor(nb::module_& module) {
-  nb::class_<sb::Predictor>(module, "Predictor",
-                            "Scores a few nodes at a time with a saved model, from any thread.")
+  nb::class_<Served>(module, "Predictor",
+                     "Scores a few nodes at a time with a saved model, from any thread.")
       .def("__init__", &make_predictor, "model"_a, "dataset"_a, nb::kw_only(),
            "fanouts"_a = nb::none(), "seed"_a = 0, "memory"_a = nb::none())
       .def("predict", &score_nodes, "nodes"_a, "A row of outputs for each of these nodes.")

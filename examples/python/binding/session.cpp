@@ -45,8 +45,11 @@ void make_session(Model* self, const sb::Dataset& dataset, const std::optional<s
                   const std::optional<sb::Extents>& encoder, Count embedding, std::uint64_t seed,
                   std::optional<double> memory, std::size_t threads, const std::string& precision) {
   sb::StackOptions stack = sb::defaults_for(dataset).model;
-  if (arch)
-    stack.arch = choice<sb::Arch>("arch", *arch, {"sage", "gcn", "gat", "gatv2", "gin", "rgcn"});
+  if (arch) {
+    const auto kind =
+        choice<sb::Arch>("arch", *arch, {"sage", "gcn", "gat", "gatv2", "gin", "rgcn"});
+    stack = sb::defaults_for(dataset, kind).model;
+  }
   stack.hidden = hidden.value_or(stack.hidden);
   stack.layers = layers.value_or(stack.layers);
   stack.dropout = dropout.value_or(stack.dropout);
@@ -54,7 +57,7 @@ void make_session(Model* self, const sb::Dataset& dataset, const std::optional<s
   stack.encoder = encoder.value_or(stack.encoder);
   stack.embedding = embedding.value_or(stack.embedding);
   const sb::SessionOptions options = session_options(seed, memory, threads, precision);
-  const nb::gil_scoped_release released;
+  const WithoutGil released;
   new (self) Model("Session", std::make_unique<sb::Session>(sb::spec_for(dataset, stack), options));
 }
 
@@ -75,13 +78,13 @@ sb::FitResult fit_until_raised(sb::Session& session, const sb::Dataset& dataset,
   options.on_epoch = [&](const sb::EpochReport& epoch) {
     note_raised([&] {
       if (!on_epoch) return;
-      const nb::gil_scoped_acquire gil;
+      const WithGil gil;
       nb::dict report;
       report["epoch"] = epoch.epoch;
       report["loss"] = epoch.loss;
       report["seconds"] = epoch.seconds;
       report["val"] = figures_of(epoch.val, dataset.task());
-      (*on_epoch)(report);
+      call_python(*on_epoch, nb::make_tuple(report));
     });
   };
   sb::FitResult result =
@@ -124,9 +127,11 @@ Figures evaluate(Model& model, const sb::Dataset& dataset,
                  const std::variant<std::string, ArrayLike>& nodes) {
   const sb::EvaluateOptions options{.on_progress = on_progress};
   const auto score = [&](const auto& which) {
-    return nb::borrow<Figures>(figures_of(
-        model.use([&](const sb::Session& s) { return s.evaluate(dataset, which, options); }),
-        dataset.task()));
+    const sb::Evaluation scores =
+        model.use([&](const sb::Session& s) { return s.evaluate(dataset, which, options); });
+    if (scores.nodes == 0)
+      throw std::invalid_argument("nodes: there is no labelled node among them; give some");
+    return nb::borrow<Figures>(figures_of(scores, dataset.task()));
   };
   if (const std::string* split = std::get_if<std::string>(&nodes))
     return score(choice<sb::Split>("nodes", *split, {"train", "val", "test"}));
@@ -172,7 +177,7 @@ void bind_session(nb::module_& module) {
                              std::make_unique<sb::Session>(sb::Session::open(path, options)));
           },
           "path"_a, nb::kw_only(), "seed"_a = 0, "memory"_a = nb::none(), "threads"_a = 0,
-          "precision"_a = "fp32", nb::call_guard<nb::gil_scoped_release>(), "Loads a saved model.")
+          "precision"_a = "fp32", nb::call_guard<WithoutGil>(), "Loads a saved model.")
       .def("fit", &fit, "dataset"_a, "sampler"_a.none() = nb::none(), nb::kw_only(),
            "epochs"_a = nb::none(), "batch_size"_a = nb::none(), "lr"_a = nb::none(),
            "weight_decay"_a = 0.0, "patience"_a = 0, "select"_a = "auto", "on_epoch"_a = nb::none(),

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <memory>
-#include <sagebrush/data/dataset.hpp>
+#include <sagebrush/data/open_features.hpp>
 #include <sagebrush/store/any_feature_writer.hpp>
 #include <string>
 
@@ -28,10 +28,7 @@ std::size_t chunk_rows(std::size_t row_bytes) {
 }
 
 Store open_store(const Path& path) {
-  return abandonable([path] {
-    if (!std::filesystem::is_directory(path)) return Store(sb::AnyFeatureStore::open(path), path);
-    return Store(sb::Dataset::open(path, {.labelled = false}).features(), path);
-  });
+  return abandonable([path] { return Store(sb::open_features(path), path); });
 }
 
 Array fetch(const Store& store, const ArrayLike& listed, const nb::object& dtype) {
@@ -39,7 +36,7 @@ Array fetch(const Store& store, const ArrayLike& listed, const nb::object& dtype
   sb::RowArray out{.dtype = output_dtype(store.rows, dtype), .shape = {ids.size()}};
   out.shape.insert(out.shape.end(), store.rows.row_shape().begin(), store.rows.row_shape().end());
   {
-    const nb::gil_scoped_release released;
+    const WithoutGil released;
     const std::size_t bytes = store.rows.row_size() * sb::size_of(out.dtype);
     out.data = {static_cast<std::byte*>(::operator new(ids.size() * bytes)),
                 [](std::byte* data) { ::operator delete(data); }};

@@ -2,6 +2,7 @@ import gc
 import multiprocessing
 import os
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -47,6 +48,14 @@ class GraphTest(Case):
         self.fails(ValueError, "give 600 labels", lambda: TOY.dataset(y=np.ones(1200)))
         self.fails(sb.Error, "no class", lambda: TOY.dataset(y=TOY.y + 2**32))
         self.fails(sb.Error, "node 600", lambda: sb.Dataset(TOY.graph, TOY.x, TOY.y, train=[600]))
+
+    def test_times_that_would_be_rounded_are_refused(self) -> None:
+        edges, now = [[0, 1], [1, 0]], 1_700_000_000_000_000_000
+        for name in ("edge_time", "node_time"):
+            for late in (now + 5, 2**63 - 1):
+                times: dict[str, Any] = {name: [now, late]}
+                self.fails(ValueError, f"round {late}; give", partial(sb.Graph, edges, **times))
+        self.assertEqual(sb.Graph(edges, edge_time=[now, now + 10**9]).num_edges, 2)
 
     def test_a_signal_stops_the_wait_for_a_graph(self) -> None:
         edges = np.random.default_rng(0).integers(1 << 22, size=(2, 1 << 22), dtype=np.uint32)
@@ -101,13 +110,14 @@ class LoaderTest(Case):
             return np.concatenate([b.n_id[: b.batch_size] for b in batches]).tolist()
 
         dataset = TOY.dataset()
-        loader = loader_of(dataset, seed=3)
+        loader = loader_of(dataset, shuffle=True, seed=3)
         first, second = order(loader), order(loader)
         self.assertEqual(sorted(first), sorted(TOY.train))
         self.assertNotEqual(first, second)
-        self.assertNotEqual(first, order(loader_of(dataset)))
-        self.assertEqual(second, order(loader_of(dataset, seed=3, workers=0).epoch(1)))
-        self.assertEqual(order(loader_of(dataset, shuffle=False)), TOY.train.tolist())
+        self.assertNotEqual(first, order(loader_of(dataset, shuffle=True)))
+        alone = loader_of(dataset, shuffle=True, seed=3, workers=0)
+        self.assertEqual(second, order(alone.epoch(1)))
+        self.assertEqual(order(loader_of(dataset)), TOY.train.tolist())
         self.assertEqual((len(loader), len(loader_of(dataset, drop_last=True))), (5, 4))
         earlier = iter(loader)
         next(earlier)
@@ -161,9 +171,52 @@ class LoaderTest(Case):
             (TOY.x > 0, "multilabel", TOY.x > 0),
         ):
             dataset = sb.Dataset(TOY.graph, TOY.x, y, train=np.arange(600) < 50)
-            batch = next(iter(loader_of(dataset, shuffle=False)))
+            batch = next(iter(loader_of(dataset)))
             self.assertEqual(dataset.task, task)
             self.equal(batch.y, expected[:50])
+
+    def test_floats_are_classes_only_if_the_task_says_so(self) -> None:
+        def seen(y: Any, task: str | None = None) -> tuple[str, Any]:
+            dataset = sb.Dataset(TOY.graph, TOY.x, y, train=range(50), task=task)
+            return dataset.task, next(iter(loader_of(dataset))).y
+
+        whole = TOY.y.astype(np.float32)
+        for y in (whole, whole - 1, (whole > 0)[:, None] * 1.0, np.where(whole, whole, np.nan)):
+            self.fails(ValueError, 'task="regression"', partial(seen, y))
+        for y, given, task, expected in (
+            (whole - 2, None, "regression", (whole - 2)[:, None]),
+            (whole / 2, None, "regression", whole[:, None] / 2),
+            (TOY.x.round(), None, "regression", TOY.x.round()),
+            ((TOY.x > 0) * 1.0, None, "multilabel", TOY.x > 0),
+            (whole, "regression", "regression", whole[:, None]),
+            (np.where(whole, whole, -100), "multiclass", "multiclass", np.where(whole, whole, -1)),
+        ):
+            found, batch_y = seen(y, given)
+            self.assertEqual(found, task)
+            self.equal(batch_y, expected[:50])
+
+    def test_splits(self) -> None:
+        mask = (np.arange(600) % 7 == 3).astype(np.uint8)
+        dataset = sb.Dataset(TOY.graph, TOY.x, TOY.y, train=mask, val=[1, 0], test=[])
+        self.equal(dataset.train, np.flatnonzero(mask))
+        self.equal(dataset.val, [1, 0])
+        batch = next(iter(sb.Loader(dataset, sb.NeighborSampler(TOY.graph, [1]), mask.tolist())))
+        self.equal(batch.n_id[:64], dataset.train[:64])
+        self.assertEqual(batch.num_nodes, len(batch.x))
+        self.fails(ValueError, "no node", lambda: sb.Dataset(TOY.graph, TOY.x, TOY.y, val=0 * mask))
+        self.fails(ValueError, "no node", lambda: sb.Dataset(TOY.graph, TOY.x, TOY.y, train=[]))
+        self.assertEqual(len(sb.Dataset(TOY.graph, TOY.x, TOY.y).train), 360)
+
+    def test_a_hub_in_a_late_batch_gets_room_from_the_cache(self) -> None:
+        edges = np.hstack([WIDE.edge_index, [np.arange(500), np.full(500, 300)]])
+        dataset = sb.Dataset.open(WIDE.save(self.folder, edge_index=edges))
+        sampler = sb.NeighborSampler(dataset.graph, [-1])
+        for memory in (9, 12, 15):
+            loader = sb.Loader(dataset, sampler, range(400), batch_size=4, memory=memory * sb.MiB)
+            batches = list(loader)
+            self.equal(np.concatenate([batch.n_id[:4] for batch in batches]), np.arange(400))
+            self.equal(batches[75].x, WIDE.x[batches[75].n_id])
+            self.assertGreater(batches[75].num_nodes, 500)
 
     def test_weights_and_edge_features_follow_their_edges(self) -> None:
         values = np.random.default_rng(1).random((TOY.edge_index.shape[1], 3), np.float32)
@@ -196,6 +249,12 @@ class LoaderTest(Case):
         dataset = sb.Dataset.open(WIDE.save(self.folder))
         sampler = sb.NeighborSampler(dataset.graph, [2])
         self.fails(sb.Error, "no node 3000", lambda: sb.Loader(dataset, sampler, [3000]))
+        other = sb.NeighborSampler(TOY.graph, [2])
+        self.fails(sb.Error, "graph has 600", lambda: sb.Loader(dataset, other, [0]))
+        mapped = WIDE.dataset(np.load(self.folder / "features.npy", mmap_mode="r"))
+        self.fails(sb.BudgetError, "FeatureStore.open", lambda: loader_of(mapped, **TIGHT))
+        session = sb.Session(mapped, memory=8 * sb.MiB)
+        self.fails(sb.BudgetError, "FeatureStore.open", lambda: session.fit(mapped))
         self.fails(sb.Error, "batch size of 0", lambda: loader_of(dataset, batch_size=0))
         self.fails(ValueError, "in bytes", lambda: loader_of(dataset, memory=2))
         self.fails(sb.BudgetError, "raise the", lambda: list(loader_of(dataset, memory=sb.MiB)))

@@ -54,6 +54,15 @@ class SessionTest(Case):
         with self.assertWarnsRegex(UserWarning, "guess"):
             sb.Session(dataset, encoder=[]).fit(dataset, epochs=2)
 
+    def test_only_gin_gets_a_third_layer_on_a_set_of_graphs(self) -> None:
+        pairs = np.arange(600).reshape(300, 2).T
+        parts = {"labels": TOY.y[:300], "train_idx": [0, 1], "val_idx": [2], "test_idx": [3]}
+        TOY.save(self.folder, edge_index=pairs, graph_offsets=np.arange(0, 601, 2), **parts)
+        dataset = sb.Dataset.open(self.folder)
+        for arch, layers in ((None, 3), ("gin", 3), ("gcn", 2)):
+            expected = sb.Session(dataset, arch=arch or "gin", layers=layers).infer(dataset)
+            self.equal(sb.Session(dataset, arch=arch).infer(dataset), expected)
+
     def test_a_model_that_the_program_saved(self) -> None:
         for name in ("plain", "images"):
             dataset, model = sb.Dataset.open(RELEASE / name), RELEASE / f"{name}.safetensors"
@@ -74,6 +83,7 @@ class SessionTest(Case):
             served = np.concatenate(list(threads.map(predictor.predict, range(600))))
         np.testing.assert_allclose(served, logits, atol=1e-4)
         np.testing.assert_allclose(predictor.predict(range(600)), logits, atol=1e-4)
+        self.equal(predictor.predict(np.eye(600, dtype=int)[7]), predictor.predict(7))
 
         grown = sb.Graph(np.hstack([TOY.edge_index, [[4, 9], [600, 600]]]))
         whole = sb.Dataset(grown, np.vstack([TOY.x, TOY.x[:1]]))
@@ -88,6 +98,10 @@ class SessionTest(Case):
         session = sb.Session(dataset)
         self.fails(ValueError, "one of sage, gcn", lambda: sb.Session(dataset, arch="mlp"))
         self.fails(ValueError, "train, val, test", lambda: session.evaluate(dataset, "valid"))
+        self.fails(ValueError, "no labelled node", lambda: session.evaluate(dataset, []))
+        out = self.folder / "o.parquet"
+        self.fails(sb.Error, "one of .npy .csv", lambda: session.predict(dataset, out))
+        self.assertEqual(os.listdir(self.folder), [])
         self.fails(sb.Error, "600", lambda: session.infer(dataset, [600]))
         self.fails(sb.Error, "5", lambda: session.fit(TOY.dataset(TOY.x[:, :5])))
         self.fails(sb.BudgetError, "budget", lambda: trained(dataset, memory=65536))

@@ -112,6 +112,9 @@ class StoreTest(Case):
         stored, positions, scales = (np.load(RELEASE / "packed" / f"{n}.npy") for n in names)
         store = pickle.loads(pickle.dumps(sb.FeatureStore.open(RELEASE / "packed")))
         self.equal(store.fetch(range(len(store))), stored[positions] * scales)
+        (self.folder / "link.npy").symlink_to(RELEASE / "packed" / "features.npy")
+        for path in (RELEASE / "packed" / "features.npy", self.folder / "link.npy"):
+            self.equal(sb.FeatureStore.open(path).fetch([5, 9]), store.fetch([5, 9]))
 
     def test_a_signal_stops_a_fetch(self) -> None:
         store = self.store(np.zeros((10, 10_000), np.uint8), "uint8")

@@ -87,6 +87,13 @@ class TorchTest(Case):
                 h = F.relu(h) if conv is model.convs[0] else h
             torch.testing.assert_close(h, expected)
 
+    def test_a_batch_moves_as_in_pyg(self) -> None:
+        batch = next(iter(loader_of(Toy().dataset())))
+        self.assertEqual(batch.to("cpu").x.data_ptr(), batch.x.ctypes.data)
+        moved = batch.to_torch().to(torch.device("meta"), non_blocking=True)
+        self.assertTrue(moved.x.is_meta and moved.layers[0].edge_index.is_meta)
+        self.assertEqual(moved.num_nodes, len(batch.x))
+
     def test_tensors_of_every_layout_and_type(self) -> None:
         toy = Toy()
         for dtype in (torch.bfloat16, torch.float16, torch.uint8):

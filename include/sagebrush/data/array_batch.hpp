@@ -39,8 +39,8 @@ struct ArrayBatch {
 
   std::vector<EdgeArrays> layers{};  ///< In the order that they run: the last ends at the seeds.
 
-  /// One graph for all layers, as PyG's NeighborLoader gives. Each node has the in-edges that it
-  /// drew in the first hop that started from it.
+  /// One graph for all layers, as PyG's NeighborLoader gives. A node draws its in-edges again for
+  /// each layer; this has only its first draw, the one nearest to the seeds.
   EdgeArrays subgraph{};
   std::vector<std::size_t> hop_nodes{};  ///< The seeds, and then the nodes that each hop adds.
   std::vector<std::size_t> hop_edges{};  ///< The edges of `subgraph` that each hop adds.

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <chrono>
 #include <condition_variable>
 #include <cstddef>
@@ -10,13 +9,12 @@
 #include <optional>
 #include <span>
 #include <utility>
-#include <vector>
 
 #include "sagebrush/core/detail/threads.hpp"
 #include "sagebrush/data/array_batch.hpp"
 #include "sagebrush/data/dataset.hpp"
 #include "sagebrush/data/detail/batch_copier.hpp"
-#include "sagebrush/data/loader.hpp"
+#include "sagebrush/data/detail/yielding_loader.hpp"
 
 namespace sagebrush {
 
@@ -39,8 +37,8 @@ struct ArrayLoaderOptions {
 ///     while (const std::optional<ArrayBatch> batch = loader.next()) train_on(*batch);
 ///
 /// A batch counts against the budget until next() returns it. Features that do not fit the budget
-/// are read through a look-ahead cache, which takes all that the batches leave. It serves one
-/// thread at a time.
+/// are read through a look-ahead cache, which gets the rest of the budget, and shrinks if a batch
+/// needs the room. It serves one thread at a time.
 class ArrayLoader {
  public:
   /// No argument needs to outlive the call.
@@ -51,15 +49,14 @@ class ArrayLoader {
         held_(budget_, "the graph, the labels and any features in memory",
               dataset_.resident_bytes()),
         copier_(budget_, dataset_, options.dtype),
-        source_(choose_source(sampler, seeds, options)),
-        loader_(budget_, RandomKey(options.seed), sampler, source_, dataset_.labels(), seeds,
+        loader_(budget_, dataset_, copier_, RandomKey(options.seed), sampler, seeds,
                 loader_options(options)) {}
 
   /// Batches in an epoch.
   std::size_t size() const { return loader_.size(); }
   const Budget& budget() const { return budget_; }
   /// The cache's hits and misses so far. Both are 0 if there is no cache.
-  CacheCounters counters() const { return source_.counters(); }
+  CacheCounters counters() const { return loader_.counters(); }
 
   /// Starts to prepare an epoch's batches, and drops what is left of the epoch before.
   void start(std::uint64_t epoch) {
@@ -90,16 +87,6 @@ class ArrayLoader {
   }
 
  private:
-  class HostLoader : public Loader {
-   public:
-    HostLoader(Budget& budget, RandomKey key, const AnySampler& sampler, const AnySource& source,
-               std::span<const Label> labels, std::span<const NodeId> seeds,
-               const LoaderOptions& options)
-        : Loader({budget, key,
-                  [](const detail::StageContext& loader) { return detail::usual_stages(loader); }},
-                 sampler, source, labels, seeds, options) {}
-  };
-
   static Dataset checked(Dataset dataset, const AnySampler& sampler,
                          std::span<const NodeId> seeds) {
     const auto refuse = [&](const char* cause, const char* cure) {
@@ -113,6 +100,14 @@ class ArrayLoader {
       refuse("it is a set of graphs, which this loader cannot batch", "train it in a Session");
     if (own && sampler.temporal() == nullptr && (graph.has_times() || dataset.graph().has_times()))
       refuse("it has times, and this sampler would read the future", "use a TemporalSampler");
+    // A graph that was not told its size may count fewer nodes than its dataset.
+    const bool is_like_own = graph.num_nodes() == dataset.graph().num_nodes() &&
+                             detail::GraphAccess::count_is_inferred(graph);
+    if (own && graph.num_nodes() != dataset.num_nodes() && !is_like_own) {
+      detail::fail(dataset.name(), ": it has ", dataset.num_nodes(),
+                   " nodes, but the sampler's graph has ", graph.num_nodes(),
+                   "; sample the dataset's graph, or one with num_nodes = ", dataset.num_nodes());
+    }
     if (dataset.edge_features() &&
         detail::GraphAccess::identity(graph).edges.lock() !=
             detail::GraphAccess::identity(dataset.graph()).edges.lock()) {
@@ -134,48 +129,6 @@ class ArrayLoader {
             .edge_features = dataset_.edge_features()};
   }
 
-  /// Samples a few batches to learn their size, and leaves the features what those do not need.
-  AnySource choose_source(const AnySampler& sampler, std::span<const NodeId> seeds,
-                          const ArrayLoaderOptions& options) {
-    const AnySource& source = dataset_.source();
-    detail::Schedule schedule(
-        sampler, seeds, detail::stream(RandomKey(options.seed), detail::Stream::epochs),
-        detail::schedule_options(loader_options(options), sampler, seeds.size(), {}));
-    if (source.file() == nullptr) return source;
-
-    const detail::EdgeSource edge_source(dataset_.edge_features(), budget_.limit());
-    const std::size_t slots = options.workers + 1;
-    std::size_t rows = 0;
-    std::size_t batches = 0;
-    Sample sample;
-    std::vector<NodeId> chosen;
-    schedule.set_epoch(0);
-    for (std::size_t i = 0; i < std::min<std::size_t>(schedule.parts(), 4); ++i) {
-      sampler.sample(schedule.part(i, chosen).request(), sample);
-      rows = std::max(rows, sample.nodes().size());
-      std::size_t slot = sample.bytes() + (rows * RowLease::bytes_per_row);
-      for (const Block& block : sample.blocks())
-        slot += block.num_edges() * edge_source.bytes_per_edge();
-      batches = std::max(batches, copier_.bytes_for(sample.blocks(), rows) + ((slots + 1) * slot));
-    }
-    const std::size_t free = budget_.limit() - budget_.used();
-    const std::size_t others =
-        (batches / 2 * 3) + (free / 16) + edge_source.bytes() +
-        detail::schedule_bytes(sampler, seeds, source.size(), options.shuffle);
-    const std::size_t room = free - std::min(free, others);
-    if (source.memory().mapped <= room) {
-      RowLease lease;
-      source.lend({}, lease);  // This maps the file, under a lock that a fork() must not find held.
-      return source.charged_to(budget_);
-    }
-    const FileReaderOptions reading{.queue_depth = detail::queue_depth_within(free)};
-    const FileReader reader(budget_, *source.file(), reading);
-    const std::size_t cache = room - std::min(room, FileReader::bytes_for(reading));
-    // A cache that cannot hold the batches in flight would need room to stage their rows as well.
-    if (cache < slots * rows * source.row_bytes() / 2 * 3) return reader;
-    return RowCache(budget_, reader, {.bytes = cache});
-  }
-
   template <class Change>
   void announce(Change change) {
     const std::lock_guard lock(mutex_);
@@ -186,15 +139,16 @@ class ArrayLoader {
   void produce(std::uint64_t epoch) {
     std::exception_ptr error;
     try {
-      for (const Batch& batch : loader_.epoch(epoch)) {
+      loader_.run(epoch, [&](const Batch& batch) {
         {
           std::unique_lock lock(mutex_);
           changed_.wait(lock, [this] { return !ready_ || stopping_; });
-          if (stopping_) break;
+          if (stopping_) return false;
         }
         ArrayBatch arrays = copier_.copy(batch);
         announce([&] { ready_ = std::move(arrays); });
-      }
+        return true;
+      });
     } catch (...) {
       error = std::current_exception();
     }
@@ -208,8 +162,7 @@ class ArrayLoader {
   Budget budget_;
   Reservation held_;
   detail::BatchCopier copier_;
-  AnySource source_;
-  HostLoader loader_;
+  detail::YieldingLoader loader_;
 
   std::mutex mutex_;
   std::condition_variable changed_;

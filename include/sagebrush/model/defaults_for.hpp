@@ -102,6 +102,15 @@ inline Defaults defaults_for(const Dataset& dataset) {
   return defaults;
 }
 
+/// The same with another kind of layer. A set of graphs then gets three layers only if it is GIN.
+inline Defaults defaults_for(const Dataset& dataset, Arch arch) {
+  Defaults defaults = defaults_for(dataset);
+  defaults.model.arch = arch;
+  defaults.model.layers = arch == Arch::gin && dataset.num_graphs() != 0 ? detail::usual_gin_layers
+                                                                         : StackOptions().layers;
+  return defaults;
+}
+
 /// The same for `sagebrush train --task links`. Batches have 512 to 4,096 links, and a graph that
 /// has times, but no types or features, gets one layer over embeddings that stay fixed.
 inline Defaults defaults_for(const LinkTask& task) {

@@ -47,12 +47,19 @@ def integers(array: NDArray[Any], name: str, what: str, least: int, most: int) -
     return array
 
 
+def is_mask(array: NDArray[Any], count: int) -> bool:
+    """As in a dataset's folder, integers are one if each of three or more nodes has a 0 or a 1."""
+    if array.dtype.kind in "iu" and len(array) == count > 2:
+        return bool(array.min() >= 0 and array.max() <= 1)
+    return array.dtype.kind == "b"
+
+
 def ids(value: Any, name: str, count: int | None) -> NDArray[Any]:
     """One id, a list of them, or a mask if the `count` of nodes is known."""
     array = np.atleast_1d(as_numpy(value, name))
     if array.ndim != 1:
         raise ValueError(f"{name}: the shape is {list(array.shape)}; give a list of ids")
-    if array.dtype == bool and count is not None:
+    if count is not None and is_mask(array, count):
         if len(array) != count:
             raise ValueError(f"{name}: the mask has {len(array)} entries; give {count}")
         array = np.flatnonzero(array)
@@ -84,11 +91,46 @@ def numbers(value: Any, name: str, count: int) -> NDArray[Any]:
     return packed(array, np.float64)
 
 
-def labels(value: Any, name: str, count: int, task: str | None) -> NDArray[Any]:
-    """Classes as int32, or else targets as float32."""
+def times(value: Any, name: str, count: int) -> NDArray[Any]:
+    given = real(value, name)
+    array = numbers(given, name, count)
+    if given.dtype.kind in "iu":
+        with np.errstate(invalid="ignore"):
+            rounded = given[array.astype(given.dtype) != given]
+        if len(rounded):
+            raise ValueError(
+                f"{name}: times are kept as float64, which would round {rounded[0]}; give edge and "
+                "node times in a coarser unit, such as microseconds for nanoseconds (t // 1000)"
+            )
+    return array
+
+
+def label_rows(value: Any, name: str, count: int) -> NDArray[Any]:
     array = real(value, name)
     if array.ndim not in (1, 2) or len(array) != count or array.size == 0:
         raise ValueError(f"{name}: the shape is {list(array.shape)}; give {count} labels or rows")
+    return array
+
+
+def task_for(value: Any, name: str, count: int) -> str | None:
+    """The task of floats. The library knows that of integers and booleans."""
+    array = label_rows(value, name, count)
+    if array.dtype.kind != "f":
+        return None
+    known = array[~np.isnan(array)]
+    if array.size != count:
+        return "multilabel" if ((known == 0) | (known == 1)).all() else "regression"
+    if ((known == np.floor(known)) & (known >= -1)).all():
+        raise ValueError(
+            f"{name}: these floats are whole numbers, which could be classes or targets; give "
+            'task="multiclass" or task="regression", or task="multilabel" for one logit of 0 or 1'
+        )
+    return "regression"
+
+
+def labels(value: Any, name: str, count: int, task: str | None) -> NDArray[Any]:
+    """Classes as int32, or else targets as float32."""
+    array = label_rows(value, name, count)
     if array.size != count or array.dtype.kind == "f" or task not in (None, "multiclass"):
         return packed(array, np.float32)
     if array.dtype.kind == "i":

@@ -49,13 +49,26 @@ class Batch(Generic[Array]):
     loss_weight: Array | None
     """From a SaintSampler: one over the probability that a batch has each seed."""
 
-    def to_torch(self, device: torch.device | str = "cpu") -> Batch[torch.Tensor]:
+    @property
+    def num_nodes(self) -> int:
+        """The rows of `x`."""
+        return sum(self.num_sampled_nodes)
+
+    def to(self, device: torch.device | str, non_blocking: bool = False) -> Batch[torch.Tensor]:
+        """`to_torch` under PyG's name. It returns a new batch, and leaves this one as it is."""
+        return self.to_torch(device, non_blocking)
+
+    def to_torch(
+        self, device: torch.device | str = "cpu", non_blocking: bool = False
+    ) -> Batch[torch.Tensor]:
         """The same batch as tensors. On the CPU they share its memory."""
         import torch
 
         def tensor(array: Any) -> torch.Tensor:
-            share = torch.from_numpy if isinstance(array, np.ndarray) else torch.from_dlpack
-            return share(array).to(device)
+            if isinstance(array, np.ndarray):
+                array = torch.from_numpy(array)
+            shared = array if isinstance(array, torch.Tensor) else torch.from_dlpack(array)
+            return shared.to(device, non_blocking=non_blocking)
 
         def converted(whole: Any, **changes: Any) -> Any:
             arrays = {k: v for k, v in vars(whole).items() if hasattr(v, "__dlpack__")}

@@ -151,7 +151,7 @@ class BatchCopier {
       for (const NodeId seed : batch.seeds)
         out.targets.insert(out.targets.end(), targets[seed].begin(), targets[seed].end());
     } else {
-      out.labels.assign(batch.labels.values().begin(), batch.labels.values().end());
+      for (const Label label : batch.labels.values()) out.labels.push_back(std::max(label, -1));
     }
   }
 

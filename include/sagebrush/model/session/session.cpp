@@ -21,6 +21,7 @@
 #include "sagebrush/infer/detail/ordered_sink.hpp"
 #include "sagebrush/infer/detail/pair_table.hpp"
 #include "sagebrush/infer/detail/prediction_table.hpp"
+#include "sagebrush/io/detail/extension.hpp"
 #include "sagebrush/model/session/any_network.hpp"
 #include "sagebrush/sample/neighbor_sampler.hpp"
 #include "sagebrush/task/edge_task.hpp"
@@ -35,6 +36,10 @@ constexpr bool session_has_gpu = true;
 #else
 constexpr bool session_has_gpu = false;
 #endif
+
+void check_table_name(const Ranks& ranks, const std::filesystem::path& out) {
+  detail::together(ranks, [&] { detail::check_extension(out, {"a CSV table", {".csv"}}); });
+}
 
 void check_backend(const SessionOptions& options) {
   const bool on_gpu = options.backend == BackendKind::gpu;
@@ -161,6 +166,9 @@ Schema Session::predict(const Dataset& dataset, const std::filesystem::path& out
 
 Schema Session::predict(const Dataset& dataset, std::span<const NodeId> nodes,
                         const std::filesystem::path& out, const InferOptions& options) const {
+  detail::together(options.ranks, [&] {
+    detail::check_extension(out, {"an array or a table", {".npy", ".csv"}});
+  });
   // Imported weights say nothing of their classes, so the dataset's are the best guess.
   const bool is_unknown = is_imported_ && loaded_task_ == Task::multiclass;
   Schema outputs = schema().value_or(is_unknown ? dataset.schema() : Schema{.task = loaded_task_});
@@ -200,6 +208,7 @@ Schema Session::predict(const Dataset& dataset, std::span<const NodeId> nodes,
 std::size_t Session::top_k(const Dataset& dataset, std::span<const NodeId> sources,
                            const std::filesystem::path& out, const TopKOptions& options) const {
   const Ranks& ranks = options.infer.ranks;
+  check_table_name(ranks, out);
   detail::TopKPass pass(budget(), schema(), network_->pair_weights(), dataset, sources, options);
   std::unique_ptr<detail::PairTable> table;
   detail::together(ranks, [&] {
@@ -226,6 +235,7 @@ std::size_t Session::top_k(const Dataset& dataset, std::span<const NodeId> sourc
 
 void Session::predict_edges(const Dataset& dataset, std::span<const Link> pairs,
                             const std::filesystem::path& out, const InferOptions& options) const {
+  check_table_name(options.ranks, out);
   const detail::PairWeights head = network_->pair_weights();
   const bool are_classes = head.meaning.outputs > 1;
   std::vector<std::string> names;
@@ -261,6 +271,7 @@ std::vector<float> Session::attention_weights(const Dataset& dataset,
 
 void Session::write_attention(const Dataset& dataset, std::vector<NodeId> graphs,
                               const std::filesystem::path& out, const InferOptions& options) const {
+  check_table_name(options.ranks, out);
   detail::together(options.ranks, [&] {
     if (options.ranks.rank() != 0) return;
     detail::check_replaceable(out);
