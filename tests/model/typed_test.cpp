@@ -1,5 +1,6 @@
 #include <map>
 #include <numeric>
+#include <sagebrush/data/open_features.hpp>
 #include <sagebrush/infer/predictor.hpp>
 #include <sagebrush/model/match_dataset.hpp>
 #include <sagebrush/model/network.hpp>
@@ -96,6 +97,8 @@ TEST_CASE("A folder with node types opens as the dataset that it was written fro
         std::vector{shop.ages[2], shop.ages[3]});
   CHECK(opened.source(2).is_blank());
   CHECK_FAILS(opened.features(), "node types");
+  CHECK_FAILS(sb::open_features(folder), "node types", "open one type's file");
+  CHECK(sb::open_features(folder / "type0_features.npy").size() == opened.source(0).size());
 
   sb::save_npy(folder / "type0_features.npy", shop.ages, {60, 4});
   CHECK_FAILS(sb::Dataset::open(folder), "type0_features.npy", "60 rows", "120 nodes");
