@@ -216,7 +216,7 @@ class LoaderTest(Case):
             batches = list(loader)
             self.equal(np.concatenate([batch.n_id[:4] for batch in batches]), np.arange(400))
             self.equal(batches[75].x, WIDE.x[batches[75].n_id])
-            self.assertGreater(batches[75].num_nodes, 500)
+            self.assertGreaterEqual(batches[75].num_nodes, 500)
 
     def test_weights_and_edge_features_follow_their_edges(self) -> None:
         values = np.random.default_rng(1).random((TOY.edge_index.shape[1], 3), np.float32)

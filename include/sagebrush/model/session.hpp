@@ -139,8 +139,8 @@ class Session {
                    const InferOptions& options = {}) const;
 
   /// Writes every node's outputs, or every graph's of a set. A name that ends in .csv gets a table
-  /// with the dataset's own ids and the model's class names, and any other a .npy array. Returns
-  /// what the outputs mean.
+  /// with the dataset's own ids and the model's class names, and .npy or no extension an array. It
+  /// throws for any other extension. Returns what the outputs mean.
   Schema predict(const Dataset& dataset, const std::filesystem::path& out,
                  const InferOptions& options = {}) const;
   /// The same for `nodes`, in that order.
