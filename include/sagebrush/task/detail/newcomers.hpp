@@ -12,6 +12,7 @@
 #include "sagebrush/core/random.hpp"
 #include "sagebrush/data/dataset.hpp"
 #include "sagebrush/graph/detail/link_relations.hpp"
+#include "sagebrush/sample/sample.hpp"
 
 namespace sagebrush::detail {
 
