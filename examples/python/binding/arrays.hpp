@@ -36,14 +36,15 @@ using Input = nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>;
 
 /// Calls a function of sagebrush/_arrays.py.
 template <class... Arguments>
-nb::object call_helper(const char* function, Arguments... arguments) {
+nb::object call_helper(const char* function, const Arguments&... arguments) {
   return call_python(nb::module_::import_("sagebrush._arrays").attr(function),
                      nb::make_tuple(arguments...));
 }
 
 /// The same for one that checks an array.
 template <class... Arguments>
-Input checked(const char* function, nb::handle value, const char* name, Arguments... arguments) {
+Input checked(const char* function, nb::handle value, const char* name,
+              const Arguments&... arguments) {
   return nb::cast<Input>(call_helper(function, value, name, arguments...));
 }
 

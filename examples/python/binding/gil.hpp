@@ -26,10 +26,10 @@ auto unless_exiting(Call call) {
 /// Calls Python code, which may give up the GIL at any point.
 inline nanobind::object call_python(nanobind::handle function, const nanobind::tuple& arguments,
                                     nanobind::handle keywords = {}) {
-  PyObject* const result = unless_exiting(
-      [&] { return PyObject_Call(function.ptr(), arguments.ptr(), keywords.ptr()); });
-  if (result == nullptr) throw nanobind::python_error();
-  return nanobind::steal(result);
+  nanobind::object result = nanobind::steal(unless_exiting(
+      [&] { return PyObject_Call(function.ptr(), arguments.ptr(), keywords.ptr()); }));
+  if (!result.is_valid()) throw nanobind::python_error();
+  return result;
 }
 
 /// Releases the GIL for as long as it lives.

@@ -15,7 +15,7 @@ inline std::optional<std::filesystem::path> prepared_folder_of(const std::filesy
   std::error_code absent;
   for (const auto& path : {file, std::filesystem::canonical(file, absent)}) {
     const std::string name = path.filename();
-    const std::filesystem::path folder = path.has_parent_path() ? path.parent_path() : ".";
+    std::filesystem::path folder = path.has_parent_path() ? path.parent_path() : ".";
     const bool of_nodes =
         name == "features.npy" || (name.starts_with("type") && name.ends_with("_features.npy"));
     if (of_nodes && (has_manifest(folder) || is_present(folder / positions_name))) return folder;
