@@ -2,7 +2,6 @@
 
 #include <numeric>
 #include <sagebrush/data/standardize.hpp>
-#include <sagebrush/model/defaults_for.hpp>
 #include <sagebrush/train/objective.hpp>
 #include <span>
 #include <vector>
@@ -70,7 +69,7 @@ void FitFlags::describe(Flags& flags) {
 }
 
 void FitFlags::settle(const Flags& flags, const sb::Ranks& ranks) {
-  if (is_links() && !flags.has("--batch-size")) fit.batch_size = sb::detail::least_link_batch;
+  if (is_links() && !flags.has("--batch-size")) fit.batch_size = 512;
   if (is_links() && !flags.has("--edge-labels") && fit.select != sb::Metric::automatic &&
       fit.select != sb::Metric::loss && fit.select < sb::Metric::roc_auc) {
     throw UsageError(

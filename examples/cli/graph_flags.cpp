@@ -34,11 +34,11 @@ void choose_graph_model(Flags& flags, const sb::Dataset& dataset) {
   if (!flags.has_any_of("Model") && sb::defaults_for(dataset).model.arch == sb::Arch::gin)
     flags.choose("--arch", "gin");
   if (flags.has("--arch") && flags.given().at("--arch") == "gin" && !flags.has("--fanouts"))
-    flags.choose("--layers", text(sb::detail::usual_gin_layers));
+    flags.choose("--layers", text(sb::defaults_for(dataset, sb::Arch::gin).model.layers));
 }
 
 void choose_graph_training(Flags& flags, const sb::Dataset& dataset) {
-  const sb::FitOptions fit = sb::detail::usual_fit_of_graphs(dataset);
+  const sb::FitOptions fit = sb::defaults_for(dataset).fit;
   flags.choose("--batch-size", text(fit.batch_size));
   flags.choose("--epochs", text(fit.epochs));
   if (!flags.has("--optimizer")) flags.choose("--lr", text(learning_rate(fit)));

@@ -141,17 +141,18 @@ void choose_link_split(Flags& flags, const sb::Dataset& dataset) {
 }
 
 void choose_link_training(Flags& flags, const sb::LinkTask& task) {
-  const std::size_t batch = sb::detail::usual_link_batch(task);
-  if (batch != sb::detail::least_link_batch) flags.choose("--batch-size", text(batch));
+  const std::size_t batch = sb::defaults_for(task).fit.batch_size;
+  if (batch > 512) flags.choose("--batch-size", text(batch));
 }
 
-void choose_link_model(Flags& flags, const sb::Dataset& dataset) {
-  const std::optional<sb::Defaults> fixed = sb::detail::with_fixed_embeddings(dataset);
-  if (!fixed || flags.has_any_of("Model")) return;
-  flags.choose("--embedding", text(fixed->model.embedding));
-  flags.choose("--hidden", text(fixed->model.hidden));
+void choose_link_model(Flags& flags, const sb::LinkTask& task) {
+  const auto [model, fit] = sb::defaults_for(task);
+  const bool has_fixed_embedding = fit.embedding.optimizer.has_value();
+  if (!has_fixed_embedding || flags.has_any_of("Model")) return;
+  flags.choose("--embedding", text(model.embedding));
+  flags.choose("--hidden", text(model.hidden));
   flags.choose("--embedding-lr", "0");
-  if (!flags.has("--layers")) flags.choose("--fanouts", text(fixed->fit.fanouts.front()));
+  if (!flags.has("--layers")) flags.choose("--fanouts", text(fit.fanouts.front()));
 }
 
 void LinkFlags::describe(Flags& flags, sagebrush::StackOptions& model) {

@@ -51,7 +51,7 @@ void choose_link_split(Flags& flags, const sagebrush::Dataset& dataset);
 void choose_link_training(Flags& flags, const sagebrush::LinkTask& task);
 
 /// The same for a new model. Call it before the model is described.
-void choose_link_model(Flags& flags, const sagebrush::Dataset& dataset);
+void choose_link_model(Flags& flags, const sagebrush::LinkTask& task);
 
 /// The flags of `train --task links`.
 struct LinkFlags {

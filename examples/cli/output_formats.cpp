@@ -6,7 +6,7 @@ namespace cli {
 
 void check_extension(Text flag, const std::filesystem::path& path, const OutputFormat& format) {
   try {
-    sagebrush::detail::check_extension(path, format);
+    sagebrush::check_extension(path, format);
   } catch (const sagebrush::Error& error) {
     throw UsageError(text(flag, ": ", error.what()));
   }

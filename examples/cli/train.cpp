@@ -53,6 +53,7 @@ class TrainingData {
     } else {
       split_ = &links_.emplace(a.links.make_task(whole, a.machine.memory)).split();
       if (a.resume.empty()) choose_link_training(flags, *links_);
+      if (!a.start) choose_link_model(flags, *links_);
     }
     if (!a.json) print_line(split_summary(*split_));
     nodes_.reset();

@@ -124,10 +124,8 @@ void suit_graphs(TrainFlags& a, Flags& flags, const sb::Dataset& dataset) {
 void choose_flags(TrainFlags& a, Flags& flags, const sb::Dataset& dataset) {
   check_graph_flags(flags, dataset);
   if (!a.start) assume_encoder(flags, dataset);
-  if (!a.start && a.training.is_links() && !a.links.edge_labels) {
-    choose_link_model(flags, dataset);
-    a.model.layers = a.sampling.fanouts.size();
-  }
+  if (!a.start && a.training.is_links() && !a.links.edge_labels)
+    a.model.layers = a.sampling.fanouts.size();  // choose_link_model() may have changed them.
   if (dataset.num_graphs() != 0) suit_graphs(a, flags, dataset);
 }
 

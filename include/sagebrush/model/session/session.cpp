@@ -21,7 +21,7 @@
 #include "sagebrush/infer/detail/ordered_sink.hpp"
 #include "sagebrush/infer/detail/pair_table.hpp"
 #include "sagebrush/infer/detail/prediction_table.hpp"
-#include "sagebrush/io/detail/extension.hpp"
+#include "sagebrush/io/output_format.hpp"
 #include "sagebrush/model/session/any_network.hpp"
 #include "sagebrush/sample/neighbor_sampler.hpp"
 #include "sagebrush/task/edge_task.hpp"
@@ -38,7 +38,7 @@ constexpr bool session_has_gpu = false;
 #endif
 
 void check_table_name(const Ranks& ranks, const std::filesystem::path& out) {
-  detail::together(ranks, [&] { detail::check_extension(out, {"a CSV table", {".csv"}}); });
+  detail::together(ranks, [&] { check_extension(out, {"a CSV table", {".csv"}}); });
 }
 
 void check_backend(const SessionOptions& options) {
@@ -166,9 +166,8 @@ Schema Session::predict(const Dataset& dataset, const std::filesystem::path& out
 
 Schema Session::predict(const Dataset& dataset, std::span<const NodeId> nodes,
                         const std::filesystem::path& out, const InferOptions& options) const {
-  detail::together(options.ranks, [&] {
-    detail::check_extension(out, {"an array or a table", {".npy", ".csv"}});
-  });
+  detail::together(options.ranks,
+                   [&] { check_extension(out, {"an array or a table", {".npy", ".csv"}}); });
   // Imported weights say nothing of their classes, so the dataset's are the best guess.
   const bool is_unknown = is_imported_ && loaded_task_ == Task::multiclass;
   Schema outputs = schema().value_or(is_unknown ? dataset.schema() : Schema{.task = loaded_task_});

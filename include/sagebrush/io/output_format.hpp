@@ -11,7 +11,7 @@
 
 #include "sagebrush/core/error.hpp"
 
-namespace sagebrush::detail {
+namespace sagebrush {
 
 /// What an output holds.
 struct OutputFormat {
@@ -20,6 +20,8 @@ struct OutputFormat {
   /// well-known formats.
   std::vector<std::string> endings{};
 };
+
+namespace detail {
 
 inline std::string in_capitals(std::string word) {
   for (char& c : word) c = static_cast<char>(std::toupper(static_cast<unsigned char>(c)));
@@ -34,6 +36,8 @@ inline bool names_known_format(const std::string& extension) {
   return known.find(" " + in_capitals(extension) + " ") != std::string_view::npos;
 }
 
+}  // namespace detail
+
 /// Throws if `path` has an extension that does not suit `format`. A name without an extension suits
 /// every format.
 [[gnu::cold]] inline void check_extension(const std::filesystem::path& path,
@@ -42,15 +46,15 @@ inline bool names_known_format(const std::string& extension) {
   // The end of `lr0.01` is no extension.
   if (extension.size() < 2 || std::isalpha(static_cast<unsigned char>(extension[1])) == 0) return;
   const auto has_ending = [&](const std::string& ending) {
-    return path.native().ends_with(ending) || path.native().ends_with(in_capitals(ending));
+    return path.native().ends_with(ending) || path.native().ends_with(detail::in_capitals(ending));
   };
-  if (format.endings.empty() ? !names_known_format(extension)
+  if (format.endings.empty() ? !detail::names_known_format(extension)
                              : std::ranges::any_of(format.endings, has_ending))
     return;
   std::string cure = format.endings.size() == 1 ? "end it in" : "end it in one of";
   for (const std::string& ending : format.endings) cure += " " + ending;
-  fail(path, " would be ", format.contents, ", and not a ", extension, " file; ",
-       format.endings.empty() ? "leave out " + extension : cure);
+  detail::fail(path, " would be ", format.contents, ", and not a ", extension, " file; ",
+               format.endings.empty() ? "leave out " + extension : cure);
 }
 
-}  // namespace sagebrush::detail
+}  // namespace sagebrush
