@@ -188,7 +188,8 @@ TEST_CASE("A kill at any point of replacing a folder leaves the old dataset or t
     insist(overlay ? enter_mount_namespace() : test::make_call_fail(SYS_renameat2, EINVAL),
            "names cannot be exchanged");
     std::size_t gaps = 0;
-    for (std::size_t stop = 0;; stop += 2) {
+    for (std::size_t next = 0, passes = 1;;) {
+      const std::size_t stop = 2 * next++;
       const FolderOver top(r.lower.path(), overlay);
       const test::fs::path out = sb::detail::resolved(top.path() / "out");
       const bool killed = is_killed_at_stop(stop, [&](const auto& start) {
@@ -198,7 +199,14 @@ TEST_CASE("A kill at any point of replacing a folder leaves the old dataset or t
         folder.commit();
       });
       const float found = Replacement::value_in(out);
-      if (!killed) return found == 2 && gaps != 0 && test::count_entries(top.path()) == 1;
+      if (!killed) {
+        insist(found == 2 && test::count_entries(top.path()) == 1, "only the new one is left");
+        if (gaps != 0) return true;
+        // The allocator's system calls vary, so a pass may step over a gap that is one call wide.
+        insist(passes++ < 3, "some kill falls between the old folder and the new");
+        next = 0;
+        continue;
+      }
       if (found == 0) {
         ++gaps;
         const std::string error = test::error_of([&] { sb::Dataset::open(out / ""); });
