@@ -11,7 +11,7 @@ import json
 import statistics
 import subprocess
 import sys
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -163,15 +163,20 @@ def parse_workloads(
     return args
 
 
+def compare_each(run: Callable[[str, argparse.Namespace], bool], args: argparse.Namespace) -> int:
+    """Runs every workload. Returns the exit status, which is 1 if any gave no ratio."""
+    try:
+        comparable = [run(name, args) for name in args.workloads]
+    except subprocess.CalledProcessError as error:
+        sys.exit(f"{Path(sys.argv[0]).name}: {error}")
+    return 0 if all(comparable) else 1
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description="Times Sagebrush beside PyG, DGL and GraphBolt.")
     parser.add_argument("--peers", nargs="+", choices=ENVIRONMENTS, default=list(ENVIRONMENTS))
     args = parse_workloads(parser)
-    try:
-        comparable = [compare(name, args) for name in args.workloads]
-    except subprocess.CalledProcessError as error:
-        sys.exit(f"compare.py: {error}")
-    return 0 if all(comparable) else 1
+    return compare_each(compare, args)
 
 
 if __name__ == "__main__":

@@ -7,7 +7,6 @@ only the loaders differ. `./dev bench python` builds the package, and then runs 
 """
 
 import argparse
-import subprocess
 import sys
 from pathlib import Path
 
@@ -16,6 +15,7 @@ from compare import (
     ROOT,
     Command,
     Contender,
+    compare_each,
     contenders,
     parse_workloads,
     prepared_folder,
@@ -59,11 +59,7 @@ def main() -> int:
     parser.add_argument("--steps", type=int, help="default: the workload's")
     parser.add_argument("--package", type=Path, default=ROOT / "build" / "python" / "site")
     args = parse_workloads(parser, ("tiles", "tiles-disk", "volumes-disk"), ("tiles-disk",))
-    try:
-        comparable = [compare(name, args) for name in args.workloads]
-    except subprocess.CalledProcessError as error:
-        sys.exit(f"compare_python.py: {error}")
-    return 0 if all(comparable) else 1
+    return compare_each(compare, args)
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from compare import PEERS, Command, Contender, parse_workloads, report, take_turns
+from compare import PEERS, Command, Contender, compare_each, parse_workloads, report, take_turns
 from peers.workloads import TYPED, TYPED_WORKLOADS
 
 
@@ -60,11 +60,7 @@ def compare(name: str, args: argparse.Namespace) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(description="Times a step with node types beside PyG's.")
     args = parse_workloads(parser, TYPED_WORKLOADS, TYPED_WORKLOADS)
-    try:
-        comparable = [compare(name, args) for name in args.workloads]
-    except subprocess.CalledProcessError as error:
-        sys.exit(f"compare_typed.py: {error}")
-    return 0 if all(comparable) else 1
+    return compare_each(compare, args)
 
 
 if __name__ == "__main__":
